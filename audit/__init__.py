@@ -1,0 +1,1 @@
+"""The log: hash chains, the Merkle tree over them, and signed checkpoints."""

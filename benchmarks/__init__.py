@@ -1,0 +1,1 @@
+"""Protected work measured against a plain Django and DRF baseline."""

@@ -1,0 +1,1 @@
+"""Patients and their records, and the gate that stands in front of them."""

@@ -1,0 +1,1 @@
+"""What Wardkey knows about FHIR R4. Nothing here touches the database."""

@@ -1,0 +1,1 @@
+"""The layer for secondary use of records, and the only one that may import torch."""

@@ -1,0 +1,1 @@
+"""Who people are, how they are tied to patients, and the rules that decide what they may do."""

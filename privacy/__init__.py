@@ -1,0 +1,1 @@
+"""Privacy mechanisms that know nothing of records."""

@@ -1,0 +1,1 @@
+"""The assembled product: settings, commands, portal, API, verifier and demo."""
