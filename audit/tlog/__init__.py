@@ -1,0 +1,1 @@
+"""The log's formats. Pure code, which the offline verifier shares."""

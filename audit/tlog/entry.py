@@ -1,0 +1,37 @@
+"""What every event carries, whatever it is about, and how it hangs in its chain."""
+
+import hashlib
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+FORMAT = 1
+ORGANISATION = "org"  # the organisation's chain; each other chain is named by a patient's id
+
+Outcome = Literal["permit", "deny"]
+
+
+class Entry(Struct, kw_only=True, frozen=True, omit_defaults=True):
+    v: int
+    chain: str
+    seq: int
+    prev: str  # leaf hash of the event before it in the chain, in hex; empty for the first
+    time: int  # milliseconds since 1970
+    act: str
+    outcome: Outcome
+    actor: str  # an account's id; empty for someone who did not get signed in
+    role: str
+    purpose: str
+
+
+class Head(NamedTuple):
+    """Where the next event of a chain goes."""
+
+    seq: int = 0
+    prev: str = ""
+    time: int = 0  # of the event before
+
+
+def leaf_hash(data: bytes) -> bytes:
+    """RFC 6962's leaf hash, always of the stored bytes: an event is never serialised a second time."""
+    return hashlib.sha256(b"\x00" + data).digest()

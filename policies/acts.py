@@ -1,0 +1,164 @@
+"""Every act that can be logged, with what it needs and what it may change.
+
+`objection` is asked before an act is logged as permitted, and again by the verifier when it replays the log.
+"""
+
+from typing import Literal, NamedTuple
+
+from audit.tlog.entry import ORGANISATION
+from policies import events as e
+from policies.engine import PolicyError, read_policy, widenings
+from policies.engine.policy import OPERATOR
+from policies.engine.terms import RANK, RESTRICTED, Action, Power, Tie
+from policies.situation import Situation
+
+
+class Act(NamedTuple):
+    chain: Literal["patient", "organisation"]
+    power: Power | None = None
+    action: Action | None = None  # the engine must permit this on every kind written, or on some kind read
+    changes: tuple[type[e.Change], ...] = ()
+    ties: tuple[Tie, ...] = ()  # the relationships that it may set or end
+
+
+_RELATING = (e.RelationshipSet, e.RelationshipEnded)
+_CONSENTING = (e.ConsentSet, e.ConsentEnded)
+
+# The first event of a log. It needs no authority, since it creates all authority.
+FOUNDING = "found"
+
+ACTS: dict[str, Act] = {
+    "read": Act("patient", action="read"),
+    "search": Act("patient", action="read"),
+    "look-up": Act("patient", "break-glass", "identify"),
+    "write": Act(
+        "patient", None, "write", (e.RecordsWritten, *_CONSENTING, *_RELATING), ("member", "payer", "pharmacy")
+    ),
+    # Labels and links brought up to date with the organisation's value sets and directory. No content changes.
+    "refile": Act("patient", "review", None, (e.RecordsWritten, *_RELATING), ("member", "payer", "pharmacy")),
+    "explain": Act("patient", None, "read"),
+    "relate": Act("patient", "relate", None, _RELATING, ("care", "referral")),
+    "enrol": Act("patient", "administer", None, _RELATING, ("self",)),
+    "name-proxy": Act("patient", "name-proxy", "write", _RELATING, ("proxy",)),
+    "break-glass": Act("patient", "break-glass", None, _RELATING, ("emergency",)),
+    "register-unidentified": Act("patient", "break-glass", None, (e.RecordsWritten,)),
+    "ask-erasure": Act("patient", "name-proxy", "write"),
+    "review": Act("patient", "review"),
+    "disclose": Act("patient", "review"),
+    "hold": Act("patient", "erase", None, (e.HoldSet,)),
+    "erase": Act("patient", "erase", None, (e.Erased,)),
+    "sign-in": Act("organisation"),
+    "sign-out": Act("organisation"),
+    "change-password": Act("organisation"),
+    "find-patients": Act("organisation"),
+    "open-page": Act("organisation"),
+    "read-directory": Act("organisation", "directory"),
+    "write-directory": Act("organisation", "import", None, (e.RecordsWritten, e.OrganisationSet)),
+    "administer": Act("organisation", "administer", None, (e.AccountSet, e.OrganisationSet)),
+    "open-proxy-account": Act("organisation", "name-proxy", None, (e.AccountSet,)),
+    "issue-token": Act("organisation", "administer"),
+    "propose-policy": Act("organisation", "policy", None, (e.PolicyProposed,)),
+    "publish-policy": Act("organisation", "policy", None, (e.PolicySet,)),
+    "add-value-set": Act("organisation", "policy"),
+    "read-reviews": Act("organisation", "review"),
+    "close-review": Act("organisation", "review"),
+    "change-master-key": Act("organisation", "keys", None, (e.MasterKeyChanged,)),
+    "read-log": Act("organisation", "audit"),
+}
+
+
+def objection(situation: Situation, event: e.Event) -> str | None:
+    """Why this event may not be logged as permitted, or None if it may."""
+    act, role = ACTS.get(event.act), situation.role
+    if act is None or (act.chain == "organisation") != (event.chain == ORGANISATION):
+        return "no such act on this chain"
+    if role is None:
+        return "the account is unknown or inactive, or its role is not in the policy"
+    if situation.erased:
+        return "the patient has been erased"
+    if act.power and act.power not in role.powers:
+        return f"the role lacks the power '{act.power}'"
+    if act.action and not _engine_permits(act.action, event):
+        return "the rules do not permit it"
+    if event.released is not None and act.action not in ("read", "identify") and event.act != "read-directory":
+        return "this act releases no records"
+    if event.act == "register-unidentified" and event.seq != 0:
+        return "the chart exists already"
+    return next(filter(None, (_objection_to(change, act, situation, event) for change in event.changes)), None)
+
+
+def _engine_permits(action: Action, event: e.Event) -> bool:
+    decided = event.decided
+    if decided is None or decided.action != action or not decided.kinds:
+        return False
+    needs_consents = event.act != "write" or any(isinstance(change, _CONSENTING) for change in event.changes)
+    if action == "write" and needs_consents and "consent" not in decided.kinds:
+        return False
+    permitted = (any(kind in row for row in decided.verdicts.values()) for kind in decided.kinds)
+    return all(permitted) if action == "write" else any(permitted)
+
+
+def _objection_to(change: e.Change, act: Act, situation: Situation, event: e.Event) -> str | None:
+    if not isinstance(change, act.changes):
+        return "this act may not make such a change"
+    match change:
+        case e.AccountSet():
+            return _objection_to_account(change, situation, event)
+        case e.RelationshipSet() | e.RelationshipEnded():
+            return _objection_to_relationship(change, act, situation)
+        case e.PolicySet():
+            return _objection_to_policy(change, situation, event)
+        case e.ConsentSet() if situation.ties == {"proxy"}:
+            permits = (part for part in change.provision.walk() if part.effect == "permit")
+            if any(RANK[label] >= RANK[RESTRICTED] for part in permits for label in part.labels):
+                return "only the patient can open a sensitive category"
+        case e.Erased() if situation.held:
+            return "the chart is under a legal hold"
+    return None
+
+
+def _objection_to_account(change: e.AccountSet, situation: Situation, event: e.Event) -> str | None:
+    if change.id == event.actor:
+        return "nobody changes their own role"
+    if OPERATOR in (change.id, change.role):
+        return "the operator's role belongs to the command line alone"
+    if change.role not in situation.policy.roles and change.active:
+        return "the policy has no such role"
+    if event.act == "open-proxy-account" and change != e.AccountSet(proxy_account_id(event.seq), "proxy", None):
+        return "this act opens a new proxy's account and nothing else"
+    return None
+
+
+def proxy_account_id(seq: int) -> str:
+    """Named after the event that opens it, so that the act can never touch an account that exists."""
+    return f"proxy-{seq}"
+
+
+def _objection_to_relationship(
+    change: e.RelationshipSet | e.RelationshipEnded, act: Act, situation: Situation
+) -> str | None:
+    if change.tie not in act.ties:
+        return f"this act may not change the tie '{change.tie}'"
+    own = situation.actor is not None and change.holder in situation.actor.handles
+    if change.tie != "emergency":
+        grants_own = own and isinstance(change, e.RelationshipSet)
+        return "nobody grants themselves a relationship" if grants_own else None
+    if not own or not change.holder.startswith("user:") or "staff" not in situation.ties:
+        return "emergency access is for the hospital's own clinician who asks"
+    limit = situation.time + situation.policy.emergency_minutes * 60_000
+    if isinstance(change, e.RelationshipSet) and (change.end is None or change.end > limit):
+        return "emergency access may not last that long"
+    return None
+
+
+def _objection_to_policy(change: e.PolicySet, situation: Situation, event: e.Event) -> str | None:
+    if change.version != situation.policy_version + 1:
+        return "the policy has changed in the meantime"
+    try:
+        widens = widenings(situation.policy, read_policy(change.text))
+    except PolicyError as error:
+        return f"the policy is not valid: {error}"
+    proposal = e.PolicyProposed(situation.policy_version, change.text)
+    if widens and not any(by != event.actor and one == proposal for by, one in situation.proposals.items()):
+        return "a policy that widens access needs a second approver"
+    return None

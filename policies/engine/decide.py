@@ -1,0 +1,130 @@
+"""One decision: may this person, for this purpose, act on this class of record?"""
+
+from typing import NamedTuple
+
+from policies.engine.consent import Provision, Question, Ruling, rule_on
+from policies.engine.policy import Policy, Role
+from policies.engine.terms import (
+    ADDRESSED,
+    BREAK_GLASS,
+    NORMAL,
+    RANK,
+    RESEARCH,
+    RESTRICTED,
+    Action,
+    Field,
+    Kind,
+    Tie,
+    lineage,
+)
+
+_IDENTIFYING: frozenset[Field] = frozenset({"name", "identity"})
+_NEVER_IN_AN_EMERGENCY: frozenset[Field] = frozenset({"ssn", "national-ids", "money", "narrative"})
+
+
+class Request(NamedTuple):
+    """Everything about a request but the records. Ties and consents are those in force at its time."""
+
+    role: str
+    handles: frozenset[str]
+    purpose: str
+    action: Action
+    ties: frozenset[Tie]
+    consents: tuple[tuple[str, Provision], ...] = ()
+
+
+class RecordClass(NamedTuple):
+    """Records that the rules can't tell apart. A record with several labels needs a permit for each."""
+
+    kind: Kind
+    label: str = NORMAL
+    matched: frozenset[str] = frozenset()
+
+
+class Decision(NamedTuple):
+    permit: bool
+    rule: str  # "role:RULE", "consent:ID" or "default:REASON"
+    fields: frozenset[Field] = frozenset()  # the obligation: release these and no others
+    restriction: bool = False  # the role reaches such records, and a consent or the want of one holds them back
+
+
+def decide(policy: Policy, request: Request, record: RecordClass) -> Decision:
+    """Permits only where a rule of the role does, and nothing restricts it."""
+    role = policy.roles.get(request.role)
+    if role is None or record.label not in RANK:
+        return Decision(False, "default:unknown")
+    emergency = request.purpose == BREAK_GLASS
+    if not _may_act_for(role, request):
+        return Decision(False, "default:purpose")
+    ties = request.ties if emergency else request.ties - {"emergency"}
+    rules = [
+        rule.name
+        for rule in role.rules
+        if request.action in rule.actions
+        and record.kind in rule.kinds
+        and not rule.ties.isdisjoint(ties)
+        and (not rule.addressed or ADDRESSED in record.matched)
+    ]
+    if not rules:
+        return Decision(False, "default:no-rule")
+    permitted = Decision(True, f"role:{min(rules)}", _fields(role, request))
+    if role.above_consent or "self" in ties or record.kind == "consent" or request.action == "identify":
+        return permitted
+
+    label = NORMAL if record.kind == "allergy" and role.clinical else record.label
+    rulings = _rulings(request, record._replace(label=label))
+    if refusals := [consent for consent, ruling in rulings.items() if not ruling.permit]:
+        return Decision(False, f"consent:{min(refusals)}", restriction=True)
+    if emergency:
+        return permitted
+    if RESEARCH in lineage(request.purpose) and policy.research == "opt-in":
+        names_research = [
+            consent
+            for consent, ruling in rulings.items()
+            if any(g.effect == "permit" and g.purposes & lineage(request.purpose) for g in ruling.grounds)
+        ]
+        if not names_research:
+            return Decision(False, "default:research", restriction=True)
+        permitted = permitted._replace(rule=f"consent:{min(names_research)}")
+    if role.sensitive == "by-consent" and RANK[label] >= RANK[RESTRICTED]:
+        names_label = [consent for consent, ruling in rulings.items() if any(g.opens(label) for g in ruling.grounds)]
+        if not names_label:
+            return Decision(False, "default:sensitive", restriction=True)
+        permitted = permitted._replace(rule=f"consent:{min(names_label)}")
+    return permitted
+
+
+def _may_act_for(role: Role, request: Request) -> bool:
+    if request.purpose == BREAK_GLASS:
+        return "break-glass" in role.powers and "emergency" in request.ties
+    return request.purpose in role.purposes
+
+
+def _fields(role: Role, request: Request) -> frozenset[Field]:
+    if request.action == "identify":
+        return role.fields & _IDENTIFYING
+    return role.fields - _NEVER_IN_AN_EMERGENCY if request.purpose == BREAK_GLASS else role.fields
+
+
+def _rulings(request: Request, record: RecordClass) -> dict[str, Ruling]:
+    """The ruling of each consent that has a say."""
+    question = Question(
+        request.handles, lineage(request.purpose), request.action, record.label, record.matched,
+        identity=record.kind == "identity",
+    )  # fmt: skip
+    rulings = {consent: ruling for consent, root in request.consents if (ruling := rule_on(root, question))}
+    if request.purpose != BREAK_GLASS:
+        return rulings
+    # In an emergency only what a consent says about emergencies holds. But once the patient has named who may break
+    # the glass, those whom they did not name get no more than on an ordinary day.
+    explicit = {
+        consent: ruling
+        for consent, ruling in rulings.items()
+        if any(BREAK_GLASS in ground.purposes for ground in ruling.grounds)
+    }
+    names_who = any(
+        part.effect == "permit" and BREAK_GLASS in part.purposes and part.recipients
+        for _, root in request.consents
+        for part in root.walk()
+    )
+    return rulings if names_who and not explicit else explicit

@@ -1,0 +1,128 @@
+"""An organisation's policy: what each role may reach, see and do."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from importlib.resources import files
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from policies.engine.terms import BREAK_GLASS, Action, Field, Kind, OrganisationKind, Power, Tie
+
+Name = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]{0,31}\Z")]
+Purpose = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,64}\Z")]
+
+OPERATOR = "operator"
+
+
+class PolicyError(ValueError):
+    """The document is not a policy that can be enforced."""
+
+
+class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Permits these actions on these kinds of record, to someone with any of these ties to the patient."""
+
+    name: Name
+    actions: frozenset[Action]
+    kinds: frozenset[Kind]
+    ties: frozenset[Tie]
+    addressed: bool = False
+
+
+class Role(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Rules only add up and fields belong to the role, so the order of rules changes no verdict."""
+
+    purposes: Annotated[tuple[Purpose, ...], Meta(min_length=1)]  # the first is the default
+    organisation: OrganisationKind | None = None
+    rules: Annotated[tuple[Rule, ...], Meta(max_length=50)] = ()
+    fields: frozenset[Field] = frozenset()
+    powers: frozenset[Power] = frozenset()
+    sensitive: Literal["open", "by-consent"] = "by-consent"
+    clinical: bool = False  # prescribes or dispenses: is told of restrictions, and no label hides an allergy
+    above_consent: bool = False
+
+
+class Policy(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
+    """Compared by identity, which makes it a cheap cache key; `read_policy` gives one object for one text."""
+
+    roles: Annotated[dict[Name, Role], Meta(max_length=100)]
+    research: Literal["opt-in", "opt-out"]
+    emergency_minutes: Annotated[int, Meta(ge=5, le=72 * 60)]
+
+    def text(self) -> str:
+        return msgspec.json.encode(self, order="deterministic").decode()
+
+
+@lru_cache(maxsize=64)
+def read_policy(text: str) -> Policy:
+    try:
+        policy = msgspec.json.decode(text, type=Policy)
+    except msgspec.DecodeError as error:
+        raise PolicyError(str(error)) from None
+    if faults := list(_faults(policy)):
+        raise PolicyError("; ".join(faults))
+    return policy
+
+
+def default_policy() -> Policy:
+    return read_policy(files(__package__).joinpath("default_policy.json").read_text())
+
+
+def _faults(policy: Policy) -> Iterator[str]:
+    operator, patient = policy.roles.get(OPERATOR), policy.roles.get("patient")
+    if operator is None or not {"administer", "policy"} <= operator.powers:
+        yield "the operator must keep the powers 'administer' and 'policy', or a mistake could never be undone"
+    elif any(action != "write" for action, *_ in _permissions(operator)):
+        yield "the operator may not read charts"
+    own_rights = {("read", kind, "self", False) for kind in ("identity", "consent", "log")}
+    if patient is None or not own_rights | {("write", "consent", "self", False)} <= _permissions(patient):
+        yield "a patient must be able to read their own identity, consents and log, and to change their consents"
+    for name, role in policy.roles.items():
+        if BREAK_GLASS in role.purposes:
+            yield f"{name}: {BREAK_GLASS} comes with the power 'break-glass' and can't be a standing purpose"
+        if len({rule.name for rule in role.rules}) < len(role.rules):
+            yield f"{name}: two rules have the same name"
+
+
+def _permissions(role: Role) -> set[tuple[Action, Kind, Tie, bool]]:
+    return {
+        (action, kind, tie, addressed)
+        for rule in role.rules
+        for action in rule.actions
+        for kind in rule.kinds
+        for tie in rule.ties
+        for addressed in {True, rule.addressed}
+    }
+
+
+def widenings(old: Policy, new: Policy) -> list[str]:
+    """Each way in which `new` could allow something that `old` does not. Any of them needs a second approver."""
+    found = []
+    if (old.research, new.research) == ("opt-in", "opt-out"):
+        found.append("research no longer needs consent")
+    if new.emergency_minutes > old.emergency_minutes:
+        found.append("emergency access lasts longer")
+    for name, role in new.roles.items():
+        changes = _role_widenings(old.roles[name], role) if name in old.roles else ["is a new role"]
+        found += [f"{name} {change}" for change in changes]
+    return found
+
+
+def _role_widenings(old: Role, new: Role) -> Iterator[str]:
+    gained = {(action, kind, tie) for action, kind, tie, _ in _permissions(new) - _permissions(old)}
+    yield from (f"may {action} {kind} records through the tie '{tie}'" for action, kind, tie in sorted(gained))
+    yield from (f"sees the fields '{field}'" for field in sorted(new.fields - old.fields))
+    yield from (f"has the power '{power}'" for power in sorted(new.powers - old.powers))
+    yield from (f"may act for the purpose {purpose}" for purpose in new.purposes if purpose not in old.purposes)
+    # Consents name purposes, so another default purpose can slip past one.
+    if new.purposes[0] != old.purposes[0]:
+        yield "has another default purpose"
+    if new.organisation != old.organisation:
+        yield "belongs to another kind of organisation"
+    if (old.sensitive, new.sensitive) == ("by-consent", "open"):
+        yield "sees sensitive categories without consent"
+    if new.clinical and not old.clinical:
+        yield "sees allergies in every category"
+    if new.above_consent and not old.above_consent:
+        yield "is no longer bound by consent"

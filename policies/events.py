@@ -1,0 +1,131 @@
+"""Events as they are logged: the decision that was made, and the changes of state that came with it.
+
+All of it is pseudonymous. Names, reasons and query text travel in `sealed` fields, encrypted under the chain's key.
+"""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from audit.tlog.entry import Entry
+from policies.engine import Provision
+from policies.engine.terms import Action, Field, Kind, OrganisationKind, Tie
+
+HOME = "home"  # the id of the hospital that runs this Wardkey
+
+
+class _Change(Struct, frozen=True, tag_field="is", forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class OrganisationSet(_Change, frozen=True, tag="organisation"):
+    id: str
+    kind: OrganisationKind
+    sealed: bytes  # its name
+
+
+class AccountSet(_Change, frozen=True, tag="account"):
+    id: str
+    role: str
+    organisation: str | None
+    groups: tuple[str, ...] = ()
+    active: bool = True
+
+    @property
+    def handles(self) -> frozenset[str]:
+        """The names under which relationships and consents can refer to this account."""
+        own = [f"user:{self.id}", f"role:{self.role}", *(f"group:{group}" for group in self.groups)]
+        return frozenset([*own, f"org:{self.organisation}"] if self.organisation else own)
+
+
+class PolicyProposed(_Change, frozen=True, tag="proposal"):
+    base: int  # the version that it would replace
+    text: str
+
+
+class PolicySet(_Change, frozen=True, tag="policy"):
+    version: int
+    text: str
+
+
+class RelationshipSet(_Change, frozen=True, tag="relationship"):
+    """A holder (user:ID or org:ID) has at most one relationship of each tie with a patient."""
+
+    tie: Tie
+    holder: str
+    start: int | None = None
+    end: int | None = None
+
+    def holds_at(self, time: int) -> bool:
+        return (self.start is None or self.start <= time) and (self.end is None or time < self.end)
+
+
+class RelationshipEnded(_Change, frozen=True, tag="relationship-ended"):
+    tie: Tie
+    holder: str
+
+
+class ConsentSet(_Change, frozen=True, tag="consent"):
+    id: str
+    provision: Provision
+    sealed: bytes  # the terms of its selectors
+
+
+class ConsentEnded(_Change, frozen=True, tag="consent-ended"):
+    id: str
+
+
+class RecordsWritten(_Change, frozen=True, tag="records"):
+    """(record id, version, salted commitment to its content and labels). A relabelling repeats the version."""
+
+    records: tuple[tuple[str, int, str], ...]
+
+
+class HoldSet(_Change, frozen=True, tag="hold"):
+    held: bool
+
+
+class Erased(_Change, frozen=True, tag="erased"):
+    master: int  # the newest master key that ever wrapped the patient's key
+
+
+class MasterKeyChanged(_Change, frozen=True, tag="master-key"):
+    version: int
+    retired: bool
+
+
+Change = (
+    OrganisationSet
+    | AccountSet
+    | PolicyProposed
+    | PolicySet
+    | RelationshipSet
+    | RelationshipEnded
+    | ConsentSet
+    | ConsentEnded
+    | RecordsWritten
+    | HoldSet
+    | Erased
+    | MasterKeyChanged
+)
+
+
+class Decided(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the engine was asked and what it answered."""
+
+    engine: int
+    policy: int
+    action: Action
+    kinds: tuple[Kind, ...]  # asked for, which says nothing of what the patient has
+    ties: tuple[Tie, ...]
+    consents: tuple[str, ...]
+    verdicts: Mapping[str, Mapping[Kind, int]]
+    rules: tuple[str, ...]
+    fields: tuple[Field, ...]
+
+
+class Event(Entry, kw_only=True, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    decided: Decided | None = None
+    released: str | None = None  # salted commitment to the record versions that were released
+    changes: tuple[Change, ...] = ()
+    sealed: bytes | None = None
