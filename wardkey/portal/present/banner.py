@@ -1,0 +1,84 @@
+"""Who the patient is: the banner above every chart page, and a row in a list of patients."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+
+from ehr.fhir.codec import Resource
+from wardkey.portal.present import status
+from wardkey.portal.present.chart import Chart
+from wardkey.portal.present.dates import age, when
+from wardkey.portal.present.fields import codes, each, first, joined, text, words
+from wardkey.portal.present.values import address, name_of
+
+BANNER_TYPES = frozenset({"Patient", "AllergyIntolerance"})
+# SNOMED CT's "no known allergy", and its drug, food, environmental and latex forms.
+_NO_KNOWN_ALLERGY = {"716186003", "409137002", "429625007", "428607008", "716184000"}
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    id: str
+    name: str
+    born: str
+    age: str
+    sex: str
+    mrn: str
+    ssn: str
+    phone: str
+    address: str
+    deceased: str
+
+
+@dataclass(frozen=True, slots=True)
+class Banner:
+    patient: Identity
+    allergy_state: Literal["present", "denied", "unrecorded", "hidden"]
+    allergies: str
+
+
+def identity(patient: Resource, today: date) -> Identity:
+    born, died = when(patient, "birthDate"), when(patient, "deceasedDateTime")
+    deceased = bool(text(patient, "deceasedDateTime")) or first(patient, "deceasedBoolean") is True
+    until = died.on if deceased else today
+    phones = [item for item in each(patient, "telecom") if text(item, "system") == "phone" and _in_use(item)]
+    return Identity(
+        id=text(patient, "id"),
+        name=name_of(patient) or "Name not recorded",
+        born=born.day,
+        age=age(born.on, until) if born.on and until else "",
+        sex=words(text(patient, "gender")),
+        mrn=_identifier(patient, "MR"),
+        ssn=_identifier(patient, "SS", "http://hl7.org/fhir/sid/us-ssn"),
+        phone=text(phones, "value"),
+        address=next((address(item) for item in each(patient, "address") if _in_use(item)), ""),
+        deceased=f"Died {died.day}" if died else "Deceased" if deceased else "",
+    )
+
+
+def banner(chart: Chart) -> Banner:
+    patient = identity(next(iter(chart.of("Patient")), {}), chart.today)
+    if "AllergyIntolerance" not in chart.readable:
+        return Banner(patient, "hidden", "Not shown to your role")
+    live = list(filter(status.current, chart.of("AllergyIntolerance")))
+    if real := [item for item in live if not _NO_KNOWN_ALLERGY.intersection(codes(item, "code"))]:
+        real.sort(key=lambda item: text(item, "criticality") != "high")
+        return Banner(patient, "present", joined(*(_allergen(chart, item) for item in real)))
+    if live:
+        return Banner(patient, "denied", joined(*(chart.entry(item).title for item in live)))
+    ended = any(not status.void(item) for item in chart.of("AllergyIntolerance"))
+    return Banner(patient, "unrecorded", "None active; see past allergies" if ended else "None recorded")
+
+
+def _allergen(chart: Chart, allergy: Resource) -> str:
+    name = chart.entry(allergy).title
+    return f"{name} (high risk)" if text(allergy, "criticality") == "high" else name
+
+
+def _in_use(contact: object) -> bool:
+    return text(contact, "use") != "old"
+
+
+def _identifier(patient: Resource, type_code: str, system: str | None = None) -> str:
+    found = [i for i in each(patient, "identifier") if type_code in codes(i, "type") or text(i, "system") == system]
+    return text(found, "value")

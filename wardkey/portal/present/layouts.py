@@ -1,0 +1,107 @@
+"""The columns in which each kind of record is listed."""
+
+from ehr.fhir.codec import Resource
+from wardkey.portal.present.chart import Chart, kind
+from wardkey.portal.present.dates import period, when
+from wardkey.portal.present.fields import codes, concept, concepts, each, joined, text, texts, words
+from wardkey.portal.present.listing import Layout
+from wardkey.portal.present.readings import reading
+from wardkey.portal.present.values import dosage
+
+_SETTINGS = {
+    "AMB": "Outpatient",
+    "EMER": "Emergency",
+    "IMP": "Inpatient",
+    "ACUTE": "Inpatient",
+    "HH": "Home",
+    "VR": "Virtual",
+    "OBSENC": "Observation",
+}
+
+
+def reactions(resource: Resource) -> str:
+    described = []
+    for reaction in each(resource, "reaction"):
+        signs, severity = joined(*concepts(reaction, "manifestation"), by=", "), text(reaction, "severity")
+        described.append(f"{signs} ({severity})" if signs and severity else signs)
+    return joined(*described, by=", ")
+
+
+def doses(resource: Resource) -> str:
+    return "; ".join(filter(None, map(dosage, each(resource, "dosageInstruction") or each(resource, "dosage"))))
+
+
+def setting(resource: Resource) -> str:
+    return _SETTINGS.get(joined(*codes(resource, "class")[:1])) or concept(resource, "class")
+
+
+def _result(_: Chart, resource: Resource) -> str:
+    read = reading(resource)
+    return joined(read.shown, read.flag.label if read.flag else "")
+
+
+def _findings(_: Chart, resource: Resource) -> str:
+    return text(resource, "conclusion") or joined(*concepts(resource, "conclusionCode"), by=", ")
+
+
+ALLERGY = Layout(
+    "Allergy",
+    "Since",
+    {"Reaction": lambda _, r: reactions(r), "Criticality": lambda _, r: words(text(r, "criticality"))},
+)
+PROBLEM = Layout(
+    "Problem",
+    "Since",
+    {
+        "Ended": lambda _, r: when(r, "abatementDateTime", "abatementPeriod").day or text(r, "abatementString"),
+        "Severity": lambda _, r: concept(r, "severity"),
+        "Site": lambda _, r: concept(r, "bodySite"),
+    },
+)
+MEDICINE = Layout(
+    "Medicine",
+    "Date",
+    {
+        "Dose": lambda _, r: doses(r),
+        "Reason": Chart.reasons,
+        "By": lambda chart, r: chart.names(r, "requester", "informationSource", "performer.actor"),
+    },
+)
+ENCOUNTER = Layout(
+    "Encounter",
+    "Date",
+    {
+        "Setting": lambda _, r: setting(r),
+        "Reason": Chart.reasons,
+        "Seen by": lambda chart, r: chart.names(r, "participant.individual"),
+        "Place": lambda chart, r: chart.names(r, "serviceProvider") or chart.names(r, "location.location"),
+    },
+)
+PROCEDURE = Layout(
+    "Procedure",
+    "Date",
+    {"Reason": Chart.reasons, "By": lambda chart, r: chart.names(r, "performer.actor", "requester")},
+)
+IMMUNIZATION = Layout(
+    "Vaccine", "Date", {"Lot": lambda _, r: text(r, "lotNumber"), "Place": lambda chart, r: chart.names(r, "location")}
+)
+PLAN = Layout(
+    "Plan",
+    "Since",
+    {"For": Chart.reasons, "Activities": lambda _, r: joined(*concepts(r, "activity.detail.code"), by=", ")},
+)
+RESULT = Layout("Test", "Date", {"Result": _result, "Reference range": lambda _, r: reading(r).range})
+REPORT = Layout(
+    "Report", "Date", {"Conclusion": _findings, "By": lambda chart, r: chart.names(r, "performer", "author")}
+)
+COVERAGE = Layout(
+    "Insurer",
+    "",
+    {
+        "Member number": lambda _, r: text(r, "subscriberId", "identifier.value"),
+        "Plan": lambda _, r: joined(*texts(r, "class.name")) or concept(r, "type"),
+        "Relationship": lambda _, r: concept(r, "relationship"),
+        "Period": lambda _, r: period(r, "period"),
+    },
+)
+OTHER = Layout("Record", "Date", {"Kind": lambda _, r: kind(text(r, "resourceType"))})

@@ -1,0 +1,87 @@
+"""The sections that are tables: problems, medicines, encounters, procedures and coverage."""
+
+from collections.abc import Sequence
+
+from ehr.fhir.codec import Resource
+from wardkey.portal.present import layouts, status
+from wardkey.portal.present.chart import Chart, newest_first
+from wardkey.portal.present.dates import when
+from wardkey.portal.present.fields import text
+from wardkey.portal.present.listing import Group, Layout, Listing, Query, choose, listing
+
+MEDICINES = ("MedicationRequest", "MedicationStatement")
+SUPPLIES = ("MedicationDispense", "MedicationAdministration")
+PLANS = ("CarePlan", "CareTeam", "Goal")
+CLAIMS = ("Claim", "ExplanationOfBenefit", "ClaimResponse")
+_LISTED_ELSEWHERE = {
+    *("Patient", "AllergyIntolerance", "Condition", "Observation", "DiagnosticReport", "DocumentReference"),
+    *("Encounter", "Procedure", "Immunization", "Coverage", "Medication", *MEDICINES, *SUPPLIES, *PLANS, *CLAIMS),
+}
+
+
+def taking(resource: Resource) -> bool:
+    return status.current(resource) and not status.forbidden(resource) and status.state(resource) != "draft"
+
+
+def problems(chart: Chart, query: Query) -> Listing:
+    allergies = _by_standing("allergies", layouts.ALLERGY, chart.of("AllergyIntolerance"))
+    conditions = _by_standing("problems", layouts.PROBLEM, chart.of("Condition"))
+    groups = [group for pair in zip(allergies, conditions, strict=True) for group in pair]
+    return listing(chart, query, groups, "No problems or allergies to show")
+
+
+def medicines(chart: Chart, query: Query) -> Listing:
+    orders, supplies = chart.of(*MEDICINES), chart.of(*SUPPLIES)
+    live = [order for order in orders if status.current(order)]
+    past = [order for order in orders if not status.current(order) and not status.void(order)]
+    groups = {
+        "Current medicines": [order for order in live if taking(order)],
+        "Drafts, and orders not to give": [order for order in live if not taking(order)],
+        "Past medicines": past,
+        "Dispensed and administered": [supply for supply in supplies if not status.void(supply)],
+        "Entered in error": [resource for resource in (*orders, *supplies) if status.void(resource)],
+    }
+    return listing(
+        chart, query, [Group(title, layouts.MEDICINE, found) for title, found in groups.items()], "No medicines to show"
+    )
+
+
+def encounters(chart: Chart, query: Query) -> Listing:
+    group = Group("Encounters", layouts.ENCOUNTER, chart.of("Encounter"))
+    return listing(chart, query, [group], "No encounters to show")
+
+
+def care(chart: Chart, query: Query) -> Listing:
+    """Also holds every type that has no section of its own, so that no record is out of reach."""
+    other = newest_first(item for item in chart.resources if text(item, "resourceType") not in _LISTED_ELSEWHERE)
+    groups = (
+        Group("Procedures", layouts.PROCEDURE, chart.of("Procedure")),
+        Group("Immunizations", layouts.IMMUNIZATION, chart.of("Immunization")),
+        Group("Care plans", layouts.PLAN, chart.of(*PLANS)),
+        Group("Other records", layouts.OTHER, other),
+    )
+    chosen, choices = choose({group.title: len(group.resources) for group in groups}, query)
+    shown = [group for group in groups if group.title == chosen]
+    return listing(chart, query, shown, "No procedures or other records to show", choices)
+
+
+def coverage(chart: Chart, query: Query) -> Listing:
+    def in_force(cover: Resource) -> bool:
+        start, end = when(cover, "period.start").on, when(cover, "period.end").on
+        return taking(cover) and (start or chart.today) <= chart.today <= (end or chart.today)
+
+    covers = chart.of("Coverage")
+    groups = (
+        Group("Current coverage", layouts.COVERAGE, [cover for cover in covers if in_force(cover)]),
+        Group("Not in force today", layouts.COVERAGE, [cover for cover in covers if not in_force(cover)]),
+    )
+    return listing(chart, query, groups, "No coverage to show")
+
+
+def _by_standing(noun: str, layout: Layout, resources: Sequence[Resource]) -> tuple[Group, Group, Group]:
+    past = [item for item in resources if not status.current(item) and not status.void(item)]
+    return (
+        Group(f"Active {noun}", layout, [item for item in resources if status.current(item)]),
+        Group(f"Past {noun}", layout, past),
+        Group(f"{noun.capitalize()} refuted or entered in error", layout, list(filter(status.void, resources))),
+    )

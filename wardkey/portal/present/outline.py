@@ -1,0 +1,131 @@
+"""Any resource as labelled fields, so that an element that no section knows can still be read."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from ehr.fhir.codec import Resource
+from wardkey.portal.present import values
+from wardkey.portal.present.attachments import is_attachment
+from wardkey.portal.present.chart import Chart, kind, path
+from wardkey.portal.present.dates import parse
+from wardkey.portal.present.fields import concept, each, joined, text, texts, words
+
+MAX_DEPTH = 8
+_PLUMBING = {"resourceType", "id", "meta", "implicitRules", "fullUrl"}
+_TYPE_SUFFIX = re.compile(
+    r"(?<=[a-z])(CodeableConcept|Coding|Reference|DateTime|Boolean|String|Integer|Decimal)$"
+    r"|(?<=^value)[A-Z].*|(?<=^effective)[A-Z].*"
+)
+_CODED = {"status", "intent", "gender", "use", "priority", "criticality", "severity", "outcome", "type", "category"}
+_SYSTEMS = {"snomed": "SNOMED CT", "loinc": "LOINC", "rxnorm": "RxNorm", "icd-10": "ICD-10", "cvx": "CVX", "cpt": "CPT"}
+_LABELS = {"subject": "Patient", "telecom": "Contact", "class": "Class", "serviceProvider": "Organisation"}
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    text: str = ""
+    aside: str = ""
+    path: str = ""
+    fields: tuple["Field", ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    label: str
+    values: tuple[Value, ...]
+
+
+def outline(chart: Chart, resource: Resource) -> tuple[Field, ...]:
+    return _Outliner(chart, resource).fields(resource, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class _Outliner:
+    chart: Chart
+    resource: Resource
+
+    def fields(self, node: dict[str, Any], depth: int) -> tuple[Field, ...]:
+        found = []
+        for name, content in node.items():
+            if name in _PLUMBING or name.startswith("_") or (name == "text" and isinstance(content, dict)):
+                continue
+            if name in ("extension", "modifierExtension"):
+                found += [self.extension(item, depth) for item in each(content) if isinstance(item, dict)]
+            else:
+                shown = filter(None, (self.value(name, item, depth) for item in each(content)))
+                found.append(Field(_LABELS.get(name) or words(_TYPE_SUFFIX.sub("", name)), tuple(shown)))
+        return tuple(field for field in found if field.values)
+
+    def extension(self, node: dict[str, Any], depth: int) -> Field:
+        content = self.value("", {name: item for name, item in node.items() if name != "url"}, depth)
+        return Field(words(text(node, "url").rpartition("/")[2]) or "Extension", (content,) if content else ())
+
+    def value(self, name: str, node: Any, depth: int) -> Value | None:
+        if isinstance(node, bool):
+            return Value("Yes" if node else "No")
+        if isinstance(node, int | Decimal):
+            return Value(str(node))
+        if isinstance(node, str):
+            return Value(words(node) if name in _CODED else parse(node).full or node) if node else None
+        if not isinstance(node, dict) or is_attachment(node):
+            return None
+        if name in ("identifier", "masterIdentifier"):
+            # An identifier of no stated kind is a sending system's key, which tells a reader nothing.
+            label = concept(node, "type")
+            return Value(text(node, "value"), label) if label and text(node, "value") else None
+        if text(node, "reference") or node.keys() == {"display"}:
+            return self.reference(node)
+        if known := _datatype(name, node):
+            return known
+        if depth >= MAX_DEPTH:
+            return Value(aside="Nested too deeply to show here")
+        fields = self.fields(node, depth + 1)
+        if len(fields) == 1 and len(fields[0].values) == 1 and fields[0].label in ("Value", "Text", words(name)):
+            return fields[0].values[0]
+        return Value(fields=fields) if fields else None
+
+    def reference(self, node: dict[str, Any]) -> Value:
+        target, name = self.chart.resolve(node, self.resource), self.chart.name(node, self.resource)
+        if target is None:
+            return Value(name) if name else Value(aside="Not available here")
+        entry = self.chart.entry(target)
+        contained = text(node, "reference").startswith("#")
+        title = name if name and text(node, "display") else entry.title
+        aside = joined(entry.when.day, entry.void)
+        return Value(title or kind(text(target, "resourceType")), aside, "" if contained else path(target))
+
+
+def _datatype(name: str, node: dict[str, Any]) -> Value | None:
+    """A datatype in a line, but only if that line loses none of its fields."""
+    keys = node.keys() - {"id"}
+    shown = ""
+    if keys <= {"coding", "text"} or keys <= {"system", "version", "code", "display", "userSelected"}:
+        codings = each(node, "coding") or [node]
+        named = (
+            f"{label} {text(coding, 'code')}"
+            for coding in codings
+            for mark, label in _SYSTEMS.items()
+            if mark in text(coding, "system")
+        )
+        return Value(wording, joined(*named)) if (wording := concept(node, "")) else None
+    if keys == {"value", "currency"}:
+        shown = str(values.money(node) or "")
+    elif name == "telecom":
+        return Value(text(node, "value"), joined(*map(words, (text(node, "system"), text(node, "use")))))
+    elif keys <= {"value", "comparator", "unit", "system", "code"}:
+        shown = values.quantity(node)
+    elif keys <= {"start", "end"}:
+        start, end = parse(text(node, "start")).full, parse(text(node, "end")).full
+        shown = f"{start} to {end}" if start and end else f"From {start}" if start else end and f"Until {end}"
+    elif keys <= {"low", "high"}:
+        shown = values.span(node)
+    elif keys <= {"numerator", "denominator"}:
+        shown = values.ratio(node)
+    elif keys & {"family", "given"}:
+        whole = " ".join([*texts(node, "prefix"), values.human_name(node), *texts(node, "suffix")])
+        return Value(whole, words(text(node, "use")))
+    elif keys & {"line", "city", "postalCode"}:
+        return Value(values.address(node), words(text(node, "use")))
+    return Value(shown) if shown else None

@@ -1,0 +1,76 @@
+"""Whether a record is current, past or void, and how sensitive it is."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ehr.fhir.codec import Resource
+from wardkey.portal.present.fields import codes, first, text, texts, words
+
+Tone = Literal["neutral", "info", "success", "warning", "danger", "sensitive"]
+
+CATEGORIES = {
+    "ETH": "Substance use",
+    "HIV": "HIV",
+    "SEX": "Sexual and reproductive health",
+    "PSY": "Mental health",
+    "SDV": "Abuse",
+}
+_VOID = ("entered-in-error", "refuted")
+_ENDED = {"inactive", "resolved", "remission", "completed", "stopped", "cancelled", "not-taken", "not-done", "revoked"}
+_LIVE = {"active", "recurrence", "relapse", "in-progress"}
+_DOUBTFUL = {"unconfirmed", "provisional", "differential"}
+_CAUTION = {"on-hold", "draft", "preliminary", "partial", "not-done", "not-taken", "cancelled", "superseded"}
+_UNREMARKABLE = {"", "final", "finished", "current"}
+
+
+@dataclass(frozen=True, slots=True)
+class Badge:
+    label: str
+    tone: Tone = "neutral"
+
+
+def state(resource: Resource) -> str:
+    return next(iter(codes(resource, "clinicalStatus") or codes(resource, "status")), "")
+
+
+def void(resource: Resource) -> str:
+    """Why the record must not be relied on, if so."""
+    stated = {code for path in ("status", "docStatus", "verificationStatus") for code in codes(resource, path)}
+    return next((words(code) for code in _VOID if code in stated), "")
+
+
+def forbidden(resource: Resource) -> bool:
+    """An order that something must not be done."""
+    return first(resource, "doNotPerform") is True
+
+
+def current(resource: Resource) -> bool:
+    """A record that doesn't say that it has ended counts as current: hiding a live allergy is the worse mistake."""
+    if void(resource):
+        return False
+    if code := state(resource):
+        return code not in _ENDED
+    return not any(key.startswith("abatement") for key in resource)
+
+
+def badges(resource: Resource) -> tuple[Badge, ...]:
+    if reason := void(resource):
+        return (Badge(reason, "danger"),)
+    found = [Badge(words(code), "warning") for code in codes(resource, "verificationStatus") if code in _DOUBTFUL]
+    if text(resource, "docStatus") == "preliminary":
+        found.append(Badge("Preliminary", "warning"))
+    if forbidden(resource):
+        found.append(Badge("Do not give" if "Medication" in text(resource, "resourceType") else "Do not do", "danger"))
+    if (code := state(resource)) not in _UNREMARKABLE:
+        found.insert(
+            0, Badge(words(code), "success" if code in _LIVE else "warning" if code in _CAUTION else "neutral")
+        )
+    return tuple(found)
+
+
+def labels(resource: Resource) -> tuple[Badge, ...]:
+    held = set(texts(resource, "meta.security.code"))
+    # Free text counts as every category until a clinician labels it. Naming all five would read as five diagnoses.
+    if held >= CATEGORIES.keys():
+        return (Badge("Not yet labelled"),)
+    return tuple(Badge(name, "sensitive") for code, name in CATEGORIES.items() if code in held)

@@ -1,0 +1,140 @@
+"""FHIR datatypes in words. A clinical value is shown with the digits that were recorded, never rounded."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any
+
+from wardkey.portal.present.dates import period, when
+from wardkey.portal.present.fields import concept, concepts, each, first, joined, number, text, texts
+
+_UCUM = {"mm[Hg]": "mmHg", "Cel": "°C", "[degF]": "°F", "kg/m2": "kg/m²", "{score}": "", "[lb_av]": "lb", "1": ""}
+_TIME_UNITS = {"s": "second", "min": "minute", "h": "hour", "d": "day", "wk": "week", "mo": "month", "a": "year"}
+_MAX_MONEY_DIGITS = 15
+
+
+@dataclass(frozen=True, slots=True)
+class Money:
+    amount: Decimal
+    currency: str
+
+    def __str__(self) -> str:
+        cents = self.amount.quantize(Decimal("0.01"), ROUND_HALF_UP)
+        if self.currency == "USD":
+            return f"{'-' if cents < 0 else ''}${abs(cents):,}"
+        return f"{cents:,} {self.currency}".strip()
+
+
+def money(node: Any, path: str = "") -> Money | None:
+    item = first(node, path)
+    amount = number(item, "value")
+    if amount is None or amount.adjusted() > _MAX_MONEY_DIGITS:
+        return None
+    return Money(amount, text(item, "currency"))
+
+
+def total(amounts: Iterable[Money | None]) -> str:
+    """One sum for each currency."""
+    sums: dict[str, Decimal] = {}
+    for item in filter(None, amounts):
+        sums[item.currency] = sums.get(item.currency, Decimal(0)) + item.amount
+    return " + ".join(str(Money(amount, currency)) for currency, amount in sums.items())
+
+
+def unit(node: Any) -> str:
+    written = text(node, "unit", "code")
+    return _UCUM.get(written, re.sub(r"^10\*(?=\d)", "10^", written))
+
+
+def magnitude(node: Any) -> str:
+    value = number(node, "value")
+    return "" if value is None else f"{text(node, 'comparator')}{value}"
+
+
+def quantity(node: Any) -> str:
+    return f"{shown} {unit(node)}".strip() if (shown := magnitude(node)) else ""
+
+
+def span(node: Any) -> str:
+    """A Range, or an Observation's reference range."""
+    low, high = first(node, "low"), first(node, "high")
+    if magnitude(low) and magnitude(high):
+        return f"{magnitude(low) if unit(low) == unit(high) else quantity(low)} to {quantity(high)}"
+    if magnitude(low):
+        return f"at least {quantity(low)}"
+    return f"up to {quantity(high)}" if magnitude(high) else text(node, "text")
+
+
+def ratio(node: Any) -> str:
+    above, below = quantity(first(node, "numerator")), quantity(first(node, "denominator"))
+    return f"{above} : {below}" if above and below else above
+
+
+def answer(node: Any) -> str:
+    """The value[x] of an Observation or of one of its components."""
+    flag, count = first(node, "valueBoolean"), number(node, "valueInteger")
+    return (
+        quantity(first(node, "valueQuantity"))
+        or concept(node, "valueCodeableConcept")
+        or text(node, "valueString", "valueTime")
+        or (("Yes" if flag else "No") if isinstance(flag, bool) else "")
+        or ("" if count is None else str(count))
+        or span(first(node, "valueRange"))
+        or ratio(first(node, "valueRatio"))
+        or when(node, "valueDateTime").full
+        or period(node, "valuePeriod")
+        or ("Sampled data" if first(node, "valueSampledData") else "")
+        or (f"No value: {reason}" if (reason := concept(node, "dataAbsentReason")) else "")
+    )
+
+
+def human_name(node: Any) -> str:
+    return " ".join([*texts(node, "given"), *texts(node, "family")]) or text(node, "text", "")
+
+
+def name_of(resource: Any) -> str:
+    """A person's official name, and a former one only if there is no other."""
+    rank = {"official": 0, "usual": 1, "old": 3, "maiden": 3}
+    names = sorted(each(resource, "name"), key=lambda name: rank.get(text(name, "use"), 2))
+    return next(filter(None, map(human_name, names)), "")
+
+
+def address(node: Any) -> str:
+    region = " ".join([*texts(node, "state"), *texts(node, "postalCode")])
+    return joined(*texts(node, "line"), text(node, "city"), region, text(node, "country"), by=", ") or text(
+        node, "text"
+    )
+
+
+def dosage(node: Any) -> str:
+    """The prescriber's own words, or else the structured dose."""
+    amount = first(node, "doseAndRate")
+    needed_for = concept(node, "asNeededCodeableConcept")
+    structured = joined(
+        quantity(first(amount, "doseQuantity") or first(node, "dose")) or span(first(amount, "doseRange")),
+        concept(node, "route"),
+        _frequency(first(node, "timing.repeat")) or concept(node, "timing.code"),
+        by=", ",
+    )
+    wording = text(node, "text") or structured
+    as_needed = first(node, "asNeededBoolean") is True and "as needed" not in wording.lower()
+    return joined(
+        wording,
+        f"as needed for {needed_for}" if needed_for else "as needed" if as_needed else "",
+        *concepts(node, "additionalInstruction"),
+        by=", ",
+    )
+
+
+def _frequency(repeat: Any) -> str:
+    every, name = _between(repeat, "period"), _TIME_UNITS.get(text(repeat, "periodUnit"))
+    if not every or not name:
+        return ""
+    times = _between(repeat, "frequency") or "1"
+    interval = f"every {name}" if every in ("1", "1.0") else f"every {every} {name}s"
+    return f"once {interval}" if times == "1" else f"{times} times {interval}"
+
+
+def _between(repeat: Any, key: str) -> str:
+    return " to ".join(str(value) for name in (key, f"{key}Max") if (value := number(repeat, name)) is not None)
