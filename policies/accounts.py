@@ -1,0 +1,157 @@
+"""Opening and changing accounts."""
+
+import re
+import secrets
+from collections.abc import Iterable
+
+from django.contrib.auth.hashers import make_password
+from msgspec import structs
+
+from audit.tlog.entry import ORGANISATION
+from policies import ledger
+from policies.actors import Actor
+from policies.acts import proxy_account_id
+from policies.engine import Policy
+from policies.engine.policy import OPERATOR
+from policies.events import HOME, AccountSet, Change, RelationshipSet
+from policies.models import Account, Organisation, Token, seal_name
+from policies.organisations import introduce
+
+_USERNAME = re.compile(r"[\w.@+-]{1,150}")
+_GROUP = re.compile(r"[A-Za-z0-9.-]{1,64}")
+
+
+class AccountError(ValueError):
+    """The request makes no sense as it stands; the message says why."""
+
+
+def new_password() -> str:
+    return "-".join(secrets.token_hex(3) for _ in range(4))
+
+
+def find_account(username: str) -> Account:
+    account = Account.objects.filter(username=username.lower()).first() if _USERNAME.fullmatch(username) else None
+    if account is None:
+        raise AccountError(f"there is no user {username!r}")
+    return account
+
+
+def add_account(
+    *,
+    by: Actor,
+    username: str,
+    role: str,
+    name: str = "",
+    password: str | None = None,
+    organisation: str | None = None,
+    patient: str | None = None,
+    groups: Iterable[str] = (),
+    practitioner: str = "",
+    service: bool = False,
+) -> Account:
+    """`patient` is the chart of someone in the role of patient. A proxy is tied to one by `name_proxy`."""
+    if (role == "patient") != (patient is not None):
+        raise AccountError("a patient's account, and no other, needs the id of their chart")
+    hashed = make_password(password)
+    with ledger.transaction(by, ORGANISATION, *filter(None, [patient]), change_organisation=True) as chains:
+        home = chains[ORGANISATION]
+        belongs_to, changes = _employer(home.situation.policy, role, organisation)
+        standing = AccountSet(secrets.token_hex(8), role, belongs_to, _groups(groups))
+        home.record("administer", changes=[*changes, standing])
+        if patient is not None:
+            chains[patient].record("enrol", changes=[RelationshipSet("self", f"user:{standing.id}")])
+        return _give_credentials(standing.id, username, name, hashed, practitioner=practitioner, service=service)
+
+
+def add_proxy_account(home: ledger.Chain, *, username: str, name: str, hashed_password: str) -> Account:
+    """A step of naming a proxy, inside its transaction."""
+    standing = AccountSet(proxy_account_id(home.head.seq), "proxy", None)
+    home.record("open-proxy-account", changes=[standing])
+    return _give_credentials(standing.id, username, name, hashed_password)
+
+
+def change_account(
+    *,
+    by: Actor,
+    account: Account,
+    role: str | None = None,
+    organisation: str | None = None,
+    groups: Iterable[str] | None = None,
+    active: bool | None = None,
+    practitioner: str | None = None,
+) -> None:
+    """What is None stays. Deactivation holds from the next act on, and ends the account's tokens."""
+    with ledger.organisation(by, change=True) as home:
+        account.refresh_from_db()
+        standing, policy = account.standing, home.situation.policy
+        changes: list[Change] = []
+        if role is not None or organisation is not None:
+            role = role or standing.role
+            if role != standing.role and {role, standing.role} & {"patient", "proxy"}:
+                raise AccountError("a patient's or a proxy's account keeps its role; add another user")
+            old, new = policy.roles.get(standing.role), policy.roles.get(role)
+            if organisation is not None or not (old and new and old.organisation == new.organisation):
+                belongs_to, changes = _employer(policy, role, organisation)
+                standing = structs.replace(standing, organisation=belongs_to)
+            standing = structs.replace(standing, role=role)
+        if groups is not None:
+            standing = structs.replace(standing, groups=_groups(groups))
+        if active is not None:
+            standing = structs.replace(standing, active=active)
+        home.record("administer", changes=[*changes, standing], details={"practitioner": practitioner})
+        if practitioner is not None:
+            Account.objects.filter(id=account.id).update(practitioner=practitioner)
+        if not standing.active:
+            Token.objects.filter(account=account).delete()
+    account.refresh_from_db()
+
+
+def reset_password(*, by: Actor, account: Account, password: str) -> None:
+    if account.id == OPERATOR:
+        raise AccountError("the operator can't sign in")
+    hashed = make_password(password)
+    with ledger.organisation(by) as home:
+        home.record("administer", details={"password reset for": account.id})
+        Account.objects.filter(id=account.id).update(password=hashed)
+
+
+def _employer(policy: Policy, role: str, name: str | None) -> tuple[str | None, list[Change]]:
+    """The id of the organisation that someone in this role belongs to, and its introduction if it is new."""
+    if role not in policy.roles:
+        known = ", ".join(sorted(policy.roles.keys() - {OPERATOR}))
+        raise AccountError(f"there is no role {role!r}; the policy has {known}")
+    kind = policy.roles[role].organisation
+    if kind is None:
+        if name:
+            raise AccountError(f"someone in the role {role} belongs to no organisation")
+        return None, []
+    if kind == "hospital":
+        hospital = Organisation.objects.get(id=HOME).name
+        if name and name.casefold() != hospital.casefold():
+            raise AccountError(
+                f"someone in the role {role} belongs to this hospital ({hospital}); leave the organisation out,"
+                " or use the role partner for another hospital's staff"
+            )
+        return HOME, []
+    if not name or not name.strip():
+        raise AccountError(f"someone in the role {role} needs the name of their organisation")
+    introduction = introduce(kind, name)
+    return introduction.id, [] if Organisation.objects.filter(id=introduction.id).exists() else [introduction]
+
+
+def _groups(names: Iterable[str]) -> tuple[str, ...]:
+    groups = tuple(sorted(set(names)))
+    if not all(map(_GROUP.fullmatch, groups)):
+        raise AccountError("a group's name has up to 64 letters, digits, dots and dashes")
+    return groups
+
+
+def _give_credentials(id_: str, username: str, name: str, hashed_password: str, **more: object) -> Account:
+    if not _USERNAME.fullmatch(username):
+        raise AccountError("a user name has up to 150 letters, digits and the signs . @ + - _")
+    if Account.objects.filter(username=username.lower()).exclude(id=id_).exists():
+        raise AccountError(f"the user name {username!r} is taken")
+    Account.objects.filter(id=id_).update(
+        username=username.lower(), sealed_name=seal_name(name, id_) if name else b"", password=hashed_password, **more
+    )
+    return Account.objects.get(id=id_)

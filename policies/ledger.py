@@ -1,0 +1,191 @@
+"""The one way to act: lock, read the state, judge, log, project, commit.
+
+    with ledger.transaction(actor, patient) as chains:
+        chains[patient].record("relate", changes=[...])
+
+Whatever else the block writes commits with its events or not at all. A refusal undoes the block, is logged in a
+transaction of its own, and only then reaches the caller.
+"""
+
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NoReturn
+
+import msgspec
+from django.db.transaction import atomic
+
+from audit import chains as audit_chains
+from audit.tlog.entry import FORMAT, ORGANISATION, Outcome
+from policies.actors import Actor
+from policies.acts import ACTS, objection
+from policies.engine import Verdicts
+from policies.engine.terms import Action, Kind
+from policies.events import Change, Event, PolicyProposed
+from policies.models import Proposal
+from policies.projection import project
+from policies.situation import Situation
+from policies.state import State, read_state
+from privacy import masters
+from privacy.cipher import Keys
+
+Details = Mapping[str, Any]
+
+_encode = msgspec.json.Encoder(order="deterministic").encode
+_NO_DETAILS: Details = {}
+_PADDING = 64  # sealed details grow in steps, so that their length says little
+_LONGEST_CHAIN_NAME = 32
+
+
+class Refused(Exception):
+    """The act was not allowed, or its patient does not exist. Users must not be able to tell which.
+
+    `reason` is for those entitled to know, such as an administrator or the operator. It holds no patient data.
+    """
+
+    def __init__(self, reason: str, chain: str, act: str, kinds: Collection[Kind], details: Details) -> None:
+        super().__init__(reason)
+        self.reason, self.chain, self.act, self.kinds, self.details = reason, chain, act, kinds, details
+        self.restricted = False  # the actor reaches this patient, and may be told that a restriction applies
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Chain:
+    """One chain, the state around it and its keys, as they stand for one actor."""
+
+    def __init__(self, name: str, actor: Actor, state: State) -> None:
+        self.name, self.actor = name, actor
+        self._state = own = state.chains[name]
+        self.head = own.head
+        self.exists = own.key is not None
+        self.sealed_terms = own.sealed_terms
+        self.situation = Situation(
+            max(now(), own.head.time), state.policy, state.policy_version, state.actor, own.relationships,
+            own.consents, own.held,
+        )  # fmt: skip
+
+    @cached_property
+    def keys(self) -> Keys:
+        if self._state.key is None:
+            raise LookupError("this chain has no key")
+        return masters.unwrap(self.name, *self._state.key)
+
+    def begin(self, keys: Keys) -> None:
+        """Opens the chain of a new patient, whose keys the caller stores in this transaction."""
+        self.keys, self.exists = keys, True
+
+    def purpose(self, action: Action | None = None) -> str:
+        return self.actor.purpose or self.situation.default_purpose(action)
+
+    def verdicts(self, action: Action) -> Verdicts:
+        return self.situation.verdicts(action, self.purpose(action))
+
+    def record(
+        self,
+        act: str,
+        *,
+        changes: Sequence[Change] = (),
+        details: Details = _NO_DETAILS,
+        kinds: Collection[Kind] = (),
+        verdicts: Verdicts | None = None,
+        released: bytes | None = None,
+    ) -> Event:
+        """Logs the act as permitted and applies its changes, or refuses it. `released` is committed to, not kept."""
+        if not self.exists:
+            self.refuse(act, "no such patient", kinds=kinds, details=details)
+        if act == "publish-policy":
+            proposals = {one.by: PolicyProposed(one.base, one.text) for one in Proposal.objects.all()}
+            self.situation = self.situation._replace(proposals=proposals)
+        event = self._event(act, "permit", kinds, details, verdicts, tuple(changes), released)
+        if reason := objection(self.situation, event):
+            self.refuse(act, reason, kinds=kinds, details=details)
+        self.append(event)
+        return event
+
+    def refuse(
+        self, act: str, reason: str, *, kinds: Collection[Kind] = (), details: Details = _NO_DETAILS
+    ) -> NoReturn:
+        raise Refused(reason, self.name, act, kinds, details)
+
+    def record_refusal(self, act: str, details: Details, kinds: Collection[Kind] = ()) -> None:
+        self.append(self._event(act, "deny", kinds, details))
+
+    def append(self, event: Event) -> None:
+        self.head = audit_chains.append(event, _encode(event))
+        project(event)
+
+    def _event(
+        self,
+        act: str,
+        outcome: Outcome,
+        kinds: Collection[Kind],
+        details: Details,
+        verdicts: Verdicts | None = None,
+        changes: tuple[Change, ...] = (),
+        released: bytes | None = None,
+    ) -> Event:
+        action = ACTS[act].action if self.name != ORGANISATION else None
+        verdicts = verdicts or (self.verdicts(action) if action else None)
+        account, place = self.situation.actor, f"event/{self.head.seq}"
+        text = _encode({"via": self.actor.via, **details})
+        return Event(
+            v=FORMAT,
+            chain=self.name,
+            seq=self.head.seq,
+            prev=self.head.prev,
+            time=self.situation.time,
+            act=act,
+            outcome=outcome,
+            actor=self.actor.id,
+            role=account.role if account else "",
+            purpose=self.purpose(action),
+            decided=self.situation.decided(verdicts, kinds) if verdicts else None,
+            released=None if released is None else self.keys.commitment(place, released),
+            changes=changes,
+            sealed=self.keys.details.seal(text + b" " * (-len(text) % _PADDING), place),
+        )
+
+
+def unlocked(actor: Actor, *names: str) -> dict[str, Chain]:
+    """The chains as they stand now, for planning and for buttons. It may be stale, so nothing is released on it."""
+    # What can't be a chain's name finds nothing, and is kept away from the database.
+    sound = [name if len(name) <= _LONGEST_CHAIN_NAME and name.isalnum() else "" for name in names]
+    state = read_state(actor.id, sound)
+    return {name: Chain(name, actor, state) for name in names}
+
+
+@contextmanager
+def transaction(actor: Actor, *names: str, change_organisation: bool = False) -> Iterator[dict[str, Chain]]:
+    try:
+        with atomic(durable=True):
+            audit_chains.lock(names, change_organisation=change_organisation)
+            yield unlocked(actor, *names)
+    except Refused as refusal:
+        log_refusal(actor, refusal)
+        raise
+
+
+def log_refusal(actor: Actor, refusal: Refused) -> None:
+    details = {**refusal.details, "refused": refusal.reason}
+    with transaction(actor, refusal.chain) as chains:
+        if chains[refusal.chain].exists:
+            return chains[refusal.chain].record_refusal(refusal.act, details, refusal.kinds)
+    with transaction(actor, ORGANISATION) as chains:
+        return chains[ORGANISATION].record_refusal(refusal.act, details | {"patient": refusal.chain[:64]})
+
+
+@contextmanager
+def organisation(actor: Actor, *, change: bool = False) -> Iterator[Chain]:
+    """The organisation's chain. With `change`, every other act waits until this one has committed."""
+    with transaction(actor, ORGANISATION, change_organisation=change) as chains:
+        yield chains[ORGANISATION]
+
+
+def open_details(event: Event, keys: Keys) -> dict[str, Any]:
+    if event.sealed is None:
+        return {}
+    return msgspec.json.decode(keys.details.open(event.sealed, f"event/{event.seq}"), type=dict[str, Any])

@@ -1,0 +1,118 @@
+"""Accounts, and the projections of the log: organisations, roles, relationships, consents and policy versions.
+
+Only `policies.projection` writes a projection, in the transaction that logs the change. A row put in by any other way
+makes the verifier's replay disagree.
+"""
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+
+from policies.events import AccountSet, RelationshipSet
+from privacy.models import organisation_keys
+
+
+def seal_name(name: str, owner: str) -> bytes:
+    """A proxy's or a private payer's name would give a patient's away, so no name is stored in clear."""
+    return organisation_keys().details.seal(name.encode(), f"name/{owner}")
+
+
+def open_name(sealed: bytes | memoryview, owner: str) -> str:
+    return organisation_keys().details.open(bytes(sealed), f"name/{owner}").decode() if sealed else ""
+
+
+class Organisation(models.Model):
+    id = models.CharField(primary_key=True, max_length=32)
+    kind = models.CharField(max_length=16)
+    sealed_name = models.BinaryField()
+
+    @property
+    def name(self) -> str:
+        return open_name(self.sealed_name, self.id)
+
+
+class Account(AbstractBaseUser):
+    """A person or a service, in one role. There are no superusers: what an account may do comes from the policy."""
+
+    id = models.CharField(primary_key=True, max_length=32)
+    username = models.CharField(max_length=150, unique=True)
+    sealed_name = models.BinaryField(default=b"")
+    service = models.BooleanField(default=False)
+    practitioner = models.CharField(max_length=64, blank=True)  # this person's entry in the directory
+
+    # Projected from the log:
+    role = models.CharField(max_length=32)
+    organisation = models.ForeignKey(Organisation, models.PROTECT, null=True, related_name="+")
+    groups = models.TextField(blank=True)  # names, joined by spaces
+    is_active = models.BooleanField(default=False)
+
+    USERNAME_FIELD = "username"
+    objects = BaseUserManager["Account"]()
+
+    @property
+    def display_name(self) -> str:
+        return open_name(self.sealed_name, self.id) or self.username
+
+    @property
+    def standing(self) -> AccountSet:
+        return AccountSet(self.id, self.role, self.organisation_id, tuple(self.groups.split()), self.is_active)
+
+
+class Token(models.Model):
+    """A bearer token for the API. Only its hash is kept."""
+
+    digest = models.CharField(primary_key=True, max_length=64)
+    account = models.ForeignKey(Account, models.CASCADE, related_name="+")
+    expires = models.BigIntegerField()
+    issued_by = models.CharField(max_length=200)
+
+
+class PolicyVersion(models.Model):
+    version = models.IntegerField(primary_key=True)
+    text = models.TextField()
+    published_by = models.CharField(max_length=32)
+    time = models.BigIntegerField()
+
+
+class Proposal(models.Model):
+    """A policy that waits for its second approver. An account has one at most."""
+
+    by = models.CharField(primary_key=True, max_length=32)
+    base = models.IntegerField()
+    text = models.TextField()
+
+
+class Relationship(models.Model):
+    """A tie between a patient and a user or an organisation: care, referral, coverage, a proxy, emergency access."""
+
+    pk = models.CompositePrimaryKey("patient", "holder", "tie")
+    patient = models.CharField(max_length=32)
+    holder = models.CharField(max_length=40)
+    tie = models.CharField(max_length=16)
+    start = models.BigIntegerField(null=True, db_column="starts")
+    end = models.BigIntegerField(null=True, db_column="ends")
+
+    class Meta:
+        indexes = [models.Index(fields=["holder", "patient"], name="relationship_by_holder")]
+
+    @property
+    def change(self) -> RelationshipSet:
+        return RelationshipSet(self.tie, self.holder, self.start, self.end)  # type: ignore[arg-type]
+
+
+class Consent(models.Model):
+    """A consent in force, as the engine reads it. Its FHIR form, with every version, is a record in the chart."""
+
+    pk = models.CompositePrimaryKey("patient", "id")
+    patient = models.CharField(max_length=32)
+    id = models.CharField(max_length=64)
+    provision = models.TextField()
+    sealed = models.BinaryField()
+    end = models.BigIntegerField(null=True, db_column="ends", db_index=True)
+
+
+class Retention(models.Model):
+    """Whether a patient's chart is under a legal hold, or has been erased. No row means neither."""
+
+    patient = models.CharField(primary_key=True, max_length=32)
+    held = models.BooleanField(default=False)
+    erased_under = models.IntegerField(null=True)  # final once no master key up to this version is left

@@ -1,0 +1,118 @@
+"""A Wardkey of its own, driven through its real commands in real processes."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.1)
+    return result
+
+
+def fetch(url, token=None, body=None):
+    """The status and the bytes of the answer."""
+    headers = {"Content-Type": "application/fhir+json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+    request = urllib.request.Request(url, body and json.dumps(body).encode(), headers)
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:
+            return response.status, response.read()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read()
+
+
+class Installation:
+    """On SQLite, or on a new database of the PostgreSQL server that DATABASE_URL names."""
+
+    def __init__(self, home):
+        self.home = home
+        self.log = home.parent / f"{home.name}.log"
+        self.env = os.environ | {
+            "WARDKEY_HOME": str(home),
+            "DJANGO_SETTINGS_MODULE": "wardkey.settings",
+            "PYTHONPATH": str(ROOT),
+        }
+        self.database = None
+        if server := os.environ.get("DATABASE_URL"):
+            self.database = f"wardkey_{uuid.uuid4().hex}"
+            self._on_server(f"CREATE DATABASE {self.database}")
+            self.env["DATABASE_URL"] = urlsplit(server)._replace(path=self.database).geturl()
+
+    def _on_server(self, sql):
+        with psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) as connection:
+            connection.execute(sql)
+
+    def remove(self):
+        if self.database:
+            self._on_server(f"DROP DATABASE {self.database} WITH (FORCE)")
+
+    def python(self, *arguments, check=True, **options):
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=600, **options)
+        assert done.returncode == 0 or not check, done.stdout + done.stderr
+        return done
+
+    def run(self, *arguments, **options):
+        """`wardkey ARGUMENTS`."""
+        return self.python(ROOT / "manage.py", *arguments, **options)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options).stdout)
+
+    def call(self, function, *arguments):
+        """Calls a test module's function in a process of this installation. Arguments and result go as JSON."""
+        script = (
+            "import django, json, runpy, sys; django.setup();"
+            "print(json.dumps(runpy.run_path(sys.argv[1])[sys.argv[2]](*json.loads(sys.argv[3]))))"
+        )
+        done = self.python("-c", script, function.__code__.co_filename, function.__name__, json.dumps(arguments))
+        return json.loads(done.stdout.splitlines()[-1])
+
+    @contextmanager
+    def serve(self, command="serve", *arguments):
+        """Yields the base URL once /health says ready. All that the processes print goes to `self.log`."""
+        port = free_port()
+        url = f"http://127.0.0.1:{port}"
+        with self.log.open("ab") as log:
+            self.server = subprocess.Popen(
+                [sys.executable, ROOT / "manage.py", command, "--port", str(port), *arguments],
+                env=self.env,
+                stdout=log,
+                stderr=log,
+            )
+
+        def ready():
+            assert self.server.poll() is None, self.log.read_text()
+            try:
+                return fetch(f"{url}/health")[0] == 200
+            except OSError:
+                return False
+
+        try:
+            wait_for(ready, 300)
+            yield url
+        finally:
+            self.server.terminate()
+            self.server.wait(60)

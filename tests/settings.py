@@ -1,0 +1,17 @@
+"""The product's settings, in a throwaway home. DATABASE_URL chooses PostgreSQL, as it does for users."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+os.environ["WARDKEY_HOME"] = tempfile.mkdtemp(prefix="wardkey-test-")
+atexit.register(shutil.rmtree, os.environ["WARDKEY_HOME"], ignore_errors=True)
+os.environ.pop("WARDKEY_KEYS", None)
+
+from wardkey.settings import *  # noqa: F403
+from wardkey.settings import DATABASES, WARDKEY_HOME
+
+_in_file = DATABASES["default"]["ENGINE"] == "wardkey.sqlite"
+DATABASES["default"]["TEST"] = {"NAME": str(WARDKEY_HOME / "test.sqlite3") if _in_file else f"test_{os.getpid()}"}
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

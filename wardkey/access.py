@@ -1,0 +1,54 @@
+"""Each URL declares who may ask for it. A test walks them all and fails on one that does not."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import Http404, HttpRequest
+from django.http.response import HttpResponseBase
+
+from policies.actors import Actor
+from policies.ledger import Refused
+
+AccessRule = Literal["public", "session", "token"]
+_P = ParamSpec("_P")
+_View = TypeVar("_View", bound=Callable[..., Any])
+
+
+def declare(rule: AccessRule, view: _View) -> _View:
+    view.access_rule = rule  # type: ignore[attr-defined]
+    return view
+
+
+def public(view: _View) -> _View:
+    """Anyone may ask. Such a view must not touch the gate."""
+    return declare("public", view)
+
+
+def page(
+    view: Callable[Concatenate[HttpRequest, Actor, _P], HttpResponseBase],
+) -> Callable[Concatenate[HttpRequest, _P], HttpResponseBase]:
+    """For those who are signed in. The view gets the actor to give to the gate, whose refusal becomes "not found"."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest, /, *args: _P.args, **kwargs: _P.kwargs) -> HttpResponseBase:
+        if not request.user.is_authenticated:
+            return redirect_to_login(request.get_full_path())
+        try:
+            return view(request, Actor(str(request.user.pk), "portal"), *args, **kwargs)
+        except Refused:
+            raise Http404 from None
+
+    return declare("session", guarded)
+
+
+def never_stored(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Callable[[HttpRequest], HttpResponseBase]:
+    """Middleware: no browser or proxy may keep an answer. Static files are served before it."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        response = get_response(request)
+        response["Cache-Control"] = "no-store"
+        return response
+
+    return middleware

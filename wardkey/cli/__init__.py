@@ -1,0 +1,1 @@
+"""The `wardkey` command line. Each command is a Django management command in `wardkey.management`."""

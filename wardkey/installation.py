@@ -1,0 +1,43 @@
+"""Creating an installation's keys and database, and checking that they belong together."""
+
+import secrets
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from audit.keyfiles import create_secret_file
+from policies.founding import found, is_founded
+from privacy.models import organisation_keys
+
+
+class NotReady(Exception):
+    pass
+
+
+def create(hospital: str) -> None:
+    """Safe to repeat: it brings the database up to this version, and replaces no key."""
+    settings.WARDKEY_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+    call_command("migrate", verbosity=0)
+    call_command("createcachetable", verbosity=0)
+    found(hospital)
+    organisation_keys()
+    create_secret_file(settings.WARDKEY_SECRET_FILE, secrets.token_urlsafe(48))
+
+
+def check() -> None:
+    """Raises unless the database is this version's and the keys on disk are its own."""
+    missing = NotReady(f"there is no Wardkey in {settings.WARDKEY_HOME}; run `wardkey init`, or set WARDKEY_HOME")
+    if connection.vendor == "sqlite" and not settings.WARDKEY_HOME.is_dir():
+        raise missing
+    executor = MigrationExecutor(connection)
+    if not executor.loader.applied_migrations:
+        raise missing
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        raise NotReady("the database is from an earlier Wardkey; run `wardkey init` to upgrade it")
+    if not is_founded():
+        raise missing
+    organisation_keys()
+    if not settings.WARDKEY_SECRET_FILE.exists():
+        raise NotReady(f"{settings.WARDKEY_SECRET_FILE} is missing; run `wardkey init` to make a new one")

@@ -1,0 +1,7 @@
+"""Every route."""
+
+from django.urls import include, path
+
+urlpatterns = [
+    path("", include("wardkey.portal.signin")),
+]
