@@ -1,5 +1,6 @@
 """Look a code up under any name of its system, and by prefix where the system is a hierarchy."""
 
+import re
 from collections.abc import Iterator
 
 from ehr.labels.marks import bit
@@ -27,6 +28,9 @@ _HIERARCHIES = frozenset({"icd10", "icd10pcs", "icd9", "atc"})
 _LONGEST_CODE = 8
 # A code that comes with no system is tried where its shape is distinctive.
 _GUESSES = ("snomed", "loinc", "icd10")
+# ICD-10-CM folds the intent of a poisoning into one character of its code. ICD-10 has a code for each intent.
+_POISONING = re.compile(r"T(?:3[6-9]|[45][0-9]|6[0-5]|71)(?:..([23])|.([23])X)")
+_INTENTS = {"2": "X84", "3": "Y09"}  # self-harm, assault
 
 
 def system_name(system: str) -> str:
@@ -65,8 +69,10 @@ class CodeTable:
         self._adds[key] = self._adds.get(key, 0) | bit(category, screen=screen)
 
     def carve_out(self, system: str, code: str, category: str) -> None:
+        """Take a code, and those below it, out of a range or prefix that was added before."""
         key = self._key(system, code)
         self._drops[key] = self._drops.get(key, 0) | bit(category) | bit(category, screen=True)
+        self._adds[key] = self._adds.get(key, 0) & ~self._drops[key]
 
     def find(self, system: str, code: str) -> int:
         if not system:
@@ -78,6 +84,8 @@ class CodeTable:
         for length in range(1, min(len(code), _LONGEST_CODE) + 1):
             key = (system, code[:length])
             found = found & ~self._drops.get(key, 0) | self._adds.get(key, 0)
+        if system == "icd10" and (poisoning := _POISONING.match(code)):
+            found |= self.find(system, _INTENTS[poisoning[1] or poisoning[2]])
         return found
 
     @staticmethod

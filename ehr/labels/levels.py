@@ -20,6 +20,8 @@ def highest_level(labels: Iterable[object]) -> str | None:
 
 def _level(label: object) -> str | None:
     match label:
+        case {"code": str(code), **rest} if "system" not in rest:
+            return code if code in LEVELS else "R"
         case {"system": str(system), "code": str(code)}:
             system, code = system_name(system), code.strip().upper()
             if system == "confidentiality":

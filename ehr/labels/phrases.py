@@ -8,10 +8,12 @@ from typing import Literal, NamedTuple
 
 from ehr.labels.marks import bit
 
-_WORD = re.compile(r"[a-z]+|[0-9]+")
-_STEMMED_WORD = re.compile(r"[a-z]+\*?|[0-9]+")
+# Letters and digits are split, so that "HIV1", "HIV-1" and "hiv 1" read alike.
+_WORD = re.compile(r"[A-Za-z]+|[0-9]+")
+_STEMMED_WORD = re.compile(r"[A-Za-z]+\*?|[0-9]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
-_INDEXED_LETTERS = 3
+_INDEXED_LETTERS = 3  # so a stem that opens a phrase has at least as many
+_NEAR = 8  # words
 
 Effect = Literal["label", "screen", "except"]
 Words = tuple[str, ...]
@@ -21,11 +23,11 @@ class Phrase(NamedTuple):
     words: Words
     category: str
     effect: Effect
-    beside: Words  # if any, these must be somewhere in the same text
+    beside: Words  # if any, these must be nearby
 
 
 def parse(listing: str, category: str, effect: Effect) -> Iterator[Phrase]:
-    """Read a comma-separated listing. `word*` is a stem; `a + b` is a, in a text that also has b."""
+    """Read a comma-separated listing. `word*` is a stem; `a + b` is a, near b; capitals match exactly."""
     for entry in filter(str.strip, listing.split(",")):
         words, _, beside = entry.partition("+")
         yield Phrase(tuple(_STEMMED_WORD.findall(words)), category, effect, tuple(_STEMMED_WORD.findall(beside)))
@@ -40,30 +42,23 @@ class PhraseBook:
     def __init__(self, phrases: Iterable[Phrase]) -> None:
         self._by_start: dict[str, list[Phrase]] = defaultdict(list)
         for phrase in phrases:
-            self._by_start[phrase.words[0][:_INDEXED_LETTERS]].append(phrase)
+            self._by_start[phrase.words[0][:_INDEXED_LETTERS].lower()].append(phrase)
 
     def find(self, text: str) -> int:
-        words = _words(text)
+        written = _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text)))
         hits = [
             (phrase, range(start, start + len(phrase.words)))
-            for start, word in enumerate(words)
-            for phrase in self._by_start.get(word[:_INDEXED_LETTERS], ())
-            if _is_at(phrase.words, words, start)
+            for start, word in enumerate(written)
+            for phrase in self._by_start.get(word[:_INDEXED_LETTERS].lower(), ())
+            if _is_at(phrase.words, written, start) and _has_neighbour(phrase, written, start)
         ]
-        absent = {
-            beside
-            for beside in {phrase.beside for phrase, _ in hits if phrase.beside}
-            if not any(_is_at(beside, words, start) for start in range(len(words)))
-        }
         found = 0
         taken: set[tuple[str, int]] = set()
         for effect in ("except", "screen", "label"):
             spans = [
                 (phrase.category, span)
                 for phrase, span in hits
-                if phrase.effect == effect
-                and phrase.beside not in absent
-                and not all((phrase.category, place) in taken for place in span)
+                if phrase.effect == effect and not all((phrase.category, place) in taken for place in span)
             ]
             for category, span in spans:
                 taken.update((category, place) for place in span)
@@ -72,15 +67,16 @@ class PhraseBook:
         return found
 
 
-def _words(text: str) -> list[str]:
-    """Letters and digits are split, so that "HIV1", "HIV-1" and "hiv 1" read alike."""
-    return _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold()))
+def _has_neighbour(phrase: Phrase, written: list[str], start: int) -> bool:
+    nearby = range(max(0, start - _NEAR), start + len(phrase.words) + _NEAR)
+    return not phrase.beside or any(_is_at(phrase.beside, written, place) for place in nearby)
 
 
-def _is_at(phrase: Words, words: list[str], start: int) -> bool:
-    if start + len(phrase) > len(words):
+def _is_at(phrase: Words, written: list[str], start: int) -> bool:
+    if start + len(phrase) > len(written):
         return False
     for place, wanted in enumerate(phrase, start):
-        if words[place] != wanted and not (wanted[-1] == "*" and words[place].startswith(wanted[:-1])):
+        word = written[place].lower() if wanted.islower() else written[place]
+        if word != wanted and not (wanted[-1] == "*" and word.startswith(wanted[:-1])):
             return False
     return True

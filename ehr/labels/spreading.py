@@ -26,11 +26,9 @@ def spread(nodes: Mapping[str, Node]) -> dict[str, frozenset[str]]:
     """Each record's final categories. A link is followed at most twice a category, and order changes nothing."""
     heirs: dict[str, list[str]] = defaultdict(list)
     for citing, node in nodes.items():
-        if _inherits(node):
-            for element, cited in node.cites:
-                if cited in nodes and nodes[cited].type not in _HUBS:
-                    if node.type != "Encounter" or element in _WHY_HELD:
-                        heirs[cited].append(citing)
+        for element, cited in node.cites if _inherits(node) else ():
+            if cited in nodes and nodes[cited].type not in _HUBS and (node.type != "Encounter" or element in _WHY_HELD):
+                heirs[cited].append(citing)
 
     # `by_visit` is set once a category has passed from an encounter to something done in it. It then reaches no other
     # encounter, or hypertension found at an antenatal visit would hide every later visit for hypertension.

@@ -61,12 +61,11 @@ class Vocabulary:
         return Vocabulary(codes, self._wording, self._services)
 
     def marks(self, resource: Resource) -> Marks:
-        """A Patient has only the labels that it came with, or a denied category would hide the whole person."""
+        """What the resource says by itself, whatever its shape."""
         labels: list[object] = []
         if "confidentiality" in resource:
             labels.append({"system": _CONFIDENTIALITY, "code": resource["confidentiality"]})
-        is_patient = resource.get("resourceType") == "Patient"
-        found = self._read({"meta": resource.get("meta")} if is_patient else resource, labels)
+        found = self._read(_own_content(resource), labels)
         return _marks(found, highest_level(labels) if labels else None)
 
     def is_sensitive(self, element: Element) -> frozenset[str]:
@@ -88,6 +87,8 @@ class Vocabulary:
                 continue
             if key == "security":
                 labels.append(element)
+                if "code" in element and "system" not in element:
+                    found |= self._code({"system": "actcode", "code": element["code"]})
             elif key == "extension" or key == "modifierExtension":
                 found |= self._text(element.get("url"), "url")
             coded = worded = 0
@@ -134,6 +135,24 @@ class Vocabulary:
         if reading == "url":  # ".../patient-genderIdentity" says what its value is
             text = _CAMEL_HUMP.sub(" ", text.rpartition("/")[2])
         return (self._services if reading == "service" else self._wording).find(text)
+
+
+def _own_content(resource: Resource) -> Element:
+    match resource:
+        case {"resourceType": "Patient"}:
+            # Only the labels that it came with, or denying a category would hide the whole person.
+            return {"meta": resource.get("meta")}
+        case {"resourceType": "Encounter", "diagnosis": list(noted)}:
+            # What was noted at a visit is not why it was held. The reader drops the link, with its display.
+            return resource | {"diagnosis": [_unlinked(diagnosis) for diagnosis in noted]}
+    return resource
+
+
+def _unlinked(diagnosis: object) -> object:
+    match diagnosis:
+        case {"condition": {"reference": str()}, **rest}:
+            return rest
+    return diagnosis
 
 
 def _reading(key: str, name: str, element: Element) -> str | None:
