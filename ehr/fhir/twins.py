@@ -1,0 +1,193 @@
+"""Keys for the facts that a resource states, equal across formats, so that a chart doesn't show one fact twice.
+
+A record adds nothing to a chart if it has facets and other records of that patient have them all. A record that
+says more therefore has more facets: an ended prescription has one for being ended, and 5.87 has one for itself and
+one for the 5.9 that a CSV export would print. Facets hold clinical content, so they need a record's protection.
+"""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from decimal import ROUND_HALF_UP, Context, Decimal
+from typing import Any
+
+from ehr.fhir.codec import Resource
+
+Medications = Mapping[str, Resource]
+
+# Synthea's FHIR export keeps five significant digits of a result, and its CSV export one decimal place.
+_SIGNIFICANT = Context(prec=5, rounding=ROUND_HALF_UP)
+_TENTH = Decimal("0.1")
+_VOID = ("entered-in-error", "not-done", "cancelled", "refuted")
+_ENDED = ("stopped", "completed", "resolved", "inactive")
+
+
+def facets(resource: Resource, medications: Medications | None = None) -> tuple[str, ...]:
+    """The resource's facets, or () if its type has no twins or it doesn't say enough to be matched safely.
+
+    `medications` maps reference strings to the Medication resources that came with it. Never raises.
+    """
+    try:
+        kind = resource["resourceType"]
+        if kind not in _FACTS or resource.get("status") in _VOID or _state(resource, "verificationStatus") in _VOID:
+            return ()
+        if kind == "MedicationRequest" and "medicationReference" in resource:
+            resource = resource | {"medicationCodeableConcept": _medication(resource, medications or {})["code"]}
+        return tuple([f"{kind}|{fact}" for fact in _FACTS[kind](resource)])
+    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError):
+        # Whatever is missing or oddly shaped, no facets is the safe answer: nothing gets hidden.
+        return ()
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError
+    return value
+
+
+def _code(concept: Resource) -> str:
+    coding = concept["coding"][0]
+    return f"{coding['system'].rpartition('/')[2]}:{_text(coding['code'])}"
+
+
+def _state(resource: Resource, name: str) -> str | None:
+    return _text(resource[name]["coding"][0]["code"]) if name in resource else None
+
+
+def _target(reference: Resource) -> str:
+    return _text(reference["reference"]).removeprefix("urn:uuid:").partition("/_history/")[0].rpartition("/")[2]
+
+
+def _visit(resource: Resource) -> str:
+    return _target(resource["encounter"]) if "encounter" in resource else ""
+
+
+def _instant(value: str) -> str:
+    """UTC to the second, or the date if that is all there is."""
+    if len(_text(value)) <= 10:
+        return value
+    moment = datetime.fromisoformat(value)
+    if moment.tzinfo is None:
+        raise ValueError
+    return moment.astimezone(UTC).isoformat()[:19]
+
+
+def _day(value: str) -> str:
+    """The date as written: where the CSV export has only a date, it is the local one."""
+    return _text(value)[:10]
+
+
+def _with_end(fact: str, status: str | None) -> list[str]:
+    return [fact, f"{fact}|ended"] if status in _ENDED else [fact]
+
+
+def _medication(request: Resource, medications: Medications) -> Resource:
+    reference = request["medicationReference"]["reference"]
+    contained = {f"#{each['id']}": each for each in request.get("contained", ())}
+    return contained.get(reference) or medications[reference]
+
+
+def _values(finding: Resource) -> list[str]:
+    if "valueQuantity" in finding:
+        quantity = finding["valueQuantity"]
+        unit = _text(quantity.get("code") or quantity.get("unit", ""))
+        sign = _text(quantity.get("comparator", ""))
+        value = _SIGNIFICANT.create_decimal(str(quantity["value"]))
+        exact, printed = value.normalize(), value.quantize(_TENTH, ROUND_HALF_UP).normalize()
+        return [f"{sign}{each or 0} {unit}" for each in ((exact,) if exact == printed else (exact, printed))]
+    if "valueCodeableConcept" in finding:
+        concept = finding["valueCodeableConcept"]
+        words = concept.get("text") or concept["coding"][0]["display"]
+    else:
+        words = finding["valueString"]
+    return [" ".join(words.replace(",", " ").split())]  # the CSV export prints a space for each comma
+
+
+def _observation(resource: Resource) -> list[str]:
+    when = f"{_instant(resource['effectiveDateTime'])}|{_visit(resource)}"
+    findings = resource.get("component", [])
+    if not findings or any(name.startswith("value") for name in resource):
+        findings = [resource, *findings]
+    return [f"{_code(finding['code'])}|{when}|{value}" for finding in findings for value in _values(finding)]
+
+
+def _condition(resource: Resource) -> list[str]:
+    fact = f"{_code(resource['code'])}|{_day(resource['onsetDateTime'])}|{_visit(resource)}"
+    return _with_end(fact, _state(resource, "clinicalStatus"))
+
+
+def _allergy(resource: Resource) -> list[str]:
+    fact = f"{_code(resource['code'])}|{_day(resource['recordedDate'])}"
+    facts = _with_end(fact, _state(resource, "clinicalStatus"))
+    for reaction in resource.get("reaction", ()):
+        facts += [f"{fact}|{_code(sign)}" for sign in reaction["manifestation"]]
+    return facts
+
+
+def _prescription(resource: Resource) -> list[str]:
+    fact = f"{_code(resource['medicationCodeableConcept'])}|{_instant(resource['authoredOn'])}|{_visit(resource)}"
+    return _with_end(fact, resource.get("status"))
+
+
+def _procedure(resource: Resource) -> list[str]:
+    start = resource.get("performedDateTime") or resource["performedPeriod"]["start"]
+    return [f"{_code(resource['code'])}|{_instant(start)}|{_visit(resource)}"]
+
+
+def _immunization(resource: Resource) -> list[str]:
+    return [f"{_code(resource['vaccineCode'])}|{_instant(resource['occurrenceDateTime'])}|{_visit(resource)}"]
+
+
+def _care_plan(resource: Resource) -> list[str]:
+    fact = f"{_code(resource['category'][-1])}|{_day(resource['period']['start'])}|{_visit(resource)}"
+    # Synthea can open two plans of one kind at one visit, and gives each the same id in both formats.
+    return _with_end(f"{fact}|{_text(resource['id'])}", resource.get("status"))
+
+
+def _encounter(resource: Resource) -> list[str]:
+    return [f"{_code(resource['type'][0])}|{_instant(resource['period']['start'])}|{_text(resource['id'])}"]
+
+
+def _device(resource: Resource) -> list[str]:
+    fact = f"{_code(resource['type'])}|{_text(resource['udiCarrier'][0]['carrierHRF'])}"
+    return _with_end(fact, resource.get("status"))
+
+
+def _imaging(resource: Resource) -> list[str]:
+    return [f"{_instant(resource['started'])}|{_text(series['uid'])}" for series in resource["series"]]
+
+
+def _supply(resource: Resource) -> list[str]:
+    item = resource["suppliedItem"]
+    quantity = Decimal(str(item["quantity"]["value"])).normalize()
+    return [f"{_code(item['itemCodeableConcept'])}|{_day(resource['occurrenceDateTime'])}|{quantity}"]
+
+
+def _claim(resource: Resource) -> list[str]:
+    """A visit has one claim, and one more for each medicine, which its price tells from another of the same drug.
+
+    A visit's total is no guide: the CSV export leaves laboratory panels out of it.
+    """
+    item = resource["item"][0]
+    fact = f"{_code(item['productOrService'])}|{_target(item['encounter'][0])}"
+    if _state(resource, "type") != "pharmacy":
+        return [fact]
+    total = resource["total"]
+    price = item.get("unitPrice") or (total[0]["amount"] if isinstance(total, list) else total)
+    return [f"{fact}|{Decimal(str(price['value'])).quantize(Decimal('0.01'))}"]
+
+
+_FACTS: dict[str, Callable[[Resource], list[str]]] = {
+    "Observation": _observation,
+    "Condition": _condition,
+    "AllergyIntolerance": _allergy,
+    "MedicationRequest": _prescription,
+    "Procedure": _procedure,
+    "Immunization": _immunization,
+    "CarePlan": _care_plan,
+    "Encounter": _encounter,
+    "Device": _device,
+    "ImagingStudy": _imaging,
+    "SupplyDelivery": _supply,
+    "Claim": _claim,
+    "ExplanationOfBenefit": _claim,
+}
