@@ -1,0 +1,1 @@
+"""The demo: a synthetic hospital in a home of its own."""

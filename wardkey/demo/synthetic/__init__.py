@@ -1,0 +1,11 @@
+"""A seeded generator of an invented hospital and its patients' charts, as FHIR R4.
+
+`knowledge` holds the clinical tables, `people` and `stories` decide who someone is, `simulation` lives out their
+visits, and `fhir` writes the result down.
+"""
+
+from wardkey.demo.synthetic.fhir.directory import directory
+from wardkey.demo.synthetic.hospital import DOCTORS, HOSPITAL, INSURERS, PARTNER, PHARMACIES, Doctor
+from wardkey.demo.synthetic.population import Chart, charts
+
+__all__ = ["DOCTORS", "HOSPITAL", "INSURERS", "PARTNER", "PHARMACIES", "Chart", "Doctor", "charts", "directory"]

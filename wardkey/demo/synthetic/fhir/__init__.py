@@ -1,0 +1,1 @@
+"""Writes a simulated history as FHIR R4. Nothing here draws a random number."""
