@@ -1,0 +1,109 @@
+"""Turn a FHIR Consent into the engine's provision and the selectors that it names: all of it, or none."""
+
+from collections.abc import Callable, Iterable
+from datetime import tzinfo
+from typing import Any, NamedTuple, Protocol
+
+from ehr.consents import codes
+from ehr.consents.clauses import Clause
+from ehr.consents.elements import Element, Unenforceable
+from ehr.consents.reading import is_active, read
+from ehr.consents.selectors import Selector
+from ehr.fhir.codec import Resource
+from policies.engine import Provision
+from policies.engine.terms import LEVELS, RESEARCH, Action, lineage
+
+__all__ = ["Context", "Translation", "Unenforceable", "translate"]
+
+
+class Context(Protocol):
+    """What one patient's hospital knows. A reference has a `reference` or an `identifier.value`, and holds text."""
+
+    @property
+    def zone(self) -> tzinfo:
+        """The zone of a date that has no offset."""
+
+    def token(self, category: str) -> str:
+        """The patient's token for one of `ehr.labels.CATEGORIES`."""
+
+    def recipients(self, reference: dict[str, Any]) -> frozenset[str]:
+        """The handles of a person, organisation, role or group; none if nobody is known."""
+
+    def record(self, reference: dict[str, Any]) -> str | None:
+        """The id of one of this patient's records, which may not have arrived yet."""
+
+    def authors(self, reference: dict[str, Any]) -> frozenset[str]:
+        """The names under which records list this author; none if nobody is known."""
+
+
+class Translation(NamedTuple):
+    provision: Provision
+    selectors: dict[str, Selector]
+
+
+def translate(consent: Resource, *, name: str, context: Context) -> Translation | None:
+    """None if the consent is not active. Selectors are called `name.0`, `name.1` and so on, and logged in clear."""
+    if not is_active(consent):
+        return None
+    selectors: dict[str, Selector] = {}
+
+    def provision(clause: Clause) -> Provision:
+        selector = f"{name}.{len(selectors)}" if clause.selects else None
+        if selector:
+            selectors[selector] = _selector(clause, context)
+        start, end = clause.period.period(context.zone) if clause.period else (None, None)
+        recipients = _resolve(clause.recipients, context.recipients)
+        return Provision(
+            effect=clause.effect,
+            start=start,
+            end=end,
+            recipients=recipients | {codes.INSURERS} if clause.self_paid else recipients,
+            purposes=frozenset(clause.purposes),
+            actions=_actions(clause),
+            labels=frozenset(label if label in LEVELS else context.token(label) for label in clause.labels),
+            selector=selector,
+            exceptions=tuple(map(provision, clause.exceptions)),
+        )
+
+    return Translation(provision(read(consent)), selectors)
+
+
+def _actions(clause: Clause) -> frozenset[Action]:
+    for_research = not clause.purposes or any(RESEARCH in lineage(purpose) for purpose in clause.purposes)
+    actions: frozenset[Action] = frozenset(clause.access)
+    return actions | {"aggregate"} if "read" in actions and for_research else actions
+
+
+def _selector(clause: Clause, context: Context) -> Selector:
+    def meaning(wanted: str) -> list[Element]:
+        return [reference for given, reference in clause.data if given == wanted]
+
+    return Selector(
+        effect=clause.effect,
+        types=frozenset(clause.types),
+        instances=_records(meaning("instance"), context),
+        related=_records(meaning("related"), context),
+        dependents=_records(meaning("dependents"), context),
+        authored_by=_resolve(meaning("authoredby"), context.authors),
+        authors=_resolve(clause.authors, context.authors),
+        period=clause.data_period.period(context.zone) if clause.data_period else None,
+    )
+
+
+def _resolve(references: Iterable[Element], look_up: Callable[[dict[str, Any]], frozenset[str]]) -> frozenset[str]:
+    """Each must be known. Leaving one out would lose part of a deny, and an empty set would mean everybody."""
+    found: set[str] = set()
+    for reference in references:
+        if not (names := look_up(reference.value)):
+            raise reference.refusal("is nobody that Wardkey knows")
+        found |= names
+    return frozenset(found)
+
+
+def _records(references: Iterable[Element], context: Context) -> frozenset[str]:
+    found = set()
+    for reference in references:
+        if (record := context.record(reference.value)) is None:
+            raise reference.refusal("is not a record of this patient")
+        found.add(record)
+    return frozenset(found)
