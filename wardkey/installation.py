@@ -7,6 +7,7 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from audit import sequencer
 from audit.keyfiles import create_secret_file
 from policies.founding import found, is_founded
 from privacy.models import organisation_keys
@@ -23,6 +24,7 @@ def create(hospital: str) -> None:
     call_command("createcachetable", verbosity=0)
     found(hospital)
     organisation_keys()
+    sequencer.begin()
     create_secret_file(settings.WARDKEY_SECRET_FILE, secrets.token_urlsafe(48))
 
 

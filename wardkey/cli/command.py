@@ -9,12 +9,15 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import OperationalError
 
 from audit.keyfiles import KeyFileError
+from audit.tree import LogDamaged
 from policies.accounts import AccountError
 from policies.ledger import Refused
 from privacy.cipher import Unreadable
 from wardkey import installation
 
 Subcommand = Callable[[argparse.Namespace], None]
+
+_EXPLAINED = (AccountError, KeyFileError, LogDamaged, Unreadable, OSError, installation.NotReady)
 
 
 class WardkeyCommand(BaseCommand):
@@ -38,7 +41,7 @@ class WardkeyCommand(BaseCommand):
         except Refused as refusal:
             patient = f" ({refusal.chain})" if refusal.reason == "no such patient" else ""
             raise CommandError(f"refused: {refusal.reason}{patient}") from None
-        except (AccountError, KeyFileError, Unreadable, OSError, installation.NotReady, *self.expected) as error:
+        except (*_EXPLAINED, *self.expected) as error:
             raise CommandError(error) from None
         except OperationalError as error:
             raise CommandError(f"the database can't be used: {str(error).splitlines()[0]}") from None

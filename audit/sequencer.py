@@ -1,0 +1,114 @@
+"""Folds events into the Merkle tree and signs checkpoints.
+
+Tree order is one in which replay meets the state that each decision met. If one event's state depends on another, or
+would have, they shared a lock (`audit.chains`): the first committed before the second took its id. So a snapshot of the
+queue that holds the second holds the first too, unless that is sealed already, and sorting by id keeps them in order.
+Unrelated events may commit out of id order, which is why there is a queue and no "last sealed id".
+"""
+
+import logging
+import threading
+import time
+
+from django.db import connection
+from django.db.transaction import atomic
+
+from audit import signing, tree
+from audit.keyfiles import KeyFileError
+from audit.models import Event, Leaf, SignedCheckpoint, Unsealed
+from audit.tlog.checkpoints import Checkpoint
+from audit.tlog.merkle import Frontier
+from audit.tlog.notes import Key, NoteError, Use
+from audit.tree import LogDamaged
+
+INTERVAL = 0.5  # seconds between looks at the queue
+_AFTER_FAILURE = 5.0
+_BATCH = 900  # keeps SQLite's one write lock for milliseconds, and a statement within its 999 parameters
+_LOCK = 0x574B03  # a class of advisory lock, beside those of `audit.chains`
+
+logger = logging.getLogger("wardkey.sequencer")
+
+
+def begin() -> None:
+    """Makes the log's key, unless the log has been signed before, and ties the database to it by a checkpoint."""
+    if not SignedCheckpoint.objects.exists():
+        signing.create_key(Use.LOG)
+    seal()
+
+
+def latest() -> Checkpoint | None:
+    """The newest checkpoint, as it stands. Raises unless the key on disk signed it."""
+    return _latest(signing.signer().key)
+
+
+def _latest(key: Key) -> Checkpoint | None:
+    note = SignedCheckpoint.objects.order_by("-id").values_list("note", flat=True).first()
+    try:
+        return None if note is None else Checkpoint.open(note, key)
+    except NoteError:
+        raise KeyFileError(f"{signing.key_path(Use.LOG)} is not the key that signed this database's log") from None
+
+
+def seal() -> Checkpoint:
+    """A checkpoint over every event that was committed before the call. It is durable before anyone sees it."""
+    while True:
+        checkpoint, more = _seal_batch()
+        if not more:
+            return checkpoint
+
+
+def _seal_batch() -> tuple[Checkpoint, bool]:
+    signer = signing.signer()
+    with atomic(durable=True), connection.cursor() as cursor:
+        if connection.vendor == "postgresql":  # SQLite's immediate transaction holds everything
+            cursor.execute(f"SELECT pg_advisory_xact_lock({_LOCK}, 0)")
+        before = _latest(signer.key)
+        frontier = _resume(before)
+        ids = list(Unsealed.objects.order_by("event_id").values_list("event_id", flat=True)[:_BATCH])
+        if before and not ids:
+            return before, False
+        hashes = dict(Event.objects.filter(id__in=ids).values_list("id", "hash"))
+        if len(hashes) < len(ids):
+            raise LogDamaged("an event was deleted from the database before it was sealed")
+        Leaf.objects.bulk_create(
+            Leaf(position=position, event_id=id_, hashes=b"".join(frontier.append(bytes(hashes[id_]))))
+            for position, id_ in enumerate(ids, frontier.size)
+        )
+        Unsealed.objects.filter(event_id__in=ids).delete()
+        after = Checkpoint.sign(signer, frontier.size, frontier.root())
+        SignedCheckpoint.objects.create(
+            origin=after.origin, size=after.size, time=time.time_ns() // 1_000_000, note=str(after)
+        )
+    return after, len(ids) == _BATCH
+
+
+def _resume(checkpoint: Checkpoint | None) -> Frontier:
+    """The stored tree, if it is the one last signed, so that each checkpoint extends the one before."""
+    frontier = tree.frontier(checkpoint.size if checkpoint else 0)
+    if Leaf.objects.filter(position__gte=frontier.size).exists() or (checkpoint and checkpoint.root != frontier.root()):
+        raise LogDamaged("the log's tree in the database does not match its last checkpoint")
+    return frontier
+
+
+def run(stop: threading.Event) -> None:
+    """Seals until `stop` is set, and once more then. It outlasts failures, and any number may run: they take turns."""
+    pause = 0.0
+    while True:
+        stopping = stop.wait(pause)
+        pause = INTERVAL if _step() else _AFTER_FAILURE
+        if stopping:
+            return connection.close()
+
+
+def _step() -> bool:
+    try:
+        if Unsealed.objects.exists():  # a read, so an idle sequencer takes no lock
+            seal()
+    except (KeyFileError, LogDamaged) as error:
+        logger.error("events are not being sealed: %s", error)
+    except Exception:
+        logger.exception("sealing failed, and will be tried again")
+        connection.close()  # the next step connects afresh
+    else:
+        return True
+    return False

@@ -1,0 +1,50 @@
+"""The keys with which this Wardkey signs its own log and cosigns others'. They live in files, outside the database."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from django.conf import settings
+
+from audit.keyfiles import KeyFileError, create_secret_file
+from audit.tlog.notes import Signer, Use
+from audit.tlog.statements import Statement
+
+
+class _KeyFile(msgspec.Struct):
+    format: Literal[1]
+    name: str
+    seed: bytes
+
+
+def key_path(use: Use) -> Path:
+    return Path(settings.WARDKEY_KEYS) / f"{use.name.lower()}.key"
+
+
+def create_key(use: Use) -> None:
+    """Keeps a key that exists. The name is random, so that a checkpoint does not tell which hospital it is from."""
+    name = f"wardkey/{use.name.lower()}/{secrets.token_hex(8)}"
+    create_secret_file(key_path(use), msgspec.json.encode(_KeyFile(1, name, os.urandom(32))).decode())
+
+
+def signer(use: Use = Use.LOG) -> Signer:
+    path = key_path(use)
+    try:
+        stored = msgspec.json.decode(path.read_bytes(), type=_KeyFile)
+        return Signer(stored.name, use, stored.seed)
+    except OSError as error:
+        raise KeyFileError(
+            f"the signing key {path} can't be read ({error.strerror}); restore it from its backup"
+        ) from None
+    except (msgspec.DecodeError, ValueError):
+        raise KeyFileError(f"{path} is not a signing key file of format 1") from None
+
+
+def sign_statement(kind: str, text: str) -> str:
+    """`text` as a note signed with the log's key, which `wardkey-verify` checks and nobody can take for a checkpoint.
+
+    `kind` says what it is, as in "erasure-certificate". A note can hold no control character but the newline.
+    """
+    return Statement(kind, text).sign(signer())
