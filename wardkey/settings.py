@@ -29,6 +29,7 @@ INSTALLED_APPS = [
     "wardkey",
     "wardkey.portal",
     "ehr",
+    "ehr.jobs",
     "policies",
     "privacy",
     "audit",
@@ -85,6 +86,8 @@ CACHES = {
 }
 
 CELERY_BROKER_URL = env.str("REDIS_URL", "") or f"sqla+sqlite:///{WARDKEY_HOME / 'broker.sqlite3'}"
+WARDKEY_JOBS: list[str] = []  # every module that holds a @job
+WARDKEY_JOB_LEASE_SECONDS = 30
 
 TEMPLATES = [
     {

@@ -1,0 +1,59 @@
+"""Messages to the workers. One holds a job's id and nothing else, and may be lost or arrive twice."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from celery import Celery
+from django.conf import settings
+
+from privacy.models import organisation_keys
+
+TASK = "wardkey.job"
+
+_log = logging.getLogger("wardkey.jobs")
+_IN_A_FILE = settings.CELERY_BROKER_URL.startswith("sqla+")
+
+# Without Celery's Django fix-up, which would load every view into the worker to run the system checks.
+app = Celery("wardkey", broker=settings.CELERY_BROKER_URL, fixups=[])
+app.conf.update(task_ignore_result=True, task_publish_retry=False)
+
+
+def queue_name() -> str:
+    """Follows from the installation's keys, so that two which share a Redis never take each other's messages."""
+    return f"wardkey-{organisation_keys().pseudonym('queue', '')[:8].hex()}"
+
+
+@contextmanager
+def _connection() -> Iterator[Any]:
+    """Gives up at once, since a request may be waiting."""
+    impatient = {} if _IN_A_FILE else {"socket_timeout": 2, "socket_connect_timeout": 2}
+    with app.connection_for_write(transport_options={"max_retries": 0, **impatient}) as connection:
+        yield connection
+
+
+def publish(job_id: str) -> bool:
+    """False if the broker can't be reached. The job is safe all the same: the sweeper publishes it again."""
+    queue = queue_name()
+    try:
+        with _connection() as connection:
+            app.send_task(TASK, [job_id], queue=queue, connection=connection, ignore_result=True)
+    except Exception as error:  # each transport has errors of its own
+        _log.warning("job %s waits, since the broker can't be reached (%s)", job_id, type(error).__name__)
+        return False
+    return True
+
+
+def tidy() -> None:
+    """The SQLite broker keeps delivered messages for ever, and two processes that create its queue at once collide.
+
+    So this runs once before any worker starts, and at each sweep.
+    """
+    if _IN_A_FILE:
+        with _connection() as connection:
+            channel = connection.default_channel
+            channel.queue_declare(queue_name())
+            with channel.session as session:
+                session.query(channel.message_cls).filter_by(visible=False).delete()
+                session.commit()

@@ -1,0 +1,50 @@
+"""The functions that can run as jobs.
+
+    @job("relabel")
+    def relabel(actor: Actor, progress: Progress, *, patients: list[str]) -> int: ...
+
+A job has only the authority of `actor`, and gets it from the gate as things stand when it runs. After a crash it starts
+again from the top, so it must be safe to repeat. Arguments and result are JSON. They outlive a patient's erasure, so
+they hold ids and counts, never a patient's data. The function's module must be listed in the setting WARDKEY_JOBS.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, TypeVar
+
+from django.conf import settings
+
+Progress = Callable[[int, int], None]  # (done, total); cheap enough to call for every item
+Work = Callable[..., Any]
+_Work = TypeVar("_Work", bound=Work)
+
+_KINDS: dict[str, Work] = {}
+
+
+class JobFailed(Exception):
+    """A job's way to end with a cause that its user can read. The message must hold no patient data."""
+
+
+def job(name: str) -> Callable[[_Work], _Work]:
+    def register(work: _Work) -> _Work:
+        if _KINDS.setdefault(name, work) is not work:
+            raise ValueError(f"there is a job named {name!r} already")
+        return work
+
+    return register
+
+
+def name_of(work: Work) -> str:
+    """Fails where the job is asked for, if a worker would not find it."""
+    names = [name for name, known in _KINDS.items() if known is work]
+    if not names or work.__module__ not in settings.WARDKEY_JOBS:
+        raise LookupError(f"{work.__qualname__} needs @job, and {work.__module__} a place in WARDKEY_JOBS")
+    return names[0]
+
+
+def named(name: str) -> Work:
+    for module in settings.WARDKEY_JOBS:
+        import_module(module)
+    if name not in _KINDS:
+        raise JobFailed(f"this Wardkey has no job named {name!r}")
+    return _KINDS[name]
