@@ -3,5 +3,6 @@
 from django.urls import include, path
 
 urlpatterns = [
+    path("", include("wardkey.serving.health")),
     path("", include("wardkey.portal.signin")),
 ]

@@ -1,0 +1,23 @@
+"""`wardkey serve`."""
+
+from argparse import Namespace
+
+from django.core.management.base import CommandParser
+
+from wardkey.cli.command import WardkeyCommand
+from wardkey.serving.supervisor import DEFAULT_PORT, serve
+
+
+class Command(WardkeyCommand):
+    help = "Run the web server, the worker and the sequencer, on the loopback address."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--port", type=int, default=DEFAULT_PORT, metavar="N", help="default: %(default)s")
+        parser.add_argument("--web-processes", type=int, metavar="N", help="default: one for each core, from 2 to 8")
+
+    def run(self, options: Namespace) -> None:
+        serve(options.port, self._announce, options.web_processes)
+
+    def _announce(self, url: str) -> None:
+        self.stdout.write(f"Wardkey is ready at {url}/ (Ctrl-C stops it).")
+        self.stdout.flush()

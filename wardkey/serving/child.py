@@ -1,0 +1,44 @@
+"""What the supervisor's children run. Each imports its own part only, and ends when the supervisor does."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+
+import django
+
+
+def _end_with_supervisor() -> None:
+    """Standard input is a pipe that nothing is written to. The kernel closes it however the supervisor ends."""
+    os.read(0, 1)
+    os._exit(1)
+
+
+def _run(part: str, *numbers: int) -> None:
+    django.setup()
+    if part == "web":
+        from wardkey.serving import web
+
+        web.run(*numbers)
+    elif part == "worker":
+        from wardkey import celery
+
+        celery.run()
+    else:
+        from audit import sequencer
+        from wardkey.serving.presence import present
+
+        stop = threading.Event()
+        signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
+        with present("sequencer"):
+            sequencer.run(stop)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_supervisor, daemon=True).start()
+    try:
+        _run(sys.argv[1], *map(int, sys.argv[2:]))
+    except Exception:
+        logging.getLogger("wardkey.serving").exception("the %s process failed", sys.argv[1])
+        sys.exit(1)

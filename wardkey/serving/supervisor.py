@@ -1,0 +1,115 @@
+"""Starts the web server, the worker and the sequencer, each in a process of its own, and keeps them running."""
+
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from django.conf import settings
+from django.db import connection
+
+from ehr.jobs import broker
+from wardkey.serving.health import readiness
+
+ADDRESS = "127.0.0.1"
+DEFAULT_PORT = 8000
+MOST_WEB_PROCESSES = 64
+_GRACE_SECONDS = 10
+_LONGEST_PAUSE_SECONDS = 30
+
+_log = logging.getLogger("wardkey.serving")
+
+
+class CannotServe(OSError):
+    """The message is the whole story."""
+
+
+class _Child:
+    def __init__(self, part: str, *numbers: int) -> None:
+        self.part, self._numbers = part, numbers
+        self._pause = 0.25
+        self._restart_at: float | None = None
+        self._start()
+
+    def _start(self) -> None:
+        # The child imports what this process does, and nothing from the folder that it happens to be started in.
+        inherited = {"PYTHONPATH": os.pathsep.join(sys.path), "WARDKEY_HOME": str(settings.WARDKEY_HOME)}
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "wardkey.serving.child", self.part, *map(str, self._numbers)],
+            env=os.environ | inherited,
+            stdin=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C reaches the supervisor alone, which stops the parts in order
+        )
+        self._started, self._restart_at = time.monotonic(), None
+
+    def revive(self) -> None:
+        """Restarts the process if it has ended, after a pause that doubles while it keeps failing."""
+        now = time.monotonic()
+        if self._restart_at is None and self.process.poll() is not None:
+            self.stop()
+            ran_well = now - self._started > 2 * _LONGEST_PAUSE_SECONDS
+            self._pause = 0.5 if ran_well else min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+            self._restart_at = now + self._pause
+            _log.error("the %s process ended with status %d; starting it again", self.part, self.process.returncode)
+        elif self._restart_at is not None and now >= self._restart_at:
+            self._start()
+
+    def stop(self) -> None:
+        self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(_GRACE_SECONDS)
+        self.process.kill()
+        self.process.communicate()
+
+
+def serve(port: int, on_ready: Callable[[str], object], web_processes: int | None = None) -> None:
+    """Serves until Ctrl-C or SIGTERM. Calls `on_ready` once, with the base URL, when /health would first answer 200."""
+    if web_processes is None:
+        web_processes = min(max(os.cpu_count() or 2, 2), 8)
+    if not 1 <= web_processes <= MOST_WEB_PROCESSES:
+        raise CannotServe(f"the number of web processes must be between 1 and {MOST_WEB_PROCESSES}")
+    check_port(port)
+    broker.tidy()
+    asked_to_stop: list[int] = []
+    with ExitStack() as ending:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            ending.callback(signal.signal, number, signal.signal(number, lambda sent, _: asked_to_stop.append(sent)))
+        children = []
+        # They stop in reverse, so the sequencer outlasts everything that logs.
+        for part, numbers in {"sequencer": (), "worker": (), "web": (port, web_processes)}.items():
+            children.append(_Child(part, *numbers))
+            ending.callback(children[-1].stop)
+        announced = False
+        while not asked_to_stop:
+            for child in children:
+                child.revive()
+            if not announced and _is_ready(port):
+                announced = True
+                on_ready(f"http://{ADDRESS}:{port}")
+            time.sleep(0.2)
+
+
+def check_port(port: int) -> None:
+    """Granian binds with SO_REUSEPORT, and would quietly share the port with another Wardkey. This bind does not."""
+    if not 1 <= port <= 65535:
+        raise CannotServe("the port must be between 1 and 65535")
+    try:
+        socket.create_server((ADDRESS, port)).close()
+    except OSError as error:
+        cause = os.strerror(error.errno or 0).lower()
+        raise CannotServe(f"port {port} can't be used ({cause}); choose another with --port") from None
+
+
+def _is_ready(port: int) -> bool:
+    try:
+        socket.create_connection((ADDRESS, port), timeout=1).close()
+        return all(readiness().values())
+    except OSError:
+        return False
+    finally:
+        connection.close()
