@@ -3,6 +3,9 @@
 A record adds nothing to a chart if it has facets and other records of that patient have them all. A record that
 says more therefore has more facets: an ended prescription has one for being ended, and 5.87 has one for itself and
 one for the 5.9 that a CSV export would print. Facets hold clinical content, so they need a record's protection.
+
+The caller has two duties. Compare across formats only, since one export can hold two prescriptions that differ in
+nothing but their ids. And compare both ways, since the record that says more may be the one that arrives second.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,7 +13,7 @@ from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
-from ehr.fhir.codec import Resource
+from ehr.fhir.codec import Resource, encode
 
 Medications = Mapping[str, Resource]
 
@@ -28,14 +31,21 @@ def facets(resource: Resource, medications: Medications | None = None) -> tuple[
     """
     try:
         kind = resource["resourceType"]
-        if kind not in _FACTS or resource.get("status") in _VOID or _state(resource, "verificationStatus") in _VOID:
+        if kind not in _FACTS or _is_void(resource):
             return ()
         if kind == "MedicationRequest" and "medicationReference" in resource:
             resource = resource | {"medicationCodeableConcept": _medication(resource, medications or {})["code"]}
-        return tuple([f"{kind}|{fact}" for fact in _FACTS[kind](resource)])
+        site = resource.get("bodySite") or resource.get("site")  # left and right can be alike in all else
+        where = f"|{encode(site).decode()}" if site else ""
+        return tuple(f"{kind}|{fact}{where}" for fact in _FACTS[kind](resource))
     except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError):
         # Whatever is missing or oddly shaped, no facets is the safe answer: nothing gets hidden.
         return ()
+
+
+def _is_void(resource: Resource) -> bool:
+    states = (resource.get("status"), _state(resource, "verificationStatus"))
+    return bool(resource.get("doNotPerform")) or any(state in _VOID for state in states)
 
 
 def _text(value: Any) -> str:

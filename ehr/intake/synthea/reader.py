@@ -14,6 +14,7 @@ from ehr.intake.synthea.tables import TABLES, Column, columns_of
 # What R, pandas and databases write for an empty cell. A name or an answer can really be one of these.
 _BLANKS = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "\\N"})
 _NEVER_BLANK = frozenset({"FIRST", "MIDDLE", "LAST", "VALUE"})
+_PERSONAL = frozenset({"FIRST", "LAST", "BIRTHDATE"})
 _DATES = (cells.day, cells.moment, cells.year_or_moment)
 _NUMBERS = (cells.number, cells.amount, cells.count)
 
@@ -42,7 +43,10 @@ def read_table(open_: Callable[[], BinaryIO], file: str) -> Iterator[Row | Fault
                 continue
             line, values = record
             try:
-                yield Row(header.table, file, line, _normalised(values, columns, habits))
+                row = _normalised(values, columns, habits)
+                if header.table == "patients" and not row.keys() & _PERSONAL:
+                    raise BadCell("FIRST, LAST and BIRTHDATE are all empty, as in a row of totals")
+                yield Row(header.table, file, line, row)
             except BadCell as bad:
                 yield Fault(file, line, str(bad))
 

@@ -60,6 +60,8 @@ class Records:
                 delimiter = max(_DELIMITERS, key=line.count)
                 names = [tidy(name) for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
                 if tables := recognise(names, self._file):
+                    if "\0" in line:  # UTF-16, whose other letters would be read as the wrong Latin ones
+                        return Fault(self._file, self._line, _NOT_UTF8)
                     return self._checked(tables, names, delimiter)
                 if self._line == MAX_HEADER_LINE:
                     break
