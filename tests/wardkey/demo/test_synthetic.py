@@ -15,12 +15,20 @@ import pytest
 from fhir.resources.R4B.bundle import Bundle
 
 from ehr.fhir.codec import decode, encode
+from ehr.labels import Node, Vocabulary, spread
 from wardkey.demo.synthetic import DOCTORS, INSURERS, PARTNER, PHARMACIES, charts, directory
 from wardkey.demo.synthetic.knowledge.sensitive import SENSITIVE
 
 TODAY = date(2026, 3, 17)
 HBA1C, LDL, SYSTOLIC, CRP, LYMPHOCYTES, BMI = "4548-4", "18262-6", "8480-6", "1988-5", "731-0", "39156-5"
 DIABETES, COVID, PREGNANCY, CONTRACEPTION = "44054006", "840539006", "72892002", "389095005"
+CATEGORY_OF = {
+    **dict.fromkeys(("370143000", "21897009"), "PSY"),
+    **dict.fromkeys(("75544000", "66590003"), "ETH"),
+    **dict.fromkeys((CONTRACEPTION, PREGNANCY, "105629000"), "SEX"),
+    "86406008": "HIV",
+    "706893006": "SDV",
+}
 
 
 @pytest.fixture(scope="module")
@@ -235,7 +243,7 @@ def test_the_showcase_responds_to_treatment_on_any_day_of_the_week(day):
     assert {each["dispenseRequest"]["performer"]["display"] for each in prescriptions} == {PHARMACIES[0]}
     assert {each["insurer"]["display"] for each in resources(chart, "Claim")} == {INSURERS[0]}
     assert chart.referred
-    assert identifier(chart, "SS") in notes(chart)[-1]
+    assert identifier(chart, "SS") in [note for note in notes(chart) if "routine check-up" in note][-1]
 
 
 def test_the_teenagers_visit_leaves_a_prescription_and_a_bill_on_her_mothers_plan(hospital):
@@ -256,3 +264,40 @@ def test_the_teenagers_visit_leaves_a_prescription_and_a_bill_on_her_mothers_pla
 def test_readings_are_ones_that_a_clinic_sees(crowd, loinc, least, most):
     values = [value for _, chart in crowd for value in series(chart, loinc)]
     assert least <= min(values) < max(values) <= most
+
+
+def test_influenza_comes_in_winter(crowd):
+    bouts = [each for _, chart in crowd for each in resources(chart, "Condition") if "442438000" in codes(each)]
+    assert {each["onsetDateTime"][5:7] for each in bouts} == {"11", "12", "01", "02", "03"}
+
+
+def test_covid_is_given_a_steroid_only_when_it_needs_oxygen(crowd):
+    outcomes = {
+        ("IMP" in codes(visit), b"Dexamethasone" in encode(chart.bundle))
+        for _, chart in crowd
+        for visit in resources(chart, "Encounter")
+        if COVID in codes(visit)
+    }
+    assert outcomes == {(True, True), (False, False)}
+
+
+def test_sensitive_care_is_labelled_and_nothing_else_but_screenings(hospital):
+    """What is expected comes from the reason for a record or for its visit, never from the labeller."""
+    assert CATEGORY_OF.keys() == {illness.snomed for illness in SENSITIVE}
+    seen, screenings = set(), set()
+    for chart in hospital:
+        records = {f"{each['resourceType']}/{each['id']}": each for each in resources(chart)}
+        graph = {}
+        for key, record in records.items():
+            cites = [(name, node.get("reference")) for name in record for node in nodes([record[name]])]
+            graph[key] = Node(record["resourceType"], Vocabulary.starter().marks(record), [c for c in cites if c[1]])
+        for key, labels in spread(graph).items():
+            context = [records[key], *(records[cited] for _, cited in graph[key].cites if cited in records)]
+            expected = {CATEGORY_OF[code] for code in codes(context) & CATEGORY_OF.keys()}
+            seen |= expected
+            if labels and not expected and graph[key].type == "Observation":
+                screenings.add(records[key]["code"]["text"])
+            else:
+                assert labels == expected, key
+    assert seen == set(CATEGORY_OF.values())
+    assert screenings == {"PHQ-2 depression screen score", "AUDIT-C alcohol screen score"}

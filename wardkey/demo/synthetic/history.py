@@ -53,3 +53,7 @@ class History:
     prescriptions: list[Prescription] = field(default_factory=list)
     vaccinations: list[tuple[date, Vaccine]] = field(default_factory=list)
     referral: Visit | None = None  # the one at which the person was referred
+
+    @property
+    def last_check_up(self) -> Visit | None:
+        return next((visit for visit in reversed(self.visits) if visit.reason is None), None)

@@ -29,7 +29,7 @@ def write_note(history: History, visit: Visit) -> str:
     age = int(person.age(visit.day))
     noun = {"female": ("girl", "woman"), "male": ("boy", "man")}[person.sex][age >= 18]
     opening = f"{person.given} {person.family}, {age}-year-old {noun}. {_complaint(visit)}"
-    if person.ssn_in_note and visit is history.visits[-1]:
+    if person.ssn_in_note and visit is history.last_check_up:
         opening += f" Brought a benefits form to sign; SSN on the form is {person.numbers.ssn}."
 
     # As in real notes, the medicine list is copied forward whatever the visit is about.
@@ -66,7 +66,8 @@ def _findings(visit: Visit) -> list[str]:
 
 def _amount(measure: m.Measure, value: Decimal) -> str:
     limit = measure.detection_limit
-    return f"{f'<{limit}' if limit and value < limit else value} {UNITS.get(measure.unit, measure.unit)}"
+    unit = "" if measure.unit == "{score}" else UNITS.get(measure.unit, measure.unit)
+    return f"{f'<{limit}' if limit and value < limit else value} {unit}".rstrip()
 
 
 def _assessment(visit: Visit, course: Course) -> str:
@@ -77,10 +78,15 @@ def _assessment(visit: Visit, course: Course) -> str:
     return f"{illness.name}, {'above' if float(visit.readings[measure]) > limit else 'at'} target."
 
 
+def _advice(visit: Visit, course: Course) -> str:
+    illness = course.illness
+    return illness.ongoing if illness.ongoing and visit.day > course.onset else illness.advice
+
+
 def _plan(history: History, visit: Visit) -> list[str]:
     if visit.nights:
         return ["Admit for oxygen and monitoring.", *visit.changes]
-    plan = [*visit.changes, *(course.illness.advice for course in visit.courses)]
+    plan = [*visit.changes, *(_advice(visit, course) for course in visit.courses)]
     if visit is history.referral and (course := history.person.referred_for):
         plan.append(f"{course.illness.referral}: referred to {PARTNER}.")
     return plan or ["Went over diet and exercise. Routine check-up when next due."]

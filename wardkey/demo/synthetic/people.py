@@ -173,6 +173,8 @@ def _draw_course(illness: Illness, person: Person, rng: Random, today: date) -> 
     if rng.random() > min(chance, 0.8):
         return None
     onset = earliest + timedelta(rng.randint(2, (latest - earliest).days))
+    if illness.months and onset.month not in illness.months:
+        return None
     if illness in ACUTE:
         if any(other in ACUTE and abs((onset - day).days) < 30 for other, day in onsets.items()):
             return None  # one at a time, or their effects would multiply

@@ -37,7 +37,8 @@ def simulate(person: Person, rng: Random, today: date) -> History:
 
     for visit in history.visits:
         first_seen = visit.reason is not None and visit.reason.onset == visit.day
-        if first_seen or visit.changes or visit in (history.referral, history.visits[-1]) or rng.random() < 0.4:
+        notable = visit in (history.referral, history.last_check_up, history.visits[-1])
+        if first_seen or visit.changes or notable or rng.random() < 0.4:
             visit.note = write_note(history, visit)
     history.vaccinations = sorted(_vaccinations(person, rng, today), key=lambda dose: dose[0])
     return history
@@ -113,7 +114,7 @@ def _treat(history: History, visit: Visit, course: Course) -> None:
     """Start treatment at the first visit. At a review, make at most one change."""
     illness = course.illness
     if visit.day == course.onset:
-        for drug in illness.drugs:
+        for drug in (*illness.drugs, *(illness.if_admitted if visit.nights else ())):
             _prescribe(history, drug, course, visit)
         return
 

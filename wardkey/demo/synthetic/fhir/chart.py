@@ -49,9 +49,9 @@ def bundle(history: History) -> Resource:
         encounter = encounters[prescription.visit] if prescription.visit else None
         _add_prescription(folder, history, prescription, encounter, conditions.get(prescription.course))
 
-    last_check_up = [visit for visit in history.visits if visit.reason is None][-1:]
     for visit, encounter in encounters.items():
-        add_results(folder, person, visit, encounter, ask_smoking=visit in last_check_up and person.age(visit.day) > 13)
+        ask_smoking = visit is history.last_check_up and person.age(visit.day) > 13
+        add_results(folder, person, visit, encounter, ask_smoking=ask_smoking)
         if visit.note:
             _add_note(folder, visit, visit.note, encounter)
         if visit is history.referral and (course := person.referred_for):

@@ -15,7 +15,7 @@ COVID = Illness(
     Risk(0.24, (16, 100), per_decade=1.05, per_5_bmi=1.1),
     "Five days of fever, dry cough and aching, with a poor sense of smell.",
     "Isolate, drink plenty, and come back if more breathless.",
-    lasts=18, detected_by=m.SARS_COV_2,
+    lasts=18, detected_by=m.SARS_COV_2, if_admitted=(d.DEXAMETHASONE,),
     levels={
         m.TEMPERATURE: 38.2, m.PULSE: 93, m.BREATHS: 20, m.OXYGEN: 94.5,
         m.LEUKOCYTES: 5.7, m.LYMPHOCYTES: 1.05, m.PLATELETS: 205, m.CRP: 32, m.LDH: 290, m.AST: 36, m.ALT: 28,
@@ -24,10 +24,10 @@ COVID = Illness(
 )  # fmt: skip
 INFLUENZA = Illness(
     "442438000", "J10.1", "Influenza A",
-    Risk(0.12, (16, 100)),
+    Risk(0.28, (16, 100)),
     "Three days of fever, chills, cough and muscle pain that came on suddenly.",
     "Rest, drink plenty, and come back if more breathless.",
-    lasts=10, detected_by=m.INFLUENZA_A,
+    lasts=10, months=(11, 12, 1, 2, 3), detected_by=m.INFLUENZA_A,
     levels={
         m.TEMPERATURE: 38.6, m.PULSE: 96, m.BREATHS: 18, m.OXYGEN: 96.5,
         m.LYMPHOCYTES: 1.3, m.PLATELETS: 230, m.CRP: 18, m.LDH: 210,

@@ -54,6 +54,8 @@ class Illness:
     risk: Risk
     complaint: str  # opens the note of the first visit
     advice: str
+    ongoing: str | None = None  # the advice at a review, where the first visit's would not fit
+    months: tuple[int, ...] = ()  # its season, if it has one: a bout drawn for another month doesn't happen
     lasts: int | None = None  # days; None for life
     levels: dict[Measure, float] = field(default_factory=dict)  # where each measure goes, untreated
     yearly: dict[Measure, float] = field(default_factory=dict)  # the factor by which it then worsens each year
@@ -61,6 +63,7 @@ class Illness:
     examine: tuple[Measure, ...] = ()
     tests: tuple[Panel, ...] = ()
     drugs: tuple[Drug, ...] = ()
+    if_admitted: tuple[Drug, ...] = ()
     target: tuple[Measure, float] | None = None  # a review above this starts the next of `step_up`
     step_up: tuple[Drug, ...] = ()
     service: Service = CONSULTATION

@@ -73,6 +73,7 @@ TIOTROPIUM = Drug("485032", "Tiotropium 18 mcg inhalation powder", "Inhale the c
 ACETAMINOPHEN = Drug(
     "313782", "Acetaminophen 325 mg tablet", "Take 2 tablets by mouth every 6 hours as needed for pain or fever", days=7
 )
+DEXAMETHASONE = Drug("197583", "Dexamethasone 6 mg tablet", DAILY, days=10)
 NAPROXEN = Drug(
     "849574",
     "Naproxen sodium 220 mg tablet",

@@ -31,7 +31,7 @@ class Allergy:
 SCHEDULE = (
     Vaccine("20", "DTaP", (0.17, 0.33, 0.5, 1.3, 4.5)),
     Vaccine("10", "Polio (IPV)", (0.17, 0.33, 0.5, 4.5)),
-    Vaccine("08", "Hepatitis B, pediatric", (0, 0.17, 0.5)),
+    Vaccine("08", "Hepatitis B vaccine, pediatric", (0, 0.17, 0.5)),
     Vaccine("03", "MMR", (1, 4.5)),
     Vaccine("21", "Varicella", (1, 4.5)),
     Vaccine("165", "HPV, 9-valent", (11, 11.6)),

@@ -12,6 +12,7 @@ DEPRESSION = Illness(
     Risk(0.055, (18, 100), smoking=1.6),
     "Two months of low mood, early waking and loss of interest. No thoughts of self-harm.",
     "Weekly talking therapy; knows how to reach the crisis line.",
+    ongoing="Continue treatment. No thoughts of self-harm; has the crisis line's number.",
     lasts=900, levels={m.PHQ9: 15, m.PHQ2: 4}, examine=(m.PHQ9,), drugs=(d.SERTRALINE,),
     follow_ups=(42, 130, 480, 850), sensitive=True,
 )  # fmt: skip
@@ -28,6 +29,7 @@ OPIOID_DEPENDENCE = Illness(
     Risk(0.006, (20, 60), smoking=3),
     "Taking oxycodone daily since an injury, with withdrawal on stopping. Asks for help.",
     "Weekly addiction counseling. Carries a naloxone kit.",
+    ongoing="No cravings or other opioid use. Continue the same dose and counseling; naloxone kit in date.",
     examine=(m.PULSE,), drugs=(d.BUPRENORPHINE,), specialist=PSYCHIATRIST, follow_ups=(7, 35, 120), sensitive=True,
 )  # fmt: skip
 ALCOHOL_DEPENDENCE = Illness(
@@ -43,6 +45,7 @@ HIV = Illness(
     Risk(0.008, (20, 65)),
     "A reactive HIV screen has been confirmed. Some weight loss and night sweats.",
     "Went over taking every dose, and testing for partners.",
+    ongoing="No missed doses or side effects. Continue the same regimen.",
     levels={m.CD4: 340}, tests=(m.CD4_TEST, m.VIRAL_LOAD_TEST), drugs=(d.BICTEGRAVIR,),
     specialist=INTERNIST, follow_ups=(42, 180), sensitive=True,
 )  # fmt: skip
@@ -75,6 +78,7 @@ PARTNER_ABUSE = Illness(
     Risk(0.01, (20, 65)),
     "Seen alone. Describes being pushed and threatened by a partner. Bruising on the upper arm.",
     "Made a safety plan with the advocate. Send no letters or messages to the home.",
+    ongoing="Went over the safety plan; still sees the advocate. Send no letters or messages to the home.",
     lasts=700, levels={m.HARK: 3}, examine=(m.HARK,), follow_ups=(14, 70), sensitive=True,
 )  # fmt: skip
 
