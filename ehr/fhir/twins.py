@@ -4,8 +4,8 @@ A record adds nothing to a chart if it has facets and other records of that pati
 says more therefore has more facets: an ended prescription has one for being ended, and 5.87 has one for itself and
 one for the 5.9 that a CSV export would print. Facets hold clinical content, so they need a record's protection.
 
-The caller has two duties. Compare across formats only, since one export can hold two prescriptions that differ in
-nothing but their ids. And compare both ways, since the record that says more may be the one that arrives second.
+Compare only derived records with native ones: one export can hold two prescriptions that differ in nothing but
+their ids.
 """
 
 from collections.abc import Callable, Mapping
@@ -158,8 +158,8 @@ def _encounter(resource: Resource) -> list[str]:
 
 
 def _device(resource: Resource) -> list[str]:
-    fact = f"{_code(resource['type'])}|{_text(resource['udiCarrier'][0]['carrierHRF'])}"
-    return _with_end(fact, resource.get("status"))
+    """Status is no guide: the FHIR export calls a device active after the CSV export has ended its use."""
+    return [f"{_code(resource['type'])}|{_text(resource['udiCarrier'][0]['carrierHRF'])}"]
 
 
 def _imaging(resource: Resource) -> list[str]:

@@ -111,11 +111,12 @@ def not_covered(records, others):
 
 
 def census(records):
-    """Synthea's three quality-of-life scores are Observations in its CSV export only."""
+    """Findings by type. Only the CSV export has a row for each answer in a survey, and quality-of-life Observations."""
     scores = ("QALY", "DALY", "QOLS")
     return Counter(
         resource["resourceType"]
         for resource, keys in records
+        for _ in resource.get("component", [resource])
         if keys and not (resource["resourceType"] == "Observation" and resource["code"]["coding"][0]["code"] in scores)
     )
 
@@ -123,10 +124,8 @@ def census(records):
 @needs_corpus
 def test_the_same_people_in_both_formats_double_nothing_and_lose_nothing():
     for derived, native in both_formats():
-        only_derived = not_covered(derived, native)
-        merged = only_derived + not_covered(native, only_derived)
-        assert census(merged) == census(native)
-        assert set().union(*(keys for _, keys in merged)) == set().union(*(keys for _, keys in derived + native))
+        assert census(not_covered(derived, native)) == {}
+        assert census(derived) == census(native), "each hidden record has a twin of its own"
         assert {resource["resourceType"] for resource, keys in derived if not keys} == {"Patient", "Coverage"}
 
 
