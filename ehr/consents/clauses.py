@@ -7,7 +7,7 @@ from typing import Literal
 
 from ehr.consents import codes
 from ehr.consents.elements import Element
-from policies.engine.terms import BREAK_GLASS, LEVELS
+from policies.engine.terms import BREAK_GLASS, LEVELS, RESEARCH, lineage
 
 Effect = Literal["permit", "deny"]
 
@@ -45,6 +45,10 @@ class Clause:
     @property
     def limits_data(self) -> bool:
         return self.selects or bool(self.labels)
+
+    @property
+    def for_research(self) -> bool:
+        return bool(self.purposes) and all(RESEARCH in lineage(purpose) for purpose in self.purposes)
 
     def walk(self) -> Iterator["Clause"]:
         yield self
