@@ -2,7 +2,14 @@
 
 import msgspec
 
-CATEGORIES = ("ETH", "HIV", "SEX", "PSY", "SDV")
+CATEGORY_NAMES = {
+    "ETH": "Substance use",
+    "HIV": "HIV",
+    "SEX": "Sexual and reproductive health",
+    "PSY": "Mental health",
+    "SDV": "Abuse",
+}
+CATEGORIES = tuple(CATEGORY_NAMES)
 
 # Findings are bits while a resource is read, since adding one up is then a single `|`.
 CATEGORY_BIT = {category: 1 << place for place, category in enumerate(CATEGORIES)}

@@ -25,6 +25,7 @@ Power = Literal[
 OrganisationKind = Literal["hospital", "partner", "insurer", "pharmacy"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
+FIELDS: frozenset[Field] = frozenset(get_args(Field))
 
 LEVELS = ("U", "L", "M", "N", "R", "V")
 NORMAL, RESTRICTED = "N", "R"
