@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
 
-from policies.engine.terms import LEVELS, RANK, RESTRICTED, Action
+from policies.engine.terms import BREAK_GLASS, LEVELS, RANK, RESTRICTED, Action
 
 
 class Provision(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -45,6 +45,11 @@ class Provision(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True
     def limits_data(self) -> bool:
         return bool(self.labels or self.selector)
 
+    @property
+    def invites(self) -> bool:
+        """Whether this says who may break the glass."""
+        return self.effect == "permit" and BREAK_GLASS in self.purposes and bool(self.recipients)
+
     def opens(self, label: str) -> bool:
         """Whether this permit names a sensitive label: the category itself, or a level of R or above that holds it."""
         named = any(RANK[own] >= RANK[RESTRICTED] for own in self.labels)
@@ -63,6 +68,7 @@ class Question(NamedTuple):
 class Ruling(NamedTuple):
     permit: bool
     grounds: tuple[Provision, ...]  # the provisions that decided, with all that enclose them
+    applying: tuple[Provision, ...]  # all that apply to the question, whether or not they prevailed
 
 
 def rule_on(root: Provision, question: Question) -> Ruling | None:
@@ -70,26 +76,26 @@ def rule_on(root: Provision, question: Question) -> Ruling | None:
     if not _addresses(root, question):
         return None
     if _covers(root, question):
-        return _descend((root,), root.exceptions, question)
+        return _descend(root, question)
     if root.effect == "deny":
         return None
     # A root permit limited to some data denies the rest, unless a nested permit names more data.
     if any(_grants_more(exception, question) for exception in root.exceptions):
-        return _descend((root,), root.exceptions, question)
-    return Ruling(False, (root,))
+        ruling = _descend(root, question)
+        return ruling._replace(applying=ruling.applying[1:])  # what the root opens, it opens on its own data only
+    return Ruling(False, (root,), ())
 
 
 def _grants_more(exception: Provision, question: Question) -> bool:
     return exception.effect == "permit" and exception.limits_data and _applies(exception, question)
 
 
-def _descend(path: tuple[Provision, ...], exceptions: tuple[Provision, ...], question: Question) -> Ruling:
-    rulings = [_descend((*path, one), one.exceptions, question) for one in exceptions if _applies(one, question)]
-    if not rulings:
-        return Ruling(path[-1].effect == "permit", path)
+def _descend(provision: Provision, question: Question) -> Ruling:
+    rulings = [_descend(one, question) for one in provision.exceptions if _applies(one, question)]
     # Among exceptions a deny wins. The grounds of all winners count, so their order changes nothing.
-    permit = all(ruling.permit for ruling in rulings)
-    return Ruling(permit, tuple(ground for ruling in rulings if ruling.permit == permit for ground in ruling.grounds))
+    permit = all(ruling.permit for ruling in rulings) if rulings else provision.effect == "permit"
+    grounds = (ground for ruling in rulings if ruling.permit == permit for ground in ruling.grounds)
+    return Ruling(permit, (provision, *grounds), (provision, *(one for ruling in rulings for one in ruling.applying)))
 
 
 def _applies(provision: Provision, question: Question) -> bool:

@@ -53,10 +53,9 @@ def decide(policy: Policy, request: Request, record: RecordClass) -> Decision:
     role = policy.roles.get(request.role)
     if role is None or record.label not in RANK:
         return Decision(False, "default:unknown")
-    emergency = request.purpose == BREAK_GLASS
     if not _may_act_for(role, request):
         return Decision(False, "default:purpose")
-    ties = request.ties if emergency else request.ties - {"emergency"}
+    ties = request.ties if request.purpose == BREAK_GLASS else request.ties - {"emergency"}
     rules = [
         rule.name
         for rule in role.rules
@@ -70,28 +69,55 @@ def decide(policy: Policy, request: Request, record: RecordClass) -> Decision:
     permitted = Decision(True, f"role:{min(rules)}", _fields(role, request))
     if role.above_consent or "self" in ties or record.kind == "consent" or request.action == "identify":
         return permitted
+    decision = _under_consent(policy, role, request, record, permitted)
+    if not decision.permit and record.kind == "allergy" and role.clinical:
+        return _under_consent(policy, role, request, record._replace(label=NORMAL), permitted)
+    return decision
 
-    label = NORMAL if record.kind == "allergy" and role.clinical else record.label
-    rulings = _rulings(request, record._replace(label=label))
-    if refusals := [consent for consent, ruling in rulings.items() if not ruling.permit]:
+
+def _under_consent(policy: Policy, role: Role, request: Request, record: RecordClass, permitted: Decision) -> Decision:
+    question = Question(
+        request.handles, lineage(request.purpose), request.action, record.label, record.matched,
+        identity=record.kind == "identity",
+    )  # fmt: skip
+    rulings = {consent: ruling for consent, root in request.consents if (ruling := rule_on(root, question))}
+    refusals = [consent for consent, ruling in rulings.items() if not ruling.permit]
+    if request.purpose == BREAK_GLASS:
+        refusals = [consent for consent in refusals if _withstands_emergency(consent, dict(request.consents), rulings)]
+    if refusals:
         return Decision(False, f"consent:{min(refusals)}", restriction=True)
-    if emergency:
+    if request.purpose == BREAK_GLASS:
         return permitted
-    if RESEARCH in lineage(request.purpose) and policy.research == "opt-in":
+    if RESEARCH in question.purposes and policy.research == "opt-in":
         names_research = [
             consent
             for consent, ruling in rulings.items()
-            if any(g.effect == "permit" and g.purposes & lineage(request.purpose) for g in ruling.grounds)
+            if any(ground.effect == "permit" and ground.purposes & question.purposes for ground in ruling.grounds)
         ]
         if not names_research:
             return Decision(False, "default:research", restriction=True)
         permitted = permitted._replace(rule=f"consent:{min(names_research)}")
-    if role.sensitive == "by-consent" and RANK[label] >= RANK[RESTRICTED]:
-        names_label = [consent for consent, ruling in rulings.items() if any(g.opens(label) for g in ruling.grounds)]
+    if role.sensitive == "by-consent" and RANK[record.label] >= RANK[RESTRICTED]:
+        names_label = [
+            consent for consent, ruling in rulings.items() if any(one.opens(record.label) for one in ruling.applying)
+        ]
         if not names_label:
             return Decision(False, "default:sensitive", restriction=True)
         permitted = permitted._replace(rule=f"consent:{min(names_label)}")
     return permitted
+
+
+def _withstands_emergency(consent: str, roots: dict[str, Provision], rulings: dict[str, Ruling]) -> bool:
+    """A refusal gives way to an emergency, unless it names emergencies or the patient named others to break the glass.
+
+    A consent that names people itself is heard alone, so that no other consent can open it to more of them.
+    """
+    if any(BREAK_GLASS in ground.purposes for ground in rulings[consent].grounds):
+        return True
+    saying_who = [name for name, root in roots.items() if any(part.invites for part in root.walk())]
+    heard = [consent] if consent in saying_who else saying_who
+    invited = any(part.invites for name in heard if name in rulings for part in rulings[name].applying)
+    return bool(heard) and not invited
 
 
 def _may_act_for(role: Role, request: Request) -> bool:
@@ -104,27 +130,3 @@ def _fields(role: Role, request: Request) -> frozenset[Field]:
     if request.action == "identify":
         return role.fields & _IDENTIFYING
     return role.fields - _NEVER_IN_AN_EMERGENCY if request.purpose == BREAK_GLASS else role.fields
-
-
-def _rulings(request: Request, record: RecordClass) -> dict[str, Ruling]:
-    """The ruling of each consent that has a say."""
-    question = Question(
-        request.handles, lineage(request.purpose), request.action, record.label, record.matched,
-        identity=record.kind == "identity",
-    )  # fmt: skip
-    rulings = {consent: ruling for consent, root in request.consents if (ruling := rule_on(root, question))}
-    if request.purpose != BREAK_GLASS:
-        return rulings
-    # In an emergency only what a consent says about emergencies holds. But once the patient has named who may break
-    # the glass, those whom they did not name get no more than on an ordinary day.
-    explicit = {
-        consent: ruling
-        for consent, ruling in rulings.items()
-        if any(BREAK_GLASS in ground.purposes for ground in ruling.grounds)
-    }
-    names_who = any(
-        part.effect == "permit" and BREAK_GLASS in part.purposes and part.recipients
-        for _, root in request.consents
-        for part in root.walk()
-    )
-    return rulings if names_who and not explicit else explicit
