@@ -22,9 +22,10 @@ from policies.actors import Actor
 from policies.acts import ACTS, objection
 from policies.engine import Verdicts
 from policies.engine.terms import Action, Kind
-from policies.events import Change, Event, PolicyProposed
+from policies.events import AccountSet, Change, Event, PolicyProposed, PolicySet
 from policies.models import Proposal
 from policies.projection import project
+from policies.replay import Patient
 from policies.situation import Situation
 from policies.state import State, read_state
 from privacy import masters
@@ -63,6 +64,7 @@ class Chain:
         self.head = own.head
         self.exists = own.key is not None
         self.sealed_terms = own.sealed_terms
+        self.holds_everything = False
         self.situation = Situation(
             max(now(), own.head.time), state.policy, state.policy_version, state.actor, own.relationships,
             own.consents, own.held,
@@ -103,6 +105,8 @@ class Chain:
         event = self._event(act, "permit", kinds, details, verdicts, tuple(changes), released)
         if reason := objection(self.situation, event):
             self.refuse(act, reason, kinds=kinds, details=details)
+        if not self.holds_everything and any(isinstance(change, AccountSet | PolicySet) for change in changes):
+            raise RuntimeError("an account or the policy changes only while every other act waits (`change=True`)")
         self.append(event)
         return event
 
@@ -117,6 +121,21 @@ class Chain:
     def append(self, event: Event) -> None:
         self.head = audit_chains.append(event, _encode(event))
         project(event)
+        if event.changes and self.name != ORGANISATION:
+            self._follow(event.changes)
+
+    def _follow(self, changes: Sequence[Change]) -> None:
+        """The next event of this transaction must meet the state that its replay will."""
+        before = self.situation
+        ties = {(one.tie, one.holder): one for one in before.relationships}
+        patient = Patient(ties, dict(before.consents), dict(self.sealed_terms), before.held)
+        for change in changes:
+            patient.apply(change)
+        self.sealed_terms = patient.sealed_terms
+        self.situation = before._replace(
+            relationships=list(patient.relationships.values()), consents=patient.consents, held=patient.held,
+            erased=patient.erased_under is not None,
+        )  # fmt: skip
 
     def _event(
         self,
@@ -129,6 +148,8 @@ class Chain:
         released: bytes | None = None,
     ) -> Event:
         action = ACTS[act].action if self.name != ORGANISATION else None
+        if verdicts and verdicts.request != self.situation.request(verdicts.request.action, self.purpose(action)):
+            raise RuntimeError("these verdicts are stale or for another purpose, and would fail replay for ever")
         verdicts = verdicts or (self.verdicts(action) if action else None)
         account, place = self.situation.actor, f"event/{self.head.seq}"
         text = _encode({"via": self.actor.via, **details})
@@ -163,7 +184,10 @@ def transaction(actor: Actor, *names: str, change_organisation: bool = False) ->
     try:
         with atomic(durable=True):
             audit_chains.lock(names, change_organisation=change_organisation)
-            yield unlocked(actor, *names)
+            chains = unlocked(actor, *names)
+            for chain in chains.values():
+                chain.holds_everything = change_organisation
+            yield chains
     except Refused as refusal:
         log_refusal(actor, refusal)
         raise

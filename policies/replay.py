@@ -1,0 +1,84 @@
+"""The state that the log implies, rebuilt without a database. It is to memory what `projection` is to the tables.
+
+    world = World()
+    for event in events:  # in tree order
+        situation = world.situation(event.actor, event.chain, event.time)  # what the event was judged against
+        world.apply(event)
+
+To learn who could see a patient on a past date, apply the events up to it and ask for each account's situation.
+"""
+
+from dataclasses import dataclass, field
+
+from policies import events as e
+from policies.engine import Policy, Provision, read_policy
+from policies.engine.terms import Tie
+from policies.situation import Situation
+
+_NO_POLICY = Policy(roles={}, research="opt-in", emergency_minutes=0)
+
+
+@dataclass(slots=True)
+class Patient:
+    relationships: dict[tuple[Tie, str], e.RelationshipSet] = field(default_factory=dict)  # by tie and holder
+    consents: dict[str, Provision] = field(default_factory=dict)
+    sealed_terms: dict[str, bytes] = field(default_factory=dict)
+    held: bool = False
+    erased_under: int | None = None
+
+    def apply(self, change: e.Change) -> None:
+        match change:
+            case e.RelationshipSet():
+                self.relationships[change.tie, change.holder] = change
+            case e.RelationshipEnded():
+                self.relationships.pop((change.tie, change.holder), None)
+            case e.ConsentSet():
+                self.consents[change.id], self.sealed_terms[change.id] = change.provision, change.sealed
+            case e.ConsentEnded():
+                self.consents.pop(change.id, None)
+                self.sealed_terms.pop(change.id, None)
+            case e.HoldSet():
+                self.held = change.held
+            case e.Erased():
+                self.relationships, self.consents, self.sealed_terms = {}, {}, {}
+                self.held, self.erased_under = False, change.master
+
+
+_UNTOUCHED = Patient()
+
+
+@dataclass(slots=True)
+class World:
+    policy: Policy = _NO_POLICY
+    policy_version: int = 0
+    proposals: dict[str, e.PolicyProposed] = field(default_factory=dict)  # by account
+    organisations: dict[str, e.OrganisationSet] = field(default_factory=dict)
+    accounts: dict[str, e.AccountSet] = field(default_factory=dict)
+    patients: dict[str, Patient] = field(default_factory=dict)  # those whose chain has changed any such state
+
+    def situation(self, actor: str, chain: str, time: int) -> Situation:
+        """A view of the state, not a copy: use it before the next `apply`."""
+        patient = self.patients.get(chain, _UNTOUCHED)
+        return Situation(
+            time, self.policy, self.policy_version, self.accounts.get(actor), patient.relationships.values(),
+            patient.consents, patient.held, patient.erased_under is not None, self.proposals,
+        )  # fmt: skip
+
+    def apply(self, event: e.Event) -> None:
+        """Takes the event at its word, as the tables did. Raises `PolicyError` if it sets a policy that is none."""
+        for change in event.changes:
+            match change:
+                case e.RecordsWritten() | e.MasterKeyChanged():
+                    pass  # no decision depends on them
+                case e.OrganisationSet():
+                    self.organisations[change.id] = change
+                case e.AccountSet():
+                    self.accounts[change.id] = change
+                case e.PolicyProposed():
+                    self.proposals[event.actor] = change
+                case e.PolicySet():
+                    self.policy, self.policy_version, self.proposals = read_policy(change.text), change.version, {}
+                case _:
+                    if event.chain not in self.patients:
+                        self.patients[event.chain] = Patient()
+                    self.patients[event.chain].apply(change)
