@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 from django.db import connection
 
-from audit.tlog.entry import Entry, Head, leaf_hash
+from audit.tlog.entry import LONGEST_EVENT, Entry, Head, leaf_hash
 
 _STATE, _CHAIN = 0x574B01, 0x574B02  # classes of advisory lock
 _MOST_CHAIN_LOCKS = 256  # PostgreSQL's lock table is small; past this, one lock on everything is taken
@@ -31,6 +31,8 @@ def lock(chains: Collection[str], *, change_organisation: bool = False) -> None:
 
 def append(entry: Entry, data: bytes) -> Head:
     """Stores `data`, the serialised `entry`, and returns the chain's new head."""
+    if len(data) > LONGEST_EVENT:  # the verifier would refuse it, and the log with it, for ever
+        raise ValueError(f"an event has at most {LONGEST_EVENT >> 20} MiB")
     digest = leaf_hash(data)
     with connection.cursor() as cursor:
         cursor.execute(

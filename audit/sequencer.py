@@ -13,9 +13,9 @@ import time
 from django.db import connection
 from django.db.transaction import atomic
 
-from audit import signing, tree
+from audit import signing, tree, witnesses
 from audit.keyfiles import KeyFileError
-from audit.models import Event, Leaf, SignedCheckpoint, Unsealed
+from audit.models import Event, Leaf, SignedCheckpoint, Unsealed, Witness
 from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.merkle import Frontier
 from audit.tlog.notes import Key, NoteError, Use
@@ -25,6 +25,8 @@ INTERVAL = 0.5  # seconds between looks at the queue
 _AFTER_FAILURE = 5.0
 _BATCH = 900  # keeps SQLite's one write lock for milliseconds, and a statement within its 999 parameters
 _LOCK = 0x574B03  # a class of advisory lock, beside those of `audit.chains`
+_LOST = bytes(32)  # the leaf of an event that was deleted unsealed: no export will verify, but sealing goes on
+_ROUNDS = 3
 
 logger = logging.getLogger("wardkey.sequencer")
 
@@ -68,10 +70,8 @@ def _seal_batch() -> tuple[Checkpoint, bool]:
         if before and not ids:
             return before, False
         hashes = dict(Event.objects.filter(id__in=ids).values_list("id", "hash"))
-        if len(hashes) < len(ids):
-            raise LogDamaged("an event was deleted from the database before it was sealed")
         Leaf.objects.bulk_create(
-            Leaf(position=position, event_id=id_, hashes=b"".join(frontier.append(bytes(hashes[id_]))))
+            Leaf(position=position, event_id=id_, hashes=b"".join(frontier.append(bytes(hashes.get(id_, _LOST)))))
             for position, id_ in enumerate(ids, frontier.size)
         )
         Unsealed.objects.filter(event_id__in=ids).delete()
@@ -90,20 +90,36 @@ def _resume(checkpoint: Checkpoint | None) -> Frontier:
     return frontier
 
 
+def seal_and_witness() -> Checkpoint:
+    """Like `seal`, with a cosignature from each witness that gives one in seconds. The others have a `trouble`."""
+    for _ in range(_ROUNDS):
+        checkpoint = seal()
+        behind = (one for one in Witness.objects.all() if not witnesses.has_cosigned(one, checkpoint))
+        requests = [witnesses.Request(one, checkpoint) for one in behind]
+        deadline = time.monotonic() + 2 * witnesses.PATIENCE
+        for request in requests:
+            request.join(deadline - time.monotonic())
+        if True not in [request.settle() for request in requests]:
+            break
+    cosigned = (one.cosigned for one in Witness.objects.order_by("name") if witnesses.has_cosigned(one, checkpoint))
+    return checkpoint.with_signatures(*(Checkpoint.parse(note).note.signatures[-1] for note in cosigned))
+
+
 def run(stop: threading.Event) -> None:
     """Seals until `stop` is set, and once more then. It outlasts failures, and any number may run: they take turns."""
-    pause = 0.0
+    pause, collector = 0.0, witnesses.Collector()
     while True:
         stopping = stop.wait(pause)
-        pause = INTERVAL if _step() else _AFTER_FAILURE
+        pause = INTERVAL if _step(collector) else _AFTER_FAILURE
         if stopping:
             return connection.close()
 
 
-def _step() -> bool:
+def _step(collector: witnesses.Collector) -> bool:
     try:
-        if Unsealed.objects.exists():  # a read, so an idle sequencer takes no lock
-            seal()
+        # An idle sequencer only reads, and takes no lock.
+        if checkpoint := seal() if Unsealed.objects.exists() else latest():
+            collector.step(checkpoint)
     except (KeyFileError, LogDamaged) as error:
         logger.error("events are not being sealed: %s", error)
     except Exception:

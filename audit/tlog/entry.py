@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 FORMAT = 1
+LONGEST_EVENT = 32 * 2**20  # bytes: enough to commit to 250,000 records at once
 ORGANISATION = "org"  # the organisation's chain; each other chain is named by a patient's id
 
 Outcome = Literal["permit", "deny"]

@@ -1,0 +1,43 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from policies.engine import Provision, default_policy
+from policies.events import HOME, AccountSet, RelationshipSet
+from policies.situation import Situation
+from wardkey.verifier.shortcut import usual_decision
+
+NAMES = ["a", "b", "z", "#0", "#1", "000000001", "addressed", "asker", "others"]
+TIES = [RelationshipSet(tie, "user:me") for tie in ("care", "member", "referral", "proxy", "emergency")]
+
+
+def some(*values):
+    return st.frozensets(st.sampled_from(values), max_size=2)
+
+
+def provisions(exceptions):
+    return st.builds(
+        Provision,
+        effect=st.sampled_from(["permit", "deny"]),
+        end=st.sampled_from([None, None, 5, 20]),
+        recipients=some("user:me", "user:you", "role:doctor", "org:home", "group:icu", "asker", "others"),
+        purposes=some("TREAT", "BTG", "HRESCH"),
+        labels=some("R", "N", "c0", "c1"),
+        selector=st.none() | st.sampled_from(NAMES),
+        exceptions=exceptions,
+    )
+
+
+CONSENTS = provisions(st.lists(provisions(st.just(())), max_size=2).map(tuple))
+ASKERS = [
+    ("doctor", "read", "TREAT"), ("doctor", "read", "BTG"), ("insurer", "read", "HPAYMT"), ("partner", "read", "TREAT"),
+    ("proxy", "write", "PATRQT"), ("researcher", "aggregate", "STATISTICS"),
+]  # fmt: skip
+
+
+@settings(max_examples=150)
+@given(st.dictionaries(st.sampled_from(NAMES), CONSENTS, max_size=3), st.sampled_from(ASKERS))
+def test_taking_the_names_out_of_a_request_changes_no_decision(consents, asker):
+    role, action, purpose = asker
+    situation = Situation(10, default_policy(), 1, AccountSet("me", role, HOME, ("icu",)), TIES, consents)
+    plain = situation.decided(situation.verdicts(action, purpose), ["note"])
+    assert usual_decision(situation, plain, purpose) == plain

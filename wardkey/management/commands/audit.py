@@ -1,0 +1,72 @@
+"""`wardkey audit`. A subcommand is a method, and a line in `add_arguments`."""
+
+import os
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from django.core.management.base import CommandError, CommandParser
+from tqdm import tqdm
+
+from audit import sequencer, signing, witnesses
+from audit.export import export
+from audit.models import Witness
+from audit.tlog.checkpoints import Checkpoint
+from policies import ledger
+from policies.actors import operator
+from wardkey.cli.command import WardkeyCommand, subcommands
+
+_EXPORT_OPENING = b'{"wardkey":"log"'
+
+
+class Command(WardkeyCommand):
+    help = "Print the log's key or a signed checkpoint, or export the log for wardkey-verify."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add = subcommands(parser)
+        add("key", self.key)
+        add("checkpoint", self.checkpoint)
+        add("export", self.export).add_argument("file", metavar="FILE", type=Path)
+
+    def key(self, options: Namespace) -> None:
+        """Print the key that verifies the log. It is no secret."""
+        sequencer.latest()  # raises if the key on disk is not this log's
+        self.stdout.write(str(signing.signer().key))
+
+    def checkpoint(self, options: Namespace) -> None:
+        """Seal the log and print its signed checkpoint, for someone else to keep."""
+        self.stdout.write(str(self._seal()))
+
+    def export(self, options: Namespace) -> None:
+        """Seal the log and write it to FILE, one event a line."""
+        path = options.file.resolve()
+        _check_target(path)
+        with ledger.organisation(operator()) as home:
+            home.record("read-log", details={"export": True})
+        checkpoint = self._seal()
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".wardkey-export-") as folder:
+            with (draft := Path(folder) / "draft").open("wb") as file:
+                lines = export(checkpoint)
+                file.writelines(tqdm(lines, total=checkpoint.size + 1, unit=" events", disable=None, leave=False))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        self.stdout.write(f"Wrote {checkpoint.size:,} events to {options.file}.")
+
+    def _seal(self) -> Checkpoint:
+        checkpoint = sequencer.seal_and_witness()
+        for witness in Witness.objects.order_by("name"):
+            if not witnesses.has_cosigned(witness, checkpoint):
+                self.notice(f"The witness {witness.name} has not cosigned: {witness.trouble or 'try again'}.")
+        return checkpoint
+
+
+def _check_target(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise CommandError(f"there is no folder {path.parent}")
+    if path.exists():
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(len(_EXPORT_OPENING)) in (b"", _EXPORT_OPENING):
+                    return
+        raise CommandError(f"{path} exists and is not an earlier export; name another file")

@@ -1,0 +1,125 @@
+"""Deciding each event again, from the state that the events before it imply."""
+
+from collections.abc import Collection, Iterator
+
+from audit.tlog.entry import ORGANISATION
+from policies import events as e
+from policies.acts import ACTS, FOUNDING, objection
+from policies.engine import VERSION, PolicyError, Provision, default_policy
+from policies.engine.policy import OPERATOR
+from policies.engine.terms import KINDS, LABELS
+from policies.replay import World
+from policies.situation import Situation
+from wardkey.verifier.report import Report
+from wardkey.verifier.shortcut import TooLarge, check_size, usual_decision
+
+DEEPEST_CONSENT = 32
+
+
+class Judge:
+    def __init__(self, report: Report) -> None:
+        self._report, self._world = report, World()
+
+    def replay(self, event: e.Event, line: int) -> None:
+        """A change that was not allowed is reported once and then holds, as it did for those who came after it."""
+        report, world = self._report, self._world
+        if event.changes and any(isinstance(one, e.ConsentSet) and _too_deep(one.provision) for one in event.changes):
+            report.problems.add("format", f"a consent is nested over {DEEPEST_CONSENT} deep", line, event)
+            return
+        if report.events == 1:
+            faults = self._founding_faults(event, line)
+        else:
+            faults = _faults(world.situation(event.actor, event.chain, event.time), event)
+        for fault in faults:
+            report.problems.add("decision", fault, line, event)
+        report.replayed += 1
+        if event.changes and event.outcome == "permit":
+            try:
+                world.apply(event)
+            except PolicyError as error:
+                report.problems.add("policy", f"the policy can't be enforced: {error}", line, event)
+
+    def _founding_faults(self, event: e.Event, line: int) -> Iterator[str]:
+        match (event.chain, event.act, event.outcome, event.actor, event.decided, event.released), event.changes:
+            case (said, (e.OrganisationSet(e.HOME, "hospital"), operator, e.PolicySet(1, text))) if said == (
+                ORGANISATION,
+                FOUNDING,
+                "permit",
+                OPERATOR,
+                None,
+                None,
+            ) and operator == e.AccountSet(OPERATOR, OPERATOR, e.HOME):
+                if text != default_policy().text():
+                    message = "the log begins with another policy than this verifier's default; read it on this line"
+                    self._report.notices.add("policy", message, line, event)
+            case _:
+                yield "a log begins by founding the hospital, its operator and policy 1, and nothing else"
+
+
+def _too_deep(provision: Provision, depth: int = 1) -> bool:
+    return depth > DEEPEST_CONSENT or any(_too_deep(one, depth + 1) for one in provision.exceptions)
+
+
+def _faults(situation: Situation, event: e.Event) -> Iterator[str]:
+    role = situation.actor.role if situation.actor else ""
+    if event.role != role:
+        given = f"the role '{role}'" if role else "no account"
+        yield f"{event.actor} acted in the role '{event.role}', but the log gives them {given}"
+    if event.decided is not None:
+        try:
+            if event.decided != usual_decision(situation, event.decided, event.purpose):
+                yield from _differences(situation, event.decided, event.purpose)
+        except TooLarge as error:
+            yield str(error)
+    if event.outcome == "permit":
+        if reason := objection(situation, event):
+            yield f"'{event.act}' by {event.actor} was permitted, but {reason}"
+    # A refusal is logged after the fact and may have causes beyond the rules, so any may stand, if it did nothing.
+    elif event.changes or event.released is not None:
+        yield "a refusal changed or released something"
+    elif event.decided is None and event.chain != ORGANISATION and event.act in ACTS and ACTS[event.act].action:
+        yield "the refusal does not say what was decided"
+
+
+def _differences(situation: Situation, logged: e.Decided, purpose: str) -> Iterator[str]:
+    if logged.engine != VERSION:
+        yield f"it was decided by engine {logged.engine}, and this verifier has engine {VERSION}"
+        return
+    check_size(situation.request(logged.action, purpose), len(logged.verdicts))
+    verdicts = situation.verdicts(logged.action, purpose)
+    for selectors in logged.verdicts:  # adds the rows that records made the gate work out
+        verdicts.permitted(KINDS[0], frozenset(selectors.split()))
+    right = situation.decided(verdicts, logged.kinds)
+    if logged.policy != right.policy:
+        yield f"it was decided under policy {logged.policy}, but policy {right.policy} was in force"
+    for what, used, true in (("ties", logged.ties, right.ties), ("consents", logged.consents, right.consents)):
+        if used != true:
+            yield f"it was decided with the {what} {_listed(used)}, but the log gives {_listed(true)}"
+    if difference := next(_verdict_differences(logged, right), None):
+        yield difference
+    elif logged.fields != right.fields:
+        yield f"it released the fields {_listed(logged.fields)}, but the rules give {_listed(right.fields)}"
+    elif logged.rules != right.rules:
+        yield f"it cites the rules {_listed(logged.rules)}, but those that decide are {_listed(right.rules)}"
+
+
+def _verdict_differences(logged: e.Decided, right: e.Decided) -> Iterator[str]:
+    for selectors in sorted(logged.verdicts.keys() | right.verdicts.keys()):
+        records = f"records that match '{selectors}'" if selectors else "records"
+        if selectors not in logged.verdicts or selectors not in right.verdicts:
+            yield f"its verdicts on {records} are missing or misnamed"
+            continue
+        for kind in KINDS:
+            said, true = logged.verdicts[selectors].get(kind, 0), right.verdicts[selectors].get(kind, 0)
+            if said & ~true:
+                yield f"it permitted {kind} {records} labelled {_labels(said & ~true)}, which the rules deny"
+            elif said != true:
+                yield f"it denied {kind} {records} labelled {_labels(true & ~said)}, which the rules permit"
+
+
+def _labels(mask: int) -> str:
+    return _listed([label for bit, label in enumerate(LABELS) if mask >> bit & 1])
+
+
+def _listed(names: Collection[str]) -> str:
+    return f"[{', '.join(names)}]"

@@ -1,0 +1,71 @@
+"""Deciding once for all requests that differ only in names.
+
+The engine compares a handle, a consent's id or a selector with others, and never reads it. A million requests therefore
+come down to a few hundred forms, where a table for each user and consent would take a millisecond to work out.
+"""
+
+from functools import lru_cache
+
+from msgspec import structs
+
+from policies.engine import Policy, Provision, Request, Verdicts
+from policies.engine.terms import ADDRESSED, Kind
+from policies.events import Decided
+from policies.situation import Situation
+
+MOST_WORK = 250_000  # rows of the table times provisions in force; the largest single consent makes about 30,000
+
+_ASKER, _OTHERS = frozenset({"asker"}), frozenset({"others"})
+
+
+class TooLarge(Exception):
+    pass
+
+
+def check_size(request: Request, rows: int = 0) -> None:
+    parts = [part for _, root in request.consents for part in root.walk()]
+    if (rows + 2 * sum(part.selector is not None for part in parts) + 4) * (len(parts) + 10) > MOST_WORK:
+        raise TooLarge(f"its consents and verdicts are past the {MOST_WORK:,} steps that this verifier replays")
+
+
+def usual_decision(situation: Situation, logged: Decided, purpose: str) -> Decided:
+    """What `situation.decided` gives for this action and these kinds, before any record has added a row."""
+    policy, version = situation.policy, situation.policy_version
+    if not situation.consents:
+        role = situation.actor.role if situation.actor else ""
+        return _decide(policy, version, Request(role, _ASKER, purpose, logged.action, situation.ties), logged.kinds)
+    request = situation.request(logged.action, purpose)
+    aliases: dict[str, str] = {}
+    # A rule cites the first of the consents that decide, so their aliases keep their order.
+    consents = tuple(
+        (f"{number:09}", _unnamed(root, request.handles, aliases)) for number, (_, root) in enumerate(request.consents)
+    )
+    general = Request(request.role, _ASKER, purpose, request.action, request.ties, consents)
+    decided = _decide(policy, version, general, logged.kinds)
+    ids = tuple(id_ for id_, _ in request.consents)
+    rules = (f"consent:{ids[int(rule[8:])]}" if rule.startswith("consent:") else rule for rule in decided.rules)
+    verdicts = decided.verdicts
+    if aliases:
+        names = {alias: name for name, alias in aliases.items()}
+        verdicts = {" ".join(sorted(names.get(one, one) for one in key.split())): row for key, row in verdicts.items()}
+    return structs.replace(decided, consents=ids, rules=tuple(sorted(rules)), verdicts=verdicts)
+
+
+def _unnamed(provision: Provision, handles: frozenset[str], aliases: dict[str, str]) -> Provision:
+    recipients, selector = provision.recipients, provision.selector
+    if not (recipients or selector or provision.exceptions):
+        return provision
+    if selector and selector != ADDRESSED:
+        selector = aliases.setdefault(selector, f"#{len(aliases)}")
+    return structs.replace(
+        provision,
+        recipients=recipients and (_OTHERS if recipients.isdisjoint(handles) else _ASKER),
+        selector=selector,
+        exceptions=tuple(_unnamed(one, handles, aliases) for one in provision.exceptions),
+    )
+
+
+@lru_cache(maxsize=16384)
+def _decide(policy: Policy, version: int, request: Request, kinds: tuple[Kind, ...]) -> Decided:
+    check_size(request)
+    return Situation(0, policy, version, None).decided(Verdicts(policy, request), kinds)
