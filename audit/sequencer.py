@@ -9,16 +9,18 @@ Unrelated events may commit out of id order, which is why there is a queue and n
 import logging
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from django.db import connection
-from django.db.transaction import atomic
+from django.db.transaction import atomic, on_commit
 
-from audit import signing, tree, witnesses
+from audit import highwater, signing, tree, witnesses
 from audit.keyfiles import KeyFileError
 from audit.models import Event, Leaf, SignedCheckpoint, Unsealed, Witness
 from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.merkle import Frontier
-from audit.tlog.notes import Key, NoteError, Use
+from audit.tlog.notes import Key, NoteError, Signer, Use
 from audit.tree import LogDamaged
 
 INTERVAL = 0.5  # seconds between looks at the queue
@@ -43,8 +45,12 @@ def latest() -> Checkpoint | None:
     return _latest(signing.signer().key)
 
 
+def _newest_note() -> str | None:
+    return SignedCheckpoint.objects.order_by("-id").values_list("note", flat=True).first()
+
+
 def _latest(key: Key) -> Checkpoint | None:
-    note = SignedCheckpoint.objects.order_by("-id").values_list("note", flat=True).first()
+    note = _newest_note()
     try:
         return None if note is None else Checkpoint.open(note, key)
     except NoteError:
@@ -60,12 +66,11 @@ def seal() -> Checkpoint:
 
 
 def _seal_batch() -> tuple[Checkpoint, bool]:
-    signer = signing.signer()
-    with atomic(durable=True), connection.cursor() as cursor:
-        if connection.vendor == "postgresql":  # SQLite's immediate transaction holds everything
-            cursor.execute(f"SELECT pg_advisory_xact_lock({_LOCK}, 0)")
+    with _in_turn():
+        signer = signing.signer()
         before = _latest(signer.key)
         frontier = _resume(before)
+        _refuse_to_fork(signer.key, frontier.size)
         ids = list(Unsealed.objects.order_by("event_id").values_list("event_id", flat=True)[:_BATCH])
         if before and not ids:
             return before, False
@@ -75,11 +80,16 @@ def _seal_batch() -> tuple[Checkpoint, bool]:
             for position, id_ in enumerate(ids, frontier.size)
         )
         Unsealed.objects.filter(event_id__in=ids).delete()
-        after = Checkpoint.sign(signer, frontier.size, frontier.root())
-        SignedCheckpoint.objects.create(
-            origin=after.origin, size=after.size, time=time.time_ns() // 1_000_000, note=str(after)
-        )
-    return after, len(ids) == _BATCH
+        return _sign(signer, frontier), len(ids) == _BATCH
+
+
+@contextmanager
+def _in_turn() -> Iterator[None]:
+    with atomic(durable=True):
+        if connection.vendor == "postgresql":  # SQLite's immediate transaction holds everything
+            with connection.cursor() as cursor:
+                cursor.execute(f"SELECT pg_advisory_xact_lock({_LOCK}, 0)")
+        yield
 
 
 def _resume(checkpoint: Checkpoint | None) -> Frontier:
@@ -88,6 +98,41 @@ def _resume(checkpoint: Checkpoint | None) -> Frontier:
     if Leaf.objects.filter(position__gte=frontier.size).exists() or (checkpoint and checkpoint.root != frontier.root()):
         raise LogDamaged("the log's tree in the database does not match its last checkpoint")
     return frontier
+
+
+def _refuse_to_fork(key: Key, size: int) -> None:
+    mark = highwater.read()
+    if mark and mark.origin == key.name and (mark.size > size or tree.frontier(mark.size).root() != mark.root):
+        raise LogDamaged(
+            f"this database does not hold the {mark.size:,} events that the log's key has signed; if it is a restored"
+            " backup or a new database, run `wardkey audit restart --yes`"
+        )
+
+
+def _sign(signer: Signer, frontier: Frontier) -> Checkpoint:
+    checkpoint = Checkpoint.sign(signer, frontier.size, frontier.root())
+    SignedCheckpoint.objects.create(
+        origin=checkpoint.origin, size=checkpoint.size, time=time.time_ns() // 1_000_000, note=str(checkpoint)
+    )
+    on_commit(lambda: highwater.write(checkpoint))
+    return checkpoint
+
+
+def restart() -> str:
+    """Goes on under a new key and origin, after a backup was restored or the key lost. Safe to repeat if cut off.
+
+    Returns a statement for auditors, which cites the furthest checkpoints known of the origin that ends.
+    """
+    with _in_turn():
+        stored = _newest_note()
+        frontier = _resume(Checkpoint.parse(stored) if stored else None)
+        cosigned = Witness.objects.exclude(cosigned="").values_list("cosigned", flat=True)
+        cited = dict.fromkeys(map(str, filter(None, [stored, highwater.read(), *cosigned])))
+        signing.replace_log_key()
+        _sign(signing.signer(), frontier)
+        Witness.objects.update(size=0, cosigned="", trouble="")
+        opening = f"The log goes on under this key from its first {frontier.size} events. Its last checkpoints were:\n"
+        return signing.sign_statement("log-restart", "\n".join([opening, *cited]))
 
 
 def seal_and_witness() -> Checkpoint:

@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -27,6 +29,14 @@ def create_key(use: Use) -> None:
     """Keeps a key that exists. The name is random, so that a checkpoint does not tell which hospital it is from."""
     name = f"wardkey/{use.name.lower()}/{secrets.token_hex(8)}"
     create_secret_file(key_path(use), msgspec.json.encode(_KeyFile(1, name, os.urandom(32))).decode())
+
+
+def replace_log_key() -> None:
+    """The old key is set aside, not destroyed."""
+    path = key_path(Use.LOG)
+    with suppress(FileNotFoundError):
+        path.rename(path.with_name(f"log-ended-{time.time_ns()}.key"))
+    create_key(Use.LOG)
 
 
 def signer(use: Use = Use.LOG) -> Signer:

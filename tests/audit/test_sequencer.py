@@ -1,19 +1,24 @@
+import io
+import shutil
 import threading
 from itertools import pairwise
 
 import pytest
+from django.core.management import CommandError, call_command
 from django.db import IntegrityError, connection
 from django.db.transaction import atomic
 
-from audit import sequencer, signing, tree
+from audit import highwater, sequencer, signing, tree
 from audit.keyfiles import KeyFileError
 from audit.models import Event, Leaf, SignedCheckpoint, Unsealed
 from audit.tlog import merkle
 from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.entry import leaf_hash
 from audit.tlog.notes import Use
+from audit.tlog.statements import Statement
 from tests.audit import ward
 from tests.installation import wait_for
+from tests.wardkey.verifier.logs import check, exported
 
 
 def test_a_checkpoint_covers_every_event_and_extends_those_before(db, monkeypatch):
@@ -109,3 +114,33 @@ def run_through_a_failure():
 
 def test_the_loop_outlasts_a_failure_and_seals_once_more_when_stopped(installation):
     assert installation.call(run_through_a_failure) == [0, 3, 3]
+
+
+def test_an_older_backup_is_not_forked_but_goes_on_under_a_new_key(db, settings, tmp_path):
+    settings.WARDKEY_KEYS = shutil.copytree(settings.WARDKEY_KEYS, tmp_path / "keys")
+    settings.WARDKEY_HOME, old_key = tmp_path, signing.signer().key
+    highwater.write(lost := Checkpoint.sign(signing.signer(), sequencer.seal().size + 5, b"r" * 32))
+    ward.admit()
+    with pytest.raises(tree.LogDamaged, match="audit restart"):
+        sequencer.seal()
+    with pytest.raises(CommandError, match="add --yes"):
+        call_command("audit", "restart")
+    call_command("audit", "restart", "--yes", stdout=(out := io.StringIO()))
+    assert signing.signer().key.name != old_key.name
+    assert str(lost) in Statement.open(out.getvalue(), signing.signer().key).body
+    report = check(exported())
+    assert (report.ok, report.events) == (True, Event.objects.count())
+
+
+def test_a_checkpoint_is_marked_outside_the_database_once_it_is_committed(
+    db, settings, tmp_path, django_capture_on_commit_callbacks
+):
+    settings.WARDKEY_HOME = tmp_path
+    ward.admit()
+    with django_capture_on_commit_callbacks(execute=True):
+        checkpoint = sequencer.seal()
+        assert highwater.read() is None
+    assert highwater.read() == checkpoint
+    highwater.write(Checkpoint.sign(signing.signer(), checkpoint.size, b"r" * 32))
+    with pytest.raises(tree.LogDamaged, match="does not hold"):
+        sequencer.seal()

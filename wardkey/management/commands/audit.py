@@ -27,6 +27,7 @@ class Command(WardkeyCommand):
         add("key", self.key)
         add("checkpoint", self.checkpoint)
         add("export", self.export).add_argument("file", metavar="FILE", type=Path)
+        add("restart", self.restart).add_argument("--yes", action="store_true", help="do replace the log's key")
 
     def key(self, options: Namespace) -> None:
         """Print the key that verifies the log. It is no secret."""
@@ -52,6 +53,17 @@ class Command(WardkeyCommand):
                 os.fsync(file.fileno())
             draft.replace(path)
         self.stdout.write(f"Wrote {checkpoint.size:,} events to {options.file}.")
+
+    def restart(self, options: Namespace) -> None:
+        """Go on under a new key, after restoring a backup or losing the key. Prints a statement for auditors."""
+        if not options.yes:
+            raise CommandError(
+                "this ends the log's key, and every auditor and witness will need the new one; add --yes"
+            )
+        with ledger.organisation(operator()) as home:
+            home.record("administer", details={"log restarted": True})
+        self.stdout.write(sequencer.restart())
+        self.notice(f"Give auditors that statement, and auditors and witnesses the new key: {signing.signer().key}")
 
     def _seal(self) -> Checkpoint:
         checkpoint = sequencer.seal_and_witness()
