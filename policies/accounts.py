@@ -36,6 +36,12 @@ def find_account(username: str) -> Account:
     return account
 
 
+def all_accounts(*, by: Actor) -> list[Account]:
+    with ledger.organisation(by) as home:
+        home.record("administer", details={"listed": "accounts"})
+    return list(Account.objects.exclude(id=OPERATOR).select_related("organisation").order_by("username"))
+
+
 def add_account(
     *,
     by: Actor,
@@ -50,15 +56,15 @@ def add_account(
     service: bool = False,
 ) -> Account:
     """`patient` is the chart of someone in the role of patient. A proxy is tied to one by `name_proxy`."""
-    if (role == "patient") != (patient is not None):
+    if (role == "patient") != bool(patient):
         raise AccountError("a patient's account, and no other, needs the id of their chart")
     hashed = make_password(password)
     with ledger.transaction(by, ORGANISATION, *filter(None, [patient]), change_organisation=True) as chains:
         home = chains[ORGANISATION]
         belongs_to, changes = _employer(home.situation.policy, role, organisation)
-        standing = AccountSet(secrets.token_hex(8), role, belongs_to, _groups(groups))
+        standing = AccountSet(secrets.token_hex(8), role, belongs_to, _groups([*groups, *filter(None, [practitioner])]))
         home.record("administer", changes=[*changes, standing])
-        if patient is not None:
+        if patient:
             chains[patient].record("enrol", changes=[RelationshipSet("self", f"user:{standing.id}")])
         return _give_credentials(standing.id, username, name, hashed, practitioner=practitioner, service=service)
 
@@ -94,8 +100,10 @@ def change_account(
                 belongs_to, changes = _employer(policy, role, organisation)
                 standing = structs.replace(standing, organisation=belongs_to)
             standing = structs.replace(standing, role=role)
-        if groups is not None:
-            standing = structs.replace(standing, groups=_groups(groups))
+        # A consent that names a practitioner reaches their account through a group of that name.
+        named = set(standing.groups if groups is None else groups) - {account.practitioner}
+        linked = account.practitioner if practitioner is None else practitioner
+        standing = structs.replace(standing, groups=_groups([*named, *filter(None, [linked])]))
         if active is not None:
             standing = structs.replace(standing, active=active)
         home.record("administer", changes=[*changes, standing], details={"practitioner": practitioner})

@@ -90,7 +90,7 @@ def test_a_change_keeps_what_it_does_not_name(user):
     assert (account.role, account.organisation_id, account.groups, account.practitioner) == (
         "nurse",
         "home",
-        "icu",
+        "icu p1",
         "p1",
     )
 

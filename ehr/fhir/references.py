@@ -1,0 +1,99 @@
+"""References in every style, in one vocabulary: a reference has `names` to try, and a resource answers to some."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import Element, elements
+
+DEEPEST = 64
+
+_LITERAL = re.compile(r"(?P<base>https?://[^?]+/|/)?(?P<type>[A-Z][A-Za-z]+)/(?P<id>[^/?]+)(?:/_history/[^/]+)?")
+_CONDITIONAL = re.compile(r"(?:https?://[^?]+/)?(?P<type>[A-Z][A-Za-z]+)?\?(?P<by>identifier|_id)=(?P<value>[^&]+)")
+_REFERENCE_ELEMENTS = frozenset({"identifier", "type", "display", "id", "extension"})
+
+
+class TooDeep(ValueError):
+    reason = f"it is nested more than {DEEPEST} levels deep"
+
+
+class Target(NamedTuple):
+    """What a reference says of its target. `type` and `id` are empty where it doesn't say."""
+
+    type: str
+    id: str
+    names: tuple[str, ...]
+
+
+def key_of(element: Element) -> str | None:
+    """A Reference as one string, or None for any other element and for one that has only a display."""
+    reference = element.get("reference")
+    if type(reference) is str:
+        return reference
+    identifier = element.get("identifier")
+    if type(identifier) is dict and element.keys() <= _REFERENCE_ELEMENTS:
+        name = element.get("type", "")
+        if type(name) is str and (token := _token(identifier)):
+            return f"{name.rpartition('/')[2]}?identifier={token}"
+    return None
+
+
+def _token(identifier: Element) -> str:
+    system, value = identifier.get("system"), identifier.get("value")
+    if type(value) is not str or not value:
+        return ""
+    return f"{system}|{value}" if type(system) is str else value
+
+
+def identifiers_of(resource: Resource) -> tuple[str, ...]:
+    return tuple(filter(None, map(_token, elements(resource, "identifier")))) if "identifier" in resource else ()
+
+
+@lru_cache(maxsize=8192)
+def target_of(key: str) -> Target:
+    if match := _LITERAL.fullmatch(key):
+        relative = f"{match['type']}/{match['id']}"
+        if match["base"] in (None, "/"):
+            return Target(match["type"], match["id"], (relative,))
+        return Target(match["type"], match["id"], (match["base"] + relative, f"*/{relative}"))
+    if match := _CONDITIONAL.fullmatch(key):
+        name, value = match["type"] or "", unquote(match["value"])
+        if match["by"] == "_id":
+            return Target(name, value, (f"{name}/{value}",))
+        return Target(name, "", (f"{name}?{value}",))
+    return Target("", "", (key,))
+
+
+def names_of(name: str, id_: str, url: str, identifiers: Iterable[str]) -> list[str]:
+    """What a resource answers to. One with a server's address doesn't answer to another server's."""
+    names = [f"{name}/{id_}", f"urn:uuid:{id_}"]
+    if url:
+        names.append(target_of(url).names[0])
+    if not url.startswith("http"):
+        names.append(f"*/{name}/{id_}")
+    for token in identifiers:
+        names += f"{name}?{token}", f"?{token}", f"{name}?{token.rpartition('|')[2]}"
+    return names
+
+
+def references_in(resource: Resource) -> Iterator[tuple[str, str]]:
+    """(top-level element, key) for each reference that leaves the resource. Raises TooDeep past the limit."""
+    for element, value in resource.items():
+        level: list[Any] = [value]
+        for _ in range(DEEPEST):
+            below: list[Any] = []
+            for node in level:
+                if type(node) is dict:
+                    if ("reference" in node or "identifier" in node) and (key := key_of(node)) and key[0] != "#":
+                        yield element, key
+                    below += node.values()
+                elif type(node) is list:
+                    below += node
+            if not below:
+                break
+            level = below
+        else:
+            raise TooDeep

@@ -1,0 +1,120 @@
+"""The facts that one resource gives by itself."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import tzinfo
+from typing import NamedTuple
+
+from ehr.fhir import dates
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import Element, elements, text
+from ehr.fhir.references import identifiers_of, key_of, references_in
+from ehr.fhir.twins import facets
+from ehr.fhir.types import kind_of
+from ehr.filing.facts import Facts, Link, Party, Version
+from ehr.filing.people import person_of
+from ehr.filing.submissions import Submission
+from ehr.labels import Marks, Vocabulary
+
+# When it happened comes before when it was written down.
+_DATES = (
+    *("effectiveDateTime", "effectivePeriod", "effectiveInstant", "performedDateTime", "performedPeriod"),
+    *("occurrenceDateTime", "occurrencePeriod", "occurredDateTime", "occurredPeriod", "onsetDateTime", "onsetPeriod"),
+    *("billablePeriod", "period", "authoredOn", "whenHandedOver", "date", "dateTime", "started", "start", "startDate"),
+    *("createdDateTime", "recordedDate", "recorded", "dateAsserted", "authored", "issued", "sent", "created"),
+)
+_VOID = ("entered-in-error", "cancelled", "draft")
+
+
+class Reader(NamedTuple):
+    """How this hospital reads resources."""
+
+    vocabulary: Vocabulary
+    zone: tzinfo
+    medications: Mapping[str, Resource] = {}  # those that came with the resource, by each of their names
+
+    def facts(self, id_: str, submission: Submission, version: Version, earlier: Facts | None) -> Facts:
+        """Raises TooDeep."""
+        resource, name = submission.resource, submission.type
+        links = tuple(Link(at, key, submission.meaning(key)) for at, key in dict.fromkeys(references_in(resource)))
+        # An amended record keeps its place in its source.
+        origin = earlier if earlier and submission.record else submission
+        return Facts(
+            id=id_,
+            type=name,
+            kind=kind_of(resource),
+            versions=(*(earlier.versions if earlier else ()), version),
+            source=origin.source,
+            key=origin.key,
+            url=origin.url,
+            identifiers=identifiers_of(resource),
+            derived=submission.derived,
+            revised=origin.revised if isinstance(origin, Facts) else self.revised(resource),
+            void=resource.get("status") in _VOID,
+            dates=self._dates(resource),
+            marks=self.marks(resource),
+            links=links,
+            facets=tuple(
+                hashlib.blake2b(facet.encode(), digest_size=8).digest() for facet in facets(resource, self.medications)
+            ),
+            parties=_parties(resource),
+            name=_name(resource),
+            person=person_of(resource, earlier.person if earlier else None) if name == "Patient" else None,
+            carried=(earlier.carried if earlier.corrected is None else earlier.corrected) if earlier else frozenset(),
+        )
+
+    def marks(self, resource: Resource) -> Marks:
+        # A consent's terms are guarded by its kind: a label would hide it from those who administer it.
+        return Marks() if resource["resourceType"] == "Consent" else self.vocabulary.marks(resource)
+
+    def revised(self, resource: Resource) -> int | None:
+        try:
+            return dates.span(text(resource, "meta.lastUpdated"), self.zone)[0] if "meta" in resource else None
+        except ValueError:
+            return None
+
+    def _dates(self, resource: Resource) -> dates.Span | None:
+        value = next((resource[name] for name in _DATES if name in resource), None)
+        try:
+            if type(value) is str:
+                return dates.span(value, self.zone)
+            return dates.period(value, self.zone) if type(value) is dict else None
+        except ValueError:
+            return None
+
+
+def _name(resource: Resource) -> str:
+    if resource["resourceType"] == "Medication":
+        return text(resource, "code.text") or text(resource, "code.coding.display")
+    return text(resource, "name") if resource["resourceType"] == "Organization" else ""
+
+
+def _parties(resource: Resource) -> tuple[Party, ...]:
+    match resource["resourceType"]:
+        case "MedicationRequest":
+            found = elements(resource, "dispenseRequest.performer")
+        case "MedicationDispense":
+            found = elements(resource, "performer.onBehalfOf")
+        case "Coverage":
+            found = elements(resource, "payor")
+        case "Claim" | "ClaimResponse" | "ExplanationOfBenefit":
+            found = elements(resource, "insurer") or _focal_coverage(resource)
+        case _:
+            return ()
+    return tuple(party for reference in found for party in _party(reference, resource))
+
+
+def _focal_coverage(claim: Resource) -> list[Element]:
+    insurance = elements(claim, "insurance")
+    focal = [one for one in insurance if one.get("focal") is True] or insurance
+    return elements(focal[0], "coverage") if focal else []
+
+
+def _party(reference: Element, within: Resource) -> list[Party]:
+    key, display = key_of(reference) or "", text(reference, "display")
+    if not key.startswith("#"):
+        return [Party(key, display)]
+    contained = next((one for one in elements(within, "contained") if one.get("id") == key[1:]), {})
+    if contained.get("resourceType") == "Coverage":
+        return [Party(key_of(payor) or "", text(payor, "display")) for payor in elements(contained, "payor")]
+    return [Party("", display or text(contained, "name"))] if contained.get("resourceType") == "Organization" else []

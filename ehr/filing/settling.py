@@ -1,0 +1,154 @@
+"""What follows from a chart as a whole: links, twins, labels, authors and addressees.
+
+The result depends on the records alone, never on the order in which they arrived.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from ehr.fhir.references import target_of
+from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
+from ehr.filing.facts import Facts, Link
+from ehr.filing.ties import addressees
+from ehr.labels import Marks, Node, spread
+from policies.engine.terms import OrganisationKind
+
+Chart = Mapping[str, Facts]
+Wanted = tuple[str, str]  # a source, and a reference in it
+
+_AUTHORS = frozenset(
+    {"author", "performer", "recorder", "asserter", "requester", "participant", "serviceProvider", "custodian"}
+    | {"provider", "enterer", "attester", "agent", "informationSource", "authenticator", "resultsInterpreter"}
+    | {"operator", "interpreter", "expressedBy", "assessor", "sender", "facility"}
+)
+_IN_ENCOUNTER = frozenset({"encounter", "context", "item", "partOf"})
+# A psychiatrist also treats colds, so a person's speciality labels nothing. The Patient and Coverage are cited by all.
+_LENDS_NO_LABEL = frozenset({"Practitioner", "PractitionerRole", "Group"})
+_BORROWS_NO_LABEL = frozenset({"Patient", "RelatedPerson", "Person", "Coverage", "Consent"})
+
+
+class Surroundings(Protocol):
+    """What a chart can refer to outside itself."""
+
+    def look_up(self, wanted: Collection[Wanted]) -> Mapping[Wanted, Facts]:
+        """The directory's records for those references that have exactly one."""
+
+    def future_id(self, source: str, name: str, key: str) -> str:
+        """The id that a record with this identity has, or would get."""
+
+    def organisation(self, kind: OrganisationKind, name: str) -> str:
+        """The handle of the organisation of that name."""
+
+
+class Index:
+    """Finds a chart's records by reference. A name that two records answer to finds neither."""
+
+    def __init__(self, chart: Chart) -> None:
+        self._chart = chart
+        self._named: dict[str, dict[str, Facts | None]] = defaultdict(dict)
+        for record in chart.values():
+            named = self._named[record.source]
+            for name in record.names:
+                named[name] = record if named.get(name, record) is record else None
+
+    def find(self, source: str, key: str) -> Facts | None:
+        target, named = target_of(key), self._named[source]
+        if (own := self._chart.get(target.id)) and own.type == target.type:
+            return own
+        for name in target.names:
+            if name in named:
+                return named[name]
+        return None
+
+
+def may_be_in_directory(key: str) -> bool:
+    name = target_of(key).type
+    return not name or name in DIRECTORY_TYPES
+
+
+def settle(chart: Chart, around: Surroundings) -> dict[str, Facts]:
+    index, stand_ins = Index(chart), _stand_ins(chart.values())
+    targets = {
+        wanted: index.find(*wanted)
+        for wanted in {(record.source, link.means) for record in chart.values() for link in record.links}
+    }
+    outside = around.look_up([one for one, found in targets.items() if not found and may_be_in_directory(one[1])])
+    twins = defaultdict(list)
+    for twin, record in sorted(stand_ins.items()):
+        twins[record].append(chart[twin])
+
+    def resolved(source: str, link: Link) -> Link:
+        element, key, means = link.element, link.key, link.means
+        if found := targets[source, means] or outside.get((source, means)):
+            return Link(element, key, means, found.type, stand_ins.get(found.id, found.id), True, found.name)
+        name, id_, _ = target_of(means)
+        known = id_ and (name in CHART_TYPES or name in DIRECTORY_TYPES)
+        return Link(element, key, means, name, around.future_id(source, name, id_) if known else "")
+
+    links = {id_: tuple(resolved(record.source, link) for link in record.links) for id_, record in chart.items()}
+    lenders = {one.id: one.marks.categories for one in outside.values() if one.type not in _LENDS_NO_LABEL}
+    categories = spread({id_: _node(record, links[id_], lenders, twins[id_]) for id_, record in chart.items()})
+    authors = {id_: _authors(record, links[id_]) for id_, record in chart.items()}
+
+    def settled(record: Facts) -> Facts:
+        own = links[record.id]
+        encounters = _encounters(own)
+        if record.type == "Encounter":
+            encounters.add(record.id)
+        elif record.kind == "claim":  # an answer to a claim is about the same care, though it may not say so
+            bills = [link.id for link in own if link.type == "Claim" and link.id in links]
+            encounters = encounters.union(*(_encounters(links[bill]) for bill in bills))
+        # What names no author was recorded by those who held its encounter.
+        by = authors[record.id] or {author for visit in encounters for author in authors.get(visit, ())}
+        return replace(
+            record,
+            links=own,
+            categories=categories[record.id],
+            encounters=tuple(sorted(encounters)),
+            authors=tuple(sorted(by)),
+            addressees=addressees(record, chart, links, around.organisation),
+            twins=tuple(twin.id for twin in twins[record.id]),
+            shadowed=record.id in stand_ins,
+        )
+
+    return {id_: settled(record) for id_, record in chart.items()}
+
+
+def _stand_ins(records: Collection[Facts]) -> dict[str, str]:
+    """For each derived record that says nothing more than the others do, the record that stands in for it."""
+    derived = [record for record in records if record.derived and record.facets]
+    if not derived:
+        return {}
+    native = sorted((record for record in records if not record.derived), key=lambda record: record.id)
+    stated = {facet: record.id for record in native for facet in record.facets}
+    return {record.id: stated[record.facets[0]] for record in derived if all(f in stated for f in record.facets)}
+
+
+def _node(record: Facts, links: Iterable[Link], lenders: Mapping[str, frozenset[str]], twins: Iterable[Facts]) -> Node:
+    if record.type == "Consent":
+        return Node(record.type, record.marks)
+    gained = record.carried
+    for twin in twins:
+        gained |= twin.corrected or twin.carried
+    cites = []
+    for link in links:
+        if link.id in lenders and record.type not in _BORROWS_NO_LABEL:
+            gained |= lenders[link.id]
+        elif link.found:
+            cites.append((link.element, link.id))
+    marks = record.marks
+    if gained:
+        marks = Marks(marks.categories | gained, marks.screens - gained, marks.level)
+    return Node(record.type, marks, cites, record.corrected)
+
+
+def _encounters(links: Iterable[Link]) -> set[str]:
+    return {link.id for link in links if link.type == "Encounter" and link.element in _IN_ENCOUNTER and link.id}
+
+
+def _authors(record: Facts, links: Iterable[Link]) -> set[str]:
+    named = {link.id for link in links if link.element in _AUTHORS and link.id}
+    return named | {f"user:{version.by}" for version in record.versions if not version.imported}

@@ -1,0 +1,106 @@
+"""The directory: practitioners, organisations, places and definitions, which belong to no patient."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from ehr.fhir.codec import Resource
+from ehr.fhir.references import target_of
+from ehr.fhir.types import CHART_TYPES
+from ehr.filing.facts import Facts, Link
+from ehr.filing.settling import Wanted
+from ehr.gate import index, vault
+from ehr.redaction import Lens, redact
+from ehr.redaction.stamp import stamp
+from policies import ledger
+from policies.actors import Actor
+from policies.engine.terms import Field, OrganisationKind
+from policies.organisations import organisation_id
+from privacy.cipher import Keys
+from privacy.models import organisation_keys
+
+# One view for every role. A practitioner's national ids and an organisation's revenue are not in it.
+_FIELDS: frozenset[Field] = frozenset({"name", "identity", "contact", "notes", "unnamed"})
+_LENS = Lens(_FIELDS, frozenset(), lambda link: True)
+
+
+class Directory:
+    """As one write sees it: what is stored, and what arrives with that write."""
+
+    def __init__(self, arriving: Iterable[Facts] = ()) -> None:
+        self._arriving = {facts.id: facts for facts in arriving}
+        self._terms = defaultdict(set)
+        for term, id_ in index.directory_entries(self._arriving.values()):
+            self._terms[term].add(id_)
+        self.organisations: dict[tuple[OrganisationKind, str], str] = {}  # the payers and pharmacies that were named
+
+    def look_up(self, wanted: Collection[Wanted]) -> dict[Wanted, Facts]:
+        terms = {one: [index.directory_term(one[0], name) for name in target_of(one[1]).names] for one in wanted}
+        stored = index.owners([term for some in terms.values() for term in some])
+        ids = {}
+        for one, some in terms.items():
+            candidates = (self._terms.get(term, set()).union(stored.get(term, ())) for term in some)
+            own_id = target_of(one[1]).id
+            found = {own_id} if vault.in_directory(own_id) else next(filter(None, candidates), set())
+            if len(found) == 1:
+                [ids[one]] = found
+        records = vault.by_id(organisation_keys(), set(ids.values()) - self._arriving.keys())
+        known = {id_: record.facts for id_, record in records.items()} | self._arriving
+        return {one: known[id_] for one, id_ in ids.items() if id_ in known}
+
+    def links(self, facts: Facts) -> tuple[Link, ...]:
+        """A directory record's own links are resolved when it is read, so they never go stale."""
+        found = self.look_up([(facts.source, link.means) for link in facts.links])
+        return tuple(
+            replace(link, type=target.type, id=target.id, found=True, name=target.name)
+            if (target := found.get((facts.source, link.means)))
+            else link
+            for link in facts.links
+        )
+
+    def around(self, keys: Keys) -> "_Surroundings":
+        return _Surroundings(self, keys)
+
+
+@dataclass(frozen=True)
+class _Surroundings:
+    directory: Directory
+    keys: Keys
+
+    def look_up(self, wanted: Collection[Wanted]) -> Mapping[Wanted, Facts]:
+        return self.directory.look_up(wanted)
+
+    def future_id(self, source: str, name: str, key: str) -> str:
+        return vault.record_id(self.keys if name in CHART_TYPES else organisation_keys(), source, name, key)
+
+    def organisation(self, kind: OrganisationKind, name: str) -> str:
+        named = self.directory.organisations
+        if (kind, name) not in named:
+            named[kind, name] = organisation_id(kind, name)
+        return f"org:{named[kind, name]}"
+
+
+def read_directory(actor: Actor, name: str, ids: Collection[str] | None = None) -> list[Resource]:
+    """The directory's records of the type `name`: those of the ids that exist, or all."""
+    with ledger.organisation(actor) as home:
+        keys = home.keys
+        stored = vault.by_type(keys, [name], bodies=True) if ids is None else vault.by_id(keys, ids, bodies=True)
+        records = [record for _, record in sorted(stored.items()) if record.facts.type == name]
+        released = " ".join(f"{record.facts.id}/{record.facts.version}" for record in records)
+        home.record("read-directory", details={"types": [name]}, released=released.encode())
+    return [_shown(record.facts, vault.open_body(keys, record)) for record in records]
+
+
+def _shown(facts: Facts, body: bytes) -> Resource:
+    resource = redact(body, replace(facts, links=Directory().links(facts)), _LENS)
+    return stamp(resource, facts, _FIELDS, frozenset(), datetime.fromtimestamp(facts.versions[-1].saved / 1000, UTC))
+
+
+def practitioner_id(source: str, name: str) -> str | None:
+    """The directory's id for a practitioner, given their id in the source, an identifier such as an NPI, or that id."""
+    wanted = [(source, f"Practitioner/{name}"), (source, f"Practitioner?identifier={name}")]
+    found = Directory().look_up(wanted)
+    return next((found[one].id for one in wanted if one in found and found[one].type == "Practitioner"), None)

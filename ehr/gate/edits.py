@@ -1,0 +1,178 @@
+"""Working out a write, before any lock is taken: which versions are new, and what follows for the rest of the chart."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from audit.tlog.entry import ORGANISATION
+from ehr.consents.elements import Unenforceable
+from ehr.consents.translation import translate
+from ehr.fhir.codec import decode, encode
+from ehr.fhir.digests import digest_of
+from ehr.fhir.references import TooDeep
+from ehr.fhir.subjects import owner_references
+from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
+from ehr.filing.extraction import Reader
+from ehr.filing.facts import Facts, Version
+from ehr.filing.people import differences, person_of
+from ehr.filing.settling import settle
+from ehr.filing.submissions import AnotherPerson, Conflict, Fault, Submission, Unfit
+from ehr.gate import index, vault
+from ehr.gate.consent_context import ConsentContext
+from ehr.gate.directory import Directory
+from ehr.gate.sight import seal_terms
+from policies.events import ConsentEnded, ConsentSet
+from policies.ledger import Chain
+
+LARGEST_RESOURCE = 48 * 2**20
+MOST_VERSIONS = 10_000
+
+Outcome = Literal["created", "updated", "unchanged"]
+
+
+class Edit:
+    """Changes to the records of one owner, from one revision. Nothing is stored until it is published."""
+
+    def __init__(self, chain: Chain, reader: Reader, batch: int) -> None:
+        self.chain, self.keys, self._reader, self._batch = chain, chain.keys, reader, batch
+        # Read before the records: if they change in between, the edit is found stale and is redone.
+        self.revision = vault.revision(chain.name)
+        self.before: dict[str, Facts] = vault.whole_chart(self.keys) if self.is_chart and self.revision else {}
+        self.records = dict(self.before)
+        self.outcomes: Counter[Outcome] = Counter()
+        self.ids: list[str] = []  # of the submissions, in their order
+        self.written: dict[str, Submission | None] = {}  # the records that the actor changes, not those that follow
+        self.bodies: list[vault.NewBody] = []
+        self.changed: list[vault.NewFacts] = []
+        self.consents: list[ConsentSet | ConsentEnded] = []
+        self.doubts: list[Submission] = []  # consents that bar someone whom no account stands for
+
+    @property
+    def is_chart(self) -> bool:
+        return self.chain.name != ORGANISATION
+
+    def take(self, submissions: Sequence[Submission]) -> None:
+        """Raises `Unfit` with every submission that can't be stored."""
+        self.ids = [self._id_of(submission) for submission in submissions]
+        if not self.is_chart:
+            self.before = {id_: record.facts for id_, record in vault.by_id(self.keys, self.ids).items()}
+            self.records = dict(self.before)
+        # Versions of one record are stored oldest first, whatever their order in the file.
+        pairs = sorted(zip(self.ids, submissions, strict=True), key=lambda p: self._reader.revised(p[1].resource) or 0)
+        faults = [Fault(one, reason) for id_, one in pairs if (reason := self._take(id_, one))]
+        if faults:
+            raise Unfit(*faults)
+
+    def correct(self, id_: str, categories: frozenset[str]) -> None:
+        """Gives the latest version a clinician's labels."""
+        *earlier, latest = self.records[id_].versions
+        self.records[id_] = replace(self.records[id_], versions=(*earlier, replace(latest, corrected=categories)))
+        self.written[id_] = None
+
+    def reread(self) -> None:
+        """Marks every record again, by the vocabulary now in force."""
+        for id_, record in vault.by_type(self.keys, None, bodies=True).items():
+            if id_ in self.records:
+                marks = self._reader.marks(decode(vault.open_body(self.keys, record)))
+                self.records[id_] = replace(self.records[id_], marks=marks)
+
+    def finish(self, directory: Directory) -> None:
+        if self.is_chart:
+            self.records = settle(self.records, directory.around(self.keys))
+            submissions = [(id_, one) for id_, one in self.written.items() if one]
+            faults = [fault for id_, one in submissions for fault in self._faults(self.records[id_], one, directory)]
+            if faults:
+                raise Unfit(*faults)
+        self.changed = [
+            vault.seal_facts(self.keys, facts) for id_, facts in self.records.items() if facts != self.before.get(id_)
+        ]
+
+    def index_entries(self) -> tuple[set[index.Entry], set[index.Entry]]:
+        """Before and after."""
+        if self.is_chart:
+            return index.chart_entries(self.chain.name, self.before), index.chart_entries(self.chain.name, self.records)
+        return index.directory_entries(self.before.values()), index.directory_entries(self.records.values())
+
+    def _id_of(self, submission: Submission) -> str:
+        if submission.record:
+            return submission.record
+        if submission.type == "Patient":
+            return self.chain.name
+        return vault.record_id(self.keys, submission.source, submission.type, submission.key)
+
+    def _take(self, id_: str, submission: Submission) -> str | None:
+        """Returns the reason if it can't be stored."""
+        earlier, resource = self.records.get(id_), submission.resource
+        if submission.type not in (CHART_TYPES if self.is_chart else DIRECTORY_TYPES):
+            return "no record of that type belongs here"
+        if submission.record and (earlier is None or earlier.type != submission.type):
+            self.chain.refuse("write", "no such record, or it is withheld")
+        if earlier and submission.after not in (None, earlier.version):
+            raise Conflict(Fault(submission, "someone else has changed the record in the meantime"))
+        if earlier and earlier.person and not submission.record:
+            traits = differences(earlier.person, person_of(resource, None))
+            if len(traits) > 1 or (earlier.source, earlier.key) != (submission.source, submission.key):
+                differ = " and ".join(traits) or "ids"
+                reason = (
+                    f"another person has this id already (the {differ} differ); import this one under another source"
+                )
+                raise AnotherPerson(Fault(submission, reason))
+        try:
+            body, digest = encode(resource), digest_of(resource)
+            if len(body) > LARGEST_RESOURCE:
+                return f"it is larger than {LARGEST_RESOURCE >> 20} MB"
+            if earlier and self._adds_nothing(submission, digest, earlier):
+                self.outcomes["unchanged"] += 1
+                return None
+            if earlier and earlier.version >= MOST_VERSIONS:
+                return f"the record has {MOST_VERSIONS} versions already"
+            time, actor = self.chain.situation.time, self.chain.actor.id
+            version = Version(digest, time, actor, submission.imported, self._batch, submission.labels)
+            self.records[id_] = facts = self._reader.facts(id_, submission, version, earlier)
+        except (TooDeep, RecursionError):
+            return TooDeep.reason
+        self.bodies.append(vault.seal_body(self.keys, facts, body))
+        self.written[id_] = submission
+        self.outcomes["updated" if earlier else "created"] += 1
+        return None
+
+    def _adds_nothing(self, submission: Submission, digest: bytes, earlier: Facts) -> bool:
+        if not submission.imported:
+            return digest == earlier.versions[-1].digest and submission.labels in (None, earlier.corrected)
+        # Only imported versions count, so that the same file again undoes no correction made since.
+        imported = [version.digest for version in earlier.versions if version.imported]
+        if digest in (imported if submission.repeated else imported[-1:]):
+            return True
+        revised = self._reader.revised(submission.resource)
+        is_older = revised is not None and earlier.revised is not None and revised < earlier.revised
+        return is_older or (submission.derived and not earlier.derived)
+
+    def _faults(self, facts: Facts, submission: Submission, directory: Directory) -> Iterable[Fault]:
+        owners = owner_references(submission.resource)
+        if owners and not {link.key for link in facts.links if link.found and link.id == self.chain.name} >= {*owners}:
+            yield Fault(submission, "it is not about this patient")
+        elif facts.type == "Consent":
+            try:
+                self._translate(facts, submission, directory)
+            except Unenforceable as error:
+                yield Fault(submission, f"this consent can't be enforced: {error.reason}", for_officer=True)
+
+    def _translate(self, facts: Facts, submission: Submission, directory: Directory) -> None:
+        name = consent_name(facts.id)
+        context = ConsentContext(self.chain, facts, self.records[self.chain.name], directory)
+        translation = translate(submission.resource, name=name, context=context)
+        if translation is None:
+            self.consents.append(ConsentEnded(name))
+            return
+        self.consents.append(
+            ConsentSet(name, translation.provision, seal_terms(self.keys, name, translation.selectors))
+        )
+        if context.bars_a_stranger(translation.provision):
+            self.doubts.append(submission)
+
+
+def consent_name(record: str) -> str:
+    """How the log and the engine name the consent that this record holds."""
+    return record.partition("-")[2]

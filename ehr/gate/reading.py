@@ -1,0 +1,112 @@
+"""Reading a chart, a record, and a record's earlier versions."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from django.utils.timezone import get_default_timezone
+from msgspec.structs import replace
+
+from audit.tlog.entry import ORGANISATION
+from ehr.fhir.codec import Resource, decode
+from ehr.filing.extraction import Reader
+from ehr.filing.facts import Facts
+from ehr.filing.settling import settle
+from ehr.filing.submissions import Submission
+from ehr.gate import vault
+from ehr.gate.directory import Directory
+from ehr.gate.release import Release, Saved, kinds_of, log_release, refuse, release
+from ehr.gate.sight import Sight
+from ehr.models.value_sets import vocabulary, vocabulary_edition
+from policies import ledger
+from policies.actors import Actor
+from policies.engine.terms import Kind
+
+Selection = Callable[[list[Resource]], Sequence[Resource]]
+
+
+def read_chart(
+    actor: Actor,
+    patient: str,
+    types: Collection[str] | None = None,
+    *,
+    select: Selection | None = None,
+    start: int = 0,
+    count: int | None = None,
+    details: ledger.Details | None = None,
+) -> Release:
+    """The patient's records of those types, or of all, that the actor may see. Raises `Refused`.
+
+    `select` filters and sorts. It is given redacted records, so no hidden value can change its result. Without it the
+    order is by id, the Patient first, and only the page that is asked for is opened.
+    """
+    kinds, page = kinds_of(types), slice(start, None if count is None else start + count)
+    details = {"types": None if types is None else sorted(types), **(details or {})}
+    with ledger.transaction(actor, patient) as chains:
+        sight = _admitted(chains[patient], "search", kinds, details)
+        keys, opens_all = sight.chain.keys, select is not None or count is None
+        stored = vault.by_type(keys, None if types is None else {*types, "Patient"}, bodies=opens_all)
+        sight.know(record.facts for record in stored.values())
+        asked = (record for _, record in sorted(stored.items()) if types is None or record.facts.type in types)
+        visible = [record for record in asked if sight.shows(record.facts)]
+        opened = visible if select else visible[page]
+        if not opens_all:
+            bodies = vault.by_id(keys, [record.facts.id for record in opened], bodies=True)
+            opened = [bodies[record.facts.id] for record in opened]
+        sight.follow(record.facts for record in opened)
+
+        def shown() -> list[Resource]:
+            return [sight.show(record.facts, vault.open_body(keys, record)) for record in opened]
+
+        # Unless the selection has to see the records first, they are opened once the lock is free again.
+        selected = select(shown()) if select else None
+        released = opened if selected is None else [stored[resource["id"]] for resource in selected[page]]
+        log_release(sight, "search", kinds, details, (record.facts for record in released))
+    total = len(visible if selected is None else selected)
+    resources = shown() if selected is None else selected[page]
+    return release(sight, resources, total, more=start + len(resources) < total)
+
+
+def read_record(actor: Actor, name: str, id_: str, version: int | None = None) -> Release:
+    """One record of the type `name`. What is missing and what is not allowed raise the same `Refused`."""
+    patient, kinds = vault.owner_of(id_), kinds_of([name])
+    details = {"types": [name], "record": id_[:64], "version": version}
+    with ledger.transaction(actor, patient) as chains:
+        sight = _admitted(chains[patient], "read", kinds, details)
+        keys = sight.chain.keys
+        stored = vault.by_id(keys, {id_, patient}, bodies=True)
+        sight.know(record.facts for record in stored.values())
+        record = stored.get(id_)
+        if record is None or record.facts.type != name or not sight.shows(record.facts):
+            refuse(sight, "read", "no such record, or it is withheld", kinds, details)
+        facts = latest = record.facts
+        if version is None or version == latest.version:
+            body = vault.open_body(keys, record)
+        else:
+            earlier = _earlier(sight, latest, version) if 0 < version < latest.version else None
+            if earlier is None or not sight.shows(earlier[0]):
+                refuse(sight, "read", "no such version, or it is withheld", kinds, details)
+            facts, body = earlier
+        sight.follow([facts])
+        log_release(sight, "read", kinds, details, [facts])
+    history = [Saved(number, one.saved, one.by) for number, one in enumerate(latest.versions, 1)]
+    return release(sight, [sight.show(facts, body)], 1, history=history)
+
+
+def _admitted(chain: ledger.Chain, act: str, kinds: Collection[Kind], details: ledger.Details) -> Sight:
+    sight = Sight(chain, "read")
+    if not chain.exists or chain.name == ORGANISATION or sight.verdicts.kinds.isdisjoint(kinds):
+        refuse(sight, act, "the rules do not permit it", kinds, details)
+    return sight
+
+
+def _earlier(sight: Sight, latest: Facts, number: int) -> tuple[Facts, bytes]:
+    """An earlier version, judged as if it were in today's chart: with today's value sets, and today's links."""
+    keys = sight.chain.keys
+    body = vault.open_version(keys, latest, number)
+    # The fullUrls of the bundle that it came in are gone, and most mean what the latest version's do.
+    neighbours = {link.key: link.means for link in latest.links}
+    submission = Submission(decode(body), latest.key, latest.source, latest.url, neighbours)
+    reader = Reader(vocabulary(vocabulary_edition()), get_default_timezone())
+    own = reader.facts(latest.id, submission, latest.versions[number - 1], None)
+    own = replace(own, versions=latest.versions[:number], person=latest.person)
+    facts = settle(vault.whole_chart(keys) | {own.id: own}, Directory().around(keys))[own.id]
+    return replace(facts, categories=facts.categories | latest.categories), body

@@ -1,0 +1,69 @@
+"""What the gate hands out, and how it logs that."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+from ehr.fhir.codec import Resource
+from ehr.fhir.types import KINDS_OF
+from ehr.filing.facts import Facts
+from ehr.gate.sight import Sight
+from policies.engine.terms import BREAK_GLASS, Kind
+from policies.ledger import Details, Refused
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    """When a version of a record was stored, and by which account."""
+
+    version: int
+    time: int
+    by: str
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """Redacted copies, which share nothing with what is stored. All but `resources` follows from the rules alone."""
+
+    patient: str
+    resources: Sequence[Resource]
+    total: int  # of the records that the reader may see and that matched, on all pages
+    more: bool
+    kinds: frozenset[Kind]  # that the reader may see in this chart
+    restricted: bool  # the reader must be told that a restriction applies
+    emergency_until: int | None
+    history: Sequence[Saved] = ()  # of a record that was read by its id
+
+    @property
+    def readable(self) -> frozenset[str]:
+        """The resource types that the reader may see."""
+        return frozenset(name for name, kinds in KINDS_OF.items() if not kinds.isdisjoint(self.kinds))
+
+
+def kinds_of(types: Collection[str] | None) -> frozenset[Kind]:
+    return frozenset().union(*(KINDS_OF.get(name, ()) for name in (KINDS_OF if types is None else types)))
+
+
+def must_be_told(sight: Sight) -> bool:
+    role = sight.chain.situation.role
+    return role is not None and role.clinical and sight.verdicts.restricted
+
+
+def refuse(sight: Sight, act: str, reason: str, kinds: Collection[Kind], details: Details) -> NoReturn:
+    refusal = Refused(reason if sight.chain.exists else "no such patient", sight.chain.name, act, kinds, details)
+    refusal.restricted = sight.chain.exists and must_be_told(sight)
+    raise refusal
+
+
+def log_release(sight: Sight, act: str, kinds: Collection[Kind], details: Details, released: Iterable[Facts]) -> None:
+    versions = " ".join(sorted(f"{facts.id}/{facts.version}" for facts in released))
+    sight.chain.record(act, details=details, kinds=kinds, verdicts=sight.verdicts, released=versions.encode())
+
+
+def release(
+    sight: Sight, resources: Sequence[Resource], total: int, *, more: bool = False, history: Sequence[Saved] = ()
+) -> Release:
+    chain, request = sight.chain, sight.verdicts.request
+    grants = (one for one in chain.situation.relationships if one.tie == "emergency" and one.holder in request.handles)
+    until = next(grants).end if request.purpose == BREAK_GLASS else None
+    return Release(chain.name, resources, total, more, sight.verdicts.kinds, must_be_told(sight), until, history)

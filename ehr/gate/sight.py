@@ -1,0 +1,184 @@
+"""Applies one request's verdicts to records, and turns those that pass into what the reader gets."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+
+from ehr.consents.selectors import Selector
+from ehr.fhir.codec import Resource
+from ehr.fhir.dates import Span
+from ehr.fhir.types import KINDS_OF
+from ehr.filing.facts import EVERY_CATEGORY, Facts, Link
+from ehr.gate import vault
+from ehr.labels import CATEGORIES
+from ehr.redaction import Lens, Mask, redact
+from ehr.redaction.stamp import stamp
+from policies.engine.terms import ADDRESSED, CATEGORY_TOKENS, NORMAL, Action
+from policies.engine.verdicts import EVERY_LABEL, mask
+from policies.ledger import Chain
+from privacy.cipher import Keys
+
+_NONE: frozenset[str] = frozenset()
+_decode_terms = msgspec.json.Decoder(dict[str, Selector]).decode
+
+
+def category_tokens(keys: Keys) -> dict[str, str]:
+    """The names under which this patient's categories appear in consents and in the log."""
+    shuffled = sorted(CATEGORIES, key=lambda category: keys.pseudonym("category", category))
+    return dict(zip(shuffled, CATEGORY_TOKENS, strict=True))
+
+
+def seal_terms(keys: Keys, consent: str, selectors: dict[str, Selector]) -> bytes:
+    """Padded, so that the length in the log says little of how much a consent names."""
+    text = msgspec.json.encode(selectors)
+    return keys.details.seal(text + b" " * (-len(text) % 256), f"consent/{consent}")
+
+
+class _Subject(NamedTuple):
+    id: str
+    type: str
+    dates: Span | None
+    encounters: Collection[str]
+    authors: Collection[str]
+    cites: Collection[str]
+    cited_by: Collection[str]
+
+
+class Sight:
+    """What one actor may do with one chart, as the chain stands."""
+
+    def __init__(self, chain: Chain, action: Action) -> None:
+        self.chain, self.verdicts = chain, chain.verdicts(action)
+        self._known: dict[str, Facts] = {}
+        self._verdict_on_type: dict[str, bool | None] = {}
+        self._lenses: dict[int, Lens] = {}
+
+    def labels(self, facts: Facts) -> set[str]:
+        """A category stands for the level R, so a record that came with both needs only its category cleared."""
+        level = facts.marks.level
+        categories = EVERY_CATEGORY if facts.unlabelled else facts.categories
+        labels = {self._tokens[category] for category in categories}
+        if level == "V" or not facts.categories:
+            labels.add(level or NORMAL)
+        return labels
+
+    def matched(self, facts: Facts) -> frozenset[str]:
+        verdicts, matched = self.verdicts, _NONE
+        if verdicts.selectors:
+            cites = [link.id for link in facts.links if link.id]
+            cited_by = self._cited_by.get(facts.id, ()) if self._needs_cited_by else ()
+            # A consent that names a derived record holds for the twin that stands in for it.
+            subjects = [
+                _Subject(id_, facts.type, facts.dates, facts.encounters, facts.authors, cites, cited_by)
+                for id_ in (facts.id, *facts.twins)
+            ]
+            matched = frozenset(name for name, one in self._selectors.items() if any(map(one.matches, subjects)))
+        if verdicts.minds_addressee and not verdicts.request.handles.isdisjoint(facts.addressees):
+            matched |= {ADDRESSED}
+        return matched
+
+    def permits(self, facts: Facts) -> bool:
+        cleared = self._cleared(facts)
+        return cleared == EVERY_LABEL or (cleared != 0 and mask(self.labels(facts)) & ~cleared == 0)
+
+    def shows(self, facts: Facts) -> bool:
+        return not facts.shadowed and self.permits(facts)
+
+    def know(self, records: Iterable[Facts]) -> None:
+        """Facts that are at hand, which need not be fetched to judge a link to them."""
+        self._known.update((facts.id, facts) for facts in records)
+
+    def follow(self, records: Iterable[Facts]) -> None:
+        """Fetches, in one statement, what must be known to judge these records' links."""
+        wanted = {
+            link.id
+            for facts in records
+            for link in facts.links
+            if link.found and link.id not in self._known and self._by_type(link) is None
+        }
+        if len(wanted) > vault.MOST_IDS:
+            self.know(self._whole_chart.values())
+        elif wanted:
+            self.know(record.facts for record in vault.by_id(self.chain.keys, wanted).values())
+
+    def show(self, facts: Facts, body: bytes) -> Resource:
+        """The caller has checked `shows`, and has called `know` with the Patient and `follow` with this record."""
+        cleared = self._cleared(facts)
+        lens = self._lenses.get(cleared) or self._lenses.setdefault(cleared, self._lens(cleared))
+        # A label is itself a fact about the patient, and an allergy is shown whatever its label.
+        shown = facts.categories - self._denied_elsewhere if facts.kind == "allergy" else facts.categories
+        saved = datetime.fromtimestamp(facts.versions[-1].saved / 1000, UTC)
+        return stamp(redact(body, facts, lens), facts, lens.fields, shown, saved)
+
+    def _cleared(self, facts: Facts) -> int:
+        return self.verdicts.permitted(facts.kind, self.matched(facts))
+
+    def _denied(self, cleared: int) -> frozenset[str]:
+        if cleared == EVERY_LABEL:
+            return _NONE
+        return frozenset(category for category, token in self._tokens.items() if not mask([token]) & cleared)
+
+    @cached_property
+    def _denied_elsewhere(self) -> frozenset[str]:
+        return self._denied(self.verdicts.permitted("medicine", _NONE))
+
+    def _lens(self, cleared: int) -> Lens:
+        verdicts = self.verdicts
+        return Lens(verdicts.fields, verdicts.kinds, self._sees, verdicts.restricted, self._denied(cleared), self._mask)
+
+    def _sees(self, link: Link) -> bool:
+        verdict = self._by_type(link)
+        if verdict is None:
+            target = self._known.get(link.id)
+            return target is not None and self.permits(target)
+        return verdict
+
+    def _by_type(self, link: Link) -> bool | None:
+        """Whether the reader sees a link's target, where its type alone decides that."""
+        if link.type == "Patient" or vault.in_directory(link.id):
+            return True
+        if link.type not in self._verdict_on_type:
+            verdicts, kinds = self.verdicts, KINDS_OF[link.type]
+            all_of_them = not verdicts.selectors and all(verdicts.permitted(k, _NONE) == EVERY_LABEL for k in kinds)
+            self._verdict_on_type[link.type] = False if verdicts.kinds.isdisjoint(kinds) else all_of_them or None
+        return self._verdict_on_type[link.type]
+
+    @cached_property
+    def _mask(self) -> Mask | None:
+        person = self._known[self.chain.name].person
+        secrets = person.secrets if person else ()
+        return Mask.of(value for field, value in secrets if field not in self.verdicts.fields)
+
+    @cached_property
+    def _tokens(self) -> dict[str, str]:
+        return category_tokens(self.chain.keys)
+
+    @cached_property
+    def _selectors(self) -> dict[str, Selector]:
+        terms: dict[str, Selector] = {}
+        for consent, _ in self.verdicts.request.consents:
+            text = self.chain.keys.details.open(self.chain.sealed_terms[consent], f"consent/{consent}")
+            terms |= _decode_terms(text)
+        return {name: terms[name] for name in self.verdicts.selectors}
+
+    @cached_property
+    def _needs_cited_by(self) -> bool:
+        return any(selector.needs_cited_by for selector in self._selectors.values())
+
+    @cached_property
+    def _whole_chart(self) -> dict[str, Facts]:
+        chart = vault.whole_chart(self.chain.keys)
+        self.know(chart.values())
+        return chart
+
+    @cached_property
+    def _cited_by(self) -> Mapping[str, list[str]]:
+        citing = defaultdict(list)
+        for facts in self._whole_chart.values():
+            for link in facts.links:
+                citing[link.id].append(facts.id)
+        return citing

@@ -1,0 +1,181 @@
+"""Writing: an edit is worked out with no lock held, and then decided, logged and published in one short transaction."""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from django.utils.timezone import get_default_timezone
+
+from audit.tlog.entry import ORGANISATION
+from ehr.filing.extraction import Reader
+from ehr.filing.facts import EVERY_CATEGORY
+from ehr.filing.submissions import Filing, Submission, Unfit
+from ehr.gate import index, reviews, staging, vault
+from ehr.gate.directory import Directory
+from ehr.gate.edits import Edit, Outcome
+from ehr.gate.publishing import Stale, authorise, publish
+from ehr.gate.release import kinds_of
+from ehr.models.value_sets import vocabulary, vocabulary_edition
+from policies import ledger
+from policies.actors import Actor
+from policies.engine.terms import Kind, OrganisationKind
+from policies.ledger import Chain, Details
+from privacy.cipher import Keys
+
+_ATTEMPTS = 40
+
+Then = Callable[[Mapping[str, Chain]], None]
+
+
+class Overtaken(Exception):
+    """Another write has just opened a chart for the same patient, or others keep changing this one. Try again."""
+
+
+@dataclass
+class Filed:
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    records: list[str] = field(default_factory=list)  # the id of each submission to a chart, in their order
+    doubts: list[Submission] = field(default_factory=list)  # stored, and put before the officer as well
+    organisations: set[tuple[OrganisationKind, str]] = field(default_factory=set)  # payers and pharmacies named
+
+
+def file(
+    actor: Actor,
+    filings: Sequence[Filing],
+    directory: Sequence[Submission] = (),
+    *,
+    act: str = "write",
+    details: Details | None = None,
+    then: Then | None = None,
+) -> Filed:
+    """Stores all of the submissions or none. Raises `Refused`, `Unfit` or `Overtaken`.
+
+    `then` runs in the same transaction, with the chains as the write has left them, for acts that must go with it.
+    """
+    submitted = {filing.patient: filing.submissions for filing in filings}
+    if directory:
+        submitted = {ORGANISATION: list(directory), **submitted}
+    everything = [one for some in submitted.values() for one in some]
+    medications = {name: one.resource for one in everything if one.type == "Medication" for name in one.names}
+    write = _Write(
+        actor,
+        {owner: kinds_of({one.type for one in some}) for owner, some in submitted.items()},
+        act,
+        details or {},
+        {filing.patient: Keys.generate(filing.patient) for filing in filings if filing.new},
+    )
+    try:
+        return write.run(lambda edit: edit.take(submitted[edit.chain.name]), medications, then)
+    except Unfit as unfit:
+        for filing in filings:
+            for fault in unfit.faults:
+                if fault.for_officer and not filing.new and fault.submission in filing.submissions:
+                    reviews.queue_refused_consent(actor, filing.patient, fault)
+        raise
+
+
+def correct_labels(actor: Actor, name: str, id_: str, categories: Collection[str]) -> None:
+    """A clinician's word on a record's categories. It replaces what was found, and spreads as that would."""
+    if not EVERY_CATEGORY.issuperset(categories) or name in ("Patient", "Consent"):
+        raise ValueError("no such category, or a record that takes none")
+
+    def correct(edit: Edit) -> None:
+        role, facts = edit.chain.situation.role, edit.records.get(id_)
+        if role is None or not role.clinical or facts is None or facts.type != name:
+            edit.chain.refuse("write", "no such record, or it is withheld")
+        edit.correct(id_, frozenset(categories))
+
+    _Write(actor, {vault.owner_of(id_): kinds_of([name])}, "write", {"labels of": id_[:64]}).run(correct)
+
+
+def refile(actor: Actor, patient: str, *, act: str, relabel: bool = False) -> Filed:
+    """Brings a chart's links up to date with the directory and, with `relabel`, its labels with the value sets.
+
+    `act` is "refile" for an officer, and "write" for whoever imports.
+    """
+    write = _Write(actor, {patient: kinds_of(["Patient"])}, act, {"refiled": "labels" if relabel else "links"})
+    return write.run(Edit.reread if relabel else lambda edit: None)
+
+
+def awaiting_directory(source: str, types: Collection[str]) -> list[str]:
+    """The charts to refile once records of these types have come into the directory."""
+    found = index.owners([index.awaiting_term(source, name) for name in (*types, "")]) if types else {}
+    return sorted({patient for patients in found.values() for patient in patients})
+
+
+@dataclass
+class _Write:
+    actor: Actor
+    kinds: Mapping[str, frozenset[Kind]]  # that each owner's records may turn out to have
+    act: str
+    details: Details
+    new: Mapping[str, Keys] = field(default_factory=dict)
+
+    def run(
+        self,
+        change: Callable[[Edit], None],
+        medications: Mapping[str, dict[str, object]] = {},
+        then: Then | None = None,
+    ) -> Filed:
+        for attempt in range(_ATTEMPTS):
+            edition, batch, directory = vocabulary_edition(), staging.new_batch(), Directory()
+            reader = Reader(vocabulary(edition), get_default_timezone(), medications)
+            edits = []
+            try:
+                for chain in self._chains().values():
+                    edit = Edit(chain, reader, batch)
+                    change(edit)
+                    edit.finish(directory)
+                    edits.append(edit)
+                    if not edit.is_chart:
+                        directory = Directory(edit.records.values())
+            except ledger.Refused as refusal:
+                ledger.log_refusal(self.actor, refusal)
+                raise
+            try:
+                self._publish(edits, edition, batch, then)
+            except Stale as stale:
+                if stale.owner in self.new:
+                    break
+                time.sleep(random.uniform(0, 0.01 * attempt))
+            else:
+                return _filed(edits, directory)
+        raise Overtaken
+
+    def _chains(self) -> dict[str, Chain]:
+        """Whoever may not write here learns nothing, not even that their submission is unfit."""
+        chains = ledger.unlocked(self.actor, *self.kinds)
+        for owner, chain in chains.items():
+            if owner in self.new:
+                chain.begin(self.new[owner])
+            authorise(chain, self.act, self.kinds[owner], self.details)
+        return chains
+
+    def _publish(self, edits: Sequence[Edit], edition: int, batch: int, then: Then | None) -> None:
+        # A directory that has not changed is left unlocked, so that imports don't hold up sign-ins.
+        edits = [edit for edit in edits if edit.is_chart or edit.changed]
+        if not edits:
+            return
+        owners = [edit.chain.name for edit in edits]
+        with (
+            staging.staged(batch, [body for edit in edits for body in edit.bodies]) as store_the_rest,
+            ledger.transaction(self.actor, *owners) as chains,
+        ):
+            if vocabulary_edition() != edition:
+                raise Stale(ORGANISATION)
+            for edit in edits:
+                publish(edit, chains[edit.chain.name], self.act, self.details, new=edit.chain.name in self.new)
+            store_the_rest()
+            if then:
+                then(ledger.unlocked(self.actor, *owners))
+
+
+def _filed(edits: Sequence[Edit], directory: Directory) -> Filed:
+    return Filed(
+        outcomes=sum((edit.outcomes for edit in edits), Counter()),
+        records=[id_ for edit in edits if edit.is_chart for id_ in edit.ids],
+        doubts=[doubt for edit in edits for doubt in edit.doubts],
+        organisations=set(directory.organisations),
+    )

@@ -1,0 +1,6 @@
+"""The tables of the `ehr` app. Those in `records` belong to the gate."""
+
+from ehr.models.reviews import Review
+from ehr.models.value_sets import ValueSet
+
+__all__ = ["Review", "ValueSet"]

@@ -1,0 +1,73 @@
+"""Charts and their records. In clear are ids, types and version numbers; everything else is sealed or keyed.
+
+Only `ehr.gate` imports this module. No model has a foreign key, so none is reachable through another.
+"""
+
+from typing import Any, NoReturn
+
+from django.db import models
+
+
+class OutsideTheGate(RuntimeError):
+    pass
+
+
+class _Closed(models.Manager[Any]):
+    def get_queryset(self) -> NoReturn:
+        raise OutsideTheGate("records are read and written through ehr.gate, which decides and logs")
+
+
+class _BehindTheGate(models.Model):
+    objects = _Closed()
+    inside_the_gate = models.Manager[Any]()
+
+    class Meta:
+        abstract = True
+
+
+class Chart(_BehindTheGate):
+    """A patient, or the directory."""
+
+    id = models.CharField(primary_key=True, max_length=32)
+    origin = models.BinaryField(max_length=16, unique=True)  # keyed: the patient's source and their id in it
+    revision = models.BigIntegerField()  # rises with each write, so that one planned on an older chart is redone
+
+
+class Record(_BehindTheGate):
+    id = models.CharField(primary_key=True, max_length=40)
+    owner = models.CharField(max_length=32)
+    type = models.CharField(max_length=40)
+    version = models.IntegerField()
+    batch = models.BigIntegerField()
+    facts = models.BinaryField()
+
+    class Meta:
+        indexes = [models.Index(fields=["owner", "type"], name="record_by_type")]
+
+
+class Body(_BehindTheGate):
+    """One version's content, as it came. It is part of a chart only once the record's facts name its batch."""
+
+    pk = models.CompositePrimaryKey("record", "version", "batch")
+    record = models.CharField(max_length=40)
+    version = models.IntegerField()
+    batch = models.BigIntegerField()
+    sealed = models.BinaryField()
+
+
+class Batch(_BehindTheGate):
+    """Bodies that are being staged ahead of a large write. The row goes when the write is published."""
+
+    id = models.BigIntegerField(primary_key=True)
+    started = models.BigIntegerField()
+
+
+class Lookup(_BehindTheGate):
+    """The blind index: keyed tokens for names, identifiers, birth dates and ids in a source. Never for a diagnosis."""
+
+    pk = models.CompositePrimaryKey("token", "owner")
+    token = models.BinaryField(max_length=16)
+    owner = models.CharField(max_length=40)  # a patient, or a record of the directory
+
+    class Meta:
+        indexes = [models.Index(fields=["owner"], name="lookup_by_owner")]

@@ -1,0 +1,31 @@
+"""The codes that an organisation has added to the sensitive categories."""
+
+from functools import lru_cache
+
+import msgspec
+from django.db import models
+
+from ehr.labels import Entry, Vocabulary
+
+
+class ValueSet(models.Model):
+    """Rows are only ever added, so the highest id names the vocabulary in force."""
+
+    name = models.CharField(max_length=200)
+    entries = models.BinaryField()  # JSON: a list of `Entry`
+    added = models.BigIntegerField()
+    added_by = models.CharField(max_length=32)
+
+
+def vocabulary_edition() -> int:
+    return ValueSet.objects.order_by("-id").values_list("id", flat=True).first() or 0
+
+
+@lru_cache(maxsize=2)
+def vocabulary(edition: int) -> Vocabulary:
+    if not edition:
+        return Vocabulary.starter()
+    stored = ValueSet.objects.filter(id__lte=edition).values_list("entries", flat=True)
+    return Vocabulary.starter().extended(
+        entry for entries in stored for entry in msgspec.json.decode(entries, type=list[Entry])
+    )

@@ -1,0 +1,7 @@
+"""Takes from a record all that its reader may not see, at any depth. Pure code."""
+
+from ehr.redaction.lens import Lens
+from ehr.redaction.masking import Mask
+from ehr.redaction.walk import redact
+
+__all__ = ["Lens", "Mask", "redact"]

@@ -1,0 +1,39 @@
+"""Gives a redacted record Wardkey's id, version and labels."""
+
+from datetime import datetime
+
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import Element, elements
+from ehr.filing.facts import Facts
+from ehr.labels.marks import CATEGORY_NAMES
+from policies.engine.terms import FIELDS, Field
+
+_TERMINOLOGY = "http://terminology.hl7.org/CodeSystem/"
+ACT_CODE, CONFIDENTIALITY = _TERMINOLOGY + "v3-ActCode", _TERMINOLOGY + "v3-Confidentiality"
+REDACTED = {"system": _TERMINOLOGY + "v3-ObservationValue", "code": "REDACTED"}
+UNLABELLED = {"system": "urn:wardkey:label", "code": "unlabelled"}
+
+# Instructions on handling travel on with the record. Any other label that it came with is replaced by Wardkey's.
+_HANDLING = ("HTEST", "42CFRPart2", "NORDSCLCD", "NORDSCLCDS", "NORDSLCD", "NOREUSE", "NODSCLCD", "DELAU")
+
+
+def stamp(
+    resource: Resource, facts: Facts, fields: frozenset[Field], categories: frozenset[str], saved: datetime
+) -> Resource:
+    """REDACTED is set by role, whether or not anything was taken out."""
+    came_with = resource.pop("meta", None)
+    meta = came_with if type(came_with) is dict and "unnamed" in fields else {}
+    level = facts.marks.level or "N"
+    if level != "V" and (categories or facts.unlabelled):
+        level = "R"
+    security: list[Element] = [{"system": CONFIDENTIALITY, "code": level}]
+    security += [{"system": ACT_CODE, "code": code, "display": CATEGORY_NAMES[code]} for code in sorted(categories)]
+    if came_with:
+        security += [label for label in elements(came_with, "security") if label.get("code") in _HANDLING]
+    if facts.unlabelled:
+        security.append(dict(UNLABELLED))
+    if fields != FIELDS:
+        security.append(dict(REDACTED))
+    meta |= {"versionId": str(facts.version), "lastUpdated": saved.isoformat("T", "milliseconds"), "security": security}
+    resource.pop("id", None)
+    return {"resourceType": facts.type, "id": facts.id, "meta": meta, **resource}

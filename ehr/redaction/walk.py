@@ -1,0 +1,216 @@
+"""The walk over one record. It knows elements by their shape, so it finds them wherever a file has put them."""
+
+from enum import Enum, auto
+from typing import Any
+
+from ehr.fhir.codec import Resource, decode
+from ehr.fhir.elements import Element, text, texts
+from ehr.fhir.identifiers import secrecy
+from ehr.fhir.references import key_of, target_of
+from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, KINDS_OF, kind_of
+from ehr.filing.facts import Facts
+from ehr.labels import Vocabulary
+from ehr.redaction import fields
+from ehr.redaction.lens import Lens
+
+_CURRENCIES = "urn:iso:std:iso:4217"
+_TELLTALES = frozenset({"reference", "identifier", "value", "currency", "data", "contentType", "div"})
+_EXTENSIONS = frozenset({"extension", "modifierExtension"})
+_NO_SUBSTANCE = frozenset({"url", "id"})
+
+
+class _Fate(Enum):
+    KEPT = auto()
+    DROPPED = auto()
+    HIDDEN = auto()  # a reference to what the reader may not see: the list item that it is part of goes with it
+
+
+_KEPT, _DROPPED, _HIDDEN = _Fate
+
+
+def redact(body: bytes, facts: Facts, lens: Lens) -> Resource:
+    """A fresh copy of the record for this reader, with Wardkey's ids in its references."""
+    resource: Resource = decode(body)
+    _Walk(facts, lens, body).resource(resource)
+    return resource
+
+
+class _Walk:
+    def __init__(self, facts: Facts, lens: Lens, body: bytes) -> None:
+        self.lens, self.links = lens, {link.key: link for link in facts.links}
+        self.unnamed, self.money = "unnamed" in lens.fields, "money" in lens.fields
+        # A consent is shown whole or not at all: without the records that it names it would read as another.
+        self.is_consent = facts.type == "Consent"
+        labelled = facts.corrected is not None or facts.kind == "allergy"
+        self.free_text = self.is_consent or ("notes" in lens.fields and (labelled or not lens.denied))
+        # Displays and narratives are copies of other fields and records, so they stay only where none is held back.
+        self.copies = self.is_consent or (self.unnamed and "name" in lens.fields and not lens.restricted)
+        # An escape could hide a separator from the search of the JSON text.
+        self.mask = lens.mask if lens.mask and (b"\\" in body or lens.mask.finds(body.decode())) else None
+        self.gone: set[str] = set()  # references to contained resources that were dropped
+        self.dropped: frozenset[str] = frozenset()
+        if not self.free_text:
+            self.dropped |= fields.FREE_TEXT
+        if not self.unnamed and not self.is_consent:
+            self.dropped |= _EXTENSIONS
+        if not self.money:
+            self.dropped |= fields.MONEY | fields.MONEY_IN_A_BILL if facts.kind == "claim" else fields.MONEY
+
+    def resource(self, resource: Resource) -> None:
+        name, lens = resource["resourceType"], self.lens
+        unseen = (
+            fields.withheld(name, lens.fields) if self.unnamed else resource.keys() - fields.named(name, lens.fields)
+        )
+        for element in unseen:
+            resource.pop(element, None)
+            resource.pop(f"_{element}", None)
+        if "text" in resource and not self._keeps_narrative(resource):
+            del resource["text"]
+        if name == "Patient" and lens.denied:
+            self._drop_telling_extensions(resource)
+        elif name == "Binary" and "data" in resource and not self._attachment(resource):
+            del resource["data"]
+        elif name == "Observation" and not self.money:
+            _drop_income(resource)
+        contained = self._contained(resource.pop("contained")) if "contained" in resource else None
+        self._members(resource, in_list=False)
+        if contained:
+            resource["contained"] = contained
+
+    def _keeps_narrative(self, resource: Resource) -> bool:
+        if text(resource, "text.status") == "additional" and resource["resourceType"] != "Patient":
+            return self.free_text  # it says more than the elements do, as a note would
+        return "narrative" in self.lens.fields and not self.lens.restricted
+
+    def _drop_telling_extensions(self, patient: Resource) -> None:
+        """A Patient takes no category, or denying one would hide the whole person. Its extensions can."""
+        extensions, tells = patient.get("extension"), Vocabulary.starter().is_sensitive
+        if type(extensions) is list:
+            extensions[:] = [one for one in extensions if self.lens.denied.isdisjoint(tells(one))]
+
+    def _contained(self, items: Any) -> list[Resource]:
+        kept = []
+        for item in items if type(items) is list else ():
+            name = text(item, "resourceType") if type(item) is dict and type(item.get("resourceType")) is str else ""
+            if name in DIRECTORY_TYPES or (name in CHART_TYPES and self._may_contain(item)):
+                kept.append(item)
+            else:
+                self.gone.add(f"#{text(item, 'id')}")
+        for item in kept:
+            if not self.unnamed:
+                item.pop("meta", None)
+            self.resource(item)
+        return kept
+
+    def _may_contain(self, resource: Resource) -> bool:
+        kind = kind_of(resource)
+        return kind in self.lens.kinds and (kind != "note" or self.free_text)
+
+    def _members(self, node: Element, in_list: bool) -> _Fate:
+        lost = None
+        for name, value in node.items():
+            shape = type(value)
+            if name in self.dropped:
+                fate = _DROPPED
+            elif shape is dict:
+                fate = self._element(value, False)
+            elif shape is list:
+                fate = self._items(value)
+            else:
+                if self.mask:
+                    node[name] = self._masked(value)
+                continue
+            if fate is not _KEPT:
+                if fate is _HIDDEN and in_list:
+                    return _DROPPED
+                lost = [name] if lost is None else [*lost, name]
+        if lost is None:
+            return _KEPT
+        for name in lost:
+            del node[name]
+        return _DROPPED if node.keys() <= _NO_SUBSTANCE else _KEPT
+
+    def _items(self, items: list[Any]) -> _Fate:
+        kept = []
+        for item in items:
+            shape = type(item)
+            if shape is dict:
+                if self._element(item, True) is _KEPT:
+                    kept.append(item)
+            elif shape is not list:
+                kept.append(self._masked(item) if self.mask else item)
+            elif self._items(item) is _KEPT:
+                kept.append(item)
+        items[:] = kept
+        return _KEPT if kept else _DROPPED
+
+    def _masked(self, value: Any) -> Any:
+        assert self.mask
+        if type(value) is str:
+            return self.mask.text(value)
+        return self.mask.text(str(value)) if type(value) is int and self.mask.finds(str(value)) else value
+
+    def _element(self, node: Element, in_list: bool) -> _Fate:
+        if _TELLTALES.isdisjoint(node):
+            return self._members(node, in_list)
+        if (key := key_of(node)) is not None:
+            return self._reference(node, key)
+        if not self.money and ("currency" in node or node.get("system") == _CURRENCIES):
+            return _DROPPED
+        if "value" in node and (field := secrecy(node)) and field not in self.lens.fields:
+            return _DROPPED
+        if "div" in node and not (self.free_text or "narrative" in self.lens.fields):
+            return _DROPPED
+        if ("contentType" in node or "data" in node) and "dimensions" not in node and not self._attachment(node):
+            return _DROPPED
+        return self._members(node, in_list)
+
+    def _attachment(self, node: Element) -> bool:
+        if self.free_text and self.lens.mask and "data" in node:
+            self.lens.mask.attachment(node)
+        return self.free_text
+
+    def _reference(self, node: Element, key: str) -> _Fate:
+        link = self.links.get(key)
+        if link is None or not link.found:
+            return self._loose_reference(node, key)
+        seen = self.is_consent or self.lens.sees(link)
+        if not seen and not (link.type == "Medication" and link.name):
+            return _HIDDEN
+        node.pop("reference", None)
+        if not self.copies:
+            node.pop("identifier", None)
+            if link.type not in DIRECTORY_TYPES:
+                node.pop("display", None)
+        # A prescription has its medicine's labels, so whoever sees the one may know the other's name.
+        if link.name:
+            node.setdefault("display", link.name)
+        if node:
+            self._members(node, False)
+        if seen:
+            node["reference"] = f"{link.type}/{link.id}"
+        return _KEPT
+
+    def _loose_reference(self, node: Element, key: str) -> _Fate:
+        """One that dangles, or points to a contained resource. It stays as it came, less what its target would hide."""
+        name, _, names = target_of(key)
+        if name not in DIRECTORY_TYPES and not self.is_consent:
+            if key in self.gone or (name in CHART_TYPES and self.lens.kinds.isdisjoint(KINDS_OF[name])):
+                return _HIDDEN
+            if not self.copies:
+                node.pop("display", None)
+        by_system = "?" in key and secrecy({"system": names[0].partition("?")[2].partition("|")[0]})
+        if by_system and by_system not in self.lens.fields:
+            return _HIDDEN
+        return self._members(node, False)
+
+
+def _drop_income(observation: Resource) -> None:
+    def is_income(finding: Any) -> bool:
+        return not fields.INCOME.isdisjoint(texts(finding, "code.coding.code"))
+
+    if is_income(observation):
+        for name in [name for name in observation if name.startswith("value")]:
+            del observation[name]
+    if type(parts := observation.get("component")) is list:
+        parts[:] = [part for part in parts if not is_income(part)]
