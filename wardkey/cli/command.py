@@ -17,7 +17,9 @@ from wardkey import installation
 
 Subcommand = Callable[[argparse.Namespace], None]
 
-_EXPLAINED = (AccountError, KeyFileError, LogDamaged, Unreadable, OSError, installation.NotReady)
+_EXPLAINED: tuple[type[Exception], ...] = (
+    AccountError, KeyFileError, LogDamaged, Unreadable, OSError, installation.NotReady,
+)  # fmt: skip
 
 
 class WardkeyCommand(BaseCommand):
@@ -41,7 +43,7 @@ class WardkeyCommand(BaseCommand):
         except Refused as refusal:
             patient = f" ({refusal.chain})" if refusal.reason == "no such patient" else ""
             raise CommandError(f"refused: {refusal.reason}{patient}") from None
-        except (*_EXPLAINED, *self.expected) as error:
+        except _EXPLAINED + self.expected as error:
             raise CommandError(error) from None
         except OperationalError as error:
             raise CommandError(f"the database can't be used: {str(error).splitlines()[0]}") from None

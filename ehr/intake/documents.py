@@ -1,0 +1,105 @@
+"""The JSON documents in a file: one, an array of them, or one on each line. What a file holds decides, not its name."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ehr.fhir.codec import decode, encode
+from ehr.fhir.references import TooDeep
+from ehr.filing.submissions import Place
+from ehr.intake.files import File
+from ehr.intake.report import Remark
+
+LARGEST_DOCUMENT = 512 * 2**20
+_LINES_TO_TELL = 1000  # a file whose first lines hold no resource is not a file of resources
+
+_BY_LINE = (".ndjson", ".jsonl", ".ldjson")
+_NO_RESOURCE = "not a FHIR resource: it has no resourceType"
+_TOO_LARGE = f"a single document may have {LARGEST_DOCUMENT >> 20} MB; split it, or export NDJSON"
+
+
+class NoRecords(Exception):
+    """The file is sound, and is something other than FHIR JSON."""
+
+
+class Document(NamedTuple):
+    place: Place
+    resource: dict[str, Any]
+    text: bytes
+
+
+def looks_like_json(file: File) -> bool:
+    with _text(file) as stream:
+        start = stream.read(4096).lstrip()
+    return bool(start) and (file.suffix in (".json", *_BY_LINE) or start[0] == "{" or bool(re.match(r"\[\s*\{", start)))
+
+
+def documents_in(file: File) -> Iterator[Document | Remark]:
+    """Raises NoRecords before it yields anything."""
+    found = _parsed(file)
+    first = list(islice(_through_first_document(found), _LINES_TO_TELL))
+    if all(isinstance(one, Remark) and one.reason.endswith(_NO_RESOURCE) for one in first):
+        raise NoRecords
+    return chain(first, found)
+
+
+def _through_first_document(found: Iterator[Document | Remark]) -> Iterator[Document | Remark]:
+    for one in found:
+        yield one
+        if isinstance(one, Document):
+            return
+
+
+def _text(file: File) -> io.TextIOWrapper:
+    with file.open() as stream:
+        encoding = json.detect_encoding(stream.read(4))
+    # A byte that is not of the encoding spoils its own line only.
+    return io.TextIOWrapper(file.open(), encoding, "surrogateescape")
+
+
+def _parsed(file: File) -> Iterator[Document | Remark]:
+    with _text(file) as stream:
+        lines = enumerate(iter(lambda: stream.readline(LARGEST_DOCUMENT + 1), ""), 1)
+        filled = ((number, line) for number, line in lines if not line.isspace())
+        number, line = next(filled, (1, ""))
+        # Pretty-printed JSON opens with a bare bracket; no line of NDJSON is one.
+        is_whole = line.rstrip().endswith(("}", "]"))
+        if not is_whole and (file.suffix not in _BY_LINE or line.strip() in ("{", "[")):
+            yield from _document(Place(file.name, number), line + stream.read(max(0, LARGEST_DOCUMENT + 1 - len(line))))
+            return
+        for number, line in chain([(number, line)], filled):  # noqa: B020
+            yield from _document(Place(file.name, number), line)
+            if len(line) > LARGEST_DOCUMENT:
+                return
+
+
+def _document(place: Place, text: str) -> Iterator[Document | Remark]:
+    if len(text) > LARGEST_DOCUMENT:
+        yield Remark.at(place, _TOO_LARGE)
+        return
+    try:
+        value = decode(data := text.encode())
+    except UnicodeError as error:
+        before = text[: getattr(error, "start", 0)]
+        yield Remark(place.file, place.line + before.count("\n"), "not UTF-8 text, which FHIR JSON must be")
+    except msgspec.DecodeError as error:
+        cause, _, offset = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
+        before_fault = data[: int(offset.rstrip(")"))] if offset else data.rstrip()
+        column = len(before_fault.rpartition(b"\n")[2].decode(errors="ignore")) + 1
+        yield Remark(place.file, place.line + before_fault.count(b"\n"), f"not valid JSON at column {column}: {cause}")
+    except RecursionError:
+        yield Remark.at(place, TooDeep.reason)
+    except ArithmeticError:
+        yield Remark.at(place, "it holds a number that is out of range")
+    else:
+        items = [(place._replace(entry=f"[{n}]"), item) for n, item in enumerate(value)] if type(value) is list else []
+        for at, item in items or [(place, value)]:
+            if type(item) is dict and "resourceType" in item:
+                yield Document(at, item, encode(item) if items else data)
+            else:
+                yield Remark.at(at, _NO_RESOURCE)

@@ -1,0 +1,87 @@
+"""Turns a document into submissions: itself, or the entries of a bundle of any type, nested bundles included."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ehr.fhir.codec import Resource
+from ehr.fhir.digests import digest_of
+from ehr.fhir.elements import text
+from ehr.fhir.references import TooDeep, target_of
+from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, NOT_KEPT
+from ehr.filing.submissions import Place, Submission
+from ehr.intake.report import Remark
+
+DEEPEST_BUNDLE = 5
+
+# FHIR allows less, but real systems use longer ids and underscores.
+_ID = re.compile(r"[\w.:@+=~-]{1,256}")
+
+
+class Entries(NamedTuple):
+    submissions: list[Submission]
+    faults: list[Remark]
+
+
+def entries_of(resource: Resource, source: str, place: Place) -> Entries:
+    found = list(_submissions(resource, source, place, {}, 0))
+    return Entries([one for one in found if isinstance(one, Submission)], [o for o in found if isinstance(o, Remark)])
+
+
+def _submissions(
+    resource: Any, source: str, place: Place, entry: Resource, depth: int
+) -> Iterator[Submission | Remark]:
+    name = resource.get("resourceType") if type(resource) is dict else None
+    if type(name) is not str:
+        yield Remark.at(place, "not a FHIR resource: it has no resourceType")
+    elif name == "Bundle":
+        yield from _bundle(resource, source, place, depth)
+    elif name in NOT_KEPT:
+        yield Remark.at(place, f"{name} is not stored: {NOT_KEPT[name]}")
+    elif name not in CHART_TYPES and name not in DIRECTORY_TYPES:
+        yield Remark.at(place, "its resourceType is not one of FHIR R4")
+    else:
+        url = text(entry, "fullUrl")
+        try:
+            key = resource.get("id") or _implied_id(name, url, entry) or digest_of(resource)[:16].hex()
+        except RecursionError:
+            yield Remark.at(place, TooDeep.reason)
+            return
+        if type(key) is str and _ID.fullmatch(key):
+            yield Submission(resource, key, source, url, place=place)
+        else:
+            yield Remark.at(place, "its id is not a FHIR id: text of letters, digits, dots and dashes")
+
+
+def _implied_id(name: str, url: str, entry: Resource) -> str:
+    for address in (text(entry, "request.url"), url):
+        if (target := target_of(address)).type == name and target.id:
+            return target.id
+    return url.removeprefix("urn:uuid:") if url.startswith("urn:") else ""
+
+
+def _bundle(bundle: Resource, source: str, place: Place, depth: int) -> Iterator[Submission | Remark]:
+    entries = bundle.get("entry") or []
+    if type(entries) is not list or depth == DEEPEST_BUNDLE:
+        yield Remark.at(place, f"a Bundle's entry must be a list, and bundles nest at most {DEEPEST_BUNDLE} deep")
+        return
+    numbered = list(enumerate(entries))
+    if bundle.get("type") == "history":
+        numbered.reverse()  # it lists the newest version first
+    found: list[Submission | Remark] = []
+    for number, entry in numbered:
+        at = place._replace(entry=f"{place.entry}.entry[{number}]".lstrip("."))
+        method = text(entry, "request.method").upper()
+        if type(entry) is not dict:
+            found.append(Remark.at(at, "an entry must be an object"))
+        elif method in ("DELETE", "PATCH"):
+            found.append(Remark.at(at, f"an import stores whole resources, and can't {method} one"))
+        elif "resource" in entry:
+            if text(entry, "search.mode") != "outcome":
+                found += _submissions(entry["resource"], source, at, entry, depth + 1)
+        elif method not in ("GET", "HEAD") and "response" not in entry:
+            found.append(Remark.at(at, "the entry has no resource"))
+    neighbours = {one.url: f"{one.type}/{one.key}" for one in found if isinstance(one, Submission) and one.url}
+    for one in found:
+        yield replace(one, neighbours=neighbours) if isinstance(one, Submission) and not one.neighbours else one

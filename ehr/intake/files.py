@@ -1,0 +1,142 @@
+"""The files under the paths that were named, through folders, zip and gzip. Nothing is unpacked to disk."""
+
+import gzip
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePath
+from typing import Any, BinaryIO, NamedTuple, cast
+
+DEEPEST_ARCHIVE = 3
+# Records shrink by 10 to 60 times. A bomb needs 1,000 to be one.
+MOST_EXPANSION, LEAST_ALLOWANCE = 300, 64 * 2**20
+
+
+class Unpackable(Exception):
+    pass
+
+
+# What opening or reading a stream raises for a damaged, encrypted or forbidden file.
+STREAM_ERRORS = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, Unpackable)
+
+
+class File(NamedTuple):
+    name: str  # as it is reported
+    open: Callable[[], BinaryIO]
+    named: bool  # the user named it, rather than a folder or an archive that holds it
+
+    @property
+    def suffix(self) -> str:
+        return PurePath(self.name.lower().removesuffix(".gz")).suffix
+
+
+class Unreadable(NamedTuple):
+    name: str
+    reason: str
+
+
+def cause_of(error: BaseException) -> str:
+    return error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+
+
+@dataclass
+class _Allowance:
+    left: int
+
+
+class _Metered(io.RawIOBase):
+    def __init__(self, stream: BinaryIO, allowance: _Allowance, *beneath: BinaryIO) -> None:
+        self._stream, self._allowance, self._beneath = stream, allowance, beneath
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._stream.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(min(len(buffer), 2**20))
+        self._allowance.left -= len(data)
+        if self._allowance.left < 0:
+            raise Unpackable(f"the archive unpacks to more than {MOST_EXPANSION} times its size")
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        for stream in (self._stream, *self._beneath):
+            stream.close()
+        super().close()
+
+
+def files_under(path: Path) -> Iterator[File | Unreadable]:
+    """Each is good until the next is asked for. The order is that of their names."""
+    if not path.is_dir():
+        yield from _on_disk(path, named=True)
+        return
+    errors: list[OSError] = []
+    seen = set()
+    for folder, folders, names in os.walk(path, onerror=errors.append, followlinks=True):
+        seen.add(Path(folder).resolve())
+        folders[:] = sorted(
+            name for name in folders if not _is_clutter(name) and Path(folder, name).resolve() not in seen
+        )
+        for name in sorted(name for name in names if not _is_clutter(name)):
+            yield from _on_disk(Path(folder, name), named=False)
+    yield from (Unreadable(error.filename, cause_of(error)) for error in errors)
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith("._") or name in (".git", ".DS_Store", "__MACOSX")
+
+
+def _on_disk(path: Path, *, named: bool) -> Iterator[File | Unreadable]:
+    if not path.is_file():
+        yield Unreadable(str(path), "not a regular file" if path.exists() else "no such file or folder")
+        return
+    allowance = _Allowance(max(LEAST_ALLOWANCE, MOST_EXPANSION * path.stat().st_size))
+    yield from _unpacked(File(str(path), partial(path.open, "rb"), named), allowance, 0)  # type: ignore[arg-type]
+
+
+def _unpacked(file: File, allowance: _Allowance, depth: int) -> Iterator[File | Unreadable]:
+    try:
+        with file.open() as stream:
+            magic = stream.read(4)
+            is_gzip, is_zip = magic[:2] == b"\x1f\x8b", magic in (b"PK\x03\x04", b"PK\x05\x06")
+            if (is_gzip or is_zip) and depth == DEEPEST_ARCHIVE:
+                raise Unpackable(f"archives are nested more than {DEEPEST_ARCHIVE} deep")
+            if is_gzip:
+                yield from _unpacked(file._replace(open=partial(_gunzip, file, allowance)), allowance, depth + 1)
+            elif is_zip and file.suffix not in (".xlsx", ".docx", ".pptx", ".ods", ".odt"):
+                with zipfile.ZipFile(stream) as archive:
+                    for member in _members(file, archive, allowance):
+                        yield from _unpacked(member, allowance, depth + 1)
+                        if allowance.left < 0:
+                            return
+            else:
+                yield file
+    except STREAM_ERRORS as error:
+        yield Unreadable(file.name, cause_of(error))
+
+
+def _members(file: File, archive: zipfile.ZipFile, allowance: _Allowance) -> Iterator[File]:
+    for member in sorted(archive.infolist(), key=lambda member: member.filename):
+        if not member.is_dir() and not any(map(_is_clutter, member.filename.split("/"))):
+            yield File(f"{file.name}/{member.filename}", partial(_unzip, archive, member, allowance), named=False)
+
+
+def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo, allowance: _Allowance) -> BinaryIO:
+    if member.flag_bits & 1:
+        raise Unpackable("it is protected by a password")
+    return io.BufferedReader(_Metered(cast(BinaryIO, archive.open(member)), allowance), 2**16)
+
+
+def _gunzip(file: File, allowance: _Allowance) -> BinaryIO:
+    packed = file.open()
+    return io.BufferedReader(_Metered(cast(BinaryIO, gzip.GzipFile(fileobj=packed)), allowance, packed), 2**16)

@@ -1,0 +1,152 @@
+"""An import: sort the files into lots, then store each lot through the gate."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from ehr import gate
+from ehr.fhir.codec import Resource, decode, encode
+from ehr.filing.submissions import AnotherPerson, Fault, Filing, Place, Submission, Unfit
+from ehr.gate.reviews import BARS_A_STRANGER
+from ehr.intake import synthea
+from ehr.intake.documents import Document
+from ehr.intake.entries import entries_of
+from ehr.intake.report import Remark, Report
+from ehr.intake.routing import UNKNOWN_PATIENT, Routes, route
+from ehr.intake.sorting import Sorter, bundle_faults
+from ehr.intake.spool import Item, Spool, TableRow
+from policies import ledger
+from policies.actors import Actor
+from policies.engine.terms import OrganisationKind
+from policies.organisations import introduce_all
+
+DEFAULT_SOURCE = "default"
+_SOURCE = re.compile(r"[^\x00-\x1f]{1,100}")
+_DISPUTED = "two different people have its patient's id, so it can't be told whose it is"
+
+Progress = Callable[[str, int, int | None], None]  # a stage, and how many of how many bytes or charts are done
+
+
+class BadSource(ValueError):
+    pass
+
+
+def import_records(
+    actor: Actor,
+    inputs: Iterable[Path | Resource],
+    *,
+    source: str = DEFAULT_SOURCE,
+    progress: Progress = lambda stage, done, total: None,
+) -> Report:
+    """Stores what can be stored and reports the rest. If it is cut off, running it again finishes the job."""
+    if not _SOURCE.fullmatch(source):
+        raise BadSource("a source's name has between 1 and 100 printable characters")
+    with ledger.organisation(actor) as home:
+        home.record("import", details={"source": source})
+    report = Report()
+    with closing(Spool()) as spool:
+        sorter = Sorter(source, spool, report, lambda: progress("Reading", spool.size, None))
+        for number, one in enumerate(inputs, 1):
+            sorter.read(one) if isinstance(one, Path) else sorter.add(
+                Document(Place("input", number), one, encode(one))
+            )
+        _Run(actor, source, spool, sorter.converter, report).store(progress)
+    return report
+
+
+class _Run:
+    def __init__(self, actor: Actor, source: str, spool: Spool, converter: synthea.Converter, report: Report) -> None:
+        self._actor, self._source, self._spool, self._converter, self._report = actor, source, spool, converter, report
+        self._repeated = spool.repeated()
+        self._disputed: set[str] = set()  # charts whose id in the source came again for another person
+        self._directory_types: set[str] = set()
+        self._organisations: set[tuple[OrganisationKind, str]] = set()
+
+    def store(self, progress: Progress) -> None:
+        done, waiting = 0, []
+        for lot, size in self._spool.lots():
+            if not self._store(self._spool.items(lot), may_wait=True):
+                waiting.append(lot)
+            progress("Storing", done := done + size, self._spool.size)
+        for lot in waiting:
+            self._store(self._spool.items(lot), may_wait=False)
+        charts = gate.awaiting_directory(self._source, self._directory_types)
+        for number, patient in enumerate(charts, 1):
+            self._organisations |= gate.refile(self._actor, patient, act="write").organisations
+            progress("Linking", number, len(charts))
+        introduce_all(by=self._actor, names=self._organisations)
+
+    def _store(self, items: Sequence[Item], *, may_wait: bool) -> bool:
+        """False for a bundle that is about a patient whom a later lot may yet bring."""
+        submissions, is_bundle = self._submissions(items)
+        while submissions:
+            routes = route(submissions, self._source, together=is_bundle)
+            try:
+                faults = routes.faults + self._of_disputed_charts(routes, is_bundle) or self._file(routes, is_bundle)
+            except gate.Overtaken:
+                continue
+            if is_bundle and may_wait and any(fault.reason == UNKNOWN_PATIENT for fault in faults):
+                return False
+            remarks = [Remark.at(one.place, f"{one.type}: {reason}") for one, reason, _ in faults]
+            self._report.rejected += bundle_faults(remarks) if is_bundle else remarks
+            refused = {fault.submission for fault in faults}
+            submissions = [one for one in submissions if one not in refused] if faults and not is_bundle else []
+        return True
+
+    def _submissions(self, items: Sequence[Item]) -> tuple[list[Submission], bool]:
+        submissions, is_bundle = [], False
+        for item in items:
+            if not isinstance(item, TableRow):
+                resource = decode(item.json)
+                is_bundle = resource["resourceType"] == "Bundle"
+                found = entries_of(resource, self._source, item.place).submissions
+                submissions += [replace(one, derived=True) for one in found] if item.derived else found
+        rows = [item.row for item in items if isinstance(item, TableRow)]
+        for made in self._converter.convert_chart(rows) if rows else ():
+            if isinstance(made, synthea.Fault):
+                self._report.rejected.append(Remark(made.file, made.line, made.reason))
+            else:
+                place = Place(made.file, made.line)
+                submissions.append(
+                    Submission(made.resource, made.resource["id"], self._source, derived=True, place=place)
+                )
+        here = Counter(identities := [(one.type, one.key) for one in submissions])
+        return [
+            replace(one, repeated=True) if here[identity] > 1 or hash(identity) in self._repeated else one
+            for one, identity in zip(submissions, identities, strict=True)
+        ], is_bundle
+
+    def _of_disputed_charts(self, routes: Routes, is_bundle: bool) -> list[Fault]:
+        """A record of such a chart is safe only in a bundle whose own Patient says who it is about."""
+        return [
+            Fault(one, _DISPUTED)
+            for filing in routes.filings
+            if filing.patient in self._disputed and not (is_bundle and _identity(filing))
+            for one in filing.submissions
+        ]
+
+    def _file(self, routes: Routes, is_bundle: bool) -> list[Fault]:
+        try:
+            filed = gate.file(self._actor, routes.filings, routes.directory, details={"source": self._source})
+        except AnotherPerson as clash:
+            [fault] = clash.faults
+            [filing] = [filing for filing in routes.filings if fault.submission in filing.submissions]
+            self._disputed.add(filing.patient)
+            others = [] if is_bundle else [one for one in filing.submissions if one is not fault.submission]
+            return [fault, *(Fault(one, _DISPUTED) for one in others)]
+        except Unfit as unfit:
+            return list(unfit.faults)
+        self._report.outcomes.update(filed.outcomes)
+        self._report.notices += [Remark.at(consent.place, BARS_A_STRANGER) for consent in filed.doubts]
+        for filing in routes.filings:
+            self._report.patients[filing.patient] = _identity(filing) or self._report.patients.get(filing.patient, "")
+        self._directory_types |= {one.type for one in routes.directory}
+        self._organisations |= filed.organisations
+        return []
+
+
+def _identity(filing: Filing) -> str:
+    return next((one.key for one in filing.submissions if one.type == "Patient"), "")

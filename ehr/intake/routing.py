@@ -1,0 +1,141 @@
+"""Decides whose chart each submission goes to. Only a reference decides: a shared name or SSN joins nobody."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ehr import gate
+from ehr.fhir.elements import elements, texts
+from ehr.fhir.references import TooDeep, key_of, references_in, target_of
+from ehr.fhir.subjects import listed_references, owner_references
+from ehr.fhir.types import CHART_TYPES, SHARED_TYPES
+from ehr.filing.submissions import Fault, Filing, Submission
+
+UNKNOWN_PATIENT = "its patient is unknown: no such Patient is in this import or was imported from this source"
+
+
+class Routes(NamedTuple):
+    filings: list[Filing]
+    directory: list[Submission]
+    faults: list[Fault]
+
+
+def route(submissions: Sequence[Submission], source: str, *, together: bool) -> Routes:
+    """What came `together`, in one bundle, may belong to a chart by its links alone, as a Medication does."""
+    patients = _Patients(submissions, source)
+    owners: dict[Submission, str] = {}
+    routes, loose = Routes([], [], []), []
+    for one in submissions:
+        if one.type == "Patient":
+            owners[one] = patients.ids[one.key]
+        elif one.type not in CHART_TYPES:
+            if one.type == "Group" and _lists_patients(one):
+                routes.faults.append(Fault(one, "a Group of patients belongs in no one chart"))
+            else:
+                routes.directory.append(one)
+        else:
+            match patients.of(one):
+                case Fault() as fault:
+                    routes.faults.append(fault)
+                case str(patient):
+                    owners[one] = patient
+                case None:
+                    loose.append(one)
+    if together and loose:
+        _adopt(loose, owners)
+    for one in loose:
+        if one not in owners and one.type in SHARED_TYPES:
+            routes.directory.append(one)
+        elif one not in owners:
+            names_one = any(target_of(one.meaning(key)).type == "Patient" for key in listed_references(one.resource))
+            routes.faults.append(Fault(one, UNKNOWN_PATIENT if names_one else "it names no patient"))
+    charts = defaultdict(list)
+    for one, patient in owners.items():
+        charts[patient].append(one)
+    routes.filings.extend(Filing(patient, some, patient in patients.new) for patient, some in charts.items())
+    return routes
+
+
+class _Patients:
+    """Those who arrive with the submissions, and those in the store whom the submissions refer to."""
+
+    def __init__(self, submissions: Sequence[Submission], source: str) -> None:
+        arriving = [one for one in submissions if one.type == "Patient"]
+        self._references = {one: _references(one) for one in submissions if one.type in CHART_TYPES}
+        wanted = {key for owners, listed in self._references.values() for key in (*owners, *listed)}
+        wanted = {key for key in wanted if target_of(key).type in ("Patient", "")}
+        self._stored = gate.patients_by_reference(source, wanted | {f"Patient/{one.key}" for one in arriving})
+        self.ids = {
+            key: (self._stored[f"Patient/{key}"] or [gate.new_patient_id()])[0] for key in (o.key for o in arriving)
+        }
+        self.new = {id_ for key, id_ in self.ids.items() if not self._stored[f"Patient/{key}"]}
+        self._arriving = defaultdict(set)
+        for one in arriving:
+            for name in one.names:
+                self._arriving[name].add(self.ids[one.key])
+
+    def meant_by(self, key: str) -> set[str]:
+        arriving = next((self._arriving[name] for name in target_of(key).names if name in self._arriving), set())
+        return arriving.union(self._stored.get(key, ()))
+
+    def of(self, submission: Submission) -> str | Fault | None:
+        """None if it names no patient."""
+        owners, listed = self._references[submission]
+        for key in owners:
+            name = target_of(key).type
+            if not key or key.startswith("#"):
+                return Fault(submission, "its patient is only described in it, by a name or a contained resource")
+            if name not in ("Patient", ""):
+                return Fault(submission, "its subject is a group, a thing or another record, and not one patient")
+            if not self.meant_by(key):
+                return Fault(submission, UNKNOWN_PATIENT)
+        found = {patient for key in (*owners, *listed) for patient in self.meant_by(key)}
+        strangers = any(target_of(key).type == "Patient" and not self.meant_by(key) for key in listed)
+        if len(found) + strangers > 1:
+            return Fault(submission, "it refers to more than one patient, or to an identifier that several share")
+        return found.pop() if found else None
+
+
+def _references(submission: Submission) -> tuple[list[str], list[str]]:
+    resource, meaning = submission.resource, submission.meaning
+    return list(map(meaning, owner_references(resource))), list(map(meaning, listed_references(resource)))
+
+
+def _lists_patients(group: Submission) -> bool:
+    members = (key_of(entity) or "" for entity in elements(group.resource, "member.entity"))
+    return any(target_of(group.meaning(key)).type in ("Patient", "") for key in members)
+
+
+def _adopt(loose: Iterable[Submission], owners: dict[Submission, str]) -> None:
+    """Gives each cluster of linked, patientless submissions to the one patient whose records it is linked with."""
+    everyone = [*owners, *loose]
+    named = {name: one for one in everyone for name in one.names}
+    linked = defaultdict(set)
+    for one in everyone:
+        try:
+            cited = {
+                named.get(name) for _, key in references_in(one.resource) for name in target_of(one.meaning(key)).names
+            }
+        except TooDeep:
+            continue  # the gate refuses it
+        # An attachment cites its Binary by a plain URL.
+        cited |= {named.get(one.meaning(url)) for url in _attachment_urls(one)}
+        for other in filter(None, cited):
+            linked[one].add(other)
+            linked[other].add(one)
+    unvisited = set(loose)
+    adopted: dict[Submission, str] = {}
+    while unvisited:
+        cluster, patients = [unvisited.pop()], set()
+        for member in cluster:
+            patients |= {owners[other] for other in linked[member] if other in owners}
+            cluster += (reached := linked[member] & unvisited)
+            unvisited -= reached
+        if len(patients) == 1:
+            adopted |= dict.fromkeys(cluster, patients.pop())
+    owners.update((one, adopted[one]) for one in loose if one in adopted)
+
+
+def _attachment_urls(submission: Submission) -> list[str]:
+    paths = ("content.attachment.url", "presentedForm.url", "content.url")
+    return [url for path in paths for url in texts(submission.resource, path)]

@@ -1,0 +1,46 @@
+"""`wardkey relate`."""
+
+from argparse import Namespace
+
+from django.core.management.base import CommandError, CommandParser
+from django.utils.timezone import get_default_timezone
+
+from ehr.fhir.dates import span
+from policies import ledger
+from policies.accounts import find_account
+from policies.actors import operator
+from policies.relationships import relate, unrelate
+from wardkey.cli.command import WardkeyCommand
+
+
+class Command(WardkeyCommand):
+    help = "Put patients in a user's care, or refer them to that user's partner hospital."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("name", metavar="NAME")
+        parser.add_argument("patients", metavar="ID", nargs="+", help="as `wardkey import --json` prints them")
+        how = parser.add_mutually_exclusive_group()
+        how.add_argument("--until", metavar="YYYY-MM-DD", help="the last day of the relationship")
+        how.add_argument("--end", action="store_true", help="end the relationship now")
+
+    def run(self, options: Namespace) -> None:
+        account = find_account(options.name)
+        patients = list(dict.fromkeys(id_.removeprefix("Patient/") for id_ in options.patients))
+        if options.end:
+            unrelate(by=operator(), account=account, patients=patients)
+        else:
+            relate(by=operator(), account=account, patients=patients, until=_end_of(options.until))
+        some = "1 patient" if len(patients) == 1 else f"{len(patients):,} patients"
+        self.stdout.write(f"{'Ended' if options.end else 'Set'} the relationship of {account.username} with {some}.")
+
+
+def _end_of(day: str | None) -> int | None:
+    if day is None:
+        return None
+    try:
+        end = span(day, get_default_timezone())[1]
+    except ValueError as error:
+        raise CommandError(f"--until is {error}") from None
+    if end <= ledger.now():
+        raise CommandError("--until is in the past")
+    return end

@@ -1,0 +1,138 @@
+"""`wardkey user`."""
+
+import sys
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.core.management.base import CommandParser
+
+from ehr import gate
+from ehr.intake.importer import DEFAULT_SOURCE
+from policies import accounts
+from policies.accounts import AccountError
+from policies.actors import operator
+from wardkey.cli.command import WardkeyCommand, subcommands
+
+
+class Command(WardkeyCommand):
+    help = "Add, change and list users."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        action = subcommands(parser)
+        add = action("add", self.add)
+        _standing(add, role_required=True)
+        add.add_argument("--patient", metavar="ID", help="for the role patient: the id of their chart")
+        add.add_argument("--full-name", default="", help="shown in the portal, and to patients in their log")
+        add.add_argument("--service", action="store_true", help="a program's account: tokens only, no sign-in")
+        _password(add)
+
+        change = action("set", self.set)
+        _standing(change, role_required=False)
+        change.add_argument("--active", action=BooleanOptionalAction, help="--no-active ends all access at once")
+
+        reset = action("reset", self.reset)
+        reset.add_argument("name", metavar="NAME")
+        _password(reset)
+
+        action("list", self.list).add_argument("--json", action="store_true")
+
+    def add(self, options: Namespace) -> None:
+        """Add a user, and print their first password."""
+        password = None if options.service else _new_password(options)
+        account = accounts.add_account(
+            by=operator(),
+            username=options.name,
+            role=options.role,
+            name=options.full_name,
+            password=password,
+            organisation=options.org,
+            patient=options.patient,
+            groups=options.groups or (),
+            practitioner=_practitioner(options) or "",
+            service=options.service,
+        )
+        self.stdout.write(f"Added {account.username} as {account.role}.")
+        if password and not options.password_stdin:
+            self.stdout.write(f"Password: {password}")
+
+    def set(self, options: Namespace) -> None:
+        """Change a user's role, organisation, groups or standing."""
+        account = accounts.find_account(options.name)
+        accounts.change_account(
+            by=operator(),
+            account=account,
+            role=options.role,
+            organisation=options.org,
+            groups=options.groups and filter(None, options.groups),
+            active=options.active,
+            practitioner=_practitioner(options),
+        )
+        self.stdout.write(
+            f"{account.username} is {'an active' if account.is_active else 'an inactive'} {account.role}."
+        )
+
+    def reset(self, options: Namespace) -> None:
+        """Give a user a new password, which ends their sessions."""
+        password = _new_password(options)
+        accounts.reset_password(by=operator(), account=accounts.find_account(options.name), password=password)
+        self.stdout.write("The password is set." if options.password_stdin else f"Password: {password}")
+
+    def list(self, options: Namespace) -> None:
+        """List the users."""
+        users = [
+            {
+                "name": account.username,
+                "role": account.role,
+                "org": account.organisation.name if account.organisation else None,
+                "active": account.is_active,
+            }
+            for account in accounts.all_accounts(by=operator())
+        ]
+        if options.json:
+            return self.print_json({"users": users})
+        for user in users:
+            self.stdout.write(
+                f"{user['name']:<24} {user['role']:<16} {user['org'] or ''}{'' if user['active'] else ' (inactive)'}"
+            )
+        return None
+
+
+def _standing(parser: ArgumentParser, *, role_required: bool) -> None:
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument(
+        "--role", required=role_required, help="doctor, nurse, insurer, patient or another of the policy"
+    )
+    parser.add_argument(
+        "--org", metavar="NAME", help="an insurer, pharmacy or partner, by the name that records give it"
+    )
+    parser.add_argument(
+        "--group", dest="groups", action="append", metavar="NAME", help="a group that consents can name"
+    )
+    parser.add_argument("--practitioner", metavar="ID", help="their imported Practitioner, by id or identifier")
+    parser.add_argument("--source", default=DEFAULT_SOURCE, metavar="NAME", help="the source of that Practitioner")
+
+
+def _password(parser: ArgumentParser) -> None:
+    parser.add_argument("--password-stdin", action="store_true", help="read the password from standard input")
+
+
+def _new_password(options: Namespace) -> str:
+    if not options.password_stdin:
+        return accounts.new_password()
+    password = sys.stdin.readline().rstrip("\r\n")
+    try:
+        validate_password(password)
+    except ValidationError as error:
+        raise AccountError(" ".join(error.messages)) from None
+    return password
+
+
+def _practitioner(options: Namespace) -> str | None:
+    """Empty to unlink, None to leave as it is."""
+    if not options.practitioner:
+        return None if options.practitioner is None else ""
+    found = gate.practitioner_id(options.source, options.practitioner.removeprefix("Practitioner/"))
+    if found is None:
+        raise AccountError(f"the source {options.source!r} has no one Practitioner with that id or identifier")
+    return found
