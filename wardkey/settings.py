@@ -11,9 +11,13 @@ env = environ.Env()
 _PACKAGE = Path(__file__).resolve().parent
 
 WARDKEY_HOME = Path(env.str("WARDKEY_HOME", "") or "~/.wardkey").expanduser().resolve()
+WARDKEY_DEMO_FILE = WARDKEY_HOME / ".wardkey-demo"
+WARDKEY_DEMO = WARDKEY_DEMO_FILE.exists()
+if WARDKEY_DEMO:  # whatever the shell holds, the demo's sign-ins reach no real database, broker or keys
+    for _name in ("DATABASE_URL", "REDIS_URL", "WARDKEY_KEYS", "WARDKEY_PRODUCTION"):
+        env.ENVIRON.pop(_name, None)
 WARDKEY_KEYS = Path(env.str("WARDKEY_KEYS", "") or WARDKEY_HOME / "keys").expanduser().resolve()
 WARDKEY_PRODUCTION = env.bool("WARDKEY_PRODUCTION", False)
-WARDKEY_DEMO = (WARDKEY_HOME / "demo.json").exists()
 
 # Before `wardkey init` there is no secret, and nothing is served.
 WARDKEY_SECRET_FILE = WARDKEY_KEYS / "session.key"

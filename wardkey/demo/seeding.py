@@ -1,0 +1,115 @@
+"""Fills the demo's hospital by the same verbs that its users would call, so its log replays like any other."""
+
+import secrets
+from collections.abc import Sequence
+from datetime import date
+from random import Random
+from typing import Any
+
+from django.contrib.auth.hashers import make_password
+
+from ehr import gate
+from ehr.consents import drafting
+from ehr.consents.drafting import Draft, Named
+from ehr.filing.submissions import Filing, Submission
+from ehr.intake.importer import DEFAULT_SOURCE, Progress, import_records
+from policies.accounts import add_account, new_password
+from policies.actors import Actor, operator
+from policies.models import Account
+from policies.relationships import relate
+from wardkey import installation
+from wardkey.demo import synthetic
+from wardkey.demo.home import Cast, DemoError, SignIn
+from wardkey.demo.synthetic import DOCTORS, INSURERS, PARTNER, PHARMACIES, Chart
+
+# User name, role, full name, organisation.
+_STAFF = (
+    ("nurse", "nurse", "Tomas Reyes", None),
+    ("reception", "reception", "Priya Nair", None),
+    ("billing", "billing", "Owen Fitch", None),
+    ("pharmacist", "pharmacist", "Hana Sato", PHARMACIES[0]),
+    ("pharmacist2", "pharmacist", "Marek Dvorak", PHARMACIES[1]),
+    ("insurer", "insurer", "Grace Whitlock", INSURERS[0]),
+    ("insurer2", "insurer", "Ivan Petrov", INSURERS[1]),
+    ("partner", "partner", "Dr. Leila Mansour", PARTNER),
+    ("officer", "privacy-officer", "Ruth Adeyemi", None),
+    ("officer2", "privacy-officer", "Paul Verhoeven", None),
+    ("verifier", "verifier", "Sam Okafor", None),
+    ("researcher", "researcher", "Mei Tanaka", None),
+    ("admin", "admin", "Alex Brandt", None),
+)
+_PATIENTS = {"showcase": "patient", "teenager": "teenager"}  # a story, and its patient's user name
+
+
+def seed(patients: int, today: date, progress: Progress) -> Cast:
+    installation.create(synthetic.HOSPITAL)
+    charts = list(synthetic.charts(patients, today=today))
+    report = import_records(operator(), [synthetic.directory(), *(chart.bundle for chart in charts)], progress=progress)
+    if report.rejected:
+        raise DemoError(f"the demo's own records were refused: {report.rejected[0]}")
+    ids = {in_source: id_ for id_, in_source in report.patients.items()}
+    hospital = _Hospital({ids[chart.patient]: chart for chart in charts}, today)
+    hospital.hire()
+    hospital.ask_for_consent(progress)
+    hospital.work()
+    # One password for all, made here and kept in the demo's home alone. Hashing it once saves seconds.
+    password = new_password()
+    Account.objects.filter(username__in=hospital.users).update(password=make_password(password))
+    return Cast(password, hospital.sign_ins)
+
+
+class _Hospital:
+    def __init__(self, charts: dict[str, Chart], today: date) -> None:
+        self.charts, self.today, self.random = charts, today, Random(0)
+        self.stories = {chart.story: id_ for id_, chart in charts.items() if chart.story}
+        self.users: dict[str, Account] = {}
+        self.sign_ins: list[SignIn] = []
+        self.in_care: dict[str, list[str]] = {}
+
+    def actor(self, user: str) -> Actor:
+        return Actor(self.users[user].id, "demo")
+
+    def hire(self) -> None:
+        for number, doctor in enumerate(DOCTORS, 1):
+            user, name = f"doctor{number if number > 1 else ''}", f"Dr. {doctor.name}"
+            practitioner = gate.practitioner_id(DEFAULT_SOURCE, doctor.id) or ""
+            self._add(user, "doctor", name, doctor.specialty, practitioner=practitioner)
+            self._relate(user, [id_ for id_, chart in self.charts.items() if doctor.id in chart.doctors])
+        for user, role, name, organisation in _STAFF:
+            self._add(user, role, name, organisation or "", organisation=organisation)
+        self._relate("nurse", self.in_care["doctor"])
+        self._relate("partner", [id_ for id_, chart in self.charts.items() if chart.referred])
+        for story, user in _PATIENTS.items():
+            [name, *_] = self.charts[self.stories[story]].bundle["entry"][0]["resource"]["name"]
+            self._add(user, "patient", f"{name['given'][0]} {name['family']}", "", patient=self.stories[story])
+
+    def ask_for_consent(self, progress: Progress) -> None:
+        for number, patient in enumerate(self.charts, 1):
+            if self.random.random() < 0.9:
+                training = self.random.random() < 0.95
+                self._consent(patient, drafting.research(statistics=True, training=training, signed=self.today))
+            progress("Recording consents", number, len(self.charts))
+        nurses = Named("role:nurse", "Nurses")
+        self._consent(
+            self.stories["hiv"], Draft(effect="deny", signed=self.today, recipients=(nurses,), categories=("HIV",))
+        )
+
+    def work(self) -> None:
+        """A few looks, so that the log's pages have something to show."""
+        for user, patients in self.in_care.items():
+            for patient in patients[:5]:
+                gate.read_chart(self.actor(user), patient, ["Condition", "AllergyIntolerance"])
+        gate.read_chart(self.actor("insurer"), self.stories["showcase"], ["Claim"])
+
+    def _add(self, user: str, role: str, name: str, note: str, **standing: Any) -> None:
+        self.users[user] = add_account(by=operator(), username=user, role=role, name=name, **standing)
+        self.sign_ins.append(SignIn(user, role, f"{name}, {note}" if note else name))
+
+    def _relate(self, user: str, patients: Sequence[str]) -> None:
+        self.in_care[user] = list(patients)
+        if patients:
+            relate(by=operator(), account=self.users[user], patients=patients)
+
+    def _consent(self, patient: str, draft: Draft) -> None:
+        consent = Submission(drafting.build(draft, patient), secrets.token_hex(8))
+        gate.file(self.actor("officer"), [Filing(patient, [consent])])

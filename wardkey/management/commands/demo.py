@@ -1,0 +1,66 @@
+"""`wardkey demo`."""
+
+import shlex
+from argparse import Namespace
+from contextlib import closing
+
+from django.conf import settings
+from django.core.management.base import CommandParser
+from django.utils.timezone import localdate
+
+from wardkey import installation
+from wardkey.cli.command import WardkeyCommand
+from wardkey.cli.progress import Progress
+from wardkey.demo import home
+from wardkey.demo.home import Cast, DemoError
+from wardkey.demo.seeding import seed
+from wardkey.demo.synthetic import HOSPITAL
+from wardkey.serving.supervisor import DEFAULT_PORT, check_port, serve
+
+FEWEST_PATIENTS, MOST_PATIENTS = 5, 10_000
+
+
+class Command(WardkeyCommand):
+    help = "Serve a synthetic hospital from a home of its own, and print its sign-ins."
+    needs_installation = False
+    expected = (DemoError,)
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--port", type=int, default=DEFAULT_PORT, metavar="N", help="default: %(default)s")
+        parser.add_argument("--patients", type=int, default=200, metavar="N", help="of a new demo (default: 200)")
+        parser.add_argument("--reset", action="store_true", help="discard the last demo and what was done in it")
+
+    def run(self, options: Namespace) -> None:
+        if not FEWEST_PATIENTS <= options.patients <= MOST_PATIENTS:
+            raise DemoError(f"--patients must be between {FEWEST_PATIENTS} and {MOST_PATIENTS:,}")
+        check_port(options.port)
+        if not settings.WARDKEY_DEMO:
+            home.move_in(
+                ["demo", f"--port={options.port}", f"--patients={options.patients}", *["--reset"] * options.reset]
+            )
+        with home.occupied():
+            cast = None if options.reset else home.read_cast()
+            if cast is None:
+                cast = self._build(options.patients)
+            installation.create(HOSPITAL)  # upgrades a demo that an earlier Wardkey built
+            serve(options.port, lambda url: self._announce(url, cast))
+
+    def _build(self, patients: int) -> Cast:
+        self.notice(f"Building a synthetic hospital with {patients:,} patients in {settings.WARDKEY_HOME} ...")
+        home.clear()
+        with closing(Progress(in_bytes=("Reading", "Storing"))) as progress:
+            cast = seed(patients, localdate(), progress)
+        home.write_cast(cast)
+        return cast
+
+    def _announce(self, url: str, cast: Cast) -> None:
+        rows = (f"  {one.user:<12} {cast.password}  {one.role:<16} {one.who}" for one in cast.sign_ins)
+        lines = [
+            f"\n{HOSPITAL} is ready at {url}/ (Ctrl-C stops it). Everyone in it is synthetic.\n",
+            f"  {'User':<12} {'Password':<{len(cast.password)}}  {'Role':<16} Who",
+            *rows,
+            "\nOpen Elena Márquez as doctor and as insurer, then sign in as patient to see who looked.",
+            f"To run other commands on the demo: export WARDKEY_HOME={shlex.quote(str(settings.WARDKEY_HOME))}",
+        ]
+        self.stdout.write("\n".join(lines))
+        self.stdout.flush()
