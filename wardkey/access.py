@@ -7,6 +7,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 from django.contrib.auth.views import redirect_to_login
 from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
+from django.shortcuts import render
 
 from policies.actors import Actor
 from policies.ledger import Refused
@@ -29,7 +30,10 @@ def public(view: _View) -> _View:
 def page(
     view: Callable[Concatenate[HttpRequest, Actor, _P], HttpResponseBase],
 ) -> Callable[Concatenate[HttpRequest, _P], HttpResponseBase]:
-    """For those who are signed in. The view gets the actor to give to the gate, whose refusal becomes "not found"."""
+    """For those who are signed in. The view gets the actor to give to the gate, whose refusal becomes "not found".
+
+    Only a clinician who is tied to the patient is told more: that a restriction applies.
+    """
 
     @wraps(view)
     def guarded(request: HttpRequest, /, *args: _P.args, **kwargs: _P.kwargs) -> HttpResponseBase:
@@ -37,7 +41,9 @@ def page(
             return redirect_to_login(request.get_full_path())
         try:
             return view(request, Actor(str(request.user.pk), "portal"), *args, **kwargs)
-        except Refused:
+        except Refused as refusal:
+            if refusal.restricted:
+                return render(request, "restricted.html", status=403)
             raise Http404 from None
 
     return declare("session", guarded)

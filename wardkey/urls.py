@@ -5,5 +5,5 @@ from django.urls import include, path
 urlpatterns = [
     path("", include("wardkey.serving.health")),
     path("", include("wardkey.witness")),
-    path("", include("wardkey.portal.signin")),
+    path("", include("wardkey.portal.urls")),
 ]

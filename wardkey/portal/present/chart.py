@@ -20,7 +20,7 @@ _DATES = (
     *("effectiveDateTime", "effectivePeriod", "effectiveInstant", "onsetDateTime", "onsetPeriod"),
     *("performedDateTime", "performedPeriod", "occurrenceDateTime", "occurrencePeriod", "authoredOn"),
     *("whenHandedOver", "billablePeriod", "period", "date", "dateTime", "started", "start", "startDate"),
-    *("recordedDate", "recorded", "dateAsserted", "authored", "issued", "created", "context.period"),
+    *("recordedDate", "recorded", "dateAsserted", "authored", "issued", "created"),
 )
 _KINDS = {
     "AllergyIntolerance": "Allergy",
@@ -58,7 +58,7 @@ def path(resource: Resource) -> str:
 
 
 def dated(resource: Resource) -> When:
-    return when(resource, *_DATES)
+    return when(resource, *(at for at in _DATES if at in resource), "context.period")
 
 
 def newest_first(resources: Iterable[Resource]) -> list[Resource]:
@@ -72,11 +72,14 @@ class Chart:
         self.resources = tuple(resources)
         self.readable = readable
         self.today = today
+        self._by_type: dict[str, list[Resource]] = {}
+        for resource in self.resources:
+            self._by_type.setdefault(text(resource, "resourceType"), []).append(resource)
         self._by_key = {key(resource): resource for resource in self.resources}
 
     def of(self, *types: str) -> list[Resource]:
         """The records of those types, newest first."""
-        return newest_first(resource for resource in self.resources if text(resource, "resourceType") in types)
+        return newest_first(resource for name in types for resource in self._by_type.get(name, ()))
 
     def resolve(self, reference: Any, within: Resource) -> Resource | None:
         target = text(reference, "reference")

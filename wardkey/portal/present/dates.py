@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any
 
-from wardkey.portal.present.fields import each, text, texts
+from wardkey.portal.present.fields import each, text
 
 _DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(T.+)?)?)?", re.ASCII)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -51,8 +51,8 @@ def parse(value: str) -> When:
 def when(node: Any, *paths: str) -> When:
     """The first date at any of the paths. A period counts from its start."""
     for path in paths:
-        for value in (*texts(node, path), *texts(node, f"{path}.start")):
-            if moment := parse(value):
+        for value in each(node, path):
+            if moment := parse(text(value, "", "start")):
                 return moment
     return When()
 

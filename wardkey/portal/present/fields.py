@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-# SNOMED CT's semantic tags mean nothing to a reader. "(situation)" is included, since its wording carries the sense.
+# SNOMED CT's semantic tags mean nothing to a reader.
 _SEMANTIC_TAG = re.compile(
     r" \((?:disorder|finding|procedure|situation|substance|organism|product|event|person|environment|occupation"
     r"|regime/therapy|physical object|morphologic abnormality|record artifact|qualifier value|body structure"
@@ -16,13 +16,21 @@ def each(node: Any, path: str = "") -> list[Any]:
     """Every value at a dotted path, whether or not each step is a list."""
     found = node if isinstance(node, list) else [node]
     for key in path.split(".") if path else ():
-        values = [item.get(key) for item in found if isinstance(item, dict)]
-        found = [item for value in values for item in (value if isinstance(value, list) else [value])]
+        parents, found = found, []
+        for parent in parents:
+            if isinstance(parent, dict) and key in parent:
+                value = parent[key]
+                found += value if isinstance(value, list) else [value]
+        if not found:
+            return found
     return [item for item in found if item is not None]
 
 
 def first(node: Any, *paths: str) -> Any:
-    return next((value for path in paths for value in each(node, path)), None)
+    for path in paths:
+        if found := each(node, path):
+            return found[0]
+    return None
 
 
 def texts(node: Any, path: str = "") -> list[str]:
@@ -31,7 +39,11 @@ def texts(node: Any, path: str = "") -> list[str]:
 
 def text(node: Any, *paths: str) -> str:
     """The first text at any of the paths."""
-    return next((value for path in paths for value in texts(node, path)), "")
+    for path in paths:
+        for value in each(node, path):
+            if isinstance(value, str) and value.strip():
+                return value.strip()
+    return ""
 
 
 def number(node: Any, path: str = "") -> Decimal | None:

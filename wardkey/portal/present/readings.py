@@ -21,7 +21,6 @@ _FLAGS = {
     "A": Badge("Abnormal", "warning"),
     "N": Badge("Normal"),
 }
-_URGENCY = {"danger": 0, "warning": 1}
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +65,16 @@ def reading(observation: Resource) -> Reading:
     return Reading(
         value=value or (f"{len(parts)} part{'' if len(parts) == 1 else 's'}" if parts else "No value"),
         unit=units,
-        flag=min(flags, key=lambda flag: _URGENCY.get(flag.tone, 2), default=None),
+        flag=min(flags, key=urgency, default=None),
         range=joined(*(_ranges(node) for node in lines.values()), by=" / "),
         parts=parts,
         measures=tuple(filter(None, (_measure(name, node) for name, node in lines.items()))),
     )
+
+
+def urgency(flag: Badge | None) -> int:
+    """Sorts the most alarming first."""
+    return {"danger": 0, "warning": 1}.get(flag.tone, 2) if flag else 2
 
 
 def _ranges(node: Any) -> str:

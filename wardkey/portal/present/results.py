@@ -1,5 +1,6 @@
 """Observations grouped by test, each with its latest value and its trend."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -20,6 +21,10 @@ MAX_POINTS = 200
 LABORATORY, VITALS, SURVEYS, OTHER = "Laboratory", "Vital signs", "Surveys", "Other observations"
 _KINDS = {"vital-signs": VITALS, "laboratory": LABORATORY, "survey": SURVEYS, "social-history": SURVEYS}
 _BLOOD_PRESSURE = {"85354-9", "55284-4"}
+# Pressure, pulse, breathing, temperature, oxygen, weight and body mass index: the order of a ward's chart.
+_VITAL_ORDER = ("85354-9", "8867-4", "9279-1", "8310-5", "2708-6", "59408-5", "29463-7", "39156-5")
+# LOINC's long names state the kind of quantity, which the unit beside the value already tells.
+_PROPERTY = re.compile(r" \[(?:[\w#. ]+/(?:volume|area|time)|Ratio|Score|Presence|Entitic \w+|\w+ Fraction)\]")
 _MAX_PLOTTED_DIGITS = 12
 
 Series = Sequence[Resource]  # the observations of one test, newest first
@@ -50,7 +55,7 @@ class Results:
 
 
 def by_test(chart: Chart) -> dict[str, list[Series]]:
-    """The tests of each kind, most recently done first. Void and cancelled observations are in none."""
+    """The tests of each kind, most recently done first but for vital signs. Withdrawn observations are in none."""
     tests: dict[tuple[str, str], list[Resource]] = {}
     for observation in chart.of("Observation"):
         if not _withdrawn(observation):
@@ -58,6 +63,8 @@ def by_test(chart: Chart) -> dict[str, list[Series]]:
     kinds: dict[str, list[Series]] = {LABORATORY: [], VITALS: [], SURVEYS: [], OTHER: []}
     for series in tests.values():
         kinds[next((_KINDS[code] for code in codes(series[0], "category") if code in _KINDS), OTHER)].append(series)
+    rank = {code: index for index, code in enumerate(_VITAL_ORDER)}
+    kinds[VITALS].sort(key=lambda series: rank.get(_identity(series[0])[1], len(rank)))
     return kinds
 
 
@@ -88,7 +95,9 @@ def results(chart: Chart, query: Query) -> Results:
 
 def result(chart: Chart, series: Series, *, plotted: bool) -> Result:
     entry = chart.entry(series[0])
-    name = "Blood pressure" if _identity(series[0]) == ("http://loinc.org", "85354-9") else entry.title
+    name = (
+        "Blood pressure" if _identity(series[0]) == ("http://loinc.org", "85354-9") else _PROPERTY.sub("", entry.title)
+    )
     plot, caveat = _plot(name, series) if plotted else (None, "")
     previous = f"{reading(series[1]).shown}, {dated(series[1]).day or 'undated'}" if len(series) > 1 else ""
     return Result(entry, name, reading(series[0]), text(series[0], "id"), len(series), previous, plot, caveat)

@@ -65,7 +65,3 @@ SECTIONS = {
 def offered(readable: Container[str]) -> list[Section]:
     """The sections for a reader of those types. The first is where their chart opens."""
     return [section for section in SECTIONS.values() if any(name in readable for name in section.subjects)]
-
-
-def tabs(chart_url: str, readable: Container[str], current: str = "") -> tuple[Tab, ...]:
-    return tuple(Tab(item.label, f"{chart_url}{item.slug}/", item.slug == current) for item in offered(readable))

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from ehr.fhir.codec import Resource
 from wardkey.portal.present import layouts, status
-from wardkey.portal.present.chart import Chart, Entry
+from wardkey.portal.present.chart import Chart, Entry, dated
 from wardkey.portal.present.fields import joined
 from wardkey.portal.present.listing import Query
 from wardkey.portal.present.lists import MEDICINES, taking
+from wardkey.portal.present.readings import reading, urgency
 from wardkey.portal.present.results import LABORATORY, VITALS, Result, Series, by_test, result
 
 _RECENT_ENCOUNTERS = 5
@@ -36,6 +37,11 @@ class Summary:
     encounters: Panel
 
 
+def _newest_then_flagged(series: Series) -> tuple[float, int]:
+    """A large panel's abnormal values must not be the ones that are cut off."""
+    return -dated(series[0]).seconds, urgency(reading(series[0]).flag)
+
+
 def summary(chart: Chart, _: Query) -> Summary:
     def panel(
         types: Sequence[str], keep: Callable[[Resource], bool], detail: Callable[[Resource], str], limit: int | None
@@ -60,6 +66,6 @@ def summary(chart: Chart, _: Query) -> Summary:
         problems=panel(["Condition"], status.current, lambda _: "", _PROBLEMS),
         medicines=panel(MEDICINES, taking, layouts.doses, None),
         vitals=latest(tests[VITALS]),
-        results=latest(tests[LABORATORY]),
+        results=latest(sorted(tests[LABORATORY], key=_newest_then_flagged)),
         encounters=panel(["Encounter"], lambda item: not status.void(item), visit, _RECENT_ENCOUNTERS),
     )

@@ -1,0 +1,69 @@
+"""Gives any page about a patient its banner, tabs and notices, from the same logged read as its content.
+
+opened = open_chart(request, patient, ["Encounter"])
+return opened.render("area/page.html", {"visits": opened.chart.of("Encounter")})
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.utils.timezone import localdate
+
+from ehr import gate
+from policies import ledger
+from wardkey.portal import navigation
+from wardkey.portal.present.banner import BANNER_TYPES, banner
+from wardkey.portal.present.chart import Chart
+from wardkey.portal.present.sections import Tab, offered
+from wardkey.portal.viewer import viewer_of
+
+
+@dataclass(frozen=True, slots=True)
+class OpenChart:
+    request: HttpRequest
+    release: gate.Release
+    chart: Chart
+
+    def context(self, tab: str = "") -> dict[str, Any]:
+        """`tab` is the label of the current tab, where the page's address does not lie under that tab's."""
+        release, until = self.release, self.release.emergency_until
+        chart_url = reverse("chart", args=[release.patient])
+        own = [(section.label, f"{chart_url}{section.slug}/") for section in offered(release.readable)]
+        tabs, actions = self._links(navigation.CHART_TABS, navigation.CHART_ACTIONS)
+        return {
+            "patient_id": release.patient,
+            "chart_url": chart_url,
+            "banner": banner(self.chart),
+            "tabs": [Tab(label, url, label == tab or self.request.path.startswith(url)) for label, url in own + tabs],
+            "chart_actions": actions,
+            "restricted": release.restricted,
+            "emergency_until": until and datetime.fromtimestamp(until / 1000, UTC),
+        }
+
+    def render(
+        self, template: str, context: Mapping[str, Any] | None = None, *, tab: str = "", status: int = 200
+    ) -> HttpResponse:
+        return render(self.request, template, {**self.context(tab), **(context or {})}, status=status)
+
+    def _links(self, *tables: Iterable[navigation.ChartLink]) -> list[list[tuple[str, str]]]:
+        viewer, patient = viewer_of(self.request), self.release.patient
+        chain = ledger.unlocked(viewer.actor, patient)[patient]
+        return [
+            [
+                (link.label, reverse(link.route, kwargs={"patient": patient}))
+                for link in table
+                if link.offered(viewer) and link.needs[1] in chain.verdicts(link.needs[0]).kinds
+            ]
+            for table in tables
+        ]
+
+
+def open_chart(request: HttpRequest, patient: str, types: Collection[str] | None = ()) -> OpenChart:
+    """Reads the banner's records and those of `types` (None is every type). Raises `Refused`."""
+    release = gate.read_chart(viewer_of(request).actor, patient, None if types is None else BANNER_TYPES.union(types))
+    return OpenChart(request, release, Chart(release.resources, readable=release.readable, today=localdate()))

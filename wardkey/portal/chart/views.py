@@ -1,0 +1,73 @@
+"""The tabs of a chart, the page of one record, and the download of its attachments."""
+
+import mimetypes
+from datetime import UTC, datetime
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.utils.http import content_disposition_header
+
+from ehr import gate
+from ehr.fhir.types import KINDS_OF
+from policies import ledger
+from policies.actors import Actor
+from policies.models import Account
+from wardkey.access import page
+from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.present import record as presenter
+from wardkey.portal.present.attachments import attachments
+from wardkey.portal.present.listing import Query
+from wardkey.portal.present.sections import SECTIONS, offered
+
+# The type is the sender's claim. Any other is saved as bare bytes, so that opening the file runs nothing.
+_PLAIN_FILES = {"application/pdf", "image/gif", "image/jpeg", "image/png", "image/tiff", "text/plain"}
+
+
+@page
+def section(request: HttpRequest, actor: Actor, patient: str, slug: str | None = None) -> HttpResponse:
+    """With no `slug`, the first tab that the reader has."""
+    kinds = ledger.unlocked(actor, patient)[patient].verdicts("read").kinds
+    open_to_reader = offered({name for name, of_type in KINDS_OF.items() if not kinds.isdisjoint(of_type)})
+    tab = SECTIONS[slug] if slug else next(iter(open_to_reader), SECTIONS["summary"])
+    if tab not in open_to_reader:
+        # Asked without the banner, which the reader may well see, so that the gate refuses and logs that.
+        gate.read_chart(actor, patient, tab.subjects, count=0)
+    opened = open_chart(request, patient, tab.types)
+    content = tab.present(opened.chart, Query.of(request.GET))
+    return opened.render(tab.template, {"section": tab, "content": content}, tab=tab.label)
+
+
+@page
+def record(request: HttpRequest, actor: Actor, patient: str, name: str, record: str) -> HttpResponse:
+    release = _read(request, actor, patient, name, record)
+    [resource] = release.resources
+    cited = presenter.types_for(resource)
+    opened = open_chart(request, patient, None if cited is None else {name, *cited.intersection(KINDS_OF)})
+    authors = Account.objects.in_bulk({saved.by for saved in release.history})
+    versions = [
+        presenter.Version(saved.version, datetime.fromtimestamp(saved.time / 1000, UTC), authors[saved.by].display_name)
+        for saved in release.history
+    ]
+    shown = int(resource["meta"]["versionId"])
+    content = presenter.record(opened.chart, resource, Query.of(request.GET), versions, shown)
+    return opened.render("chart/record.html", {"content": content, "resource": resource})
+
+
+@page
+def attachment(request: HttpRequest, actor: Actor, patient: str, name: str, record: str, number: int) -> HttpResponse:
+    """Always a download, of a type that a browser does not run, under a name that says nothing of the patient."""
+    files = attachments(_read(request, actor, patient, name, record).resources[0])
+    if number >= len(files) or (content := files[number].content) is None:
+        raise Http404
+    claimed = files[number].media_type
+    media_type = claimed if claimed in _PLAIN_FILES else "application/octet-stream"
+    disposition = content_disposition_header(True, f"attachment-{number + 1}{mimetypes.guess_extension(media_type)}")
+    headers = {"Content-Disposition": disposition, "Content-Security-Policy": "default-src 'none'; sandbox"}
+    return HttpResponse(content, content_type=media_type, headers=headers)
+
+
+def _read(request: HttpRequest, actor: Actor, patient: str, name: str, record: str) -> gate.Release:
+    """A record is never shown under another patient's banner."""
+    version = request.GET.get("version", "")
+    if gate.owner_of(record) != patient or (version and not (version.isdecimal() and len(version) < 10)):
+        raise Http404
+    return gate.read_record(actor, name, record, int(version) if version else None)

@@ -1,0 +1,1 @@
+"""Where someone lands after signing in."""

@@ -1,0 +1,37 @@
+"""The patients whom someone reaches, and the search among them."""
+
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.timezone import localdate
+
+from ehr import gate
+from ehr.gate.finding import MOST_MATCHES
+from policies.actors import Actor
+from wardkey.access import page
+from wardkey.portal.patients.forms import SearchForm
+from wardkey.portal.present.banner import identity
+from wardkey.portal.viewer import viewer_of
+
+PER_PAGE = 25
+
+
+@page
+def patients(request: HttpRequest, actor: Actor) -> HttpResponse:
+    """A search comes by POST, so that no name goes into a URL."""
+    ties = viewer_of(request).ties("read", "identity")
+    if not ties:
+        raise Http404
+    form = SearchForm(request.POST)
+    context = {"heading": "Members" if "member" in ties else "Patients", "form": form}
+    if not form.is_valid():
+        return render(request, "patients/search.html", context)
+    asked = Paginator(range(MOST_MATCHES), PER_PAGE).get_page(request.POST.get("page"))
+    found = gate.find_patients(actor, form.criteria, start=asked.start_index() - 1, count=PER_PAGE)
+    results = {
+        "searched": form.criteria != gate.Criteria(),
+        "patients": [identity(patient, localdate()) for patient in found.patients],
+        "page": Paginator(range(found.total), PER_PAGE).get_page(asked.number),
+        "capped": found.capped,
+    }
+    return render(request, "patients/search.html", context | results)

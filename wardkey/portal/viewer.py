@@ -1,0 +1,49 @@
+"""Who is looking at a page. It shapes menus and buttons, and releases nothing: the gate decides afresh for each act."""
+
+from dataclasses import dataclass
+
+from django.http import HttpRequest
+
+from audit.tlog.entry import ORGANISATION
+from policies import ledger
+from policies.actors import Actor
+from policies.engine import Role
+from policies.engine.terms import Action, Kind, Power, Tie
+from policies.models import Account
+
+_NO_ROLE = Role(purposes=("",))
+
+
+@dataclass(frozen=True, slots=True)
+class Viewer:
+    account: Account
+    role: Role  # one that allows nothing, if the policy no longer has the account's
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.account.id, "portal")
+
+    def has(self, power: Power) -> bool:
+        return power in self.role.powers
+
+    def ties(self, action: Action, kind: Kind) -> frozenset[Tie]:
+        """The ties to a patient through which the role may do that. Empty if it never may."""
+        rules = (rule for rule in self.role.rules if action in rule.actions and kind in rule.kinds)
+        return frozenset(tie for rule in rules for tie in rule.ties)
+
+    def may(self, action: Action, kind: Kind, through: Tie | None = None) -> bool:
+        ties = self.ties(action, kind)
+        return through in ties if through else bool(ties)
+
+
+def viewer_of(request: HttpRequest) -> Viewer:
+    """For a request that is signed in. The policy is read once for each request."""
+    known = vars(request)
+    if "viewer" not in known:
+        account = request.user
+        if not isinstance(account, Account):
+            raise LookupError("nobody is signed in")
+        home = ledger.unlocked(Actor(account.id, "portal"), ORGANISATION)[ORGANISATION]
+        known["viewer"] = Viewer(account, home.situation.role or _NO_ROLE)
+    viewer: Viewer = known["viewer"]
+    return viewer
