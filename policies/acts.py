@@ -41,8 +41,12 @@ ACTS: dict[str, Act] = {
     "enrol": Act("patient", "administer", None, _RELATING, ("self",)),
     "name-proxy": Act("patient", "name-proxy", "write", _RELATING, ("proxy",)),
     "break-glass": Act("patient", "break-glass", None, _RELATING, ("emergency",)),
+    "end-emergency": Act("patient", "break-glass", None, (e.RelationshipEnded,), ("emergency",)),
+    "revoke-emergency": Act("patient", "review", None, (e.RelationshipEnded,), ("emergency",)),
     "register-unidentified": Act("patient", "break-glass", None, (e.RecordsWritten,)),
     "ask-erasure": Act("patient", "name-proxy", "write"),
+    "withdraw-erasure": Act("patient", "name-proxy", "write"),
+    "decline-erasure": Act("patient", "erase"),
     "review": Act("patient", "review"),
     "disclose": Act("patient", "review"),
     "hold": Act("patient", "erase", None, (e.HoldSet,)),
@@ -65,6 +69,11 @@ ACTS: dict[str, Act] = {
     "read-reviews": Act("organisation", "review"),
     "close-review": Act("organisation", "review"),
     "change-master-key": Act("organisation", "keys", None, (e.MasterKeyChanged,)),
+    "close-erased-account": Act("organisation", "erase", None, (e.AccountSet,)),
+    "read-erasures": Act("organisation", "erase"),
+    "readmit": Act("organisation", "erase"),
+    "back-up": Act("organisation", "keys"),
+    "restore": Act("organisation", "keys"),
     "read-log": Act("organisation", "audit"),
 }
 
@@ -128,6 +137,8 @@ def _objection_to_account(change: e.AccountSet, situation: Situation, event: e.E
         return "the policy has no such role"
     if event.act == "open-proxy-account" and change != e.AccountSet(proxy_account_id(event.seq), "proxy", None):
         return "this act opens a new proxy's account and nothing else"
+    if event.act == "close-erased-account" and (change.active or change.role not in ("patient", "proxy")):
+        return "this act closes a patient's or a proxy's account and nothing else"
     return None
 
 
@@ -145,6 +156,8 @@ def _objection_to_relationship(
     if change.tie != "emergency":
         grants_own = own and isinstance(change, e.RelationshipSet)
         return "nobody grants themselves a relationship" if grants_own else None
+    if act.power == "review":
+        return None  # an officer ends someone else's
     if not own or not change.holder.startswith("user:") or "staff" not in situation.ties:
         return "emergency access is for the hospital's own clinician who asks"
     limit = situation.time + situation.policy.emergency_minutes * 60_000

@@ -9,12 +9,16 @@ from policies import ledger
 from policies.actors import Actor
 from policies.ledger import Chain, Details
 
-ReviewKind = Literal["consent", "emergency", "erasure", "alert"]
+ReviewKind = Literal["consent", "emergency", "erasure"]
+
+
+def review_id(chain: Chain, kind: ReviewKind, cause: str) -> str:
+    return chain.keys.pseudonym(f"review/{kind}", cause)[:16].hex()
 
 
 def open_review(chain: Chain, kind: ReviewKind, cause: str, matter: Details, *, subject: str = "") -> bool:
     """A step of an act on this chain, inside its transaction. False if the same cause has been queued before."""
-    id_ = chain.keys.pseudonym(f"review/{kind}", cause)[:16].hex()
+    id_ = review_id(chain, kind, cause)
     sealed = chain.keys.details.seal(encode(matter), f"review/{id_}")
     defaults = {"kind": kind, "owner": chain.name, "subject": subject, "opened": chain.situation.time, "sealed": sealed}
     return Review.objects.get_or_create(id=id_, defaults=defaults)[1]
@@ -35,5 +39,6 @@ BARS_A_STRANGER = "the consent bars someone to whom no account is linked, and ho
 
 
 def _queue_consent(chain: Chain, consent: Submission, reason: str, *, enforced: bool) -> bool:
-    matter = {"consent": consent.resource, "reason": reason, "enforced": enforced, "by": chain.actor.id}
-    return open_review(chain, "consent", f"{enforced} {encode(consent.resource).decode()}", matter)
+    matter = {"consent": consent.resource, "reason": reason, "enforced": enforced}
+    cause = f"{enforced} {encode(consent.resource).decode()}"
+    return open_review(chain, "consent", cause, matter, subject=chain.actor.id)

@@ -1,6 +1,7 @@
 """The tables of the `ehr` app. Those in `records` belong to the gate."""
 
+from ehr.models.notifications import Notification
 from ehr.models.reviews import Review
 from ehr.models.value_sets import ValueSet
 
-__all__ = ["Review", "ValueSet"]
+__all__ = ["Notification", "Review", "ValueSet"]
