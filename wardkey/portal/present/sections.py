@@ -7,6 +7,7 @@ from wardkey.portal.present import lists
 from wardkey.portal.present.banner import BANNER_TYPES
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.claims import claims
+from wardkey.portal.present.details import PEOPLE, details
 from wardkey.portal.present.listing import Query
 from wardkey.portal.present.lists import CLAIMS, MEDICINES, PLANS, SUPPLIES
 from wardkey.portal.present.notes import NOTES, notes
@@ -56,8 +57,9 @@ SECTIONS = {
         _section("encounters", "Encounters", lists.encounters, ("Encounter",), cites=("Condition",)),
         _section("notes", "Notes", notes, NOTES, template="notes"),
         _section("care", "Procedures and care", lists.care, ("Procedure", "Immunization", *PLANS), cites=None),
-        _section("coverage", "Coverage", lists.coverage, ("Coverage",)),
         _section("claims", "Claims", claims, CLAIMS, cites=("Condition", "Coverage"), template="claims"),
+        _section("coverage", "Coverage", lists.coverage, ("Coverage",)),
+        _section("details", "Details", details, PEOPLE, template="details"),
     )
 }
 

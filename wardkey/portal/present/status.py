@@ -4,17 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ehr.fhir.codec import Resource
+from ehr.labels.marks import CATEGORY_NAMES
+from ehr.redaction.stamp import UNLABELLED
 from wardkey.portal.present.fields import codes, first, text, texts, words
 
 Tone = Literal["neutral", "info", "success", "warning", "danger", "sensitive"]
 
-CATEGORIES = {
-    "ETH": "Substance use",
-    "HIV": "HIV",
-    "SEX": "Sexual and reproductive health",
-    "PSY": "Mental health",
-    "SDV": "Abuse",
-}
 _VOID = ("entered-in-error", "refuted")
 _ENDED = {"inactive", "resolved", "remission", "completed", "stopped", "cancelled", "not-taken", "not-done", "revoked"}
 _LIVE = {"active", "recurrence", "relapse", "in-progress"}
@@ -70,7 +65,5 @@ def badges(resource: Resource) -> tuple[Badge, ...]:
 
 def labels(resource: Resource) -> tuple[Badge, ...]:
     held = set(texts(resource, "meta.security.code"))
-    # Free text counts as every category until a clinician labels it. Naming all five would read as five diagnoses.
-    if held >= CATEGORIES.keys():
-        return (Badge("Not yet labelled"),)
-    return tuple(Badge(name, "sensitive") for code, name in CATEGORIES.items() if code in held)
+    named = tuple(Badge(name, "sensitive") for code, name in CATEGORY_NAMES.items() if code in held)
+    return (*named, Badge("Not yet labelled")) if UNLABELLED["code"] in held else named

@@ -1,0 +1,108 @@
+"""One served hospital for the whole session, and Chromium signed in to it.
+
+    def test_a_doctor_opens_a_chart(page_of, check):
+        page = page_of("doctor")                  # a user of tests/hospital.py, on their home page
+        page.get_by_role("link", name="Elena Márquez").click()
+        check(page, "chart")                      # axe and layout, at desktop and phone width
+
+Tests share the hospital, so one that changes what others may see brings a patient of its own. With WARDKEY_SCREENSHOTS
+set to a folder, `check` saves what it saw there.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import sync_playwright
+
+from tests.hospital import PASSWORD, Hospital, seed
+from tests.installation import Installation
+
+WIDTHS = {"phone": {"width": 390, "height": 844}, "desktop": {"width": 1360, "height": 900}}
+
+
+@dataclass(frozen=True)
+class Site:
+    url: str
+    installation: Installation
+    patients: dict[str, str]
+    accounts: dict[str, str]
+
+
+@pytest.fixture(scope="session")
+def site(chromium, tmp_path_factory):
+    installation = Installation(tmp_path_factory.mktemp("browser") / "home")
+    try:
+        installation.run("init")
+        hospital = Hospital(**installation.call(seed))
+        with installation.serve() as url:
+            yield Site(url, installation, hospital.patients, hospital.accounts)
+    finally:
+        installation.remove()
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    """Not for the session: while Playwright's event loop runs, Django refuses other tests their database."""
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="session")
+def sessions():
+    """The cookies of each user who has signed in, which spares the hashing and stays under the rate limit."""
+    return {}
+
+
+@pytest.fixture
+def page_of(site, browser, sessions):
+    """Opens a window for a user, or for nobody. A script error, a CSP violation or a 5xx in it fails the test."""
+    contexts, faults = [], []
+
+    def on_console(message):
+        # Chromium reports CSP violations here, and also a page's own 4xx status, which a test may have asked for.
+        own_status = "Failed to load resource" in message.text and "/static/" not in message.location["url"]
+        if message.type == "error" and not own_status:
+            faults.append(message.text)
+
+    def open_window(username=None, password=PASSWORD):
+        context = browser.new_context(base_url=site.url, viewport=WIDTHS["desktop"])
+        contexts.append(context)
+        context.add_cookies(sessions.get(username, []))
+        context.on("console", on_console)
+        context.on("weberror", lambda error: faults.append(str(error.error)))
+        context.on("response", lambda answer: answer.status >= 500 and faults.append(f"{answer.status} {answer.url}"))
+        page = context.new_page()
+        page.goto("/")
+        if username and "/sign-in/" in page.url:
+            page.get_by_label("Username").fill(username)
+            page.get_by_label("Password").fill(password)
+            page.get_by_role("button", name="Sign in").click()
+            page.get_by_role("button", name="Sign out").wait_for()
+            sessions[username] = context.cookies()
+        return page
+
+    yield open_window
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+@pytest.fixture(scope="session")
+def check():
+    """Fails if axe finds anything on the page, or if it scrolls sideways at either width."""
+    axe, folder = Axe(), os.environ.get("WARDKEY_SCREENSHOTS")
+
+    def check_page(page, name):
+        page.wait_for_load_state()
+        for device, size in WIDTHS.items():
+            page.set_viewport_size(size)
+            if folder:
+                page.screenshot(path=Path(folder) / f"{name}-{device}.png", full_page=True)
+            assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], f"{name} on a {device}"
+        found = axe.run(page)
+        assert found.violations_count == 0, f"{name}: {found.generate_report()}"
+
+    return check_page

@@ -1,0 +1,62 @@
+"""A small synthetic hospital with a user for each role, for tests that ask for pages.
+
+A user's name is their role. The doctor, nurse, partner, insurer and pharmacist reach the showcase patient, whose own
+account is `patient`. `proxy` acts for the teenager. `stranger` is a doctor who has nobody in their care.
+"""
+
+from dataclasses import asdict, dataclass
+from datetime import date
+
+PASSWORD = "a long synthetic passphrase"
+ROLES = (
+    *("doctor", "nurse", "reception", "billing", "pharmacist", "insurer", "partner", "patient", "proxy"),
+    *("privacy-officer", "verifier", "researcher", "admin"),
+)
+USERS = (*ROLES, "stranger")
+
+
+@dataclass(frozen=True)
+class Hospital:
+    accounts: dict[str, str]  # ids, by user name
+    patients: dict[str, str]  # ids, by story: showcase (Elena Márquez), teenager (Zoë Hartley), hiv (Colin Mercer)
+
+    def actor(self, username):
+        from policies.actors import Actor
+
+        return Actor(self.accounts[username], "test")
+
+
+def seed():
+    """Fills the database in use, and returns the fields of a `Hospital`."""
+    from django.contrib.auth.hashers import make_password
+
+    from ehr.intake.importer import import_records
+    from policies import ledger
+    from policies.accounts import add_account
+    from policies.actors import operator
+    from policies.events import RelationshipSet
+    from policies.models import Account
+    from policies.relationships import relate
+    from wardkey.demo import synthetic
+
+    by, patients = operator(), {}
+    import_records(by, [synthetic.directory()])
+    for chart in synthetic.charts(3, today=date.today()):  # noqa: DTZ011
+        [patients[chart.story]] = import_records(by, [chart.bundle]).patients
+    more = {
+        "doctor": {"name": "Amara Osei"},
+        "pharmacist": {"organisation": synthetic.PHARMACIES[0]},
+        "insurer": {"organisation": synthetic.INSURERS[0]},
+        "partner": {"organisation": synthetic.PARTNER},
+        "patient": {"patient": patients["showcase"]},
+    }
+    users = {role: add_account(by=by, username=role, role=role, **more.get(role, {})) for role in ROLES}
+    users["stranger"] = add_account(by=by, username="stranger", role="doctor")
+    Account.objects.filter(username__in=users).update(password=make_password(PASSWORD))  # hashed once, for speed
+    for name in ("doctor", "nurse"):
+        relate(by=by, account=users[name], patients=list(patients.values()))
+    relate(by=by, account=users["partner"], patients=[patients["showcase"]])
+    with ledger.transaction(by, patients["teenager"]) as chains:
+        tie = RelationshipSet("proxy", f"user:{users['proxy'].id}", end=ledger.now() + 365 * 86_400_000)
+        chains[patients["teenager"]].record("name-proxy", changes=[tie], kinds=["consent"])
+    return asdict(Hospital({name: user.id for name, user in users.items()}, patients))

@@ -1,0 +1,41 @@
+import pytest
+from django.db import transaction
+from django.test import Client
+
+from policies.models import Account
+from tests.hospital import Hospital, seed
+
+
+@pytest.fixture(scope="module")
+def seeded_hospital(django_db_setup, django_db_blocker):
+    """Seeded once for a module, in a transaction that is then undone, as Django's `setUpTestData` does it."""
+    block = transaction.atomic()
+    block._from_testcase = True  # lets the gate's durable transactions nest in it
+    with django_db_blocker.unblock():
+        block.__enter__()
+    try:
+        with django_db_blocker.unblock():
+            seeded = Hospital(**seed())
+        yield seeded
+    finally:
+        with django_db_blocker.unblock():
+            transaction.set_rollback(True)
+            block.__exit__(None, None, None)
+
+
+@pytest.fixture
+def hospital(seeded_hospital, db):
+    """The hospital of tests/hospital.py. What a test changes in it is undone."""
+    return seeded_hospital
+
+
+@pytest.fixture
+def client_of(db):
+    """A test client that is signed in under a user name."""
+
+    def signed_in(username):
+        client = Client()
+        client.force_login(Account.objects.get(username=username))
+        return client
+
+    return signed_in
