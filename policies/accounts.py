@@ -154,11 +154,16 @@ def _groups(names: Iterable[str]) -> tuple[str, ...]:
     return groups
 
 
-def _give_credentials(id_: str, username: str, name: str, hashed_password: str, **more: object) -> Account:
+def check_username(username: str, id_: str) -> None:
+    """Raises `AccountError` unless the account with this id can take the name."""
     if not _USERNAME.fullmatch(username):
         raise AccountError("a user name has up to 150 letters, digits and the signs . @ + - _")
     if Account.objects.filter(username=username.lower()).exclude(id=id_).exists():
         raise AccountError(f"the user name {username!r} is taken")
+
+
+def _give_credentials(id_: str, username: str, name: str, hashed_password: str, **more: object) -> Account:
+    check_username(username, id_)
     Account.objects.filter(id=id_).update(
         username=username.lower(), sealed_name=seal_name(name, id_) if name else b"", password=hashed_password, **more
     )

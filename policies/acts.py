@@ -37,6 +37,9 @@ ACTS: dict[str, Act] = {
     # Labels and links brought up to date with the organisation's value sets and directory. No content changes.
     "refile": Act("patient", "review", None, (e.RecordsWritten, *_RELATING), ("member", "payer", "pharmacy")),
     "explain": Act("patient", None, "read"),
+    "read-access-log": Act("patient", None, "read"),
+    "read-audience": Act("patient", None, "read"),
+    "preview": Act("patient", None, "read"),
     "relate": Act("patient", "relate", None, _RELATING, ("care", "referral")),
     "enrol": Act("patient", "administer", None, _RELATING, ("self",)),
     "name-proxy": Act("patient", "name-proxy", "write", _RELATING, ("proxy",)),
@@ -152,6 +155,8 @@ def _objection_to_relationship(
 ) -> str | None:
     if change.tie not in act.ties:
         return f"this act may not change the tie '{change.tie}'"
+    if change.tie == "proxy" and isinstance(change, e.RelationshipSet) and change.end is None:
+        return "a proxy needs an end date"
     own = situation.actor is not None and change.holder in situation.actor.handles
     if change.tie != "emergency":
         grants_own = own and isinstance(change, e.RelationshipSet)

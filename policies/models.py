@@ -66,6 +66,14 @@ class Token(models.Model):
     issued_by = models.CharField(max_length=200)
 
 
+class Invitation(models.Model):
+    """The code with which a proxy takes up their account. Only its hash is kept, and only until it is used."""
+
+    account = models.OneToOneField(Account, models.CASCADE, primary_key=True, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    expires = models.BigIntegerField()
+
+
 class PolicyVersion(models.Model):
     version = models.IntegerField(primary_key=True)
     text = models.TextField()

@@ -27,6 +27,7 @@ DEBUG = False
 ALLOWED_HOSTS = env.list("WARDKEY_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
 ROOT_URLCONF = "wardkey.urls"
 TIME_ZONE = env.str("WARDKEY_TIME_ZONE", "UTC")
+WARDKEY_AGE_OF_MAJORITY = env.int("WARDKEY_AGE_OF_MAJORITY", 18)  # a child's proxies end then
 USE_I18N = False
 
 INSTALLED_APPS = [

@@ -12,7 +12,7 @@ from policies.engine.terms import BREAK_GLASS, LEVELS, RANK, RESTRICTED
 
 Names = Callable[[dict[str, Any]], str]
 
-_PURPOSES = {
+PURPOSES = {
     "TREAT": "your care",
     "BTG": "an emergency",
     "HPAYMT": "payment",
@@ -31,7 +31,7 @@ _CATEGORIES = {
     "PSY": "mental health",
     "SDV": "abuse",
 }
-_TYPES = {
+TYPES = {
     "AllergyIntolerance": "allergies",
     "Condition": "diagnoses",
     "Coverage": "insurance details",
@@ -82,32 +82,32 @@ _MEANINGS = {
 def people(clause: Clause, names: Names) -> str:
     """Empty if the clause is about everybody."""
     named = ["insurers"] * clause.self_paid + _named(clause.recipients, names, "recipient")
-    return _listed(named) if named else ""
+    return listed(named) if named else ""
 
 
 def purposes(clause: Clause) -> str:
     """The ending of a sentence, with its space."""
     if clause.purposes == (BREAK_GLASS,):
         return " in an emergency"
-    words = [_PURPOSES.get(code, f"the purpose “{code}”") for code in clause.purposes]
-    return f" for {_listed(words, 'and' if clause.effect == 'permit' else 'or')}" if words else ""
+    words = [PURPOSES.get(code, f"the purpose “{code}”") for code in clause.purposes]
+    return f" for {listed(words, 'and' if clause.effect == 'permit' else 'or')}" if words else ""
 
 
 def records(clause: Clause, names: Names) -> str:
     """Such as "your prescriptions about HIV dated from 1 May 2024 onwards"."""
-    parts = ["your", _listed(map(_type, clause.types)) if clause.types else "records", _labels(clause)]
+    parts = ["your", listed(map(plural, clause.types)) if clause.types else "records", _labels(clause)]
     if clause.authors:
-        parts.append("written by " + _listed(_named(clause.authors, names, "author"), "or"))
+        parts.append("written by " + listed(_named(clause.authors, names, "author"), "or"))
     if clause.data_period:
         parts.append("dated " + period(clause.data_period))
     limited = " ".join(filter(None, parts))
     named = []
     for meaning, (form, noun) in _MEANINGS.items():
         if references := [reference for given, reference in clause.data if given == meaning]:
-            named.append(form.format(_listed(_named(references, names, noun))))
+            named.append(form.format(listed(_named(references, names, noun))))
     if not named:
         return limited
-    return _listed(named) if limited == "your records" else f"{limited}, as far as they are part of {_listed(named)}"
+    return listed(named) if limited == "your records" else f"{limited}, as far as they are part of {listed(named)}"
 
 
 def period(element: Element) -> str:
@@ -126,14 +126,14 @@ def _moment(text: str) -> str:
     return f"{words} at {text[11:16]}" + (f" (UTC{offset[0].removeprefix('Z')})" if offset else "")
 
 
-def _type(resource_type: str) -> str:
-    return _TYPES.get(resource_type) or re.sub(r"\B(?=[A-Z])", " ", resource_type).lower() + "s"
+def plural(resource_type: str) -> str:
+    return TYPES.get(resource_type) or re.sub(r"\B(?=[A-Z])", " ", resource_type).lower() + "s"
 
 
 def _labels(clause: Clause) -> str:
     topics = [_CATEGORIES[label] for label in clause.labels if label not in LEVELS]
     levels = [label for label in clause.labels if label in LEVELS]
-    about = f"about {_listed(topics, 'or')}" if topics else ""
+    about = f"about {listed(topics, 'or')}" if topics else ""
     if not levels:
         return about
     permits = clause.effect == "permit"
@@ -151,6 +151,6 @@ def _named(references: Iterable[Element], names: Names, noun: str) -> list[str]:
     return [*filter(None, found), *counted]
 
 
-def _listed(items: Iterable[str], conjunction: str = "and") -> str:
+def listed(items: Iterable[str], conjunction: str = "and") -> str:
     *rest, last = items
     return f"{', '.join(rest)} {conjunction} {last}" if rest else last

@@ -5,9 +5,13 @@ and appends an event; only then does it return redacted values. If the event can
 refusal is logged and raised as `Refused`, which is the same for what is missing and for what is not allowed.
 """
 
+from ehr.gate.access_log import LogEntry, LogPage, LogQuery, read_log, read_receipt
+from ehr.gate.audience import Audience, Reach, read_audience
 from ehr.gate.directory import practitioner_id, read_directory
+from ehr.gate.endings import ending_soon
 from ehr.gate.finding import Criteria, Found, TooOften, find_patients, look_up
 from ehr.gate.index import patients_by_reference
+from ehr.gate.previews import Preview, preview
 from ehr.gate.reading import read_chart, read_record
 from ehr.gate.release import Release, Saved
 from ehr.gate.vault import in_directory, new_patient_id, owner_of
@@ -15,16 +19,23 @@ from ehr.gate.writing import Filed, Overtaken, awaiting_directory, correct_label
 from policies.ledger import Refused
 
 __all__ = [
+    "Audience",
     "Criteria",
     "Filed",
     "Found",
+    "LogEntry",
+    "LogPage",
+    "LogQuery",
     "Overtaken",
+    "Preview",
+    "Reach",
     "Refused",
     "Release",
     "Saved",
     "TooOften",
     "awaiting_directory",
     "correct_labels",
+    "ending_soon",
     "file",
     "find_patients",
     "in_directory",
@@ -33,8 +44,12 @@ __all__ = [
     "owner_of",
     "patients_by_reference",
     "practitioner_id",
+    "preview",
+    "read_audience",
     "read_chart",
     "read_directory",
+    "read_log",
+    "read_receipt",
     "read_record",
     "refile",
 ]

@@ -84,6 +84,11 @@ def test_only_the_patient_or_the_hospital_names_a_proxy():
     assert "lacks the power" in names("proxy", "proxy")
 
 
+def test_a_proxy_always_has_an_end():
+    endless = e.RelationshipSet("proxy", "user:bob")
+    assert objects("patient", "name-proxy", endless, tie="self", kinds=["consent"]) == "a proxy needs an end date"
+
+
 @pytest.mark.parametrize("holder", ["user:ann", "role:reception", "org:home"])
 def test_nobody_grants_themselves_a_relationship_but_anyone_may_give_one_up(holder):
     assert "grants themselves" in objects("reception", "relate", e.RelationshipSet("care", holder))

@@ -1,0 +1,48 @@
+"""The consents and proxies that end soon, for the officer who has them renewed."""
+
+from typing import Literal, NamedTuple
+
+from ehr.fhir.codec import Resource
+from ehr.gate.finding import Criteria, find_patients
+from ehr.gate.oversight import admitted, oversees
+from policies import ledger
+from policies.actors import Actor
+from policies.models import Consent, Relationship
+
+PAGE = 50
+_DETAILS = {"types": ["Consent"]}
+
+
+class Ending(NamedTuple):
+    end: int
+    what: Literal["consent", "proxy"]
+    patient: Resource
+
+
+class Endings(NamedTuple):
+    endings: list[Ending]  # soonest first
+    more: bool
+
+
+def ending_soon(actor: Actor, *, days: int, start: int = 0) -> Endings:
+    """Each patient on the page has this in their log. Raises `Refused`."""
+    with ledger.organisation(actor) as home:
+        now = home.record("read-reviews", details={"ending within days": days}).time
+    soon = {"end__gt": now, "end__lte": now + days * 86_400_000}
+    proxies = Relationship.objects.filter(tie="proxy", **soon).values_list("end", "patient")
+    # A proxy's terms are a consent that ends with them, and the two make one line.
+    due = Consent.objects.filter(**soon).values_list("end", "patient").union(proxies).order_by("end", "patient")
+    rows = list(due[start : start + PAGE + 1])
+    ids = tuple({patient for _, patient in rows[:PAGE]})
+    if not ids:
+        return Endings([], more=False)
+    patients = {one["id"]: one for one in find_patients(actor, Criteria(among=ids), count=PAGE).patients}
+    with ledger.transaction(actor, *patients) as chains:
+        told = {id_ for id_, chain in chains.items() if oversees(admitted(chain, "search", "consent", _DETAILS))}
+    of_proxies = set(proxies.filter(patient__in=told))
+    endings = [
+        Ending(end, "proxy" if (end, patient) in of_proxies else "consent", patients[patient])
+        for end, patient in rows[:PAGE]
+        if end and patient in told
+    ]
+    return Endings(endings, len(rows) > PAGE)

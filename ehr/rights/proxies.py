@@ -1,0 +1,177 @@
+"""Naming, changing and ending proxies. A proxy is a tie that ends, and a consent on the sensitive categories."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
+
+from django.conf import settings
+from django.utils.timezone import get_default_timezone, localdate
+
+from audit.models import Event
+from audit.tlog.entry import ORGANISATION
+from ehr import gate
+from ehr.consents.drafting import Days, Draft, Named, build
+from ehr.fhir.codec import Resource
+from ehr.fhir.dates import span
+from ehr.fhir.elements import elements, text
+from ehr.filing.submissions import Submission
+from ehr.labels import CATEGORIES
+from ehr.rights.consenting import active_consents, store, withdrawal
+from policies import invitations, ledger
+from policies.actors import Actor
+from policies.engine.terms import Kind
+from policies.events import RelationshipEnded, RelationshipSet
+from policies.ledger import Chain
+from policies.models import Account
+
+MOST_PROXIES, MOST_CHANGES_A_DAY, LONGEST_YEARS = 10, 50, 10
+_KINDS: tuple[Kind] = ("consent",)
+_TERMS_OF = "urn:wardkey:proxy"  # an identifier system: the consent that holds this proxy's terms
+
+
+class ProxyError(ValueError):
+    """The message is for the one who asked."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    until: date  # the last day
+    opened: Collection[str] = ()  # sensitive categories; the others are withheld, whatever another consent permits
+
+
+class Invited(NamedTuple):
+    account: Account
+    code: str  # for the first sign-in; it is not kept, so show it now
+
+
+class Limit(NamedTuple):
+    last_day: date
+    minor: bool
+
+
+def limit_for(patient: Resource) -> Limit:
+    """A child's proxy ends the day before they come of age. An adult's must be renewed now and then."""
+    today = localdate()
+    try:
+        born = _day_of(span(text(patient, "birthDate"), get_default_timezone())[0])
+    except (ValueError, OverflowError):
+        born = None
+    if born and born <= today < (of_age := _years_after(born, settings.WARDKEY_AGE_OF_MAJORITY)):
+        return Limit(of_age - timedelta(days=1), minor=True)
+    return Limit(_years_after(today, LONGEST_YEARS), minor=False)
+
+
+def invite_proxy(*, by: Actor, patient: str, name: str, terms: Terms) -> Invited:
+    """Opens an account for someone who has none. Nobody can use it until the code is redeemed."""
+    _check(by, patient, terms)
+    with ledger.transaction(by, ORGANISATION, patient, change_organisation=True) as chains:
+        named = Account.objects.filter(id__in=_proxies(chains[patient]))
+        if name.casefold() in (one.display_name.casefold() for one in named):
+            raise ProxyError("Someone of that name is a proxy already.")
+        account, code = invitations.invite(chains[ORGANISATION], name)
+        _tie(chains[patient], account, terms.until)
+    # Were this step lost, the proxy would have no sensitive category, as the policy gives them none.
+    store(by, patient, [_consent(patient, account, terms)])
+    return Invited(account, code)
+
+
+def name_proxy(*, by: Actor, patient: str, account: Account, terms: Terms) -> None:
+    """Names someone who has a proxy's account, or changes their terms. The tie and the consent change together."""
+    _check(by, patient, terms)
+    if account.role != "proxy" or not account.is_active:
+        raise ProxyError("Only an active proxy's account can be named.")
+
+    def tie(chains: Mapping[str, Chain]) -> None:
+        _tie(chains[patient], account, terms.until)
+
+    store(by, patient, [_consent(patient, account, terms)], tie)
+
+
+def end_proxy(*, by: Actor, patient: str, account: Account) -> None:
+    """Access ends first, so that nothing which fails afterwards can leave it open."""
+    with ledger.transaction(by, patient) as chains:
+        chains[patient].record("name-proxy", changes=[RelationshipEnded("proxy", f"user:{account.id}")], kinds=_KINDS)
+    if terms := [one for one in active_consents(by, patient) if proxy_of(one) == account.id]:
+        store(by, patient, [withdrawal(one, localdate()) for one in terms])
+
+
+def renew_invitation(*, by: Actor, patient: str, account: Account) -> str:
+    """A new code for a proxy who has never signed in. An account in use may serve others, so it never gets one."""
+    with ledger.transaction(by, patient) as chains:
+        chain = chains[patient]
+        chain.record("name-proxy", details={"invited again": account.id}, kinds=_KINDS)
+        if account.id not in _proxies(chain) or not (code := invitations.renew(account)):
+            chain.refuse("name-proxy", "no such proxy is waiting for a first sign-in", kinds=_KINDS)
+        return code
+
+
+def proxy_of(consent: Resource) -> str:
+    """The account whose terms this consent holds, if it is such a one."""
+    return next((text(one, "value") for one in elements(consent, "identifier") if one.get("system") == _TERMS_OF), "")
+
+
+def last_day(end: int) -> date:
+    """Of something that ends at this moment."""
+    return _day_of(end - 1)
+
+
+def _check(by: Actor, patient: str, terms: Terms) -> None:
+    identity = gate.read_chart(by, patient, ["Patient"]).resources
+    with ledger.transaction(by, patient) as chains:
+        chain = chains[patient]
+        role = chain.situation.role
+        if not (identity and role and "name-proxy" in role.powers and "consent" in chain.verdicts("write").kinds):
+            chain.refuse("name-proxy", "the rules do not permit it", kinds=_KINDS)
+    if not set(terms.opened) <= set(CATEGORIES):
+        raise ProxyError("There is no such sensitive category.")
+    if terms.until < localdate():
+        raise ProxyError("The end date has passed.")
+    limit = limit_for(identity[0])
+    if terms.until > limit.last_day:
+        why = "the day before the patient comes of age" if limit.minor else f"{LONGEST_YEARS} years from now"
+        raise ProxyError(f"The latest end date is {limit.last_day.day} {limit.last_day:%B %Y}, {why}.")
+
+
+def _proxies(chain: Chain) -> set[str]:
+    now = chain.situation.time
+    ties = (one for one in chain.situation.relationships if one.tie == "proxy" and one.holds_at(now))
+    return {one.holder.removeprefix("user:") for one in ties}
+
+
+def _tie(chain: Chain, account: Account, until: date) -> None:
+    # The limits are on adding someone. Narrowing or ending a proxy must always be possible.
+    if account.id not in (others := _proxies(chain)):
+        if len(others) >= MOST_PROXIES:
+            raise ProxyError(f"A patient can have {MOST_PROXIES} proxies at a time. End one first.")
+        today = Event.objects.filter(act="name-proxy", time__gt=chain.situation.time - 86_400_000, chain=chain.name)
+        if today.filter(outcome="permit").count() >= MOST_CHANGES_A_DAY:
+            raise ProxyError("Proxies have been changed too often today. Try again tomorrow.")
+    end = span(until.isoformat(), get_default_timezone())[1]
+    chain.record("name-proxy", changes=[RelationshipSet("proxy", f"user:{account.id}", end=end)], kinds=_KINDS)
+
+
+def _consent(patient: str, account: Account, terms: Terms) -> Submission:
+    today = localdate()
+    opened = tuple(one for one in CATEGORIES if one in terms.opened)
+    withheld = tuple(one for one in CATEGORIES if one not in terms.opened)
+    parts = [Draft(effect="permit", signed=today, categories=opened)] if opened else []
+    parts += [Draft(effect="deny", signed=today, categories=withheld)] if withheld else []
+    draft = Draft(
+        effect="permit",
+        signed=today,
+        recipients=(Named(f"user:{account.id}", account.display_name),),
+        validity=Days(last=terms.until),
+        exceptions=tuple(parts),
+    )
+    consent = build(draft, patient) | {"identifier": [{"system": _TERMS_OF, "value": account.id}]}
+    return Submission(consent, f"proxy-{account.id}")
+
+
+def _day_of(moment: int) -> date:
+    return datetime.fromtimestamp(moment // 1000, get_default_timezone()).date()
+
+
+def _years_after(day: date, years: int) -> date:
+    """From 29 February it is the 28th: the earlier reading."""
+    return day.replace(year=day.year + years, day=28 if (day.month, day.day) == (2, 29) else day.day)
