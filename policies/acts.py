@@ -9,7 +9,7 @@ from audit.tlog.entry import ORGANISATION
 from policies import events as e
 from policies.engine import PolicyError, read_policy, widenings
 from policies.engine.policy import OPERATOR
-from policies.engine.terms import RANK, RESTRICTED, Action, Power, Tie
+from policies.engine.terms import RANK, RESTRICTED, Action, Kind, Power, Tie
 from policies.situation import Situation
 
 
@@ -36,7 +36,7 @@ ACTS: dict[str, Act] = {
     ),
     # Labels and links brought up to date with the organisation's value sets and directory. No content changes.
     "refile": Act("patient", "review", None, (e.RecordsWritten, *_RELATING), ("member", "payer", "pharmacy")),
-    "explain": Act("patient", None, "read"),
+    "explain": Act("patient", "review", "read"),
     "read-access-log": Act("patient", None, "read"),
     "read-audience": Act("patient", None, "read"),
     "preview": Act("patient", None, "read"),
@@ -49,6 +49,7 @@ ACTS: dict[str, Act] = {
     "register-unidentified": Act("patient", "break-glass", None, (e.RecordsWritten,)),
     "ask-erasure": Act("patient", "name-proxy", "write"),
     "withdraw-erasure": Act("patient", "name-proxy", "write"),
+    "read-erasure-request": Act("patient", "name-proxy", "read"),
     "decline-erasure": Act("patient", "erase"),
     "review": Act("patient", "review"),
     "disclose": Act("patient", "review"),
@@ -66,6 +67,8 @@ ACTS: dict[str, Act] = {
     "administer": Act("organisation", "administer", None, (e.AccountSet, e.OrganisationSet)),
     "open-proxy-account": Act("organisation", "name-proxy", None, (e.AccountSet,)),
     "issue-token": Act("organisation", "administer"),
+    "rebuild": Act("organisation", "administer"),
+    "read-policy": Act("organisation", "policy"),
     "propose-policy": Act("organisation", "policy", None, (e.PolicyProposed,)),
     "publish-policy": Act("organisation", "policy", None, (e.PolicySet,)),
     "add-value-set": Act("organisation", "policy"),
@@ -98,18 +101,21 @@ def objection(situation: Situation, event: e.Event) -> str | None:
         return "this act releases no records"
     if event.act == "register-unidentified" and event.seq != 0:
         return "the chart exists already"
-    return next(filter(None, (_objection_to(change, act, situation, event) for change in event.changes)), None)
+    for change in event.changes:
+        if reason := _objection_to(change, act, situation, event):
+            return reason
+    return None
 
 
 def _engine_permits(action: Action, event: e.Event) -> bool:
     decided = event.decided
     if decided is None or decided.action != action or not decided.kinds:
         return False
+    permitted: set[Kind] = set().union(*decided.verdicts.values())
+    if action != "write":
+        return not permitted.isdisjoint(decided.kinds)
     needs_consents = event.act != "write" or any(isinstance(change, _CONSENTING) for change in event.changes)
-    if action == "write" and needs_consents and "consent" not in decided.kinds:
-        return False
-    permitted = (any(kind in row for row in decided.verdicts.values()) for kind in decided.kinds)
-    return all(permitted) if action == "write" else any(permitted)
+    return permitted.issuperset(decided.kinds) and ("consent" in decided.kinds or not needs_consents)
 
 
 def _objection_to(change: e.Change, act: Act, situation: Situation, event: e.Event) -> str | None:

@@ -4,6 +4,7 @@ All of it is pseudonymous. Names, reasons and query text travel in `sealed` fiel
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -24,14 +25,14 @@ class OrganisationSet(_Change, frozen=True, tag="organisation"):
     sealed: bytes  # its name
 
 
-class AccountSet(_Change, frozen=True, tag="account"):
+class AccountSet(_Change, frozen=True, dict=True, tag="account"):
     id: str
     role: str
     organisation: str | None
     groups: tuple[str, ...] = ()
     active: bool = True
 
-    @property
+    @cached_property
     def handles(self) -> frozenset[str]:
         """The names under which relationships and consents can refer to this account."""
         own = [f"user:{self.id}", f"role:{self.role}", *(f"group:{group}" for group in self.groups)]

@@ -1,6 +1,7 @@
 """The entry point of `wardkey-verify`."""
 
 import argparse
+import gc
 import json
 import sys
 import time
@@ -22,6 +23,7 @@ class _BadArgument(Exception):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
+    gc.disable()  # replay makes no cycles, and looking for them among all its patients takes a fifth of its time
     try:
         trust = _trust(options)
         with options.file.open("rb", buffering=2**20) as file:
@@ -32,6 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         report.problems.add("format", cause)
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.enable()
     print(json.dumps(report.as_json(), indent=2) if options.json else "\n".join(_text(report)))
     if options.html:
         _save_page(report, options)

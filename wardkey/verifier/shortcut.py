@@ -6,10 +6,10 @@ come down to a few hundred forms, where a table for each user and consent would 
 
 from functools import lru_cache
 
-from msgspec import structs
+from msgspec import json, structs
 
 from policies.engine import Policy, Provision, Request, Verdicts
-from policies.engine.terms import ADDRESSED, Kind
+from policies.engine.terms import ADDRESSED, Action, Tie
 from policies.events import Decided
 from policies.situation import Situation
 
@@ -30,18 +30,32 @@ def check_size(request: Request, rows: int = 0) -> None:
 
 def usual_decision(situation: Situation, logged: Decided, purpose: str) -> Decided:
     """What `situation.decided` gives for this action and these kinds, before any record has added a row."""
-    policy, version = situation.policy, situation.policy_version
-    if not situation.consents:
-        role = situation.actor.role if situation.actor else ""
-        return _decide(policy, version, Request(role, _ASKER, purpose, logged.action, situation.ties), logged.kinds)
-    request = situation.request(logged.action, purpose)
+    role = situation.actor.role if situation.actor else ""
+    policy = _as_it_concerns(situation.policy, role)
+    if situation.consents:
+        decided = _decide_unnamed(policy, situation.request(logged.action, purpose))
+    else:
+        decided = _decide(policy, role, purpose, logged.action, situation.ties, ())
+    return structs.replace(decided, policy=situation.policy_version, kinds=logged.kinds)
+
+
+@lru_cache(maxsize=1024)
+def _as_it_concerns(policy: Policy, role: str) -> Policy:
+    """One object for all versions of the policy that agree on what `decide` reads for this role."""
+    roles = {role: policy.roles[role]} if role in policy.roles else {}
+    return _interned(structs.replace(policy, roles=roles, emergency_minutes=5).text())
+
+
+@lru_cache(maxsize=1024)
+def _interned(text: str) -> Policy:
+    return json.decode(text, type=Policy)
+
+
+@lru_cache(maxsize=1024)  # one look at a chart is several events
+def _decide_unnamed(policy: Policy, request: Request) -> Decided:
     aliases: dict[str, str] = {}
-    # A rule cites the first of the consents that decide, so their aliases keep their order.
-    consents = tuple(
-        (f"{number:09}", _unnamed(root, request.handles, aliases)) for number, (_, root) in enumerate(request.consents)
-    )
-    general = Request(request.role, _ASKER, purpose, request.action, request.ties, consents)
-    decided = _decide(policy, version, general, logged.kinds)
+    consents = tuple(_unnamed(root, request.handles, aliases) for _, root in request.consents)
+    decided = _decide(policy, request.role, request.purpose, request.action, request.ties, consents)
     ids = tuple(id_ for id_, _ in request.consents)
     rules = (f"consent:{ids[int(rule[8:])]}" if rule.startswith("consent:") else rule for rule in decided.rules)
     verdicts = decided.verdicts
@@ -65,7 +79,12 @@ def _unnamed(provision: Provision, handles: frozenset[str], aliases: dict[str, s
     )
 
 
-@lru_cache(maxsize=16384)
-def _decide(policy: Policy, version: int, request: Request, kinds: tuple[Kind, ...]) -> Decided:
+@lru_cache(maxsize=8192)
+def _decide(
+    policy: Policy, role: str, purpose: str, action: Action, ties: frozenset[Tie], consents: tuple[Provision, ...]
+) -> Decided:
+    # A rule cites the first of the consents that decide, so their aliases keep their order.
+    numbered = tuple((f"{number:09}", root) for number, root in enumerate(consents))
+    request = Request(role, _ASKER, purpose, action, ties, numbered)
     check_size(request)
-    return Situation(0, policy, version, None).decided(Verdicts(policy, request), kinds)
+    return Situation(0, policy, 0, None).decided(Verdicts(policy, request), ())

@@ -1,5 +1,6 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from policies.engine import Provision, default_policy
 from policies.events import HOME, AccountSet, RelationshipSet
@@ -41,3 +42,14 @@ def test_taking_the_names_out_of_a_request_changes_no_decision(consents, asker):
     situation = Situation(10, default_policy(), 1, AccountSet("me", role, HOME, ("icu",)), TIES, consents)
     plain = situation.decided(situation.verdicts(action, purpose), ["note"])
     assert usual_decision(situation, plain, purpose) == plain
+
+
+def test_versions_of_a_policy_share_a_decision_only_where_they_agree():
+    first = default_policy()
+    nameless = structs.replace(first.roles["researcher"], fields=frozenset({"money"}))
+    changes = [{}, {"emergency_minutes": 30}, {"research": "opt-out"}, {"roles": {}}]
+    changes.append({"research": "opt-out", "roles": first.roles | {"researcher": nameless}})
+    for version, change in enumerate(changes):
+        situation = Situation(10, structs.replace(first, **change), version, AccountSet("me", "researcher", HOME))
+        plain = situation.decided(situation.verdicts("aggregate", "STATISTICS"), ["clinical"])
+        assert usual_decision(situation, plain, "STATISTICS") == plain
