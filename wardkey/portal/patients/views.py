@@ -26,12 +26,19 @@ def patients(request: HttpRequest, actor: Actor) -> HttpResponse:
     context = {"heading": "Members" if "member" in ties else "Patients", "form": form}
     if not form.is_valid():
         return render(request, "patients/search.html", context)
-    asked = Paginator(range(MOST_MATCHES), PER_PAGE).get_page(request.POST.get("page"))
-    found = gate.find_patients(actor, form.criteria, start=asked.start_index() - 1, count=PER_PAGE)
+    asked = Paginator(range(MOST_MATCHES), PER_PAGE).get_page(request.POST.get("page")).number
+    found = _page_of(actor, form.criteria, asked)
+    shown = Paginator(range(found.total), PER_PAGE).get_page(asked)
+    if shown.number != asked:  # the list has shrunk since the page before
+        found = _page_of(actor, form.criteria, shown.number)
     results = {
         "searched": form.criteria != gate.Criteria(),
         "patients": [identity(patient, localdate()) for patient in found.patients],
-        "page": Paginator(range(found.total), PER_PAGE).get_page(asked.number),
+        "page": shown,
         "capped": found.capped,
     }
     return render(request, "patients/search.html", context | results)
+
+
+def _page_of(actor: Actor, criteria: gate.Criteria, number: int) -> gate.Found:
+    return gate.find_patients(actor, criteria, start=(number - 1) * PER_PAGE, count=PER_PAGE)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from ehr.fhir.codec import Resource
 from wardkey.portal.present import layouts, status
@@ -15,6 +16,7 @@ from wardkey.portal.present.results import LABORATORY, VITALS, Result, Series, b
 _RECENT_ENCOUNTERS = 5
 _LATEST_TESTS = 8
 _PROBLEMS = 12
+_TRENDS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,7 @@ class Panel:
 
 @dataclass(frozen=True, slots=True)
 class Summary:
+    trends: tuple[Result, ...]
     allergies: Panel
     problems: Panel
     medicines: Panel
@@ -60,12 +63,16 @@ def summary(chart: Chart, _: Query) -> Summary:
         )
 
     tests = by_test(chart)
+    laboratory = sorted(tests[LABORATORY], key=_newest_then_flagged)
+    followed = [series for series in (*tests[VITALS][:1], *laboratory[:_LATEST_TESTS]) if len(series) > 2]
+    plotted = (one for series in followed if (one := result(chart, series, plotted=True)).plot)
     # Allergies and medicines are never cut short.
     return Summary(
+        trends=tuple(islice(plotted, _TRENDS)),
         allergies=panel(["AllergyIntolerance"], status.current, layouts.reactions, None),
         problems=panel(["Condition"], status.current, lambda _: "", _PROBLEMS),
         medicines=panel(MEDICINES, taking, layouts.doses, None),
         vitals=latest(tests[VITALS]),
-        results=latest(sorted(tests[LABORATORY], key=_newest_then_flagged)),
+        results=latest(laboratory),
         encounters=panel(["Encounter"], lambda item: not status.void(item), visit, _RECENT_ENCOUNTERS),
     )

@@ -1,0 +1,60 @@
+"""A record of any shape can be shown: no presenter or template raises."""
+
+import copy
+from datetime import date
+from decimal import Decimal
+
+from django.template.loader import render_to_string
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ehr.fhir.types import KINDS_OF
+from wardkey.demo import synthetic
+from wardkey.portal.present.banner import banner
+from wardkey.portal.present.chart import Chart
+from wardkey.portal.present.listing import Query
+from wardkey.portal.present.record import record, types_for
+from wardkey.portal.present.sections import SECTIONS
+
+TODAY = date(2026, 1, 15)
+ODD = [
+    *(None, True, 0, -1, 10**400, "", " ", "x", "#", "0001-01-01T00:00:00+14:00", "9999-12-31", "2020-13-45"),
+    *(Decimal("1e999999"), Decimal("-1e-999999"), Decimal("0.0"), [], {}, [[]], [None], [{}], ["x", 1], {"value": []}),
+]
+
+
+def samples():
+    """Three records of each type, of one test where they are results, so that there is a trend to plot."""
+    by_type = {}
+    for entry in next(synthetic.charts(1, today=TODAY)).bundle["entry"]:
+        resource = entry["resource"]
+        same = by_type.setdefault(resource["resourceType"], [])
+        if resource["resourceType"] != "Observation" or "Hemoglobin A1c" in str(resource["code"]):
+            same.append(resource)
+    return [resource for same in by_type.values() for resource in same[:3]]
+
+
+SAMPLES = samples()
+
+
+def places(node):
+    for key, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
+        yield node, key
+        yield from places(child)
+
+
+@settings(max_examples=30)
+@given(st.randoms(use_true_random=True))
+def test_no_shape_of_record_breaks_a_page(random):
+    resources = copy.deepcopy(SAMPLES)
+    for resource in resources:
+        for parent, key in random.sample(list(places(resource)), random.randrange(8)):
+            if key != "resourceType":
+                parent[key] = copy.deepcopy(random.choice(ODD))
+    chart = Chart(resources, readable=KINDS_OF, today=TODAY)
+    query = Query(random.choice(["1", "x", "99"]), random.choice(["", "vital", "reports", "other"]))
+    pages = [(section.template, section.present(chart, query)) for section in SECTIONS.values()]
+    records = [(types_for(resource), record(chart, resource, query))[1] for resource in resources]
+    top = banner(chart)
+    for template, content in [*pages, ("chart/record.html", random.choice(records))]:
+        assert "Allergies" in render_to_string(template, {"banner": top, "content": content})
