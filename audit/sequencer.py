@@ -118,7 +118,7 @@ def _sign(signer: Signer, frontier: Frontier) -> Checkpoint:
     return checkpoint
 
 
-def restart() -> str:
+def restart(*also_known: Checkpoint) -> str:
     """Goes on under a new key and origin, after a backup was restored or the key lost. Safe to repeat if cut off.
 
     Returns a statement for auditors, which cites the furthest checkpoints known of the origin that ends.
@@ -127,7 +127,7 @@ def restart() -> str:
         stored = _newest_note()
         frontier = _resume(Checkpoint.parse(stored) if stored else None)
         cosigned = Witness.objects.exclude(cosigned="").values_list("cosigned", flat=True)
-        cited = dict.fromkeys(map(str, filter(None, [stored, highwater.read(), *cosigned])))
+        cited = dict.fromkeys(map(str, filter(None, [stored, highwater.read(), *also_known, *cosigned])))
         signing.replace_log_key()
         _sign(signing.signer(), frontier)
         Witness.objects.update(size=0, cosigned="", trouble="")

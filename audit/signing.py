@@ -31,11 +31,15 @@ def create_key(use: Use) -> None:
     create_secret_file(key_path(use), msgspec.json.encode(_KeyFile(1, name, os.urandom(32))).decode())
 
 
-def replace_log_key() -> None:
-    """The old key is set aside, not destroyed."""
+def set_log_key_aside() -> None:
+    """Nothing more is signed with it, and it is not destroyed."""
     path = key_path(Use.LOG)
     with suppress(FileNotFoundError):
         path.rename(path.with_name(f"log-ended-{time.time_ns()}.key"))
+
+
+def replace_log_key() -> None:
+    set_log_key_aside()
     create_key(Use.LOG)
 
 

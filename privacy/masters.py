@@ -35,11 +35,24 @@ def create(version: int) -> None:
 def destroy(version: int) -> None:
     _path(version).unlink(missing_ok=True)
     sync_folder(_path(version).parent)
-    _sealer.cache_clear()
+    _ring.cache_clear()
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=1)
+def _ring(folder_changed: int) -> dict[int, Sealer]:
+    return {}
+
+
 def _sealer(version: int) -> Sealer:
+    """Keys are kept only until their folder changes, so every process lets go of one that another has destroyed."""
+    try:
+        ring = _ring(settings.WARDKEY_KEYS.stat().st_mtime_ns)
+    except OSError:
+        return _load(version)
+    return ring.get(version) or ring.setdefault(version, _load(version))
+
+
+def _load(version: int) -> Sealer:
     path = _path(version)
     try:
         return Sealer(msgspec.json.decode(path.read_bytes(), type=_MasterFile).key, f"master-{version}")

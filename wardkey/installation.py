@@ -25,6 +25,10 @@ def create(hospital: str) -> None:
     found(hospital)
     organisation_keys()
     sequencer.begin()
+    create_session_secret()
+
+
+def create_session_secret() -> None:
     create_secret_file(settings.WARDKEY_SECRET_FILE, secrets.token_urlsafe(48))
 
 

@@ -1,0 +1,64 @@
+"""What erasure does to each table. A test fails until a new model is listed here, and erasure obeys the list."""
+
+from typing import NamedTuple
+
+
+class Deleted(NamedTuple):
+    """The rows in which `column` is the patient's id."""
+
+    column: str
+
+
+class DeletedWithAccount(NamedTuple):
+    """The rows in which `column` is the id of an account that the erasure closes."""
+
+    column: str
+
+
+class Handled(NamedTuple):
+    """It takes more than one column to find or change the rows."""
+
+    by: str
+
+
+class Kept(NamedTuple):
+    because: str
+
+
+_NO_PATIENT = Kept("it holds nothing about a patient")
+_THE_LOG = Kept("the log is pseudonymous, and what is sealed in a patient's chain goes with their key")
+_SHREDDED = Handled("ehr.gate.shredding")
+_PROJECTED = Handled("policies.projection")
+
+FATES: dict[str, Deleted | DeletedWithAccount | Handled | Kept] = {
+    "privacy.DataKey": Deleted("owner"),
+    "ehr.Chart": _SHREDDED,
+    "ehr.Record": _SHREDDED,
+    "ehr.Body": _SHREDDED,
+    "ehr.Lookup": _SHREDDED,
+    "ehr.Batch": _NO_PATIENT,
+    "ehr.Review": Deleted("owner"),
+    "ehr.Notification": Deleted("owner"),
+    "ehr.ValueSet": _NO_PATIENT,
+    "jobs.Job": Kept("its arguments and results are ids and counts"),
+    "policies.Account": Handled("ehr.erasure.destruction"),
+    "policies.Token": DeletedWithAccount("account"),
+    "policies.Relationship": _PROJECTED,
+    "policies.Consent": _PROJECTED,
+    "policies.Retention": Kept("it is the record that an id was erased"),
+    "policies.Organisation": _NO_PATIENT,
+    "policies.PolicyVersion": _NO_PATIENT,
+    "policies.Proposal": _NO_PATIENT,
+    "audit.Event": _THE_LOG,
+    "audit.Unsealed": _THE_LOG,
+    "audit.Leaf": _THE_LOG,
+    "audit.SignedCheckpoint": _THE_LOG,
+    "audit.Witness": _NO_PATIENT,
+    "audit.WatchedLog": _NO_PATIENT,
+    "sessions.Session": Handled("ehr.erasure.destruction"),
+    "account.EmailAddress": DeletedWithAccount("user"),
+    "account.EmailConfirmation": DeletedWithAccount("email_address__user"),
+    "auth.Group": _NO_PATIENT,
+    "auth.Permission": _NO_PATIENT,
+    "contenttypes.ContentType": _NO_PATIENT,
+}

@@ -1,0 +1,104 @@
+"""Carrying a restored database forward through a newer export of its log.
+
+Roles, relationships, consents, policy, holds and erasures are events, so they all come back as they last stood. Records
+don't: the log holds only commitments to them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from audit import chains, tree
+from audit import models as audit
+from audit.tlog.checkpoints import Checkpoint
+from audit.tlog.entry import ORGANISATION, leaf_hash
+from audit.tlog.notes import Key
+from ehr.erasure.destruction import destroy
+from policies import events as e
+from policies.ledger import now
+from policies.projection import project
+from wardkey.backup.archive import BackupError
+from wardkey.verifier.anchors import Trust
+from wardkey.verifier.verify import verify
+
+_decode = msgspec.json.Decoder(e.Event).decode
+_TRUE_TO_WHAT_HAPPENED = ("decision", "clock")  # a wrong decision in the log must not cost the erasures after it
+
+
+@dataclass
+class CaughtUp:
+    """What happened between the backup and the export, by patient."""
+
+    events: int = 0
+    erased: set[str] = field(default_factory=set)
+    records_lost: set[str] = field(default_factory=set)
+    consents_changed: set[str] = field(default_factory=set)
+    emergencies: set[str] = field(default_factory=set)  # whose reviews are lost
+
+
+def checkpoint_of(export: Path, keys: list[Key]) -> Checkpoint:
+    """What the export is signed up to, if one of the log's keys vouches for each of its events."""
+    causes = []
+    for key in keys:
+        with export.open("rb", buffering=2**20) as file:
+            report = verify(file, Trust(key))
+        faults = [one for one in report.problems.listed if one.kind not in _TRUE_TO_WHAT_HAPPENED]
+        if report.file == "log" and report.checkpoint and not faults:
+            return Checkpoint.parse(report.checkpoint)
+        causes.append(str(faults[0]) if faults else "it is no export of a whole log")
+    raise BackupError(f"{export} does not verify: {causes[0]}")
+
+
+def catch_up(export: Path, signed: Checkpoint, size: int) -> CaughtUp:
+    """Inside the restore's transaction. `size` events are sealed already, and `signed` covers more."""
+    frontier, result = tree.frontier(size), CaughtUp()
+    # Committed before the backup and sealed after it.
+    unsealed = audit.Event.objects.filter(id__in=audit.Unsealed.objects.values("event_id"))
+    held = {bytes(hash_): id_ for hash_, id_ in unsealed.values_list("hash", "id")}
+    _require_same_past(export, signed, size)
+    for data in _events(export, size):
+        digest, position = leaf_hash(data), frontier.size
+        id_ = held.get(digest) or _apply(data, result)
+        audit.Leaf.objects.create(position=position, event_id=id_, hashes=b"".join(frontier.append(digest)))
+        audit.Unsealed.objects.filter(event_id=id_).delete()
+    if frontier.root() != signed.root:
+        raise BackupError(f"{export} has changed while it was being read")
+    audit.SignedCheckpoint.objects.create(origin=signed.origin, size=signed.size, time=now(), note=str(signed))
+    return result
+
+
+def _require_same_past(export: Path, signed: Checkpoint, size: int) -> None:
+    frontier = tree.frontier(size)
+    for data in _events(export, size):
+        frontier.append(leaf_hash(data))
+    if frontier.root() != signed.root:
+        raise BackupError(f"{export} does not continue the log in this backup")
+
+
+def _events(export: Path, start: int) -> Iterator[bytes]:
+    with export.open("rb", buffering=2**20) as file:
+        lines = filter(None, (line.rstrip(b"\r\n") for line in file))
+        yield from (data for position, data in enumerate(lines, -1) if position >= start)
+
+
+def _apply(data: bytes, result: CaughtUp) -> int:
+    event = _decode(data)
+    chains.append(event, data)
+    project(event)
+    result.events += 1
+    for change in event.changes:
+        match change:
+            case e.Erased():
+                destroy(event.chain)
+                result.erased.add(event.chain)
+                for patients in (result.records_lost, result.consents_changed, result.emergencies):
+                    patients.discard(event.chain)
+            case e.RecordsWritten() if event.chain != ORGANISATION:
+                result.records_lost.add(event.chain)
+            case e.ConsentSet() | e.ConsentEnded():
+                result.consents_changed.add(event.chain)
+            case e.RelationshipSet(tie="emergency"):
+                result.emergencies.add(event.chain)
+    return audit.Event.objects.values_list("id", flat=True).get(chain=event.chain, seq=event.seq)

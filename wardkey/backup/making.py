@@ -1,0 +1,87 @@
+"""Making a backup while Wardkey runs, and reading one back to see that it is whole."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from django.conf import settings
+
+from audit import sequencer, signing
+from audit.keyfiles import sync_folder
+from audit.tlog.entry import leaf_hash
+from policies.actors import Actor
+from policies.backups import begin_backup
+from policies.master_keys import current_master
+from privacy import masters
+from wardkey.backup import archive, tables
+from wardkey.backup.archive import BackupError, Rows
+
+Progress = Callable[[str, int, int | None], None]  # a stage, and how many of how many rows are done
+
+
+class Verified(NamedTuple):
+    id: str
+    time: int
+    rows: Counter[str]  # by model
+    masters: list[int]  # that a restore needs
+
+    @property
+    def patients(self) -> int:
+        return self.rows["privacy.DataKey"] - 1
+
+    @property
+    def events(self) -> int:
+        return self.rows["audit.Event"]
+
+
+def back_up(*, by: Actor, path: Path, progress: Progress) -> Verified:
+    """The file appears only once it is on the disk and has been read back."""
+    if path.exists():
+        raise BackupError(f"{path} exists; name another file")
+    if not path.parent.is_dir():
+        raise BackupError(f"there is no folder {path.parent}")
+    if path.is_relative_to(settings.WARDKEY_KEYS):
+        raise BackupError("a backup is kept apart from the keys; name a file outside their folder")
+    backup = begin_backup(by=by, path=str(path))
+    sequencer.seal()  # raises if the log is damaged, or the key on disk is not its own
+    manifest = archive.Manifest(tables.schema(), str(signing.signer().key))
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".wardkey-backup-") as folder:
+        with (draft := Path(folder) / "draft").open("wb") as file, tables.snapshot():
+            frames = counted(tables.dump(), "Copying", progress)
+            archive.write(file, backup.id, backup.time, current_master(), manifest, frames)
+            file.flush()
+            os.fsync(file.fileno())
+        verified = verify(draft, progress)
+        draft.replace(path)
+    sync_folder(path.parent)
+    return verified
+
+
+def verify(path: Path, progress: Progress) -> Verified:
+    """Every frame is authentic, every data key opens with the master keys at hand, and every event has its hash."""
+    rows: Counter[str] = Counter()
+    with path.open("rb") as file:
+        reader = archive.Reader(file)
+        needed = {reader.header.master}
+        for frame in counted(iter(reader), "Verifying", progress):
+            rows[frame.model] += len(frame.rows)
+            named = (dict(zip(frame.columns, row, strict=True)) for row in frame.rows)
+            if frame.model == "privacy.DataKey":
+                for key in named:
+                    masters.unwrap(key["owner"], key["wrapped"], key["master"])
+                    needed.add(key["master"])
+            elif frame.model == "audit.Event":
+                for event in named:
+                    if leaf_hash(event["data"]) != event["hash"]:
+                        raise BackupError(f"event {event['seq']} of the chain {event['chain']} does not have its hash")
+    return Verified(reader.header.id, reader.header.time, rows, sorted(needed))
+
+
+def counted(frames: Iterator[Rows], stage: str, progress: Progress) -> Iterator[Rows]:
+    done = 0
+    for frame in frames:
+        yield frame
+        progress(stage, done := done + len(frame.rows), None)

@@ -1,0 +1,57 @@
+"""`wardkey restore`."""
+
+from argparse import Namespace
+from contextlib import closing
+from pathlib import Path
+
+from django.core.management.base import CommandParser
+
+from audit import signing
+from policies.actors import operator
+from wardkey.backup.archive import BackupError
+from wardkey.backup.restoring import Restored, restore
+from wardkey.cli.command import WardkeyCommand
+from wardkey.cli.progress import Progress
+from wardkey.cli.times import moment
+
+
+class Command(WardkeyCommand):
+    help = "Restore a backup into an empty database, SQLite or PostgreSQL. The log goes on under a new key."
+    needs_installation = False
+    expected = (BackupError,)
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add = parser.add_argument
+        add("file", metavar="FILE", type=Path)
+        add("--log", metavar="EXPORT", type=Path, help="the newest export, whose erasures and consents are applied")
+        add("--checkpoint", metavar="FILE", type=Path, help="the newest checkpoint, which the restored log must reach")
+        add("--accept-loss", action="store_true", help="restore even if later events are known to be missing")
+
+    def run(self, options: Namespace) -> None:
+        with closing(Progress()) as progress:
+            restored = restore(
+                by=operator(), path=options.file, export=options.log, checkpoint=options.checkpoint,
+                accept_loss=options.accept_loss, progress=progress,
+            )  # fmt: skip
+        self._report(restored)
+        self.notice(f"Give auditors this statement, and auditors and witnesses the new key: {signing.signer().key}")
+        self.stdout.write(restored.statement)
+
+    def _report(self, restored: Restored) -> None:
+        later = restored.caught_up
+        self.notice(f"Restored the backup of {moment(restored.backup.time)}. Later events applied: {later.events:,}.")
+        for what, patients in {
+            "Erased again": later.erased,
+            "Records written since the backup are lost, and must be entered again, for": later.records_lost,
+            "Consent is enforced as it last stood, but the chart shows the older text, for": later.consents_changed,
+            "Emergency access since the backup is in the log and not in the review queue, for": later.emergencies,
+        }.items():
+            if patients:
+                self.notice(f"{what}: {' '.join(sorted(patients))}")
+        for loss in restored.losses:
+            self.notice(f"Warning: {loss}. Any erasure or withdrawal among them is undone.")
+        if not restored.checked:
+            self.notice(
+                "Warning: no export or checkpoint from after the backup was given. Any erasure or withdrawal since"
+                " the backup is undone."
+            )
