@@ -1,0 +1,183 @@
+"""Reads an uploaded table against its schema. All of it is read or none, and no message quotes a cell."""
+
+import math
+import re
+from array import array
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ehr.intake.synthea.cells import BadCell, readings, tidy
+from mlops.datasets.schema import Column, DatasetError, Schema, folded, listed
+from mlops.datasets.sheets import Cell, Line, Sheet, as_text, open_sheet
+from mlops.datasets.table import MISSING, Table, row_type
+
+MOST_ROWS = 5_000_000
+LARGEST_TABLE = 400 * 2**20  # bytes in memory: 8 for a number, 2 for a category, 1 for each category of a list
+
+_BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "\\n"})  # what spreadsheets, R and databases write
+_PLAIN = re.compile(r"-?\d{1,15}(\.(\d\d?|\d{4,20}))?", re.ASCII)  # means the same under any habit
+_WHOLE = re.compile(r"(-?\d+)[.,]0+", re.ASCII)
+
+
+class Reading(NamedTuple):
+    table: Table
+    notices: list[str]  # for whoever holds the file, and nobody else: they are exact counts
+
+
+def read_table(file: IO[bytes], schema: Schema) -> Reading:
+    """`file` is CSV or xlsx. Columns are found by name, and those that the schema does not name are not kept."""
+    names = [column.name for column in schema.columns] + ([schema.unit] if schema.unit else [])
+    sheet = open_sheet(file, names)
+    marks: set[str] = set()
+    columns = [_Numbers(one, marks) if one.numeric else _Categories(one) for one in schema.columns]
+    people = _People()
+    readers = list(zip(names, (sheet.header.index(folded(name)) for name in names), (*columns, people), strict=False))
+    count, most = 0, min(MOST_ROWS, LARGEST_TABLE // row_type(schema).itemsize)
+    for count, (line, cells) in enumerate(_rows(sheet), 1):
+        if count > most:
+            raise DatasetError(f"a table with these columns has at most {most:,} rows")
+        for name, place, reader in readers:
+            try:
+                reader.add(cells[place], line)
+            except BadCell as bad:
+                raise DatasetError(f"line {line}: {name} {bad}") from None
+    if not count:
+        raise DatasetError("the table has a header and no rows")
+    rows, notices = np.empty(count, row_type(schema)), []
+    for column, read in zip(schema.columns, columns, strict=True):
+        values = read.finish(sheet.delimiter)
+        if column.numeric and (outside := np.count_nonzero((values < column.minimum) | (values > column.maximum))):
+            notices.append(f"{column.name}: {outside:,} outside the bounds, and moved to the nearest bound")
+            values = values.clip(column.minimum, column.maximum)
+        rows[column.name] = values
+    if unused := [name for name in sheet.header if name and name not in map(folded, names)]:
+        notices.append(f"not in the schema, and not kept: {listed(map(tidy, unused))}")
+    person = np.array(people.numbers, np.int64) if schema.unit else np.arange(count)
+    return Reading(Table(schema, rows, person), notices)
+
+
+def _rows(sheet: Sheet) -> Iterator[Line]:
+    width = max(place for place, name in enumerate(sheet.header, 1) if name)
+    for line, cells in sheet.lines:
+        if all(isinstance(cell, str) and not tidy(cell) for cell in cells):
+            continue
+        if folded(as_text(cells[0])) == sheet.header[0] and [folded(as_text(c)) for c in cells] == sheet.header:
+            continue  # files joined end to end repeat their header
+        if not sheet.delimiter:
+            yield line, [*cells, *[""] * (width - len(cells))]
+        elif len(cells) < width or any(cells[len(sheet.header) :]):
+            raise DatasetError(f"line {line}: the row has {len(cells)} cells, but the header has {width}")
+        else:
+            yield line, cells
+
+
+def _spelling(cell: Cell) -> str:
+    """A spreadsheet turns the code 1 into 1.0."""
+    text = folded(tidy(as_text(cell)))
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+class _People:
+    def __init__(self) -> None:
+        self.numbers = array("q")
+        self._known: dict[str, int] = {}
+
+    def add(self, cell: Cell, line: int) -> None:
+        if (name := _spelling(cell)) in _BLANKS:
+            raise BadCell("is empty, so the row can't be counted against its person")
+        self.numbers.append(self._known.setdefault(name.lstrip("0"), len(self._known)))
+
+
+class _Categories:
+    def __init__(self, column: Column) -> None:
+        self._column = column
+        self._codes = dict.fromkeys(_BLANKS | set(map(_spelling, column.missing)), MISSING)
+        self._codes |= {_spelling(spelling): column.categories.index(one) for spelling, one in column.synonyms}
+        self._codes |= {_spelling(one): code for code, one in enumerate(column.categories)}
+        self._exact: dict[Cell, int] = {one: code for code, one in enumerate(column.categories)}
+        self._values, self._flags = array("h"), bytearray()
+
+    def add(self, cell: Cell, line: int) -> None:
+        if self._column.type == "category":
+            self._values.append(self._code(cell))
+            return
+        flags = bytearray(len(self._column.categories))
+        for code in map(self._code, as_text(cell).split(self._column.delimiter)):
+            if code != MISSING:
+                flags[code] = 1
+        self._flags += flags
+
+    def _code(self, cell: Cell) -> int:
+        with suppress(KeyError):
+            return self._exact[cell] if cell in self._exact else self._codes[_spelling(cell)]
+        raise BadCell(f"is none of the schema's categories ({listed(self._column.categories, 12)})")
+
+    def finish(self, delimiter: str) -> NDArray[Any]:
+        if self._column.type == "category":
+            return np.array(self._values)
+        return np.frombuffer(self._flags, bool).reshape(-1, len(self._column.categories))
+
+
+class _Numbers:
+    """A cell such as 1.234 waits until the file's other numbers have shown what its mark means."""
+
+    def __init__(self, column: Column, marks: set[str]) -> None:
+        self._column, self._marks = column, marks
+        self._blanks = _BLANKS | set(map(_spelling, column.missing))
+        self._values = array("d")
+        self._doubtful = {".": array("q"), ",": array("q")}  # rows, read for now as if that mark were decimal
+        self._first_doubt = self._first_fraction = 0
+
+    def add(self, cell: Cell, line: int) -> None:
+        value = self._value(cell, line)
+        if value % 1 > 0 and not self._first_fraction:
+            self._first_fraction = line
+        self._values.append(value)
+
+    def _value(self, cell: Cell, line: int) -> float:
+        if self._column.missing and _spelling(cell) in self._blanks:
+            return math.nan
+        if isinstance(cell, float):
+            return cell
+        if plain := _PLAIN.fullmatch(cell):
+            if plain[1]:
+                self._marks.add(".")
+            return float(cell)
+        if _spelling(cell) in self._blanks:
+            return math.nan
+        found = readings(tidy(cell))
+        if not found:
+            raise BadCell("is not a number; if it stands for a missing one, list it in the schema's missingValues")
+        if len(found) == 1:
+            self._marks.update(found)
+        if len(set(found.values())) == 1:
+            return float(found.popitem()[1])
+        mark = "." if "." in cell else ","
+        self._doubtful[mark].append(len(self._values))
+        self._first_doubt = self._first_doubt or line
+        return float(found[mark])
+
+    def finish(self, delimiter: str) -> NDArray[Any]:
+        column, values = self._column, np.array(self._values)
+        if self._first_doubt:
+            grouped = np.array(self._doubtful["," if self._decimal_mark(delimiter) == "." else "."], np.int64)
+            values[grouped] = np.rint(values[grouped] * 1000)
+        if column.type == "integer" and np.any(values % 1 > 0):
+            raise DatasetError(f"line {self._first_fraction} or later: {column.name} is not a whole number")
+        return values
+
+    def _decimal_mark(self, delimiter: str) -> str:
+        if self._column.decimal_mark:
+            return self._column.decimal_mark
+        if len(self._marks) == 1:
+            return next(iter(self._marks))
+        if not self._marks and delimiter == "," and not self._doubtful[","]:
+            return "."
+        raise DatasetError(
+            f"line {self._first_doubt}: {self._column.name} has a mark that could be decimal or thousands;"
+            " give the field a decimalChar in the schema"
+        )

@@ -1,0 +1,42 @@
+"""Private rows in memory. They exist only inside a job, and only noise-protected values leave it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlops.datasets.schema import Column, Schema
+
+MISSING = -1
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Table:
+    """`table[name]` is a column:
+
+    - a number is a float within the schema's bounds, or NaN where it is missing;
+    - a category is its position in the schema, or MISSING;
+    - a list is a row of booleans, one for each category.
+    """
+
+    schema: Schema
+    rows: NDArray[np.void]
+    person: NDArray[np.int64]  # of each row, from 0; it tells people apart and identifies nobody
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.rows[name]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def row_type(schema: Schema) -> np.dtype[np.void]:
+    """The layout of one row, which is also how it is stored."""
+    return np.dtype([(column.name, *_cell_type(column)) for column in schema.columns])
+
+
+def _cell_type(column: Column) -> tuple[Any, ...]:
+    if column.type == "list":
+        return "?", (len(column.categories),)
+    return ("<f8",) if column.numeric else ("<i2",)
