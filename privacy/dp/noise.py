@@ -1,0 +1,67 @@
+"""All noise is drawn here, by OpenDP, from the operating system's randomness. There is no seed.
+
+A measurement is used only once OpenDP's own privacy map agrees that it costs no more than was charged.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from opendp.domains import atom_domain, vector_domain
+from opendp.measurements import make_laplace, make_noisy_top_k, make_randomized_response
+from opendp.measures import max_divergence
+from opendp.metrics import l1_distance, linf_distance
+from opendp.mod import Measurement, enable_features
+
+from privacy.dp.accuracy import Laplace, truthful_chance
+from privacy.dp.cost import EPSILON
+
+enable_features("contrib")
+
+_WHOLE = "i64"  # OpenDP's default has 32 bits, and its overflow error quotes the private value
+
+
+def add_laplace(exact: Sequence[int], noise: Laplace) -> list[int]:
+    noisy: list[int] = _laplace(noise)(list(exact))
+    return noisy
+
+
+def top_k(counts: Sequence[int], k: int, epsilon: float) -> list[int]:
+    """The positions of the k largest, by permute-and-flip. One person adds at most 1 to any number of the counts."""
+    chosen: list[int] = _top_k(k, epsilon)(list(counts))
+    return chosen
+
+
+def randomised_response(codes: Sequence[int], categories: int, epsilon: float) -> list[int]:
+    return list(codes) if categories == 1 else list(map(_response(categories, epsilon), codes))
+
+
+@lru_cache(maxsize=64)
+def _laplace(noise: Laplace) -> Measurement:
+    space = vector_domain(atom_domain(T=_WHOLE)), l1_distance(T=_WHOLE)
+    return _within(noise.epsilon, noise.sensitivity, lambda more: make_laplace(*space, scale=noise.scale * more))
+
+
+@lru_cache(maxsize=64)
+def _top_k(k: int, epsilon: float) -> Measurement:
+    space = vector_domain(atom_domain(T=_WHOLE)), linf_distance(T=_WHOLE, monotonic=True)
+    scale = k * EPSILON / epsilon
+    return _within(epsilon, 1, lambda more: make_noisy_top_k(*space, max_divergence(), k=k, scale=scale * more))
+
+
+@lru_cache(maxsize=64)
+def _response(categories: int, epsilon: float) -> Measurement:
+    codes = list(range(categories))
+    return _within(
+        epsilon, 1, lambda more: make_randomized_response(codes, truthful_chance(categories, epsilon / more))
+    )
+
+
+def _within(epsilon: float, distance: int, build: Callable[[float], Measurement]) -> Measurement:
+    """OpenDP's maps round up, so the textbook scale can come out a hair too dear. It then gets a hair more noise."""
+    if not (epsilon > 0 and distance > 0):  # OpenDP would accept a scale of 0
+        raise ValueError("noise needs an epsilon and a sensitivity above 0")
+    for more in (1, 1 + 1e-12, 1 + 1e-8, 1 + 1e-4, 1.01):
+        measurement = build(more)
+        if measurement.map(distance) <= epsilon / EPSILON:  # type: ignore[no-untyped-call]
+            return measurement
+    raise ValueError("OpenDP does not agree that this noise is enough")
