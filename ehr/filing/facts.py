@@ -84,6 +84,9 @@ class Facts(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     addressees: tuple[str, ...] = ()
     twins: tuple[str, ...] = ()  # the derived records that this one stands in for
     shadowed: bool = False  # a twin stands in for this one, which nobody is shown
+    wholes: tuple[str, ...] = ()  # of a Binary or a Medication: the records that cite it, and that it is a part of
+
+    edition: int = 0  # of the vocabulary at the last relabelling
 
     @property
     def version(self) -> int:

@@ -7,8 +7,10 @@ refusal is logged and raised as `Refused`, which is the same for what is missing
 
 from ehr.gate.access_log import LogEntry, LogPage, LogQuery, read_log, read_receipt
 from ehr.gate.audience import Audience, Reach, read_audience
+from ehr.gate.comparing import compare_with_log
 from ehr.gate.directory import practitioner_id, read_directory
 from ehr.gate.endings import ending_soon
+from ehr.gate.explaining import Explanation, NoSuchRecord, explain
 from ehr.gate.finding import Criteria, Found, TooOften, find_patients, look_up
 from ehr.gate.index import patients_by_reference
 from ehr.gate.previews import Preview, preview
@@ -21,11 +23,13 @@ from policies.ledger import Refused
 __all__ = [
     "Audience",
     "Criteria",
+    "Explanation",
     "Filed",
     "Found",
     "LogEntry",
     "LogPage",
     "LogQuery",
+    "NoSuchRecord",
     "Overtaken",
     "Preview",
     "Reach",
@@ -34,8 +38,10 @@ __all__ = [
     "Saved",
     "TooOften",
     "awaiting_directory",
+    "compare_with_log",
     "correct_labels",
     "ending_soon",
+    "explain",
     "file",
     "find_patients",
     "in_directory",

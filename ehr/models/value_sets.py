@@ -12,9 +12,16 @@ class ValueSet(models.Model):
     """Rows are only ever added, so the highest id names the vocabulary in force."""
 
     name = models.CharField(max_length=200)
+    category = models.CharField(max_length=8, default="")
+    screen = models.BooleanField(default=False)
+    codes = models.IntegerField(default=0)
     entries = models.BinaryField()  # JSON: a list of `Entry`
     added = models.BigIntegerField()
     added_by = models.CharField(max_length=32)
+
+    # How far the stored charts have been brought up to date with this value set and those before it:
+    relabelled_to = models.CharField(max_length=32, default="")  # the last patient, in order of id
+    relabelled = models.BooleanField(default=False)
 
 
 def vocabulary_edition() -> int:

@@ -3,6 +3,9 @@
 import os
 import tempfile
 from argparse import Namespace
+from contextlib import closing
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from django.core.management.base import CommandError, CommandParser
@@ -12,21 +15,26 @@ from audit import sequencer, signing, witnesses
 from audit.export import export
 from audit.models import Witness
 from audit.tlog.checkpoints import Checkpoint
-from policies import ledger
+from ehr import gate
+from policies import ledger, reconciling
 from policies.actors import operator
 from wardkey.cli.command import WardkeyCommand, subcommands
+from wardkey.cli.progress import Progress
 
+_MOST_IN_JSON = 10_000
 _EXPORT_OPENING = b'{"wardkey":"log"'
 
 
 class Command(WardkeyCommand):
-    help = "Print the log's key or a signed checkpoint, or export the log for wardkey-verify."
+    help = "Print the log's key or a checkpoint, export the log, or compare the tables with it and rebuild them."
 
     def add_arguments(self, parser: CommandParser) -> None:
         add = subcommands(parser)
         add("key", self.key)
         add("checkpoint", self.checkpoint)
         add("export", self.export).add_argument("file", metavar="FILE", type=Path)
+        add("compare", self.compare).add_argument("--json", action="store_true", help="print the differences as JSON")
+        add("rebuild", self.rebuild)
         add("restart", self.restart).add_argument("--yes", action="store_true", help="do replace the log's key")
 
     def key(self, options: Namespace) -> None:
@@ -53,6 +61,32 @@ class Command(WardkeyCommand):
                 os.fsync(file.fileno())
             draft.replace(path)
         self.stdout.write(f"Wrote {checkpoint.size:,} events to {options.file}.")
+
+    def compare(self, options: Namespace) -> None:
+        """List each difference between the log and the tables or the stored records. Wardkey may be running."""
+        count = 0
+        with closing(Progress()) as progress:
+            differences = gate.compare_with_log(operator(), partial(progress, "Comparing"))
+            if options.json:
+                listed = [one._asdict() for one in islice(differences, _MOST_IN_JSON)]
+                count = len(listed) + sum(1 for _ in differences)
+                self.print_json({"ok": not count, "count": count, "differences": listed})
+            for difference in differences:
+                self.stdout.write(str(difference))
+                count += 1
+        if count:
+            raise CommandError(f"differences from the log: {count:,}")
+        if not options.json:
+            self.stdout.write("The tables and the stored records agree with the log.")
+
+    def rebuild(self, options: Namespace) -> None:
+        """Bring the projection tables back to what the log says. Credentials and records are left as they are."""
+        count = 0
+        with closing(Progress()) as progress:
+            for difference in reconciling.rebuild(by=operator(), progress=partial(progress, "Rebuilding")):
+                self.stdout.write(f"Mended {difference}")
+                count += 1
+        self.stdout.write(f"Rows mended: {count:,}.")
 
     def restart(self, options: Namespace) -> None:
         """Go on under a new key, after restoring a backup or losing the key. Prints a statement for auditors."""
