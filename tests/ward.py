@@ -33,6 +33,7 @@ SSN, PASSPORT, CHARGE = "999-41-7258", "X73920158X", Decimal("431.40")
 SSN_SYSTEM = "http://hl7.org/fhir/sid/us-ssn"
 INSURER, PHARMACY, PARTNER = "Acme Health", "Corner Pharmacy", "Riverside Clinic"
 SIGNED = date(2024, 1, 2)
+_YEAR = 365 * 86_400_000
 
 
 def concept(system, code, display):
@@ -188,7 +189,9 @@ def user(role, *charts, org=None, username=None, **more):
     for id_ in ids if role == "proxy" else ():
         with ledger.transaction(operator(), id_) as chains:
             chains[id_].record(
-                "name-proxy", changes=[RelationshipSet("proxy", f"user:{account.id}")], kinds=["consent"]
+                "name-proxy",
+                changes=[RelationshipSet("proxy", f"user:{account.id}", end=ledger.now() + _YEAR)],
+                kinds=["consent"],
             )
     return Actor(account.id, "test")
 
@@ -215,7 +218,7 @@ def consent(chart, effect, *recipients, by=None, **choices):
 def withdraw(consent_id, by=None):
     id_ = gate.owner_of(consent_id)
     ended = build(Draft(effect="deny", signed=SIGNED), id_) | {"status": "inactive"}
-    gate.file(by or operator(), [Filing(id_, [Submission(ended, "", record=consent_id)])])
+    gate.file(by or user("privacy-officer"), [Filing(id_, [Submission(ended, "", record=consent_id)])])
 
 
 def seen(actor, chart, types=None):
