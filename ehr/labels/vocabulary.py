@@ -20,6 +20,7 @@ _LONGEST_CACHED_TEXT = 400
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _REFERENCE_TYPE = re.compile(r"(?:^|/)([A-Z][A-Za-z]+)[/?]")
 _PLAIN_CODING = frozenset({"system", "version", "code", "display", "userSelected"})
+_VACCINES = frozenset({"vaccineCode", "targetDisease"})
 _CONFIDENTIALITY = "http://terminology.hl7.org/CodeSystem/v3-Confidentiality"
 
 Element = dict[str, Any]
@@ -92,17 +93,19 @@ class Vocabulary:
             elif key == "extension" or key == "modifierExtension":
                 found |= self._text(element.get("url"), "url")
             coded = worded = 0
+            wording = "vaccine" if key in _VACCINES or _has_cvx(element) else "wording"
             for name, value in element.items():
                 if type(value) is str:
                     if name in WORDING:
-                        worded |= self._text(value, _reading(key, name, element))
+                        reading = _reading(key, name, element)
+                        worded |= self._text(value, wording if reading == "wording" else reading)
                     elif name == "code":
                         coded |= self._code(element)
                 elif name == "coding" and type(value) is list:
                     for coding in value:
                         if type(coding) is dict and "code" in coding:
                             coded |= self._code(coding)
-                            worded |= self._text(coding.get("display"), "wording")
+                            worded |= self._text(coding.get("display"), wording)
                             if coding.keys() <= _PLAIN_CODING:
                                 continue
                         pending.append((name, coding))
@@ -134,7 +137,16 @@ class Vocabulary:
     def _find_text(self, text: str, reading: str) -> int:
         if reading == "url":  # ".../patient-genderIdentity" says what its value is
             text = _CAMEL_HUMP.sub(" ", text.rpartition("/")[2])
+        elif reading == "vaccine":  # "Hepatitis B, pediatric" leaves the word out
+            text += " vaccine"
         return (self._services if reading == "service" else self._wording).find(text)
+
+
+def _has_cvx(concept: Element) -> bool:
+    match concept:
+        case {"coding": [{"system": str(system)}, *_]}:
+            return "cvx" in system
+    return False
 
 
 def _own_content(resource: Resource) -> Element:
