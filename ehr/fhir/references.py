@@ -7,13 +7,19 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import Element, elements
+from ehr.fhir.elements import Element, elements, text
 
 DEEPEST = 64
 
 _LITERAL = re.compile(r"(?P<base>https?://[^?]+/|/)?(?P<type>[A-Z][A-Za-z]+)/(?P<id>[^/?]+)(?:/_history/[^/]+)?")
 _CONDITIONAL = re.compile(r"(?:https?://[^?]+/)?(?P<type>[A-Z][A-Za-z]+)?\?(?P<by>identifier|_id)=(?P<value>[^&]+)")
 _REFERENCE_ELEMENTS = frozenset({"identifier", "type", "display", "id", "extension"})
+_ATTACHMENTS = {
+    "DocumentReference": ("content.attachment",),
+    "DiagnosticReport": ("presentedForm",),
+    "Media": ("content",),
+    "Communication": ("payload.contentAttachment",),
+}
 
 
 class TooDeep(ValueError):
@@ -79,8 +85,16 @@ def names_of(name: str, id_: str, url: str, identifiers: Iterable[str]) -> list[
     return names
 
 
+def attachments_in(resource: Resource) -> list[Element]:
+    """Those whose `url` can be the address of a Binary."""
+    return [one for path in _ATTACHMENTS.get(resource["resourceType"], ()) for one in elements(resource, path)]
+
+
 def references_in(resource: Resource) -> Iterator[tuple[str, str]]:
     """(top-level element, key) for each reference that leaves the resource. Raises TooDeep past the limit."""
+    for attachment in attachments_in(resource):
+        if (url := text(attachment, "url")).startswith("urn:uuid:") or "Binary/" in url:
+            yield "attachment", url
     for element, value in resource.items():
         level: list[Any] = [value]
         for _ in range(DEEPEST):

@@ -35,7 +35,7 @@ def person_of(patient: Resource, earlier: Person | None) -> Person:
         terms.add(f"born:{birth}")
     secrets = {
         (field, value)
-        for identifier in elements(patient, "identifier")
+        for identifier in elements(patient, "identifier") + elements(patient, "extension.valueIdentifier")
         if (field := secrecy(identifier)) and (value := bare(text(identifier, "value")))
     }
     return Person(

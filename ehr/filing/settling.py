@@ -28,6 +28,7 @@ _IN_ENCOUNTER = frozenset({"encounter", "context", "item", "partOf"})
 # A psychiatrist also treats colds, so a person's speciality labels nothing. The Patient and Coverage are cited by all.
 _LENDS_NO_LABEL = frozenset({"Practitioner", "PractitionerRole", "Group"})
 _BORROWS_NO_LABEL = frozenset({"Patient", "RelatedPerson", "Person", "Coverage", "Consent"})
+_PARTS = frozenset({"Binary", "Medication"})
 
 
 class Surroundings(Protocol):
@@ -92,6 +93,7 @@ def settle(chart: Chart, around: Surroundings) -> dict[str, Facts]:
     lenders = {one.id: one.marks.categories for one in outside.values() if one.type not in _LENDS_NO_LABEL}
     categories = spread({id_: _node(record, links[id_], lenders, twins[id_]) for id_, record in chart.items()})
     authors = {id_: _authors(record, links[id_]) for id_, record in chart.items()}
+    wholes = _wholes(chart, links)
 
     def settled(record: Facts) -> Facts:
         own = links[record.id]
@@ -112,6 +114,7 @@ def settle(chart: Chart, around: Surroundings) -> dict[str, Facts]:
             addressees=addressees(record, chart, links, around.organisation),
             twins=tuple(twin.id for twin in twins[record.id]),
             shadowed=record.id in stand_ins,
+            wholes=tuple(sorted(wholes.get(record.id, ()))),
         )
 
     return {id_: settled(record) for id_, record in chart.items()}
@@ -125,6 +128,15 @@ def _stand_ins(records: Collection[Facts]) -> dict[str, str]:
     native = sorted((record for record in records if not record.derived), key=lambda record: record.id)
     stated = {facet: record.id for record in native for facet in record.facets}
     return {record.id: stated[record.facets[0]] for record in derived if all(f in stated for f in record.facets)}
+
+
+def _wholes(chart: Chart, links: Mapping[str, Iterable[Link]]) -> dict[str, set[str]]:
+    wholes = defaultdict(set)
+    for id_, own in links.items():
+        for link in own:
+            if link.type in _PARTS and chart[id_].type not in ("Provenance", "Consent"):
+                wholes[link.id].add(id_)
+    return wholes
 
 
 def _node(record: Facts, links: Iterable[Link], lenders: Mapping[str, frozenset[str]], twins: Iterable[Facts]) -> Node:

@@ -1,7 +1,9 @@
 """Working out a write, before any lock is taken: which versions are new, and what follows for the rest of the chart."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Literal
 
 from msgspec.structs import replace
@@ -9,20 +11,21 @@ from msgspec.structs import replace
 from audit.tlog.entry import ORGANISATION
 from ehr.consents.elements import Unenforceable
 from ehr.consents.translation import translate
-from ehr.fhir.codec import decode, encode
+from ehr.fhir.codec import Resource, decode, encode
 from ehr.fhir.digests import digest_of
-from ehr.fhir.references import TooDeep
-from ehr.fhir.subjects import owner_references
+from ehr.fhir.references import TooDeep, target_of
+from ehr.fhir.subjects import listed_references, owner_references
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from ehr.filing.extraction import Reader
-from ehr.filing.facts import Facts, Version
+from ehr.filing.facts import Facts, Person, Version
 from ehr.filing.people import differences, person_of
 from ehr.filing.settling import settle
 from ehr.filing.submissions import AnotherPerson, Conflict, Fault, Submission, Unfit
-from ehr.gate import index, vault
+from ehr.gate import index, shredding, vault
 from ehr.gate.consent_context import ConsentContext
 from ehr.gate.directory import Directory
-from ehr.gate.sight import seal_terms
+from ehr.gate.release import kinds_of
+from ehr.gate.sight import Sight, seal_terms
 from policies.events import ConsentEnded, ConsentSet
 from policies.ledger import Chain
 
@@ -44,6 +47,7 @@ class Edit:
         self.outcomes: Counter[Outcome] = Counter()
         self.ids: list[str] = []  # of the submissions, in their order
         self.written: dict[str, Submission | None] = {}  # the records that the actor changes, not those that follow
+        self._contents: dict[str, Resource] = {}  # of those records, with whatever their author was not shown
         self.bodies: list[vault.NewBody] = []
         self.changed: list[vault.NewFacts] = []
         self.consents: list[ConsentSet | ConsentEnded] = []
@@ -65,18 +69,18 @@ class Edit:
         if faults:
             raise Unfit(*faults)
 
-    def correct(self, id_: str, categories: frozenset[str]) -> None:
+    def correct(self, name: str, id_: str, categories: frozenset[str]) -> None:
         """Gives the latest version a clinician's labels."""
-        *earlier, latest = self.records[id_].versions
+        *earlier, latest = self._shown(name, id_).versions
         self.records[id_] = replace(self.records[id_], versions=(*earlier, replace(latest, corrected=categories)))
         self.written[id_] = None
 
-    def reread(self) -> None:
-        """Marks every record again, by the vocabulary now in force."""
+    def reread(self, edition: int) -> None:
+        """Marks every record again. All take the edition, or the log would show which of them hold a new code."""
         for id_, record in vault.by_type(self.keys, None, bodies=True).items():
             if id_ in self.records:
                 marks = self._reader.marks(decode(vault.open_body(self.keys, record)))
-                self.records[id_] = replace(self.records[id_], marks=marks)
+                self.records[id_] = replace(self.records[id_], marks=marks, edition=edition)
 
     def finish(self, directory: Directory) -> None:
         if self.is_chart:
@@ -104,39 +108,64 @@ class Edit:
 
     def _take(self, id_: str, submission: Submission) -> str | None:
         """Returns the reason if it can't be stored."""
-        earlier, resource = self.records.get(id_), submission.resource
+        earlier = self.records.get(id_)
         if submission.type not in (CHART_TYPES if self.is_chart else DIRECTORY_TYPES):
             return "no record of that type belongs here"
-        if submission.record and (earlier is None or earlier.type != submission.type):
-            self.chain.refuse("write", "no such record, or it is withheld")
+        if submission.record:
+            self._shown(submission.type, id_)
+            if id_ in self.written:
+                return "one write changes a record once"
+        if submission.type == "Patient" and not earlier and shredding.was_erased(submission.source, submission.key):
+            return shredding.ERASED
         if earlier and submission.after not in (None, earlier.version):
             raise Conflict(Fault(submission, "someone else has changed the record in the meantime"))
         if earlier and earlier.person and not submission.record:
-            traits = differences(earlier.person, person_of(resource, None))
-            if len(traits) > 1 or (earlier.source, earlier.key) != (submission.source, submission.key):
-                differ = " and ".join(traits) or "ids"
-                reason = (
-                    f"another person has this id already (the {differ} differ); import this one under another source"
-                )
-                raise AnotherPerson(Fault(submission, reason))
+            _check_same_person(earlier, earlier.person, submission)
         try:
-            body, digest = encode(resource), digest_of(resource)
+            whole, is_new = self._amended(submission, earlier) if earlier and submission.record else (submission, False)
+            body, digest = encode(whole.resource), digest_of(whole.resource)
             if len(body) > LARGEST_RESOURCE:
                 return f"it is larger than {LARGEST_RESOURCE >> 20} MB"
-            if earlier and self._adds_nothing(submission, digest, earlier):
+            if earlier and not is_new and self._adds_nothing(submission, digest, earlier):
                 self.outcomes["unchanged"] += 1
                 return None
             if earlier and earlier.version >= MOST_VERSIONS:
                 return f"the record has {MOST_VERSIONS} versions already"
             time, actor = self.chain.situation.time, self.chain.actor.id
             version = Version(digest, time, actor, submission.imported, self._batch, submission.labels)
-            self.records[id_] = facts = self._reader.facts(id_, submission, version, earlier)
+            self.records[id_] = facts = self._reader.facts(id_, whole, version, earlier)
         except (TooDeep, RecursionError):
             return TooDeep.reason
         self.bodies.append(vault.seal_body(self.keys, facts, body))
-        self.written[id_] = submission
+        self.written[id_], self._contents[id_] = submission, whole.resource
         self.outcomes["updated" if earlier else "created"] += 1
         return None
+
+    @cached_property
+    def _sight(self) -> Sight:
+        sight = Sight(self.chain, "read")
+        sight.know(self.before.values())
+        return sight
+
+    def _shown(self, name: str, id_: str) -> Facts:
+        """Nobody changes what they can't see, nor learns from a conflict that it is there."""
+        facts = self.before.get(id_)
+        if facts is None or facts.type != name or not self._sight.shows(facts):
+            self.chain.refuse("write", "no such record, or it is withheld", kinds=kinds_of([name]))
+        return facts
+
+    def _amended(self, submission: Submission, earlier: Facts) -> tuple[Submission, bool]:
+        """With what its author was not shown put back, and whether they changed their copy.
+
+        If they did it is a new version, though it be the same: "unchanged" would confirm a guess at a hidden value.
+        """
+        if earlier.type == "Consent":  # superseded whole, never edited
+            return submission, False
+        body = vault.open_version(self.keys, earlier, earlier.version)
+        restored = self._sight.restore(earlier, body, submission.resource)
+        neighbours = {link.key: link.means for link in earlier.links}
+        whole = dataclasses.replace(submission, resource=restored or decode(body), neighbours=neighbours)
+        return whole, restored is not None
 
     def _adds_nothing(self, submission: Submission, digest: bytes, earlier: Facts) -> bool:
         if not submission.imported:
@@ -150,8 +179,10 @@ class Edit:
         return is_older or (submission.derived and not earlier.derived)
 
     def _faults(self, facts: Facts, submission: Submission, directory: Directory) -> Iterable[Fault]:
-        owners = owner_references(submission.resource)
-        if owners and not {link.key for link in facts.links if link.found and link.id == self.chain.name} >= {*owners}:
+        content = self._contents[facts.id]
+        listed = [key for key in listed_references(content) if target_of(submission.meaning(key)).type == "Patient"]
+        own = {link.key for link in facts.links if link.found and link.id == self.chain.name}
+        if not own.issuperset(owner_references(content) + listed):
             yield Fault(submission, "it is not about this patient")
         elif facts.type == "Consent":
             try:
@@ -171,6 +202,14 @@ class Edit:
         )
         if context.bars_a_stranger(translation.provision):
             self.doubts.append(submission)
+
+
+def _check_same_person(stored: Facts, person: Person, arriving: Submission) -> None:
+    traits = differences(person, person_of(arriving.resource, None))
+    if len(traits) > 1 or (stored.source, stored.key) != (arriving.source, arriving.key):
+        differ = " and ".join(traits) or "ids"
+        reason = f"another person has this id already (the {differ} differ); import this one under another source"
+        raise AnotherPerson(Fault(arriving, reason))
 
 
 def consent_name(record: str) -> str:

@@ -1,7 +1,7 @@
 """Finding patients. The index only narrows the field: what matches is decided on what the reader may see."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -13,6 +13,7 @@ from ehr.fhir.identifiers import bare, folded
 from ehr.filing.facts import Facts
 from ehr.filing.people import SHORTEST_PREFIX, name_term, name_words
 from ehr.gate import index, vault
+from ehr.gate.reading import Selection
 from ehr.gate.release import log_release
 from ehr.gate.sight import Sight
 from policies import ledger
@@ -78,51 +79,53 @@ class _Match(NamedTuple):
     patient: Resource
 
 
-def find_patients(actor: Actor, criteria: Criteria, *, start: int = 0, count: int = 25) -> Found:
-    """Each patient on the page has the search in their log. One who is only counted has nothing released."""
-    return _find(actor, criteria, "read", slice(start, start + min(count, LARGEST_PAGE)), MOST_MATCHES)
+def find_patients(
+    actor: Actor, criteria: Criteria, *, select: Selection = list, start: int = 0, count: int = 25
+) -> Found:
+    """Each patient on the page has the search in their log. One who is only counted has nothing released.
+
+    `select` filters further and sorts, as for `read_chart`.
+    """
+    return _find(actor, criteria, "read", slice(start, start + min(count, LARGEST_PAGE)), MOST_MATCHES, select)
 
 
 def look_up(actor: Actor, criteria: Criteria) -> Found:
     """For an emergency: identity only, of any patient, a few at a time. Raises `TooOften` past the hourly limit."""
     if not criteria.terms:
         raise ValueError("a look-up needs a name, a birth date or an identifier")
-    details = {"criteria": asdict(criteria)}
     with ledger.organisation(actor) as home:
         hour = Event.objects.filter(actor=actor.id, time__gt=home.situation.time - 3_600_000)
         too_often = hour.filter(act="emergency-search", outcome="permit").count() >= LOOK_UPS_AN_HOUR
         if too_often:
             home.record_refusal("emergency-search", {"refused": "too many look-ups"})
         else:
-            home.record("emergency-search", details=_unnamed(details))
+            home.record("emergency-search", details=_unnamed(criteria))
     if too_often:
         raise TooOften
     return _find(actor, criteria, "identify", slice(0, MOST_LOOKED_UP), MOST_LOOKED_UP)
 
 
-def _unnamed(details: dict[str, dict[str, object]]) -> dict[str, list[str]]:
+def _unnamed(criteria: Criteria) -> dict[str, list[str]]:
     """For the organisation's chain, which no erasure reaches: what was searched by, not what was typed."""
-    return {"by": [name for name, value in details["criteria"].items() if value]}
+    return {"by": [name for name, value in asdict(criteria).items() if value]}
 
 
-def _find(actor: Actor, criteria: Criteria, action: _Action, page: slice, most: int) -> Found:
+def _find(actor: Actor, criteria: Criteria, action: _Action, page: slice, most: int, select: Selection = list) -> Found:
     steps = vault.chunks(_candidates(ledger.unlocked(actor, ORGANISATION)[ORGANISATION], criteria, action), _STEP)
     matching = (match for ids in steps for match in _matches(ledger.unlocked(actor, *ids).values(), criteria, action))
-    matches = [(_order(match.patient), match.facts.id) for match in islice(matching, most + 1)]
-    wanted = [id_ for _, id_ in sorted(matches[:most])[page]]
-    details = {"criteria": asdict(criteria)}
+    matches = list(islice((match.patient for match in matching if select([match.patient])), most + 1))
+    wanted = [one["id"] for one in select(sorted(matches[:most], key=lambda one: (_order(one), one["id"])))[page]]
+    # The other patients whom a search names are no part of this one's log.
+    details = {"criteria": asdict(replace(criteria, among=None)), "types": ["Patient"]}
     # What was read with no lock may be stale, so the page is decided again.
     with ledger.transaction(actor, ORGANISATION, *wanted) as chains:
         released = list(_matches([chains[id_] for id_ in wanted], criteria, action))
         if action == "read":
-            chains[ORGANISATION].record("find-patients", details=_unnamed(details))
+            chains[ORGANISATION].record("find-patients", details=_unnamed(criteria))
         for sight, facts, _ in released:
-            log_release(sight, "search" if action == "read" else "look-up", ["identity"], details | _TYPES, [facts])
+            log_release(sight, "search" if action == "read" else "look-up", ["identity"], details, [facts])
     total = min(len(matches), most) - (len(wanted) - len(released))
     return Found([match.patient for match in released], total, len(matches) > most)
-
-
-_TYPES = {"types": ["Patient"]}
 
 
 def _candidates(home: Chain, criteria: Criteria, action: _Action) -> Iterable[str]:

@@ -17,7 +17,7 @@ _RECORDS_IN_AN_EVENT = 1000
 
 
 class Stale(Exception):
-    """The edit was worked out on records or value sets that have changed since."""
+    """The edit was worked out on records, a directory or value sets that have changed since."""
 
     def __init__(self, owner: str) -> None:
         self.owner = owner

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from audit.tlog.entry import ORGANISATION
 from ehr.fhir.codec import Resource, decode
+from ehr.fhir.types import CHART_TYPES
 from ehr.filing.extraction import Reader
 from ehr.filing.facts import Facts
 from ehr.filing.settling import settle
@@ -43,7 +44,7 @@ def read_chart(
     with ledger.transaction(actor, patient) as chains:
         sight = _admitted(chains[patient], "search", kinds, details)
         keys, opens_all = sight.chain.keys, select is not None or count is None
-        stored = vault.by_type(keys, None if types is None else {*types, "Patient"}, bodies=opens_all)
+        stored = vault.by_type(keys, None if types is None else CHART_TYPES & {*types, "Patient"}, bodies=opens_all)
         sight.know(record.facts for record in stored.values())
         asked = (record for _, record in sorted(stored.items()) if types is None or record.facts.type in types)
         visible = [record for record in asked if sight.shows(record.facts)]

@@ -15,7 +15,7 @@ from ehr.fhir.types import KINDS_OF
 from ehr.filing.facts import EVERY_CATEGORY, Facts, Link
 from ehr.gate import vault
 from ehr.labels import CATEGORIES
-from ehr.redaction import Lens, Mask, redact
+from ehr.redaction import Lens, Mask, redact, restore
 from ehr.redaction.stamp import stamp
 from policies.engine.terms import ADDRESSED, CATEGORY_TOKENS, NORMAL, Action
 from policies.engine.verdicts import EVERY_LABEL, mask
@@ -86,7 +86,7 @@ class Sight:
         return cleared == EVERY_LABEL or (cleared != 0 and mask(self.labels(facts)) & ~cleared == 0)
 
     def shows(self, facts: Facts) -> bool:
-        return not facts.shadowed and self.permits(facts)
+        return not facts.shadowed and self.permits(facts) and self._permits_a_whole(facts)
 
     def know(self, records: Iterable[Facts]) -> None:
         """Facts that are at hand, which need not be fetched to judge a link to them."""
@@ -107,12 +107,21 @@ class Sight:
 
     def show(self, facts: Facts, body: bytes) -> Resource:
         """The caller has checked `shows`, and has called `know` with the Patient and `follow` with this record."""
-        cleared = self._cleared(facts)
-        lens = self._lenses.get(cleared) or self._lenses.setdefault(cleared, self._lens(cleared))
+        lens = self._lens(facts)
         # A label is itself a fact about the patient, and an allergy is shown whatever its label.
         shown = facts.categories - self._denied_elsewhere if facts.kind == "allergy" else facts.categories
         saved = datetime.fromtimestamp(facts.versions[-1].saved / 1000, UTC)
         return stamp(redact(body, facts, lens), facts, lens.fields, shown, saved)
+
+    def restore(self, facts: Facts, body: bytes, edited: Resource) -> Resource | None:
+        """The reverse of `show`, on the same terms. None if the reader has changed nothing."""
+        return restore(body, facts, self._lens(facts), edited)
+
+    def _permits_a_whole(self, facts: Facts) -> bool:
+        """A document's Binary and a prescription's Medication are withheld with it."""
+        if not facts.wholes or not self.verdicts.restricted:
+            return True
+        return any(self.permits(self._known.get(id_) or self._whole_chart[id_]) for id_ in facts.wholes)
 
     def _cleared(self, facts: Facts) -> int:
         return self.verdicts.permitted(facts.kind, self.matched(facts))
@@ -126,9 +135,13 @@ class Sight:
     def _denied_elsewhere(self) -> frozenset[str]:
         return self._denied(self.verdicts.permitted("medicine", _NONE))
 
-    def _lens(self, cleared: int) -> Lens:
-        verdicts = self.verdicts
-        return Lens(verdicts.fields, verdicts.kinds, self._sees, verdicts.restricted, self._denied(cleared), self._mask)
+    def _lens(self, facts: Facts) -> Lens:
+        verdicts, cleared = self.verdicts, self._cleared(facts)
+        if cleared not in self._lenses:
+            self._lenses[cleared] = Lens(
+                verdicts.fields, verdicts.kinds, self._sees, verdicts.restricted, self._denied(cleared), self._mask
+            )
+        return self._lenses[cleared]
 
     def _sees(self, link: Link) -> bool:
         verdict = self._by_type(link)

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from django.utils.timezone import get_default_timezone
 
@@ -54,9 +55,11 @@ def file(
 
     `then` runs in the same transaction, with the chains as the write has left them, for acts that must go with it.
     """
-    submitted = {filing.patient: filing.submissions for filing in filings}
-    if directory:
-        submitted = {ORGANISATION: list(directory), **submitted}
+    submitted = {ORGANISATION: list(directory)} if directory else {}
+    for filing in filings:
+        if filing.new and not any(one.type == "Patient" for one in filing.submissions):
+            raise ValueError("a new chart needs its Patient")
+        submitted.setdefault(filing.patient, []).extend(filing.submissions)
     everything = [one for some in submitted.values() for one in some]
     medications = {name: one.resource for one in everything if one.type == "Medication" for name in one.names}
     write = _Write(
@@ -82,10 +85,10 @@ def correct_labels(actor: Actor, name: str, id_: str, categories: Collection[str
         raise ValueError("no such category, or a record that takes none")
 
     def correct(edit: Edit) -> None:
-        role, facts = edit.chain.situation.role, edit.records.get(id_)
-        if role is None or not role.clinical or facts is None or facts.type != name:
-            edit.chain.refuse("write", "no such record, or it is withheld")
-        edit.correct(id_, frozenset(categories))
+        role = edit.chain.situation.role
+        if role is None or not role.clinical:
+            edit.chain.refuse("write", "only a clinician corrects labels")
+        edit.correct(name, id_, frozenset(categories))
 
     _Write(actor, {vault.owner_of(id_): kinds_of([name])}, "write", {"labels of": id_[:64]}).run(correct)
 
@@ -96,13 +99,24 @@ def refile(actor: Actor, patient: str, *, act: str, relabel: bool = False) -> Fi
     `act` is "refile" for an officer, and "write" for whoever imports.
     """
     write = _Write(actor, {patient: kinds_of(["Patient"])}, act, {"refiled": "labels" if relabel else "links"})
-    return write.run(Edit.reread if relabel else lambda edit: None)
+    return write.run(lambda edit: edit.reread(vocabulary_edition()) if relabel else None)
 
 
 def awaiting_directory(source: str, types: Collection[str]) -> list[str]:
     """The charts to refile once records of these types have come into the directory."""
     found = index.owners([index.awaiting_term(source, name) for name in (*types, "")]) if types else {}
     return sorted({patient for patients in found.values() for patient in patients})
+
+
+class _Basis(NamedTuple):
+    """What a chart's labels and links depend on, outside the chart."""
+
+    vocabulary: int
+    directory: int
+
+    @classmethod
+    def now(cls) -> "_Basis":
+        return cls(vocabulary_edition(), vault.revision(ORGANISATION))
 
 
 @dataclass
@@ -120,8 +134,8 @@ class _Write:
         then: Then | None = None,
     ) -> Filed:
         for attempt in range(_ATTEMPTS):
-            edition, batch, directory = vocabulary_edition(), staging.new_batch(), Directory()
-            reader = Reader(vocabulary(edition), get_default_timezone(), medications)
+            basis, batch, directory = _Basis.now(), staging.new_batch(), Directory()
+            reader = Reader(vocabulary(basis.vocabulary), get_default_timezone(), medications)
             edits = []
             try:
                 for chain in self._chains().values():
@@ -135,7 +149,7 @@ class _Write:
                 ledger.log_refusal(self.actor, refusal)
                 raise
             try:
-                self._publish(edits, edition, batch, then)
+                self._publish(edits, basis, batch, then)
             except Stale as stale:
                 if stale.owner in self.new:
                     break
@@ -153,17 +167,18 @@ class _Write:
             authorise(chain, self.act, self.kinds[owner], self.details)
         return chains
 
-    def _publish(self, edits: Sequence[Edit], edition: int, batch: int, then: Then | None) -> None:
-        # A directory that has not changed is left unlocked, so that imports don't hold up sign-ins.
+    def _publish(self, edits: Sequence[Edit], basis: _Basis, batch: int, then: Then | None) -> None:
+        # Every other act waits while the directory changes, or a chart could miss the labels of a new Medication and
+        # not be refiled. So a directory that has not changed is left out.
         edits = [edit for edit in edits if edit.is_chart or edit.changed]
         if not edits:
             return
         owners = [edit.chain.name for edit in edits]
         with (
             staging.staged(batch, [body for edit in edits for body in edit.bodies]) as store_the_rest,
-            ledger.transaction(self.actor, *owners) as chains,
+            ledger.transaction(self.actor, *owners, change_organisation=ORGANISATION in owners) as chains,
         ):
-            if vocabulary_edition() != edition:
+            if _Basis.now() != basis:
                 raise Stale(ORGANISATION)
             for edit in edits:
                 publish(edit, chains[edit.chain.name], self.act, self.details, new=edit.chain.name in self.new)

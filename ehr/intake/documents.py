@@ -97,9 +97,10 @@ def _document(place: Place, text: str) -> Iterator[Document | Remark]:
     except ArithmeticError:
         yield Remark.at(place, "it holds a number that is out of range")
     else:
-        items = [(place._replace(entry=f"[{n}]"), item) for n, item in enumerate(value)] if type(value) is list else []
-        for at, item in items or [(place, value)]:
+        is_array = type(value) is list and bool(value)
+        for number, item in enumerate(value if is_array else [value]):
+            at = place._replace(entry=f"[{number}]") if is_array else place
             if type(item) is dict and "resourceType" in item:
-                yield Document(at, item, encode(item) if items else data)
+                yield Document(at, item, encode(item) if is_array else data)
             else:
                 yield Remark.at(at, _NO_RESOURCE)

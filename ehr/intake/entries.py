@@ -14,6 +14,7 @@ from ehr.filing.submissions import Place, Submission
 from ehr.intake.report import Remark
 
 DEEPEST_BUNDLE = 5
+MOST_ENTRIES = 500_000
 
 # FHIR allows less, but real systems use longer ids and underscores.
 _ID = re.compile(r"[\w.:@+=~-]{1,256}")
@@ -65,6 +66,9 @@ def _bundle(bundle: Resource, source: str, place: Place, depth: int) -> Iterator
     entries = bundle.get("entry") or []
     if type(entries) is not list or depth == DEEPEST_BUNDLE:
         yield Remark.at(place, f"a Bundle's entry must be a list, and bundles nest at most {DEEPEST_BUNDLE} deep")
+        return
+    if len(entries) > MOST_ENTRIES:
+        yield Remark.at(place, f"a Bundle may have {MOST_ENTRIES:,} entries; split it, or export NDJSON")
         return
     numbered = list(enumerate(entries))
     if bundle.get("type") == "history":

@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from typing import Any, BinaryIO, NamedTuple, cast
 
 DEEPEST_ARCHIVE = 3
+LARGEST_INNER_ZIP = 256 * 2**20
 # Records shrink by 10 to 60 times. A bomb needs 1,000 to be one.
 MOST_EXPANSION, LEAST_ALLOWANCE = 300, 64 * 2**20
 
@@ -54,12 +55,6 @@ class _Metered(io.RawIOBase):
 
     def readable(self) -> bool:
         return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return self._stream.seek(offset, whence)
 
     def readinto(self, buffer: Any) -> int:
         data = self._stream.read(min(len(buffer), 2**20))
@@ -114,7 +109,7 @@ def _unpacked(file: File, allowance: _Allowance, depth: int) -> Iterator[File | 
             if is_gzip:
                 yield from _unpacked(file._replace(open=partial(_gunzip, file, allowance)), allowance, depth + 1)
             elif is_zip and file.suffix not in (".xlsx", ".docx", ".pptx", ".ods", ".odt"):
-                with zipfile.ZipFile(stream) as archive:
+                with zipfile.ZipFile(_in_memory(magic, stream) if depth else stream) as archive:
                     for member in _members(file, archive, allowance):
                         yield from _unpacked(member, allowance, depth + 1)
                         if allowance.left < 0:
@@ -123,6 +118,14 @@ def _unpacked(file: File, allowance: _Allowance, depth: int) -> Iterator[File | 
                 yield file
     except STREAM_ERRORS as error:
         yield Unreadable(file.name, cause_of(error))
+
+
+def _in_memory(start: bytes, rest: BinaryIO) -> BinaryIO:
+    """A zip is read out of order, and each step back in a packed stream would unpack it again from its start."""
+    data = start + rest.read(LARGEST_INNER_ZIP)
+    if len(data) > LARGEST_INNER_ZIP:
+        raise Unpackable(f"a zip inside an archive may have {LARGEST_INNER_ZIP >> 20} MB; unpack the outer one first")
+    return io.BytesIO(data)
 
 
 def _members(file: File, archive: zipfile.ZipFile, allowance: _Allowance) -> Iterator[File]:
@@ -134,6 +137,9 @@ def _members(file: File, archive: zipfile.ZipFile, allowance: _Allowance) -> Ite
 def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo, allowance: _Allowance) -> BinaryIO:
     if member.flag_bits & 1:
         raise Unpackable("it is protected by a password")
+    # zipfile unpacks bzip2 and LZMA with no bound on the output of one read.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise Unpackable("it is packed by a method other than deflate; unpack it first")
     return io.BufferedReader(_Metered(cast(BinaryIO, archive.open(member)), allowance), 2**16)
 
 

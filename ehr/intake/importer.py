@@ -1,9 +1,8 @@
 """An import: sort the files into lots, then store each lot through the gate."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +23,9 @@ from policies.engine.terms import OrganisationKind
 from policies.organisations import introduce_all
 
 DEFAULT_SOURCE = "default"
-_SOURCE = re.compile(r"[^\x00-\x1f]{1,100}")
+_ROUNDS = 5  # in which a lot may wait for a patient whom another lot brings
+_ATTEMPTS = 5
+_BUSY = "other writes kept changing its chart; import it again"
 _DISPUTED = "two different people have its patient's id, so it can't be told whose it is"
 
 Progress = Callable[[str, int, int | None], None]  # a stage, and how many of how many bytes or charts are done
@@ -42,7 +43,7 @@ def import_records(
     progress: Progress = lambda stage, done, total: None,
 ) -> Report:
     """Stores what can be stored and reports the rest. If it is cut off, running it again finishes the job."""
-    if not _SOURCE.fullmatch(source):
+    if not (0 < len(source) <= 100 and source.isprintable()):
         raise BadSource("a source's name has between 1 and 100 printable characters")
     with ledger.organisation(actor) as home:
         home.record("import", details={"source": source})
@@ -50,9 +51,10 @@ def import_records(
     with closing(Spool()) as spool:
         sorter = Sorter(source, spool, report, lambda: progress("Reading", spool.size, None))
         for number, one in enumerate(inputs, 1):
-            sorter.read(one) if isinstance(one, Path) else sorter.add(
-                Document(Place("input", number), one, encode(one))
-            )
+            if isinstance(one, Path):
+                sorter.read(one)
+            else:
+                sorter.add(Document(Place("input", number), one, encode(one)))
         _Run(actor, source, spool, sorter.converter, report).store(progress)
     return report
 
@@ -66,13 +68,15 @@ class _Run:
         self._organisations: set[tuple[OrganisationKind, str]] = set()
 
     def store(self, progress: Progress) -> None:
-        done, waiting = 0, []
-        for lot, size in self._spool.lots():
-            if not self._store(self._spool.items(lot), may_wait=True):
-                waiting.append(lot)
-            progress("Storing", done := done + size, self._spool.size)
-        for lot in waiting:
-            self._store(self._spool.items(lot), may_wait=False)
+        done, lots, rounds_left = 0, self._spool.lots(), _ROUNDS
+        while lots:
+            waiting = []
+            for lot, size in lots:
+                if self._store(self._spool.items(lot), may_wait=rounds_left > 0):
+                    progress("Storing", done := done + size, self._spool.size)
+                else:
+                    waiting.append((lot, size))
+            lots, rounds_left = waiting, rounds_left - 1 if len(waiting) < len(lots) else 0
         charts = gate.awaiting_directory(self._source, self._directory_types)
         for number, patient in enumerate(charts, 1):
             self._organisations |= gate.refile(self._actor, patient, act="write").organisations
@@ -80,24 +84,30 @@ class _Run:
         introduce_all(by=self._actor, names=self._organisations)
 
     def _store(self, items: Sequence[Item], *, may_wait: bool) -> bool:
-        """False for a bundle that is about a patient whom a later lot may yet bring."""
-        submissions, is_bundle = self._submissions(items)
+        """False, with nothing stored, if it is about a patient whom another lot may yet bring."""
+        submissions, rejected, is_bundle = self._submissions(items)
         while submissions:
-            routes = route(submissions, self._source, together=is_bundle)
-            try:
-                faults = routes.faults + self._of_disputed_charts(routes, is_bundle) or self._file(routes, is_bundle)
-            except gate.Overtaken:
-                continue
-            if is_bundle and may_wait and any(fault.reason == UNKNOWN_PATIENT for fault in faults):
+            faults = self._attempt(submissions, is_bundle)
+            if may_wait and any(fault.reason == UNKNOWN_PATIENT for fault in faults):
                 return False
             remarks = [Remark.at(one.place, f"{one.type}: {reason}") for one, reason, _ in faults]
-            self._report.rejected += bundle_faults(remarks) if is_bundle else remarks
+            rejected += bundle_faults(remarks) if is_bundle else remarks
             refused = {fault.submission for fault in faults}
             submissions = [one for one in submissions if one not in refused] if faults and not is_bundle else []
+        self._report.rejected += rejected
         return True
 
-    def _submissions(self, items: Sequence[Item]) -> tuple[list[Submission], bool]:
-        submissions, is_bundle = [], False
+    def _attempt(self, submissions: Sequence[Submission], is_bundle: bool) -> list[Fault]:
+        """Stores all of them, or none and says why."""
+        for _ in range(_ATTEMPTS):
+            routes = route(submissions, self._source, together=is_bundle)
+            with suppress(gate.Overtaken):  # another import has opened the chart, so it is found next time
+                return routes.faults + self._of_disputed_charts(routes, is_bundle) or self._file(routes, is_bundle)
+        return [Fault(one, _BUSY) for one in submissions]
+
+    def _submissions(self, items: Sequence[Item]) -> tuple[list[Submission], list[Remark], bool]:
+        """With the rows that make none, and whether they are one bundle."""
+        submissions, rejected, is_bundle = [], [], False
         for item in items:
             if not isinstance(item, TableRow):
                 resource = decode(item.json)
@@ -107,17 +117,21 @@ class _Run:
         rows = [item.row for item in items if isinstance(item, TableRow)]
         for made in self._converter.convert_chart(rows) if rows else ():
             if isinstance(made, synthea.Fault):
-                self._report.rejected.append(Remark(made.file, made.line, made.reason))
+                rejected.append(Remark(made.file, made.line, made.reason))
             else:
                 place = Place(made.file, made.line)
                 submissions.append(
                     Submission(made.resource, made.resource["id"], self._source, derived=True, place=place)
                 )
         here = Counter(identities := [(one.type, one.key) for one in submissions])
-        return [
-            replace(one, repeated=True) if here[identity] > 1 or hash(identity) in self._repeated else one
-            for one, identity in zip(submissions, identities, strict=True)
-        ], is_bundle
+        return (
+            [
+                replace(one, repeated=True) if here[identity] > 1 or hash(identity) in self._repeated else one
+                for one, identity in zip(submissions, identities, strict=True)
+            ],
+            rejected,
+            is_bundle,
+        )
 
     def _of_disputed_charts(self, routes: Routes, is_bundle: bool) -> list[Fault]:
         """A record of such a chart is safe only in a bundle whose own Patient says who it is about."""

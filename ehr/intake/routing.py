@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ehr import gate
-from ehr.fhir.elements import elements, texts
+from ehr.fhir.elements import elements
 from ehr.fhir.references import TooDeep, key_of, references_in, target_of
 from ehr.fhir.subjects import listed_references, owner_references
 from ehr.fhir.types import CHART_TYPES, SHARED_TYPES
@@ -118,8 +118,6 @@ def _adopt(loose: Iterable[Submission], owners: dict[Submission, str]) -> None:
             }
         except TooDeep:
             continue  # the gate refuses it
-        # An attachment cites its Binary by a plain URL.
-        cited |= {named.get(one.meaning(url)) for url in _attachment_urls(one)}
         for other in filter(None, cited):
             linked[one].add(other)
             linked[other].add(one)
@@ -134,8 +132,3 @@ def _adopt(loose: Iterable[Submission], owners: dict[Submission, str]) -> None:
         if len(patients) == 1:
             adopted |= dict.fromkeys(cluster, patients.pop())
     owners.update((one, adopted[one]) for one in loose if one in adopted)
-
-
-def _attachment_urls(submission: Submission) -> list[str]:
-    paths = ("content.attachment.url", "presentedForm.url", "content.url")
-    return [url for path in paths for url in texts(submission.resource, path)]

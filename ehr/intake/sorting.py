@@ -16,6 +16,7 @@ from ehr.intake.files import STREAM_ERRORS, File, Unreadable, cause_of, files_un
 from ehr.intake.report import Remark, Report
 from ehr.intake.spool import Spool, TableRow, Text, Turn
 
+MOST_FAULTS_OF_A_FILE = 10_000
 _DIRECTORY_LOT = 1000
 _MOST_FAULTS_OF_A_BUNDLE = 20
 _NOT_RECORDS = "holds no FHIR JSON and is no Synthea CSV table"
@@ -28,11 +29,16 @@ def bundle_faults(faults: list[Remark]) -> list[Remark]:
     return [fault._replace(reason=f"{fault.reason}; {outcome}") for fault in faults[:_MOST_FAULTS_OF_A_BUNDLE]]
 
 
+class _Hopeless(Exception):
+    pass
+
+
 class Sorter:
     def __init__(self, source: str, spool: Spool, report: Report, progress: Callable[[], None]) -> None:
         self._source, self._spool, self._report, self._progress = source, spool, report, progress
         self.converter = synthea.Converter()
         self._bundles, self._unowned = count(), count()
+        self._line = self._faults_before = 0  # in the file that is being read
 
     def read(self, path: Path) -> None:
         report, found = self._report, self._spool.size + len(self._report.rejected)
@@ -40,9 +46,15 @@ class Sorter:
             if isinstance(file, Unreadable):
                 report.rejected.append(Remark(file.name, 1, f"can't be read: {file.reason}"))
                 continue
-            self._line = 0
+            self._line, self._faults_before = 0, len(report.rejected)
             try:
-                self._documents(file) if looks_like_json(file) else self._table(file)
+                if looks_like_json(file):
+                    self._documents(file)
+                else:
+                    self._table(file)
+            except _Hopeless:
+                reason = f"not read past this line, after {MOST_FAULTS_OF_A_FILE:,} faults; mend those and import again"
+                report.rejected.append(Remark(file.name, self._line, reason))
             except (NoRecords, synthea.NotATable):
                 self._no_records(file)
             except (*STREAM_ERRORS, UnicodeError) as error:
@@ -67,26 +79,28 @@ class Sorter:
         for document in documents_in(file):
             if isinstance(document, Remark):
                 self._report.rejected.append(document)
+                self._reached(document.line)
             else:
-                self._line = document.place.line
                 self.add(document)
+                self._reached(document.place.line)
+
+    def _reached(self, line: int) -> None:
+        self._line = line
+        self._progress()
+        if len(self._report.rejected) - self._faults_before >= MOST_FAULTS_OF_A_FILE:
+            raise _Hopeless
 
     def add(self, document: Document) -> None:
         submissions, faults = entries_of(document.resource, self._source, document.place)
-        is_bundle = document.resource["resourceType"] == "Bundle"
+        is_bundle = document.resource.get("resourceType") == "Bundle"
         if faults:
             self._report.rejected += bundle_faults(faults) if is_bundle else faults
         elif not submissions:
             self._report.notices.append(Remark.at(document.place, "skipped: the bundle holds no resource"))
         else:
-            lot, turn = (
-                self._lot_of(submissions[0])
-                if not is_bundle
-                else (f"bundle {next(self._bundles)}", _turn_of(submissions))
-            )
+            lot, turn = self._bundle_lot(submissions) if is_bundle else self._lot_of(submissions[0])
             self._spool.add(lot, turn, Text(document.place, document.text))
             self._spool.count((one.type, one.key) for one in submissions)
-        self._progress()
 
     def _lot_of(self, submission: Submission) -> tuple[str, Turn]:
         """The lot only brings a patient's records together. Whose they are is decided when they are stored."""
@@ -101,12 +115,14 @@ class Sorter:
             return f"consents {patient}", Turn.CONSENTS
         return f"patient {patient}", Turn.RECORDS
 
+    def _bundle_lot(self, bundle: list[Submission]) -> tuple[str, Turn]:
+        return f"bundle {next(self._bundles)}", _turn_of(bundle)
+
     def _directory_lot(self) -> str:
         return f"directory {next(self._unowned) // _DIRECTORY_LOT}"
 
     def _table(self, file: File) -> None:
         for row in synthea.read_table(file.open, file.name):
-            self._line = row.line
             item = self.converter.add_directory(row) if isinstance(row, synthea.Row) and not row.patient else row
             match item:
                 case synthea.Fault():
@@ -118,13 +134,13 @@ class Sorter:
                 case synthea.Row():
                     turn = Turn.PATIENTS if item.table == "patients" else Turn.RECORDS
                     self._spool.add(f"patient {item.patient}", turn, TableRow(item))
-            self._progress()
+            self._reached(row.line)
 
 
 def _turn_of(bundle: list[Submission]) -> Turn:
     types = {one.type for one in bundle}
     if "Patient" in types:
         return Turn.PATIENTS
-    return (
-        Turn.CONSENTS if "Consent" in types else Turn.RECORDS if types & CHART_TYPES - SHARED_TYPES else Turn.DIRECTORY
-    )
+    if "Consent" in types:
+        return Turn.CONSENTS
+    return Turn.DIRECTORY if types.isdisjoint(CHART_TYPES - SHARED_TYPES) else Turn.RECORDS

@@ -4,7 +4,7 @@ All of it is sealed under a key that exists only in this process, in a file that
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import IntEnum
 
 import msgspec
@@ -66,10 +66,11 @@ class Spool:
             token for (token,) in self._database.execute("SELECT token FROM identity GROUP BY 1 HAVING count(*) > 1")
         }
 
-    def lots(self) -> Iterator[tuple[bytes, int]]:
+    def lots(self) -> list[tuple[bytes, int]]:
         """Each lot, with its size."""
         self._database.execute("CREATE INDEX by_lot ON item (lot, turn, size)")
-        return self._database.execute("SELECT lot, sum(size) FROM item GROUP BY lot ORDER BY min(turn), min(rowid)")
+        in_turn = "SELECT lot, sum(size) FROM item GROUP BY lot ORDER BY min(turn), min(rowid)"
+        return self._database.execute(in_turn).fetchall()
 
     def items(self, lot: bytes) -> list[Item]:
         found = self._database.execute("SELECT sealed FROM item WHERE lot = ? ORDER BY rowid", [lot])

@@ -2,6 +2,7 @@
 
 from ehr.redaction.lens import Lens
 from ehr.redaction.masking import Mask
+from ehr.redaction.restoring import restore
 from ehr.redaction.walk import redact
 
-__all__ = ["Lens", "Mask", "redact"]
+__all__ = ["Lens", "Mask", "redact", "restore"]

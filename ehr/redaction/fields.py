@@ -52,7 +52,7 @@ MONEY = frozenset(
 MONEY_IN_A_BILL = frozenset({"amount", "total", "payment", "adjudication", "benefitBalance"})
 INCOME = frozenset({"63586-2", "77244-2"})  # LOINC's questions on household income, answered with a plain Quantity
 
-FREE_TEXT = frozenset({"note", "conclusion", "processNote"})
+FREE_TEXT = frozenset({"note", "conclusion", "processNote", "valueBase64Binary"})
 
 
 @lru_cache(maxsize=1024)

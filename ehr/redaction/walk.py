@@ -6,7 +6,7 @@ from typing import Any
 from ehr.fhir.codec import Resource, decode
 from ehr.fhir.elements import Element, text, texts
 from ehr.fhir.identifiers import secrecy
-from ehr.fhir.references import key_of, target_of
+from ehr.fhir.references import attachments_in, key_of, target_of
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, KINDS_OF, kind_of
 from ehr.filing.facts import Facts
 from ehr.labels import Vocabulary
@@ -31,17 +31,17 @@ _KEPT, _DROPPED, _HIDDEN = _Fate
 def redact(body: bytes, facts: Facts, lens: Lens) -> Resource:
     """A fresh copy of the record for this reader, with Wardkey's ids in its references."""
     resource: Resource = decode(body)
-    _Walk(facts, lens, body).resource(resource)
+    Walk(facts, lens, body).resource(resource)
     return resource
 
 
-class _Walk:
+class Walk:
     def __init__(self, facts: Facts, lens: Lens, body: bytes) -> None:
         self.lens, self.links = lens, {link.key: link for link in facts.links}
         self.unnamed, self.money = "unnamed" in lens.fields, "money" in lens.fields
         # A consent is shown whole or not at all: without the records that it names it would read as another.
         self.is_consent = facts.type == "Consent"
-        labelled = facts.corrected is not None or facts.kind == "allergy"
+        labelled = facts.corrected is not None
         self.free_text = self.is_consent or ("notes" in lens.fields and (labelled or not lens.denied))
         # Displays and narratives are copies of other fields and records, so they stay only where none is held back.
         self.copies = self.is_consent or (self.unnamed and "name" in lens.fields and not lens.restricted)
@@ -54,7 +54,7 @@ class _Walk:
         if not self.unnamed and not self.is_consent:
             self.dropped |= _EXTENSIONS
         if not self.money:
-            self.dropped |= fields.MONEY | fields.MONEY_IN_A_BILL if facts.kind == "claim" else fields.MONEY
+            self.dropped |= fields.MONEY | (fields.MONEY_IN_A_BILL if facts.kind == "claim" else frozenset())
 
     def resource(self, resource: Resource) -> None:
         name, lens = resource["resourceType"], self.lens
@@ -72,6 +72,8 @@ class _Walk:
             del resource["data"]
         elif name == "Observation" and not self.money:
             _drop_income(resource)
+        for attachment in attachments_in(resource):
+            self._relink(attachment)
         contained = self._contained(resource.pop("contained")) if "contained" in resource else None
         self._members(resource, in_list=False)
         if contained:
@@ -153,8 +155,6 @@ class _Walk:
     def _element(self, node: Element, in_list: bool) -> _Fate:
         if _TELLTALES.isdisjoint(node):
             return self._members(node, in_list)
-        if (key := key_of(node)) is not None:
-            return self._reference(node, key)
         if not self.money and ("currency" in node or node.get("system") == _CURRENCIES):
             return _DROPPED
         if "value" in node and (field := secrecy(node)) and field not in self.lens.fields:
@@ -163,12 +163,21 @@ class _Walk:
             return _DROPPED
         if ("contentType" in node or "data" in node) and "dimensions" not in node and not self._attachment(node):
             return _DROPPED
+        if (key := key_of(node)) is not None:
+            return self._reference(node, key)
         return self._members(node, in_list)
 
     def _attachment(self, node: Element) -> bool:
         if self.free_text and self.lens.mask and "data" in node:
             self.lens.mask.attachment(node)
         return self.free_text
+
+    def _relink(self, attachment: Element) -> None:
+        link = self.links.get(text(attachment, "url"))
+        if link and link.found:
+            del attachment["url"]
+            if self.lens.sees(link):
+                attachment["url"] = f"{link.type}/{link.id}"
 
     def _reference(self, node: Element, key: str) -> _Fate:
         link = self.links.get(key)
