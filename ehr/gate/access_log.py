@@ -42,7 +42,7 @@ class LogEntry:
     role: str  # at the time
     organisation: str  # today
     purpose: str
-    kinds: tuple[Kind, ...]  # asked for, which says nothing of what the patient has
+    kinds: tuple[Kind, ...]  # asked for and, unless refused, allowed; it says nothing of what the patient has
     changes: tuple[Change, ...]
     details: Mapping[str, Any]  # what was sealed, such as an emergency's reason
 
@@ -112,7 +112,14 @@ def _entry(event: Event, account: Account | None, keys: Keys, whole: bool) -> Lo
         role=event.role,
         organisation=account.organisation.name if account and account.organisation else "",
         purpose=event.purpose,
-        kinds=event.decided.kinds if event.decided else (),
+        kinds=_kinds(event),
         changes=event.changes if whole else (),  # a write lists the records that it relabelled, hidden ones too
         details=details,
     )
+
+
+def _kinds(event: Event) -> tuple[Kind, ...]:
+    if event.decided is None:
+        return ()
+    allowed = {kind for row in event.decided.verdicts.values() for kind in row}
+    return tuple(kind for kind in event.decided.kinds if kind in allowed or event.outcome == "deny")

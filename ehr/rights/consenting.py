@@ -6,7 +6,7 @@ own time is when it was entered. All raise `Refused`, or `ConsentError` with a m
 
 import secrets
 from base64 import b64encode
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -19,10 +19,11 @@ from ehr.consents.elements import Unenforceable
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, texts
 from ehr.filing.submissions import Conflict, Filing, Submission, Unfit
-from ehr.gate.writing import Then
 from ehr.labels import CATEGORIES
+from ehr.notifications import Link, notify, own_accounts
 from policies import ledger
 from policies.actors import Actor
+from policies.ledger import Chain
 
 MOST_CONSENTS, MOST_BY_A_PROXY = 50, 10  # in force: each adds to the work of every decision about the patient
 
@@ -127,7 +128,20 @@ def withdrawal(consent: Resource, signed: date, scan: Scan | None = None) -> Sub
     return Submission(ended, "", record=consent["id"], after=version_of(consent))
 
 
-def store(by: Actor, patient: str, submissions: list[Submission], then: Then | None = None) -> list[str]:
+def store(
+    by: Actor,
+    patient: str,
+    submissions: list[Submission],
+    step: Callable[[Chain], None] | None = None,
+    news: str = "Someone recorded or changed a privacy choice on your behalf.",
+) -> list[str]:
+    """`step` commits with the consents. The patient gets the `news`, unless they acted themselves; no proxy does."""
+
+    def then(chains: Mapping[str, Chain]) -> None:
+        if step:
+            step(chains[patient])
+        notify(chains[patient], own_accounts(chains[patient]), news, Link("consents", (patient,)))
+
     try:
         return gate.file(by, [Filing(patient, submissions)], then=then).records
     except (Conflict, gate.Overtaken):

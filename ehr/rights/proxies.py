@@ -1,6 +1,6 @@
 """Naming, changing and ending proxies. A proxy is a tie that ends, and a consent on the sensitive categories."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
@@ -27,6 +27,7 @@ from policies.models import Account
 
 MOST_PROXIES, MOST_CHANGES_A_DAY, LONGEST_YEARS = 10, 50, 10
 _KINDS: tuple[Kind] = ("consent",)
+_NEWS = "The hospital named a proxy for you, or changed what one can see."
 _TERMS_OF = "urn:wardkey:proxy"  # an identifier system: the consent that holds this proxy's terms
 
 
@@ -72,7 +73,7 @@ def invite_proxy(*, by: Actor, patient: str, name: str, terms: Terms) -> Invited
         account, code = invitations.invite(chains[ORGANISATION], name)
         _tie(chains[patient], account, terms.until)
     # Were this step lost, the proxy would have no sensitive category, as the policy gives them none.
-    store(by, patient, [_consent(patient, account, terms)])
+    store(by, patient, [_consent(patient, account, terms)], news=_NEWS)
     return Invited(account, code)
 
 
@@ -81,11 +82,7 @@ def name_proxy(*, by: Actor, patient: str, account: Account, terms: Terms) -> No
     _check(by, patient, terms)
     if account.role != "proxy" or not account.is_active:
         raise ProxyError("Only an active proxy's account can be named.")
-
-    def tie(chains: Mapping[str, Chain]) -> None:
-        _tie(chains[patient], account, terms.until)
-
-    store(by, patient, [_consent(patient, account, terms)], tie)
+    store(by, patient, [_consent(patient, account, terms)], lambda chain: _tie(chain, account, terms.until), _NEWS)
 
 
 def end_proxy(*, by: Actor, patient: str, account: Account) -> None:
@@ -93,7 +90,7 @@ def end_proxy(*, by: Actor, patient: str, account: Account) -> None:
     with ledger.transaction(by, patient) as chains:
         chains[patient].record("name-proxy", changes=[RelationshipEnded("proxy", f"user:{account.id}")], kinds=_KINDS)
     if terms := [one for one in active_consents(by, patient) if proxy_of(one) == account.id]:
-        store(by, patient, [withdrawal(one, localdate()) for one in terms])
+        store(by, patient, [withdrawal(one, localdate()) for one in terms], news=_NEWS)
 
 
 def renew_invitation(*, by: Actor, patient: str, account: Account) -> str:

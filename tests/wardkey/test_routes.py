@@ -5,22 +5,43 @@ import re
 import pytest
 from django.test import Client
 from django.urls import URLResolver, get_resolver
+from django.utils.timezone import localdate
 
 from ehr import gate
+from ehr.erasure.requests import ask_erasure, erase
+from ehr.models import Review
+from ehr.rights.consenting import active_consents
+from ehr.rights.proxies import Terms, invite_proxy
+from policies.actors import operator
 from tests.hospital import USERS
+from tests.ward import admit
 
 NOBODY = "nobody"
 SIGNED_IN = set(USERS)
 ANYONE = SIGNED_IN | {NOBODY}
 TOKEN_ONLY = set()  # a session opens no route of the API
 CLINICIANS = {"doctor", "nurse", "partner"}
+BREAK_GLASS = {"doctor", "nurse", "stranger"}
 KNOW_THE_PATIENT = CLINICIANS | {"reception", "billing", "pharmacist", "insurer", "patient", "privacy-officer"}
+DECIDE = {"patient", "privacy-officer"}
 
 # Each route, and who gets past its door with a GET (or an empty POST, where it takes nothing else). The patient is the
 # showcase of tests/hospital.py. The others are sent to sign in, or get 401, 403 or 404.
 WHO_MAY = {
     "health": ANYONE,
     "witness/add-checkpoint": ANYONE,
+    "fhir/metadata": ANYONE,
+    "fhir": TOKEN_ONLY,
+    "fhir/": TOKEN_ONLY,
+    "fhir/Patient/<patient>/$everything": TOKEN_ONLY,
+    "fhir/Patient/<patient>/$break-glass": TOKEN_ONLY,
+    "fhir/<name>": TOKEN_ONLY,
+    "fhir/<name>/": TOKEN_ONLY,
+    "fhir/<name>/_search": TOKEN_ONLY,
+    "fhir/<name>/<record>": TOKEN_ONLY,
+    "fhir/<name>/<record>/_history": TOKEN_ONLY,
+    "fhir/<name>/<record>/_history/<int:version>": TOKEN_ONLY,
+    "fhir/<path:rest>": TOKEN_ONLY,
     "sign-in/": ANYONE,
     "sign-out/": ANYONE,
     "inactive/": ANYONE,
@@ -28,10 +49,61 @@ WHO_MAY = {
     "": SIGNED_IN,
     "my-record/": {"patient", "proxy"},
     "patients/": KNOW_THE_PATIENT | {"proxy", "stranger"},
+    "notifications/": SIGNED_IN,
+    "emergency/": BREAK_GLASS,
+    "emergency/unidentified/": BREAK_GLASS,
+    "patients/<patient>/emergency/": BREAK_GLASS,
+    "patients/<patient>/emergency/end/": BREAK_GLASS,
+    "reviews/": {"privacy-officer"},
+    "reviews/<review>/": {"privacy-officer"},
+    "erasures/": {"privacy-officer"},
+    "erasures/<erased>/certificate/": {"privacy-officer"},
+    "patients/<patient>/erasure/": {"patient", "privacy-officer"},
+    "patients/<patient>/erasure/hold/": {"privacy-officer"},
+    "patients/<patient>/erasure/decline/": {"privacy-officer"},
+    "patients/<patient>/erasure/approve/": {"privacy-officer"},
     "patients/<patient>/": KNOW_THE_PATIENT,
     "patients/<patient>/<section:slug>/": CLINICIANS | {"pharmacist", "patient"},
     "patients/<patient>/records/<name>/<record>/": {"doctor", "nurse", "patient"},
     "patients/<patient>/records/<name>/<record>/attachments/<int:number>/": {"doctor", "nurse", "patient"},
+    "patients/<patient>/records/<name>/<record>/labels/": {"doctor", "nurse"},
+    "policy/": {"privacy-officer"},
+    "policy/settings/": {"privacy-officer"},
+    "policy/new-role/": {"privacy-officer"},
+    "policy/roles/<role>/": {"privacy-officer"},
+    "policy/roles/<role>/edit/": {"privacy-officer"},
+    "policy/roles/<role>/new-rule/": {"privacy-officer"},
+    "policy/roles/<role>/rules/<rule>/": {"privacy-officer"},
+    "policy/changes/": {"privacy-officer"},
+    "policy/history/": {"privacy-officer"},
+    "policy/labels/": {"privacy-officer"},
+    "patients/<patient>/explain/": {"privacy-officer"},
+    "patients/<patient>/explain/past/": {"privacy-officer"},
+    "patients/<patient>/privacy/": DECIDE,
+    "patients/<patient>/privacy/preview/": DECIDE,
+    "patients/<patient>/privacy/hide/": DECIDE,
+    "patients/<patient>/privacy/share/": DECIDE,
+    "patients/<patient>/privacy/research/": DECIDE,
+    "patients/<patient>/privacy/self-pay/": DECIDE,
+    "patients/<patient>/privacy/choices/": DECIDE,
+    "patients/<patient>/privacy/choices/<consent>/": DECIDE,
+    "patients/<patient>/privacy/choices/<consent>/change/": DECIDE,
+    "patients/<patient>/privacy/choices/<consent>/withdraw/": DECIDE,
+    "patients/<patient>/privacy/proxies/": DECIDE,
+    "patients/<patient>/privacy/proxies/new/": DECIDE,
+    "patients/<patient>/privacy/proxies/known/": DECIDE,
+    "patients/<patient>/privacy/proxies/<proxy>/": DECIDE,
+    "patients/<patient>/privacy/proxies/<proxy>/end/": DECIDE,
+    "patients/<patient>/privacy/proxies/<proxy>/code/": DECIDE,
+    "patients/<patient>/privacy/log/": DECIDE,
+    "patients/<patient>/privacy/copies/receipt/": DECIDE,
+    "patients/<patient>/privacy/paper/": {"privacy-officer"},
+    "patients/<patient>/privacy/copies/": {"patient"},
+    "patients/<patient>/privacy/copies/record/": {"patient"},
+    "my-privacy/": {"patient"},
+    "consents/ending/": {"privacy-officer"},
+    "proxy-number/": {"proxy"},
+    "first-sign-in/": ANYONE,
 }
 
 
@@ -41,13 +113,30 @@ def arguments(hospital):
     patient = hospital.patients["showcase"]
     notes = gate.read_chart(hospital.actor("doctor"), patient, ["DocumentReference"]).resources
     unlabelled = next(note for note in notes if "unlabelled" in str(note["meta"]))
+    terms = Terms(until=localdate())
+    proxy = invite_proxy(by=hospital.actor("patient"), patient=patient, name="Rosa Márquez", terms=terms).account
     return {
+        "consent": active_consents(hospital.actor("patient"), patient)[0]["id"],
+        "proxy": proxy.id,
         "patient": patient,
+        "role": "nurse",
+        "rule": "chart",
         "slug": "medicines",
         "name": "DocumentReference",
         "record": unlabelled["id"],
         "number": 0,
+        "version": 1,
+        "rest": "no/such/route/at/all",
+        **erasure_arguments(hospital),
     }
+
+
+def erasure_arguments(hospital):
+    waiting, erased = admit().id, admit().id
+    for patient in (waiting, erased):
+        ask_erasure(by=operator(), patient=patient)
+    erase(by=hospital.actor("privacy-officer"), patient=erased)
+    return {"review": Review.objects.get(owner=waiting).id, "erased": erased}
 
 
 def routes(resolver=None, prefix=""):

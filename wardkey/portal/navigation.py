@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ehr.reviews import waiting_count
 from policies.engine.terms import Action, Kind
+from policies.versions import awaiting
 from wardkey.portal.viewer import Viewer
 
 
@@ -27,12 +29,25 @@ class ChartLink:
 MENU: tuple[Entry, ...] = (
     Entry("My record", "my-record", lambda viewer: viewer.may("read", "identity", "self")),
     Entry("People I act for", "my-record", lambda viewer: viewer.may("read", "identity", "proxy")),
+    Entry("My privacy", "my-privacy", lambda viewer: viewer.may("read", "consent", "self")),
+    Entry("My proxy number", "proxy-number", lambda viewer: viewer.account.role == "proxy"),
     Entry("Members", "patients", lambda viewer: viewer.may("read", "identity", "member")),
     Entry("Patients", "patients", lambda viewer: bool(viewer.ties("read", "identity") - {"self", "proxy", "member"})),
+    Entry("Emergency", "emergency", lambda viewer: viewer.has("break-glass")),
+    Entry("Reviews", "reviews", lambda viewer: viewer.has("review"), lambda viewer: waiting_count()),
+    Entry("Erasures", "erasures", lambda viewer: viewer.has("erase")),
+    Entry("Consents", "consents-ending", lambda viewer: viewer.has("review") and viewer.may("read", "consent")),
+    Entry("Policy", "policy", lambda viewer: viewer.has("policy"), lambda viewer: awaiting(viewer.account.id)),
 )
 
 # After the chart's own tabs.
-CHART_TABS: tuple[ChartLink, ...] = ()
+CHART_TABS: tuple[ChartLink, ...] = (
+    ChartLink("Privacy", "privacy", ("read", "consent")),
+    ChartLink("Explain access", "explain", ("read", "consent"), lambda viewer: viewer.has("review")),
+)
 
 # Buttons in the patient's banner.
-CHART_ACTIONS: tuple[ChartLink, ...] = ()
+CHART_ACTIONS: tuple[ChartLink, ...] = (
+    ChartLink("Erasure", "erasure-ask", ("write", "consent"), lambda viewer: viewer.has("erase")),
+    ChartLink("Record a paper consent", "consent-paper", ("write", "consent"), lambda viewer: viewer.has("review")),
+)

@@ -6,6 +6,14 @@ urlpatterns = [
     path("", include("wardkey.portal.signin")),
     path("", include("wardkey.portal.home.urls")),
     path("", include("wardkey.portal.patients.urls")),
+    path("", include("wardkey.portal.emergency.urls")),
+    path("", include("wardkey.portal.reviews.urls")),
+    path("", include("wardkey.portal.erasure.urls")),
+    path("", include("wardkey.portal.notifications.urls")),
+    path("", include("wardkey.portal.consent.urls")),
+    path("", include("wardkey.portal.policy.urls")),
+    path("", include("wardkey.portal.labels.urls")),
+    path("", include("wardkey.portal.explain.urls")),
     # Last, since it takes anything after "patients/" for a patient's id.
     path("", include("wardkey.portal.chart.urls")),
 ]

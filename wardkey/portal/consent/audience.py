@@ -1,0 +1,128 @@
+"""The pages "Who can see what" and "What would they see?"."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.timezone import localdate
+
+from ehr import gate
+from ehr.consents.phrases import PURPOSES
+from ehr.fhir.types import kind_of
+from ehr.rights.proxies import last_day
+from policies.actors import Actor
+from policies.engine.terms import Field, Tie
+from wardkey.access import page
+from wardkey.portal.consent import words
+from wardkey.portal.consent.opening import open_privacy
+from wardkey.portal.consent.options import staff
+from wardkey.portal.present.chart import Chart, newest_first
+from wardkey.portal.present.listing import Query, paged
+
+_GROUPS: dict[str, set[Tie]] = {
+    "Proxies": {"proxy"},
+    "Care team": {"care"},
+    "Outside the hospital": {"referral", "member", "payer", "pharmacy"},
+    "Hospital offices": {"staff"},
+}
+_FIELDS: dict[Field, str] = {
+    "contact": "address and phone",
+    "ssn": "Social Security number",
+    "national-ids": "passport and licence numbers",
+    "money": "charges",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    handle: str
+    name: str
+    about: str
+    sees: str
+    hidden: str
+    open_topics: str
+    closed_topics: list[str]
+    notes_hidden: bool  # a note that nobody has labelled goes with any closed topic
+
+
+def row(reach: gate.Reach) -> Row:
+    sees = [
+        words.KINDS[kind] + " that are theirs to handle" * (kind in reach.addressed)
+        for kind in words.KINDS
+        if reach.kinds.get(kind, "none") != "none" and (kind != "log" or "proxy" not in reach.ties)
+    ]
+    if any(extent != "none" for kind, extent in reach.kinds.items() if kind != "consent"):
+        sees += [label for field, label in _FIELDS.items() if field in reach.fields]
+    hidden = [label for kind, label in words.KINDS.items() if reach.kinds.get(kind) == "none"]
+    if "some" in reach.kinds.values():
+        hidden.append("the records that a privacy choice keeps from them")
+    topics = [(label, reach.categories[code]) for code, label in words.TOPICS if code in reach.categories]
+    opened = [label + " (in part)" * (extent == "some") for label, extent in topics if extent != "none"]
+    about = [words.role(reach.role) if reach.name else "", reach.organisation * ("staff" not in reach.ties)]
+    if reach.until:
+        about.append(f"until {words.day(last_day(reach.until))}")
+    return Row(
+        handle=reach.handle,
+        name=reach.name or words.sentence_case(words.everyone_in(reach.role)),
+        about=" · ".join(filter(None, about)),
+        sees=words.sentence_case("; ".join(sees)),
+        hidden=words.sentence_case("; ".join(hidden)),
+        open_topics="Can see all of them" if {extent for _, extent in topics} == {"all"} else "; ".join(opened),
+        closed_topics=[label for label, extent in topics if extent == "none"],
+        notes_hidden=reach.kinds.get("note", "none") != "none" and any(extent == "none" for _, extent in topics),
+    )
+
+
+def _group(reach: gate.Reach) -> str:
+    if "emergency" in reach.ties:
+        return "Using emergency access now"
+    return next((heading for heading, ties in _GROUPS.items() if ties & reach.ties), "Others")
+
+
+@page
+def overview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    privacy = open_privacy(request, patient)
+    audience = gate.read_audience(actor, patient)
+    groups: dict[str, list[Row]] = {heading: [] for heading in ("Using emergency access now", *_GROUPS, "Others")}
+    for reach in sorted(audience.reaches, key=lambda reach: (reach.role, reach.name)):
+        groups[_group(reach)].append(row(reach))
+    research = [
+        (PURPOSES.get(purpose, purpose), any(extent != "none" for extent in reach.kinds.values()), row(reach))
+        for purpose, reach in audience.research.items()
+    ]
+    context = {
+        "whole": audience.whole,
+        "groups": [(heading, rows) for heading, rows in groups.items() if rows],
+        "emergency": [row(reach) for reach in audience.emergency],
+        "research": research,
+        "staff": staff() if audience.whole and not privacy.on_paper else [],
+    }
+    return privacy.render("overview", "privacy", context)
+
+
+@page
+def preview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    privacy = open_privacy(request, patient)
+    if not (handle := request.GET.get("of")):
+        return redirect(privacy.url("privacy"))
+    seen = gate.preview(actor, patient, handle)
+    chart = Chart(seen.release.resources, readable=seen.release.readable, today=localdate())
+    sides = defaultdict(list)
+    for resource in newest_first(chart.resources):
+        if resource["resourceType"] == "Provenance":
+            continue  # bookkeeping, with no name that a patient would know
+        beyond_role = kind_of(resource) not in seen.reach.kinds
+        sides["shown" if resource["id"] in seen.shown else "beyond" if beyond_role else "hidden"].append(resource)
+    labels = {"shown": "They can see", "hidden": "Hidden from them", "beyond": "Not part of their job"}
+    side = request.GET.get("show", "")
+    side = side if side in labels else "shown"
+    listed = paged(sides[side], Query.of(request.GET))
+    context = {
+        "row": row(seen.reach),
+        "sides": [(key, label, len(sides[key]), key == side) for key, label in labels.items()],
+        "heading": labels[side],
+        "page": listed,
+        "entries": [chart.entry(resource) for resource in listed],
+    }
+    return privacy.render("preview", "privacy", context)

@@ -1,0 +1,56 @@
+"""Downloads: the record as a FHIR Bundle, and a receipt of its log. No file's name says whose it is."""
+
+from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import redirect
+from django.utils.http import content_disposition_header
+from django.utils.timezone import localdate, now
+from django.views.decorators.http import require_POST
+
+from audit import signing
+from ehr import gate
+from ehr.fhir.codec import encode
+from policies.actors import Actor
+from wardkey.access import page
+from wardkey.portal.consent.opening import open_privacy
+from wardkey.portal.viewer import viewer_of
+
+
+@page
+def copies(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    privacy = open_privacy(request, patient)
+    if privacy.on_paper:
+        raise Http404
+    return privacy.render("copies", "my-data", {"key": str(signing.signer().key)})
+
+
+@page
+@require_POST
+def download(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    """For the patient and their proxies. Others' copies leave by the API, which marks them."""
+    if open_privacy(request, patient).on_paper:
+        raise Http404
+    resources = gate.read_chart(actor, patient, details={"download": True}).resources
+    base = request.build_absolute_uri("/fhir")
+    entries = [{"fullUrl": f"{base}/{one['resourceType']}/{one['id']}", "resource": one} for one in resources]
+    bundle = {"resourceType": "Bundle", "type": "collection", "timestamp": now().isoformat("T", "seconds")}
+    body = encode(bundle | {"entry": entries} if entries else bundle)
+    return HttpResponse(body, content_type="application/fhir+json", headers=_saved_as("record", "json"))
+
+
+@page
+@require_POST
+def receipt(request: HttpRequest, actor: Actor, patient: str) -> StreamingHttpResponse:
+    lines = gate.read_receipt(actor, patient)
+    return StreamingHttpResponse(lines, content_type="application/x-ndjson", headers=_saved_as("receipt", "ndjson"))
+
+
+@page
+def my_privacy(request: HttpRequest, actor: Actor) -> HttpResponse:
+    own = viewer_of(request).may("read", "consent", "self") and gate.find_patients(actor, gate.Criteria()).patients
+    if not own:
+        raise Http404
+    return redirect("privacy", patient=own[0]["id"])
+
+
+def _saved_as(name: str, extension: str) -> dict[str, str | None]:
+    return {"Content-Disposition": content_disposition_header(True, f"{name}-{localdate()}.{extension}")}

@@ -1,0 +1,107 @@
+"""Consents as a page shows them. A record that one names is called by its title only for a reader who may see it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils.timezone import get_default_timezone
+
+from ehr import gate
+from ehr.consents import codes
+from ehr.consents.wording import describe
+from ehr.fhir import dates
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import elements, text, texts
+from ehr.fhir.references import references_in
+from ehr.fhir.types import CHART_TYPES
+from ehr.rights.consenting import version_of
+from ehr.rights.proxies import proxy_of
+from policies import ledger
+from policies.models import Account, Organisation
+from wardkey.portal.consent import words
+from wardkey.portal.consent.opening import Privacy
+from wardkey.portal.consent.options import title
+from wardkey.portal.present.chart import Chart, key
+from wardkey.portal.present.dates import when
+from wardkey.portal.present.values import name_of
+
+
+@dataclass(frozen=True, slots=True)
+class Described:
+    id: str
+    version: int
+    topic: str
+    state: str
+    current: bool  # in force, or due to be
+    sentences: list[str]
+    signed: str
+    scan_url: str
+    change_url: str
+
+    @property
+    def gist(self) -> str:
+        """The sentence after the one that says that it is not in force."""
+        return self.sentences[0 if self.current or self.state == "Ended" else 1]
+
+
+class Describer:
+    def __init__(self, privacy: Privacy, consents: Iterable[Resource]) -> None:
+        """Reads, through the gate, the records and practitioners that these consents name."""
+        self._privacy = privacy
+        cited = {reference for one in consents for _, reference in references_in(one)}
+        chart = privacy.opened.chart
+        types = {one.partition("/")[0] for one in cited - set(map(key, chart.resources))} & CHART_TYPES
+        if types := types & privacy.opened.release.readable:
+            more = gate.read_chart(privacy.actor, privacy.patient, types).resources
+            chart = Chart([*chart.resources, *more], readable=chart.readable, today=chart.today)
+        self._names = {key(one): f"“{title(chart, one)}”" for one in chart.resources if key(one) in cited}
+        if ids := [one.partition("/")[2] for one in cited if one.startswith("Practitioner/")]:
+            self._names |= {key(one): name_of(one) for one in gate.read_directory(privacy.actor, "Practitioner", ids)}
+
+    def sentences(self, consent: Resource) -> list[str]:
+        return describe(consent, self._name)
+
+    def described(self, consent: Resource) -> Described:
+        url, state, version = self._privacy.url, _state(consent), version_of(consent)
+        change = url("consent-change", consent=consent["id"])
+        topic = "Sharing" if text(consent, "provision.type") == "permit" else "Hiding"
+        if proxy_of(consent):
+            topic, change = "Proxy", url("proxies")
+        elif "research" in texts(consent, "scope.coding.code"):
+            topic, change = "Research", url("consent-research")
+        elif codes.SELF_PAY in texts(consent, "policyRule.coding.code"):
+            topic, change = "Self-paid care", ""
+        scan = url("attachment", name="Consent", record=consent["id"], number=0) + f"?version={version}"
+        return Described(
+            id=consent["id"],
+            version=version,
+            topic=topic,
+            state=state,
+            current=state in ("In force", "Not yet started"),
+            sentences=self.sentences(consent),
+            signed=when(consent, "dateTime").day,
+            scan_url=scan if text(consent, "sourceAttachment.data") else "",
+            change_url=change,
+        )
+
+    def _name(self, reference: dict[str, Any]) -> str:
+        if text(reference, "identifier.system") != codes.RECIPIENT or text(reference, "display"):
+            return self._names.get(text(reference, "reference"), "")
+        match text(reference, "identifier.value").partition(":"):
+            case "user", _, id_:
+                return next((one.display_name for one in Account.objects.filter(id=id_)), "")
+            case "org", _, id_:
+                return next((one.name for one in Organisation.objects.filter(id=id_)), "")
+            case "role", _, name:
+                return f"all {words.everyone_in(name)}"
+            case _, _, name:
+                return f"the team {name}"
+        return ""
+
+
+def _state(consent: Resource) -> str:
+    if consent.get("status") != "active":
+        return "Withdrawn" if consent.get("status") == "inactive" else "Not in force"
+    start, end = dates.period(next(iter(elements(consent, "provision.period")), {}), get_default_timezone())
+    now = ledger.now()
+    return "Ended" if end is not None and end <= now else "Not yet started" if start and now < start else "In force"

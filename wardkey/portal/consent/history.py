@@ -1,0 +1,103 @@
+"""A patient's consents, the versions of one, its withdrawal, and the officer's list of those that end soon."""
+
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.timezone import localdate
+
+from ehr import gate
+from ehr.fhir.codec import Resource
+from ehr.gate.endings import PAGE
+from ehr.rights.consenting import version_of, withdraw_consent
+from ehr.rights.proxies import last_day
+from policies.actors import Actor
+from policies.models import Account
+from wardkey.access import page
+from wardkey.portal.consent import words
+from wardkey.portal.consent.describing import Describer
+from wardkey.portal.consent.opening import Privacy, open_privacy
+from wardkey.portal.consent.steps import Signed, confirm
+from wardkey.portal.present.banner import identity
+from wardkey.portal.present.listing import Query, paged
+
+_VERSIONS_A_PAGE = 10
+_HORIZONS = (30, 90, 365)
+
+
+def consent_in(privacy: Privacy, consent: str) -> gate.Release:
+    if gate.owner_of(consent) != privacy.patient:
+        raise Http404
+    return gate.read_record(privacy.actor, "Consent", consent)
+
+
+def number(given: str | None) -> int | None:
+    return int(given) if given and given.isdecimal() and len(given) < 10 else None
+
+
+def seen_version(request: HttpRequest, consent: Resource) -> int:
+    """The version that was on the page, so that nobody changes terms which they have not read."""
+    return number(request.POST.get("after")) or version_of(consent)
+
+
+@page
+def consents(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    privacy = open_privacy(request, patient)
+    stored = sorted(privacy.opened.chart.of("Consent"), key=lambda one: one["meta"]["lastUpdated"], reverse=True)
+    described = list(map(Describer(privacy, stored).described, stored))
+    context = {
+        "current": [one for one in described if one.current],
+        "past": [one for one in described if not one.current],
+    }
+    return privacy.render("consents", "consents", context)
+
+
+@page
+def history(request: HttpRequest, actor: Actor, patient: str, consent: str) -> HttpResponse:
+    privacy = open_privacy(request, patient)
+    saves = consent_in(privacy, consent).history[::-1]
+    listed = paged(saves, Query.of(request.GET), _VERSIONS_A_PAGE)
+    stored = [gate.read_record(actor, "Consent", consent, saved.version).resources[0] for saved in listed]
+    describer, accounts = Describer(privacy, stored), Account.objects.in_bulk({saved.by for saved in listed})
+    versions = [
+        (describer.described(one), words.moment(saved.time), accounts[saved.by].display_name, saved == saves[0])
+        for one, saved in zip(stored, listed, strict=True)
+    ]
+    return privacy.render("history", "consents", {"versions": versions, "page": listed})
+
+
+@page
+def withdraw(request: HttpRequest, actor: Actor, patient: str, consent: str) -> HttpResponse:
+    privacy = open_privacy(request, patient)
+    [stored] = consent_in(privacy, consent).resources
+    after = seen_version(request, stored)
+
+    def save(signed: Signed) -> HttpResponse:
+        withdraw_consent(by=actor, consent=consent, after=after, signed=signed.day, scan=signed.scan)
+        messages.success(request, "Withdrawn. It no longer applies.")
+        return redirect(privacy.url("consents"))
+
+    context = {
+        "part": "consents",
+        "question": "Withdraw this choice?",
+        "sentences": Describer(privacy, [stored]).sentences(stored),
+        "warning": "It stops applying at once. What it hid may then be seen, and what it shared may be closed.",
+        "button": "Withdraw",
+        "cancel_url": privacy.url("consents"),
+        "after": after,
+    }
+    # A withdrawal by phone must not wait for a paper.
+    return confirm(privacy, context, save, paper=privacy.on_paper, needs_scan=False)
+
+
+@page
+def ending(request: HttpRequest, actor: Actor) -> HttpResponse:
+    days, start = number(request.GET.get("days")), number(request.GET.get("start")) or 0
+    days = days if days in _HORIZONS else _HORIZONS[0]
+    found = gate.ending_soon(actor, days=days, start=start)
+    context = {
+        "rows": [(identity(one.patient, localdate()), one.what, last_day(one.end)) for one in found.endings],
+        "days": days,
+        "horizons": _HORIZONS,
+        "later": start + PAGE if found.more else None,
+    }
+    return render(request, "consent/ending.html", context)

@@ -1,0 +1,123 @@
+"""The page "Who looked", in sentences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from typing import cast, get_args
+
+from django.http import HttpRequest, HttpResponse
+from django.utils.timezone import localtime
+
+from ehr import gate
+from ehr.gate.access_log import Showing
+from policies.actors import Actor
+from policies.engine.terms import BREAK_GLASS
+from policies.events import ConsentEnded, ConsentSet, RelationshipEnded
+from wardkey.access import page
+from wardkey.portal.consent import words
+from wardkey.portal.consent.history import number
+from wardkey.portal.consent.opening import open_privacy
+
+_PAGE = 100
+_SHOWING = {"others": "Other people", "emergencies": "Emergencies", "refusals": "Turned away", "all": "Everything"}
+_DEEDS = {
+    "look-up": "looked the patient up for an emergency",
+    "break-glass": "took emergency access",
+    "end-emergency": "ended their emergency access",
+    "revoke-emergency": "ended someone's emergency access",
+    "register-unidentified": "opened the record in an emergency",
+    "refile": "brought the record's labels up to date",
+    "explain": "checked why someone can or can't see the record",
+    "read-access-log": "read this log",
+    "read-audience": "checked who can see the record",
+    "preview": "previewed what someone else would see",
+    "relate": "changed who cares for the patient",
+    "enrol": "opened the patient's own account",
+    "name-proxy": "named a proxy, or changed their access",
+    "ask-erasure": "asked for the record to be erased",
+    "withdraw-erasure": "withdrew the request for erasure",
+    "decline-erasure": "declined to erase the record",
+    "review": "reviewed a privacy matter",
+    "disclose": "recorded a disclosure",
+    "hold": "placed or lifted a legal hold",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    when: datetime
+    who: str
+    about: str
+    what: str
+    why: str
+    reason: str
+    emergency: bool
+    refused: bool
+    times: int
+
+
+def looks(entries: Sequence[gate.LogEntry], reader: str) -> list[Look]:
+    """Opening a chart makes many entries. A run of like ones on one day is one line, with their number."""
+
+    def likeness(entry: gate.LogEntry) -> tuple[object, ...]:
+        deed = "read" if entry.act in ("read", "search") and not entry.details.get("download") else _deed(entry)
+        return entry.account, entry.role, entry.purpose, entry.permitted, deed, _reason(entry), _when(entry).date()
+
+    return [_look(list(run), reader) for _, run in groupby(entries, likeness)]
+
+
+def _look(run: list[gate.LogEntry], reader: str) -> Look:
+    latest = run[0]
+    what = _deed(latest, {kind for entry in run for kind in entry.kinds})
+    return Look(
+        when=_when(latest),
+        who="You" if latest.account == reader else latest.name or "Someone without an account",
+        about=""
+        if latest.account == reader
+        else " · ".join(filter(None, (words.role(latest.role), latest.organisation))),
+        what=words.sentence_case(what),
+        why=words.sentence_case(words.purpose(latest.purpose)),
+        reason=_reason(latest),
+        emergency=latest.purpose == BREAK_GLASS or latest.act in ("look-up", "break-glass"),
+        refused=not latest.permitted,
+        times=len(run),
+    )
+
+
+def _deed(entry: gate.LogEntry, kinds: set[str] | None = None) -> str:
+    asked = kinds or set(entry.kinds)
+    parts = "; ".join(label for kind, label in words.KINDS.items() if kind in asked)
+    changes = set(map(type, entry.changes))
+    if not entry.permitted:
+        reads = entry.act in ("read", "search")
+        return f"asked to see {parts or 'the record'}" if reads else "tried something that they may not do"
+    if entry.details.get("download") or entry.details.get("receipt"):
+        return "downloaded a copy of the record" if entry.details.get("download") else "downloaded a receipt"
+    if entry.act in ("read", "search"):
+        return f"looked at {parts}" if parts else "looked at the record"
+    if entry.act == "write" and changes & {ConsentSet, ConsentEnded} and asked == {"consent"}:
+        return "made or changed a privacy choice" if ConsentSet in changes else "withdrew a privacy choice"
+    if entry.act == "write":
+        return f"added or changed {parts}"
+    if entry.act == "name-proxy" and RelationshipEnded in changes:
+        return "ended a proxy's access"
+    return _DEEDS.get(entry.act, entry.act.replace("-", " "))
+
+
+def _reason(entry: gate.LogEntry) -> str:
+    return str(entry.details.get("reason", "")) if entry.act == "break-glass" else ""
+
+
+def _when(entry: gate.LogEntry) -> datetime:
+    return localtime(words.moment(entry.time))
+
+
+@page
+def access_log(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    privacy = open_privacy(request, patient)
+    asked = request.GET.get("show", "")
+    showing = cast(Showing, "all" if privacy.as_proxy else asked if asked in get_args(Showing) else "others")
+    log = gate.read_log(actor, patient, gate.LogQuery(showing), before=number(request.GET.get("before")), count=_PAGE)
+    context = {"log": log, "looks": looks(log.entries, actor.id), "showing": showing, "filters": _SHOWING.items()}
+    return privacy.render("log", "access-log", context)

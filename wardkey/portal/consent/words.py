@@ -1,0 +1,54 @@
+"""Roles, kinds and dates in a lay person's words. A role that a hospital has added goes by its own name."""
+
+from datetime import UTC, date, datetime
+
+from ehr.consents.phrases import PURPOSES
+from ehr.labels.marks import CATEGORY_NAMES
+from policies.engine.terms import Kind
+
+KINDS: dict[Kind, str] = {
+    "identity": "personal details",
+    "relative": "relatives",
+    "coverage": "insurance details",
+    "allergy": "allergies",
+    "medicine": "current medicines",
+    "past-medicine": "past medicines",
+    "clinical": "diagnoses, tests and visits",
+    "note": "notes",
+    "claim": "bills",
+    "consent": "privacy choices",
+    "log": "who looked",
+}
+TOPICS = list(CATEGORY_NAMES.items())
+
+_ROLES = {
+    "reception": ("Receptionist", "reception staff"),
+    "billing": ("Billing clerk", "billing staff"),
+    "partner": ("Clinician at another hospital", "clinicians at other hospitals"),
+    "proxy": ("Proxy", "proxies"),
+    "operator": ("System operator", "system operators"),
+}
+
+
+def role(name: str) -> str:
+    return _ROLES[name][0] if name in _ROLES else name.replace("-", " ").capitalize()
+
+
+def everyone_in(name: str) -> str:
+    return _ROLES[name][1] if name in _ROLES else f"{name.replace('-', ' ')}s"
+
+
+def purpose(code: str) -> str:
+    return {"TREAT": "care", "PATRQT": "the patient's own use"}.get(code) or PURPOSES.get(code, code)
+
+
+def day(value: date) -> str:
+    return f"{value.day} {value:%B %Y}"
+
+
+def moment(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)
+
+
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]
