@@ -46,6 +46,13 @@ def standing(*, by: Actor) -> Standing:
         return Standing(home.situation.policy_version, home.situation.policy, _pending(home))
 
 
+def awaiting(account: str) -> int:
+    """How many proposals this account could approve. For a menu, so it is not logged."""
+    in_force = PolicyVersion.objects.order_by("-version").values("text")[:1]
+    authors = Account.objects.filter(is_active=True).exclude(id=account).values("id")
+    return Proposal.objects.filter(by__in=authors).exclude(text=in_force).count()
+
+
 def history(*, by: Actor) -> list[Published]:
     """Newest first."""
     with ledger.organisation(by) as home:

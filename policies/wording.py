@@ -55,6 +55,7 @@ TIES = Words(
         "emergency": "patients under emergency access",
     },
 )
+TIE_NAMES = Words(terms.Tie, {"member": "current insurer", "self": "the patient", "emergency": "emergency access"})
 FIELDS = Words(
     terms.Field,
     {
@@ -82,6 +83,8 @@ POWERS = Words(
         "erase": "hold and erase charts",
         "keys": "change the master key",
         "audit": "read the log",
+        "budget": "upload tables, set privacy budgets and approve requests",
+        "release": "ask for private statistics and models",
     },
 )
 ORGANISATIONS = Words(
@@ -106,6 +109,10 @@ PURPOSES = {
 def listed(words: Iterable[str], conjunction: str = "and") -> str:
     *most, last = [*words] or ["nothing"]
     return f"{', '.join(most)} {conjunction} {last}" if most else last
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def purpose(code: str) -> str:

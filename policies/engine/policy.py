@@ -10,8 +10,10 @@ from msgspec import Meta, Struct
 
 from policies.engine.terms import BREAK_GLASS, Action, Field, Kind, OrganisationKind, Power, Tie
 
-Name = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]{0,31}\Z")]
-Purpose = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,64}\Z")]
+NAME, PURPOSE = r"^[a-z][a-z0-9-]{0,31}\Z", r"^[A-Za-z0-9._-]{1,64}\Z"
+SHORTEST_EMERGENCY, LONGEST_EMERGENCY = 5, 72 * 60  # minutes
+Name = Annotated[str, Meta(pattern=NAME)]
+Purpose = Annotated[str, Meta(pattern=PURPOSE)]
 
 OPERATOR = "operator"
 
@@ -48,7 +50,7 @@ class Policy(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
 
     roles: Annotated[dict[Name, Role], Meta(max_length=100)]
     research: Literal["opt-in", "opt-out"]
-    emergency_minutes: Annotated[int, Meta(ge=5, le=72 * 60)]
+    emergency_minutes: Annotated[int, Meta(ge=SHORTEST_EMERGENCY, le=LONGEST_EMERGENCY)]
 
     def text(self) -> str:
         return msgspec.json.encode(self, order="deterministic").decode()
@@ -73,7 +75,7 @@ def _faults(policy: Policy) -> Iterator[str]:
     operator, patient = policy.roles.get(OPERATOR), policy.roles.get("patient")
     if operator is None or not {"administer", "policy"} <= operator.powers:
         yield "the operator must keep the powers 'administer' and 'policy', or a mistake could never be undone"
-    elif any(action != "write" for action, *_ in _permissions(operator)):
+    elif any(action not in ("write", "aggregate") for action, *_ in _permissions(operator)):
         yield "the operator may not read charts"
     own_rights = {("read", kind, "self", False) for kind in ("identity", "consent", "log")}
     if patient is None or not own_rights | {("write", "consent", "self", False)} <= _permissions(patient):

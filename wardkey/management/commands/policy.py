@@ -2,11 +2,9 @@
 
 import json
 from argparse import Namespace
-from datetime import datetime
 from pathlib import Path
 
 from django.core.management.base import CommandError, CommandParser
-from django.utils.timezone import get_default_timezone
 
 from policies import versions
 from policies.actors import operator
@@ -16,6 +14,7 @@ from policies.ledger import Refused
 from policies.models import Account
 from policies.preview import DAYS, preview
 from wardkey.cli.command import WardkeyCommand, subcommands
+from wardkey.cli.times import moment
 
 
 class Command(WardkeyCommand):
@@ -46,7 +45,7 @@ class Command(WardkeyCommand):
         accounts = Account.objects.in_bulk({id_ for one in published for id_ in (one.by, *one.proposers)})
         for one in published:
             proposed = "".join(f", proposed by {accounts[id_].username}" for id_ in one.proposers)
-            when = f"{datetime.fromtimestamp(one.time // 1000, get_default_timezone()):%Y-%m-%d %H:%M %Z}"
+            when = moment(one.time)
             self.stdout.write(f"Version {one.version}, {when}{proposed}, published by {accounts[one.by].username}")
             for difference in one.differences:
                 self.stdout.write(f"  {difference}")

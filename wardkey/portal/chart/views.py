@@ -13,10 +13,11 @@ from policies.actors import Actor
 from policies.models import Account
 from wardkey.access import page
 from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.labels.offer import may_label
 from wardkey.portal.present import record as presenter
 from wardkey.portal.present.attachments import attachments
 from wardkey.portal.present.listing import Query
-from wardkey.portal.present.sections import SECTIONS, offered
+from wardkey.portal.present.sections import SECTIONS, listed_under, offered
 
 # The type is the sender's claim. Any other is saved as bare bytes, so that opening the file runs nothing.
 _PLAIN_FILES = {"application/pdf", "image/gif", "image/jpeg", "image/png", "image/tiff", "text/plain"}
@@ -41,7 +42,9 @@ def record(request: HttpRequest, actor: Actor, patient: str, name: str, record: 
     release = _read(request, actor, patient, name, record)
     [resource] = release.resources
     cited = presenter.types_for(resource)
-    opened = open_chart(request, patient, None if cited is None else {name, *cited.intersection(KINDS_OF)})
+    if cited is not None and "Patient" not in release.readable:
+        cited |= {name}  # or the read of the banner alone would be refused
+    opened = open_chart(request, patient, None if cited is None else cited.intersection(KINDS_OF))
     authors = Account.objects.in_bulk({saved.by for saved in release.history})
     versions = [
         presenter.Version(saved.version, datetime.fromtimestamp(saved.time / 1000, UTC), authors[saved.by].display_name)
@@ -49,7 +52,8 @@ def record(request: HttpRequest, actor: Actor, patient: str, name: str, record: 
     ]
     shown = int(resource["meta"]["versionId"])
     content = presenter.record(opened.chart, resource, Query.of(request.GET), versions, shown)
-    return opened.render("chart/record.html", {"content": content, "resource": resource})
+    context = {"content": content, "resource": resource, "may_label": may_label(actor, resource)}
+    return opened.render("chart/record.html", context, tab=listed_under(name).label)
 
 
 @page

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any
 
+from django.utils.timezone import get_default_timezone
+
 from wardkey.portal.present.fields import each, text
 
 _DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(T.+)?)?)?", re.ASCII)
@@ -30,6 +32,11 @@ class When:
     @property
     def full(self) -> str:
         return f"{self.day}, {self.time}" if self.time else self.day
+
+
+def moment(time: int) -> datetime:
+    """A time of the log, which is in milliseconds since 1970."""
+    return datetime.fromtimestamp(time / 1000, get_default_timezone())
 
 
 def parse(value: str) -> When:

@@ -1,0 +1,66 @@
+"""The officer's two questions."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import date
+from typing import Any
+
+from django import forms
+from django.db.models import Q
+from django.utils.timezone import localdate
+
+from policies import wording
+from policies.engine import Policy
+from policies.models import Account, Relationship
+from wardkey.portal.patients.forms import TypedDateField
+
+_RECORD_ID = re.compile(r"\b[0-9a-f]{16}(?:-[0-9a-f]{16})?\b")
+
+
+class QuestionForm(forms.Form):
+    person = forms.ChoiceField(error_messages={"required": "Choose a person."})
+    action = forms.ChoiceField(
+        label="Wants to", choices=[(one, wording.capital(wording.ACTIONS.of(one))) for one in wording.ACTIONS.terms]
+    )
+    purpose = forms.ChoiceField(label="For", required=False)
+    record = forms.CharField(label="One record's id (optional)", required=False, max_length=300)
+
+    def __init__(self, data: Mapping[str, Any] | None, patient: str, policy: Policy) -> None:
+        super().__init__(data)
+        # Other patients and their proxies are left out: their names are no part of this chart.
+        holders = Relationship.objects.filter(patient=patient).values_list("holder", flat=True)
+        listed = ~Q(role__in=["patient", "proxy"]) | Q(id__in=[one.removeprefix("user:") for one in holders])
+        self.people = Account.objects.filter(listed).in_bulk()
+        by_role = defaultdict(list)
+        for account in self.people.values():
+            by_role[wording.capital(account.role.replace("-", " "))].append((account.id, _label(account)))
+        groups = [(role, sorted(people, key=lambda one: one[1].casefold())) for role, people in sorted(by_role.items())]
+        codes = dict.fromkeys([*wording.PURPOSES, *(code for role in policy.roles.values() for code in role.purposes)])
+        purposes = [(code, wording.capital(wording.purpose(code))) for code in codes]
+        self.fields["person"].choices = [("", "Choose"), *groups]  # type: ignore[attr-defined]
+        self.fields["purpose"].choices = [("", "Their usual purpose"), *purposes]  # type: ignore[attr-defined]
+
+    def clean_record(self) -> str:
+        """An id, a reference or the address of the record's page."""
+        typed = self.cleaned_data["record"]
+        ids: list[str] = _RECORD_ID.findall(typed.lower())
+        if typed and not ids:
+            raise forms.ValidationError("That holds no record id. Paste the id, or the address of the record's page.")
+        return ids[-1] if ids else ""
+
+
+def _label(account: Account) -> str:
+    name = account.display_name
+    notes = [account.username] * (name != account.username) + ["inactive"] * (not account.is_active)
+    return f"{name} ({', '.join(notes)})" if notes else name
+
+
+class DayForm(forms.Form):
+    day = TypedDateField(label="Day", help_text="Like 14 Mar 2024")
+
+    def clean_day(self) -> date:
+        day: date = self.cleaned_data["day"]
+        if day > localdate():
+            raise forms.ValidationError("That is in the future.")
+        return day

@@ -1,0 +1,111 @@
+"""Why someone can or can't see a patient's records, and who could on a past day."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.utils.timezone import get_default_timezone
+
+from ehr import gate
+from ehr.consents.wording import describe
+from ehr.fhir.dates import span
+from ehr.gate.edits import consent_name
+from policies import ledger, wording
+from policies.actors import Actor
+from policies.hindsight import Reach, who_could_see
+from policies.models import Account
+from wardkey.access import page
+from wardkey.portal.chart.opening import OpenChart, open_chart
+from wardkey.portal.explain import reasons
+from wardkey.portal.explain.forms import DayForm, QuestionForm
+from wardkey.portal.present.dates import moment
+
+
+@page
+def explain(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    policy = _admit(actor, patient).situation.policy
+    form, answer = QuestionForm(request.POST if request.method == "POST" else None, patient, policy), None
+    if form.is_valid():
+        asked = form.cleaned_data
+        try:
+            answer = gate.explain(
+                actor, patient, asked["person"], purpose=asked["purpose"] or None, action=asked["action"],
+                record=asked["record"],
+            )  # fmt: skip
+        except gate.NoSuchRecord:
+            form.add_error("record", "This patient has no record with that id.")
+    opened = open_chart(request, patient, ["Consent"] if answer else [])
+    told = _told(opened, answer, form.people[asked["person"]]) | {"one": bool(asked["record"])} if answer else {}
+    return opened.render("explain/explain.html", {"form": form, **told})
+
+
+@page
+def past(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    _admit(actor, patient)
+    form = DayForm(request.POST if request.method == "POST" else None)
+    context: dict[str, Any] = {"form": form}
+    if form.is_valid():
+        start, end = span(form.cleaned_data["day"].isoformat(), get_default_timezone())
+        spells = who_could_see(by=actor, patient=patient, start=start, end=end)
+        accounts = Account.objects.in_bulk({spell.account for spell in spells})
+        alike: dict[tuple[Reach, int, int], list[str]] = defaultdict(list)
+        for spell in spells:
+            account = accounts.get(spell.account)
+            alike[spell.reach, spell.start, spell.end].append(account.display_name if account else spell.account)
+        context["day"] = form.cleaned_data["day"]
+        context["rows"] = [
+            {
+                "people": sorted(people),
+                "reach": reach,
+                "kinds": wording.capital(wording.KINDS.listed(reach.kinds)),
+                "ties": wording.TIES.listed(reach.ties),
+                "start": moment(first) if first > start else None,
+                "end": moment(last) if last < end else None,
+            }
+            for (reach, first, last), people in sorted(alike.items(), key=lambda row: (row[0][0].role, row[0][1]))
+        ]
+    return open_chart(request, patient).render("explain/past.html", context)
+
+
+def _admit(actor: Actor, patient: str) -> ledger.Chain:
+    """The forms name the people who are tied to the patient, so even opening one is an act."""
+    with ledger.transaction(actor, patient) as chains:
+        chains[patient].record("explain", kinds=["consent"], details={"opened": "the form"})
+    return chains[patient]
+
+
+def _told(opened: OpenChart, answer: gate.Explanation, person: Account) -> dict[str, Any]:
+    request = answer.request
+    numbers = {name: number for number, (name, _) in enumerate(request.consents, 1)}
+    groups = reasons.groups(answer, numbers)
+    cited = {name for group in groups for name in (*group.consents, *(line.consent for line in group.lines)) if name}
+    stored = {consent_name(one["id"]): one for one in opened.release.resources if one["resourceType"] == "Consent"}
+    return {
+        "person": person,
+        "action": wording.ACTIONS.of(request.action),
+        "facts": [
+            ("Role", person.role),
+            ("Ties to this patient", wording.capital("; ".join(_ties(answer)) or "none")),
+            ("Purpose", wording.capital(wording.purpose(request.purpose) or "none")),
+            ("Fields", wording.capital(wording.FIELDS.listed(answer.fields) if answer.fields else "none")),
+            ("Policy", f"Version {answer.policy_version}"),
+        ],
+        "groups": [([numbers[name] for name in group.consents], group.lines) for group in groups],
+        "consents": [
+            (numbers[name], describe(stored[name], lambda reference: "") if name in stored else [])
+            for name in sorted(cited)
+        ],
+    }
+
+
+def _ties(answer: gate.Explanation) -> Iterator[str]:
+    if "staff" in answer.request.ties:
+        yield "works at the hospital"
+    for one in answer.relationships:
+        period = "".join(
+            f" {word} {moment(time):%-d %b %Y, %H:%M}"
+            for word, time in (("from", one.start), ("until", one.end))
+            if time
+        )
+        yield f"{wording.TIE_NAMES.of(one.tie)}{period}{'' if one.tie in answer.request.ties else ' (not in force)'}"

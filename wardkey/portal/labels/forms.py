@@ -1,0 +1,35 @@
+"""Choosing a record's categories, and the file of a value set."""
+
+from django import forms
+
+from ehr.labels.marks import CATEGORY_NAMES
+
+NONE = "none"
+
+
+class LabelsForm(forms.Form):
+    """ "None" is an answer of its own, so that a form sent untouched does not declare a note harmless."""
+
+    categories = forms.MultipleChoiceField(
+        label="What does this record show or mention?",
+        choices=CATEGORY_NAMES | {NONE: "None of these"},
+        widget=forms.CheckboxSelectMultiple,
+        error_messages={"required": "Choose the categories, or “None of these”."},
+    )
+    version = forms.IntegerField(widget=forms.HiddenInput)
+
+    def clean_categories(self) -> list[str]:
+        chosen: list[str] = self.cleaned_data["categories"]
+        if NONE in chosen and len(set(chosen)) > 1:
+            raise forms.ValidationError("Choose either some categories or “None of these”.")
+        return [one for one in chosen if one != NONE]
+
+
+class ValueSetForm(forms.Form):
+    file = forms.FileField(label="FHIR ValueSet", help_text="A JSON file with an expansion, or with listed codes")
+    category = forms.ChoiceField(choices=CATEGORY_NAMES, widget=forms.RadioSelect)
+    screen = forms.BooleanField(
+        label="These are routine screenings",
+        required=False,
+        help_text="Their label then stays on the record itself, and does not spread to the visit",
+    )

@@ -1,0 +1,1 @@
+"""The organisation's policy: reading it, drafting a change in forms, and approving one."""

@@ -1,0 +1,93 @@
+"""The pages on which a change is checked, proposed and published, and the history of those that were."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from policies import versions
+from policies.actors import Actor
+from policies.differences import differences
+from policies.engine import Policy, PolicyError, widenings
+from policies.models import Account
+from policies.preview import DAYS, preview
+from wardkey.access import page
+from wardkey.portal.policy.desk import Desk
+from wardkey.portal.present.dates import moment
+from wardkey.portal.viewer import viewer_of
+
+
+@page
+def changes(request: HttpRequest, actor: Actor) -> HttpResponse:
+    """The officer's own draft, and the proposals that wait. A POST names the text that its sender has read."""
+    desk = Desk(request, actor)
+    if request.method == "POST":
+        try:
+            messages.success(request, _act(desk, actor, request.POST.get("do", ""), request.POST.get("code", "")))
+        except PolicyError as error:
+            messages.error(request, f"Nothing was done: {error}.")
+        return redirect("policy-changes")
+    current = desk.standing.policy
+    proposals = [
+        {"code": one.code, "by": one.by, "own": one.by.id == actor.id, **_review(request, current, one.policy)}
+        for one in desk.standing.pending
+    ]
+    draft = None
+    if desk.changes and not desk.is_stale:
+        draft = {"code": versions.code_of(desk.policy, desk.base), **_review(request, current, desk.policy)}
+    context = {"draft": draft, "proposals": proposals, "has_proposed": any(one["own"] for one in proposals)}
+    return desk.render("policy/changes.html", "Changes", context)
+
+
+@page
+def history(request: HttpRequest, actor: Actor) -> HttpResponse:
+    desk = Desk(request, actor)
+    shown = Paginator(versions.history(by=actor), 20).get_page(request.GET.get("page"))
+    accounts = Account.objects.in_bulk({id_ for one in shown for id_ in (one.by, *one.proposers)})
+    published = [
+        one._asdict()
+        | {
+            "when": moment(one.time),
+            "by": accounts[one.by].display_name,
+            "proposers": [accounts[id_].display_name for id_ in one.proposers],
+        }
+        for one in shown
+    ]
+    return desk.render("policy/history.html", "History", {"versions": published, "page": shown})
+
+
+def _review(request: HttpRequest, current: Policy, policy: Policy) -> dict[str, Any]:
+    viewer = viewer_of(request)
+    found = preview(by=viewer.actor, policy=policy) if viewer.has("audit") else None
+    return {
+        "differences": differences(current, policy),
+        "widens": bool(widenings(current, policy)),
+        "preview": found,
+        "shifts": [(shift, moment(shift.latest)) for shift in found.shifts] if found else [],
+        "days": DAYS,
+    }
+
+
+def _act(desk: Desk, actor: Actor, action: str, code: str) -> str:
+    """Returns what to tell the officer."""
+    if action in ("propose", "publish") and code != versions.code_of(desk.policy, desk.base):
+        raise PolicyError("the draft has changed since you opened that page")
+    match action:
+        case "approve":
+            return f"Version {versions.approve(by=actor, code=code)} is in force."
+        case "withdraw":
+            versions.withdraw(by=actor)
+            return "Your proposal has been withdrawn."
+        case "propose":
+            versions.propose(by=actor, policy=desk.policy, base=desk.base)
+            outcome = "Proposed. Nothing changes until another officer, or the operator, approves it."
+        case "publish":
+            outcome = f"Version {versions.publish(by=actor, policy=desk.policy, base=desk.base)} is in force."
+        case "discard":
+            outcome = "Your draft has been discarded."
+        case _:
+            raise PolicyError("there is no such action")
+    desk.clear()
+    return outcome
