@@ -11,7 +11,7 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.filing.submissions import Filing, Submission
 from ehr.gate.reviews import open_review, review_id
-from ehr.notifications import Link, notify, own_accounts, unrestricted_proxies, with_power
+from ehr.notifications import Link, notify, own_accounts, with_power
 from policies import ledger
 from policies.actors import Actor
 from policies.events import RelationshipEnded, RelationshipSet
@@ -106,7 +106,6 @@ def _grant(chain: Chain, reason: str) -> int:
         notify(chain, with_power(chain, "review"), f"{used} to a patient's record.", Link("review", (review,)))
         log = Link("access-log", (chain.name,))
         notify(chain, own_accounts(chain), f"{used} to your record. The privacy officer will review it.", log)
-        notify(chain, unrestricted_proxies(chain), f"{used} to the record of someone you act for.", log)
     return end
 
 

@@ -13,7 +13,7 @@ import msgspec
 
 from ehr.models import Notification
 from policies.actors import Actor
-from policies.engine.terms import Power, Tie
+from policies.engine.terms import Power
 from policies.ledger import Chain
 from policies.models import Account
 from privacy.models import DataKey
@@ -62,24 +62,9 @@ def with_power(chain: Chain, power: Power) -> list[str]:
 
 
 def own_accounts(chain: Chain) -> list[str]:
-    """The patient's, and no proxy's."""
-    return _tied(chain, "self")
-
-
-def unrestricted_proxies(chain: Chain) -> list[str]:
-    """The proxies from whom nothing is withheld. To any other, the bare fact of an event could give care away."""
-    told = []
-    for account in Account.objects.filter(id__in=_tied(chain, "proxy")):
-        situation = chain.situation._replace(actor=account.standing)
-        verdicts = situation.verdicts("read", situation.default_purpose())
-        if {"clinical", "log"} <= verdicts.kinds and not verdicts.restricted:
-            told.append(account.id)
-    return told
-
-
-def _tied(chain: Chain, tie: Tie) -> list[str]:
+    """The patient's, and no proxy's: to a proxy, the bare fact of an event could give withheld care away."""
     ties, time = chain.situation.relationships, chain.situation.time
-    return [one.holder.removeprefix("user:") for one in ties if one.tie == tie and one.holds_at(time)]
+    return [one.holder.removeprefix("user:") for one in ties if one.tie == "self" and one.holds_at(time)]
 
 
 def unread_count(account: str) -> int:

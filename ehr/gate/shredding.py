@@ -1,7 +1,7 @@
 """Removing an erased patient's chart, and keeping the next import from filing it again."""
 
 from ehr.gate import index
-from ehr.models.records import Body, Chart, Lookup, Record
+from ehr.models.records import Body, Chart, Lookup, Record, Summary
 
 # The owner of every mark, so that none says which chart it came from.
 _MARKS = "erased"
@@ -16,6 +16,7 @@ def shred(patient: str) -> None:
     Chart.inside_the_gate.filter(id=patient).delete()
     Record.inside_the_gate.filter(owner=patient).delete()
     Lookup.inside_the_gate.filter(owner=patient).delete()
+    Summary.inside_the_gate.filter(owner=patient).delete()
     # By the start of their ids, which finds staged bodies too. The range lets the primary key do the finding.
     Body.inside_the_gate.filter(record__range=(patient, f"{patient}z"), record__startswith=patient).delete()
 

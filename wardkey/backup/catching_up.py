@@ -1,7 +1,7 @@
 """Carrying a restored database forward through a newer export of its log.
 
-Roles, relationships, consents, policy, holds and erasures are events, so they all come back as they last stood. Records
-don't: the log holds only commitments to them.
+Roles, relationships, consents, policy, holds, erasures and spent budget are events, so they all come back as they last
+stood. Records don't: the log holds only commitments to them.
 """
 
 from collections.abc import Iterator

@@ -23,7 +23,6 @@ from wardkey.backup import archive, tables
 from wardkey.backup.archive import BackupError
 from wardkey.backup.catching_up import CaughtUp, catch_up, checkpoint_of
 from wardkey.backup.making import Progress, Verified, counted, verify
-from wardkey.verifier.verify import tidy_note
 
 
 class Restored(NamedTuple):
@@ -81,11 +80,11 @@ def _log_keys(manifest: archive.Manifest) -> list[Key]:
 
 
 def _open(path: Path, keys: list[Key]) -> Checkpoint:
-    with path.open("rb") as file:
-        data = file.read(LONGEST_BODY)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        note = file.read(LONGEST_BODY).strip() + "\n"
     for key in keys:
-        with suppress(NoteError, UnicodeDecodeError):
-            return Checkpoint.open(tidy_note(data), key)
+        with suppress(NoteError):
+            return Checkpoint.open(note, key)
     raise BackupError(f"{path} is not a checkpoint that this log's key signed")
 
 

@@ -1,0 +1,63 @@
+"""A patient asks to be erased. A legal hold delays it, and then it is done and certified."""
+
+import json
+
+from playwright.sync_api import expect
+
+from tests.hospital import PASSWORD
+
+
+def admit_someone_who_leaves():
+    from tests import ward
+
+    chart = ward.admit(ward.condition("asthma"), given="Tobias", family="Wrenfield", gender="male")
+    ward.user("patient", chart, username="tobias", name="Tobias Wrenfield", password=PASSWORD)
+    return chart.id
+
+
+def test_a_patient_is_erased_once_a_legal_hold_is_lifted(site, page_of, check, tmp_path):
+    reference = site.installation.call(admit_someone_who_leaves)
+    patient = page_of("tobias")
+    patient.goto(f"/patients/{reference}/erasure/")
+    check(patient, "erasure-ask")
+    patient.get_by_label("Reason").fill("I have moved abroad.")
+    patient.get_by_role("button", name="Send the request").click()
+    expect(patient.get_by_text(reference)).to_be_visible()
+    check(patient, "erasure-waiting")
+
+    officer = page_of("privacy-officer")
+    officer.get_by_role("link", name="Notifications").click()
+    officer.get_by_role("link", name="request to erase").first.click()
+    expect(officer.get_by_text("I have moved abroad.")).to_be_visible()
+    check(officer, "review-erasure")
+    officer.get_by_role("link", name="Place a legal hold").click()
+    officer.get_by_label("Reason").fill("Open claim 2291")
+    officer.get_by_role("button", name="Place the hold").click()
+    check(officer, "erasure-held")
+    officer.get_by_role("link", name="Open its review").click()
+    expect(officer.get_by_role("link", name="Erase the record")).to_have_count(0)
+
+    officer.get_by_role("link", name="Lift the legal hold").click()
+    officer.get_by_label("Reason").fill("Claim settled")
+    officer.get_by_role("button", name="Lift the hold").click()
+    officer.get_by_role("link", name="Open its review").click()
+    officer.get_by_role("link", name="Erase the record").click()
+    officer.get_by_label("The request comes from").check()
+    officer.get_by_label("No law, claim").check()
+    check(officer, "erasure-approve")
+    officer.get_by_role("button", name="Erase for good").click()
+    row = officer.get_by_role("row", name=reference)
+    expect(row).to_contain_text("Not yet final")
+    assert "Wrenfield" not in officer.content()
+    check(officer, "erasures")
+
+    with officer.expect_download() as download:
+        row.get_by_role("link", name="Download").click()
+    download.value.save_as(certificate := tmp_path / "certificate.txt")
+    key = site.installation.run("audit", "key").stdout.strip()
+    verifier = "from wardkey.verifier.cli import main; main()"
+    report = json.loads(site.installation.python("-c", verifier, certificate, "--key", key, "--json").stdout)
+    assert report["ok"] and reference in report["statement"]["body"]
+
+    patient.reload()
+    assert "/sign-in/" in patient.url

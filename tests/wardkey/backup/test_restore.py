@@ -1,0 +1,155 @@
+"""A backup comes back whole, and what happened after it is not quietly undone."""
+
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+from django.apps import apps
+from django.conf import settings
+from django.db import connection
+
+from audit import signing
+from ehr.emergency import break_glass
+from ehr.models import Review
+from policies import budgets, ledger
+from policies.actors import Actor, operator
+from policies.events import Requested
+from policies.models import Account
+from tests import ward
+from tests.installation import Installation
+from tests.wardkey.backup.operating import fill, problems_in_the_log, records_seen, wardkey
+from wardkey.backup import tables
+
+
+def live_through_a_day(folder):
+    """A backup made under load, and then an erasure, a withdrawal, a release and a new patient."""
+    folder, ids, stop = Path(folder), fill(), threading.Event()
+
+    def read():
+        while not stop.is_set():
+            records_seen(ids["doctor"], ids["staying"])
+        connection.close()
+
+    (reader := threading.Thread(target=read)).start()
+    try:
+        said = wardkey("backup", folder / "backup")
+    finally:
+        stop.set()
+        reader.join()
+    assert "verified backup" in said, said
+    assert records_seen(ids["partner"], ids["sharing"]) == 2
+    wardkey("erase", "approve", ids["leaving"], "--yes")
+    ward.withdraw(ids["consent"])
+    with ledger.organisation(operator()) as home:
+        budgets.set_budget(home, "ward", epsilon=1000)
+        assert budgets.request(home, Requested("spent", "ward", "statistic", 300), {})
+    ids["new"] = ward.admit().id
+    wardkey("audit", "export", folder / "export")
+    (folder / "checkpoint").write_text(wardkey("audit", "checkpoint"))
+    return ids | {"key": str(signing.signer().key)}
+
+
+@pytest.fixture(scope="module")
+def day(tmp_path_factory):
+    """Always on SQLite, so that with DATABASE_URL set these tests restore from SQLite to PostgreSQL."""
+    folder = tmp_path_factory.mktemp("day")
+    source = Installation(folder / "home")
+    source.env.pop("DATABASE_URL", None)
+    source.run("init")
+    yield folder, source.call(live_through_a_day, str(folder))
+    source.remove()
+
+
+@pytest.fixture
+def spare(day, tmp_path):
+    """A new machine, with the keys and nothing else."""
+    spare = Installation(tmp_path / "spare")
+    shutil.copytree(day[0] / "home" / "keys", spare.home / "keys")
+    yield spare
+    spare.remove()
+
+
+def restore_and_look(ids, scratch, *attempts):
+    said = [wardkey("restore", *arguments) for arguments in attempts]
+    assert not said[-1].startswith("failed"), said[-1]
+    break_glass(by=Actor(ids["doctor"], "test"), patient=ids["staying"], reason="New rows get new ids")
+    return {
+        "said": said,
+        "doctor": [records_seen(ids["doctor"], ids[name]) for name in ("staying", "leaving", "sharing")],
+        "partner": records_seen(ids["partner"], ids["sharing"]),
+        "account": Account.objects.filter(username="odalys").exists(),
+        "reviews": Review.objects.filter(kind="emergency").count(),
+        "budget": budgets.remaining(operator(), "ward").epsilon if "--log" in attempts[-1] else None,
+        "problems": problems_in_the_log(scratch),
+        "key": str(signing.signer().key),
+        "again": wardkey("restore", *attempts[-1]),
+    }
+
+
+def test_a_newer_export_keeps_the_erasure_the_withdrawal_and_the_spent_budget(day, spare, tmp_path):
+    folder, ids = day
+    arguments = [f"{folder}/backup", "--log", f"{folder}/export", "--checkpoint", f"{folder}/checkpoint"]
+    found = spare.call(restore_and_look, ids, str(tmp_path), arguments)
+    assert (found["doctor"], found["partner"], found["account"], found["reviews"]) == ([2, 0, 2], 1, False, 2)
+    assert found["budget"] == 700
+    [said] = found["said"]
+    assert f"Erased again: {ids['leaving']}" in said and ids["new"] in said and "Warning" not in said
+    assert found["problems"] == []
+    assert found["key"] != ids["key"]
+    assert (folder / "checkpoint").read_text().strip() in said
+    assert "overwrites nothing" in found["again"]
+
+
+def test_a_newer_checkpoint_alone_stops_the_restore_until_the_loss_is_accepted(day, spare, tmp_path):
+    folder, ids = day
+    cut = tmp_path / "cut"
+    cut.write_bytes(b"".join((folder / "export").read_bytes().splitlines(keepends=True)[:-5]))
+    arguments = [f"{folder}/backup", "--checkpoint", f"{folder}/checkpoint"]
+    attempts = [f"{folder}/backup", "--log", str(cut)], arguments, [*arguments, "--accept-loss"]
+    found = spare.call(restore_and_look, ids, str(tmp_path), *attempts)
+    truncated, refused, accepted = found["said"]
+    assert "does not verify" in truncated and "nothing was restored" in refused and "Warning" in accepted
+    assert (found["doctor"], found["partner"], found["account"], found["problems"]) == ([2, 2, 2], 2, True, [])
+    assert found["key"] != ids["key"]
+
+
+def verify_damaged(backup, scratch):
+    whole, said = Path(backup).read_bytes(), {}
+    middle = len(whole) // 2
+    for name, data in {
+        "whole": whole,
+        "flipped": whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :],
+        "cut": whole[:-20],
+        "longer": whole + b"\n",
+        "redated": whole.replace(b'"time":1', b'"time":2', 1),
+        "newer": whole.replace(b'"format":1', b'"format":2', 1),
+        "empty": b"",
+    }.items():
+        (path := Path(scratch) / name).write_bytes(data)
+        said[name] = wardkey("backup", "--verify", path)
+    (settings.WARDKEY_KEYS / "master-1.key").unlink()
+    return said | {"keyless": wardkey("restore", backup)}
+
+
+def test_a_damaged_backup_or_a_missing_key_is_named(day, spare, tmp_path):
+    said = spare.call(verify_damaged, f"{day[0]}/backup", str(tmp_path))
+    causes = {
+        "whole": "Patients: 3", "flipped": "damaged", "cut": "cut short", "longer": "past its end",
+        "redated": "damaged", "newer": "format is not 1", "empty": "not a Wardkey backup",
+        "keyless": "needs master key 1",
+    }  # fmt: skip
+    assert {name: text for name, text in said.items() if causes[name] not in text} == {}
+
+
+def test_a_backup_shows_no_user_name_or_id(day):
+    data = (day[0] / "backup").read_bytes()
+    assert b"odalys" not in data and day[1]["staying"].encode() not in data
+
+
+def test_every_table_is_copied_but_those_that_are_named():
+    left_out = {model._meta.label for model in set(apps.get_models()) - set(tables.copied_models())}
+    assert left_out == {
+        "audit.Unsealed", "auth.Group", "auth.Permission", "contenttypes.ContentType", "policies.Token",
+        "sessions.Session",
+    }  # fmt: skip

@@ -1,0 +1,1 @@
+"""Asking for an erasure, deciding it, and the register of erasures."""

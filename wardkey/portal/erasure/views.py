@@ -1,0 +1,108 @@
+"""The patient's request, the officer's three answers to it, and the certificates."""
+
+from collections.abc import Callable
+
+from django import forms
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.http import content_disposition_header
+
+from ehr.erasure import register as erasures
+from ehr.erasure import requests
+from ehr.reviews import ReviewError
+from policies.actors import Actor
+from wardkey.access import page
+from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.erasure.forms import ApproveForm, AskForm, DeclineForm, HoldForm
+from wardkey.portal.patients.naming import identities
+from wardkey.portal.viewer import viewer_of
+
+
+@page
+def ask(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    form = AskForm(request.POST if request.method == "POST" else None)
+
+    def act() -> None:
+        if "withdraw" in request.POST:
+            requests.withdraw_erasure(by=actor, patient=patient)
+        else:
+            requests.ask_erasure(by=actor, patient=patient, reason=form.cleaned_data["reason"])
+
+    if _done(form, act):
+        return redirect("erasure-ask", patient=patient)
+    standing = requests.erasure_standing(by=actor, patient=patient)
+    context = {"form": form, "asked": standing.request, "held": standing.held, "officer": _decides(request)}
+    return open_chart(request, patient).render("erasure/ask.html", context)
+
+
+@page
+def hold(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    held = _standing(request, actor, patient).held
+    form = HoldForm(request.POST or None, initial={"held": not held})
+    if _done(form, lambda: requests.set_hold(by=actor, patient=patient, **form.cleaned_data)):
+        return redirect("erasure-ask", patient=patient)
+    return open_chart(request, patient).render("erasure/hold.html", {"form": form, "held": held})
+
+
+@page
+def decline(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    form, obstacle = DeclineForm(request.POST or None), _obstacle(actor, _standing(request, actor, patient))
+    if not obstacle and _done(form, lambda: requests.decline_erasure(by=actor, patient=patient, **form.cleaned_data)):
+        messages.success(request, "The request is declined.")
+        return redirect("reviews")
+    return open_chart(request, patient).render("erasure/decline.html", {"form": form, "obstacle": obstacle})
+
+
+@page
+def approve(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    standing, form = _standing(request, actor, patient), ApproveForm(request.POST or None)
+    obstacle = _obstacle(actor, standing) or ("The record is under a legal hold." if standing.held else "")
+    if not obstacle and _done(form, lambda: requests.erase(by=actor, patient=patient)):
+        messages.success(request, f"The record is erased. Its reference is {patient}.")
+        return redirect("erasures")
+    return open_chart(request, patient).render("erasure/approve.html", {"form": form, "obstacle": obstacle})
+
+
+@page
+def register(request: HttpRequest, actor: Actor) -> HttpResponse:
+    found = erasures.read_register(by=actor)
+    people = identities(actor, found.held)
+    context = {"register": found, "held": [(id_, people.get(id_)) for id_ in found.held]}
+    return render(request, "erasure/register.html", context)
+
+
+@page
+def certificate(request: HttpRequest, actor: Actor, erased: str) -> HttpResponse:
+    note = erasures.certificate(by=actor, patient=erased)
+    disposition = content_disposition_header(True, f"erasure-{erased}.txt")
+    return HttpResponse(note, content_type="text/plain; charset=utf-8", headers={"Content-Disposition": disposition})
+
+
+def _done(form: forms.Form, act: Callable[[], None]) -> bool:
+    if not form.is_valid():
+        return False
+    try:
+        act()
+    except ReviewError as error:
+        form.add_error(None, str(error).capitalize() + ".")
+    return not form.errors
+
+
+def _decides(request: HttpRequest) -> bool:
+    return viewer_of(request).has("erase")
+
+
+def _standing(request: HttpRequest, actor: Actor, patient: str) -> requests.Standing:
+    if not _decides(request):
+        raise Http404
+    return requests.erasure_standing(by=actor, patient=patient)
+
+
+def _obstacle(actor: Actor, standing: requests.Standing) -> str:
+    """Said ahead of time. The verbs would refuse anyway."""
+    if standing.request is None or standing.request.conclusion:
+        return "No request to erase this record is waiting."
+    if standing.request.review.subject == actor.id:
+        return "You entered this request, so another privacy officer or the operator must decide it."
+    return ""

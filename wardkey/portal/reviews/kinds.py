@@ -1,0 +1,62 @@
+"""What each kind of review shows. A kind has a function here, and a template of its name in reviews/kinds/."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from django.utils.timezone import localdate
+
+from ehr.consents.wording import describe
+from ehr.emergency_use import Step, use_of
+from ehr.reviews import Matter
+from policies import ledger
+from policies.actors import Actor
+from wardkey.portal.present.chart import Chart
+from wardkey.portal.present.outline import outline
+from wardkey.portal.present.sections import SECTIONS
+
+Context = dict[str, Any]
+
+
+def _emergency(actor: Actor, matter: Matter) -> Context:
+    use = use_of(by=actor, matter=matter)
+    steps = [{"time": step.time, "what": _what(step), "refused": not step.permitted} for step in use.steps]
+    return {"steps": steps, "more": use.more, "end": use.end, "running": use.end > ledger.now()}
+
+
+def _what(step: Step) -> str:
+    """From what was asked for. What the chart holds is not for the officer."""
+    types = step.details.get("types", ())
+    if step.act == "write":
+        return "Wrote in the chart"
+    if types is None:
+        return "Opened the whole chart"
+    if "criteria" in step.details:
+        return "Saw the name in a list"
+    if step.act == "read":
+        return f"Opened one record: {_in_words(types)}"
+    tabs = (one.label for one in SECTIONS.values() if one.types == set(types))
+    return f"Opened {next(tabs, None) or _in_words(types)}"
+
+
+def _in_words(types: list[str]) -> str:
+    return ", ".join(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in types)
+
+
+def _consent(actor: Actor, matter: Matter) -> Context:
+    consent = matter.about["consent"]
+    # One that was refused has no wording that we could stand behind, so it is shown as it came.
+    wording = describe(consent, lambda reference: "") if matter.about["enforced"] else []
+    return {"wording": wording, "fields": outline(Chart([], readable=frozenset(), today=localdate()), consent)}
+
+
+def _erasure(actor: Actor, matter: Matter) -> Context:
+    patient = matter.review.owner
+    return {"held": ledger.unlocked(actor, patient)[patient].situation.held}
+
+
+PAGES: dict[str, Callable[[Actor, Matter], Context]] = {
+    "emergency": _emergency,
+    "consent": _consent,
+    "erasure": _erasure,
+}

@@ -1,0 +1,84 @@
+"""The queue, and one review with the form that closes it."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from ehr import reviews
+from ehr.models import Review
+from ehr.reviews import KINDS, LONGEST_NOTE, ReviewError
+from policies.actors import Actor
+from policies.models import Account
+from wardkey.access import page
+from wardkey.portal.patients.naming import identities
+from wardkey.portal.reviews.kinds import PAGES
+
+
+class FindingForm(forms.Form):
+    finding = forms.ChoiceField()
+    note = forms.CharField(required=False, max_length=LONGEST_NOTE, widget=forms.Textarea({"rows": 3}))
+
+    def __init__(self, kind: reviews.Kind, data: Any) -> None:
+        super().__init__(data)
+        choices = [(name, finding.label) for name, finding in kind.findings.items()]
+        self.fields["finding"] = forms.ChoiceField(choices=choices, widget=forms.RadioSelect)
+
+
+@page
+def queue(request: HttpRequest, actor: Actor) -> HttpResponse:
+    showing, asked = request.GET.get("show", ""), request.GET.get("page", "")
+    number = int(asked) if asked.isdecimal() and len(asked) < 7 and int(asked) else 1
+    found = reviews.queue(by=actor, kind=showing if showing in KINDS else None, closed=showing == "closed", page=number)
+    tabs = [("", "All that wait", sum(found.waiting.values()))]
+    tabs += [(name, kind.label, found.waiting.get(name, 0)) for name, kind in KINDS.items()] + [("closed", "Closed", 0)]
+    context = {
+        "tabs": [{"label": label, "url": f"?show={name}", "current": name == showing, "count": count}
+                 for name, label, count in tabs],
+        "closed": showing == "closed",
+        "rows": _described(actor, found.reviews),
+        "page": Paginator(range(found.total), reviews.PAGE).get_page(number),
+    }  # fmt: skip
+    return render(request, "reviews/queue.html", context)
+
+
+@page
+def review(request: HttpRequest, actor: Actor, review: str) -> HttpResponse:
+    matter = reviews.read_review(by=actor, review=review)
+    name = matter.review.kind
+    form = FindingForm(KINDS[name], request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        try:
+            reviews.close_review(by=actor, review=review, **form.cleaned_data)
+        except ReviewError as error:
+            form.add_error(None, str(error).capitalize() + ".")
+        else:
+            messages.success(request, "The review is closed.")
+            return redirect("reviews")
+    context = {
+        **_described(actor, [matter.review])[0],
+        "about": matter.about,
+        "conclusion": matter.conclusion,
+        "own": matter.review.subject == actor.id,
+        "form": form,
+        **PAGES[name](actor, matter),
+    }
+    return render(request, f"reviews/kinds/{name}.html", context)
+
+
+def _described(actor: Actor, some: list[Review]) -> list[dict[str, Any]]:
+    people = identities(actor, [one.owner for one in some])
+    accounts = Account.objects.in_bulk({id_ for one in some for id_ in (one.subject, one.closed_by)})
+    return [
+        {
+            "review": one,
+            "kind": KINDS[one.kind].label,
+            "patient": people.get(one.owner),
+            "subject": accounts.get(one.subject),
+            "closer": accounts.get(one.closed_by),
+        }
+        for one in some
+    ]
