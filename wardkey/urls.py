@@ -5,5 +5,6 @@ from django.urls import include, path
 urlpatterns = [
     path("", include("wardkey.serving.health")),
     path("", include("wardkey.witness")),
+    path("", include("wardkey.api.urls")),
     path("", include("wardkey.portal.urls")),
 ]

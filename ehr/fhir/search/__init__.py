@@ -1,0 +1,18 @@
+"""FHIR search over resources in memory. Pure code: given redacted records, no hidden value can change a result."""
+
+from ehr.fhir.search.matching import BadQuery, references_at, system_and_code
+from ehr.fhir.search.parameters import Parameter, parameters_of
+from ehr.fhir.search.query import Include, Pairs, Query, parse, whole_number
+
+__all__ = [
+    "BadQuery",
+    "Include",
+    "Pairs",
+    "Parameter",
+    "Query",
+    "parameters_of",
+    "parse",
+    "references_at",
+    "system_and_code",
+    "whole_number",
+]

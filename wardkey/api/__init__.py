@@ -1,0 +1,1 @@
+"""The FHIR R4 API under /fhir. Its views are thin: the gate decides, logs and redacts."""

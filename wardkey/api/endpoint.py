@@ -1,0 +1,145 @@
+"""What every view of the API shares: FHIR's JSON in and out, and an OperationOutcome for whatever goes wrong."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
+from django.db import OperationalError
+from django.http import Http404, QueryDict
+from rest_framework import exceptions
+from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from ehr import gate
+from ehr.fhir.codec import Resource, decode, encode
+from ehr.fhir.references import TooDeep
+from ehr.fhir.search import BadQuery, Pairs
+from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
+from wardkey.api.caller import Caller
+from wardkey.api.outcomes import NOT_FOUND, Issue, Problem, outcome
+
+FHIR_JSON, FORM = "application/fhir+json", "application/x-www-form-urlencoded"
+LONGEST_QUERY = 5000  # characters: a paging link holds the whole query, and proxies refuse URLs past 8 KB
+NO_SUCH_ROUTE = Issue("not-supported", "There is no such resource type or operation. See /fhir/metadata.")
+
+_JSON = (FHIR_JSON, "application/json", "application/json+fhir")
+_ONLY_JSON = Issue("not-supported", f"This server speaks {FHIR_JSON} only.")
+_log = logging.getLogger(__name__)
+
+
+class FhirJson(BaseRenderer):
+    media_type, format = FHIR_JSON, "json"
+
+    def render(
+        self, data: Any, accepted_media_type: str | None = None, renderer_context: Mapping[str, Any] | None = None
+    ) -> bytes:
+        if data is None:
+            return b""
+        pretty = renderer_context and getattr(renderer_context["view"], "pretty", False)
+        return msgspec.json.format(encode(data)) if pretty else encode(data)
+
+
+class PlainJson(FhirJson):
+    media_type = "application/json"
+
+
+class Endpoint(APIView):
+    renderer_classes = (FhirJson, PlainJson)
+    metadata_class = None
+    takes_parameters: tuple[str, ...] = ()  # the methods that do
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if "name" in kwargs and kwargs["name"] not in CHART_TYPES and kwargs["name"] not in DIRECTORY_TYPES:
+            raise Problem(404, NO_SUCH_ROUTE)
+        self.pairs: Pairs = []
+        self.take_parameters(request.query_params)
+        if self.pairs and request.method not in self.takes_parameters and request.method in self.allowed_methods:
+            raise BadQuery(f"parameter {self.pairs[0][0][:64]!r}: it is not supported here")
+
+    def take_parameters(self, query: QueryDict) -> None:
+        pairs = [*self.pairs, *((key, value) for key, values in query.lists() for value in values)]
+        if sum(len(key) + len(value) for key, value in pairs) > LONGEST_QUERY:
+            raise Problem(414, Issue("too-long", f"A search has at most {LONGEST_QUERY} characters."))
+        if any(key == "_format" and value.replace(" ", "+") not in ("json", *_JSON) for key, value in pairs):
+            raise Problem(406, _ONLY_JSON)
+        self.pretty = ("_pretty", "true") in pairs
+        self.pairs = [(key, value) for key, value in pairs if key not in ("_format", "_pretty")]
+
+    @property
+    def caller(self) -> Caller:
+        assert isinstance(self.request.auth, Caller)
+        return self.request.auth
+
+    def sent(self, name: str) -> Resource:
+        """The body, which must be a resource of this type."""
+        if self.content_type not in _JSON:
+            raise Problem(415, _ONLY_JSON)
+        return parsed(self.request.body, name)
+
+    @property
+    def content_type(self) -> str:
+        return self.request.content_type.partition(";")[0].strip().lower()
+
+    def handle_exception(self, exc: Exception) -> Response:
+        problem = _problem(exc)
+        response = Response(outcome(*problem.issues), problem.status)
+        if problem.status == 401:
+            response["WWW-Authenticate"] = self.get_authenticate_header(self.request) or "Bearer"
+        elif problem.status == 503:
+            response["Retry-After"] = "1"
+        return response
+
+
+def parsed(text: bytes, name: str) -> Resource:
+    try:
+        resource = decode(text.decode("utf-8-sig"))
+    except RecursionError:
+        raise Problem(400, Issue("too-costly", f"The JSON is not read: {TooDeep.reason}.")) from None
+    except UnicodeDecodeError as error:
+        raise Problem(400, Issue("structure", f"The JSON is not in UTF-8 (byte {error.start}).")) from None
+    except (msgspec.DecodeError, ArithmeticError) as error:
+        raise Problem(400, Issue("structure", f"The JSON can't be read: {error}.")) from None
+    if type(resource) is not dict or resource.get("resourceType") != name:
+        raise Problem(400, Issue("invalid", f"Send an object whose resourceType is {name}."))
+    return resource
+
+
+def _problem(error: Exception) -> Problem:
+    match error:
+        case Problem():
+            return error
+        case gate.Refused():
+            return Problem(404, NOT_FOUND)
+        case BadQuery():
+            return Problem(400, Issue("invalid", f"The request is not understood: {error}."))
+        case exceptions.NotAuthenticated() | exceptions.AuthenticationFailed():
+            return Problem(401, Issue("login", "Send a bearer token that has not expired."))
+        case exceptions.NotAcceptable() | Http404():  # the latter is DRF's answer to an unknown `format`
+            return Problem(406, _ONLY_JSON)
+        case exceptions.MethodNotAllowed():
+            return Problem(405, Issue("not-supported", "This method is not supported here. See /fhir/metadata."))
+        case RequestDataTooBig():
+            megabytes = (settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0) >> 20
+            return Problem(413, Issue("too-long", f"A body has at most {megabytes} MB. Import what is larger."))
+        case SuspiciousOperation():
+            return Problem(400, Issue("invalid", "The request has too many parameters, or a malformed header."))
+        case gate.Overtaken():
+            return Problem(409, Issue("lock-error", "Others keep changing this chart. Nothing was stored: try again."))
+    _log.error("a request to the API failed", exc_info=error)
+    if isinstance(error, OperationalError):
+        return Problem(503, Issue("transient", "The database is not available. Try again."))
+    return Problem(500, Issue("exception", "Wardkey failed. The operator's log says where."))
+
+
+class Unknown(Endpoint):
+    """Whatever else is asked for under /fhir."""
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request)
+        raise Problem(404, NO_SUCH_ROUTE)

@@ -1,0 +1,27 @@
+"""The routes under /fhir."""
+
+from django.urls import URLPattern, path
+
+from wardkey.access import declare
+from wardkey.api import views
+from wardkey.api.endpoint import Endpoint, Unknown
+
+
+def _with_token(route: str, view: type[Endpoint]) -> URLPattern:
+    return path(route, declare("token", view.as_view()))
+
+
+urlpatterns = [
+    path("fhir/metadata", declare("public", views.Metadata.as_view())),
+    _with_token("fhir", views.Transaction),
+    _with_token("fhir/", views.Transaction),
+    _with_token("fhir/Patient/<patient>/$everything", views.Everything),
+    _with_token("fhir/Patient/<patient>/$break-glass", views.BreakGlass),
+    _with_token("fhir/<name>", views.Records),
+    _with_token("fhir/<name>/", views.Records),
+    _with_token("fhir/<name>/_search", views.Search),
+    _with_token("fhir/<name>/<record>", views.Record),
+    _with_token("fhir/<name>/<record>/_history", views.History),
+    _with_token("fhir/<name>/<record>/_history/<int:version>", views.Version),
+    _with_token("fhir/<path:rest>", Unknown),  # stays last
+]

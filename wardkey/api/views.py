@@ -1,0 +1,142 @@
+"""The API's interactions, as HTTP."""
+
+from datetime import UTC, datetime
+
+from django.http import QueryDict
+from django.utils.http import http_date
+from rest_framework.exceptions import MethodNotAllowed
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from ehr import emergency
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import elements, text
+from ehr.fhir.types import CHART_TYPES
+from wardkey.api import reading, transactions
+from wardkey.api.bearer import base_url
+from wardkey.api.bundles import etag
+from wardkey.api.capabilities import capability_statement
+from wardkey.api.endpoint import FORM, Endpoint, parsed
+from wardkey.api.outcomes import Issue, Problem, outcome
+from wardkey.api.paging import resume
+from wardkey.api.searching import search
+from wardkey.api.writing import Write, store
+
+_STORED = Issue("informational", "Stored.", severity="information")
+
+
+class Metadata(Endpoint):
+    authentication_classes = permission_classes = ()
+
+    def get(self, request: Request) -> Response:
+        return Response(capability_statement(base_url(request)))
+
+
+class _Writable(Endpoint):
+    def write(self, name: str, id_: str | None = None) -> Response:
+        headers = self.request.headers
+        if name not in CHART_TYPES:
+            raise MethodNotAllowed(self.request.method or "")
+        if "If-None-Exist" in headers:
+            raise Problem(400, Issue("not-supported", transactions.NOT_CONDITIONAL))
+        writes = [write := Write(self.sent(name), name, id_, headers.get("If-Match", ""))]
+        if header := headers.get("X-Provenance"):
+            provenance = parsed(header.encode("latin-1"), "Provenance")  # WSGI gives a header's bytes as Latin-1
+            writes.append(Write(provenance | {"target": [{"reference": write.url}]}, "Provenance"))
+        resource, created = store(self.caller, writes)[0]
+        response = _record(resource) if "meta" in resource else Response(outcome(_STORED))
+        if self.prefers("minimal") or self.prefers("OperationOutcome"):
+            response.data = None if self.prefers("minimal") else outcome(_STORED)
+        response.status_code = 201 if created else 200
+        response["Location"] = f"{self.caller.base}/{transactions.location(resource)}"
+        return response
+
+    def prefers(self, answer: str) -> bool:
+        return f"return={answer}" in self.request.headers.get("Prefer", "")
+
+
+class Transaction(_Writable):
+    def post(self, request: Request) -> Response:
+        writes = transactions.writes_of(self.sent("Bundle"))
+        results = store(self.caller, writes) if writes else []
+        return Response(transactions.response_to(self.caller, results, with_resources=self.prefers("representation")))
+
+
+class Records(_Writable):
+    takes_parameters = ("GET", "HEAD")
+
+    def get(self, request: Request, name: str) -> Response:
+        return Response(search(resume(self.caller, name, self.pairs), name))
+
+    def post(self, request: Request, name: str) -> Response:
+        return self.write(name)
+
+
+class Search(Endpoint):
+    """Keeps a name or an SSN out of the URL."""
+
+    takes_parameters = ("POST",)
+
+    def post(self, request: Request, name: str) -> Response:
+        if request.body and self.content_type != FORM:
+            raise Problem(415, Issue("not-supported", f"Send a search's parameters as {FORM}."))
+        self.take_parameters(QueryDict(request.body))
+        return Response(search(resume(self.caller, name, self.pairs), name))
+
+
+class Record(_Writable):
+    def get(self, request: Request, name: str, record: str) -> Response:
+        return _record(reading.read(self.caller, name, record))
+
+    def put(self, request: Request, name: str, record: str) -> Response:
+        return self.write(name, record)
+
+
+class Version(Endpoint):
+    def get(self, request: Request, name: str, record: str, version: int) -> Response:
+        return _record(reading.read(self.caller, name, record, min(version, 10**9)))
+
+
+class History(Endpoint):
+    takes_parameters = ("GET", "HEAD")
+
+    def get(self, request: Request, name: str, record: str) -> Response:
+        return Response(reading.history(resume(self.caller, f"{name}/{record}/_history", self.pairs), name, record))
+
+
+class Everything(Endpoint):
+    takes_parameters = ("GET", "HEAD", "POST")
+
+    def get(self, request: Request, patient: str) -> Response:
+        return Response(reading.everything(resume(self.caller, f"Patient/{patient}/$everything", self.pairs), patient))
+
+    def post(self, request: Request, patient: str) -> Response:
+        if request.body:
+            self.pairs = [*self.pairs, *_parameters(self.sent("Parameters"))]
+        return self.get(request, patient)
+
+
+class BreakGlass(Endpoint):
+    def post(self, request: Request, patient: str) -> Response:
+        caller, given = self.caller, _parameters(self.sent("Parameters"))
+        caller.require("Patient", "r")
+        if [name for name, _ in given] != ["reason"]:
+            raise Problem(400, Issue("required", "Send one parameter, `reason`, with a valueString."))
+        try:
+            end = emergency.break_glass(by=caller.actor, patient=caller.incoming(patient), reason=given[0][1])
+        except emergency.BadReason as error:
+            raise Problem(400, Issue("invalid", f"Not granted: {error}.")) from None
+        until = datetime.fromtimestamp(end / 1000, UTC).isoformat("T", "milliseconds")
+        return Response({"resourceType": "Parameters", "parameter": [{"name": "expires", "valueInstant": until}]})
+
+
+def _parameters(resource: Resource) -> list[tuple[str, str]]:
+    return [
+        (text(one, "name"), "".join(str(v) for key, v in one.items() if key[:5] == "value" and type(v) in (str, int)))
+        for one in elements(resource, "parameter")
+    ]
+
+
+def _record(resource: Resource) -> Response:
+    saved = datetime.fromisoformat(resource["meta"]["lastUpdated"]).timestamp()
+    return Response(resource, headers={"ETag": etag(resource), "Last-Modified": http_date(saved)})
