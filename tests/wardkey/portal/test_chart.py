@@ -10,6 +10,7 @@ from audit.models import Event
 from ehr import gate
 from ehr.consents.drafting import Draft, Named, build
 from ehr.filing.submissions import Filing, Submission
+from policies.models import Relationship
 from tests.wardkey.portal.pages import crawl
 from wardkey.portal.present.sections import SECTIONS
 
@@ -58,10 +59,10 @@ def without_token(response):
     [
         ("doctor", [*CLINICAL, "details"]),
         ("pharmacist", ["summary", "problems", "medicines", "details"]),
-        ("insurer", ["claims", "coverage", "details"]),
-        ("billing", ["claims", "coverage", "details"]),
-        ("reception", ["coverage", "details"]),
-        ("patient", [*CLINICAL, "claims", "coverage", "details"]),
+        ("insurer", ["claims", "details", "coverage"]),
+        ("billing", ["claims", "details", "coverage"]),
+        ("reception", ["details", "coverage"]),
+        ("patient", [*CLINICAL, "claims", "details", "coverage"]),
     ],
 )
 def test_a_role_has_the_tabs_of_what_it_may_read_and_no_other_opens(elena, client_of, user, slugs):
@@ -167,3 +168,10 @@ def test_markup_in_a_record_never_runs(elena, client_of, write, claimed, served)
     assert download["Content-Security-Policy"] == "default-src 'none'; sandbox"
     assert (download["X-Content-Type-Options"], download["Cache-Control"]) == ("nosniff", "no-store")
     assert doctor.get(f"{url}attachments/1/").status_code == 404
+
+
+def test_a_former_insurer_keeps_its_claims_and_loses_the_member(elena, ssn, client_of):
+    Relationship.objects.filter(patient=elena, tie="member").delete()
+    pages = crawl(client_of("insurer"), elena, records_of_a_type=1)
+    assert any("/records/Claim/" in url for url in pages)
+    assert all("Name not shown to you" in body and ssn not in body for body in pages.values())

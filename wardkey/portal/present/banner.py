@@ -1,6 +1,6 @@
 """Who the patient is: the banner above every chart page, and a row in a list of patients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Literal
 
@@ -58,6 +58,8 @@ def identity(patient: Resource, today: date) -> Identity:
 
 def banner(chart: Chart) -> Banner:
     patient = identity(next(iter(chart.of("Patient")), {}), chart.today)
+    if "Patient" not in chart.readable:  # as for a former insurer, who keeps only its claims
+        patient = replace(patient, name="Name not shown to you")
     if "AllergyIntolerance" not in chart.readable:
         return Banner(patient, "hidden", "Not shown to your role")
     live = list(filter(status.current, chart.of("AllergyIntolerance")))

@@ -9,7 +9,7 @@ from typing import Any
 from ehr.fhir.codec import Resource
 from wardkey.portal.present import status
 from wardkey.portal.present.dates import When, when
-from wardkey.portal.present.fields import concept, concepts, each, first, joined, text, words
+from wardkey.portal.present.fields import concept, concepts, each, first, joined, text, without_tag, words
 from wardkey.portal.present.status import Badge
 from wardkey.portal.present.values import name_of
 
@@ -91,7 +91,7 @@ class Chart:
     def name(self, reference: Any, within: Resource) -> str:
         """What a reference points to, or nothing if that was not released."""
         target = self.resolve(reference, within)
-        name = text(reference, "display") or (_own_title(target) if target else "")
+        name = without_tag(text(reference, "display")) or (_own_title(target) if target else "")
         reason = status.void(target) if target else ""
         return f"{name} ({reason.lower()})" if name and reason else name
 

@@ -58,11 +58,14 @@ def codes(node: Any, path: str) -> list[str]:
     return [*texts(node, path), *texts(node, f"{path}.code"), *texts(node, f"{path}.coding.code")]
 
 
+def without_tag(wording: str) -> str:
+    return _SEMANTIC_TAG.sub("", wording)
+
+
 def concepts(node: Any, path: str = "") -> list[str]:
     """The wording of each CodeableConcept or Coding at a path, falling back on its code."""
     named = (
-        _SEMANTIC_TAG.sub("", text(item, "text", "coding.display", "display")) or _bare_code(item)
-        for item in each(node, path)
+        without_tag(text(item, "text", "coding.display", "display")) or _bare_code(item) for item in each(node, path)
     )
     return [name for name in named if name]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.types import KINDS_OF
 from wardkey.portal.present import layouts, status
 from wardkey.portal.present.chart import Chart, newest_first
 from wardkey.portal.present.dates import when
@@ -17,6 +18,7 @@ _LISTED_ELSEWHERE = {
     *("Patient", "AllergyIntolerance", "Condition", "Observation", "DiagnosticReport", "DocumentReference"),
     *("Encounter", "Procedure", "Immunization", "Coverage", "Medication", *MEDICINES, *SUPPLIES, *PLANS, *CLAIMS),
 }
+CARE = frozenset(KINDS_OF.keys() - _LISTED_ELSEWHERE | {"Procedure", "Immunization", *PLANS})
 
 
 def taking(resource: Resource) -> bool:

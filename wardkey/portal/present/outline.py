@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from ehr.fhir.codec import Resource
-from wardkey.portal.present import values
+from wardkey.portal.present import layouts, values
 from wardkey.portal.present.attachments import is_attachment
 from wardkey.portal.present.chart import Chart, kind, path
 from wardkey.portal.present.dates import parse
@@ -20,7 +20,17 @@ _TYPE_SUFFIX = re.compile(
 )
 _CODED = {"status", "intent", "gender", "use", "priority", "criticality", "severity", "outcome", "type", "category"}
 _SYSTEMS = {"snomed": "SNOMED CT", "loinc": "LOINC", "rxnorm": "RxNorm", "icd-10": "ICD-10", "cvx": "CVX", "cpt": "CPT"}
-_LABELS = {"subject": "Patient", "telecom": "Contact", "class": "Class", "serviceProvider": "Organisation"}
+_LABELS = {
+    "subject": "Patient",
+    "telecom": "Contact",
+    "serviceProvider": "Organisation",
+    "reasonCode": "Reason",
+    "birthsex": "Sex at birth",
+    "mothersMaidenName": "Mother's maiden name",
+    "ombCategory": "Category",
+}
+_EXTENSIONS = ("extension", "modifierExtension")
+_PUBLISHER = re.compile(r"^(us-core|patient)-")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,10 +58,11 @@ class _Outliner:
 
     def fields(self, node: dict[str, Any], depth: int) -> tuple[Field, ...]:
         found = []
-        for name, content in node.items():
+        # Files put extensions first, and a reader wants them last. One that changes the meaning keeps its place.
+        for name, content in sorted(node.items(), key=lambda item: item[0] == "extension"):
             if name in _PLUMBING or name.startswith("_") or (name == "text" and isinstance(content, dict)):
                 continue
-            if name in ("extension", "modifierExtension"):
+            if name in _EXTENSIONS:
                 found += [self.extension(item, depth) for item in each(content) if isinstance(item, dict)]
             else:
                 shown = filter(None, (self.value(name, item, depth) for item in each(content)))
@@ -60,7 +71,8 @@ class _Outliner:
 
     def extension(self, node: dict[str, Any], depth: int) -> Field:
         content = self.value("", {name: item for name, item in node.items() if name != "url"}, depth)
-        return Field(words(text(node, "url").rpartition("/")[2]) or "Extension", (content,) if content else ())
+        name = _PUBLISHER.sub("", text(node, "url").rpartition("/")[2])
+        return Field(_LABELS.get(name) or words(name) or "Extension", (content,) if content else ())
 
     def value(self, name: str, node: Any, depth: int) -> Value | None:
         if isinstance(node, bool):
@@ -77,6 +89,8 @@ class _Outliner:
             return Value(text(node, "value"), label) if label and text(node, "value") else None
         if text(node, "reference") or node.keys() == {"display"}:
             return self.reference(node)
+        if name == "class" and (setting := layouts.setting({name: node})) and "code" in node:
+            return Value(setting)
         if known := _datatype(name, node):
             return known
         if depth >= MAX_DEPTH:
@@ -117,7 +131,8 @@ def _datatype(name: str, node: dict[str, Any]) -> Value | None:
     elif keys <= {"value", "comparator", "unit", "system", "code"}:
         shown = values.quantity(node)
     elif keys <= {"start", "end"}:
-        start, end = parse(text(node, "start")).full, parse(text(node, "end")).full
+        began, ended = parse(text(node, "start")), parse(text(node, "end"))
+        start, end = began.full, ended.time if began.day == ended.day and ended.time else ended.full
         shown = f"{start} to {end}" if start and end else f"From {start}" if start else end and f"Until {end}"
     elif keys <= {"low", "high"}:
         shown = values.span(node)

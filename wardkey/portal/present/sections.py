@@ -4,7 +4,6 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 
 from wardkey.portal.present import lists
-from wardkey.portal.present.banner import BANNER_TYPES
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.claims import claims
 from wardkey.portal.present.details import PEOPLE, details
@@ -20,7 +19,7 @@ class Section:
     slug: str
     label: str
     subjects: tuple[str, ...]  # the tab is offered to whoever may read any of these
-    types: frozenset[str] | None  # what to fetch, the banner's types included; None is every type
+    types: frozenset[str]  # what to fetch
     present: Callable[[Chart, Query], object]
     template: str
 
@@ -38,14 +37,14 @@ def _section(
     present: Callable[[Chart, Query], object],
     subjects: tuple[str, ...],
     *,
-    cites: Iterable[str] | None = (),
+    cites: Iterable[str] = (),
     template: str = "listing",
 ) -> Section:
-    types = None if cites is None else BANNER_TYPES.union(subjects, cites)
-    return Section(slug, label, subjects, types, present, f"chart/{template}.html")
+    return Section(slug, label, subjects, frozenset(subjects).union(cites), present, f"chart/{template}.html")
 
 
 _SUMMARISED = ("AllergyIntolerance", "Condition", "Observation", *MEDICINES)
+_WITH_CARE = lists.CARE | {"Condition"}
 
 SECTIONS = {
     section.slug: section
@@ -56,12 +55,18 @@ SECTIONS = {
         _section("results", "Results", results, ("Observation", "DiagnosticReport"), template="results"),
         _section("encounters", "Encounters", lists.encounters, ("Encounter",), cites=("Condition",)),
         _section("notes", "Notes", notes, NOTES, template="notes"),
-        _section("care", "Procedures and care", lists.care, ("Procedure", "Immunization", *PLANS), cites=None),
+        _section("care", "Procedures and care", lists.care, ("Procedure", "Immunization", *PLANS), cites=_WITH_CARE),
         _section("claims", "Claims", claims, CLAIMS, cites=("Condition", "Coverage"), template="claims"),
-        _section("coverage", "Coverage", lists.coverage, ("Coverage",)),
         _section("details", "Details", details, PEOPLE, template="details"),
+        _section("coverage", "Coverage", lists.coverage, ("Coverage",)),
     )
 }
+
+
+def listed_under(name: str) -> Section:
+    """The tab that lists records of this type."""
+    listing = (one for one in reversed(SECTIONS.values()) if name in one.subjects)
+    return next(listing, SECTIONS["care"])
 
 
 def offered(readable: Container[str]) -> list[Section]:

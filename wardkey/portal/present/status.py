@@ -15,6 +15,7 @@ _ENDED = {"inactive", "resolved", "remission", "completed", "stopped", "cancelle
 _LIVE = {"active", "recurrence", "relapse", "in-progress"}
 _DOUBTFUL = {"unconfirmed", "provisional", "differential"}
 _CAUTION = {"on-hold", "draft", "preliminary", "partial", "not-done", "not-taken", "cancelled", "superseded"}
+_FINANCIAL = ("Coverage", "Claim", "ClaimResponse", "ExplanationOfBenefit")
 _UNREMARKABLE = {"", "final", "finished", "current"}
 
 
@@ -56,7 +57,9 @@ def badges(resource: Resource) -> tuple[Badge, ...]:
         found.append(Badge("Preliminary", "warning"))
     if forbidden(resource):
         found.append(Badge("Do not give" if "Medication" in text(resource, "resourceType") else "Do not do", "danger"))
-    if (code := state(resource)) not in _UNREMARKABLE:
+    # Of cover or a claim, "active" only says that the record stands: it is still said of cover that ran out years ago.
+    stands = state(resource) == "active" and text(resource, "resourceType") in _FINANCIAL
+    if (code := state(resource)) not in _UNREMARKABLE and not stands:
         found.insert(
             0, Badge(words(code), "success" if code in _LIVE else "warning" if code in _CAUTION else "neutral")
         )
