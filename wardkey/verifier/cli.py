@@ -14,7 +14,7 @@ from audit.tlog.witnessing import LONGEST_BODY
 from wardkey.verifier.anchors import Trust
 from wardkey.verifier.page import page
 from wardkey.verifier.report import Findings, Report, moment, printable
-from wardkey.verifier.verify import tidy_note, verify
+from wardkey.verifier.verify import verify
 
 
 class _BadArgument(Exception):
@@ -75,9 +75,10 @@ def _key(option: str, value: str, use: Use) -> Key:
 
 
 def _read(path: Path) -> str:
-    with path.open("rb") as file:
+    """No line of a key or a checkpoint begins or ends with a space, so those that pasting added can go."""
+    with path.open(encoding="utf-8-sig") as file:
         try:
-            return tidy_note(file.read(LONGEST_BODY))
+            return "\n".join(line.strip() for line in file.read(LONGEST_BODY).strip().split("\n")) + "\n"
         except UnicodeDecodeError:
             raise _BadArgument(f"{path} is not UTF-8 text; save it again as UTF-8") from None
 

@@ -1,6 +1,6 @@
 """Deciding each event again, from the state that the events before it imply."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from audit.tlog.entry import ORGANISATION
 from policies import events as e
@@ -10,6 +10,7 @@ from policies.engine.policy import OPERATOR
 from policies.engine.terms import KINDS, LABELS
 from policies.replay import World
 from policies.situation import Situation
+from wardkey.verifier.cohorts import cohort_faults
 from wardkey.verifier.report import Report
 from wardkey.verifier.shortcut import TooLarge, check_size, usual_decision
 
@@ -17,8 +18,8 @@ DEEPEST_CONSENT = 32
 
 
 class Judge:
-    def __init__(self, report: Report) -> None:
-        self._report, self._world = report, World()
+    def __init__(self, report: Report, chain_length: Callable[[str], int]) -> None:
+        self._report, self._world, self._chain_length = report, World(), chain_length
 
     def replay(self, event: e.Event, line: int) -> None:
         """A change that was not allowed is reported once and then holds, as it did for those who came after it."""
@@ -34,6 +35,9 @@ class Judge:
             report.problems.add("decision", fault, line, event)
         report.replayed += 1
         if event.changes and event.outcome == "permit":
+            if isinstance(part := event.changes[0], e.CohortRead):
+                for fault in cohort_faults(part, event, world, self._chain_length):
+                    report.problems.add("decision", fault, line, event)
             try:
                 world.apply(event)
             except PolicyError as error:

@@ -50,6 +50,9 @@ class Links:
         self._report.tally(event)
         return event
 
+    def length(self, chain: str) -> int:
+        return self._heads[chain][0] if chain in self._heads else 0
+
     def finish(self) -> None:
         if self._first is not None:
             self._report.period = moment(self._first), moment(self._latest)

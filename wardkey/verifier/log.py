@@ -20,7 +20,8 @@ _BEYOND_REPLAY = (
 def check_log(
     lines: Iterable[tuple[int, bytes]], checkpoints: Sequence[Checkpoint], since: Checkpoint | None, report: Report
 ) -> None:
-    tree, links, judge = _Tree(checkpoints, since, report), Links(report), Judge(report)
+    tree, links = _Tree(checkpoints, since, report), Links(report)
+    judge = Judge(report, links.length)
     for line, data in lines:
         digest = leaf_hash(data)
         report.events += 1

@@ -69,12 +69,8 @@ def _check_statement(data: bytes, trust: Trust, report: Report) -> None:
     if trust.since or trust.witnesses:
         report.problems.add("witness", "a statement has no checkpoint to compare, and witnesses do not cosign it")
     try:
-        report.statement = Statement.open(tidy_note(data), trust.key)._asdict()
+        note = data.decode().replace("\r\n", "\n").rstrip() + "\n"  # as signed, a note has no carriage return
+        report.statement = Statement.open(note, trust.key)._asdict()
     except ValueError as error:
         report.problems.add("signature", f"the statement can't be trusted: {error}")
     report.not_proved.append("That what it says is true. It is the word of whoever holds the log's key.")
-
-
-def tidy_note(data: bytes) -> str:
-    """A note as it was signed, whatever mail or an editor did to its line ends. It can hold no carriage return."""
-    return data.decode("utf-8-sig").replace("\r\n", "\n").strip() + "\n"

@@ -79,7 +79,7 @@ def test_a_problem_gives_status_1_and_its_line(log, run):
 
 def test_a_key_and_a_checkpoint_may_be_files_saved_on_windows(log, run, tmp_path):
     (tmp_path / "key").write_text(f"{signing.signer().key}\n", encoding="utf-8-sig", newline="\r\n")
-    (tmp_path / "kept").write_text(f"\n{sequencer.seal()}\n", encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / "kept").write_text(f"\n{sequencer.seal()}\n".replace("\n", " \n"), encoding="utf-8-sig", newline="\r\n")
     assert run(log, "--since", tmp_path / "kept", key=tmp_path / "key")[0] == 0
 
 
