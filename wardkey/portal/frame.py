@@ -7,6 +7,7 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.urls import reverse
 
+from ehr.notifications import unread_count
 from policies.events import HOME
 from policies.models import Organisation
 from wardkey.portal.navigation import MENU
@@ -32,6 +33,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         "organisation": Organisation.objects.filter(id=viewer.account.organisation_id or HOME).first(),
         "role_label": viewer.account.role.replace("-", " ").capitalize(),
         "navigation": _menu(viewer, request.path),
+        "unread": unread_count(viewer.account.id),
         "password_url": reverse("account_change_password"),
         "sign_out_url": reverse("account_logout"),
     }
