@@ -24,7 +24,7 @@ class Words(NamedTuple):
         return listed(self.each(chosen), conjunction)
 
 
-ACTIONS = Words(terms.Action, {"identify": "look up in an emergency", "aggregate": "use in statistics and models"})
+ACTIONS = Words(terms.Action, {"identify": "look up (in an emergency)", "aggregate": "use (in statistics and models)"})
 KINDS = Words(
     terms.Kind,
     {
@@ -64,7 +64,7 @@ FIELDS = Words(
         "ssn": "Social Security number",
         "national-ids": "other national ids",
         "money": "amounts of money",
-        "notes": "free text and attachments",
+        "notes": "free text (with attachments)",
         "narrative": "narratives",
         "unnamed": "every field not named here",
     },

@@ -23,7 +23,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
             "name": name,
             "changed": name in changed,
             "rules": [wording.capital(wording.rule(one)) for one in role.rules],
-            "powers": wording.capital(", ".join(wording.POWERS.each(role.powers))),
+            "powers": "; ".join(wording.POWERS.each(role.powers)),
         }
         for name, role in sorted(desk.policy.roles.items())
     ]
