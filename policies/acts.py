@@ -6,6 +6,7 @@
 from typing import Literal, NamedTuple
 
 from audit.tlog.entry import ORGANISATION
+from policies import books
 from policies import events as e
 from policies.engine import PolicyError, read_policy, widenings
 from policies.engine.policy import OPERATOR
@@ -81,6 +82,16 @@ ACTS: dict[str, Act] = {
     "back-up": Act("organisation", "keys"),
     "restore": Act("organisation", "keys"),
     "read-log": Act("organisation", "audit"),
+    "upload-dataset": Act("organisation", "budget"),
+    "define-dataset": Act("organisation", "release"),
+    "remove-dataset": Act("organisation", "budget"),
+    "set-budget": Act("organisation", "budget", None, (e.BudgetSet, e.ShareSet)),
+    "read-budget": Act("organisation", "budget"),
+    "request-release": Act("organisation", "release", None, (e.Requested, e.Charged)),
+    "review-request": Act("organisation", "budget", None, (e.Charged, e.Declined)),
+    "read-cohort": Act("organisation", "release", None, (e.CohortRead,)),
+    "publish-release": Act("organisation", "release", None, (e.Released,)),
+    "read-release": Act("organisation", "release"),
 }
 
 
@@ -121,6 +132,8 @@ def _engine_permits(action: Action, event: e.Event) -> bool:
 def _objection_to(change: e.Change, act: Act, situation: Situation, event: e.Event) -> str | None:
     if not isinstance(change, act.changes):
         return "this act may not make such a change"
+    if isinstance(change, e.BookChange) and situation.role:
+        return books.objection(situation.books, change, event, situation.role)
     match change:
         case e.AccountSet():
             return _objection_to_account(change, situation, event)

@@ -5,6 +5,7 @@ All of it is pseudonymous. Names, reasons and query text travel in `sealed` fiel
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Literal
 
 from msgspec import Struct
 
@@ -95,6 +96,55 @@ class MasterKeyChanged(_Change, frozen=True, tag="master-key"):
     retired: bool
 
 
+Use = Literal["statistic", "extract", "training"]
+
+
+class BudgetSet(_Change, frozen=True, tag="budget"):
+    """Epsilon is in millionths and delta in millionths of millionths, here and below."""
+
+    population: str
+    epsilon: int
+    delta: int
+    share: int  # of epsilon, for each account that has none of its own
+    unreviewed: int  # the largest request that needs no approval
+
+
+class ShareSet(_Change, frozen=True, tag="share"):
+    population: str
+    account: str
+    epsilon: int | None
+
+
+class Requested(_Change, frozen=True, tag="requested"):
+    id: str
+    population: str
+    use: Use
+    epsilon: int
+    delta: int = 0
+
+
+class Charged(_Change, frozen=True, tag="charged"):
+    id: str
+
+
+class Declined(_Change, frozen=True, tag="declined"):
+    id: str
+
+
+class CohortRead(_Change, frozen=True, tag="cohort"):
+    """Some of the patients whose data a charged request could use, as `policies.cohorts` packs them."""
+
+    id: str
+    members: bytes
+
+
+class Released(_Change, frozen=True, tag="released"):
+    id: str
+    digest: str  # SHA-256 of the signed release
+
+
+BookChange = BudgetSet | ShareSet | Requested | Charged | Declined | CohortRead | Released
+
 Change = (
     OrganisationSet
     | AccountSet
@@ -108,6 +158,7 @@ Change = (
     | HoldSet
     | Erased
     | MasterKeyChanged
+    | BookChange
 )
 
 

@@ -20,9 +20,10 @@ from audit import chains as audit_chains
 from audit.tlog.entry import FORMAT, ORGANISATION, Outcome
 from policies.actors import Actor
 from policies.acts import ACTS, objection
+from policies.bookkeeping import books_for
 from policies.engine import Verdicts
 from policies.engine.terms import Action, Kind
-from policies.events import AccountSet, Change, Event, PolicyProposed, PolicySet
+from policies.events import AccountSet, BookChange, Change, Event, PolicyProposed, PolicySet
 from policies.models import Proposal
 from policies.projection import project
 from policies.replay import Patient
@@ -102,6 +103,8 @@ class Chain:
         if act == "publish-policy":
             proposals = {one.by: PolicyProposed(one.base, one.text) for one in Proposal.objects.all()}
             self.situation = self.situation._replace(proposals=proposals)
+        if changes and isinstance(changes[0], BookChange):
+            self.situation = self.situation._replace(books=books_for(changes[0]))
         event = self._event(act, "permit", kinds, details, verdicts, tuple(changes), released)
         if reason := objection(self.situation, event):
             self.refuse(act, reason, kinds=kinds, details=details)

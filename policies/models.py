@@ -7,7 +7,8 @@ makes the verifier's replay disagree.
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 
-from policies.events import AccountSet, RelationshipSet
+from policies.books import Standing
+from policies.events import AccountSet, BudgetSet, RelationshipSet, Requested
 from privacy.models import organisation_keys
 
 
@@ -124,3 +125,51 @@ class Retention(models.Model):
     patient = models.CharField(primary_key=True, max_length=32)
     held = models.BooleanField(default=False)
     erased_under = models.IntegerField(null=True)  # final once no master key up to this version is left
+
+
+class Budget(models.Model):
+    """The privacy loss that one population may ever bear."""
+
+    population = models.CharField(primary_key=True, max_length=32)
+    epsilon = models.BigIntegerField()
+    delta = models.BigIntegerField()
+    share = models.BigIntegerField()
+    unreviewed = models.BigIntegerField()
+
+    @property
+    def change(self) -> BudgetSet:
+        return BudgetSet(self.population, self.epsilon, self.delta, self.share, self.unreviewed)
+
+
+class Share(models.Model):
+    """How much of a budget one account may spend, in place of the budget's usual share."""
+
+    pk = models.CompositePrimaryKey("population", "account")
+    population = models.CharField(max_length=32)
+    account = models.CharField(max_length=32)
+    epsilon = models.BigIntegerField()
+
+
+class Spending(models.Model):
+    """A request to spend from a budget, and how far it has got."""
+
+    id = models.CharField(primary_key=True, max_length=32)
+    population = models.CharField(max_length=32, db_index=True)
+    use = models.CharField(max_length=16)
+    epsilon = models.BigIntegerField()
+    delta = models.BigIntegerField()
+    by = models.CharField(max_length=32)
+    stage = models.CharField(max_length=8, default="waiting")
+
+    @property
+    def standing(self) -> Standing:
+        asked = Requested(self.id, self.population, self.use, self.epsilon, self.delta)  # type: ignore[arg-type]
+        return Standing(asked, self.by, self.stage)  # type: ignore[arg-type]
+
+
+class CohortPart(models.Model):
+    """The range of patient ids in one event of a cohort, by which a member's log finds it."""
+
+    seq = models.BigIntegerField(primary_key=True)  # in the organisation's chain
+    first = models.CharField(max_length=32)
+    last = models.CharField(max_length=32)

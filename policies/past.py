@@ -27,5 +27,7 @@ def logged(chain: str, acts: Collection[str], before: int | None = None) -> Iter
 
 
 def changes_to(chain: str, before: int | None = None) -> Iterator[Event]:
-    """All that `replay.World` needs of this chain."""
-    return logged(chain, [FOUNDING, *(name for name, act in ACTS.items() if act.changes)], before)
+    """All that `replay.World` needs of this chain. Cohorts are large, and change nothing in it."""
+    return logged(
+        chain, [FOUNDING, *(name for name, act in ACTS.items() if act.changes and name != "read-cohort")], before
+    )

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from policies import bookkeeping
 from policies import events as e
 from policies.models import Account, Consent, Organisation, PolicyVersion, Proposal, Relationship, Retention
 
@@ -49,3 +50,5 @@ def _apply(change: e.Change, event: e.Event) -> None:
             Retention(patient, erased_under=change.master).save()
         case e.RecordsWritten() | e.MasterKeyChanged():
             pass  # commitments and announcements: the records and key files themselves are not projections
+        case _:
+            bookkeeping.project(change, event)

@@ -11,6 +11,7 @@ To learn who could see a patient on a past date, apply the events up to it and a
 from dataclasses import dataclass, field
 
 from policies import events as e
+from policies.books import Books
 from policies.engine import Policy, Provision, read_policy
 from policies.engine.terms import Tie
 from policies.situation import Situation
@@ -25,6 +26,7 @@ class Patient:
     sealed_terms: dict[str, bytes] = field(default_factory=dict)
     held: bool = False
     erased_under: int | None = None
+    settled: int = 0  # the length of the chain after its last change of consent
 
     def apply(self, change: e.Change) -> None:
         match change:
@@ -55,13 +57,14 @@ class World:
     organisations: dict[str, e.OrganisationSet] = field(default_factory=dict)
     accounts: dict[str, e.AccountSet] = field(default_factory=dict)
     patients: dict[str, Patient] = field(default_factory=dict)  # those whose chain has changed any such state
+    books: Books = field(default_factory=Books)
 
     def situation(self, actor: str, chain: str, time: int) -> Situation:
         """A view of the state, not a copy: use it before the next `apply`."""
         patient = self.patients.get(chain, _UNTOUCHED)
         return Situation(
             time, self.policy, self.policy_version, self.accounts.get(actor), patient.relationships.values(),
-            patient.consents, patient.held, patient.erased_under is not None, self.proposals,
+            patient.consents, patient.held, patient.erased_under is not None, self.proposals, self.books,
         )  # fmt: skip
 
     def apply(self, event: e.Event) -> None:
@@ -78,7 +81,11 @@ class World:
                     self.proposals[event.actor] = change
                 case e.PolicySet():
                     self.policy, self.policy_version, self.proposals = read_policy(change.text), change.version, {}
+                case _ if isinstance(change, e.BookChange):
+                    self.books.apply(change, event.actor)
                 case _:
                     if event.chain not in self.patients:
                         self.patients[event.chain] = Patient()
                     self.patients[event.chain].apply(change)
+                    if isinstance(change, e.ConsentSet | e.ConsentEnded):
+                        self.patients[event.chain].settled = event.seq + 1

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from policies.books import Books
 from policies.engine import VERSION, Policy, Provision, Request, Role, Verdicts
 from policies.engine.terms import BREAK_GLASS, Action, Kind, Tie
 from policies.events import HOME, AccountSet, Decided, PolicyProposed, RelationshipSet
@@ -20,6 +21,7 @@ class Situation(NamedTuple):
     erased: bool = False
     # Of the organisation, when the act publishes a policy: the proposal of each account.
     proposals: Mapping[str, PolicyProposed] = {}
+    books: Books = Books()  # of the organisation, when the act touches a privacy budget
 
     @property
     def role(self) -> Role | None:

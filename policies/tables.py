@@ -13,6 +13,7 @@ from django.db.models import Model
 
 from policies import events as e
 from policies import models
+from policies.bookkeeping import span
 from policies.replay import Patient, World
 
 Row = tuple[Any, ...]
@@ -25,6 +26,7 @@ class Replayed:
     chain: str
     world: World = field(default_factory=World)
     versions: list[Row] = field(default_factory=list)
+    cohorts: list[Row] = field(default_factory=list)
     records: dict[str, tuple[int, str]] = field(default_factory=dict)  # the version and commitment last logged
 
     @property
@@ -39,6 +41,8 @@ class Replayed:
                     self.versions.append((change.version, change.text, event.actor, event.time))
                 case e.RecordsWritten():
                     self.records.update((id_, (version, commitment)) for id_, version, commitment in change.records)
+                case e.CohortRead() if change.members:
+                    self.cohorts.append((event.seq, *span(change)))
                 case e.Erased():
                     self.records.clear()
 
@@ -86,6 +90,30 @@ TABLES = (
         ("base", "text"),
         lambda log: ((by, one.base, one.text) for by, one in log.world.proposals.items()),
     ),
+    Table(
+        "budget",
+        models.Budget,
+        ("population",),
+        ("epsilon", "delta", "share", "unreviewed"),
+        lambda log: map(msgspec.structs.astuple, log.world.books.budgets.values()),
+    ),
+    Table(
+        "share of a budget",
+        models.Share,
+        ("population", "account"),
+        ("epsilon",),
+        lambda log: ((*holder, epsilon) for holder, epsilon in log.world.books.shares.items()),
+    ),
+    Table(
+        "spending",
+        models.Spending,
+        ("id",),
+        ("population", "use", "epsilon", "delta", "by", "stage"),
+        lambda log: (
+            (*msgspec.structs.astuple(one.asked), one.by, one.stage) for one in log.world.books.requests.values()
+        ),
+    ),
+    Table("part of a cohort", models.CohortPart, ("seq",), ("first", "last"), lambda log: log.cohorts),
     Table(
         "relationship",
         models.Relationship,

@@ -67,7 +67,8 @@ def decide(policy: Policy, request: Request, record: RecordClass) -> Decision:
     if not rules:
         return Decision(False, "default:no-rule")
     permitted = Decision(True, f"role:{min(rules)}", _fields(role, request))
-    if role.above_consent or "self" in ties or record.kind == "consent" or request.action == "identify":
+    above_consent = role.above_consent and request.action != "aggregate"  # no role does research without consent
+    if above_consent or "self" in ties or record.kind == "consent" or request.action == "identify":
         return permitted
     decision = _under_consent(policy, role, request, record, permitted)
     if not decision.permit and record.kind == "allergy" and role.clinical:

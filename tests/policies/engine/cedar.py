@@ -137,7 +137,7 @@ def _grants(policy):
 
 
 def translate(policy, consents):
-    above = _roles_with(policy, lambda role: role.above_consent)
+    above = _all(_roles_with(policy, lambda role: role.above_consent), 'action != Action::"aggregate"')
     exempt = _any([above, 'context.ties.contains("self")', 'context.kind == "consent"', 'action == Action::"identify"'])
     restrictions = _restrictions(policy, [root for _, root in consents])
     permits = [f"permit(principal, action, resource) when {{ {one} }};" for one in _grants(policy)]

@@ -73,9 +73,9 @@ def test_those_who_treat_or_bill_get_a_sensitive_category_by_default(role, kind)
     assert may(role, kind=kind, label="c3")
 
 
-def test_only_a_researcher_aggregates():
+def test_only_a_researcher_and_the_operator_aggregate():
     rules = [(name, rule) for name, role in POLICY.roles.items() for rule in role.rules]
-    assert {name for name, rule in rules if "aggregate" in rule.actions} == {"researcher"}
+    assert {name for name, rule in rules if "aggregate" in rule.actions} == {"researcher", "operator"}
 
 
 def test_only_the_hospitals_clinicians_break_the_glass():

@@ -1,0 +1,88 @@
+"""Setting privacy budgets, and spending them. Amounts are in the units of `privacy.dp.cost`.
+
+    with ledger.organisation(actor) as home:
+        charged = budgets.request(home, Requested(id_, RECORDS, "training", epsilon, delta))
+
+All spending is on the organisation's chain, whose lock puts racing requests in one order.
+"""
+
+from typing import NamedTuple
+
+from audit.tlog.entry import ORGANISATION
+from policies import ledger
+from policies.actors import Actor
+from policies.bookkeeping import read_books
+from policies.events import BudgetSet, Charged, Declined, Released, Requested, ShareSet
+from policies.ledger import Chain, Details
+from policies.models import Budget
+from privacy.dp.cost import EPSILON, Cost
+
+USUAL_UNREVIEWED = EPSILON
+USUAL_DELTA = 10**8  # 0.0001: ten training runs at 0.00001
+
+
+class Quote(NamedTuple):
+    """What would come of a request now. It takes no lock, so it is for pages only."""
+
+    remaining: Cost
+    shortfall: bool
+    needs_approval: bool
+
+
+def set_budget(
+    home: Chain,
+    population: str,
+    *,
+    epsilon: int,
+    delta: int | None = None,
+    share: int | None = None,
+    unreviewed: int | None = None,
+) -> None:
+    """What is not given stays as it is. In a new budget, one researcher may spend all of it."""
+    first = BudgetSet(population, epsilon, USUAL_DELTA, epsilon, USUAL_UNREVIEWED)
+    old = next((one.change for one in Budget.objects.filter(population=population)), first)
+    kept_share = epsilon if old.share == old.epsilon else old.share
+    amounts = ((delta, old.delta), (share, kept_share), (unreviewed, old.unreviewed))
+    change = BudgetSet(population, epsilon, *(kept if given is None else given for given, kept in amounts))
+    home.record("set-budget", changes=[change])
+
+
+def set_share(home: Chain, population: str, account: str, epsilon: int | None) -> None:
+    """None goes back to the budget's usual share."""
+    home.record("set-budget", changes=[ShareSet(population, account, epsilon)])
+
+
+def request(home: Chain, asked: Requested, details: Details) -> bool:
+    """True if it has been charged, and False if it waits for an officer. Raises `Refused` if the budget falls short."""
+    home.record("request-release", changes=[asked], details=details)
+    if home.situation.books.needs_approval(asked, sets_budgets=sets_budgets(home)):
+        return False
+    home.record("request-release", changes=[Charged(asked.id)])
+    return True
+
+
+def review(home: Chain, request_id: str, *, approve: bool, details: Details) -> None:
+    """Approval is the charge, so the budget must still cover it."""
+    home.record("review-request", changes=[Charged(request_id) if approve else Declined(request_id)], details=details)
+
+
+def publish(home: Chain, request_id: str, digest: str) -> None:
+    """Closes a charge with the hash of what it bought. The ledger refuses a second."""
+    home.record("publish-release", changes=[Released(request_id, digest)])
+
+
+def sets_budgets(home: Chain) -> bool:
+    role = home.situation.role
+    return role is not None and "budget" in role.powers
+
+
+def quote(by: Actor, asked: Requested) -> Quote:
+    books, exempt = read_books(asked.population), sets_budgets(ledger.unlocked(by, ORGANISATION)[ORGANISATION])
+    left = books.remaining(asked.population, by.id, sets_budgets=exempt)
+    short = asked.epsilon > left.epsilon or asked.delta > left.delta
+    return Quote(left, short, books.needs_approval(asked, sets_budgets=exempt))
+
+
+def remaining(by: Actor, population: str) -> Cost:
+    """What this account can still spend: the less of the population's budget and its own share."""
+    return quote(by, Requested("", population, "statistic", 0)).remaining
