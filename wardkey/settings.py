@@ -33,6 +33,7 @@ USE_I18N = False
 INSTALLED_APPS = [
     "wardkey",
     "wardkey.portal",
+    "mlops",
     "ehr",
     "ehr.jobs",
     "policies",
@@ -91,7 +92,7 @@ CACHES = {
 }
 
 CELERY_BROKER_URL = env.str("REDIS_URL", "") or f"sqla+sqlite:///{WARDKEY_HOME / 'broker.sqlite3'}"
-WARDKEY_JOBS: list[str] = ["ehr.relabelling"]  # every module that holds a @job
+WARDKEY_JOBS: list[str] = ["mlops.releases.job", "ehr.relabelling"]  # every module that holds a @job
 WARDKEY_JOB_LEASE_SECONDS = 30
 
 TEMPLATES = [

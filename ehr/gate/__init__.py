@@ -6,7 +6,9 @@ refusal is logged and raised as `Refused`, which is the same for what is missing
 """
 
 from ehr.gate.access_log import LogEntry, LogPage, LogQuery, read_log, read_receipt
+from ehr.gate.amending import amend
 from ehr.gate.audience import Audience, Reach, read_audience
+from ehr.gate.cohort import read_cohort
 from ehr.gate.comparing import compare_with_log
 from ehr.gate.directory import practitioner_id, read_directory
 from ehr.gate.endings import ending_soon
@@ -14,8 +16,10 @@ from ehr.gate.explaining import Explanation, NoSuchRecord, explain
 from ehr.gate.finding import Criteria, Found, TooOften, find_patients, look_up
 from ehr.gate.index import patients_by_reference
 from ehr.gate.previews import Preview, preview
+from ehr.gate.reach import patients_reached
 from ehr.gate.reading import read_chart, read_record
 from ehr.gate.release import Release, Saved
+from ehr.gate.summaries import Recipe, forget_summaries
 from ehr.gate.vault import in_directory, new_patient_id, owner_of
 from ehr.gate.writing import Filed, Overtaken, awaiting_directory, correct_labels, file, refile
 from policies.ledger import Refused
@@ -33,10 +37,12 @@ __all__ = [
     "Overtaken",
     "Preview",
     "Reach",
+    "Recipe",
     "Refused",
     "Release",
     "Saved",
     "TooOften",
+    "amend",
     "awaiting_directory",
     "compare_with_log",
     "correct_labels",
@@ -44,15 +50,18 @@ __all__ = [
     "explain",
     "file",
     "find_patients",
+    "forget_summaries",
     "in_directory",
     "look_up",
     "new_patient_id",
     "owner_of",
     "patients_by_reference",
+    "patients_reached",
     "practitioner_id",
     "preview",
     "read_audience",
     "read_chart",
+    "read_cohort",
     "read_directory",
     "read_log",
     "read_receipt",

@@ -9,6 +9,8 @@ from django.db.models import Q, QuerySet
 
 from audit import receipts
 from audit.models import Event as StoredEvent
+from audit.tlog.entry import ORGANISATION
+from ehr.gate import research_log
 from ehr.gate.oversight import admitted, oversees
 from ehr.gate.release import refuse
 from policies import ledger
@@ -17,6 +19,7 @@ from policies.engine.terms import BREAK_GLASS, Kind
 from policies.events import Change, Event
 from policies.models import Account
 from privacy.cipher import Keys
+from privacy.models import organisation_keys
 
 LARGEST_PAGE = 1000
 _ACT = "read-access-log"
@@ -68,11 +71,11 @@ def read_log(
     # Events never change, so what was logged before this reading is fetched with the lock free again.
     events = _matching(StoredEvent.objects.filter(chain=patient, seq__lt=chain.head.seq - 1), query, actor)
     events = events if whole else events.filter(actor=actor.id)
-    total = events.count()
+    uses = list(research_log.uses(patient, _matching(research_log.candidates(patient), query, actor))) if whole else []
+    total = events.count() + len(uses)
     stop = total if before is None else max(0, min(before, total))
     start = max(0, stop - min(count, LARGEST_PAGE))
-    stored = events.order_by("-seq").values_list("data", flat=True)[total - stop : total - start]
-    page = [_decode(bytes(data)) for data in stored]
+    page = _newest(events, uses, slice(total - stop, total - start))
     accounts = Account.objects.select_related("organisation").in_bulk({event.actor for event in page})
     entries = [_entry(event, accounts.get(event.actor), chain.keys, whole) for event in page]
     return LogPage(entries, total, start or None, whole)
@@ -88,6 +91,17 @@ def read_receipt(actor: Actor, patient: str) -> Iterator[bytes]:
     return receipts.receipt(patient)
 
 
+def _newest(events: QuerySet[StoredEvent], uses: list[Event], page: slice) -> list[Event]:
+    """The chain's own events, with its uses in research among them by time."""
+    own = events.order_by("-seq")
+    if not uses:
+        return [_decode(bytes(data)) for data in own.values_list("data", flat=True)[page]]
+    places = [(time, False, seq) for time, seq in own.values_list("time", "seq")[: page.stop]]
+    chosen = sorted(places + [(use.time, True, number) for number, use in enumerate(uses)], reverse=True)[page]
+    stored = dict(own.filter(seq__in=[seq for _, is_use, seq in chosen if not is_use]).values_list("seq", "data"))
+    return [uses[number] if is_use else _decode(bytes(stored[number])) for _, is_use, number in chosen]
+
+
 def _matching(events: QuerySet[StoredEvent], query: LogQuery, actor: Actor) -> QuerySet[StoredEvent]:
     showing = {
         "all": Q(),
@@ -100,7 +114,7 @@ def _matching(events: QuerySet[StoredEvent], query: LogQuery, actor: Actor) -> Q
 
 
 def _entry(event: Event, account: Account | None, keys: Keys, whole: bool) -> LogEntry:
-    details = ledger.open_details(event, keys)
+    details = ledger.open_details(event, organisation_keys() if event.chain == ORGANISATION else keys)
     if not whole:
         details.pop("refused", None)
     return LogEntry(

@@ -71,3 +71,14 @@ class Lookup(_BehindTheGate):
 
     class Meta:
         indexes = [models.Index(fields=["owner"], name="lookup_by_owner")]
+
+
+class Summary(_BehindTheGate):
+    """What one dataset takes from one revision of a chart, sealed and padded to a fixed length."""
+
+    pk = models.CompositePrimaryKey("recipe", "owner")
+    recipe = models.CharField(max_length=32)
+    owner = models.CharField(max_length=32, db_index=True)
+    revision = models.BigIntegerField()
+    stamp = models.CharField(max_length=16)  # a hash of the dataset's definition and of the verdicts that applied
+    sealed = models.BinaryField()

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-Value = str | float
+Number = int | float  # a count stays whole when it is read back
+Value = str | Number
 
 
 class Cell(Struct, frozen=True):
     """`low` and `high` hold the exact answer at least 95% of the time. A rank, the value of `top`, has no interval."""
 
     key: dict[str, str]
-    value: float
-    low: float | None
-    high: float | None
+    value: Number
+    low: Number | None
+    high: Number | None
 
 
 class Answer(Struct, frozen=True):

@@ -17,6 +17,7 @@ USUAL_GROUP = 1000  # people; the error of a mean or a quantile depends on a gro
 class Forecast(NamedTuple):
     error: float  # the half-width of a 95% interval
     unit: str
+    limits: list[str]  # what bounding leaves out, which holds for the answer too
     notes: list[str]
 
 
@@ -43,29 +44,31 @@ def column_epsilon(query: Query, column: Column) -> float:
 
 
 def forecast(query: Query, schema: Schema, group: int = USUAL_GROUP) -> Forecast:
+    if not 1 <= group <= 10**9:
+        raise QueryError("the size of a group must be from 1 to 1,000,000,000")
     columns = [schema.column(name) for name in query.columns]
-    notes = _limits(query, schema)
+    limits = _limits(query, schema)
     if query.statistic == "count":
-        return Forecast(count_noise(query).half_width(), "people" if query.max_rows == 1 else "rows", notes)
+        return Forecast(count_noise(query).half_width(), "people" if query.max_rows == 1 else "rows", limits, [])
     column, assuming = columns[0], f"This assumes {group:,} people in a group; smaller groups have larger errors."
     match query.statistic:
         case "sum":
             grid = from_zero(column)
-            return Forecast(sum_noise(query, grid).half_width() * grid.step, column.name, notes)
+            return Forecast(sum_noise(query, grid).half_width() * grid.step, column.name, limits, [])
         case "mean":
             grid, reach = centred(column), (column.maximum - column.minimum) / 2
             of_sum = sum_noise(query, grid, 0.5).half_width(MISS / 2) * grid.step
             of_count = count_noise(query, 0.5).half_width(MISS / 2)
             error = (of_sum + reach * of_count) / max(group - of_count, 1)  # the worst case: a mean at a bound
-            return Forecast(min(error, 2 * reach), column.name, [*notes, assuming])
+            return Forecast(min(error, 2 * reach), column.name, limits, [assuming])
         case "quantile":
             ranks = count_noise(query).weighted_half_width(query.q * (1 - query.q) * (len(query.edges) - 1))
             resolution = f"The interval is widened to whole bins of {query.edges[1] - query.edges[0]:.6g}."
-            return Forecast(min(100, 100 * ranks / group), "percentile points", [*notes, assuming, resolution])
+            return Forecast(min(100, 100 * ranks / group), "percentile points", limits, [assuming, resolution])
         case "top":
             margin = selection_margin(query.k, len(column.categories), query.epsilon / query.max_groups)
             note = "The answer is a ranking without counts. Values that differ by less than the error may swap places."
-            return Forecast(margin, "people", [*notes, note])
+            return Forecast(margin, "people", limits, [note])
     return _of_extract(query, columns)
 
 
@@ -108,4 +111,4 @@ def _of_extract(query: Query, columns: list[Column]) -> Forecast:
             errors.append(100 * (1 - truthful))
             notes.append(f"{column.name}: the true answer in {truthful:.1%} of rows.")
     notes.append("Missing values, and rows that pad a short sample, are made up at random from the schema.")
-    return Forecast(max(errors), "% of range, or of answers, in the worst column", notes)
+    return Forecast(max(errors), "% of range, or of answers, in the worst column", [], notes)

@@ -32,6 +32,7 @@ _DEEDS = {
     "read-access-log": "read this log",
     "read-audience": "checked who can see the record",
     "preview": "previewed what someone else would see",
+    "read-cohort": "included the record in a study of many patients, with noise added to its results",
     "relate": "changed who cares for the patient",
     "enrol": "opened the patient's own account",
     "name-proxy": "named a proxy, or changed their access",

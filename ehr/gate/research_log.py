@@ -1,0 +1,27 @@
+"""The cohorts that a patient was in. They are logged once, in the organisation's chain, and shown to each member."""
+
+from collections.abc import Iterator
+
+from django.db.models import QuerySet
+from msgspec.structs import replace
+
+from audit.models import Event as StoredEvent
+from audit.tlog.entry import ORGANISATION
+from policies import cohorts
+from policies.events import CohortRead, Event
+from policies.models import CohortPart
+from policies.past import decode
+
+
+def candidates(patient: str) -> QuerySet[StoredEvent]:
+    """The events whose range of members could hold the patient: one at most for each cohort."""
+    parts = CohortPart.objects.filter(first__lte=patient, last__gte=patient)
+    return StoredEvent.objects.filter(chain=ORGANISATION, seq__in=parts.values("seq"))
+
+
+def uses(patient: str, among: QuerySet[StoredEvent]) -> Iterator[Event]:
+    """Without their changes, which name the other members."""
+    for data in among.order_by("seq").values_list("data", flat=True).iterator(100):
+        event = decode(data)
+        if any(isinstance(part, CohortRead) and cohorts.holds(part.members, patient) for part in event.changes):
+            yield replace(event, changes=())

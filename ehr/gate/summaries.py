@@ -1,0 +1,132 @@
+"""What a dataset takes from one chart, kept sealed under the patient's key so that the next cohort need not open it.
+
+A summary holds for one revision of the chart and one set of verdicts. It is never a consent: that is decided afresh.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+from django.db.transaction import atomic
+
+from ehr.fhir.codec import Resource, decode
+from ehr.fhir.elements import elements, text
+from ehr.gate import vault
+from ehr.gate.sight import Sight
+from ehr.models.records import Summary
+from policies import cohorts, ledger
+from policies.actors import Actor
+from policies.cohorts import Form
+from policies.engine import Verdicts
+from policies.ledger import Chain
+from policies.situation import Situation
+from privacy import masters
+
+_AT_ONCE = 250
+_LENGTH = 4  # bytes that say how much of a summary is not padding
+_HERITAGE = tuple(f"http://hl7.org/fhir/us/core/StructureDefinition/us-core-{name}" for name in ("race", "ethnicity"))
+
+_STORE = """
+INSERT INTO ehr_summary (recipe, owner, revision, stamp, sealed) SELECT %s, id, revision, %s, %s FROM ehr_chart
+ WHERE id = %s AND revision = %s
+    ON CONFLICT (recipe, owner)
+    DO UPDATE SET revision = excluded.revision, stamp = excluded.stamp, sealed = excluded.sealed
+"""
+
+
+class Recipe(NamedTuple):
+    id: str  # of the dataset
+    edition: bytes  # differs whenever `rows` could give something else for the same records
+    types: frozenset[str]
+    size: int  # the most that `rows` gives. Every summary is padded to it, so its length tells nothing.
+    rows: Callable[[Resource, Sequence[Resource]], bytes]  # from the Patient, and the permitted records of those types
+
+
+class Standing(NamedTuple):
+    """Of all patients whose consents have one form."""
+
+    form: Form
+    member: bool
+    stamp: str  # of the summaries that hold for them; empty if none is kept
+    timed: Form
+
+
+class Summaries:
+    def __init__(self, actor: Actor, recipe: Recipe, situation: Situation, purpose: str) -> None:
+        self.recipe = recipe
+        self._actor, self._situation, self._purpose = actor, situation, purpose
+
+    def standing(self, form: Form) -> Standing:
+        if not cohorts.admits(self._situation, form, self._purpose):
+            return Standing(form, False, "", ())
+        parts = [part for root in form for part in root.walk()]
+        timed = form if any(part.start is not None or part.end is not None for part in parts) else ()
+        if any(part.selector for part in parts):  # what its sealed terms match is worked out each time
+            return Standing(form, True, "", timed)
+        verdicts = Verdicts(self._situation.policy, cohorts.request(self._situation, form, self._purpose))
+        if verdicts.minds_addressee:
+            return Standing(form, True, "", timed)
+        view = msgspec.json.encode([self.recipe.edition, verdicts.table(), verdicts.fields], order="deterministic")
+        return Standing(form, True, hashlib.sha256(view).hexdigest()[:16], timed)
+
+    def open(self, patient: str, revision: int, wrapped: bytes, master: int, stamp: str, sealed: bytes) -> bytes:
+        padded = masters.unwrap(patient, wrapped, master).records.open(sealed, self._place(revision, stamp))
+        return padded[_LENGTH : _LENGTH + int.from_bytes(padded[:_LENGTH])]
+
+    def renew(self, wanted: Mapping[str, tuple[int, Standing]]) -> Iterator[tuple[str, bytes]]:
+        """Opens these charts. One that has moved past the revision given is used as it is, and not kept."""
+        for patients in vault.chunks(wanted, _AT_ONCE):
+            fresh = []
+            for patient, chain in ledger.unlocked(self._actor, *patients).items():
+                if not chain.exists:
+                    continue
+                revision, standing = wanted[patient]
+                rows = self._rows(chain, standing)
+                if standing.stamp:
+                    padded = len(rows).to_bytes(_LENGTH) + rows.ljust(self.recipe.size, b"\0")
+                    sealed = chain.keys.records.seal(padded, self._place(revision, standing.stamp))
+                    fresh.append((self.recipe.id, standing.stamp, sealed, patient, revision))
+                yield patient, rows
+            if fresh:
+                with atomic():
+                    vault.execute_many(_STORE, fresh)
+
+    def _rows(self, chain: Chain, standing: Standing) -> bytes:
+        # Selectors need their consents' ids. Without ids, all who gave the same consent share one table of verdicts.
+        named = self._situation._replace(consents=chain.situation.consents)
+        chain.situation = cohorts.under(self._situation, standing.form) if standing.stamp else named
+        sight, keys = Sight(chain, "aggregate"), chain.keys
+        stored = vault.by_type(keys, {*self.recipe.types, "Patient"}, bodies=True)
+        sight.know(record.facts for record in stored.values())
+        identity = stored.pop(chain.name, None)
+        if identity is None or not sight.shows(identity.facts):
+            return b""
+        visible = [
+            record for _, record in sorted(stored.items()) if not record.facts.void and sight.shows(record.facts)
+        ]
+        sight.follow(record.facts for record in visible)
+        person = _coarse(decode(vault.open_body(keys, identity))) if "identity" in sight.verdicts.fields else {}
+        return self.recipe.rows(person, [sight.show(one.facts, vault.open_body(keys, one)) for one in visible])
+
+    def _place(self, revision: int, stamp: str) -> str:
+        return f"summary/{self.recipe.id}/{revision}/{stamp}"
+
+
+def _coarse(patient: Resource) -> Resource:
+    """All that research gets of who someone is: no name, identifier, street or day of birth."""
+    died = text(patient, "deceasedDateTime")[:4]
+    return {
+        "gender": text(patient, "gender"),
+        "birthDate": text(patient, "birthDate")[:4],
+        "deceasedBoolean": bool(died) or patient.get("deceasedBoolean") is True,
+        "deceasedDateTime": died,
+        "address": [
+            {part: text(one, part) for part in ("district", "city", "state")} for one in elements(patient, "address")
+        ],
+        "extension": [one for one in elements(patient, "extension") if one.get("url") in _HERITAGE],
+    }
+
+
+def forget_summaries(recipe: str) -> None:
+    Summary.inside_the_gate.filter(recipe=recipe).delete()

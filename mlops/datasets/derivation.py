@@ -1,0 +1,196 @@
+"""Works out a definition's rows from one patient's records.
+
+No record may make this raise: an error that one patient could cause would tell that they are there.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ehr.fhir.codec import Resource
+from ehr.fhir.dates import span
+from ehr.fhir.elements import Element, elements, text, texts, values
+from mlops.datasets.definitions import Claims, Definition, Has, HasEach, Result, Source, Trait, When
+from mlops.datasets.schema import Column, folded
+from mlops.datasets.table import MISSING, row_type
+
+EDITION = 1  # raise it with any change to what a record gives, or summaries made before it will stay in use
+
+_DAY = 86_400_000
+_UNTRUE = frozenset({"entered-in-error", "cancelled", "not-done", "refuted", "draft"})
+_CODES = ("code", "vaccineCode", "medicationCodeableConcept", "type")
+_OMB = {
+    "2106-3": "white", "2054-5": "black", "2028-9": "asian", "1002-5": "native", "2076-8": "pacific",
+    "2135-2": "hispanic", "2186-5": "not hispanic",
+}  # fmt: skip
+
+
+class _Finding(NamedTuple):
+    time: int
+    codes: list[str]
+    element: Element  # an Observation, or one of its components
+
+
+class Deriver:
+    """Ages are those reached in `year`, or in the year of the row's own result or of death."""
+
+    def __init__(self, definition: Definition, year: int) -> None:
+        self._definition, self._year = definition, year
+        self._fields = list(zip(definition.schema.columns, definition.sources, strict=True))
+        self._codes = {c.name: {folded(one): n for n, one in enumerate(c.categories)} for c, _ in self._fields}
+        self._type = row_type(definition.schema)
+
+    def rows(self, person: Resource, records: Sequence[Resource]) -> NDArray[np.void]:
+        records = [one for one in records if _stands(one)]
+        findings, anchor = sorted(_findings(records), key=lambda finding: finding.time), self._definition.rows
+        times: Sequence[int | None] = [None]
+        if anchor:
+            times = sorted({one.time for one in findings if _matches(one.codes, anchor.codes)})[-anchor.most :]
+        rows = [
+            tuple(
+                self._cell(column, self._value(column, source, person, records, findings, time))
+                for column, source in self._fields
+            )
+            for time in times
+        ]
+        return np.array(rows, self._type)
+
+    def _value(
+        self,
+        column: Column,
+        source: Source,
+        person: Resource,
+        records: Sequence[Resource],
+        findings: list[_Finding],
+        time: int | None,
+    ) -> Any:
+        match source:
+            case Trait("age"):
+                born, died = text(person, "birthDate"), text(person, "deceasedDateTime")
+                year = self._year if time is None else _date(time).year
+                return min(year, int(died) if died.isdecimal() else year) - int(born) if born.isdecimal() else None
+            case Trait():
+                return _trait(person, source.trait)
+            case Has():
+                count = sum(_matches(codes, source.codes) for codes in _codes_of(records, source.type))
+                return count if column.numeric else "yes" if count else "no"
+            case HasEach():
+                held = [code for codes in _codes_of(records, source.type) for code in codes]
+                return [_matches(held, source.codes[category]) for category in column.categories]
+            case When():
+                return getattr(_date(time or 0), source.part)
+            case Claims():
+                return _claims(records, source)
+        return _result(findings, source, time or 0)
+
+    def _cell(self, column: Column, value: Any) -> Any:
+        if column.type == "list":
+            return value
+        if column.type == "category":
+            codes = self._codes[column.name]
+            return codes.get(folded(value), codes.get("other", MISSING)) if value else codes.get("unknown", MISSING)
+        if value is None or math.isnan(value):
+            return math.nan
+        value = min(max(value, column.minimum), column.maximum)
+        return round(value) if column.type == "integer" else value
+
+
+def _stands(record: Resource) -> bool:
+    return _UNTRUE.isdisjoint([text(record, "status"), *texts(record, "verificationStatus.coding.code")])
+
+
+def _matches(held: Iterable[str], wanted: frozenset[str]) -> bool:
+    prefixes = tuple(code[:-1] for code in wanted if code[-1] == "*")
+    return any(code in wanted or code.startswith(prefixes) for code in held)
+
+
+def _codes_of(records: Sequence[Resource], name: str) -> Iterator[list[str]]:
+    for record in records:
+        if record["resourceType"] == name:
+            yield [
+                *(code for path in _CODES for code in texts(record, f"{path}.coding.code")),
+                *texts(record, "class.code"),
+            ]
+
+
+def _time(record: Resource, *paths: str) -> int | None:
+    for path in paths:
+        with suppress(ValueError, OverflowError, OSError):
+            _date(time := span(text(record, path))[0])
+            return time
+    return None
+
+
+def _date(time: int) -> datetime:
+    return datetime.fromtimestamp(time // 1000, UTC)
+
+
+def _findings(records: Sequence[Resource]) -> Iterator[_Finding]:
+    for record in records:
+        if record["resourceType"] == "Observation":
+            time = _time(record, "effectiveDateTime", "effectivePeriod.start")
+            for element in (record, *elements(record, "component")) if time is not None else ():
+                yield _Finding(time or 0, texts(element, "code.coding.code"), element)
+
+
+def _number(element: Element, path: str) -> float | None:
+    found = next((one for one in values(element, path) if type(one) in (int, Decimal, float)), None)
+    return None if found is None else float(Decimal(found))  # by way of Decimal, a huge integer is infinite
+
+
+def _result(findings: list[_Finding], source: Result, time: int) -> float | str | None:
+    read = _measured if source.units else _answered
+    found = [(one.time, read(one.element, source)) for one in findings if _matches(one.codes, source.codes)]
+    usable = [(when, value) for when, value in found if value is not None]
+    if source.pick == "nearest":
+        usable = sorted(
+            (one for one in usable if abs(one[0] - time) <= source.days * _DAY), key=lambda one: abs(one[0] - time)
+        )
+    return usable[-1 if source.pick == "latest" else 0][1] if usable else None
+
+
+def _measured(element: Element, source: Result) -> float | None:
+    value, unit = (
+        _number(element, "valueQuantity.value"),
+        text(element, "valueQuantity.code") or text(element, "valueQuantity.unit"),
+    )
+    return value * source.units[unit] if value is not None and unit in source.units else None
+
+
+def _answered(element: Element, source: Result) -> str | None:
+    paths = ("valueCodeableConcept.coding.code", "valueCodeableConcept.text", "valueString")
+    given = {folded(one).partition(" (")[0] for path in paths for one in texts(element, path)}
+    return next((name for name, answers in source.answers.items() if not given.isdisjoint(map(folded, answers))), None)
+
+
+def _trait(person: Resource, trait: str) -> str:
+    if trait == "sex":
+        return text(person, "gender")
+    if trait == "deceased":
+        return "" if not person else "yes" if person["deceasedBoolean"] else "no"
+    if trait in ("race", "ethnicity"):
+        said = [one for one in elements(person, "extension") if text(one, "url").endswith(trait)]
+        codes = [
+            code for one in said for code in texts(one, "extension.valueCoding.code") if code not in ("UNK", "ASKU")
+        ]
+        return next((_OMB[code] for code in codes if code in _OMB), "other" if codes else "")
+    return text(person, f"address.{trait}")
+
+
+def _claims(records: Sequence[Resource], source: Claims) -> float | None:
+    bills = [one for one in records if one["resourceType"] == "Claim" and text(one, "use") in ("claim", "")]
+    dated = [(time, one) for one in bills if (time := _time(one, "billablePeriod.start", "created")) is not None]
+    if not dated:
+        return None
+    start = max(time for time, _ in dated) - source.days * _DAY
+    recent = [one for time, one in dated if time > start]
+    if source.measure == "count":
+        return len(recent)
+    totals = [_number(one, "total.value") for one in recent if text(one, "total.currency") in (source.currency, "")]
+    return sum(filter(None, totals)) if any(total is not None for total in totals) else None

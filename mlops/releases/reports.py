@@ -1,0 +1,84 @@
+"""Datasets, releases and budgets as JSON, the same for the commands and the API."""
+
+from typing import Any
+
+import msgspec
+
+from mlops.datasets.catalogue import Dataset
+from mlops.datasets.schema import Column
+from mlops.releases.desk import Quote
+from mlops.releases.forecast import Forecast
+from mlops.releases.queries import Query
+from mlops.releases.spending import Statement
+from mlops.releases.stored import Release
+from privacy.dp.cost import DELTA, EPSILON
+
+Json = dict[str, Any]
+
+
+def of_dataset(dataset: Dataset) -> Json:
+    return {
+        "name": dataset.name,
+        "title": dataset.title,
+        "source": "records" if dataset.definition else "upload",
+        "basis": "consent" if dataset.definition else dataset.basis,
+        "several_rows_a_person": bool(dataset.schema.unit),
+        "columns": [_of_column(column) for column in dataset.schema.columns],
+    }
+
+
+def _of_column(column: Column) -> Json:
+    bounds = {"minimum": column.minimum, "maximum": column.maximum}
+    return {
+        "name": column.name,
+        "type": column.type,
+        **(bounds if column.numeric else {"categories": column.categories}),
+    }
+
+
+def of_quote(query: Query, forecast: Forecast, quote: Quote) -> Json:
+    return {
+        "question": str(query),
+        "epsilon": query.epsilon / EPSILON,
+        "error": forecast.error,
+        "error_unit": forecast.unit,
+        "notes": forecast.limits + forecast.notes,
+        **quote._asdict(),
+        "remaining": quote.remaining / EPSILON,
+    }
+
+
+def of_request(release: Release) -> Json:
+    return {
+        "id": release.id,
+        "dataset": release.dataset.name,
+        "question": str(release.query),
+        "epsilon": release.query.epsilon / EPSILON,
+        "state": release.state,
+        **({"cause": release.cause} if release.cause else {}),
+    }
+
+
+def of_release(release: Release, remaining: int) -> Json:
+    answer: Json = msgspec.to_builtins(release.outcome.answer) if release.state == "released" else {}
+    if release.query.statistic != "extract":
+        answer.pop("rows", None)
+    return of_request(release) | answer | {"remaining": remaining / EPSILON}
+
+
+def of_budget(statement: Statement) -> Json:
+    budget = statement.budget
+    return {
+        "name": statement.name,
+        "epsilon": budget and budget.epsilon / EPSILON,
+        "delta": budget and budget.delta / DELTA,
+        "share": budget and budget.share / EPSILON,
+        "unreviewed": budget and budget.unreviewed / EPSILON,
+        "spent": statement.spent.epsilon / EPSILON,
+        "spent_delta": statement.spent.delta / DELTA,
+        "remaining": statement.remaining.epsilon / EPSILON,
+        "accounts": [
+            {"user": one.account.username, "spent": one.spent / EPSILON, "share": one.share / EPSILON}
+            for one in statement.holders
+        ],
+    }

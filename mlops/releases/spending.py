@@ -1,0 +1,107 @@
+"""Each budget with what went where. An officer sees all spending; a researcher sees their own, and the total."""
+
+from typing import NamedTuple
+
+from mlops.datasets import catalogue
+from mlops.datasets.schema import DatasetError
+from mlops.releases.stored import releases
+from policies import budgets, ledger
+from policies.actors import Actor
+from policies.bookkeeping import read_books
+from policies.books import RECORDS
+from policies.events import BudgetSet
+from policies.models import Account, Spending
+from privacy.dp.cost import Cost
+
+MOST_ENTRIES = 200
+
+
+class Holder(NamedTuple):
+    account: Account
+    spent: int
+    share: int
+
+
+class Charge(NamedTuple):
+    id: str
+    time: int | None  # None for what is not a release, such as training
+    by: str
+    what: str
+    cost: Cost
+
+
+class Statement(NamedTuple):
+    name: str  # "records", or an uploaded table's
+    budget: BudgetSet | None
+    spent: Cost
+    remaining: Cost  # for the reader
+    holders: list[Holder]
+
+
+def statements(by: Actor) -> list[Statement]:
+    names = [RECORDS, *(one.name for one in catalogue.datasets(by) if one.definition is None)]
+    return [statement(by, name) for name in names]
+
+
+def statement(by: Actor, name: str) -> Statement:
+    """`name` is "records" or any dataset's."""
+    name, population = _population(by, name)
+    books, officer = read_books(population), "budget" in catalogue.powers(by)
+    named = {account for _, account in (*books.spent, *books.shares) if account} if officer else {by.id}
+    holders = [
+        Holder(
+            account,
+            books.spent.get((population, account.id), Cost()).epsilon,
+            books.share(population, account.id, sets_budgets="budget" in catalogue.powers(Actor(account.id, by.via))),
+        )
+        for account in Account.objects.filter(id__in=named if books.budgets else ()).order_by("username")
+    ]
+    spent, left = books.spent.get((population, None), Cost()), books.remaining(population, by.id, sets_budgets=officer)
+    return Statement(name, books.budgets.get(population), spent, left, holders)
+
+
+def charges(by: Actor, name: str) -> list[Charge]:
+    """The largest, if there are more than MOST_ENTRIES; newest first."""
+    charged = Spending.objects.filter(population=_population(by, name)[1], stage__in=("charged", "released"))
+    if "budget" in catalogue.powers(by):
+        with ledger.organisation(by) as home:
+            home.record("read-budget", details={"budget": name})
+    else:
+        charged = charged.filter(by=by.id)
+    spending = list(charged.order_by("-epsilon")[:MOST_ENTRIES])
+    asked = {one.id: one for one in releases([one.id for one in spending])}
+    people = Account.objects.in_bulk({one.by for one in spending})
+    found = []
+    for one in spending:
+        release = asked.get(one.id)
+        what = f"{release.query} ({release.dataset.name})" if release else one.use.capitalize()
+        found.append(
+            Charge(one.id, release.time if release else None, people[one.by].display_name, what, one.standing.cost)
+        )
+    return sorted(found, key=lambda charge: -(charge.time or 0))
+
+
+def set_budget(
+    *, by: Actor, name: str, epsilon: int | None, delta: int | None, share: int | None, unreviewed: int | None
+) -> None:
+    """What is None stays as it is. A budget may be set below what is spent, which only leaves nothing."""
+    population = _population(by, name)[1]
+    with ledger.organisation(by) as home:
+        old = read_books(population).budgets.get(population)
+        if (total := old.epsilon if old and epsilon is None else epsilon) is None:
+            raise DatasetError("a new budget needs its epsilon")
+        budgets.set_budget(home, population, epsilon=total, delta=delta, share=share, unreviewed=unreviewed)
+
+
+def set_share(*, by: Actor, name: str, account: Account, epsilon: int | None) -> None:
+    population = _population(by, name)[1]
+    with ledger.organisation(by) as home:
+        budgets.set_share(home, population, account.id, epsilon)
+
+
+def _population(by: Actor, name: str) -> tuple[str, str]:
+    if name == RECORDS:
+        catalogue.require(by, "release", "budget")
+        return RECORDS, RECORDS
+    dataset = catalogue.find(by, name)
+    return RECORDS if dataset.definition else dataset.name, dataset.population

@@ -1,0 +1,70 @@
+"""A release as it is kept: its question, how far it has got, and its one signed answer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+from ehr.jobs.models import QUEUED, RUNNING, Job
+from mlops.datasets import catalogue
+from mlops.datasets.catalogue import Dataset
+from mlops.models import StoredRelease, unseal
+from mlops.releases.answers import Answer
+from mlops.releases.queries import Query
+from policies.models import Spending
+
+State = Literal["waiting", "declined", "running", "failed", "released"]
+
+
+class Order(Struct, frozen=True):
+    format: Literal[1]
+    dataset: str
+    month: str
+    query: Query
+    reason: str = ""  # the requester's, for the officer
+    reply: str = ""  # the officer's
+
+
+class Outcome(Struct, frozen=True):
+    answer: Answer
+    statement: str  # signed with the log's key
+
+
+@dataclass(frozen=True)
+class Release:
+    id: str
+    time: int
+    by: str
+    dataset: Dataset
+    order: Order
+    state: State
+    cause: str  # of a failure; it never depends on the data
+
+    @property
+    def query(self) -> Query:
+        return self.order.query
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """Of one that is released, and that `desk` has let the reader have."""
+        sealed = StoredRelease.objects.values_list("sealed_outcome", flat=True).get(id=self.id)
+        return unseal(sealed, f"release/{self.id}/outcome", Outcome)
+
+
+def releases(ids: Iterable[str]) -> list[Release]:
+    """Newest first. It decides nothing."""
+    stored = list(StoredRelease.objects.filter(id__in=ids).defer("sealed_outcome").order_by("-time"))
+    # Jobs are read first: one that ends in between has been released by then, and is not taken for a failure.
+    jobs = Job.objects.only("state", "cause").in_bulk([one.job for one in stored])
+    spending, dataset = Spending.objects.in_bulk([one.id for one in stored]), cache(catalogue.by_id)
+    found = []
+    for one in stored:
+        order, job = unseal(one.sealed_order, f"release/{one.id}/order", Order), jobs.get(one.job)
+        standing = spending[one.id].standing
+        state: State = "running" if job and job.state in (QUEUED, RUNNING) else "failed"
+        state = state if standing.stage == "charged" else standing.stage
+        cause = ((job and job.cause) or "it was cut off") if state == "failed" else ""
+        found.append(Release(one.id, one.time, standing.by, dataset(order.dataset), order, state, cause))
+    return found

@@ -1,0 +1,193 @@
+"""Who is in a cohort, with which records, and what the log shows of it."""
+
+import json
+from datetime import date
+
+import pytest
+from django.db import connection
+
+from ehr import gate
+from ehr.consents.drafting import Days, Named
+from ehr.erasure.requests import ask_erasure, erase
+from ehr.gate import cohort, vault
+from ehr.jobs import attempts
+from ehr.jobs.models import Job
+from mlops.datasets import catalogue
+from mlops.datasets.rows import load
+from mlops.releases import desk
+from policies import acts, budgets, cohorts, ledger, reconciling
+from policies.actors import operator
+from policies.books import RECORDS
+from policies.events import Charged, CohortRead, Requested
+from policies.models import Budget, CohortPart, Spending
+from tests.mlops.research import agree, ask, exact, set_budget, swab
+from tests.ward import HIV, admit, condition, consent, encounter, events, ref, user, withdraw
+from tests.wardkey.verifier.logs import check, exported
+
+HAS_HIV = {"name": "hiv", "constraints": {"enum": ["no", "yes"]}, "source": {"of": "record", "codes": ["86406008"]}}
+
+
+@pytest.fixture
+def researcher(db):
+    set_budget()
+    return user("researcher")
+
+
+def problems():
+    return [one.message for one in check(exported()).problems.listed]
+
+
+def summaries():
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT owner, sealed FROM ehr_summary")
+        return {owner: bytes(sealed) for owner, sealed in cursor.fetchall()}
+
+
+def test_only_those_who_agreed_to_statistics_are_counted_whoever_asks(researcher, monkeypatch):
+    monkeypatch.setattr(cohort, "BATCH", 2)
+    monkeypatch.setattr(cohorts, "MEMBERS_IN_AN_EVENT", 2)
+    for _ in range(3):
+        agree(admit())
+    admit()
+    agree(admit(), statistics=False)
+    agree(admit(), statistics=False, training=True)
+    consent(admit(), "permit", purposes=("HRESCH",), validity=Days(date(2020, 1, 1), date(2021, 1, 1)))
+    assert exact(researcher) == exact(operator()) == {"": 3}
+    assert problems() == []
+
+
+def test_training_reads_those_who_agreed_to_training(researcher):
+    agree(admit())
+    agree(admit(gender="male"), statistics=False, training=True)
+    with ledger.organisation(researcher) as home:
+        assert budgets.request(home, Requested("run", RECORDS, "training", 3_000_000, 10**7), {})
+    assert load(researcher, catalogue.find(researcher, "medical-costs"), "run")["sex"].tolist() == [1]
+    assert problems() == []
+
+
+def test_a_patient_who_withdraws_is_absent_from_what_was_queued_before(researcher):
+    agree(admit())
+    given = agree(admit())
+    before = ask(researcher, "medical-costs", epsilon="1000").release
+    queued = ask(researcher, "medical-costs", epsilon="1001", queued=True).release
+    withdraw(given)
+    attempts.perform(attempts.claim(Job.objects.get(state="queued").id))
+    assert desk.read(researcher, queued.id).outcome.answer.cells[0].value == 1
+    # Computing it again would show, by the difference, that someone had left.
+    assert ask(researcher, "medical-costs", epsilon="1000").release.outcome == before.outcome
+    assert before.outcome.answer.cells[0].value == 2
+    assert problems() == []
+
+
+def test_a_withdrawal_during_the_read_is_honoured(researcher, monkeypatch):
+    agree(admit())
+    given, real = agree(admit()), cohort._log
+
+    def late(*arguments):
+        withdraw(given)
+        return real(*arguments)
+
+    monkeypatch.setattr(cohort, "_log", late)
+    assert exact(researcher) == {"": 1}
+    assert problems() == []
+
+
+def test_a_consent_that_bars_one_researcher_bars_only_them(researcher):
+    agree(chart := admit())
+    consent(chart, "deny", researcher)
+    assert (exact(user("researcher")), exact(researcher)) == ({"": 1}, {})
+
+
+def test_withheld_categories_and_encounters_are_not_used(researcher):
+    catalogue.define(by=researcher, name="hiv", document=json.dumps({"fields": [HAS_HIV]}).encode())
+    agree(admit(condition("hiv", HIV)))
+    agree(admit(condition("hiv", HIV)), withheld=("HIV",))
+    agree(chart := admit(encounter("visit"), condition("hiv", HIV, encounter=ref("Encounter/visit"))))
+    assert exact(researcher, "hiv", by=("hiv",)) == {"yes": 2, "no": 1}
+    consent(chart, "deny", purposes=("HRESCH",), encounters=(Named(f"Encounter/{chart['visit']}"),))
+    assert exact(researcher, "hiv", by=("hiv",)) == {"yes": 1, "no": 2}
+    assert problems() == []
+
+
+def test_a_summary_spares_opening_the_chart_until_the_chart_changes(researcher, monkeypatch):
+    agree(chart := admit(swab("first", positive=False)))
+    agree(admit())
+    assert exact(researcher, "covid-surveillance", by=("covid",)) == {"negative": 1}
+    assert len({len(sealed) for sealed in summaries().values()}) == 1  # the length does not tell who was tested
+    with monkeypatch.context() as patch:
+        patch.delattr(vault, "by_type")
+        assert exact(researcher, "covid-surveillance", by=("covid",)) == {"negative": 1}
+    chart.add(swab("second", day="2022-01-01"))
+    assert exact(researcher, "covid-surveillance", by=("covid",), max_groups=2) == {"negative": 1, "positive": 1}
+
+
+def test_erasure_takes_the_summary_and_the_patient_out(researcher):
+    agree(chart := admit())
+    assert (exact(researcher), list(summaries())) == ({"": 1}, [chart.id])
+    ask_erasure(by=operator(), patient=chart.id)
+    erase(by=user("privacy-officer"), patient=chart.id)
+    assert (exact(researcher), summaries(), problems()) == ({}, {}, [])
+
+
+def test_each_member_sees_the_use_in_their_log_and_no_other_member(researcher):
+    charts = sorted((admit() for _ in range(3)), key=lambda chart: chart.id)
+    agree(charts[0]), agree(charts[2])
+    exact(researcher, "covid-surveillance")
+    reader = user("patient", charts[0])
+    log = gate.read_log(reader, charts[0].id)
+    (use,) = (entry for entry in log.entries if entry.act == "read-cohort")
+    assert (use.account, use.purpose, use.details["dataset"]) == (researcher.id, "STATISTICS", "COVID-19 surveillance")
+    assert use.changes == ()
+    assert [entry.time for entry in log.entries] == sorted((entry.time for entry in log.entries), reverse=True)
+    paged = [gate.read_log(reader, charts[0].id, before=n, count=1).entries[0] for n in range(log.total, 0, -1)]
+    assert paged == list(log.entries)
+    between = gate.read_log(user("patient", charts[1]), charts[1].id)
+    assert "read-cohort" not in {entry.act for entry in between.entries}
+
+
+def test_the_books_are_rebuilt_from_the_log(researcher):
+    agree(admit())
+    exact(researcher)
+    before = [list(model.objects.values()) for model in (Budget, Spending, CohortPart)]
+    Budget.objects.update(epsilon=10**15), Spending.objects.all().delete(), CohortPart.objects.all().delete()
+    assert len(list(reconciling.rebuild(by=operator(), progress=lambda done, total: None))) == 3
+    assert [list(model.objects.values()) for model in (Budget, Spending, CohortPart)] == before
+
+
+def test_replay_catches_a_cap_that_was_overspent_by_editing_the_tables(db):
+    set_budget(epsilon="1")
+    ask(operator(), "medical-costs", epsilon="0.7")
+    Spending.objects.all().delete()
+    ask(operator(), "medical-costs", epsilon="0.6")
+    assert "it costs epsilon 0.6, and the budget has 0.3 left" in problems()[0]
+
+
+def test_replay_catches_a_member_whose_consent_was_slipped_into_the_table(researcher):
+    agree(willing := admit())
+    unwilling = admit()
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE policies_consent SET patient = %s WHERE patient = %s", [unwilling.id, willing.id])
+    assert exact(researcher) == {"": 1}
+    assert problems() == [f"the cohort holds {unwilling.id}, who had not consented at position 1"]
+
+
+@pytest.mark.parametrize(("position", "problem"), [(2, "which had changed since"), (9, "whose chain has 3 events")])
+def test_replay_catches_a_position_before_a_withdrawal_or_past_the_chain(researcher, position, problem):
+    withdraw(agree(chart := admit()))
+    assert len(events(chart)) == 3
+    request = ask(researcher, "medical-costs", queued=True).release.id
+    with ledger.organisation(researcher) as home:
+        home.record("read-cohort", changes=[CohortRead(request, cohorts.pack([(chart.id, position)]))])
+    assert [problem in one for one in problems()] == [True]
+
+
+def test_replay_catches_a_charge_without_approval_and_a_cohort_without_a_charge(researcher, monkeypatch):
+    request = ask(researcher, "medical-costs", "extract", size=1).release.id
+    with monkeypatch.context() as patch, ledger.organisation(researcher) as home:
+        patch.setattr(acts.books, "objection", lambda *_: None)
+        home.record("read-cohort", changes=[CohortRead(request, b"")])
+        home.record("request-release", changes=[Charged(request)])
+    assert [one.partition("but ")[2] for one in problems()] == [
+        "the request is waiting, not charged",
+        "the request needs an officer's approval",
+    ]

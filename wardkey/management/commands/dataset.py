@@ -1,0 +1,134 @@
+"""`wardkey dataset`."""
+
+import io
+from argparse import Namespace
+from pathlib import Path
+
+from django.core.management.base import CommandError, CommandParser
+
+from mlops.datasets import catalogue
+from mlops.datasets.schema import LONGEST_SCHEMA, DatasetError, read_schema
+from mlops.releases import desk, reports, spending
+from mlops.releases.queries import QueryError
+from policies.accounts import find_account
+from policies.actors import operator
+from privacy.dp.cost import CostError, plain, read_delta, read_epsilon
+from wardkey.cli.command import WardkeyCommand, subcommands
+
+
+class Command(WardkeyCommand):
+    help = "Add datasets for private releases, set their budgets, and review requests."
+    expected = (DatasetError, CostError, QueryError)
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        action = subcommands(parser)
+        add, define, budget = action("add", self.add), action("define", self.define), action("budget", self.budget)
+        for named in (add, define, budget, action("remove", self.remove)):
+            named.add_argument("name", metavar="NAME")
+        for described in (add, define):
+            described.add_argument(
+                "--schema", metavar="FILE", type=Path, required=True, help="a Frictionless Table Schema"
+            )
+        add.add_argument("--csv", metavar="FILE", type=Path, required=True, help="CSV or xlsx")
+        add.add_argument("--unit", metavar="COLUMN", default="", help="names the person, if one can have several rows")
+        add.add_argument("--basis", metavar="TEXT", default="", help="the legal basis for using this table")
+        add.add_argument("--budget", metavar="EPSILON", required=True, help="all that may ever be spent on it")
+        budget.add_argument("--epsilon", help="all that may ever be spent; with --user, by that account")
+        budget.add_argument("--delta", help="the same for delta, which only training spends")
+        budget.add_argument("--share", metavar="EPSILON", help="what each researcher may spend")
+        budget.add_argument("--unreviewed", metavar="EPSILON", help="the largest request that needs no approval")
+        budget.add_argument("--user", metavar="NAME", help="give this account --epsilon in place of the usual share")
+        for listing in (add, budget, action("list", self.list), action("requests", self.requests)):
+            listing.add_argument("--json", action="store_true")
+        for verdict in (action("approve", self.approve), action("decline", self.decline)):
+            verdict.add_argument("id", metavar="REQUEST")
+            verdict.add_argument("--reply", metavar="TEXT", default="")
+
+    def add(self, options: Namespace) -> None:
+        """Store an outside table, encrypted, with a budget of its own."""
+        from mlops.datasets.rows import upload
+        from mlops.datasets.sheets import LARGEST_FILE
+
+        budget, schema = read_epsilon(options.budget, "--budget"), read_schema(_document(options.schema), options.unit)
+        with options.csv.open("rb") as opened:
+            file = opened if opened.seekable() else io.BytesIO(opened.read(LARGEST_FILE + 1))
+            dataset, notices = upload(
+                by=operator(), name=options.name, schema=schema, file=file, basis=options.basis, budget=budget
+            )
+        if not schema.unit:
+            notices.append("no --unit was given, so each row is protected as if it were another person's")
+        for notice in notices:
+            self.notice(notice)
+        if options.json:
+            self.print_json(reports.of_dataset(dataset))
+        else:
+            self.stdout.write(f"Added {dataset.name}, with a budget of epsilon {plain(budget)}.")
+
+    def define(self, options: Namespace) -> None:
+        """Define a dataset over the records. Each field of the schema has a source."""
+        dataset = catalogue.define(by=operator(), name=options.name, document=_document(options.schema))
+        self.stdout.write(f"Defined {dataset.name}. It draws on the budget of the records.")
+
+    def remove(self, options: Namespace) -> None:
+        """Delete a dataset's rows. Its releases stay."""
+        catalogue.remove(by=operator(), name=options.name)
+        self.stdout.write(f"Removed {options.name}.")
+
+    def list(self, options: Namespace) -> None:
+        """Show the datasets and their columns."""
+        datasets = catalogue.datasets(operator())
+        if options.json:
+            return self.print_json({"datasets": [reports.of_dataset(one) for one in datasets]})
+        for one in datasets:
+            columns = ", ".join(column.name for column in one.schema.columns)
+            self.stdout.write(f"{one.name} ({'over the records' if one.definition else 'uploaded'}): {columns}")
+        return None
+
+    def budget(self, options: Namespace) -> None:
+        """Show or set a budget. NAME is a dataset, or "records" for the one that datasets over the records share."""
+        amounts = {
+            name: None if (given := getattr(options, name)) is None else read_epsilon(given, f"--{name}", zero=True)
+            for name in ("epsilon", "share", "unreviewed")
+        } | {"delta": None if options.delta is None else read_delta(options.delta)}
+        given_ = {name for name, amount in amounts.items() if amount is not None}
+        if options.user:
+            if given_ != {"epsilon"}:
+                raise CommandError("--user goes with --epsilon, and nothing else")
+            spending.set_share(
+                by=operator(), name=options.name, account=find_account(options.user), epsilon=amounts["epsilon"]
+            )
+        elif given_:
+            spending.set_budget(by=operator(), name=options.name, **amounts)
+        statement = spending.statement(operator(), options.name)
+        if options.json:
+            self.print_json(reports.of_budget(statement))
+        elif statement.budget is None:
+            self.stdout.write(f"No budget is set for {statement.name}, so nothing can be released. Give --epsilon.")
+        else:
+            spent, total = plain(statement.spent.epsilon), plain(statement.budget.epsilon)
+            self.stdout.write(f"{statement.name}: epsilon {spent} of {total} is spent.")
+            for one in statement.holders:
+                self.stdout.write(f"  {one.account.username}: {plain(one.spent)} of {plain(one.share)}")
+
+    def requests(self, options: Namespace) -> None:
+        """Show the requests that wait for approval."""
+        waiting = desk.waiting(operator())
+        if options.json:
+            return self.print_json({"requests": [reports.of_request(one) for one in waiting]})
+        lines = [f"{one.id}  {one.dataset.name}, epsilon {plain(one.query.epsilon)}: {one.query}" for one in waiting]
+        return self.stdout.write("\n".join(lines) or "No request is waiting.")
+
+    def approve(self, options: Namespace) -> None:
+        """Approve someone else's request, which charges for it."""
+        desk.review(by=operator(), release_id=options.id, approve=True, reply=options.reply)
+        self.stdout.write("Approved. A worker computes it.")
+
+    def decline(self, options: Namespace) -> None:
+        """Decline someone else's request."""
+        desk.review(by=operator(), release_id=options.id, approve=False, reply=options.reply)
+        self.stdout.write("Declined.")
+
+
+def _document(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(LONGEST_SCHEMA + 1)
