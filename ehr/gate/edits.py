@@ -26,6 +26,7 @@ from ehr.gate.consent_context import ConsentContext
 from ehr.gate.directory import Directory
 from ehr.gate.release import kinds_of
 from ehr.gate.sight import Sight, seal_terms
+from ehr.redaction import Unrestorable
 from policies.events import ConsentEnded, ConsentSet
 from policies.ledger import Chain
 
@@ -48,6 +49,7 @@ class Edit:
         self.ids: list[str] = []  # of the submissions, in their order
         self.written: dict[str, Submission | None] = {}  # the records that the actor changes, not those that follow
         self._contents: dict[str, Resource] = {}  # of those records, with whatever their author was not shown
+        self._arriving: dict[str, str] = {}  # from Type/key to Type/id
         self.bodies: list[vault.NewBody] = []
         self.changed: list[vault.NewFacts] = []
         self.consents: list[ConsentSet | ConsentEnded] = []
@@ -60,6 +62,9 @@ class Edit:
     def take(self, submissions: Sequence[Submission]) -> None:
         """Raises `Unfit` with every submission that can't be stored."""
         self.ids = [self._id_of(submission) for submission in submissions]
+        if any(one.record for one in submissions):
+            named = zip(submissions, self.ids, strict=True)
+            self._arriving = {f"{one.type}/{one.key}": f"{one.type}/{id_}" for one, id_ in named}
         if not self.is_chart:
             self.before = {id_: record.facts for id_, record in vault.by_id(self.keys, self.ids).items()}
             self.records = dict(self.before)
@@ -136,6 +141,8 @@ class Edit:
             self.records[id_] = facts = self._reader.facts(id_, whole, version, earlier)
         except (TooDeep, RecursionError):
             return TooDeep.reason
+        except Unrestorable:
+            return Unrestorable.reason
         self.bodies.append(vault.seal_body(self.keys, facts, body))
         self.written[id_], self._contents[id_] = submission, whole.resource
         self.outcomes["updated" if earlier else "created"] += 1
@@ -164,6 +171,8 @@ class Edit:
         body = vault.open_version(self.keys, earlier, earlier.version)
         restored = self._sight.restore(earlier, body, submission.resource)
         neighbours = {link.key: link.means for link in earlier.links}
+        # The record stays in its source, where one that arrives with it is known by its id alone.
+        neighbours |= {url: self._arriving.get(name, name) for url, name in submission.neighbours.items()}
         whole = dataclasses.replace(submission, resource=restored or decode(body), neighbours=neighbours)
         return whole, restored is not None
 

@@ -115,7 +115,7 @@ class Sight:
 
     def restore(self, facts: Facts, body: bytes, edited: Resource) -> Resource | None:
         """The reverse of `show`, on the same terms. None if the reader has changed nothing."""
-        return restore(body, facts, self._lens(facts), edited)
+        return restore(body, facts, self._lens(facts), edited, self.show(facts, body)["meta"])
 
     def _permits_a_whole(self, facts: Facts) -> bool:
         """A document's Binary and a prescription's Medication are withheld with it."""

@@ -2,7 +2,7 @@
 
 from ehr.redaction.lens import Lens
 from ehr.redaction.masking import Mask
-from ehr.redaction.restoring import restore
+from ehr.redaction.restoring import Unrestorable, restore
 from ehr.redaction.walk import redact
 
-__all__ = ["Lens", "Mask", "redact", "restore"]
+__all__ = ["Lens", "Mask", "Unrestorable", "redact", "restore"]

@@ -31,21 +31,49 @@ class Mask:
     def text(self, value: str) -> str:
         return self._pattern.sub(MASKED, value)
 
+    def unmasked(self, original: str, edited: str) -> str | None:
+        """An edit of the masked `original`, with each mask filled in again. None if it's unclear which is which."""
+        hidden = re.findall(f"{self._pattern.pattern}|{re.escape(MASKED)}", original, re.IGNORECASE)
+        first, *pieces = edited.split(MASKED)
+        if not hidden or not pieces:
+            return edited
+        if len(pieces) != len(hidden):
+            return edited.replace(MASKED, hidden[0]) if len(set(hidden)) == 1 else None
+        return first + "".join(secret + piece for secret, piece in zip(hidden, pieces, strict=True))
+
+    def unmasked_data(self, original: Element, edited: Element) -> str | None:
+        """The same for the data of an attachment."""
+        try:
+            unmasked = self.unmasked(_text_of(original), _text_of(edited))
+            return unmasked and _data_of(unmasked, edited)
+        except (ValueError, LookupError, TypeError):
+            return None
+
     def attachment(self, attachment: Element) -> None:
         """In place. Data that claims to be text and is not is withheld, since it can't be masked."""
-        content_type = text(attachment, "contentType").lower()
-        if not _TEXTUAL.search(content_type):
+        if not _TEXTUAL.search(text(attachment, "contentType").lower()):
             return
-        header = Message()
-        header["Content-Type"] = content_type
-        charset = header.get_content_charset("utf-8")
         try:
-            original = base64.b64decode(attachment["data"]).decode(charset, "surrogateescape")
+            original = _text_of(attachment)
             if (masked := self.text(original)) == original:
                 return
-            attachment["data"] = base64.b64encode(masked.encode(charset, "surrogateescape")).decode()
+            attachment["data"] = _data_of(masked, attachment)
         except (ValueError, LookupError, TypeError):
             del attachment["data"]
         # Either would let a reader test guesses at what was masked.
         attachment.pop("hash", None)
         attachment.pop("size", None)
+
+
+def _charset(attachment: Element) -> str:
+    header = Message()
+    header["Content-Type"] = text(attachment, "contentType").lower()
+    return header.get_content_charset("utf-8")
+
+
+def _text_of(attachment: Element) -> str:
+    return base64.b64decode(attachment["data"]).decode(_charset(attachment), "surrogateescape")
+
+
+def _data_of(words: str, attachment: Element) -> str:
+    return base64.b64encode(words.encode(_charset(attachment), "surrogateescape")).decode()

@@ -2,37 +2,81 @@
 that they never saw."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from typing import Any
 
-from ehr.fhir.codec import Resource, decode
+from ehr.fhir.codec import Resource, decode, encode
 from ehr.fhir.digests import digest_of
-from ehr.fhir.elements import Element, text, texts
+from ehr.fhir.elements import Element, text, texts, values
 from ehr.fhir.identifiers import secrecy
 from ehr.fhir.references import key_of
 from ehr.filing.facts import Facts
 from ehr.redaction.lens import Lens
-from ehr.redaction.walk import Walk
+from ehr.redaction.masking import Mask
+from ehr.redaction.walk import Walk, redact
 
 _STAMPED = ("id", "meta")  # the reader's copy has Wardkey's, and the record keeps its own
 _NAMING = ("resourceType", "id", "url")
+_OF_DATA = ("hash", "size")  # of an attachment, and true only of the data that it had
+_NEAR = 20  # how far among the changed items of a list an item's source is looked for
 
 
-def restore(body: bytes, facts: Facts, lens: Lens, edited: Resource) -> Resource | None:
-    """The next version of the record, or None if `edited` is the reader's copy as they got it."""
+class Unrestorable(ValueError):
+    reason = "the change would replace or uncover something in the record that you may not see"
+
+
+def restore(body: bytes, facts: Facts, lens: Lens, edited: Resource, stamped: Element | None = None) -> Resource | None:
+    """The next version of the record, or None if `edited` is the reader's copy as they got it. Raises `Unrestorable`.
+
+    `stamped` is the meta that the copy was given. Without it, no change to meta is taken.
+    """
     stored, seen = decode(body), decode(body)
-    merge = _Merge(stored, seen)
+    merge = _Merge(stored, seen, lens.mask)
     Walk(facts, lens, body).resource(seen)
-    seen, edited = ({name: value for name, value in one.items() if name not in _STAMPED} for one in (seen, edited))
-    if _same(seen, edited):
+    added = _added_to_meta(edited, stamped or edited.get("meta"))
+    whole_copy, seen, edited = edited, _content(seen), _content(edited)
+    if _same(seen, edited) and not added:
         return None
     merged = merge.members(stored, seen, edited)
     if text(merged, "text.status") != "additional" and merged.get("text") is stored.get("text"):
         merged.pop("text", None)  # it was generated from the version before
+    # What is hidden can depend on its surroundings: an income on its code, a masked number on its attachment's type.
+    known = {leaf for one in (seen, edited, redact(encode(whole_copy), facts, lens)) for leaf in _leaves(one)}
+    if not known.issuperset(_leaves(_content(redact(encode(merged), facts, lens)))):
+        raise Unrestorable
+    for name, items in added.items():
+        meta, kept = merged.get("meta"), values(merged, f"meta.{name}")
+        merged["meta"] = (meta if type(meta) is dict else {}) | {name: kept + [o for o in items if o not in kept]}
     return merged
 
 
+def _content(resource: Resource) -> Resource:
+    return {name: value for name, value in resource.items() if name not in _STAMPED}
+
+
+def _added_to_meta(edited: Resource, stamped: Element | None) -> dict[str, list[Any]]:
+    """A save can add labels, tags and profiles, and takes none away."""
+    added = {
+        name: [one for one in values(edited, f"meta.{name}") if one not in values(stamped, name)]
+        for name in ("security", "tag", "profile")
+    }
+    return {name: items for name, items in added.items() if items}
+
+
+def _leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    if type(node) is dict:
+        for name, value in node.items():
+            yield from _leaves(value, f"{path}.{name}")
+    elif type(node) is list:
+        for item in node:
+            yield from _leaves(item, path)
+    else:
+        yield path, node
+
+
 class _Merge:
-    def __init__(self, stored: Resource, copy: Resource) -> None:
+    def __init__(self, stored: Resource, copy: Resource, mask: Mask | None) -> None:
+        self._mask = mask
         # Redaction works in place, so each object that it leaves in the copy is still known by its address.
         self._origins: dict[int, tuple[Element, Element]] = {}
         pending: list[tuple[Any, Any]] = [(stored, copy)]
@@ -50,7 +94,13 @@ class _Merge:
             if type(value) is list and type(items := edited.get(name, [])) is list:
                 merged[name] = self._items(value, seen.get(name, []), items)
             elif name not in seen:
-                merged.setdefault(name, value)
+                # A hidden link may be what makes the record sensitive, so it is not overwritten unseen.
+                if name in edited and type(value) is dict and key_of(value) is not None:
+                    raise Unrestorable
+                if name not in _OF_DATA or edited.get("data") == seen.get("data"):
+                    merged.setdefault(name, value)
+            elif name == "data" and self._mask and value != seen[name] and edited.get(name, seen[name]) != seen[name]:
+                merged[name] = _restored(self._mask.unmasked_data(stored, edited))
             else:
                 merged[name] = self._value(value, seen[name], edited.get(name, {}))
         return {name: value for name, value in merged.items() if value not in ({}, [])}
@@ -61,6 +111,10 @@ class _Merge:
         # What was hidden of a reference describes its old target.
         if type(stored) is dict and type(edited) is dict and key_of(stored) is None:
             return self.members(stored, seen, edited)
+        if type(stored) is list and type(edited) is list:
+            return self._items(stored, seen, edited)
+        if self._mask and type(stored) is str and type(edited) is str and stored != seen:
+            return _restored(self._mask.unmasked(stored, edited))
         return edited
 
     def _items(self, stored: list[Any], seen: list[Any], edited: list[Any]) -> list[Any]:
@@ -74,22 +128,40 @@ class _Merge:
         ]
         shown = set(map(id, origins))
         entered = {_slot(item) for item, source in zip(edited, sources, strict=True) if source is None}
-        return items + [
-            one for one in stored if type(one) is dict and id(one) not in shown and _slot(one) not in entered
-        ]
+        hidden = [one for one in stored if type(one) is dict and id(one) not in shown] if seen else stored
+        return items + [one for one in hidden if _slot(one) not in entered]
 
 
 def _sources(seen: list[Any], edited: list[Any]) -> list[int | None]:
-    """For each edited item, the place of the one that it was made from. Changed items keep their order."""
+    """For each edited item, the place of the one that it was made from: the same, or else the most alike."""
     places: dict[bytes, deque[int]] = defaultdict(deque)
     for place, item in enumerate(seen):
         places[digest_of(item)].append(place)
     sources = [same.popleft() if (same := places[digest_of(item)]) else None for item in edited]
-    left = deque(sorted(place for same in places.values() for place in same))
-    for number, item in enumerate(edited):
-        if sources[number] is None and left and _naming(seen[left[0]]) == _naming(item):
-            sources[number] = left.popleft()
+    left = sorted(place for same in places.values() for place in same)
+    changed = [number for number, source in enumerate(sources) if source is None]
+    pairs = sorted(
+        (-_likeness(seen[place], edited[number]), number, place)
+        for rank, number in enumerate(changed)
+        for place in left[max(0, rank - _NEAR) : rank + _NEAR]
+        if _naming(seen[place]) == _naming(edited[number])
+    )
+    free = set(left)
+    for _, number, place in pairs:
+        if sources[number] is None and place in free:
+            sources[number] = place
+            free.remove(place)
     return sources
+
+
+def _likeness(one: Any, other: Any) -> int:
+    return len(set(_leaves(one)).intersection(_leaves(other)))
+
+
+def _restored(unmasked: str | None) -> str:
+    if unmasked is None:
+        raise Unrestorable
+    return unmasked
 
 
 def _naming(item: Any) -> list[object]:

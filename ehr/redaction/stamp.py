@@ -35,5 +35,7 @@ def stamp(
     if fields != FIELDS:
         security.append(dict(REDACTED))
     meta |= {"versionId": str(facts.version), "lastUpdated": saved.isoformat("T", "milliseconds"), "security": security}
+    if not (latest := facts.versions[-1]).imported:
+        meta["source"] = f"urn:wardkey:account:{latest.by}"  # set here, so that no writer can claim another's name
     resource.pop("id", None)
     return {"resourceType": facts.type, "id": facts.id, "meta": meta, **resource}

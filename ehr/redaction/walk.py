@@ -168,7 +168,8 @@ class Walk:
         return self._members(node, in_list)
 
     def _attachment(self, node: Element) -> bool:
-        if self.free_text and self.lens.mask and "data" in node:
+        names_records = self.is_consent and type(node.get("data")) is list  # a provision, which is no attachment
+        if self.free_text and self.lens.mask and "data" in node and not names_records:
             self.lens.mask.attachment(node)
         return self.free_text
 

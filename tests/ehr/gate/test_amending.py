@@ -1,0 +1,152 @@
+"""A save changes what its author changed, and keeps what they were not shown."""
+
+from copy import deepcopy
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ehr import gate
+from ehr.filing.submissions import Conflict, Unfit
+from ehr.redaction.stamp import ACT_CODE, CONFIDENTIALITY
+from tests.ward import (
+    CHARGE,
+    HIV,
+    PASSPORT,
+    SSN,
+    SSN_SYSTEM,
+    admit,
+    as_text,
+    attachment,
+    concept,
+    condition,
+    consent,
+    encounter,
+    note,
+    observation,
+    read,
+    ref,
+    user,
+)
+
+pytestmark = pytest.mark.django_db
+INCOME = concept("http://loinc.org", "63586-2", "Household income")
+
+
+class Desk:
+    """A doctor from whom HIV is withheld, and the patient, who sees everything."""
+
+    def __init__(self, *records):
+        self.chart = admit(condition("hiv", HIV), condition("asthma"), *records)
+        self.doctor, self.patient = user("doctor", self.chart), user("patient", self.chart)
+        consent(self.chart, "deny", self.doctor, categories=("HIV",))
+
+    def copy(self, name, key):
+        return read(self.doctor, self.chart, name, key)
+
+    def whole(self, name, key):
+        return read(self.patient, self.chart, name, key)
+
+    def save(self, copy):
+        return gate.amend(self.doctor, copy, after=int(copy["meta"]["versionId"]))
+
+
+def entry(name, hides):
+    """An entry of Encounter.diagnosis, which is hidden whole, in part or not at all."""
+    use = {"text": f"{name} for {SSN}" if hides == "text" else name, "coding": [{"code": name}]}
+    hidden = {
+        "money": {"url": "urn:fee", "valueMoney": {"value": CHARGE}},
+        "identifier": {"url": "urn:id", "valueIdentifier": {"system": SSN_SYSTEM, "value": "999-00-2222"}},
+    }
+    own = {"condition": ref("Condition/hiv" if hides == "all" else "Condition/asthma"), "use": use}
+    return own | ({"extension": [hidden[hides]]} if hides in hidden else {})
+
+
+def name_of(one):
+    return one["use"]["coding"][0]["code"]
+
+
+def test_any_edit_of_a_list_keeps_each_hidden_part_where_it_was():
+    desk = Desk()
+    hidden, fates = ("nothing", "text", "money", "identifier", "all"), ("keep", "rank", "reword", "delete")
+
+    @settings(max_examples=40)
+    @given(
+        st.lists(st.tuples(st.sampled_from(hidden), st.sampled_from(fates)), max_size=6), st.booleans(), st.randoms()
+    )
+    def check(plan, adds, random):
+        key, fate_of = f"visit{len(desk.chart.ids)}", {f"n{number}": fate for number, (_, fate) in enumerate(plan)}
+        entries = [entry(f"n{number}", hides) for number, (hides, _) in enumerate(plan)]
+        desk.chart.add(encounter(key, diagnosis=entries or None))
+        copy, before = desk.copy("Encounter", key), desk.whole("Encounter", key)
+        shown = {name_of(one) for one in copy.get("diagnosis", ())}
+
+        def edited(entries):
+            result = [{"condition": ref(f"Condition/{desk.chart['asthma']}"), "use": entry("new", "")["use"]}] * adds
+            for one in deepcopy(entries):
+                fate = fate_of[name_of(one)] if name_of(one) in shown else "keep"
+                one |= {"rank": 1} if fate == "rank" else {}
+                one["use"]["text"] += ", revised" * (fate == "reword")
+                result += [one] * (fate != "delete")
+            return result
+
+        submitted = edited(copy.pop("diagnosis", []))
+        random.shuffle(submitted)
+        desk.save(copy | {"status": "cancelled"} | ({"diagnosis": submitted} if submitted else {}))
+        assert desk.copy("Encounter", key).get("diagnosis", []) == submitted
+        after = desk.whole("Encounter", key).get("diagnosis", [])
+        assert sorted(after, key=name_of) == sorted(edited(before.get("diagnosis", [])), key=name_of)
+
+    check()
+
+
+def test_a_note_is_edited_around_its_masks():
+    chart = admit(note("note", f"SSN {SSN}, passport {PASSPORT}."))
+    doctor = user("doctor", chart)
+    copy = read(doctor, chart, "DocumentReference", "note")
+    with pytest.raises(Unfit, match="may not see"):
+        gate.amend(doctor, copy | {"content": [{"attachment": attachment("Which is [masked]?")}]}, after=1)
+    gate.amend(doctor, copy | {"content": [{"attachment": attachment("Checked: [masked] and [masked].")}]}, after=1)
+    whole = read(user("patient", chart), chart, "DocumentReference", "note")
+    assert f"Checked: {SSN} and {PASSPORT}." in as_text(whole)
+
+
+def test_no_edit_uncovers_what_is_hidden():
+    chart = admit(
+        note("note", f"SSN {SSN}"), observation("pay", 81234, code=INCOME), condition("c", note=[{"text": SSN}])
+    )
+    doctor = user("doctor", chart)
+    letter = read(doctor, chart, "DocumentReference", "note")
+    letter["content"][0]["attachment"]["contentType"] = "application/pdf"
+    pay = read(doctor, chart, "Observation", "pay") | {"code": {"text": "Weight"}}
+    remark = read(doctor, chart, "Condition", "c") | {"note": [{"text": "1[masked]"}]}
+    for copy in (letter, pay, remark):
+        with pytest.raises(Unfit, match="may not see"):
+            gate.amend(doctor, copy, after=1)
+
+
+def test_a_hidden_link_is_not_overwritten():
+    desk = Desk(
+        encounter("clinic", reasonCode=[HIV]), encounter("visit"), encounter("later", partOf=ref("Encounter/clinic"))
+    )
+    gate.correct_labels(user("doctor", desk.chart), "Encounter", desk.chart["later"], [])
+    with pytest.raises(Unfit, match="may not see"):
+        desk.save(desk.copy("Encounter", "later") | {"partOf": ref(f"Encounter/{desk.chart['visit']}")})
+
+
+def test_a_save_adds_labels_and_takes_none_away():
+    chart = admit(observation("weight", meta={"security": [{"system": ACT_CODE, "code": "SDV"}]}))
+    doctor = user("doctor", chart)
+    copy = read(doctor, chart, "Observation", "weight")
+    gate.amend(doctor, copy | {"meta": {"security": [{"system": CONFIDENTIALITY, "code": "V"}]}}, after=1)
+    meta = read(user("patient", chart), chart, "Observation", "weight")["meta"]
+    assert {label["code"] for label in meta["security"]} == {"SDV", "V"}
+    assert meta["source"] == f"urn:wardkey:account:{doctor.id}"
+
+
+def test_a_save_of_an_older_version_is_a_conflict():
+    desk = Desk(observation("weight"))
+    copy = desk.copy("Observation", "weight")
+    desk.save(copy | {"status": "amended"})
+    with pytest.raises(Conflict):
+        desk.save(copy | {"status": "cancelled"})
