@@ -27,7 +27,7 @@ def crawl(client, patient, *, records_of_a_type=None):
         bodies[url] = response.content.decode(errors="replace")
         links = (urljoin(url, html.unescape(link)) for link in re.findall(r'href="([^"#]+)"', bodies[url]))
         pending += [link for link in links if _OF_THE_CHART.match(link) and "test=" not in link]
-        if "/records/" in url and "Content-Disposition" not in response:
+        if response.resolver_match.url_name == "record":
             files = response.context["content"].attachments
             pending += [f"{url.partition('?')[0]}attachments/{file.number}/" for file in files if file.content]
     return bodies
