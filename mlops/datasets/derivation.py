@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from ehr.fhir.codec import Resource
 from ehr.fhir.dates import span
 from ehr.fhir.elements import Element, elements, text, texts, values
-from mlops.datasets.definitions import Claims, Definition, Has, HasEach, Result, Source, Trait, When
+from mlops.datasets.definitions import Claims, Definition, Has, HasEach, Result, Trait, When
 from mlops.datasets.schema import Column, folded
 from mlops.datasets.table import MISSING, row_type
 
@@ -52,42 +53,20 @@ class Deriver:
         times: Sequence[int | None] = [None]
         if anchor:
             times = sorted({one.time for one in findings if _matches(one.codes, anchor.codes)})[-anchor.most :]
-        rows = [
-            tuple(
-                self._cell(column, self._value(column, source, person, records, findings, time))
-                for column, source in self._fields
-            )
-            for time in times
-        ]
-        return np.array(rows, self._type)
-
-    def _value(
-        self,
-        column: Column,
-        source: Source,
-        person: Resource,
-        records: Sequence[Resource],
-        findings: list[_Finding],
-        time: int | None,
-    ) -> Any:
-        match source:
-            case Trait("age"):
-                born, died = text(person, "birthDate"), text(person, "deceasedDateTime")
-                year = self._year if time is None else _date(time).year
-                return min(year, int(died) if died.isdecimal() else year) - int(born) if born.isdecimal() else None
-            case Trait():
-                return _trait(person, source.trait)
-            case Has():
-                count = sum(_matches(codes, source.codes) for codes in _codes_of(records, source.type))
-                return count if column.numeric else "yes" if count else "no"
-            case HasEach():
-                held = [code for codes in _codes_of(records, source.type) for code in codes]
-                return [_matches(held, source.codes[category]) for category in column.categories]
-            case When():
-                return getattr(_date(time or 0), source.part)
-            case Claims():
-                return _claims(records, source)
-        return _result(findings, source, time or 0)
+        rows = np.empty(len(times), self._type)
+        for column, source in self._fields if times else ():
+            match source:
+                case Trait("age"):
+                    found: Sequence[Any] = [_age(person, self._year if t is None else _date(t).year) for t in times]
+                case When():
+                    found = [getattr(_date(time or 0), source.part) for time in times]
+                case Result():
+                    results = _results(findings, source)
+                    found = [_pick(results, source, time or 0) for time in times]
+                case _:
+                    found = [_of_chart(column, source, person, records)]  # the same in every row
+            rows[column.name] = [self._cell(column, value) for value in found]
+        return rows
 
     def _cell(self, column: Column, value: Any) -> Any:
         if column.type == "list":
@@ -101,13 +80,37 @@ class Deriver:
         return round(value) if column.type == "integer" else value
 
 
+def _of_chart(
+    column: Column, source: Trait | Has | HasEach | Claims, person: Resource, records: Sequence[Resource]
+) -> Any:
+    match source:
+        case Trait():
+            return _trait(person, source.trait)
+        case Has():
+            count = sum(_matches(codes, source.codes) for codes in _codes_of(records, source.type))
+            return count if column.numeric else "yes" if count else "no"
+        case HasEach():
+            held = [code for codes in _codes_of(records, source.type) for code in codes]
+            return [_matches(held, source.codes[category]) for category in column.categories]
+    return _claims(records, source)
+
+
+def _age(person: Resource, year: int) -> int | None:
+    born, died = text(person, "birthDate"), text(person, "deceasedDateTime")
+    return min(year, int(died) if died.isdecimal() else year) - int(born) if born.isdecimal() else None
+
+
 def _stands(record: Resource) -> bool:
     return _UNTRUE.isdisjoint([text(record, "status"), *texts(record, "verificationStatus.coding.code")])
 
 
 def _matches(held: Iterable[str], wanted: frozenset[str]) -> bool:
-    prefixes = tuple(code[:-1] for code in wanted if code[-1] == "*")
-    return any(code in wanted or code.startswith(prefixes) for code in held)
+    return any(code in wanted or code.startswith(_prefixes(wanted)) for code in held)
+
+
+@lru_cache(maxsize=1024)
+def _prefixes(codes: frozenset[str]) -> tuple[str, ...]:
+    return tuple(code[:-1] for code in codes if code[-1] == "*")
 
 
 def _codes_of(records: Sequence[Resource], name: str) -> Iterator[list[str]]:
@@ -144,15 +147,17 @@ def _number(element: Element, path: str) -> float | None:
     return None if found is None else float(Decimal(found))  # by way of Decimal, a huge integer is infinite
 
 
-def _result(findings: list[_Finding], source: Result, time: int) -> float | str | None:
+def _results(findings: list[_Finding], source: Result) -> list[tuple[int, float | str]]:
     read = _measured if source.units else _answered
-    found = [(one.time, read(one.element, source)) for one in findings if _matches(one.codes, source.codes)]
-    usable = [(when, value) for when, value in found if value is not None]
+    found = ((one.time, read(one.element, source)) for one in findings if _matches(one.codes, source.codes))
+    return [(time, value) for time, value in found if value is not None]
+
+
+def _pick(results: list[tuple[int, float | str]], source: Result, time: int) -> float | str | None:
     if source.pick == "nearest":
-        usable = sorted(
-            (one for one in usable if abs(one[0] - time) <= source.days * _DAY), key=lambda one: abs(one[0] - time)
-        )
-    return usable[-1 if source.pick == "latest" else 0][1] if usable else None
+        near = (one for one in results if abs(one[0] - time) <= source.days * _DAY)
+        results = sorted(near, key=lambda one: abs(one[0] - time))
+    return results[-1 if source.pick == "latest" else 0][1] if results else None
 
 
 def _measured(element: Element, source: Result) -> float | None:
