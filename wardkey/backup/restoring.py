@@ -65,7 +65,6 @@ def restore(
     with ledger.organisation(by) as home:
         home.record("restore", details={"backup": backup.id, "events replayed": caught_up.events, "losses": losses})
     statement = sequencer.restart(*filter(None, evidence.values()))
-    installation.create_session_secret()
     checked = any(one and one.size >= size for one in evidence.values())
     return Restored(backup, caught_up, losses, checked, statement)
 
@@ -97,6 +96,7 @@ def _prepare_empty_database() -> None:
         )
     call_command("migrate", verbosity=0)
     call_command("createcachetable", verbosity=0)
+    installation.create_session_secret()
 
 
 def _losses(evidence: dict[str, Checkpoint | None]) -> Iterator[str]:

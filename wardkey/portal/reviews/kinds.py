@@ -11,6 +11,7 @@ from ehr.emergency_use import Step, use_of
 from ehr.reviews import Matter
 from policies import ledger
 from policies.actors import Actor
+from wardkey.portal.present.banner import BANNER_TYPES
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.outline import outline
 from wardkey.portal.present.sections import SECTIONS
@@ -35,7 +36,7 @@ def _what(step: Step) -> str:
         return "Saw the name in a list"
     if step.act == "read":
         return f"Opened one record: {_in_words(types)}"
-    tabs = (one.label for one in SECTIONS.values() if one.types == set(types))
+    tabs = (one.label for one in SECTIONS.values() if one.types | BANNER_TYPES == set(types))
     return f"Opened {next(tabs, None) or _in_words(types)}"
 
 

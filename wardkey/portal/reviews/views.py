@@ -20,7 +20,12 @@ from wardkey.portal.reviews.kinds import PAGES
 
 class FindingForm(forms.Form):
     finding = forms.ChoiceField()
-    note = forms.CharField(required=False, max_length=LONGEST_NOTE, widget=forms.Textarea({"rows": 3}))
+    note = forms.CharField(
+        required=False,
+        help_text="Unless all is in order, say why.",
+        max_length=LONGEST_NOTE,
+        widget=forms.Textarea({"rows": 3}),
+    )
 
     def __init__(self, kind: reviews.Kind, data: Any) -> None:
         super().__init__(data)
