@@ -72,7 +72,7 @@ class Onlookers:
         if not self.whole:
             return roles
         named = {handle for root in situation.consents.values() for part in root.walk() for handle in part.recipients}
-        people = self._people(_ids("user:", holders | named))
+        people = self._people(_ids("user:", holders | named) + _members(set(_ids("group:", named))))
         return [*people, *self._staff_of(_ids("org:", holders)), *roles]
 
     def _people(self, ids: list[str]) -> Iterator[Onlooker]:
@@ -98,6 +98,11 @@ class Onlookers:
 
 def _ties(role: Role) -> set[Tie]:
     return {tie for rule in role.rules if "read" in rule.actions for tie in rule.ties}
+
+
+def _members(groups: set[str]) -> list[str]:
+    grouped = Account.objects.exclude(groups="").values_list("id", "groups") if groups else ()
+    return [id_ for id_, own in grouped if not groups.isdisjoint(own.split())]
 
 
 def _ids(prefix: str, handles: set[str]) -> list[str]:

@@ -14,7 +14,7 @@ from django.utils.timezone import localdate
 
 from ehr import gate
 from ehr.consents import drafting
-from ehr.consents.drafting import Draft, Named, Scan
+from ehr.consents.drafting import ALWAYS, Days, Draft, Named, Scan
 from ehr.consents.elements import Unenforceable
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, texts
@@ -63,11 +63,18 @@ def withdraw_consent(*, by: Actor, consent: str, after: int, signed: date, scan:
 
 
 def self_pay(
-    *, by: Actor, patient: str, signed: date, encounters: Sequence[Named] = (), records: Sequence[Named] = ()
+    *,
+    by: Actor,
+    patient: str,
+    signed: date,
+    encounters: Sequence[Named] = (),
+    days: Days = ALWAYS,
+    scan: Scan | None = None,
+    key: str = "",
 ) -> str:
-    """Withholds this care, and its bills, from every insurer."""
-    draft = drafting.self_pay(signed=signed, encounters=encounters, records=records)
-    return give_consent(by=by, patient=patient, draft=draft)
+    """Withholds these visits, or the care of these days, and its bills from every insurer."""
+    draft = replace(drafting.self_pay(signed=signed, encounters=encounters), data_period=days, scan=scan)
+    return give_consent(by=by, patient=patient, draft=draft, key=key)
 
 
 def answer_research(

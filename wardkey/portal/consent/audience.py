@@ -12,7 +12,7 @@ from ehr.consents.phrases import PURPOSES
 from ehr.fhir.types import kind_of
 from ehr.rights.proxies import last_day
 from policies.actors import Actor
-from policies.engine.terms import Field, Tie
+from policies.engine.terms import Field, Kind, Tie
 from wardkey.access import page
 from wardkey.portal.consent import words
 from wardkey.portal.consent.opening import open_privacy
@@ -25,6 +25,11 @@ _GROUPS: dict[str, set[Tie]] = {
     "Care team": {"care"},
     "Outside the hospital": {"referral", "member", "payer", "pharmacy"},
     "Hospital offices": {"staff"},
+}
+_SENT_TO_THEM: dict[Kind, str] = {
+    "coverage": "cover with them",
+    "past-medicine": "past prescriptions sent to them",
+    "claim": "bills sent to them",
 }
 _FIELDS: dict[Field, str] = {
     "contact": "address and phone",
@@ -47,10 +52,14 @@ class Row:
 
 
 def row(reach: gate.Reach) -> Row:
+    closed = "none" in reach.categories.values()
+    labels = words.KINDS | {kind: label for kind, label in _SENT_TO_THEM.items() if kind in reach.addressed}
+    if closed:
+        labels["note"] = "notes that a clinician has cleared"
     sees = [
-        words.KINDS[kind] + " that are theirs to handle" * (kind in reach.addressed)
-        for kind in words.KINDS
-        if reach.kinds.get(kind, "none") != "none" and (kind != "log" or "proxy" not in reach.ties)
+        label
+        for kind, label in labels.items()
+        if reach.kinds.get(kind, "none") != "none" and not ("proxy" in reach.ties and kind in ("log", "consent"))
     ]
     if any(extent != "none" for kind, extent in reach.kinds.items() if kind != "consent"):
         sees += [label for field, label in _FIELDS.items() if field in reach.fields]
@@ -70,7 +79,7 @@ def row(reach: gate.Reach) -> Row:
         hidden=words.sentence_case("; ".join(hidden)),
         open_topics="Can see all of them" if {extent for _, extent in topics} == {"all"} else "; ".join(opened),
         closed_topics=[label for label, extent in topics if extent == "none"],
-        notes_hidden=reach.kinds.get("note", "none") != "none" and any(extent == "none" for _, extent in topics),
+        notes_hidden=closed and reach.kinds.get("note", "none") != "none",
     )
 
 
@@ -109,12 +118,12 @@ def preview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     seen = gate.preview(actor, patient, handle)
     chart = Chart(seen.release.resources, readable=seen.release.readable, today=localdate())
     sides = defaultdict(list)
-    for resource in newest_first(chart.resources):
+    for resource in newest_first(sorted(chart.resources, key=lambda one: one["resourceType"])):
         if resource["resourceType"] == "Provenance":
             continue  # bookkeeping, with no name that a patient would know
         beyond_role = kind_of(resource) not in seen.reach.kinds
         sides["shown" if resource["id"] in seen.shown else "beyond" if beyond_role else "hidden"].append(resource)
-    labels = {"shown": "They can see", "hidden": "Hidden from them", "beyond": "Not part of their job"}
+    labels = {"shown": "They can see", "hidden": "Hidden from them", "beyond": "Beyond their role"}
     side = request.GET.get("show", "")
     side = side if side in labels else "shown"
     listed = paged(sides[side], Query.of(request.GET))

@@ -75,8 +75,11 @@ def self_pay(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
         return _review(privacy, form.draft(localdate()))
 
     def save(signed: Signed) -> HttpResponse:
-        draft = replace(form.draft(signed.day), scan=signed.scan)
-        consenting.give_consent(by=actor, patient=patient, draft=draft, key=signed.key)
+        care = form.draft(signed.day)
+        consenting.self_pay(
+            by=actor, patient=patient, signed=signed.day, encounters=care.encounters, days=care.data_period,
+            scan=signed.scan, key=signed.key,
+        )  # fmt: skip
         return _saved(privacy)
 
     context = _context(privacy, "Keep self-paid care from insurers", "self-pay")

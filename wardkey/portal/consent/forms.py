@@ -33,9 +33,9 @@ class _Dated(forms.Form):
 
 
 class ChoiceForm(_Dated):
-    who = ticks("Hide from whom?")
-    other = forms.ChoiceField(label="Someone who is not listed", required=False)
-    what = ticks("Hide what?", "A topic takes in its visits, tests, medicines and bills, now and in the future.")
+    who = ticks("Hide it from")
+    other = forms.ChoiceField(label="Or someone who is not listed", required=False)
+    what = ticks("What to hide", "A topic takes in its visits, tests, medicines and bills, now and in the future.")
     only = forms.BooleanField(label="Hide the rest of the record from them", required=False)
     spared = ticks("Except these people", "This choice will not apply to them.")
     visit = forms.ChoiceField(label="One visit", help_text="With all that was recorded in it.", required=False)
@@ -63,7 +63,7 @@ class ChoiceForm(_Dated):
             del self.fields["only"]
         else:  # what a proxy sees is set with the proxy, and those terms would overrule this
             who, spared, what = [one for one in options.tied if one[0] not in options.proxies], [], words.TOPICS
-            self.fields["who"].label, self.fields["what"].label = "Share with whom?", "Share which sensitive topics?"
+            self.fields["who"].label, self.fields["what"].label = "Share it with", "Topics to share"
         offer(self, {"who": who, "other": options.others, "what": what, "spared": spared, "author": options.authors})
         offer(self, {"visit": options.visits, "record": options.records, "purposes": options.purposes})
 
@@ -163,8 +163,8 @@ def _yes_or_no(label: str, help_text: str) -> forms.ChoiceField:
 
 
 class ResearchForm(forms.Form):
-    statistics = _yes_or_no("Use the record for statistics?", "Counts and averages over many patients.")
-    training = _yes_or_no("Use the record to train models?", "Programs that learn to predict from many records.")
+    statistics = _yes_or_no("Allow use in statistics", "Counts and averages over many patients.")
+    training = _yes_or_no("Allow use in training models", "Programs that learn to predict from many records.")
     withheld = ticks("If yes, leave out these topics", choices=words.TOPICS)
 
     @property

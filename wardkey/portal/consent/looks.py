@@ -78,7 +78,7 @@ def _look(run: list[gate.LogEntry], reader: str) -> Look:
         if latest.account == reader
         else " · ".join(filter(None, (words.role(latest.role), latest.organisation))),
         what=words.sentence_case(what),
-        why=words.sentence_case(words.purpose(latest.purpose)),
+        why="As a proxy" if latest.role == "proxy" else words.sentence_case(words.purpose(latest.purpose)),
         reason=_reason(latest),
         emergency=latest.purpose == BREAK_GLASS or latest.act in ("look-up", "break-glass"),
         refused=not latest.permitted,
@@ -88,7 +88,8 @@ def _look(run: list[gate.LogEntry], reader: str) -> Look:
 
 def _deed(entry: gate.LogEntry, kinds: set[str] | None = None) -> str:
     asked = kinds or set(entry.kinds)
-    parts = "; ".join(label for kind, label in words.KINDS.items() if kind in asked)
+    labels = words.KINDS | ({"consent": "choices of their own"} if entry.role == "proxy" else {})
+    parts = "; ".join(label for kind, label in labels.items() if kind in asked)
     changes = set(map(type, entry.changes))
     if not entry.permitted:
         reads = entry.act in ("read", "search")

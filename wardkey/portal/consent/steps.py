@@ -15,6 +15,8 @@ from ehr.rights.proxies import ProxyError
 from wardkey.portal.consent.fields import PaperForm
 from wardkey.portal.consent.opening import Privacy
 
+_UNCLUTTERED = {"tabs": (), "parts": (), "chart_actions": ()}  # on a phone they would push a form off the screen
+
 
 class Signed(NamedTuple):
     day: date
@@ -45,7 +47,7 @@ def ask(
     """`context` has `part`, `heading` and `cancel_url`. `review` gives what the check shows of a valid form."""
     posted = privacy.request.POST
     if not form.is_valid() or posted.get("step") == "edit":
-        return privacy.render("ask", context["part"], {**context, "form": form})
+        return privacy.render("ask", context["part"], {**context, **_UNCLUTTERED, "form": form})
     carried = [(name, value) for name in form.fields for value in posted.getlist(name)]
     return confirm(privacy, {**context, **review(), "carried": carried, "editable": True}, save, paper=paper)
 
@@ -64,4 +66,4 @@ def confirm(
             return save(Signed(data.get("signed") or localdate(), data.get("scan"), data["key"]))
         except (ConsentError, ProxyError) as error:
             form.add_error(None, str(error))
-    return privacy.render("check", context["part"], {**context, "form": form})
+    return privacy.render("check", context["part"], {**context, **_UNCLUTTERED, "form": form})

@@ -39,7 +39,7 @@ def everyone_in(name: str) -> str:
 
 
 def purpose(code: str) -> str:
-    return {"TREAT": "care", "PATRQT": "the patient's own use"}.get(code) or PURPOSES.get(code, code)
+    return {"TREAT": "care", "PATRQT": "personal use"}.get(code) or PURPOSES.get(code, code)
 
 
 def day(value: date) -> str:

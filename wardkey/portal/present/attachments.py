@@ -32,8 +32,10 @@ class Attachment:
 
 
 def is_attachment(node: Any) -> bool:
-    """SampledData also has `data`, and is told by its origin."""
-    return isinstance(node, dict) and ("contentType" in node or ("data" in node and "origin" not in node))
+    """SampledData also has `data`, and is told by its origin. A Consent's provision has a list of that name."""
+    if not isinstance(node, dict):
+        return False
+    return "contentType" in node or ("data" in node and "origin" not in node and not isinstance(node["data"], list))
 
 
 def carried(resource: Resource) -> Iterator[dict[str, Any]]:
