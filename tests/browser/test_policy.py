@@ -84,6 +84,7 @@ def test_an_officer_learns_why_a_partner_sees_only_part_of_a_chart(site, page_of
     expect(page.get_by_role("row", name="Ordinary Allowed The role's rule “referred”")).to_be_visible()
     expect(page.get_by_role("row", name="Mental health Refused The patient's consent")).to_be_visible()
     expect(page.get_by_role("row", name="reproductive health Allowed The patient's consent")).to_be_visible()
+    expect(page.get_by_text("Maja Lindqvist may also see")).to_be_visible()
     assert "immunodeficiency" not in page.content()
     check(page, "explain")
 

@@ -48,7 +48,7 @@ def groups(explanation: Explanation, numbers: Mapping[str, int]) -> list[Group]:
 
 
 def _lines(explanation: Explanation, cases: list[Case], numbers: Mapping[str, int]) -> list[Line]:
-    alike: dict[tuple[str, str, bool, str, str], list[Kind]] = defaultdict(list)
+    alike: dict[Line, list[Kind]] = defaultdict(list)
     for case, limit in _distinct(cases):
         labels = defaultdict(list)
         for label in _LABELS:
@@ -58,10 +58,11 @@ def _lines(explanation: Explanation, cases: list[Case], numbers: Mapping[str, in
             source, _, name = decision.rule.partition(":")
             why = _why(explanation, case, decision, numbers)
             named = "All" if len(labels) == 1 else _named(some)
-            alike[limit, named, decision.permit, why, name if source == "consent" else ""].append(case.kind)
+            alike[Line(limit, named, decision.permit, why, name if source == "consent" else "")].append(case.kind)
     return [
-        Line(wording.capital(wording.KINDS.listed(kinds)) + limit, *rest) for (limit, *rest), kinds in alike.items()
-    ]  # type: ignore[arg-type]
+        line._replace(records=wording.capital(wording.KINDS.listed(kinds)) + line.records)
+        for line, kinds in alike.items()
+    ]
 
 
 def _distinct(cases: list[Case]) -> Iterator[tuple[Case, str]]:

@@ -8,7 +8,6 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.timezone import get_default_timezone
 
 from ehr import gate
-from ehr.consents.wording import describe
 from ehr.fhir.dates import span
 from ehr.gate.edits import consent_name
 from policies import ledger, wording
@@ -16,7 +15,9 @@ from policies.actors import Actor
 from policies.hindsight import Reach, who_could_see
 from policies.models import Account
 from wardkey.access import page
-from wardkey.portal.chart.opening import OpenChart, open_chart
+from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.consent.describing import Describer
+from wardkey.portal.consent.opening import Privacy, open_privacy
 from wardkey.portal.explain import reasons
 from wardkey.portal.explain.forms import DayForm, QuestionForm
 from wardkey.portal.present.dates import moment
@@ -35,9 +36,9 @@ def explain(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
             )  # fmt: skip
         except gate.NoSuchRecord:
             form.add_error("record", "This patient has no record with that id.")
-    opened = open_chart(request, patient, ["Consent"] if answer else [])
-    told = _told(opened, answer, form.people[asked["person"]]) | {"one": bool(asked["record"])} if answer else {}
-    return opened.render("explain/explain.html", {"form": form, **told})
+    privacy = open_privacy(request, patient)
+    told = _told(privacy, answer, form.people[asked["person"]]) | {"one": bool(asked["record"])} if answer else {}
+    return privacy.opened.render("explain/explain.html", {"form": form, **told})
 
 
 @page
@@ -75,12 +76,13 @@ def _admit(actor: Actor, patient: str) -> ledger.Chain:
     return chains[patient]
 
 
-def _told(opened: OpenChart, answer: gate.Explanation, person: Account) -> dict[str, Any]:
+def _told(privacy: Privacy, answer: gate.Explanation, person: Account) -> dict[str, Any]:
     request = answer.request
     numbers = {name: number for number, (name, _) in enumerate(request.consents, 1)}
     groups = reasons.groups(answer, numbers)
     cited = {name for group in groups for name in (*group.consents, *(line.consent for line in group.lines)) if name}
-    stored = {consent_name(one["id"]): one for one in opened.release.resources if one["resourceType"] == "Consent"}
+    stored = {consent_name(one["id"]): one for one in privacy.opened.chart.of("Consent")}
+    describer = Describer(privacy, stored.values())
     return {
         "person": person,
         "action": wording.ACTIONS.of(request.action),
@@ -93,8 +95,7 @@ def _told(opened: OpenChart, answer: gate.Explanation, person: Account) -> dict[
         ],
         "groups": [([numbers[name] for name in group.consents], group.lines) for group in groups],
         "consents": [
-            (numbers[name], describe(stored[name], lambda reference: "") if name in stored else [])
-            for name in sorted(cited)
+            (numbers[name], describer.sentences(stored[name]) if name in stored else []) for name in sorted(cited)
         ],
     }
 

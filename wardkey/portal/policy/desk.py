@@ -23,7 +23,8 @@ class Desk:
 
     def __init__(self, request: HttpRequest, actor: Actor) -> None:
         self.request, self.standing = request, versions.standing(by=actor)
-        self.base, text = request.session.get(_DRAFT) or (self.standing.version, self.standing.policy.text())
+        kept: tuple[int, str] | None = request.session.get(_DRAFT)
+        self.base, text = kept or (self.standing.version, self.standing.policy.text())
         self.policy = read_policy(text)
         self.origin = read_policy(PolicyVersion.objects.get(version=self.base).text)
         self.changes = differences(self.origin, self.policy)
