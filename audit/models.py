@@ -21,10 +21,10 @@ class Event(models.Model):
         constraints = [models.UniqueConstraint(fields=["chain", "seq"], name="a_chain_never_forks")]
         # Each grows at few places, so appends touch few pages. The last columns let two filters meet in one index.
         indexes = [
-            models.Index(fields=["actor", "time"], name="event_by_actor"),
+            models.Index(fields=["actor", "time", "act", "role", "outcome"], name="event_by_actor"),
             models.Index(fields=["time"], name="event_by_time"),
-            models.Index(fields=["act", "time", "role"], name="event_by_act"),
-            models.Index(fields=["role", "time", "act"], name="event_by_role"),
+            models.Index(fields=["act", "time", "role", "outcome"], name="event_by_act"),
+            models.Index(fields=["role", "time", "act", "outcome"], name="event_by_role"),
             models.Index(fields=["time", "act", "role"], condition=models.Q(outcome="deny"), name="refusal_by_time"),
         ]
 

@@ -25,7 +25,7 @@ class Migration(migrations.Migration):
                 ("data", models.BinaryField()),
             ],
             options={
-                "indexes": [models.Index(fields=["actor", "time"], name="event_by_actor")],
+                "indexes": [models.Index(fields=["actor", "time", "act", "role", "outcome"], name="event_by_actor")],
                 "constraints": [models.UniqueConstraint(fields=("chain", "seq"), name="a_chain_never_forks")],
             },
         ),

@@ -71,11 +71,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="event",
-            index=models.Index(fields=["act", "time", "role"], name="event_by_act"),
+            index=models.Index(fields=["act", "time", "role", "outcome"], name="event_by_act"),
         ),
         migrations.AddIndex(
             model_name="event",
-            index=models.Index(fields=["role", "time", "act"], name="event_by_role"),
+            index=models.Index(fields=["role", "time", "act", "outcome"], name="event_by_role"),
         ),
         migrations.AddIndex(
             model_name="event",

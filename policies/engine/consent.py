@@ -31,6 +31,8 @@ class Provision(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True
 
     def at(self, time: int) -> "Provision | None":
         """The part that is in force at `time`, with no periods left in it."""
+        if self.start is None and self.end is None and not self.exceptions:
+            return self
         if (self.start is not None and time < self.start) or (self.end is not None and time >= self.end):
             return None
         exceptions = tuple(part for exception in self.exceptions if (part := exception.at(time)))

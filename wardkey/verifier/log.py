@@ -10,6 +10,7 @@ from wardkey.verifier.decisions import Judge
 from wardkey.verifier.links import Links
 from wardkey.verifier.report import Report
 
+_BATCH = 4096
 _BEYOND_REPLAY = (
     "That every access was logged: whoever holds the database and the keys can read around the gate.",
     "That logged facts were true, such as an event's time, who was signed in, or that a patient signed a consent.",
@@ -23,11 +24,12 @@ def check_log(
     tree, links = _Tree(checkpoints, since, report), Links(report)
     judge = Judge(report, links.length)
     for line, data in lines:
-        digest = leaf_hash(data)
+        tree.pending.append(digest := leaf_hash(data))
         report.events += 1
         if event := links.follow(data, digest, line):
             judge.replay(event, line)
-        tree.append(digest, line)
+        if report.events in tree.stops or len(tree.pending) == _BATCH:
+            tree.compare(line)
     tree.finish()
     links.finish()
     report.not_proved += _BEYOND_REPLAY
@@ -40,16 +42,15 @@ class _Tree:
         self._roots: dict[int, set[bytes]] = defaultdict(set)
         for checkpoint in checkpoints:
             self._roots[checkpoint.size].add(checkpoint.root)
-        self._stops = {*self._roots, self._size + 1, *([since.size] if since else [])}
+        self.pending: list[bytes] = []  # leaves that are not in the frontier yet
+        self.stops = {*self._roots, self._size + 1, *([since.size] if since else [])}
         self._sound_to: int | None = 1  # the last line that a checkpoint vouched for; None once one has not
-        self._compare(1)
+        self.compare(1)
 
-    def append(self, digest: bytes, line: int) -> None:
-        self._frontier.append(digest)
-        if self._frontier.size in self._stops:
-            self._compare(line)
-
-    def _compare(self, line: int) -> None:
+    def compare(self, line: int) -> None:
+        """Must be called at each size in `stops`, with the line that has been reached."""
+        self._frontier.extend(self.pending)
+        self.pending.clear()
         size, root, problems = self._frontier.size, self._frontier.root(), self._report.problems
         if size == self._size + 1:
             problems.add("tree", f"the checkpoint covers {self._size:,} events, and the file goes on past them", line)
@@ -68,7 +69,7 @@ class _Tree:
                 problems.add("tree", message, line)
 
     def finish(self) -> None:
-        found, signed, problems = self._frontier.size, max(self._roots), self._report.problems
+        found, signed, problems = self._report.events, max(self._roots), self._report.problems
         if found < signed:
             problems.add("tree", f"the log's key signed {signed:,} events, and the file has only {found:,}", 1)
         elif found == 0:

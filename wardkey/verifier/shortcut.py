@@ -9,7 +9,7 @@ from functools import lru_cache
 from msgspec import json, structs
 
 from policies.engine import Policy, Provision, Request, Verdicts
-from policies.engine.terms import ADDRESSED, Action, Tie
+from policies.engine.terms import ADDRESSED, Action, Kind, Tie
 from policies.events import Decided
 from policies.situation import Situation
 
@@ -30,13 +30,20 @@ def check_size(request: Request, rows: int = 0) -> None:
 
 def usual_decision(situation: Situation, logged: Decided, purpose: str) -> Decided:
     """What `situation.decided` gives for this action and these kinds, before any record has added a row."""
-    role = situation.actor.role if situation.actor else ""
-    policy = _as_it_concerns(situation.policy, role)
+    policy, version = situation.policy, situation.policy_version
     if situation.consents:
         decided = _decide_unnamed(policy, situation.request(logged.action, purpose))
-    else:
-        decided = _decide(policy, role, purpose, logged.action, situation.ties, ())
-    return structs.replace(decided, policy=situation.policy_version, kinds=logged.kinds)
+        return structs.replace(decided, policy=version, kinds=logged.kinds)
+    role = situation.actor.role if situation.actor else ""
+    return _without_consents(policy, version, role, purpose, logged.action, situation.ties, logged.kinds)
+
+
+@lru_cache(maxsize=4096)
+def _without_consents(
+    policy: Policy, version: int, role: str, purpose: str, action: Action, ties: frozenset[Tie], kinds: tuple[Kind, ...]
+) -> Decided:
+    decided = _decide(_as_it_concerns(policy, role), role, purpose, action, ties, ())
+    return structs.replace(decided, policy=version, kinds=kinds)
 
 
 @lru_cache(maxsize=1024)
@@ -55,6 +62,7 @@ def _interned(text: str) -> Policy:
 def _decide_unnamed(policy: Policy, request: Request) -> Decided:
     aliases: dict[str, str] = {}
     consents = tuple(_unnamed(root, request.handles, aliases) for _, root in request.consents)
+    policy = _as_it_concerns(policy, request.role)
     decided = _decide(policy, request.role, request.purpose, request.action, request.ties, consents)
     ids = tuple(id_ for id_, _ in request.consents)
     rules = (f"consent:{ids[int(rule[8:])]}" if rule.startswith("consent:") else rule for rule in decided.rules)

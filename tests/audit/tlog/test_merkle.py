@@ -30,6 +30,14 @@ def test_a_frontier_gives_the_root_at_every_size():
         frontier.append(leaf)
 
 
+def test_a_frontier_grows_alike_in_steps_of_any_size():
+    for step in range(1, 12):
+        frontier = merkle.Frontier()
+        for start in range(0, len(LEAVES), step):
+            frontier.extend(LEAVES[start : start + step])
+            assert frontier.root() == root(LEAVES[: start + step])
+
+
 def test_an_inclusion_proof_holds_for_its_own_leaf_and_place_only():
     for size in range(1, len(LEAVES)):
         top = root(LEAVES[:size])
