@@ -201,8 +201,10 @@ def log_refusal(actor: Actor, refusal: Refused) -> None:
     with transaction(actor, refusal.chain) as chains:
         if chains[refusal.chain].exists:
             return chains[refusal.chain].record_refusal(refusal.act, details, refusal.kinds)
+    # No erasure reaches the organisation's chain, so what was typed about the patient is left out.
+    details = {"refused": refusal.reason, "patient": refusal.chain[:64]}
     with transaction(actor, ORGANISATION) as chains:
-        return chains[ORGANISATION].record_refusal(refusal.act, details | {"patient": refusal.chain[:64]})
+        return chains[ORGANISATION].record_refusal(refusal.act, details)
 
 
 @contextmanager

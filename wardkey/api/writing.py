@@ -68,7 +68,7 @@ def store(caller: Caller, writes: Sequence[Write]) -> list[Written]:
         raise Problem(status, *issues) from None
     ids = dict(zip((write for some in charts.values() for write in some), filed.records, strict=True))
     bare = [{"resourceType": write.type, "id": ids[write]} for write in writes]
-    shown = {one["id"]: one for one in fetch(caller, set(map(reference_to, bare)), len(bare))}
+    shown = {one["id"]: one for one in fetch(caller, set(map(reference_to, bare)))}
     return [
         Written(caller.outgoing(shown.get(one["id"], one)), write.id is None)
         for write, one in zip(writes, bare, strict=True)

@@ -1,15 +1,17 @@
 """FHIR search over resources in memory. Pure code: given redacted records, no hidden value can change a result."""
 
-from ehr.fhir.search.matching import BadQuery, references_at, system_and_code
-from ehr.fhir.search.parameters import Parameter, parameters_of
+from ehr.fhir.search.matching import BadQuery, Test, references_at, system_and_code
+from ehr.fhir.search.parameters import TYPES_WITH_PARAMETERS, Parameter, parameters_of
 from ehr.fhir.search.query import Include, Pairs, Query, parse, whole_number
 
 __all__ = [
+    "TYPES_WITH_PARAMETERS",
     "BadQuery",
     "Include",
     "Pairs",
     "Parameter",
     "Query",
+    "Test",
     "parameters_of",
     "parse",
     "references_at",

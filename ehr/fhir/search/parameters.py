@@ -168,6 +168,8 @@ _TABLE: dict[str, dict[str, Parameter]] = {
     | {"role": _token("code")},
 }
 
+TYPES_WITH_PARAMETERS = frozenset(_TABLE)  # of their own
+
 
 @cache
 def parameters_of(name: str) -> Mapping[str, Parameter]:

@@ -6,6 +6,7 @@ import pytest
 from audit.models import Event
 from ehr import gate
 from ehr.filing.submissions import Submission
+from policies import ledger
 from policies.actors import operator
 from tests.ward import (
     HIV,
@@ -128,6 +129,17 @@ def test_a_restriction_is_told_to_a_clinician_whether_or_not_anything_is_hidden(
     notices = [doctor.found(f"Condition?patient={chart.id}", "outcome") for chart in (partly, wholly, free)]
     assert notices[0] == notices[1] == doctor.found(f"Patient/{partly.id}/$everything", "outcome") != notices[2] == []
     assert "HIV" not in str(notices)
+    assert doctor.found(f"Patient?_id={partly.id}&_revinclude=Condition:patient", "outcome") == notices[0]
+
+
+def test_the_words_of_a_search_are_sealed_in_the_patients_log_and_in_no_other():
+    chart = admit()
+    doctor = api("doctor", chart)
+    for patient in (chart.id, "0123456789abcdef"):
+        doctor.get(f"Condition?patient={patient}&code:text=asthma")
+    chains = ledger.unlocked(doctor.actor, chart.id, "org")
+    holds = {name: "asthma" in str(ledger.open_details(events(name)[-1], one.keys)) for name, one in chains.items()}
+    assert holds == {chart.id: True, "org": False}
 
 
 @pytest.mark.parametrize(("count", "charts_a_page"), [(1, 100), (2, 100), (3, 2), (100, 1), (100, 100)])
