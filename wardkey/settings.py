@@ -47,6 +47,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "django_htmx",
+    "drf_spectacular_sidecar",  # Swagger UI's files
 ]
 
 MIDDLEWARE = [

@@ -3,7 +3,7 @@
 from django.urls import URLPattern, path
 
 from wardkey.access import declare
-from wardkey.api import views
+from wardkey.api import openapi, views
 from wardkey.api.endpoint import Endpoint, Unknown
 
 
@@ -13,6 +13,8 @@ def _with_token(route: str, view: type[Endpoint]) -> URLPattern:
 
 urlpatterns = [
     path("fhir/metadata", declare("public", views.Metadata.as_view())),
+    path("fhir/openapi.json", openapi.document, name="openapi"),
+    path("fhir/docs", openapi.page),
     _with_token("fhir", views.Transaction),
     _with_token("fhir/", views.Transaction),
     _with_token("fhir/Patient/<patient>/$everything", views.Everything),

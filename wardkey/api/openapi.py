@@ -1,0 +1,113 @@
+"""The API as an OpenAPI document, made from the tables that it works from, and a page that shows it offline."""
+
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from csp.decorators import csp_update
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from ehr.fhir.search import TYPES_WITH_PARAMETERS, parameters_of
+from ehr.fhir.types import CHART_TYPES
+from wardkey.access import public
+from wardkey.api.capabilities import TYPES, includes_of
+from wardkey.api.endpoint import FHIR_JSON, FORM
+
+_Json = dict[str, Any]
+
+_TEXT, _NUMBER = {"type": "string"}, {"type": "integer", "minimum": 0}
+_FORMS = {
+    "token": "CODE or SYSTEM|CODE",
+    "date": "a date or time, after an optional eq, ne, gt, ge, lt, le, sa or eb",
+    "string": "the first letters of any word",
+    "reference": "ID or TYPE/ID",
+}
+
+
+@public
+@require_safe
+def document(request: HttpRequest) -> HttpResponse:
+    return JsonResponse(_document())
+
+
+@public
+@require_safe
+@csp_update({"img-src": ["data:"]})  # Swagger UI's icons are in its stylesheet
+def page(request: HttpRequest) -> HttpResponse:
+    return render(request, "api/docs.html")
+
+
+@cache
+def _document() -> _Json:
+    return {
+        "openapi": "3.0.3",
+        "info": {
+            "title": "Wardkey FHIR API",
+            "version": version("wardkey"),
+            "description": "FHIR R4. What is missing and what you may not see get the same answer.",
+        },
+        "servers": [{"url": "/fhir"}],
+        "security": [{"token": []}],
+        "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "paths": _of_any_type() | {f"/{name}": _of_type(name) for name in sorted(TYPES_WITH_PARAMETERS)},
+    }
+
+
+def _of_any_type() -> _Json:
+    name, id_ = _in("path", "type", {**_TEXT, "enum": TYPES}), _in("path", "id")
+    paged = [_in("query", "_count", _NUMBER), _in("query", "_since", words="changed at or after this instant")]
+    if_match = _in("header", "If-Match", words='the version that you read, as W/"1"')
+    form = {"requestBody": {"content": {FORM: {"schema": {"type": "object", "additionalProperties": _TEXT}}}}}
+    everything = [id_, *paged, _in("query", "_type", words="types, separated by commas")]
+    return {
+        "/metadata": {"get": _operation("Server", "The CapabilityStatement", []) | {"security": []}},
+        "/": {"post": _operation("Server", "Store all entries of a transaction, or none", [], "Bundle")},
+        "/{type}/{id}": {
+            "get": _operation("Any type", "Read", [name, id_]),
+            "put": _operation("Any type", "Update, keeping what you were not shown", [name, id_, if_match], ""),
+        },
+        "/{type}/{id}/_history": {"get": _operation("Any type", "List versions", [name, id_, *paged])},
+        "/{type}/{id}/_history/{version}": {
+            "get": _operation("Any type", "Read a version", [name, id_, _in("path", "version", _NUMBER)])
+        },
+        "/{type}/_search": {"post": _operation("Any type", "Search, with nothing in the URL", [name]) | form},
+        "/Patient/{id}/$everything": {"get": _operation("Patient", "The whole chart", everything)},
+        "/Patient/{id}/$break-glass": {
+            "post": _operation("Patient", "Emergency access, given a `reason`", [id_], "Parameters")
+        },
+    }
+
+
+def _of_type(name: str) -> _Json:
+    parameters = [_in("query", key, words=_FORMS[one.type]) for key, one in parameters_of(name).items()]
+    parameters += [
+        _in("query", "_count", _NUMBER),
+        _in("query", "_sort", words="parameters, separated by commas, each after an optional minus"),
+        _in("query", "_summary", {**_TEXT, "enum": ["count", "false"]}),
+        _in("query", "_revinclude", words="TYPE:PARAMETER"),
+    ]
+    if includes := includes_of(name):
+        parameters.append(_in("query", "_include", {**_TEXT, "enum": includes}))
+    create = {"post": _operation(name, "Create", [], name, "201")} if name in CHART_TYPES else {}
+    return {"get": _operation(name, "Search", parameters)} | create
+
+
+def _in(place: str, name: str, schema: _Json = _TEXT, words: str = "") -> _Json:
+    return {"in": place, "name": name, "required": place == "path", "schema": schema, "description": words}
+
+
+def _operation(tag: str, summary: str, parameters: list[_Json], takes: str | None = None, status: str = "200") -> _Json:
+    responses = {
+        status: {"description": "Done", "content": _resource("")},
+        "default": {"description": "Not done, and why", "content": _resource("OperationOutcome")},
+    }
+    body = {} if takes is None else {"requestBody": {"required": True, "content": _resource(takes)}}
+    return {"tags": [tag], "summary": summary, "parameters": parameters, "responses": responses} | body
+
+
+def _resource(name: str) -> _Json:
+    """Of any type, if the name is empty."""
+    properties = {"resourceType": {**_TEXT, "enum": [name]} if name else _TEXT}
+    return {FHIR_JSON: {"schema": {"type": "object", "required": ["resourceType"], "properties": properties}}}
