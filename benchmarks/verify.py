@@ -7,20 +7,16 @@ import argparse
 import json
 import multiprocessing
 import os
-import secrets
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
-import psycopg
+from benchmarks.scratch import scratch_database
 
 MOST_RATIO, MOST_MEGABYTES, MOST_DELAY = 20, 300, 2.0
 _RUNS = 3
@@ -47,21 +43,6 @@ def _run(script: str, *arguments: str) -> _Run:
         usage = os.wait4(process.pid, 0)[2]
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return _Run(usage.ru_utime + usage.ru_stime, peak / 1e6, output)
-
-
-@contextmanager
-def _scratch_database() -> Iterator[None]:
-    if not (server := os.environ.get("DATABASE_URL")):
-        yield
-        return
-    name = f"wardkey_benchmark_{secrets.token_hex(8)}"
-    with psycopg.connect(server, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-        os.environ["DATABASE_URL"] = urlsplit(server)._replace(path=name).geturl()
-        try:
-            yield
-        finally:
-            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 def _in_the_database(events: int, export: Path) -> tuple[str, float]:
@@ -93,7 +74,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.verify", description=__doc__)
     parser.add_argument("--events", type=int, default=1_000_000)
     events = max(parser.parse_args().events, 1000)
-    with tempfile.TemporaryDirectory(prefix="wardkey-benchmark-") as home, _scratch_database():
+    with tempfile.TemporaryDirectory(prefix="wardkey-benchmark-") as home, scratch_database() as url:
+        os.environ["DATABASE_URL"] = url
         os.environ.update(WARDKEY_HOME=home, WARDKEY_KEYS="", DJANGO_SETTINGS_MODULE="wardkey.settings")
         export = Path(home) / "export"
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
