@@ -1,7 +1,7 @@
 """Setting privacy budgets, and spending them. Amounts are in the units of `privacy.dp.cost`.
 
     with ledger.organisation(actor) as home:
-        charged = budgets.request(home, Requested(id_, RECORDS, "training", epsilon, delta))
+        charged = budgets.request(home, Requested(id_, RECORDS, "training", epsilon, delta), details)
 
 All spending is on the organisation's chain, whose lock puts racing requests in one order.
 """
@@ -14,7 +14,7 @@ from policies.actors import Actor
 from policies.bookkeeping import read_books
 from policies.events import BudgetSet, Charged, Declined, Released, Requested, ShareSet
 from policies.ledger import Chain, Details
-from policies.models import Budget
+from policies.models import Budget, Spending
 from privacy.dp.cost import EPSILON, Cost
 
 USUAL_UNREVIEWED = EPSILON
@@ -69,6 +69,10 @@ def review(home: Chain, request_id: str, *, approve: bool, details: Details) -> 
 def publish(home: Chain, request_id: str, digest: str) -> None:
     """Closes a charge with the hash of what it bought. The ledger refuses a second."""
     home.record("publish-release", changes=[Released(request_id, digest)])
+
+
+def requests_waiting() -> int:
+    return Spending.objects.filter(stage="waiting").count()
 
 
 def sets_budgets(home: Chain) -> bool:

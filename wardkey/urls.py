@@ -6,5 +6,6 @@ urlpatterns = [
     path("", include("wardkey.serving.health")),
     path("", include("wardkey.witness")),
     path("", include("wardkey.api.urls")),
+    path("", include("wardkey.api.research")),
     path("", include("wardkey.portal.urls")),
 ]

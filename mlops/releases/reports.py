@@ -9,7 +9,7 @@ from mlops.datasets.schema import Column
 from mlops.releases.desk import Quote
 from mlops.releases.forecast import Forecast
 from mlops.releases.queries import Query
-from mlops.releases.spending import Statement
+from mlops.releases.spending import Charge, Statement
 from mlops.releases.stored import Release
 from privacy.dp.cost import DELTA, EPSILON
 
@@ -64,6 +64,16 @@ def of_release(release: Release, remaining: int) -> Json:
     if release.query.statistic != "extract":
         answer.pop("rows", None)
     return of_request(release) | answer | {"remaining": remaining / EPSILON}
+
+
+def of_charge(charge: Charge) -> Json:
+    return {
+        "id": charge.id,
+        "by": charge.by,
+        "for": charge.what,
+        "epsilon": charge.cost.epsilon / EPSILON,
+        "delta": charge.cost.delta / DELTA,
+    }
 
 
 def of_budget(statement: Statement) -> Json:

@@ -14,6 +14,7 @@ from ehr.rights.consenting import active_consents
 from ehr.rights.proxies import Terms, invite_proxy
 from policies.actors import operator
 from tests.hospital import USERS
+from tests.mlops import research
 from tests.ward import admit
 
 NOBODY = "nobody"
@@ -31,6 +32,8 @@ WHO_MAY = {
     "health": ANYONE,
     "witness/add-checkpoint": ANYONE,
     "fhir/metadata": ANYONE,
+    "fhir/openapi.json": ANYONE,
+    "fhir/docs": ANYONE,
     "fhir": TOKEN_ONLY,
     "fhir/": TOKEN_ONLY,
     "fhir/Patient/<patient>/$everything": TOKEN_ONLY,
@@ -104,6 +107,30 @@ WHO_MAY = {
     "consents/ending/": {"privacy-officer"},
     "proxy-number/": {"proxy"},
     "first-sign-in/": ANYONE,
+    "api/research/datasets": TOKEN_ONLY,
+    "api/research/datasets/<dataset>": TOKEN_ONLY,
+    "api/research/datasets/<dataset>/forecast": TOKEN_ONLY,
+    "api/research/datasets/<dataset>/releases": TOKEN_ONLY,
+    "api/research/releases": TOKEN_ONLY,
+    "api/research/releases/<release>": TOKEN_ONLY,
+    "api/research/releases/<release>/csv": TOKEN_ONLY,
+    "api/research/releases/<release>/signed": TOKEN_ONLY,
+    "api/research/requests": TOKEN_ONLY,
+    "api/research/requests/<release>": TOKEN_ONLY,
+    "api/research/budgets": TOKEN_ONLY,
+    "api/research/budgets/<budget>": TOKEN_ONLY,
+    "api/research/budgets/<budget>/shares/<user>": TOKEN_ONLY,
+    "research/": {"researcher"},
+    "research/define/": {"researcher"},
+    "research/upload/": {"privacy-officer"},
+    "research/datasets/<dataset>/": {"researcher"},
+    "research/datasets/<dataset>/remove/": {"privacy-officer"},
+    "research/releases/<release>/": {"researcher"},
+    "research/releases/<release>/csv/": {"researcher"},
+    "research/releases/<release>/signed/": {"researcher"},
+    "budgets/": {"researcher", "privacy-officer"},
+    "budgets/of/<budget>/": {"researcher", "privacy-officer"},
+    "budgets/requests/<release>/": {"privacy-officer"},
 }
 
 
@@ -128,6 +155,7 @@ def arguments(hospital):
         "version": 1,
         "rest": "no/such/route/at/all",
         **erasure_arguments(hospital),
+        **research_arguments(hospital),
     }
 
 
@@ -137,6 +165,13 @@ def erasure_arguments(hospital):
         ask_erasure(by=operator(), patient=patient)
     erase(by=hospital.actor("privacy-officer"), patient=erased)
     return {"review": Review.objects.get(owner=waiting).id, "erased": erased}
+
+
+def research_arguments(hospital):
+    name, researcher = research.uploaded().name, hospital.actor("researcher")
+    released, waiting = (research.ask(researcher, name, epsilon=epsilon).release.id for epsilon in ("1", "2"))
+    own = {"dataset": name, "budget": name, "user": "researcher", "release": released}
+    return own | {("budgets/requests/<release>/", "release"): waiting}
 
 
 def routes(resolver=None, prefix=""):

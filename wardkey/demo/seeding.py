@@ -13,10 +13,13 @@ from ehr.consents import drafting
 from ehr.consents.drafting import Draft, Named
 from ehr.filing.submissions import Filing, Submission
 from ehr.intake.importer import DEFAULT_SOURCE, Progress, import_records
+from mlops.releases.spending import set_budget
 from policies.accounts import add_account, new_password
 from policies.actors import Actor, operator
+from policies.books import RECORDS
 from policies.models import Account
 from policies.relationships import relate
+from privacy.dp.cost import EPSILON
 from wardkey import installation
 from wardkey.demo import synthetic
 from wardkey.demo.home import Cast, DemoError, SignIn
@@ -51,6 +54,7 @@ def seed(patients: int, today: date, progress: Progress) -> Cast:
     hospital = _Hospital({ids[chart.patient]: chart for chart in charts}, today)
     hospital.hire()
     hospital.ask_for_consent(progress)
+    hospital.open_to_research()
     hospital.work()
     # One password for all, made here and kept in the demo's home alone. Hashing it once saves seconds.
     password = new_password()
@@ -93,6 +97,11 @@ class _Hospital:
         self._consent(
             self.stories["hiv"], Draft(effect="deny", signed=self.today, recipients=(nurses,), categories=("HIV",))
         )
+
+    def open_to_research(self) -> None:
+        """Far more than real patients should bear, so that there is room to try things."""
+        amounts = {"epsilon": 50 * EPSILON, "share": 40 * EPSILON, "unreviewed": 3 * EPSILON, "delta": None}
+        set_budget(by=self.actor("officer"), name=RECORDS, **amounts)
 
     def work(self) -> None:
         """A few looks, so that the log's pages have something to show."""

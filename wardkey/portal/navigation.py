@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ehr.reviews import waiting_count
+from policies.budgets import requests_waiting
 from policies.engine.terms import Action, Kind
 from policies.versions import awaiting
 from wardkey.portal.viewer import Viewer
@@ -38,6 +39,9 @@ MENU: tuple[Entry, ...] = (
     Entry("Erasures", "erasures", lambda viewer: viewer.has("erase")),
     Entry("Consents", "consents-ending", lambda viewer: viewer.has("review") and viewer.may("read", "consent")),
     Entry("Policy", "policy", lambda viewer: viewer.has("policy"), lambda viewer: awaiting(viewer.account.id)),
+    Entry("Research", "research", lambda viewer: viewer.has("release")),
+    Entry("Budgets", "budgets", lambda viewer: viewer.has("budget"), lambda viewer: requests_waiting()),
+    Entry("Budgets", "budgets", lambda viewer: viewer.has("release") and not viewer.has("budget")),
 )
 
 # After the chart's own tabs.

@@ -14,6 +14,7 @@ urlpatterns = [
     path("", include("wardkey.portal.policy.urls")),
     path("", include("wardkey.portal.labels.urls")),
     path("", include("wardkey.portal.explain.urls")),
+    path("", include("wardkey.portal.research.urls")),
     # Last, since it takes anything after "patients/" for a patient's id.
     path("", include("wardkey.portal.chart.urls")),
 ]

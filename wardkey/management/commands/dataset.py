@@ -55,8 +55,6 @@ class Command(WardkeyCommand):
             dataset, notices = upload(
                 by=operator(), name=options.name, schema=schema, file=file, basis=options.basis, budget=budget
             )
-        if not schema.unit:
-            notices.append("no --unit was given, so each row is protected as if it were another person's")
         for notice in notices:
             self.notice(notice)
         if options.json:

@@ -32,7 +32,6 @@ _DEEDS = {
     "read-access-log": "read this log",
     "read-audience": "checked who can see the record",
     "preview": "previewed what someone else would see",
-    "read-cohort": "included the record in a study of many patients, with noise added to its results",
     "relate": "changed who cares for the patient",
     "enrol": "opened the patient's own account",
     "name-proxy": "named a proxy, or changed their access",
@@ -102,6 +101,8 @@ def _deed(entry: gate.LogEntry, kinds: set[str] | None = None) -> str:
         return "made or changed a privacy choice" if ConsentSet in changes else "withdrew a privacy choice"
     if entry.act == "write":
         return f"added or changed {parts}"
+    if entry.act == "read-cohort":
+        return f"had the record included, with many others, in the research dataset “{entry.details.get('dataset')}”"
     if entry.act == "name-proxy" and RelationshipEnded in changes:
         return "ended a proxy's access"
     return _DEEDS.get(entry.act, entry.act.replace("-", " "))

@@ -57,12 +57,17 @@ def trend(lines: Mapping[str, Points], limits: Sequence[float], description: str
         plot.add("", [(1 + (moment.seconds - start.seconds) / length, value) for moment, value in points])
     for limit in limits:
         plot.add("", [(1, limit), (2, limit)], show_dots=False)
+    svg = drawing(plot, *(f"serie-{len(lines) + index}" for index in range(len(limits))))
+    return Plot(svg, description, tuple(name for name in lines if name))
+
+
+def drawing(plot: pygal.XY, *limit_classes: str) -> SafeString:
     root = plot.render_tree()
-    _strip(root, {f"serie-{len(lines) + index}" for index in range(len(limits))})
+    _strip(root, set(limit_classes))
     root.attrib.pop("id", None)
     root.set("aria-hidden", "true")
-    svg = mark_safe(etree.tostring(root, encoding="unicode"))
-    return Plot(svg, description, tuple(name for name in lines if name))
+    svg: SafeString = mark_safe(etree.tostring(root, encoding="unicode"))
+    return svg
 
 
 def _strip(node: Any, limit_classes: set[str]) -> None:

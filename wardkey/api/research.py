@@ -1,0 +1,246 @@
+"""Datasets, releases and budgets as plain JSON, under /api/research."""
+
+import io
+from typing import Any, TypeVar
+
+import msgspec
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpResponse
+from django.urls import URLPattern, path
+from msgspec import Struct
+from msgspec.structs import replace
+from rest_framework import exceptions
+from rest_framework.parsers import MultiPartParser
+from rest_framework.renderers import JSONRenderer
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from mlops.datasets import catalogue
+from mlops.datasets.catalogue import Dataset
+from mlops.datasets.schema import LONGEST_SCHEMA, DatasetError, read_schema
+from mlops.releases import desk, reports, spending
+from mlops.releases.forecast import USUAL_GROUP, epsilon_for, forecast
+from mlops.releases.queries import Query, QueryError, Question, plan
+from mlops.releases.stored import Release
+from policies import budgets
+from policies.accounts import AccountError, find_account
+from policies.actors import Actor
+from policies.ledger import Refused
+from privacy.dp.cost import EPSILON, CostError, read_delta, read_epsilon
+from wardkey.access import declare
+from wardkey.api.caller import ANY_TYPE, Caller
+
+_T = TypeVar("_T")
+_Amount = float | str | None
+
+
+class _Asking(Question, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    epsilon: _Amount = None  # type: ignore[assignment]
+    error: float | None = None  # in place of epsilon
+    group_size: int = USUAL_GROUP
+    reason: str = ""
+
+
+class _Verdict(Struct, forbid_unknown_fields=True):
+    approve: bool
+    reply: str = ""
+
+
+class _Amounts(Struct, forbid_unknown_fields=True):
+    epsilon: _Amount = None
+    delta: _Amount = None
+    share: _Amount = None
+    unreviewed: _Amount = None
+
+
+class _Share(Struct, forbid_unknown_fields=True):
+    epsilon: _Amount
+
+
+class _View(APIView):
+    renderer_classes = (JSONRenderer,)
+    parser_classes = (MultiPartParser,)
+    metadata_class = None
+
+    @property
+    def actor(self) -> Actor:
+        caller = self.request.auth
+        assert isinstance(caller, Caller)
+        if not (caller.may(ANY_TYPE, "r") and caller.may(ANY_TYPE, "c")):
+            raise exceptions.PermissionDenied("a token that is narrowed by scopes can't be used for research")
+        return caller.actor
+
+    def sent(self, shape: type[_T]) -> _T:
+        if len(self.request.body) > LONGEST_SCHEMA:
+            raise RequestDataTooBig
+        return msgspec.json.decode(self.request.body, type=shape)
+
+    def dataset(self, name: str) -> Dataset:
+        try:
+            return catalogue.find(self.actor, name)
+        except DatasetError as error:
+            raise exceptions.NotFound(str(error)) from None
+
+    def query(self, dataset: Dataset) -> tuple[Query, _Asking]:
+        asking = self.sent(_Asking)
+        if (asking.epsilon is None) == (asking.error is None):
+            raise QueryError("give either epsilon or error")
+        query = plan(replace(asking, epsilon=str(1 if asking.epsilon is None else asking.epsilon)), dataset.schema)
+        if asking.error is not None:
+            query = replace(query, epsilon=epsilon_for(asking.error, query, dataset.schema, asking.group_size))
+        return query, asking
+
+    def report(self, release: Release) -> dict[str, Any]:
+        return reports.of_release(release, budgets.remaining(self.actor, release.dataset.population).epsilon)
+
+    def handle_exception(self, exc: Exception) -> Response:
+        match exc:
+            case Refused():  # its reason is about the role, the query or the budget, and never about a patient
+                exc = exceptions.PermissionDenied(exc.reason)
+            case DatasetError() | QueryError() | CostError() | AccountError() | msgspec.DecodeError():
+                exc = exceptions.ParseError(str(exc))
+            case UnicodeDecodeError() | RecursionError():
+                exc = exceptions.ParseError("the body is not JSON in UTF-8, or is nested too deeply")
+            case RequestDataTooBig():
+                return Response({"detail": "the body is too large"}, 413)
+        return super().handle_exception(exc)
+
+
+class _Datasets(_View):
+    def get(self, request: Request) -> Response:
+        return Response({"datasets": [reports.of_dataset(one) for one in catalogue.datasets(self.actor)]})
+
+    def post(self, request: Request) -> Response:
+        from mlops.datasets.rows import upload  # NumPy, which no other route needs
+
+        actor, form = self.actor, request.POST
+        files: Any = request.FILES
+        catalogue.require(actor, "budget")
+        if not {"schema", "table"} <= files.keys():
+            raise DatasetError("send the files `schema` and `table`, 30 MB at most, as multipart/form-data")
+        dataset, notices = upload(
+            by=actor,
+            name=form.get("name", ""),
+            schema=read_schema(files["schema"].read(LONGEST_SCHEMA + 1), form.get("unit", "")),
+            file=io.BytesIO(files["table"].read()),
+            basis=form.get("basis", ""),
+            budget=read_epsilon(form.get("budget", ""), "budget"),
+        )
+        return Response(reports.of_dataset(dataset) | {"notices": notices}, 201)
+
+
+class _Dataset(_View):
+    def get(self, request: Request, dataset: str) -> Response:
+        return Response(reports.of_dataset(self.dataset(dataset)))
+
+    def put(self, request: Request, dataset: str) -> Response:
+        return Response(reports.of_dataset(catalogue.define(by=self.actor, name=dataset, document=request.body)), 201)
+
+    def delete(self, request: Request, dataset: str) -> Response:
+        catalogue.remove(by=self.actor, name=self.dataset(dataset).name)
+        return Response(status=204)
+
+
+class _Forecast(_View):
+    def post(self, request: Request, dataset: str) -> Response:
+        query, asking = self.query(found := self.dataset(dataset))
+        expected = forecast(query, found.schema, asking.group_size)
+        return Response(reports.of_quote(query, expected, desk.quote(self.actor, found, query)))
+
+
+class _Ask(_View):
+    def post(self, request: Request, dataset: str) -> Response:
+        query, asking = self.query(found := self.dataset(dataset))
+        release, charged = desk.ask(by=self.actor, dataset=found, query=query, reason=asking.reason)
+        status, place = 200 if release.state == "released" else 202, f"/api/research/releases/{release.id}"
+        return Response(self.report(release) | {"charged": charged / EPSILON}, status, headers={"Location": place})
+
+
+class _Releases(_View):
+    def get(self, request: Request) -> Response:
+        start = request.query_params.get("from", "0")
+        if not start.isdecimal() or len(start) > 8:
+            raise QueryError("from must be a whole number")
+        return Response({"releases": [reports.of_request(one) for one in desk.recent(self.actor, start=int(start))]})
+
+
+class _Release(_View):
+    def get(self, request: Request, release: str) -> Response:
+        return Response(self.report(desk.read(self.actor, release)))
+
+
+class _Download(_View):
+    signed = False
+
+    def get(self, request: Request, release: str) -> HttpResponse:
+        found = desk.read(self.actor, release)
+        if found.state != "released":
+            return Response({"detail": f"the release is {found.state}"}, 409)
+        if self.signed:
+            return HttpResponse(found.outcome.statement, "text/plain; charset=utf-8")
+        return HttpResponse(found.outcome.answer.csv(), "text/csv; charset=utf-8")
+
+
+class _Requests(_View):
+    def get(self, request: Request) -> Response:
+        waiting = desk.waiting(self.actor)
+        return Response({"requests": [reports.of_request(one) | {"reason": one.order.reason} for one in waiting]})
+
+
+class _Review(_View):
+    def post(self, request: Request, release: str) -> Response:
+        verdict = self.sent(_Verdict)
+        desk.review(by=self.actor, release_id=release, approve=verdict.approve, reply=verdict.reply)
+        return Response(status=204)
+
+
+class _Budgets(_View):
+    def get(self, request: Request) -> Response:
+        return Response({"budgets": [reports.of_budget(one) for one in spending.statements(self.actor)]})
+
+
+class _Budget(_View):
+    def get(self, request: Request, budget: str) -> Response:
+        charges = [reports.of_charge(one) for one in spending.charges(self.actor, budget)]
+        return Response(reports.of_budget(spending.statement(self.actor, budget)) | {"charges": charges})
+
+    def patch(self, request: Request, budget: str) -> Response:
+        given = self.sent(_Amounts)
+        amounts = {name: _epsilon(getattr(given, name), name) for name in ("epsilon", "share", "unreviewed")}
+        delta = None if given.delta is None else read_delta(given.delta)
+        spending.set_budget(by=self.actor, name=budget, delta=delta, **amounts)
+        return Response(reports.of_budget(spending.statement(self.actor, budget)))
+
+
+class _AccountShare(_View):
+    def put(self, request: Request, budget: str, user: str) -> Response:
+        catalogue.require(self.actor, "budget")  # before a name is looked up
+        epsilon = _epsilon(self.sent(_Share).epsilon, "epsilon")
+        spending.set_share(by=self.actor, name=budget, account=find_account(user), epsilon=epsilon)
+        return Response(reports.of_budget(spending.statement(self.actor, budget)))
+
+
+def _epsilon(given: _Amount, name: str) -> int | None:
+    return None if given is None else read_epsilon(given, name, zero=True)
+
+
+def _route(route: str, view: type[_View], **options: Any) -> URLPattern:
+    return path(f"api/research/{route}", declare("token", view.as_view(**options)))
+
+
+urlpatterns = [
+    _route("datasets", _Datasets),
+    _route("datasets/<dataset>", _Dataset),
+    _route("datasets/<dataset>/forecast", _Forecast),
+    _route("datasets/<dataset>/releases", _Ask),
+    _route("releases", _Releases),
+    _route("releases/<release>", _Release),
+    _route("releases/<release>/csv", _Download),
+    _route("releases/<release>/signed", _Download, signed=True),
+    _route("requests", _Requests),
+    _route("requests/<release>", _Review),
+    _route("budgets", _Budgets),
+    _route("budgets/<budget>", _Budget),
+    _route("budgets/<budget>/shares/<user>", _AccountShare),
+]

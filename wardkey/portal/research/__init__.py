@@ -1,0 +1,1 @@
+"""Datasets, the query builder, releases and budgets."""

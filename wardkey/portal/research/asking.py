@@ -1,0 +1,58 @@
+"""The query builder. A question is previewed, with its cost and error, before it can be paid for."""
+
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from mlops.datasets import catalogue
+from mlops.datasets.catalogue import Dataset
+from mlops.datasets.schema import DatasetError
+from mlops.releases import desk
+from mlops.releases.forecast import forecast
+from mlops.releases.queries import QueryError
+from policies import budgets
+from policies.actors import Actor
+from policies.ledger import Refused
+from wardkey.access import page
+from wardkey.portal.research import charts
+from wardkey.portal.research.forms import QueryForm, sentence
+
+_MOST_SUGGESTED = 500
+
+
+def find_dataset(actor: Actor, name: str) -> Dataset:
+    try:
+        return catalogue.find(actor, name)
+    except DatasetError:
+        raise Http404 from None
+
+
+@page
+def builder(request: HttpRequest, actor: Actor, dataset: str) -> HttpResponse:
+    catalogue.require(actor, "release")
+    found = find_dataset(actor, dataset)
+    form = QueryForm(found.schema, request.POST or None)
+    if form.is_valid() and "spend" in request.POST:
+        try:
+            release, charged = desk.ask(by=actor, dataset=found, query=form.query, reason=form.cleaned_data["reason"])
+        except (Refused, QueryError) as error:
+            form.add_error(None, sentence(error))
+        else:
+            if not charged and release.state == "released":
+                messages.info(request, "This was answered earlier this month, so nothing was spent.")
+            return redirect("release", release=release.id)
+    categories = dict.fromkeys(one for column in found.schema.columns for one in column.categories)
+    context = {
+        "dataset": found,
+        "form": form,
+        "remaining": budgets.remaining(actor, found.population).epsilon,
+        "categories": list(categories)[:_MOST_SUGGESTED],
+    }
+    if form.is_valid():
+        context |= {
+            "query": form.query,
+            "quote": desk.quote(actor, found, form.query),
+            "forecast": forecast(form.query, found.schema, form.group_size),
+            "plot": charts.error_by_epsilon(form.query, found.schema, form.group_size),
+        }
+    return render(request, "research/builder.html", context)

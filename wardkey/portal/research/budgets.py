@@ -1,0 +1,124 @@
+"""The budgets: what went where, setting them, and reviewing requests."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from mlops.datasets import catalogue
+from mlops.datasets.schema import DatasetError
+from mlops.releases import desk, spending
+from mlops.releases.forecast import forecast
+from mlops.releases.queries import QueryError
+from policies import budgets
+from policies.accounts import AccountError, find_account
+from policies.actors import Actor
+from policies.events import BudgetSet
+from policies.ledger import Refused
+from policies.models import Account
+from privacy.dp.cost import DELTA, CostError, plain, read_delta
+from wardkey.access import page
+from wardkey.portal.research.dataset_forms import EpsilonField
+from wardkey.portal.research.forms import sentence
+from wardkey.portal.viewer import viewer_of
+
+
+class BudgetForm(forms.Form):
+    epsilon = EpsilonField(
+        label="Epsilon in all", help_text="It never renews. Raising it weakens everyone's guarantee."
+    )
+    share = EpsilonField(label="Epsilon for each researcher", required=False)
+    unreviewed = EpsilonField(label="Largest request without approval", required=False)
+    delta = forms.CharField(label="Delta in all", required=False, max_length=32, help_text="Only training spends it")
+
+    def clean_delta(self) -> int | None:
+        try:
+            return read_delta(text) if (text := self.cleaned_data["delta"]) else None
+        except CostError as error:
+            raise forms.ValidationError(sentence(error)) from None
+
+
+class ShareForm(forms.Form):
+    user = forms.CharField(label="User name", max_length=150)
+    own = EpsilonField(label="Their epsilon", required=False, help_text="Leave it empty to go back to the usual share")
+
+    def clean_user(self) -> Account:
+        try:
+            return find_account(self.cleaned_data["user"])
+        except AccountError as error:
+            raise forms.ValidationError(sentence(error)) from None
+
+
+class ReplyForm(forms.Form):
+    reply = forms.CharField(label="Reply to the researcher", required=False, max_length=desk.LONGEST_REASON)
+
+
+@page
+def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
+    officer = viewer_of(request).has("budget")
+    context = {
+        "statements": spending.statements(actor),
+        "officer": officer,
+        "waiting": desk.waiting(actor) if officer else [],
+        "removable": [one for one in catalogue.datasets(actor) if officer and not one.ready],
+    }
+    return render(request, "research/budgets.html", context)
+
+
+@page
+def budget(request: HttpRequest, actor: Actor, budget: str) -> HttpResponse:
+    try:
+        statement = spending.statement(actor, budget)
+    except DatasetError:
+        raise Http404 from None
+    form = BudgetForm(request.POST if "epsilon" in request.POST else None, initial=_initial(statement.budget))
+    share = ShareForm(request.POST if "user" in request.POST and viewer_of(request).has("budget") else None)
+    if form.is_valid():
+        spending.set_budget(by=actor, name=budget, **form.cleaned_data)
+    elif share.is_valid():
+        spending.set_share(by=actor, name=budget, account=share.cleaned_data["user"], epsilon=share.cleaned_data["own"])
+    else:
+        context = {"statement": statement, "charges": spending.charges(actor, budget), "form": form, "share": share}
+        context |= {"officer": viewer_of(request).has("budget"), "most_charges": spending.MOST_ENTRIES}
+        return render(request, "research/budget.html", context)
+    messages.success(request, "The budget is saved.")
+    return redirect("budget", budget=statement.name)
+
+
+def _initial(budget: BudgetSet | None) -> dict[str, Any]:
+    if budget is None:
+        return {"unreviewed": plain(budgets.USUAL_UNREVIEWED)}
+    share = "" if budget.share == budget.epsilon else plain(budget.share)
+    return {
+        "epsilon": plain(budget.epsilon),
+        "share": share,
+        "unreviewed": plain(budget.unreviewed),
+        "delta": plain(budget.delta, DELTA),
+    }
+
+
+@page
+def review(request: HttpRequest, actor: Actor, release: str) -> HttpResponse:
+    found = next((one for one in desk.waiting(actor) if one.id == release), None)
+    if found is None:
+        raise Http404
+    form = ReplyForm(request.POST or None)
+    if form.is_valid():
+        approve = "approve" in request.POST
+        try:
+            desk.review(by=actor, release_id=found.id, approve=approve, reply=form.cleaned_data["reply"])
+        except (Refused, QueryError) as error:
+            form.add_error(None, sentence(error))
+        else:
+            messages.success(request, "Approved, and charged to the budget." if approve else "Declined.")
+            return redirect("budgets")
+    context = {
+        "release": found,
+        "form": form,
+        "requester": Account.objects.get(id=found.by),
+        "remaining": budgets.remaining(Actor(found.by, actor.via), found.dataset.population).epsilon,
+        "forecast": forecast(found.query, found.dataset.schema),
+    }
+    return render(request, "research/review.html", context)

@@ -1,0 +1,140 @@
+"""The query builder's form, which makes a `Question` from a dataset's public schema."""
+
+from typing import Any
+
+from django import forms
+from django.forms.boundfield import BoundField
+from msgspec.structs import replace
+
+from mlops.datasets.schema import Schema
+from mlops.releases.desk import LONGEST_REASON
+from mlops.releases.forecast import USUAL_GROUP, epsilon_for
+from mlops.releases.queries import Query, QueryError, Question, plan
+
+FILTERS, GROUPS = 3, 3
+_STATISTICS = {
+    "count": "Count of people",
+    "histogram": "Histogram",
+    "mean": "Mean",
+    "sum": "Sum",
+    "median": "Median",
+    "quantile": "Quantile",
+    "top": "Most common values",
+    "extract": "Noisy rows (needs approval)",
+}
+_TESTS = {"=": "is", "!=": "is not", ">=": "is at least", "<=": "is at most", ">": "is above", "<": "is below"}
+# The page shows all options at once, so those of another statistic are set aside, not refused.
+_OPTIONS = {"k": {"top"}, "q": {"quantile"}, "size": {"extract"}, "bins": {"histogram", "median", "quantile"}}
+
+
+class QueryForm(forms.Form):
+    statistic = forms.ChoiceField(choices=_STATISTICS)
+    column = forms.ChoiceField(label="Of", required=False)
+    epsilon = forms.CharField(
+        required=False, initial="0.5", max_length=32, help_text="Less is more private, and noisier"
+    )
+    error = forms.FloatField(
+        label="Or the error you can accept", required=False, help_text="Wardkey then picks epsilon"
+    )
+    k = forms.IntegerField(label="Values to rank", required=False, help_text="For most common values; 3 if empty")
+    q = forms.FloatField(label="Quantile", required=False, help_text="Such as 0.9")
+    bins = forms.IntegerField(required=False, help_text="For a histogram (10) or a quantile (100)")
+    size = forms.IntegerField(
+        label="Noisy rows", required=False, initial=100, help_text="Padded if there are fewer people"
+    )
+    max_groups = forms.IntegerField(
+        label="Groups for one person", required=False, help_text="More counts more, with more noise"
+    )
+    max_rows = forms.IntegerField(
+        label="Rows for one person", required=False, help_text="In each group; 1 counts people"
+    )
+    group = forms.IntegerField(
+        label="People in a group",
+        required=False,
+        min_value=1,
+        max_value=10**9,
+        help_text=f"Your guess, for a mean's error; {USUAL_GROUP:,} if empty",
+    )
+    reason = forms.CharField(label="Why you need it", required=False, max_length=LONGEST_REASON)
+
+    query: Query
+
+    def __init__(self, schema: Schema, data: Any = None) -> None:
+        super().__init__(data)
+        self.schema = schema
+        columns = [(column.name, column.label) for column in schema.columns]
+        self.fields["column"] = forms.ChoiceField(label="Of", required=False, choices=[("", "Everything"), *columns])
+        for n in range(GROUPS):
+            label = "Then by" if n else "Group by"
+            self.fields[f"by{n}"] = forms.ChoiceField(label=label, required=False, choices=[("", "Nothing"), *columns])
+        for n in range(FILTERS):
+            label = "And where" if n else "Only where"
+            self.fields[f"where{n}"] = forms.ChoiceField(
+                label=label, required=False, choices=[("", "No filter"), *columns]
+            )
+            self.fields[f"test{n}"] = forms.ChoiceField(label="Test", required=False, choices=_TESTS)
+            self.fields[f"value{n}"] = forms.CharField(label="Value", required=False, max_length=2000)
+            self.fields[f"value{n}"].widget.attrs["list"] = "categories"
+
+    def rows(self) -> dict[str, list[list[BoundField]]]:
+        filters = [[self[f"{part}{n}"] for part in ("where", "test", "value")] for n in range(FILTERS)]
+        return {
+            "main": [
+                [self["statistic"], self["column"]],
+                [self[f"by{n}"] for n in range(GROUPS)],
+                filters[0],
+                [self["epsilon"], self["error"]],
+            ],
+            "more": [
+                *filters[1:],
+                [self[name] for name in ("k", "q", "bins", "size")],
+                [self[name] for name in ("max_groups", "max_rows", "group")],
+            ],
+        }
+
+    @property
+    def more_is_used(self) -> bool:
+        shown = ("where1", "where2", "k", "q", "bins", "max_groups", "max_rows", "group")
+        return (
+            bool(self.errors) or self.data.get("statistic") in ("quantile", "extract") or any(map(self.data.get, shown))
+        )
+
+    @property
+    def group_size(self) -> int:
+        return self.cleaned_data["group"] or USUAL_GROUP
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        given = self.cleaned_data
+        statistic, wanted = given["statistic"], given["error"]
+        grouped = statistic != "extract"
+        if any(given[f"value{n}"] and not given[f"where{n}"] for n in range(FILTERS)):
+            raise forms.ValidationError("A filter has a value and no column.")
+        if statistic == "quantile" and given["q"] is None:
+            raise forms.ValidationError("Say which quantile, under More options.")
+        question = Question(
+            statistic=statistic,
+            epsilon=given["epsilon"] if wanted is None else "1",
+            column=given["column"],
+            by=tuple(filter(None, (given[f"by{n}"] for n in range(GROUPS)))),
+            where=tuple(
+                f"{given[f'where{n}']}{given[f'test{n}'] or '='}{given[f'value{n}']}"
+                for n in range(FILTERS)
+                if given[f"where{n}"]
+            ),
+            max_groups=given["max_groups"] if grouped else None,
+            max_rows=given["max_rows"] if grouped and statistic != "top" else None,
+            **{name: given[name] for name, statistics in _OPTIONS.items() if statistic in statistics},
+        )
+        try:
+            self.query = plan(question, self.schema)
+            if wanted is not None:
+                self.query = replace(self.query, epsilon=epsilon_for(wanted, self.query, self.schema, self.group_size))
+        except QueryError as error:
+            raise forms.ValidationError(sentence(error)) from None
+
+
+def sentence(cause: object) -> str:
+    text = str(cause)
+    return f"{text[:1].upper()}{text[1:]}."

@@ -1,0 +1,19 @@
+"""The routes of research and of its budgets."""
+
+from django.urls import path
+
+from wardkey.portal.research import asking, budgets, datasets, results
+
+urlpatterns = [
+    path("research/", datasets.overview, name="research"),
+    path("research/define/", datasets.define, name="dataset-define"),
+    path("research/upload/", datasets.upload, name="dataset-upload"),
+    path("research/datasets/<dataset>/", asking.builder, name="dataset"),
+    path("research/datasets/<dataset>/remove/", datasets.remove, name="dataset-remove"),
+    path("research/releases/<release>/", results.show, name="release"),
+    path("research/releases/<release>/csv/", results.csv, name="release-csv"),
+    path("research/releases/<release>/signed/", results.signed, name="release-signed"),
+    path("budgets/", budgets.overview, name="budgets"),
+    path("budgets/of/<budget>/", budgets.budget, name="budget"),
+    path("budgets/requests/<release>/", budgets.review, name="release-review"),
+]
