@@ -8,16 +8,19 @@ from django.contrib.auth.hashers import make_password
 from msgspec import structs
 
 from audit.tlog.entry import ORGANISATION
-from policies import ledger
+from policies import contacts, ledger
 from policies.actors import Actor
 from policies.acts import proxy_account_id
 from policies.engine import Policy
 from policies.engine.policy import OPERATOR
 from policies.events import HOME, AccountSet, Change, RelationshipSet
-from policies.models import Account, Organisation, Token, seal_name
+from policies.models import Account, Contact, Organisation, Token, seal_name
 from policies.organisations import introduce
 
+LONGEST_ADDRESS = 300
+
 _USERNAME = re.compile(r"[\w.@+-]{1,150}")
+_RESERVED = re.compile(r"(proxy|[0-9a-f]{16})-\d+", re.IGNORECASE)  # the names of accounts yet to be opened
 _GROUP = re.compile(r"[A-Za-z0-9.-]{1,64}")
 
 
@@ -123,6 +126,25 @@ def reset_password(*, by: Actor, account: Account, password: str) -> None:
         Account.objects.filter(id=account.id).update(password=hashed)
 
 
+def check_home_address(account: Account, address: str) -> None:
+    if account.organisation_id is None:
+        raise AccountError("only staff have a home address here; a patient's is in their chart")
+    if address.strip() and (len(address) > LONGEST_ADDRESS or len(re.findall(r"\w+", address)) < 3):
+        raise AccountError(
+            f"an address has a street and a town or postcode, in up to {LONGEST_ADDRESS} characters,"
+            ' like "82 Birch Lane, Springfield"'
+        )
+
+
+def set_home_address(*, by: Actor, account: Account, address: str) -> None:
+    """For the alert on a patient who lives there. Empty removes it. The log holds that it was set, not to what."""
+    with ledger.organisation(by) as home:
+        home.record("administer", details={"address set for": account.id})
+        check_home_address(account, address)
+        account.sealed_address = seal_name(address, f"{account.id}/address") if address.strip() else b""
+        account.save(update_fields=["sealed_address"])
+
+
 def _employer(policy: Policy, role: str, name: str | None) -> tuple[str | None, list[Change]]:
     """The id of the organisation that someone in this role belongs to, and its introduction if it is new."""
     if role not in policy.roles:
@@ -158,8 +180,17 @@ def check_username(username: str, id_: str) -> None:
     """Raises `AccountError` unless the account with this id can take the name."""
     if not _USERNAME.fullmatch(username):
         raise AccountError("a user name has up to 150 letters, digits and the signs . @ + - _")
-    if Account.objects.filter(username=username.lower()).exclude(id=id_).exists():
+    reserved = username != id_ and _RESERVED.fullmatch(username)
+    if reserved or Account.objects.filter(username=username.lower()).exclude(id=id_).exists():
         raise AccountError(f"the user name {username!r} is taken")
+
+
+def check_address(email: str, *, inviter: str) -> None:
+    """Raises `AccountError` unless it is empty, or an address that is not the inviter's own."""
+    if email and not contacts.is_address(email):
+        raise AccountError("that is not an e-mail address")
+    if email and Contact.objects.filter(account=inviter, index=contacts.index_of(email)).exists():
+        raise AccountError("that is your own address, and nobody invites themselves")
 
 
 def _give_credentials(id_: str, username: str, name: str, hashed_password: str, **more: object) -> Account:

@@ -3,6 +3,7 @@
 `objection` is asked before an act is logged as permitted, and again by the verifier when it replays the log.
 """
 
+import re
 from typing import Literal, NamedTuple
 
 from audit.tlog.entry import ORGANISATION
@@ -43,6 +44,8 @@ ACTS: dict[str, Act] = {
     "preview": Act("patient", None, "read"),
     "relate": Act("patient", "relate", None, _RELATING, ("care", "referral")),
     "enrol": Act("patient", "administer", None, _RELATING, ("self",)),
+    "invite-patient": Act("patient", "enrol", None, (e.RelationshipSet,), ("self",)),
+    "end-enrolment": Act("patient", "review", None, (e.RelationshipEnded,), ("self",)),
     "name-proxy": Act("patient", "name-proxy", "write", _RELATING, ("proxy",)),
     "break-glass": Act("patient", "break-glass", None, _RELATING, ("emergency",)),
     "end-emergency": Act("patient", "break-glass", None, (e.RelationshipEnded,), ("emergency",)),
@@ -54,6 +57,9 @@ ACTS: dict[str, Act] = {
     "decline-erasure": Act("patient", "erase"),
     "review": Act("patient", "review"),
     "disclose": Act("patient", "review"),
+    "flag": Act("patient", "review"),
+    "unflag": Act("patient", "review"),
+    "raise-alert": Act("patient", "audit"),
     "hold": Act("patient", "erase", None, (e.HoldSet,)),
     "erase": Act("patient", "erase", None, (e.Erased,)),
     "sign-in": Act("organisation"),
@@ -67,6 +73,7 @@ ACTS: dict[str, Act] = {
     "write-directory": Act("organisation", "import", None, (e.RecordsWritten, e.OrganisationSet)),
     "administer": Act("organisation", "administer", None, (e.AccountSet, e.OrganisationSet)),
     "open-proxy-account": Act("organisation", "name-proxy", None, (e.AccountSet,)),
+    "open-patient-account": Act("organisation", "enrol", None, (e.AccountSet,)),
     "issue-token": Act("organisation", "administer"),
     "rebuild": Act("organisation", "administer"),
     "read-policy": Act("organisation", "policy"),
@@ -82,6 +89,10 @@ ACTS: dict[str, Act] = {
     "back-up": Act("organisation", "keys"),
     "restore": Act("organisation", "keys"),
     "read-log": Act("organisation", "audit"),
+    "read-named-log": Act("organisation", "review"),
+    "read-admin-log": Act("organisation", "administer"),
+    "read-own-log": Act("organisation"),
+    "screen-log": Act("organisation", "audit"),
     "upload-dataset": Act("organisation", "budget"),
     "define-dataset": Act("organisation", "release"),
     "remove-dataset": Act("organisation", "budget"),
@@ -112,6 +123,10 @@ def objection(situation: Situation, event: e.Event) -> str | None:
         return "this act releases no records"
     if event.act == "register-unidentified" and event.seq != 0:
         return "the chart exists already"
+    if event.act == "enrol" and event.actor != OPERATOR:
+        return "only the operator ties an account of their choice to a chart"
+    if event.act == "invite-patient" and len(event.changes) > 1:
+        return "a chart has one account of its own"
     for change in event.changes:
         if reason := _objection_to(change, act, situation, event):
             return reason
@@ -137,6 +152,8 @@ def _objection_to(change: e.Change, act: Act, situation: Situation, event: e.Eve
     match change:
         case e.AccountSet():
             return _objection_to_account(change, situation, event)
+        case e.RelationshipSet() if event.act == "invite-patient":
+            return _objection_to_invitation(change, situation, event)
         case e.RelationshipSet() | e.RelationshipEnded():
             return _objection_to_relationship(change, act, situation)
         case e.PolicySet():
@@ -159,6 +176,12 @@ def _objection_to_account(change: e.AccountSet, situation: Situation, event: e.E
         return "the policy has no such role"
     if event.act == "open-proxy-account" and change != e.AccountSet(proxy_account_id(event.seq), "proxy", None):
         return "this act opens a new proxy's account and nothing else"
+    if event.act == "open-patient-account":
+        opened = e.AccountSet(patient_account_id(change.id.rpartition("-")[0], event.seq), "patient", None)
+        if change != opened:
+            return "this act opens a new patient's account and nothing else"
+    if event.act == "administer" and event.actor != OPERATOR and change.role in ("patient", "proxy"):
+        return "patients' and proxies' accounts are not an administrator's"
     if event.act == "close-erased-account" and (change.active or change.role not in ("patient", "proxy")):
         return "this act closes a patient's or a proxy's account and nothing else"
     return None
@@ -167,6 +190,19 @@ def _objection_to_account(change: e.AccountSet, situation: Situation, event: e.E
 def proxy_account_id(seq: int) -> str:
     """Named after the event that opens it, so that the act can never touch an account that exists."""
     return f"proxy-{seq}"
+
+
+def patient_account_id(patient: str, seq: int) -> str:
+    """Named after its chart too, so that it can never be tied to another."""
+    return f"{patient}-{seq}"
+
+
+def _objection_to_invitation(change: e.RelationshipSet, situation: Situation, event: e.Event) -> str | None:
+    if change.tie != "self" or not re.fullmatch(rf"user:{re.escape(event.chain)}-\d+", change.holder):
+        return "this act ties an account that was opened for this chart, and nothing else"
+    if any(one.tie == "self" for one in situation.relationships):
+        return "a chart has one account of its own"
+    return "nobody grants themselves a relationship" if change.holder == f"user:{event.actor}" else None
 
 
 def _objection_to_relationship(

@@ -31,14 +31,27 @@ class Organisation(models.Model):
         return open_name(self.sealed_name, self.id)
 
 
+class Premises(models.Model):
+    """The postal address of an organisation that an administrator has entered."""
+
+    organisation = models.OneToOneField(Organisation, models.PROTECT, primary_key=True, related_name="+")
+    sealed_address = models.BinaryField()
+
+    @property
+    def address(self) -> str:
+        return open_name(self.sealed_address, f"{self.organisation_id}/address")
+
+
 class Account(AbstractBaseUser):
     """A person or a service, in one role. There are no superusers: what an account may do comes from the policy."""
 
     id = models.CharField(primary_key=True, max_length=32)
     username = models.CharField(max_length=150, unique=True)
     sealed_name = models.BinaryField(default=b"")
+    sealed_address = models.BinaryField(default=b"")  # their home, which only the alerts read
     service = models.BooleanField(default=False)
     practitioner = models.CharField(max_length=64, blank=True)  # this person's entry in the directory
+    generation = models.IntegerField(db_default=0)  # raising it ends every session
 
     # Projected from the log:
     role = models.CharField(max_length=32)
@@ -52,6 +65,17 @@ class Account(AbstractBaseUser):
     @property
     def display_name(self) -> str:
         return open_name(self.sealed_name, self.id) or self.username
+
+    def rename(self, name: str) -> None:
+        self.sealed_name = seal_name(name, self.id) if name else b""
+        self.save(update_fields=["sealed_name"])
+
+    def get_session_auth_hash(self) -> str:
+        return f"{super().get_session_auth_hash()}/{self.generation}"
+
+    @property
+    def home_address(self) -> str:
+        return open_name(self.sealed_address, f"{self.id}/address")
 
     @property
     def standing(self) -> AccountSet:
@@ -68,11 +92,49 @@ class Token(models.Model):
 
 
 class Invitation(models.Model):
-    """The code with which a proxy takes up their account. Only its hash is kept, and only until it is used."""
+    """The code with which someone takes up their account. Only its hash is kept, and only until it is used."""
 
     account = models.OneToOneField(Account, models.CASCADE, primary_key=True, related_name="+")
     digest = models.CharField(max_length=64, unique=True)
     expires = models.BigIntegerField()
+    proof = models.CharField(max_length=64, default="")  # keyed hash of the birth date that must come with the code
+    tries = models.IntegerField(default=0)
+
+
+class Challenge(models.Model):
+    """The hash of a code that was sent by e-mail, to reset a password or to confirm the address."""
+
+    digest = models.CharField(primary_key=True, max_length=64)
+    account = models.ForeignKey(Account, models.CASCADE, related_name="+")
+    purpose = models.CharField(max_length=16)
+    expires = models.BigIntegerField()
+
+
+class Contact(models.Model):
+    """An account's e-mail address, sealed under the key of `owner`: a patient's own, or the organisation's."""
+
+    account = models.OneToOneField(Account, models.CASCADE, primary_key=True, related_name="+")
+    owner = models.CharField(max_length=32)
+    sealed = models.BinaryField()
+    index = models.CharField(max_length=32, db_index=True)
+    confirmed = models.BooleanField()
+    quiet_until = models.BigIntegerField(default=0)  # news waits until then
+
+
+class Letter(models.Model):
+    """An e-mail that waits for the worker. Its words, and any code in it, are made when it is sent."""
+
+    account = models.ForeignKey(Account, models.CASCADE, related_name="+")
+    purpose = models.CharField(max_length=16)
+    due = models.BigIntegerField(db_index=True)
+    attempts = models.IntegerField(default=0)
+
+
+class SingleSignOn(models.Model):
+    """Who an account is at the identity provider, as a keyed hash of the issuer and the subject."""
+
+    account = models.OneToOneField(Account, models.CASCADE, primary_key=True, related_name="+")
+    subject = models.CharField(max_length=64, unique=True)
 
 
 class PolicyVersion(models.Model):

@@ -73,7 +73,8 @@ POWERS = Words(
     terms.Power,
     {
         "administer": "manage accounts and tokens",
-        "import": "write the directory",
+        "enrol": "invite patients to the portal",
+        "import": "import files and write the directory",
         "relate": "assign care and referrals",
         "directory": "read the directory",
         "break-glass": "take emergency access",

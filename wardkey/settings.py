@@ -92,6 +92,8 @@ CACHES = {
     }
 }
 
+WARDKEY_MAIL = bool(env.str("EMAIL_URL", "")) and not WARDKEY_DEMO
+
 CELERY_BROKER_URL = env.str("REDIS_URL", "") or f"sqla+sqlite:///{WARDKEY_HOME / 'broker.sqlite3'}"
 WARDKEY_JOBS: list[str] = ["mlops.releases.job", "ehr.relabelling"]  # every module that holds a @job
 WARDKEY_JOB_LEASE_SECONDS = 30

@@ -34,7 +34,8 @@ def destroy(patient: str) -> list[Account]:
 
 def _accounts_only_for(patient: str) -> list[Account]:
     """Former proxies too, whom only the log remembers. A parent who acts for another child keeps their account."""
-    events = audit.Event.objects.filter(chain=patient, act__in=["enrol", "name-proxy"], outcome="permit")
+    acts = ["enrol", "invite-patient", "name-proxy"]
+    events = audit.Event.objects.filter(chain=patient, act__in=acts, outcome="permit")
     ever = {
         change.holder
         for data in events.values_list("data", flat=True)

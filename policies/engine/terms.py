@@ -18,8 +18,8 @@ Field = Literal["name", "identity", "contact", "ssn", "national-ids", "money", "
 
 # What a role may do that is not a read or a write of a patient's records.
 Power = Literal[
-    "administer", "import", "relate", "directory", "break-glass", "name-proxy", "policy", "review", "erase", "keys",
-    "audit", "budget", "release",
+    "administer", "enrol", "import", "relate", "directory", "break-glass", "name-proxy", "policy", "review",
+    "erase", "keys", "audit", "budget", "release",
 ]  # fmt: skip
 
 OrganisationKind = Literal["hospital", "partner", "insurer", "pharmacy"]

@@ -34,6 +34,8 @@ _DEEDS = {
     "preview": "previewed what someone else would see",
     "relate": "changed who cares for the patient",
     "enrol": "opened the patient's own account",
+    "invite-patient": "invited the patient to the portal",
+    "end-enrolment": "closed the patient's own account",
     "name-proxy": "named a proxy, or changed their access",
     "ask-erasure": "asked for the record to be erased",
     "withdraw-erasure": "withdrew the request for erasure",

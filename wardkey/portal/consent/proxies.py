@@ -112,7 +112,7 @@ def first_sign_in(request: HttpRequest) -> HttpResponse:
     form = FirstSignInForm(request.POST or None)
     if form.is_valid():
         try:
-            invitations.redeem(**{name: form.cleaned_data[name] for name in ("code", "username", "password")})
+            invitations.redeem(**{name: form.cleaned_data[name] for name in ("code", "born", "username", "password")})
         except AccountError as error:
             field = "code" if isinstance(error, invitations.InvitationError) else "username"
             form.add_error(field, f"{words.sentence_case(str(error))}.")

@@ -12,6 +12,7 @@ from ehr.rights.proxies import Limit, Terms
 from policies.invitations import find_proxy
 from wardkey.portal.consent import words
 from wardkey.portal.consent.fields import day_field, ticks
+from wardkey.portal.patients.forms import TypedDateField
 
 
 class TermsForm(forms.Form):
@@ -68,6 +69,7 @@ class KnownProxyForm(TermsForm):
 
 class FirstSignInForm(forms.Form):
     code = forms.CharField(label="Your code", max_length=40, widget=forms.TextInput({"autocomplete": "off"}))
+    born = TypedDateField(label="Your birth date", required=False, help_text="Only if the code is for your own record.")
     username = forms.CharField(label="Choose a user name", max_length=150)
     password = forms.CharField(
         label="Choose a password",
