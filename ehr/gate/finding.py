@@ -133,7 +133,7 @@ def _candidates(home: Chain, criteria: Criteria, action: _Action) -> Iterable[st
     if role is None or account is None:
         return ()
     ties = {tie for rule in role.rules if action in rule.actions and "identity" in rule.kinds for tie in rule.ties}
-    limits = [] if criteria.among is None else [set(criteria.among)]
+    limits = [] if criteria.among is None else [set(filter(str.isalnum, criteria.among))]
     if terms := criteria.terms:
         found = index.owners(terms)
         limits += [set(found.get(term, ())) for term in terms]

@@ -118,3 +118,12 @@ def test_the_capability_statement_is_public_valid_and_true():
         assert caller.get(f"{name}?{'&'.join(query)}").status_code == 200, name
         creates = {"code": "create"} in described["interaction"]
         assert caller.post(name, b"{}").status_code == (400 if creates else 405)
+
+
+@pytest.mark.parametrize("role", ["doctor", "reception"])
+def test_no_odd_id_makes_a_search_fail(role):
+    caller = api(role, admit())
+    for value in ("%00", "a%00-b", "org", "org-%00", "-", "%F0%9F%92%8A", "a/b/c", "%5C", "|", "a" * 300):
+        for query in ("Patient?_id", "Patient?identifier", "Device?_id", "Coverage?patient", "Location?_id"):
+            assert caller.get(f"{query}={value}").status_code in (200, 400), (query, value)
+        assert caller.get(f"Patient/{value}/$everything").status_code == 404, value
