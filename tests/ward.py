@@ -9,6 +9,7 @@ A record's first argument is its key, and keywords add or replace its elements. 
 """
 
 import base64
+import re
 import secrets
 from dataclasses import dataclass, field
 from datetime import date
@@ -235,16 +236,9 @@ def read(actor, chart, name, key, version=None):
 
 def as_text(value):
     """Resources as JSON, followed by their attachments decoded: all that a search for a leak must cover."""
-    decoded, pending = [], [value]
-    while pending:
-        match pending.pop():
-            case dict(node):
-                pending += node.values()
-                if type(node.get("data")) is str and "dimensions" not in node:
-                    decoded.append(base64.b64decode(node["data"] + "==").decode(errors="replace"))
-            case list(items) | tuple(items):
-                pending += items
-    return "\n".join([encode(value).decode(), *decoded])
+    text = encode(value).decode()
+    attachments = re.findall(r'"data":"((?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2,3}=*)?)"', text.replace("\\n", ""))
+    return "\n".join([text, *(base64.b64decode(data + "==").decode(errors="replace") for data in attachments)])
 
 
 def events(chain):

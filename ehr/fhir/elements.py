@@ -25,5 +25,10 @@ def texts(node: Any, path: str) -> list[str]:
     return [value for value in values(node, path) if type(value) is str and value]
 
 
+def status_of(resource: Element) -> str:
+    """FHIR wants it in lower case, and a "Cancelled" coverage must not count as one in force."""
+    return text(resource, "status").strip().lower()
+
+
 def text(node: Any, path: str) -> str:
     return next(iter(texts(node, path)), "")

@@ -30,7 +30,7 @@ def secrecy(identifier: Element) -> Secrecy | None:
     by_system = _by_name(system) if type(system) is str else None
     if "type" not in identifier or by_system == "ssn":
         return by_system
-    codes = {code.upper() for code in texts(identifier, "type.coding.code")}
+    codes = {_type_code(code) for code in texts(identifier, "type.coding.code")}
     by_words = _by_name(text(identifier, "type.text") or text(identifier, "type.coding.display"))
     if codes & _SSN_TYPES or by_words == "ssn":
         return "ssn"
@@ -40,7 +40,13 @@ def secrecy(identifier: Element) -> Secrecy | None:
 
 
 @lru_cache(maxsize=1024)
+def _type_code(code: str) -> str:
+    return bare(code).upper()
+
+
+@lru_cache(maxsize=1024)
 def _by_name(name: str) -> Secrecy | None:
+    name = name.strip()
     return "ssn" if _SSN.search(name) else "national-ids" if _NATIONAL.search(name) else None
 
 

@@ -1,6 +1,7 @@
 """FHIR R4's resource types: which belong in a chart, which in the directory, and the kind that each has."""
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import status_of
 from policies.engine.terms import Kind
 
 _KINDS: dict[Kind, str] = {
@@ -61,7 +62,7 @@ NOT_KEPT = {
 
 def kind_of(resource: Resource) -> Kind:
     name = resource["resourceType"]
-    if name in _TAKEN and resource.get("status", "unknown") in _STILL_TAKEN:
+    if name in _TAKEN and (status_of(resource) or "unknown") in _STILL_TAKEN:
         return "medicine"
     if name == "DiagnosticReport" and not resource.get("result") and resource.keys() & {"presentedForm", "conclusion"}:
         return "note"

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from ehr.fhir import dates
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import Element, elements, text
+from ehr.fhir.elements import Element, elements, status_of, text, texts
 from ehr.fhir.references import identifiers_of, key_of, references_in
 from ehr.fhir.twins import facets
 from ehr.fhir.types import kind_of
 from ehr.filing.facts import Facts, Link, Party, Version
 from ehr.filing.people import person_of
 from ehr.filing.submissions import Submission
+from ehr.filing.waiting import stage_of
 from ehr.labels import Marks, Vocabulary
 
 # When it happened comes before when it was written down.
@@ -50,7 +51,7 @@ class Reader(NamedTuple):
             identifiers=identifiers_of(resource),
             derived=submission.derived,
             revised=origin.revised if isinstance(origin, Facts) else self.revised(resource),
-            void=resource.get("status") in _VOID,
+            void=status_of(resource) in _VOID,
             dates=self._dates(resource),
             marks=self.marks(resource),
             links=links,
@@ -58,6 +59,7 @@ class Reader(NamedTuple):
                 hashlib.blake2b(facet.encode(), digest_size=8).digest() for facet in facets(resource, self.medications)
             ),
             parties=_parties(resource),
+            stage=stage_of(resource),
             name=_name(resource),
             person=person_of(resource, earlier.person if earlier else None) if name == "Patient" else None,
             carried=(earlier.carried if earlier.corrected is None else earlier.corrected) if earlier else frozenset(),
@@ -72,6 +74,19 @@ class Reader(NamedTuple):
             return dates.span(text(resource, "meta.lastUpdated"), self.zone)[0] if "meta" in resource else None
         except ValueError:
             return None
+
+    def misdated(self, resource: Resource) -> str | None:
+        """Why a date that consents, coverage or searches go by can't be read. Ignoring it would mislead them."""
+        name = next((name for name in ("birthDate", *_DATES) if name in resource), "")
+        for path in (name, f"{name}.start", f"{name}.end"):
+            try:
+                for value in texts(resource, path):
+                    dates.span(value, self.zone)
+            except ValueError as error:
+                return f"its {path} is {error}"
+        if resource["resourceType"] == "Coverage" and name and self._dates(resource) is None:
+            return f"its {name} is not a period that ends after it starts"
+        return None
 
     def _dates(self, resource: Resource) -> dates.Span | None:
         value = next((resource[name] for name in _DATES if name in resource), None)

@@ -34,9 +34,9 @@ def person_of(patient: Resource, earlier: Person | None) -> Person:
     if birth:
         terms.add(f"born:{birth}")
     secrets = {
-        (field, value)
+        (field, bare(str(value)))
         for identifier in elements(patient, "identifier") + elements(patient, "extension.valueIdentifier")
-        if (field := secrecy(identifier)) and (value := bare(text(identifier, "value")))
+        if (field := secrecy(identifier)) and type(value := identifier.get("value")) in (str, int)
     }
     return Person(
         birth=birth,

@@ -53,6 +53,7 @@ class Edit:
         self.bodies: list[vault.NewBody] = []
         self.changed: list[vault.NewFacts] = []
         self.consents: list[ConsentSet | ConsentEnded] = []
+        self.answered: Facts | None = None  # what the actor must be able to read, for an act that only answers it
         self.doubts: list[Submission] = []  # consents that bar someone whom no account stands for
 
     @property
@@ -116,6 +117,8 @@ class Edit:
         earlier = self.records.get(id_)
         if submission.type not in (CHART_TYPES if self.is_chart else DIRECTORY_TYPES):
             return "no record of that type belongs here"
+        if self.is_chart and (reason := self._reader.misdated(submission.resource)):
+            return reason
         if submission.record:
             self._shown(submission.type, id_)
             if id_ in self.written:

@@ -68,14 +68,21 @@ def _parsed(file: File) -> Iterator[Document | Remark]:
         filled = ((number, line) for number, line in lines if not line.isspace())
         number, line = next(filled, (1, ""))
         # Pretty-printed JSON opens with a bare bracket; no line of NDJSON is one.
-        is_whole = line.rstrip().endswith(("}", "]"))
-        if not is_whole and (file.suffix not in _BY_LINE or line.strip() in ("{", "[")):
+        if line.strip() in ("{", "[") or (file.suffix not in _BY_LINE and not _is_whole(line)):
             yield from _document(Place(file.name, number), line + stream.read(max(0, LARGEST_DOCUMENT + 1 - len(line))))
             return
         for number, line in chain([(number, line)], filled):  # noqa: B020
             yield from _document(Place(file.name, number), line)
             if len(line) > LARGEST_DOCUMENT:
                 return
+
+
+def _is_whole(line: str) -> bool:
+    try:
+        msgspec.json.decode(line.encode(errors="replace"), type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
 
 
 def _document(place: Place, text: str) -> Iterator[Document | Remark]:
@@ -89,6 +96,8 @@ def _document(place: Place, text: str) -> Iterator[Document | Remark]:
         yield Remark(place.file, place.line + before.count("\n"), "not UTF-8 text, which FHIR JSON must be")
     except msgspec.DecodeError as error:
         cause, _, offset = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
+        if cause == "trailing characters":
+            cause = "more follows the first value; put each resource on a line of its own, or all in an array"
         before_fault = data[: int(offset.rstrip(")"))] if offset else data.rstrip()
         column = len(before_fault.rpartition(b"\n")[2].decode(errors="ignore")) + 1
         yield Remark(place.file, place.line + before_fault.count(b"\n"), f"not valid JSON at column {column}: {cause}")

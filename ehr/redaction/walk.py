@@ -211,7 +211,7 @@ class Walk:
                 node.pop("display", None)
         by_system = "?" in key and secrecy({"system": names[0].partition("?")[2].partition("|")[0]})
         if by_system and by_system not in self.lens.fields:
-            return _HIDDEN
+            return _DROPPED
         return self._members(node, False)
 
 

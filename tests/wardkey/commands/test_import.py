@@ -1,0 +1,93 @@
+"""`wardkey import`, and what a real import and real reads leave behind."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import psycopg
+import pytest
+from django.core.management import CommandError, call_command
+
+from ehr import gate
+from ehr.fhir.codec import encode
+from policies.accounts import find_account
+from policies.actors import Actor
+from tests import ward
+from tests.ehr.intake.importing import bundle, lines
+from tests.ward import condition, patient
+
+SECRETS = ["Quennell", "Odalys", "Larkspur", ward.SSN, ward.SSN.replace("-", ""), ward.PASSPORT, "1980-02-29"]
+SECRETS += ["immunodeficiency", "86406008", "Dolutegravir", "Confided"]
+
+
+def test_it_prints_counts_or_with_json_nothing_but_the_result(db, tmp_path, capsys):
+    (tmp_path / "a.ndjson").write_bytes(lines(patient(), condition("c")))
+    (tmp_path / "README").write_text("An export")
+    call_command("import", tmp_path)
+    assert capsys.readouterr().out == "Records: 2 created, 0 updated, 0 unchanged, 0 rejected. Patients: 1.\n"
+    call_command("import", tmp_path, "--json", "--source", "other")
+    output = capsys.readouterr()
+    result = json.loads(output.out)
+    assert [result[key] for key in ("created", "updated", "unchanged", "rejected")] == [2, 0, 0, []]
+    assert gate.read_chart(ward.user("doctor", *result["patients"]), *result["patients"]).total == 2
+    assert "README:1: skipped" in output.err
+
+
+def test_a_bad_source_is_one_line(db, tmp_path):
+    with pytest.raises(CommandError, match="between 1 and 100 printable"):
+        call_command("import", tmp_path, "--source", "")
+
+
+def read_as(username, id_):
+    actor = Actor(find_account(username).id, "test")
+    gate.find_patients(actor, gate.Criteria(name="Odalys Quennell", born="1980-02-29", identifier=ward.SSN))
+    gate.find_patients(actor, gate.Criteria(name="Quennell"))
+    ward.consent(id_, "deny", categories=("PSY",))
+    with pytest.raises(gate.Refused):
+        gate.read_chart(actor, id_, ["Claim"], details={"query": "code=86406008"})
+    return ward.as_text(gate.read_chart(actor, id_).resources)
+
+
+def everything_stored(installation):
+    stored = [path.read_bytes() for path in installation.home.rglob("*") if path.is_file()]
+    if installation.database:
+        with psycopg.connect(installation.env["DATABASE_URL"]) as connection:
+            for (table,) in connection.execute(
+                "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+            ).fetchall():
+                with connection.cursor().copy(f'COPY "{table}" TO STDOUT (FORMAT binary)') as copy:
+                    stored.append(b"".join(copy))
+    else:
+        assert (installation.home / "wardkey.sqlite3-wal").stat().st_size
+        assert (installation.home / "broker.sqlite3").exists()
+    return b"\n".join(stored)
+
+
+def test_a_real_import_and_reads_leave_no_patient_data_in_clear_and_a_log_that_verifies(installation, tmp_path):
+    chart = [condition("hiv", ward.HIV), ward.prescription("pills", ward.DOLUTEGRAVIR), ward.claim("bill")]
+    (sound := tmp_path / "a.json").write_bytes(encode(bundle(patient(), *chart, ward.note("note", "Confided"))))
+    strays = lines(
+        patient("p", "Odalys", "Other", birthDate="1999"), condition("c", ward.HIV, subject={"display": "Odalys"})
+    )
+    (faulty := tmp_path / "b.ndjson").write_bytes(strays + encode(patient())[:-9])
+    with installation.serve():  # its open connections keep the write-ahead log on disk
+        runs = [installation.run("import", path, "--json", check=False) for path in (sound, faulty)]
+        first, second = (json.loads(run.stdout) for run in runs)
+        installation.run("user", "add", "ada", "--role", "doctor")
+        installation.run("relate", "ada", *first["patients"])
+        assert "immunodeficiency" in installation.call(read_as, "ada", *first["patients"])
+        installation.run("audit", "export", export := tmp_path / "log.txt")
+        left = everything_stored(installation)
+    assert [run.returncode for run in runs] == [0, 1]
+    assert [(one["file"], one["line"]) for one in second["rejected"]] == [(str(faulty), line) for line in (1, 2, 3)]
+    assert re.fullmatch(r"CommandError: 3 rejected, the first at \S+b.ndjson:1: .+\n", runs[1].stderr)
+    left += export.read_bytes() + installation.log.read_bytes() + "".join(r.stdout + r.stderr for r in runs).encode()
+    assert first["patients"][0].encode() in left
+    assert [secret for secret in SECRETS if secret.lower().encode() in left.lower()] == []
+    key = installation.run("audit", "key").stdout.strip()
+    verdict = json.loads(
+        installation.python(Path(sys.executable).with_name("wardkey-verify"), export, "--key", key, "--json").stdout
+    )
+    assert (verdict["ok"], verdict["problems"]) == (True, [])
+    assert verdict["replayed"] == verdict["events"] > 10

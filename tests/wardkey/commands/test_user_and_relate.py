@@ -1,0 +1,104 @@
+"""`wardkey user` and `wardkey relate`."""
+
+import io
+import json
+import shlex
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from policies import ledger
+from policies.accounts import find_account
+from policies.actors import Actor
+from tests import ward
+from tests.ehr.intake.importing import load
+from tests.ward import admit, seen
+
+pytestmark = pytest.mark.django_db
+
+
+def wardkey(line):
+    call_command(*shlex.split(line), stdout=(output := io.StringIO()))
+    return output.getvalue()
+
+
+def actor(name):
+    return Actor(find_account(name).id, "test")
+
+
+def test_a_new_doctor_gets_a_password_and_sees_a_patient_while_related():
+    chart = admit()
+    password = wardkey("user add Ada --role doctor").rpartition("Password: ")[2].strip()
+    assert find_account("ada").check_password(password)
+    assert seen(actor("ada"), chart) == set()
+    wardkey(f"relate ada Patient/{chart.id}")
+    assert seen(actor("ada"), chart) == {"p"}
+    wardkey(f"relate ada {chart.id} --end")
+    assert seen(actor("ada"), chart) == set()
+
+
+def test_a_referral_is_to_the_whole_partner_hospital_and_ends_with_its_last_day(monkeypatch):
+    chart = admit()
+    for name in ("ada", "bo"):
+        wardkey(f"user add {name} --role partner --org Riverside")
+    wardkey(f"relate ada {chart.id} --until 2099-12-31")
+    for now, visible in [(4102444799999, {"p"}), (4102444800000, set())]:
+        monkeypatch.setattr(ledger, "now", lambda now=now: now)
+        assert seen(actor("bo"), chart) == visible
+
+
+def test_an_insurer_is_matched_by_the_payers_name_and_a_patient_by_their_chart():
+    chart = admit(ward.claim("bill"), ward.condition("asthma"))
+    wardkey("user add ins --role insurer --org 'ACME health'")
+    wardkey(f"user add me --role patient --patient {chart.id}")
+    assert seen(actor("ins"), chart) == {"p", "bill"}
+    assert seen(actor("me"), chart) == {"p", "bill", "asthma"}
+
+
+def test_a_user_is_linked_to_an_imported_practitioner_by_id_or_identifier():
+    load(ward.resource("Practitioner", "gp", identifier=[{"system": "urn:npi", "value": "777"}]))
+    wardkey("user add ada --role doctor --practitioner gp")
+    wardkey("user add bo --role doctor --practitioner 777")
+    assert find_account("ada").practitioner == find_account("bo").practitioner != ""
+
+
+def test_set_reset_and_list(monkeypatch):
+    wardkey("user add ada --role doctor")
+    wardkey("user set ada --role nurse --no-active")
+    monkeypatch.setattr("sys.stdin", io.StringIO("a long and odd phrase\n"))
+    assert "phrase" not in wardkey("user reset ada --password-stdin")
+    assert find_account("ada").check_password("a long and odd phrase")
+    [listed] = json.loads(wardkey("user list --json"))["users"]
+    assert (listed["name"], listed["role"], listed["active"]) == ("ada", "nurse", False)
+
+
+def test_one_unknown_patient_relates_nobody():
+    chart = admit()
+    wardkey("user add ada --role doctor")
+    with pytest.raises(CommandError, match=r"no such patient \(feed\)"):
+        wardkey(f"relate ada {chart.id} feed")
+    assert seen(actor("ada"), chart) == set()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("user add ada --role nurse", "is taken"),
+        ("user add bo --role wizard", "there is no role"),
+        ("user add bo --role operator", "command line alone"),
+        ("user add bo --role insurer", "needs the name of their organisation"),
+        ("user add bo --role patient", "needs the id of their chart"),
+        ("user add bo --role patient --patient feed", "no such patient"),
+        ("user add bo --role doctor --practitioner lost", "no one Practitioner"),
+        ("user add bo --role doctor --password-stdin", "too short"),
+        ("relate bo feed", "there is no user"),
+        ("relate ada feed --until 31/12/2099", "not a FHIR date"),
+        ("relate ada feed --until 2001-01-01", "in the past"),
+    ],
+)
+def test_a_mistake_is_named_and_adds_nobody(line, cause, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("short\n"))
+    wardkey("user add ada --role doctor")
+    with pytest.raises(CommandError, match=cause):
+        wardkey(line)
+    assert len(json.loads(wardkey("user list --json"))["users"]) == 1
