@@ -15,7 +15,7 @@ from mlops.releases.answers import Answer
 from mlops.releases.queries import Query
 from policies.models import Spending
 
-State = Literal["waiting", "declined", "running", "failed", "released"]
+State = Literal["waiting", "declined", "running", "failed", "released", "lost"]
 
 
 class Order(Struct, frozen=True):
@@ -59,12 +59,15 @@ def releases(ids: Iterable[str]) -> list[Release]:
     # Jobs are read first: one that ends in between has been released by then, and is not taken for a failure.
     jobs = Job.objects.only("state", "cause").in_bulk([one.job for one in stored])
     spending, dataset = Spending.objects.in_bulk([one.id for one in stored]), cache(catalogue.by_id)
+    # A restore brings spending back from the log, and not an answer that was stored after the backup.
+    released = [id_ for id_, one in spending.items() if one.stage == "released"]
+    lost = set(StoredRelease.objects.filter(id__in=released, sealed_outcome=b"").values_list("id", flat=True))
     found = []
     for one in stored:
         order, job = unseal(one.sealed_order, f"release/{one.id}/order", Order), jobs.get(one.job)
         standing = spending[one.id].standing
         state: State = "running" if job and job.state in (QUEUED, RUNNING) else "failed"
-        state = state if standing.stage == "charged" else standing.stage
+        state = "lost" if one.id in lost else state if standing.stage == "charged" else standing.stage
         cause = ((job and job.cause) or "it was cut off") if state == "failed" else ""
         found.append(Release(one.id, one.time, standing.by, dataset(order.dataset), order, state, cause))
     return found

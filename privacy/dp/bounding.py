@@ -9,6 +9,8 @@ from privacy.dp.accuracy import Grid
 
 Whole = NDArray[np.int64]
 
+_RANDOM_BITS = 24  # which leaves room in a sort key for 50 million people in 10,000 groups
+
 
 def bound(person: Whole, group: Whole, most_groups: int, most_rows: int) -> Whole:
     """The positions of the rows to keep: for each person, `most_rows` at random in each of `most_groups` at random."""
@@ -37,10 +39,9 @@ def on_grid(values: NDArray[np.float64], grid: Grid) -> Whole:
 
 
 def _shuffled_within(keys: Whole) -> Whole:
-    """An order that sorts by key and is random among equal keys. The random bits take the room that the keys leave."""
-    spare = min(32, 63 - int(keys.max()).bit_length())
-    chance = np.frombuffer(os.urandom(4 * len(keys)), np.uint32).astype(np.int64) >> (32 - spare)
-    return np.argsort(keys << spare | chance, kind="stable")
+    """An order that sorts by key and is random among equal keys."""
+    chance = np.frombuffer(os.urandom(4 * len(keys)), np.uint32).astype(np.int64) >> (32 - _RANDOM_BITS)
+    return np.argsort(keys << _RANDOM_BITS | chance, kind="stable")
 
 
 def _place_in_run(keys: Whole) -> Whole:

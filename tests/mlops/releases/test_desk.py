@@ -189,3 +189,12 @@ def test_uploaded_rows_are_sealed_and_go_with_their_dataset(dataset, researcher)
     catalogue.remove(by=operator(), name="tests")
     assert not UploadedRows.objects.exists()
     assert desk.read(researcher, release.id).outcome.answer.cells
+
+
+def test_an_answer_that_a_restore_has_lost_is_not_drawn_again(dataset, researcher):
+    ask(researcher, "tests")
+    StoredRelease.objects.update(sealed_outcome=b"")
+    assert ask(researcher, "tests").release.state == "lost"
+    StoredRelease.objects.all().delete()
+    with pytest.raises(Refused, match="made already"):
+        ask(researcher, "tests")

@@ -75,6 +75,8 @@ class Command(WardkeyCommand):
             release, charged = desk.ask(
                 by=by, dataset=dataset, query=query, reason=options.reason, here=partial(progress, "Reading")
             )
+        if release.state == "lost":
+            raise CommandError("this month's answer was lost when a backup was restored; ask again next month")
         if release.state != "released":
             raise CommandError(
                 f"request {release.id} waits for a privacy officer; once it is approved, ask again this month"

@@ -29,7 +29,7 @@ class BudgetForm(forms.Form):
     epsilon = EpsilonField(
         label="Epsilon in all", help_text="It never renews. Raising it weakens everyone's guarantee."
     )
-    share = EpsilonField(label="Epsilon for each researcher", required=False)
+    share = EpsilonField(label="Epsilon for each researcher", required=False, help_text="All of it, if empty")
     unreviewed = EpsilonField(label="Largest request without approval", required=False)
     delta = forms.CharField(label="Delta in all", required=False, max_length=32, help_text="Only training spends it")
 
@@ -76,7 +76,9 @@ def budget(request: HttpRequest, actor: Actor, budget: str) -> HttpResponse:
     form = BudgetForm(request.POST if "epsilon" in request.POST else None, initial=_initial(statement.budget))
     share = ShareForm(request.POST if "user" in request.POST and viewer_of(request).has("budget") else None)
     if form.is_valid():
-        spending.set_budget(by=actor, name=budget, **form.cleaned_data)
+        given = form.cleaned_data
+        given["share"] = given["epsilon"] if given["share"] is None else given["share"]
+        spending.set_budget(by=actor, name=budget, **given)
     elif share.is_valid():
         spending.set_share(by=actor, name=budget, account=share.cleaned_data["user"], epsilon=share.cleaned_data["own"])
     else:
