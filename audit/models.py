@@ -73,3 +73,35 @@ class WatchedLog(models.Model):
     size = models.BigIntegerField(default=0)
     checkpoint = models.TextField(blank=True)  # the newest that was cosigned
     refused = models.TextField(blank=True)  # the last that the log signed and did not show to extend it
+
+
+class Bookmark(models.Model):
+    """How far one follower has read the sealed log. Positions, unlike ids, are given out in commit order."""
+
+    follower = models.CharField(primary_key=True, max_length=32)
+    position = models.BigIntegerField(default=0)  # of the first leaf that it has not read
+
+    @classmethod
+    def of(cls, follower: str) -> int:
+        return cls.objects.filter(follower=follower).values_list("position", flat=True).first() or 0
+
+    @classmethod
+    def advance(cls, follower: str, old: int, new: int) -> bool:
+        """False if another process has moved it first."""
+        cls.objects.get_or_create(follower=follower)
+        return bool(cls.objects.filter(follower=follower, position=old).update(position=new))
+
+
+class Tally(models.Model):
+    """How many sealed events of one sort fell in a quarter of an hour. See `audit.tallies`."""
+
+    pk = models.CompositePrimaryKey("quarter", "role", "purpose", "act", "outcome")
+    quarter = models.BigIntegerField()  # its first millisecond
+    role = models.CharField(max_length=32)
+    purpose = models.CharField(max_length=64)
+    act = models.CharField(max_length=32)
+    outcome = models.CharField(max_length=8)
+    events = models.BigIntegerField()
+
+    class Meta:
+        indexes = [models.Index(fields=["purpose", "quarter"], name="tally_by_purpose")]

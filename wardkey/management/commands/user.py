@@ -9,7 +9,7 @@ from django.core.management.base import CommandParser
 
 from ehr import gate
 from ehr.intake.importer import DEFAULT_SOURCE
-from policies import accounts
+from policies import accounts, factors
 from policies.accounts import AccountError
 from policies.actors import operator
 from wardkey.cli.command import WardkeyCommand, subcommands
@@ -30,10 +30,13 @@ class Command(WardkeyCommand):
         change = action("set", self.set)
         _standing(change, role_required=False)
         change.add_argument("--active", action=BooleanOptionalAction, help="--no-active ends all access at once")
+        change.add_argument("--address", help="their home, for alerts: street, and town or postcode; empty removes it")
 
         reset = action("reset", self.reset)
         reset.add_argument("name", metavar="NAME")
         _password(reset)
+
+        action("reset-second-factor", self.reset_second_factor).add_argument("name", metavar="NAME")
 
         action("list", self.list).add_argument("--json", action="store_true")
 
@@ -51,14 +54,19 @@ class Command(WardkeyCommand):
             groups=options.groups or (),
             practitioner=_practitioner(options) or "",
             service=options.service,
+            email=options.email or "",
         )
         self.stdout.write(f"Added {account.username} as {account.role}.")
         if password and not options.password_stdin:
             self.stdout.write(f"Password: {password}")
+        if password and factors.is_required(account):
+            self.notice("At their first sign-in they set up an authenticator app.")
 
     def set(self, options: Namespace) -> None:
-        """Change a user's role, organisation, groups or standing."""
-        account = accounts.find_account(options.name)
+        """Change a user's role, organisation, groups, standing or home address."""
+        account, practitioner = accounts.find_account(options.name), _practitioner(options)
+        if options.address is not None:
+            accounts.check_home_address(account, options.address)
         accounts.change_account(
             by=operator(),
             account=account,
@@ -66,8 +74,11 @@ class Command(WardkeyCommand):
             organisation=options.org,
             groups=options.groups and filter(None, options.groups),
             active=options.active,
-            practitioner=_practitioner(options),
+            email=options.email,
+            practitioner=practitioner,
         )
+        if options.address is not None:
+            accounts.set_home_address(by=operator(), account=account, address=options.address)
         self.stdout.write(
             f"{account.username} is {'an active' if account.is_active else 'an inactive'} {account.role}."
         )
@@ -77,6 +88,11 @@ class Command(WardkeyCommand):
         password = _new_password(options)
         accounts.reset_password(by=operator(), account=accounts.find_account(options.name), password=password)
         self.stdout.write("The password is set." if options.password_stdin else f"Password: {password}")
+
+    def reset_second_factor(self, options: Namespace) -> None:
+        """Remove a user's authenticator app and recovery codes, which ends their sessions."""
+        factors.reset(by=operator(), account=accounts.find_account(options.name).id)
+        self.stdout.write("The second factor is removed.")
 
     def list(self, options: Namespace) -> None:
         """List the users."""
@@ -109,6 +125,7 @@ def _standing(parser: ArgumentParser, *, role_required: bool) -> None:
     parser.add_argument(
         "--group", dest="groups", action="append", metavar="NAME", help="a group that consents can name"
     )
+    parser.add_argument("--email", metavar="ADDRESS", help="for notifications, password reset and single sign-on")
     parser.add_argument("--practitioner", metavar="ID", help="their imported Practitioner, by id or identifier")
     parser.add_argument("--source", default=DEFAULT_SOURCE, metavar="NAME", help="the source of that Practitioner")
 
