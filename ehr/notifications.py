@@ -12,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from ehr.models import Notification
+from policies import contacts
 from policies.actors import Actor
 from policies.engine.terms import Power
 from policies.ledger import Chain
@@ -40,10 +41,12 @@ def notify(chain: Chain, accounts: Iterable[str], text: str, link: Link | None =
     content = msgspec.json.encode((text, link))
     content += b" " * (-len(content) % _PADDING)
     seal, time = chain.keys.details.seal, chain.situation.time
+    told = sorted(set(accounts) - {chain.actor.id})
     Notification.objects.bulk_create(
         Notification(account=account, owner=chain.name, time=time, sealed=seal(content, _place(account, time)))
-        for account in sorted(set(accounts) - {chain.actor.id})
+        for account in told
     )
+    contacts.post(told, "news")
 
 
 def _place(account: str, time: int) -> str:

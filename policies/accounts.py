@@ -2,19 +2,20 @@
 
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from django.contrib.auth.hashers import make_password
+from django.db.models import F, QuerySet
 from msgspec import structs
 
 from audit.tlog.entry import ORGANISATION
 from policies import contacts, ledger
 from policies.actors import Actor
-from policies.acts import proxy_account_id
+from policies.acts import PERSONAL_ROLES, proxy_account_id
 from policies.engine import Policy
 from policies.engine.policy import OPERATOR
 from policies.events import HOME, AccountSet, Change, RelationshipSet
-from policies.models import Account, Contact, Organisation, Token, seal_name
+from policies.models import Account, Challenge, Contact, Invitation, Organisation, SingleSignOn, Token, seal_name
 from policies.organisations import introduce
 
 LONGEST_ADDRESS = 300
@@ -22,6 +23,8 @@ LONGEST_ADDRESS = 300
 _USERNAME = re.compile(r"[\w.@+-]{1,150}")
 _RESERVED = re.compile(r"(proxy|[0-9a-f]{16})-\d+", re.IGNORECASE)  # the names of accounts yet to be opened
 _GROUP = re.compile(r"[A-Za-z0-9.-]{1,64}")
+
+Then = Callable[[ledger.Chain, Account], None]  # a further step, in the same transaction
 
 
 class AccountError(ValueError):
@@ -42,13 +45,24 @@ def find_account(username: str) -> Account:
 def all_accounts(*, by: Actor) -> list[Account]:
     with ledger.organisation(by) as home:
         home.record("administer", details={"listed": "accounts"})
-    return list(Account.objects.exclude(id=OPERATOR).select_related("organisation").order_by("username"))
+    return list(in_reach(by).select_related("organisation").order_by("username"))
+
+
+def in_reach(by: Actor) -> QuerySet[Account]:
+    """Patients' and proxies' accounts are the operator's alone to list or change."""
+    return Account.objects.exclude(role__in=[OPERATOR] if by.id == OPERATOR else [OPERATOR, *PERSONAL_ROLES])
+
+
+def require_reach(home: ledger.Chain, account: str) -> Account:
+    """A step of an act on someone's account. One that is out of reach is refused like one that is missing."""
+    found = in_reach(home.actor).filter(id=account).first() if account.replace("-", "").isalnum() else None
+    return found or home.refuse("administer", "no such account")
 
 
 def add_account(
     *,
     by: Actor,
-    username: str,
+    username: str | None,
     role: str,
     name: str = "",
     password: str | None = None,
@@ -57,10 +71,16 @@ def add_account(
     groups: Iterable[str] = (),
     practitioner: str = "",
     service: bool = False,
+    email: str = "",
+    then: Then | None = None,
 ) -> Account:
-    """`patient` is the chart of someone in the role of patient. A proxy is tied to one by `name_proxy`."""
+    """`patient` is the chart of someone in the role of patient. A proxy is tied to one by `name_proxy`.
+
+    Without a `username`, the account goes by its id until its user chooses one. `email` is taken as confirmed.
+    """
     if (role == "patient") != bool(patient):
         raise AccountError("a patient's account, and no other, needs the id of their chart")
+    check_address(email, inviter=by.id)
     hashed = make_password(password)
     with ledger.transaction(by, ORGANISATION, *filter(None, [patient]), change_organisation=True) as chains:
         home = chains[ORGANISATION]
@@ -69,7 +89,12 @@ def add_account(
         home.record("administer", changes=[*changes, standing])
         if patient:
             chains[patient].record("enrol", changes=[RelationshipSet("self", f"user:{standing.id}")])
-        return _give_credentials(standing.id, username, name, hashed, practitioner=practitioner, service=service)
+        username = standing.id if username is None else username
+        account = _give_credentials(standing.id, username, name, hashed, practitioner=practitioner, service=service)
+        contacts.set_address(account.id, email, confirmed=True)
+        if then:
+            then(home, account)
+        return account
 
 
 def add_proxy_account(home: ledger.Chain, *, username: str, name: str, hashed_password: str) -> Account:
@@ -88,9 +113,14 @@ def change_account(
     groups: Iterable[str] | None = None,
     active: bool | None = None,
     practitioner: str | None = None,
+    email: str | None = None,
+    then: Then | None = None,
 ) -> None:
-    """What is None stays. Deactivation holds from the next act on, and ends the account's tokens."""
+    """What is None stays. Deactivation holds from the next act on, and ends sessions, tokens and codes for good."""
+    check_address(email or "", inviter=by.id)
     with ledger.organisation(by, change=True) as home:
+        if account.id != OPERATOR:  # whom the rules refuse in words of their own
+            require_reach(home, account.id)
         account.refresh_from_db()
         standing, policy = account.standing, home.situation.policy
         changes: list[Change] = []
@@ -109,12 +139,25 @@ def change_account(
         standing = structs.replace(standing, groups=_groups([*named, *filter(None, [linked])]))
         if active is not None:
             standing = structs.replace(standing, active=active)
-        home.record("administer", changes=[*changes, standing], details={"practitioner": practitioner})
+        details = {"practitioner": practitioner, "new e-mail address": email is not None}
+        home.record("administer", changes=[*changes, standing], details=details)
         if practitioner is not None:
             Account.objects.filter(id=account.id).update(practitioner=practitioner)
+        if email is not None:
+            contacts.set_address(account.id, email, confirmed=True)
+            SingleSignOn.objects.filter(account=account).delete()
         if not standing.active:
-            Token.objects.filter(account=account).delete()
-    account.refresh_from_db()
+            end_sessions(account.id)
+            for model in (Token, Invitation, Challenge):
+                model.objects.filter(account=account).delete()
+        account.refresh_from_db()
+        if then:
+            then(home, account)
+
+
+def end_sessions(account: str) -> None:
+    """A step of a logged act."""
+    Account.objects.filter(id=account).update(generation=F("generation") + 1)
 
 
 def reset_password(*, by: Actor, account: Account, password: str) -> None:
@@ -123,6 +166,7 @@ def reset_password(*, by: Actor, account: Account, password: str) -> None:
     hashed = make_password(password)
     with ledger.organisation(by) as home:
         home.record("administer", details={"password reset for": account.id})
+        require_reach(home, account.id)
         Account.objects.filter(id=account.id).update(password=hashed)
 
 

@@ -7,7 +7,7 @@ import re
 from typing import Literal, NamedTuple
 
 from audit.tlog.entry import ORGANISATION
-from policies import books
+from policies import books, links
 from policies import events as e
 from policies.engine import PolicyError, read_policy, widenings
 from policies.engine.policy import OPERATOR
@@ -20,11 +20,19 @@ class Act(NamedTuple):
     power: Power | None = None
     action: Action | None = None  # the engine must permit this on every kind written, or on some kind read
     changes: tuple[type[e.Change], ...] = ()
-    ties: tuple[Tie, ...] = ()  # the relationships that it may set or end
+    ties: tuple[e.Bond, ...] = ()  # the relationships that it may set or end
+    through: Tie | None = None  # a tie that the actor must have
 
 
 _RELATING = (e.RelationshipSet, e.RelationshipEnded)
 _CONSENTING = (e.ConsentSet, e.ConsentEnded)
+_FILING = (e.RecordsWritten, *_RELATING)
+_DERIVED: tuple[Tie, ...] = ("member", "payer", "pharmacy")  # these follow from the records
+_LINKING = ("link", "follow-link")
+
+LONGEST_REFERRAL = 367 * 86_400_000
+
+PERSONAL_ROLES = ("patient", "proxy")  # that someone has such an account is patient data
 
 # The first event of a log. It needs no authority, since it creates all authority.
 FOUNDING = "found"
@@ -33,11 +41,21 @@ ACTS: dict[str, Act] = {
     "read": Act("patient", action="read"),
     "search": Act("patient", action="read"),
     "look-up": Act("patient", "break-glass", "identify"),
-    "write": Act(
-        "patient", None, "write", (e.RecordsWritten, *_CONSENTING, *_RELATING), ("member", "payer", "pharmacy")
-    ),
+    "write": Act("patient", None, "write", (*_FILING, *_CONSENTING), _DERIVED),
+    "prescribe": Act("patient", "prescribe", "write", _FILING, _DERIVED),
+    "refer": Act("patient", "refer", None, (e.RelationshipSet,), ("care", "referral"), through="care"),
+    "read-unbilled": Act("patient", "bill", "read"),
+    "bill": Act("patient", "bill", "write", _FILING, _DERIVED),
+    # These two add an answer to a record that the actor can read. They need no rule that would let them write others.
+    "dispense": Act("patient", "dispense", "read", _FILING, _DERIVED, through="pharmacy"),
+    "adjudicate": Act("patient", "adjudicate", "read", _FILING, _DERIVED, through="payer"),
+    "read-care-team": Act("patient", "relate", "read"),
+    "ask-link": Act("patient", "relate", "read"),
+    "link": Act("patient", "review", None, (*_RELATING, *_CONSENTING), ("link",)),
+    # By whoever has just changed a consent in a linked chart. The verifier compares the copy with its original.
+    "follow-link": Act("patient", None, None, _CONSENTING),
     # Labels and links brought up to date with the organisation's value sets and directory. No content changes.
-    "refile": Act("patient", "review", None, (e.RecordsWritten, *_RELATING), ("member", "payer", "pharmacy")),
+    "refile": Act("patient", "review", None, _FILING, _DERIVED),
     "explain": Act("patient", "review", "read"),
     "read-access-log": Act("patient", None, "read"),
     "read-audience": Act("patient", None, "read"),
@@ -65,6 +83,8 @@ ACTS: dict[str, Act] = {
     "sign-in": Act("organisation"),
     "sign-out": Act("organisation"),
     "change-password": Act("organisation"),
+    "change-sign-in": Act("organisation"),  # one's own second factor, address or single sign-on
+    "ask-reset": Act("organisation"),
     "find-patients": Act("organisation"),
     "emergency-search": Act("organisation", "break-glass"),
     "open-page": Act("organisation"),
@@ -119,6 +139,10 @@ def objection(situation: Situation, event: e.Event) -> str | None:
         return f"the role lacks the power '{act.power}'"
     if act.action and not _engine_permits(act.action, event):
         return "the rules do not permit it"
+    if act.through and act.through not in situation.ties:
+        return f"the actor lacks the tie '{act.through}'"
+    if event.act == "follow-link" and not links.linked(situation.relationships):
+        return "the chart is linked to no other"
     if event.released is not None and act.action not in ("read", "identify") and event.act != "read-directory":
         return "this act releases no records"
     if event.act == "register-unidentified" and event.seq != 0:
@@ -140,7 +164,7 @@ def _engine_permits(action: Action, event: e.Event) -> bool:
     permitted: set[Kind] = set().union(*decided.verdicts.values())
     if action != "write":
         return not permitted.isdisjoint(decided.kinds)
-    needs_consents = event.act != "write" or any(isinstance(change, _CONSENTING) for change in event.changes)
+    needs_consents = ACTS[event.act].power == "name-proxy" or any(isinstance(c, _CONSENTING) for c in event.changes)
     return permitted.issuperset(decided.kinds) and ("consent" in decided.kinds or not needs_consents)
 
 
@@ -154,10 +178,16 @@ def _objection_to(change: e.Change, act: Act, situation: Situation, event: e.Eve
             return _objection_to_account(change, situation, event)
         case e.RelationshipSet() if event.act == "invite-patient":
             return _objection_to_invitation(change, situation, event)
+        case e.RelationshipSet() if event.act == "refer":
+            return _objection_to_relationship(change, act, situation) or _objection_to_referral(change, situation)
         case e.RelationshipSet() | e.RelationshipEnded():
             return _objection_to_relationship(change, act, situation)
         case e.PolicySet():
             return _objection_to_policy(change, situation, event)
+        case e.ConsentSet() | e.ConsentEnded() if links.is_borrowed(change.id) != (event.act in _LINKING):
+            return "a chart's own consents change by a write, and those that it borrows by its link"
+        case e.ConsentSet() if change.provision.borrowed != links.is_borrowed(change.id):
+            return "a consent is marked as borrowed if, and only if, it is a linked chart's"
         case e.ConsentSet() if situation.ties == {"proxy"}:
             permits = (part for part in change.provision.walk() if part.effect == "permit")
             if any(RANK[label] >= RANK[RESTRICTED] for part in permits for label in part.labels):
@@ -180,9 +210,9 @@ def _objection_to_account(change: e.AccountSet, situation: Situation, event: e.E
         opened = e.AccountSet(patient_account_id(change.id.rpartition("-")[0], event.seq), "patient", None)
         if change != opened:
             return "this act opens a new patient's account and nothing else"
-    if event.act == "administer" and event.actor != OPERATOR and change.role in ("patient", "proxy"):
+    if event.act == "administer" and event.actor != OPERATOR and change.role in PERSONAL_ROLES:
         return "patients' and proxies' accounts are not an administrator's"
-    if event.act == "close-erased-account" and (change.active or change.role not in ("patient", "proxy")):
+    if event.act == "close-erased-account" and (change.active or change.role not in PERSONAL_ROLES):
         return "this act closes a patient's or a proxy's account and nothing else"
     return None
 
@@ -223,6 +253,25 @@ def _objection_to_relationship(
     limit = situation.time + situation.policy.emergency_minutes * 60_000
     if isinstance(change, e.RelationshipSet) and (change.end is None or change.end > limit):
         return "emergency access may not last that long"
+    return None
+
+
+def own_care_ends(situation: Situation) -> int | None:
+    handles = situation.actor.handles if situation.actor else ()
+    return next((one.end for one in situation.relationships if one.tie == "care" and one.holder in handles), None)
+
+
+def _objection_to_referral(change: e.RelationshipSet, situation: Situation) -> str | None:
+    if not change.holder.startswith("user:" if change.tie == "care" else "org:") or change.holder == f"org:{e.HOME}":
+        return "a referral is to one colleague or to another organisation"
+    if change.start is not None or change.end is None or change.end > situation.time + LONGEST_REFERRAL:
+        return "a referral starts at once and ends within a year"
+    # Or two doctors could refer a patient to each other for ever.
+    if change.end > (own_care_ends(situation) or change.end):
+        return "a referral can't outlast the referrer's own care"
+    held = (one for one in situation.relationships if (one.tie, one.holder) == (change.tie, change.holder))
+    if any(one.end is None or one.end > change.end for one in held):
+        return "a referral can't cut a relationship short"
     return None
 
 

@@ -4,8 +4,13 @@ A user's name is their role. The doctor, nurse, partner, insurer and pharmacist 
 account is `patient`. `proxy` acts for the teenager. `stranger` is a doctor who has nobody in their care.
 """
 
+import base64
+import time
 from dataclasses import asdict, dataclass
 from datetime import date
+
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
 
 PASSWORD = "a long synthetic passphrase"
 ROLES = (
@@ -24,6 +29,22 @@ class Hospital:
         from policies.actors import Actor
 
         return Actor(self.accounts[username], "test")
+
+
+def sign_in_fully(client, account):
+    """`force_login`, as if with a second factor too, which an installation asks of staff."""
+    from wardkey.portal.signin.guard import SECOND_FACTOR
+
+    client.force_login(account)
+    session = client.session
+    session[SECOND_FACTOR] = account.id
+    session.save()
+
+
+def app_code(key, ahead=0):
+    """What an authenticator app shows, by another implementation than the server's. A code works once."""
+    secret = base64.b32decode(key.replace(" ", ""))
+    return TOTP(secret, 6, SHA1(), 30).generate(int(time.time()) + 30 * ahead).decode()
 
 
 def seed():

@@ -14,4 +14,6 @@ from wardkey.settings import DATABASES, WARDKEY_HOME
 
 _in_file = DATABASES["default"]["ENGINE"] == "wardkey.sqlite"
 DATABASES["default"]["TEST"] = {"NAME": str(WARDKEY_HOME / "test.sqlite3") if _in_file else f"test_{os.getpid()}"}
+# So that `force_login` is enough. The sign-in tests turn it on, and so does every served installation.
+WARDKEY_REQUIRE_SECOND_FACTOR = False
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

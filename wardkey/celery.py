@@ -10,8 +10,10 @@ from celery import bootsteps, signals
 from celery.exceptions import SecurityWarning
 from django.db import connection
 
+from ehr.alerts import screening
 from ehr.jobs import attempts, sweeper
 from ehr.jobs.broker import TASK, app, queue_name
+from wardkey import chores
 from wardkey.serving.presence import present
 
 
@@ -52,7 +54,8 @@ def run() -> None:
     connection.close()
     app.steps["consumer"].add(_Presence)
     warnings.filterwarnings("ignore", category=SecurityWarning)  # its advice to root names an option that we lack
-    threading.Thread(target=sweeper.run, args=[threading.Event()], daemon=True).start()
+    threading.Thread(target=sweeper.run, args=[threading.Event(), screening.schedule], daemon=True).start()
+    threading.Thread(target=chores.run, args=[threading.Event()], daemon=True).start()
     worker = app.Worker(
         hostname=f"wardkey@{socket.gethostname()}", pool="solo", concurrency=1, quiet=True,
         without_gossip=True, without_mingle=True, without_heartbeat=True,

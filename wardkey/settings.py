@@ -7,14 +7,16 @@ from typing import Any
 import environ
 from csp.constants import NONE, SELF
 
+from wardkey import signin_settings
+
 env = environ.Env()
 _PACKAGE = Path(__file__).resolve().parent
 
 WARDKEY_HOME = Path(env.str("WARDKEY_HOME", "") or "~/.wardkey").expanduser().resolve()
 WARDKEY_DEMO_FILE = WARDKEY_HOME / ".wardkey-demo"
 WARDKEY_DEMO = WARDKEY_DEMO_FILE.exists()
-if WARDKEY_DEMO:  # whatever the shell holds, the demo's sign-ins reach no real database, broker or keys
-    for _name in ("DATABASE_URL", "REDIS_URL", "WARDKEY_KEYS", "WARDKEY_PRODUCTION"):
+if WARDKEY_DEMO:  # whatever the shell holds, the demo's sign-ins reach no real database, broker, keys or mail
+    for _name in ("DATABASE_URL", "REDIS_URL", "WARDKEY_KEYS", "WARDKEY_PRODUCTION", "EMAIL_URL", "OIDC_ISSUER"):
         env.ENVIRON.pop(_name, None)
 WARDKEY_KEYS = Path(env.str("WARDKEY_KEYS", "") or WARDKEY_HOME / "keys").expanduser().resolve()
 WARDKEY_PRODUCTION = env.bool("WARDKEY_PRODUCTION", False)
@@ -28,6 +30,7 @@ ALLOWED_HOSTS = env.list("WARDKEY_HOSTS", default=["localhost", "127.0.0.1", "[:
 ROOT_URLCONF = "wardkey.urls"
 TIME_ZONE = env.str("WARDKEY_TIME_ZONE", "UTC")
 WARDKEY_AGE_OF_MAJORITY = env.int("WARDKEY_AGE_OF_MAJORITY", 18)  # a child's proxies end then
+WARDKEY_CURRENCY = env.str("WARDKEY_CURRENCY", "USD")  # of the claims that billing makes
 USE_I18N = False
 
 INSTALLED_APPS = [
@@ -41,6 +44,9 @@ INSTALLED_APPS = [
     "audit",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -61,6 +67,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
+    "wardkey.portal.signin.guard.SecondFactorMiddleware",
 ]
 
 _database: dict[str, Any]
@@ -92,10 +99,13 @@ CACHES = {
     }
 }
 
-WARDKEY_MAIL = bool(env.str("EMAIL_URL", "")) and not WARDKEY_DEMO
+WARDKEY_MAIL = bool(env.str("EMAIL_URL", ""))
+WARDKEY_URL = ""
+vars().update(signin_settings.mail(env))
 
 CELERY_BROKER_URL = env.str("REDIS_URL", "") or f"sqla+sqlite:///{WARDKEY_HOME / 'broker.sqlite3'}"
-WARDKEY_JOBS: list[str] = ["mlops.releases.job", "ehr.relabelling"]  # every module that holds a @job
+# Every module that holds a @job.
+WARDKEY_JOBS: list[str] = ["mlops.releases.job", "ehr.relabelling", "ehr.alerts.screening"]
 WARDKEY_JOB_LEASE_SECONDS = 30
 
 TEMPLATES = [
@@ -126,16 +136,35 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"
-ACCOUNT_ADAPTER = "wardkey.portal.signin.AccountAdapter"
+ACCOUNT_ADAPTER = "wardkey.portal.signin.adapters.AccountAdapter"
 ACCOUNT_LOGIN_METHODS = {"username"}
 ACCOUNT_SIGNUP_FIELDS = ["username*", "password1*", "password2*"]
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_USER_MODEL_EMAIL_FIELD = None
 ACCOUNT_SESSION_REMEMBER = False
+ACCOUNT_RATE_LIMITS = {
+    "ask_reset": "20/m/ip,3/h/key",
+    "change_address": "5/h/user",
+    "enter_code": "20/m/ip",
+    "single_sign_on": "120/m/ip",
+}
+
+WARDKEY_REQUIRE_SECOND_FACTOR = not WARDKEY_DEMO
+MFA_ADAPTER = "wardkey.portal.signin.adapters.SecondFactorAdapter"
+MFA_TOTP_TOLERANCE = 1  # periods of 30 seconds, either way
+
+SOCIALACCOUNT_ADAPTER = "wardkey.portal.signin.provider.ProviderAdapter"
+SOCIALACCOUNT_PROVIDERS = signin_settings.providers(env)
+SOCIALACCOUNT_LOGIN_ON_GET = True  # the content security policy lets no form lead to another site
+WARDKEY_SINGLE_SIGN_ON = bool(SOCIALACCOUNT_PROVIDERS)
+
+# Behind a proxy every client would have the proxy's address, and share one rate limit.
+ALLAUTH_TRUSTED_PROXY_COUNT = env.int("WARDKEY_PROXIES", 1 if WARDKEY_PRODUCTION else 0)
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if ALLAUTH_TRUSTED_PROXY_COUNT else None
 
 # Each page renews the session, so this is the idle time after which it ends.
 SESSION_COOKIE_AGE = 30 * 60
-SESSION_SAVE_EVERY_REQUEST = True
+SESSION_SAVE_EVERY_REQUEST = SESSION_EXPIRE_AT_BROWSER_CLOSE = True
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = WARDKEY_PRODUCTION
 CSRF_COOKIE_HTTPONLY = True
 CONTENT_SECURITY_POLICY = {

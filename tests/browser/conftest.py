@@ -10,6 +10,7 @@ set to a folder, `check` saves what it saw there.
 """
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
 
-from tests.hospital import PASSWORD, Hospital, seed
+from tests.hospital import PASSWORD, Hospital, app_code, seed
 from tests.installation import Installation
 
 WIDTHS = {"phone": {"width": 390, "height": 844}, "desktop": {"width": 1360, "height": 900}}
@@ -56,8 +57,29 @@ def sessions():
     return {}
 
 
+@pytest.fixture(scope="session")
+def second_factor():
+    """Takes a window whose password has just been accepted past the second factor, setting one up the first time."""
+    recovery_codes = {}
+
+    def get_past(page, username):
+        page.get_by_role("button", name=re.compile("Sign out|Use another account")).wait_for()
+        if "/security/second-factor/" in page.url:
+            page.get_by_label("Code from the app").fill(app_code(page.locator("#key").inner_text()))
+            page.get_by_role("button", name="Turn it on").click()
+            page.get_by_role("link", name="I have kept them").wait_for()
+            recovery_codes[username] = page.get_by_role("listitem").all_inner_texts()
+            page.get_by_role("link", name="I have kept them").click()
+        elif "/sign-in/code/" in page.url:
+            page.get_by_label("Code").fill(recovery_codes[username].pop())
+            page.get_by_role("button", name="Continue").click()
+        page.wait_for_url(lambda url: "/second-factor/" not in url and "/sign-in/" not in url)
+
+    return get_past
+
+
 @pytest.fixture
-def page_of(site, browser, sessions):
+def page_of(site, browser, sessions, second_factor):
     """Opens a window for a user, or for nobody. A script error, a CSP violation or a 5xx in it fails the test."""
     contexts, faults = [], []
 
@@ -80,7 +102,7 @@ def page_of(site, browser, sessions):
             page.get_by_label("Username").fill(username)
             page.get_by_label("Password").fill(password)
             page.get_by_role("button", name="Sign in").click()
-            page.get_by_role("button", name="Sign out").wait_for()
+            second_factor(page, username)
             sessions[username] = context.cookies()
         return page
 

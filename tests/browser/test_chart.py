@@ -59,7 +59,7 @@ def test_each_other_reader_is_told_what_the_chart_leaves_out(page_of, site, chec
         check(page, f"chart-as-{user}")
 
 
-def test_a_nurse_mistypes_her_password_and_a_birth_date_then_signs_out(page_of, check):
+def test_a_nurse_mistypes_her_password_and_a_birth_date_then_signs_out(page_of, check, second_factor):
     page = page_of()
     page.get_by_label("Username").fill("nurse")
     page.get_by_label("Password").fill("not her password")
@@ -68,6 +68,7 @@ def test_a_nurse_mistypes_her_password_and_a_birth_date_then_signs_out(page_of, 
     check(page, "sign-in")
     page.get_by_label("Password").fill(PASSWORD)
     page.keyboard.press("Enter")
+    second_factor(page, "nurse")
 
     page.get_by_role("navigation", name="Main").get_by_role("link", name="Patients", exact=True).click()
     page.get_by_label("Birth date").fill("6/8/1968")
@@ -75,7 +76,8 @@ def test_a_nurse_mistypes_her_password_and_a_birth_date_then_signs_out(page_of, 
     expect(page.get_by_role("alert")).to_contain_text("8 Jun 1968 or 6 Aug 1968")
     check(page, "search-error")
 
-    page.get_by_role("link", name="Password").click()
+    page.get_by_role("link", name="Security").click()
+    page.get_by_role("link", name="Change password").click()
     check(page, "password")
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()

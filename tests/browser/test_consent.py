@@ -73,7 +73,7 @@ def test_a_16_year_old_withholds_reproductive_care_from_her_mother(site, page_of
     check(tess, "preview")
 
     mother = page_of()
-    follow(mother, "I am a proxy and have been given a code")
+    follow(mother, "I have been given a code")
     mother.get_by_label("Your code").fill(code)
     mother.get_by_label("Choose a user name").fill("claire")
     mother.get_by_label("Choose a password").fill(PASSWORD)

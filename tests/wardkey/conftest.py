@@ -1,9 +1,12 @@
+import environ
 import pytest
 from django.db import transaction
 from django.test import Client
 
 from policies.models import Account
 from tests.hospital import Hospital, seed
+from tests.post import PostOffice
+from wardkey import signin_settings
 
 
 @pytest.fixture(scope="module")
@@ -39,3 +42,14 @@ def client_of(db):
         return client
 
     return signed_in
+
+
+@pytest.fixture
+def post_office(settings, monkeypatch):
+    with PostOffice().open() as office:
+        for name, value in office.variables.items():
+            monkeypatch.setenv(name, value)
+        for name, value in signin_settings.mail(environ.Env()).items():
+            setattr(settings, name, value)
+        settings.WARDKEY_MAIL = True
+        yield office

@@ -7,9 +7,11 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 from django.utils.timezone import localdate
 
+from audit.models import Event
 from ehr import gate
 from ehr.erasure.requests import ask_erasure, erase
 from ehr.models import Review
+from ehr.reports.disclosures import Outside, record_disclosure
 from ehr.rights.consenting import active_consents
 from ehr.rights.proxies import Terms, invite_proxy
 from policies.actors import operator
@@ -24,6 +26,7 @@ TOKEN_ONLY = set()  # a session opens no route of the API
 CLINICIANS = {"doctor", "nurse", "partner"}
 BREAK_GLASS = {"doctor", "nurse", "stranger"}
 KNOW_THE_PATIENT = CLINICIANS | {"reception", "billing", "pharmacist", "insurer", "patient", "privacy-officer"}
+AUDIT = {"verifier", "privacy-officer"}
 DECIDE = {"patient", "privacy-officer"}
 
 # Each route, and who gets past its door with a GET (or an empty POST, where it takes nothing else). The patient is the
@@ -38,6 +41,10 @@ WHO_MAY = {
     "fhir/": TOKEN_ONLY,
     "fhir/Patient/<patient>/$everything": TOKEN_ONLY,
     "fhir/Patient/<patient>/$break-glass": TOKEN_ONLY,
+    "fhir/AuditEvent": TOKEN_ONLY,
+    "fhir/AuditEvent/": TOKEN_ONLY,
+    "fhir/AuditEvent/_search": TOKEN_ONLY,
+    "fhir/AuditEvent/<event>": TOKEN_ONLY,
     "fhir/<name>": TOKEN_ONLY,
     "fhir/<name>/": TOKEN_ONLY,
     "fhir/<name>/_search": TOKEN_ONLY,
@@ -48,7 +55,18 @@ WHO_MAY = {
     "sign-in/": ANYONE,
     "sign-out/": ANYONE,
     "inactive/": ANYONE,
+    "sign-in/code/": ANYONE,
+    "sign-in/provider/": set(),  # none is configured
+    "sign-in/provider/return/": set(),
     "password/": SIGNED_IN,
+    "password/forgotten/": ANYONE,
+    "password/reset/": ANYONE,
+    "security/": SIGNED_IN,
+    "security/second-factor/": SIGNED_IN,
+    "security/second-factor/codes/": SIGNED_IN,
+    "security/second-factor/remove/": SIGNED_IN,
+    "security/address/": SIGNED_IN,
+    "security/address/confirm/": SIGNED_IN,
     "": SIGNED_IN,
     "my-record/": {"patient", "proxy"},
     "patients/": KNOW_THE_PATIENT | {"proxy", "stranger"},
@@ -59,6 +77,21 @@ WHO_MAY = {
     "patients/<patient>/emergency/end/": BREAK_GLASS,
     "reviews/": {"privacy-officer"},
     "reviews/<review>/": {"privacy-officer"},
+    "log/": AUDIT,
+    "log/report/": AUDIT,
+    "log/checkpoint/": AUDIT,
+    "log/export/": AUDIT,
+    "log/events/": AUDIT | {"admin"},
+    "log/events/<int:event>/": AUDIT,
+    "my-activity/": SIGNED_IN - {"patient", "proxy"},
+    "reports/": {"privacy-officer"},
+    "reports/emergencies/": {"privacy-officer"},
+    "reports/activity/": {"privacy-officer"},
+    "patients/<patient>/reports/": DECIDE,
+    "patients/<patient>/reports/flag/": {"privacy-officer"},
+    "patients/<patient>/reports/disclosures/": DECIDE,
+    "patients/<patient>/reports/disclosures/new/": {"privacy-officer"},
+    "patients/<patient>/reports/disclosures/<int:entry>/": {"privacy-officer"},
     "erasures/": {"privacy-officer"},
     "erasures/<erased>/certificate/": {"privacy-officer"},
     "patients/<patient>/erasure/": {"patient", "privacy-officer"},
@@ -155,8 +188,16 @@ def arguments(hospital):
         "version": 1,
         "rest": "no/such/route/at/all",
         **erasure_arguments(hospital),
+        **log_arguments(hospital, patient),
         **research_arguments(hospital),
     }
+
+
+def log_arguments(hospital, patient):
+    disclosure = Outside(localdate(), "County Court", "", "Dates of visits", "Court order")
+    record_disclosure(by=hospital.actor("privacy-officer"), patient=patient, disclosure=disclosure)
+    event = Event.objects.get(chain=patient, act="disclose")
+    return {"event": event.id, "entry": event.seq}
 
 
 def erasure_arguments(hospital):
@@ -206,6 +247,16 @@ def test_the_table_lists_every_route_and_no_other():
 def test_only_a_public_route_is_open_to_nobody():
     open_to_nobody = {route for route, users in WHO_MAY.items() if NOBODY in users}
     assert open_to_nobody <= {route for route, view in routes() if getattr(view, "access_rule", "") == "public"}
+
+
+def test_without_a_second_factor_staff_reach_no_page_but_the_one_that_sets_it_up(arguments, client_of, settings):
+    settings.WARDKEY_REQUIRE_SECOND_FACTOR = True
+    client = client_of("privacy-officer")
+    pages = [route for route, view in routes() if view.access_rule == "session"]
+    led_to = {route: client.post(address(route, arguments)).get("Location", "") for route in pages}
+    assert [route for route, url in led_to.items() if not url.startswith("/security/second-factor/?")] == [
+        "security/second-factor/"
+    ]
 
 
 @pytest.mark.parametrize("route", WHO_MAY)

@@ -15,7 +15,7 @@ from wardkey.backup.archive import Rows
 
 # Migrations fill the first two. A session or a token that came back could be one that was ended since.
 _APPS_LEFT_OUT = {"contenttypes", "auth", "sessions"}
-_MODELS_LEFT_OUT = {"policies.Token", "audit.Unsealed"}
+_MODELS_LEFT_OUT = {"policies.Token", "policies.Challenge", "policies.Letter", "audit.Unsealed"}
 _FRAME = 2**20  # bytes, roughly
 
 

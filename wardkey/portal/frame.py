@@ -11,6 +11,7 @@ from ehr.notifications import unread_count
 from policies.events import HOME
 from policies.models import Organisation
 from wardkey.portal.navigation import MENU
+from wardkey.portal.signin.guard import lacks_second_factor
 from wardkey.portal.viewer import Viewer, viewer_of
 
 
@@ -27,6 +28,9 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     # A request that is turned away before the session is read, as for a wrong host, has no user.
     if not hasattr(request, "user") or not request.user.is_authenticated:
         return context
+    context["sign_out_url"] = reverse("account_logout")
+    if lacks_second_factor(request):
+        return context
     viewer = viewer_of(request)
     return context | {
         "viewer": viewer,
@@ -34,8 +38,6 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         "role_label": viewer.account.role.replace("-", " ").capitalize(),
         "navigation": _menu(viewer, request.path),
         "unread": unread_count(viewer.account.id),
-        "password_url": reverse("account_change_password"),
-        "sign_out_url": reverse("account_logout"),
     }
 
 

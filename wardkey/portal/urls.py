@@ -3,7 +3,7 @@
 from django.urls import include, path
 
 urlpatterns = [
-    path("", include("wardkey.portal.signin")),
+    path("", include("wardkey.portal.signin.urls")),
     path("", include("wardkey.portal.home.urls")),
     path("", include("wardkey.portal.patients.urls")),
     path("", include("wardkey.portal.emergency.urls")),
@@ -15,6 +15,8 @@ urlpatterns = [
     path("", include("wardkey.portal.labels.urls")),
     path("", include("wardkey.portal.explain.urls")),
     path("", include("wardkey.portal.research.urls")),
+    path("", include("wardkey.portal.log.urls")),
+    path("", include("wardkey.portal.reports.urls")),
     # Last, since it takes anything after "patients/" for a patient's id.
     path("", include("wardkey.portal.chart.urls")),
 ]

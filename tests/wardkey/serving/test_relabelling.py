@@ -10,13 +10,14 @@ from policies.actors import Actor
 from policies.models import Account
 from tests import ward
 from tests.ehr.test_relabelling import DOCUMENT, coded_chart
+from tests.hospital import sign_in_fully
 from tests.installation import wait_for
 from tests.wardkey.serving.processes import children
 
 
 def _page(**posted):
     client = Client(SERVER_NAME="127.0.0.1")
-    client.force_login(Account.objects.get(username="officer"))
+    sign_in_fully(client, Account.objects.get(username="officer"))
     if posted:
         client.post("/policy/labels/", posted)
     return client.get("/policy/labels/").text

@@ -1,4 +1,4 @@
-"""The pages on which proxies are named, changed and ended, and on which a proxy takes up their account."""
+"""The pages on which proxies are named, changed and ended."""
 
 from datetime import timedelta
 from typing import Any
@@ -8,19 +8,16 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.timezone import localdate
-from django.views.decorators.debug import sensitive_post_parameters
 
 from ehr import gate
 from ehr.rights import proxies
 from policies import invitations
-from policies.accounts import AccountError
 from policies.actors import Actor
 from policies.models import Account
-from wardkey.access import page, public
-from wardkey.portal.consent import words
+from wardkey.access import page
 from wardkey.portal.consent.audience import row
 from wardkey.portal.consent.opening import Privacy, open_privacy
-from wardkey.portal.consent.proxy_forms import FirstSignInForm, KnownProxyForm, NewProxyForm, TermsForm
+from wardkey.portal.consent.proxy_forms import KnownProxyForm, NewProxyForm, TermsForm
 from wardkey.portal.consent.steps import Signed, ask, confirm
 from wardkey.portal.viewer import viewer_of
 
@@ -104,22 +101,6 @@ def number(request: HttpRequest, actor: Actor) -> HttpResponse:
     if account.role != "proxy":
         raise Http404
     return render(request, "consent/number.html", {"number": invitations.proxy_number(account)})
-
-
-@public
-@sensitive_post_parameters()
-def first_sign_in(request: HttpRequest) -> HttpResponse:
-    form = FirstSignInForm(request.POST or None)
-    if form.is_valid():
-        try:
-            invitations.redeem(**{name: form.cleaned_data[name] for name in ("code", "born", "username", "password")})
-        except AccountError as error:
-            field = "code" if isinstance(error, invitations.InvitationError) else "username"
-            form.add_error(field, f"{words.sentence_case(str(error))}.")
-        else:
-            messages.success(request, "Your account is ready. Sign in with the user name and password that you chose.")
-            return redirect("account_login")
-    return render(request, "consent/first_sign_in.html", {"form": form})
 
 
 def _open(request: HttpRequest, patient: str) -> Privacy:

@@ -1,9 +1,8 @@
-"""The forms for naming a proxy, and for a proxy's first sign-in."""
+"""The forms for naming a proxy."""
 
 from typing import Any
 
 from django import forms
-from django.contrib.auth.password_validation import validate_password
 from django.http import QueryDict
 from django.utils.timezone import localdate
 
@@ -12,7 +11,6 @@ from ehr.rights.proxies import Limit, Terms
 from policies.invitations import find_proxy
 from wardkey.portal.consent import words
 from wardkey.portal.consent.fields import day_field, ticks
-from wardkey.portal.patients.forms import TypedDateField
 
 
 class TermsForm(forms.Form):
@@ -65,23 +63,3 @@ class KnownProxyForm(TermsForm):
             data["account"] = find_proxy(data["username"], data["number"])
             if data["account"] is None:
                 self.add_error("number", "This user name and number don't go together. Check both with them.")
-
-
-class FirstSignInForm(forms.Form):
-    code = forms.CharField(label="Your code", max_length=40, widget=forms.TextInput({"autocomplete": "off"}))
-    born = TypedDateField(label="Your birth date", required=False, help_text="Only if the code is for your own record.")
-    username = forms.CharField(label="Choose a user name", max_length=150)
-    password = forms.CharField(
-        label="Choose a password",
-        help_text="At least 12 characters. Tell it to nobody, not even the person you act for.",
-        strip=False,
-        validators=[validate_password],
-        widget=forms.PasswordInput({"autocomplete": "new-password"}),
-    )
-    again = forms.CharField(
-        label="Type the password again", strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"})
-    )
-
-    def clean(self) -> None:
-        if not self.errors and self.cleaned_data["password"] != self.cleaned_data["again"]:
-            self.add_error("again", "The two passwords differ.")

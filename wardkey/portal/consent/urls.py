@@ -33,5 +33,4 @@ urlpatterns = [
     path("my-privacy/", copies.my_privacy, name="my-privacy"),
     path("consents/ending/", history.ending, name="consents-ending"),
     path("proxy-number/", proxies.number, name="proxy-number"),
-    path("first-sign-in/", proxies.first_sign_in, name="first-sign-in"),
 ]

@@ -1,31 +1,20 @@
 """Each attempt to sign in or out is logged, and only an active account gets in."""
 
+from datetime import timedelta
+
 import pytest
+from django.contrib.sessions.models import Session
 from django.test import Client
+from django.utils import timezone
 
 from audit.models import Event
-from policies.accounts import add_account, change_account
+from policies.accounts import change_account
 from policies.actors import operator
 from tests.hospital import PASSWORD
+from tests.wardkey.portal.signin.door import is_signed_in, last_details, last_event, sign_in
+from wardkey import chores
 
 NEW_PASSWORD = "another synthetic passphrase"
-
-
-@pytest.fixture
-def ada(db):
-    return add_account(by=operator(), username="ada", role="doctor", password=PASSWORD)
-
-
-def sign_in(client, login="ada", password=PASSWORD, **more):
-    return client.post("/sign-in/", {"login": login, "password": password, **more})
-
-
-def is_signed_in(client):
-    return client.get("/patients/").status_code == 200
-
-
-def last_event():
-    return Event.objects.order_by("id").values_list("act", "outcome", "actor").last()
 
 
 @pytest.mark.parametrize("typed", ["ada", " Ada "])
@@ -94,3 +83,34 @@ def test_a_change_needs_the_old_password_and_a_long_new_one(ada, client, old, ne
 
 def test_a_form_from_another_site_is_refused(ada):
     assert sign_in(Client(enforce_csrf_checks=True)).status_code == 403
+
+
+def test_a_pause_is_logged_once(ada, client):
+    for _ in range(8):
+        sign_in(client, password="wrong")
+    assert last_details()["refused"] == "too many attempts"
+    assert Event.objects.filter(act="sign-in", outcome="deny").count() == 5 + 1
+
+
+def test_behind_a_proxy_the_client_is_the_address_that_the_proxy_saw(ada, settings):
+    settings.ALLAUTH_TRUSTED_PROXY_COUNT = 1
+    sign_in(Client(headers={"X-Forwarded-For": "192.0.2.1, 192.0.2.2"}))
+    assert last_details()["address"] == "192.0.2.2"
+
+
+def test_reactivation_brings_no_session_back(ada, client):
+    sign_in(client)
+    for active in (False, True):
+        change_account(by=operator(), account=ada, active=active)
+    assert not is_signed_in(client)
+
+
+def test_an_idle_session_ends_and_that_is_logged(ada, client):
+    sign_in(client)
+    assert Session.objects.get().expire_date <= timezone.now() + timedelta(minutes=30)
+    chores.end_idle_sessions()
+    assert is_signed_in(client)
+    Session.objects.update(expire_date=timezone.now())
+    chores.end_idle_sessions()
+    assert (last_event(), last_details()["idle"]) == (("sign-out", "permit", ada.id), True)
+    assert not is_signed_in(client)

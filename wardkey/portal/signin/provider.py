@@ -1,0 +1,54 @@
+"""Single sign-on through OpenID Connect. allauth runs the protocol, and stores nothing that the provider says."""
+
+from typing import Any, NoReturn
+
+from allauth.account.adapter import get_adapter
+from allauth.account.utils import perform_login
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.models import SocialLogin
+from allauth.socialaccount.providers.openid_connect import views
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from requests import RequestException
+
+from policies.actors import NOBODY
+from policies.single_sign_on import recognise
+from wardkey.access import public
+from wardkey.portal.signin.attempts import log, too_many, via
+
+
+class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def is_open_for_signup(self, request: HttpRequest, sociallogin: SocialLogin) -> bool:
+        return False
+
+    def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> NoReturn:
+        said = sociallogin.account.extra_data
+        token, about = said.get("id_token", {}), said["userinfo"]
+        if token.get("sub") != about["sub"]:  # OpenID Connect Core, 5.3.2
+            raise ImmediateHttpResponse(_refused(request, "the provider's answers disagree"))
+        email = str(about.get("email", "")) if about.get("email_verified") is True else ""
+        account = recognise(issuer=token["iss"], subject=str(token["sub"]), verified_email=email, via=via(request))
+        if account is None:
+            raise ImmediateHttpResponse(_refused(request, "no account is theirs", unknown=True))
+        if request.user.is_authenticated:
+            get_adapter().logout(request)
+        onward = sociallogin.get_redirect_url(request)
+        raise ImmediateHttpResponse(perform_login(request, account, None, onward, {"sociallogin": None}))
+
+    def on_authentication_error(self, request: HttpRequest, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ImmediateHttpResponse(_refused(request, "the exchange with the provider failed"))
+
+
+def _refused(request: HttpRequest, why: str, *, unknown: bool = False) -> HttpResponse:
+    log(request, NOBODY, "sign-in", failed=True, by="single sign-on", refused=why)
+    return render(request, "signin/provider_refused.html", {"unknown": unknown}, status=403)
+
+
+@public
+def exchange(request: HttpRequest, provider_id: str, *, returning: bool) -> HttpResponse:
+    try:
+        view = views.callback if returning else views.login
+        return too_many(request, "single_sign_on") or view(request, provider_id)  # type: ignore[no-any-return]
+    except RequestException:
+        return _refused(request, "the provider can't be reached")
