@@ -179,7 +179,7 @@ def user(role, *charts, org=None, username=None, **more):
     ids = [getattr(chart, "id", chart) for chart in charts]
     account = add_account(
         by=operator(),
-        username=username or f"{role}-{secrets.token_hex(4)}",
+        username=username or f"{role}-x{secrets.token_hex(4)}",
         role=role,
         organisation=org or {"insurer": INSURER, "pharmacist": PHARMACY, "partner": PARTNER}.get(role),
         patient=ids[0] if role == "patient" else None,
