@@ -15,6 +15,8 @@ from policies.engine.terms import Action, Field, Kind, OrganisationKind, Tie
 
 HOME = "home"  # the id of the hospital that runs this Wardkey
 
+Bond = Tie | Literal["link"]  # a link is with another chart of the same person, and no rule can name it
+
 
 class _Change(Struct, frozen=True, tag_field="is", forbid_unknown_fields=True, omit_defaults=True):
     pass
@@ -53,7 +55,7 @@ class PolicySet(_Change, frozen=True, tag="policy"):
 class RelationshipSet(_Change, frozen=True, tag="relationship"):
     """A holder (user:ID or org:ID) has at most one relationship of each tie with a patient."""
 
-    tie: Tie
+    tie: Bond
     holder: str
     start: int | None = None
     end: int | None = None
@@ -63,7 +65,7 @@ class RelationshipSet(_Change, frozen=True, tag="relationship"):
 
 
 class RelationshipEnded(_Change, frozen=True, tag="relationship-ended"):
-    tie: Tie
+    tie: Bond
     holder: str
 
 

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from policies import events as e
 from policies.books import Books
 from policies.engine import Policy, Provision, read_policy
-from policies.engine.terms import Tie
 from policies.situation import Situation
 
 _NO_POLICY = Policy(roles={}, research="opt-in", emergency_minutes=0)
@@ -21,7 +20,7 @@ _NO_POLICY = Policy(roles={}, research="opt-in", emergency_minutes=0)
 
 @dataclass(slots=True)
 class Patient:
-    relationships: dict[tuple[Tie, str], e.RelationshipSet] = field(default_factory=dict)  # by tie and holder
+    relationships: dict[tuple[e.Bond, str], e.RelationshipSet] = field(default_factory=dict)  # by tie and holder
     consents: dict[str, Provision] = field(default_factory=dict)
     sealed_terms: dict[str, bytes] = field(default_factory=dict)
     held: bool = False

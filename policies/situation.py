@@ -32,7 +32,8 @@ class Situation(NamedTuple):
         if self.actor is None or not self.actor.active or self.erased:
             return frozenset()
         handles = self.actor.handles
-        ties = {one.tie for one in self.relationships if one.holder in handles and one.holds_at(self.time)}
+        held = (one for one in self.relationships if one.holder in handles and one.holds_at(self.time))
+        ties = {one.tie for one in held if one.tie != "link"}
         return frozenset(ties | {"staff"} if self.actor.organisation == HOME else ties)
 
     def default_purpose(self, action: Action | None = None) -> str:

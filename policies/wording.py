@@ -86,6 +86,11 @@ POWERS = Words(
         "audit": "read the log",
         "budget": "upload tables, set privacy budgets and approve requests",
         "release": "ask for private statistics and models",
+        "prescribe": "write and stop prescriptions",
+        "refer": "refer their own patients for a limited time",
+        "dispense": "dispense or decline prescriptions sent to their pharmacy",
+        "bill": "see the kind, dates and diagnoses of unbilled encounters, and bill them",
+        "adjudicate": "approve or deny claims addressed to them",
     },
 )
 ORGANISATIONS = Words(

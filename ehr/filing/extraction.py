@@ -109,7 +109,8 @@ def _parties(resource: Resource) -> tuple[Party, ...]:
         case "MedicationRequest":
             found = elements(resource, "dispenseRequest.performer")
         case "MedicationDispense":
-            found = elements(resource, "performer.onBehalfOf")
+            actors = elements(resource, "performer.actor")
+            found = elements(resource, "performer.onBehalfOf") + [a for a in actors if a.get("type") == "Organization"]
         case "Coverage":
             found = elements(resource, "payor")
         case "Claim" | "ClaimResponse" | "ExplanationOfBenefit":

@@ -87,6 +87,7 @@ class Facts(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     wholes: tuple[str, ...] = ()  # of a Binary or a Medication: the records that cite it, and that it is a part of
 
     edition: int = 0  # of the vocabulary at the last relabelling
+    stage: str = ""  # of the latest version, for the types that wait in a queue or answer what does
 
     @property
     def version(self) -> int:

@@ -7,6 +7,7 @@ refusal is logged and raised as `Refused`, which is the same for what is missing
 
 from ehr.gate.access_log import LogEntry, LogPage, LogQuery, read_log, read_receipt
 from ehr.gate.amending import amend
+from ehr.gate.answering import NotWaiting, answer
 from ehr.gate.audience import Audience, Reach, read_audience
 from ehr.gate.cohort import read_cohort
 from ehr.gate.comparing import compare_with_log
@@ -14,9 +15,13 @@ from ehr.gate.directory import practitioner_id, read_directory
 from ehr.gate.endings import ending_soon
 from ehr.gate.explaining import Explanation, NoSuchRecord, explain
 from ehr.gate.finding import Criteria, Found, TooOften, find_patients, look_up
+from ehr.gate.households import shared_traits
 from ehr.gate.index import patients_by_reference
+from ehr.gate.linking import join, separate
 from ehr.gate.previews import Preview, preview
+from ehr.gate.queues import QueuePage, Task, read_queue, read_task
 from ehr.gate.reach import patients_reached
+from ehr.gate.readers import filed_as, readers
 from ehr.gate.reading import read_chart, read_record
 from ehr.gate.release import Release, Saved
 from ehr.gate.summaries import Recipe, forget_summaries
@@ -34,24 +39,30 @@ __all__ = [
     "LogPage",
     "LogQuery",
     "NoSuchRecord",
+    "NotWaiting",
     "Overtaken",
     "Preview",
+    "QueuePage",
     "Reach",
     "Recipe",
     "Refused",
     "Release",
     "Saved",
+    "Task",
     "TooOften",
     "amend",
+    "answer",
     "awaiting_directory",
     "compare_with_log",
     "correct_labels",
     "ending_soon",
     "explain",
     "file",
+    "filed_as",
     "find_patients",
     "forget_summaries",
     "in_directory",
+    "join",
     "look_up",
     "new_patient_id",
     "owner_of",
@@ -64,7 +75,12 @@ __all__ = [
     "read_cohort",
     "read_directory",
     "read_log",
+    "read_queue",
     "read_receipt",
     "read_record",
+    "read_task",
+    "readers",
     "refile",
+    "separate",
+    "shared_traits",
 ]

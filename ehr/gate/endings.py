@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from ehr.fhir.codec import Resource
 from ehr.gate.finding import Criteria, find_patients
 from ehr.gate.oversight import admitted, oversees
-from policies import ledger
+from policies import ledger, links
 from policies.actors import Actor
 from policies.models import Consent, Relationship
 
@@ -31,7 +31,8 @@ def ending_soon(actor: Actor, *, days: int, start: int = 0) -> Endings:
     soon = {"end__gt": now, "end__lte": now + days * 86_400_000}
     proxies = Relationship.objects.filter(tie="proxy", **soon).values_list("end", "patient")
     # A proxy's terms are a consent that ends with them, and the two make one line.
-    due = Consent.objects.filter(**soon).values_list("end", "patient").union(proxies).order_by("end", "patient")
+    own = Consent.objects.filter(**soon).exclude(id__startswith=links.BORROWED)
+    due = own.values_list("end", "patient").union(proxies).order_by("end", "patient")
     rows = list(due[start : start + PAGE + 1])
     ids = tuple({patient for _, patient in rows[:PAGE]})
     if not ids:

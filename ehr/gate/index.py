@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from ehr.fhir.references import target_of
 from ehr.filing.facts import Facts, Link
 from ehr.filing.settling import may_be_in_directory
+from ehr.filing.waiting import Queue, waiting
 from ehr.gate import vault
 from privacy.models import organisation_keys
 
@@ -29,10 +30,16 @@ def awaiting_term(source: str, name: str) -> str:
     return f"awaiting\0{source}\0{name}"
 
 
+def queue_term(queue: Queue, holder: str) -> str:
+    """Finds the charts in which something waits, so that a queue opens no others."""
+    return f"queue\0{queue}\0{holder}"
+
+
 def chart_entries(patient: str, chart: Mapping[str, Facts]) -> set[Entry]:
     terms = {
         awaiting_term(record.source, link.type) for record in chart.values() for link in record.links if _awaits(link)
     }
+    terms |= {queue_term(one.queue, one.holder) for one in waiting(chart)}
     if (identity := chart.get(patient)) and identity.person:
         terms |= identity.person.terms | {patient_term(identity.source, name) for name in identity.names}
     return {(term, patient) for term in terms}

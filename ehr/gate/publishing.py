@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from audit.tlog.entry import ORGANISATION
+from ehr.filing.submissions import Submission
 from ehr.filing.ties import DERIVED_TIES, derived_ties
 from ehr.gate import index, reviews, vault
 from ehr.gate.edits import Edit
@@ -66,7 +67,9 @@ def _written(edit: Edit) -> list[RecordsWritten]:
 
 
 def _log_chart(edit: Edit, chain: Chain, act: str, details: Details) -> None:
-    sight = Sight(chain, "write") if ACTS[act].action else None
+    if act == "write" and any(map(_is_prescription, edit.written.values())):
+        act = "prescribe"
+    sight = Sight(chain, action) if (action := ACTS[act].action) else None
     kinds = _permitted_kinds(edit, sight, act, details) if sight else set()
     *first, last = _written(edit)
     # What changes later decisions goes in the last event, so that all of them were decided on one state.
@@ -75,9 +78,15 @@ def _log_chart(edit: Edit, chain: Chain, act: str, details: Details) -> None:
         chain.record(act, changes=changes, details=details, kinds=kinds, verdicts=sight.verdicts if sight else None)
 
 
+def _is_prescription(submission: Submission | None) -> bool:
+    return submission is not None and submission.type == "MedicationRequest" and not submission.imported
+
+
 def _permitted_kinds(edit: Edit, sight: Sight, act: str, details: Details) -> set[Kind]:
     """The actor must be allowed to write each record as it was and as it will be, and to see what they amend."""
     versions = [chart[id_] for id_ in edit.written for chart in (edit.before, edit.records) if id_ in chart]
+    if edit.answered and ACTS[act].action == "read":
+        versions = [edit.answered]
     kinds: set[Kind] = {facts.kind for facts in versions} or {"identity"}
     amended = [
         edit.before[id_] for id_, one in edit.written.items() if id_ in edit.before and not (one and one.imported)

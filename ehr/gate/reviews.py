@@ -9,7 +9,7 @@ from policies import ledger
 from policies.actors import Actor
 from policies.ledger import Chain, Details
 
-ReviewKind = Literal["consent", "emergency", "erasure"]
+ReviewKind = Literal["alert", "consent", "emergency", "erasure", "link"]
 
 
 def review_id(chain: Chain, kind: ReviewKind, cause: str) -> str:

@@ -13,13 +13,13 @@ from audit.tlog.entry import ORGANISATION
 from ehr.filing.extraction import Reader
 from ehr.filing.facts import EVERY_CATEGORY
 from ehr.filing.submissions import Filing, Submission, Unfit
-from ehr.gate import index, reviews, staging, vault
+from ehr.gate import index, linking, reviews, staging, vault
 from ehr.gate.directory import Directory
 from ehr.gate.edits import Edit, Outcome
 from ehr.gate.publishing import Stale, authorise, publish
 from ehr.gate.release import kinds_of
 from ehr.models.value_sets import vocabulary, vocabulary_edition
-from policies import ledger
+from policies import ledger, links
 from policies.actors import Actor
 from policies.engine.terms import Kind, OrganisationKind
 from policies.ledger import Chain, Details
@@ -102,6 +102,13 @@ def refile(actor: Actor, patient: str, *, act: str, relabel: bool = False) -> Fi
     return write.run(lambda edit: edit.reread(vocabulary_edition()) if relabel else None)
 
 
+def edit_chart(
+    actor: Actor, patient: str, types: Collection[str], act: str, change: Callable[[Edit], None], then: Then | None
+) -> Filed:
+    """For the gate's own writes that depend on the chart. `change` runs again if another write gets in first."""
+    return _Write(actor, {patient: kinds_of(types)}, act, {"types": sorted(types)}).run(change, then=then)
+
+
 def awaiting_directory(source: str, types: Collection[str]) -> list[str]:
     """The charts to refile once records of these types have come into the directory."""
     found = index.owners([index.awaiting_term(source, name) for name in (*types, "")]) if types else {}
@@ -174,14 +181,21 @@ class _Write:
         if not edits:
             return
         owners = [edit.chain.name for edit in edits]
+        borrowers = {
+            other for edit in edits if edit.consents for other in links.linked(edit.chain.situation.relationships)
+        }
         with (
             staging.staged(batch, [body for edit in edits for body in edit.bodies]) as store_the_rest,
-            ledger.transaction(self.actor, *owners, change_organisation=ORGANISATION in owners) as chains,
+            ledger.transaction(
+                self.actor, *borrowers.union(owners), change_organisation=ORGANISATION in owners
+            ) as chains,
         ):
             if _Basis.now() != basis:
                 raise Stale(ORGANISATION)
             for edit in edits:
                 publish(edit, chains[edit.chain.name], self.act, self.details, new=edit.chain.name in self.new)
+                if edit.consents:
+                    linking.lend(chains[edit.chain.name], chains)
             store_the_rest()
             if then:
                 then(ledger.unlocked(self.actor, *owners))

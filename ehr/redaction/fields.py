@@ -20,9 +20,10 @@ _BILLS = """identifier type subType use billablePeriod created insurer provider 
     request claimResponse outcome disposition preAuthRef careTeam diagnosis procedure insurance item addItem
     adjudication total payment date recipient issuer lineItem totalNet totalGross code occurrenceDateTime quantity
     priceOverride context name servicePeriod coverage amount paymentStatus paymentDate paymentAmount"""
-_MEDICINES = """identifier statusReason intent priority doNotPerform medicationCodeableConcept medicationReference
-    authoredOn requester dosageInstruction dosage dispenseRequest substitution effectiveDateTime effectivePeriod
-    dateAsserted performer authorizingPrescription quantity daysSupply whenPrepared whenHandedOver"""
+_MEDICINES = """identifier statusReason statusReasonCodeableConcept intent priority doNotPerform
+    medicationCodeableConcept medicationReference authoredOn requester dosageInstruction dosage dispenseRequest
+    substitution effectiveDateTime effectivePeriod dateAsserted performer authorizingPrescription quantity daysSupply
+    whenPrepared whenHandedOver"""
 _NAMED = {
     **dict.fromkeys(_PEOPLE, "relationship period"),
     "Coverage": """identifier type policyHolder subscriber subscriberId beneficiary dependent relationship period payor

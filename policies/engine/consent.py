@@ -24,6 +24,7 @@ class Provision(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True
     labels: frozenset[str] = frozenset()
     selector: str | None = None
     exceptions: tuple["Provision", ...] = ()
+    borrowed: bool = False  # of a root: the consent is a linked chart's, so it can refuse and can open nothing
 
     def __post_init__(self) -> None:
         if not self.labels <= RANK.keys():

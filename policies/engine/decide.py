@@ -89,10 +89,11 @@ def _under_consent(policy: Policy, role: Role, request: Request, record: RecordC
         return Decision(False, f"consent:{min(refusals)}", restriction=True)
     if request.purpose == BREAK_GLASS:
         return permitted
+    own = {consent: rulings[consent] for consent, root in request.consents if consent in rulings and not root.borrowed}
     if RESEARCH in question.purposes and policy.research == "opt-in":
         names_research = [
             consent
-            for consent, ruling in rulings.items()
+            for consent, ruling in own.items()
             if any(ground.effect == "permit" and ground.purposes & question.purposes for ground in ruling.grounds)
         ]
         if not names_research:
@@ -100,7 +101,7 @@ def _under_consent(policy: Policy, role: Role, request: Request, record: RecordC
         permitted = permitted._replace(rule=f"consent:{min(names_research)}")
     if role.sensitive == "by-consent" and RANK[record.label] >= RANK[RESTRICTED]:
         names_label = [
-            consent for consent, ruling in rulings.items() if any(one.opens(record.label) for one in ruling.applying)
+            consent for consent, ruling in own.items() if any(one.opens(record.label) for one in ruling.applying)
         ]
         if not names_label:
             return Decision(False, "default:sensitive", restriction=True)
@@ -116,7 +117,9 @@ def _withstands_emergency(consent: str, roots: dict[str, Provision], rulings: di
     if any(BREAK_GLASS in ground.purposes for ground in rulings[consent].grounds):
         return True
     saying_who = [name for name, root in roots.items() if any(part.invites for part in root.walk())]
-    heard = [consent] if consent in saying_who else saying_who
+    # A linked chart's invitations open its own refusals, and none of this chart's.
+    others = [name for name in saying_who if roots[name].borrowed == roots[consent].borrowed]
+    heard = [consent] if consent in saying_who else others
     invited = any(part.invites for name in heard if name in rulings for part in rulings[name].applying)
     return bool(heard) and not invited
 

@@ -11,6 +11,7 @@ from policies.engine.terms import KINDS, LABELS
 from policies.replay import World
 from policies.situation import Situation
 from wardkey.verifier.cohorts import cohort_faults
+from wardkey.verifier.linked_charts import borrowing_faults
 from wardkey.verifier.report import Report
 from wardkey.verifier.shortcut import TooLarge, check_size, usual_decision
 
@@ -20,6 +21,7 @@ DEEPEST_CONSENT = 32
 class Judge:
     def __init__(self, report: Report, chain_length: Callable[[str], int]) -> None:
         self._report, self._world, self._chain_length = report, World(), chain_length
+        self._ever_linked: set[str] = set()
 
     def replay(self, event: e.Event, line: int) -> None:
         """A change that was not allowed is reported once and then holds, as it did for those who came after it."""
@@ -33,6 +35,9 @@ class Judge:
             faults = _faults(world.situation(event.actor, event.chain, event.time), event)
         for fault in faults:
             report.problems.add("decision", fault, line, event)
+        if event.chain in self._ever_linked and event.decided and event.outcome == "permit":
+            for fault in borrowing_faults(world, event.chain):
+                report.problems.add("decision", fault, line, event)
         report.replayed += 1
         if event.changes and event.outcome == "permit":
             if isinstance(part := event.changes[0], e.CohortRead):
@@ -40,6 +45,8 @@ class Judge:
                     report.problems.add("decision", fault, line, event)
             try:
                 world.apply(event)
+                if event.act == "link" and event.chain in world.patients:
+                    self._ever_linked.add(event.chain)
             except PolicyError as error:
                 report.problems.add("policy", f"the policy can't be enforced: {error}", line, event)
 

@@ -1,0 +1,33 @@
+"""Whether other people could see a record. Even a notification that names nobody would betray one that they can't."""
+
+from collections.abc import Iterable
+from copy import copy
+
+from ehr.filing.submissions import Submission
+from ehr.gate import vault
+from ehr.gate.sight import Sight
+from policies.actors import Actor
+from policies.events import AccountSet, RelationshipSet
+from policies.ledger import Chain
+from policies.models import Account
+
+
+def readers(chain: Chain, record: str, accounts: Iterable[str], *, organisation: str | None = None) -> list[str]:
+    """Those of the accounts that may read the record. A step of an act on this chain, inside its transaction."""
+    facts = vault.by_id(chain.keys, [record])[record].facts
+    people = Account.objects.filter(id__in=accounts)
+    people = people.filter(organisation=organisation) if organisation else people
+    return [one.id for one in people if sight_of(chain, one.standing).shows(facts)]
+
+
+def filed_as(chain: Chain, submission: Submission) -> str:
+    """The id of a record other than the Patient, for a step that commits with it."""
+    return submission.record or vault.record_id(chain.keys, submission.source, submission.type, submission.key)
+
+
+def sight_of(chain: Chain, standing: AccountSet, *supposed: RelationshipSet) -> Sight:
+    """For asking the engine only: nothing is ever logged on it."""
+    theirs, situation = copy(chain), chain.situation
+    theirs.actor = Actor(standing.id, "supposed")
+    theirs.situation = situation._replace(actor=standing, relationships=[*situation.relationships, *supposed])
+    return Sight(theirs, "read")

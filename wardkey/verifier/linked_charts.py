@@ -1,0 +1,35 @@
+"""Checking that a linked chart was decided under the consents of the charts that it is linked to."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from itertools import permutations
+
+from policies import links
+from policies.engine import Provision
+from policies.engine.terms import CATEGORY_TOKENS
+from policies.replay import Patient, World
+
+_Consents = frozenset[tuple[str, Provision]]
+
+
+def borrowing_faults(world: World, chain: str) -> Iterator[str]:
+    own = world.patients[chain]
+    for other in links.linked(own.relationships.values()):
+        lender = world.patients.get(other, Patient())
+        if lender.erased_under is not None:
+            continue  # what was borrowed outlives the lender
+        if chain not in links.linked(lender.relationships.values()):
+            yield f"the chart is linked to {other}, which is not linked to it"
+        elif not _is_copy(_borrowed(own.consents, other), other, frozenset(lender.consents.items())):
+            yield f"it was decided without the consents of the linked chart {other} as they stood"
+
+
+def _borrowed(consents: Mapping[str, Provision], lender: str) -> _Consents:
+    return frozenset(one for one in consents.items() if one[0].startswith(links.borrowed_name(lender)))
+
+
+@lru_cache(maxsize=1024)
+def _is_copy(borrowed: _Consents, lender: str, originals: _Consents) -> bool:
+    """Each chart shuffles the categories in secret, so any one renaming of the tokens will do."""
+    renamings = (dict(zip(CATEGORY_TOKENS, order, strict=True)) for order in permutations(CATEGORY_TOKENS))
+    return any(links.lent(lender, dict(originals), tokens) == dict(borrowed) for tokens in renamings)
