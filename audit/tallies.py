@@ -13,7 +13,7 @@ from django.db.models import Max, Sum
 from django.db.transaction import atomic
 
 from audit import sequencer
-from audit.models import Bookmark, Leaf, Tally, Unsealed
+from audit.models import Bookmark, Event, Leaf, Tally, Unsealed
 from audit.tlog.checkpoints import Checkpoint
 
 FOLLOWER = "tallies"
@@ -79,7 +79,8 @@ def stretches(start: int | None, end: int | None, **sort: str) -> Iterator[tuple
     """Spans of time, newest first, outside of which the period has no event of this sort."""
     # In this order, an event that moves on to the next table meanwhile is met there.
     reached = Bookmark.of(FOLLOWER)
-    unsealed = min(Unsealed.objects.values_list("event__time", flat=True), default=time.time_ns() // 1_000_000)
+    waiting = Event.objects.filter(id__in=Unsealed.objects.values("event_id"))  # SQLite would scan for a join
+    unsealed = min(waiting.values_list("time", flat=True), default=time.time_ns() // 1_000_000)
     untallied = Leaf.objects.filter(position__gte=reached).values_list("event__time", flat=True)
     horizon = min(unsealed, min(untallied.iterator(), default=unsealed)) // QUARTER * QUARTER
     yield horizon, None

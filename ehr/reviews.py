@@ -71,6 +71,14 @@ KINDS: dict[str, Kind] = {
             "unjustified": Finding("Not justified", needs_note=True, then=_revoke),
         },
     ),
+    "alert": Kind(
+        "Alert",
+        {
+            "proper": Finding("It was part of their work"),
+            "mistake": Finding("It was a mistake, or a fault in a program", needs_note=True),
+            "improper": Finding("It was improper", needs_note=True),
+        },
+    ),
     "consent": Kind(
         "Consent",
         {
@@ -79,6 +87,7 @@ KINDS: dict[str, Kind] = {
         },
     ),
     "erasure": Kind("Erasure request", {}),
+    "link": Kind("Duplicate charts", {}),
 }
 
 

@@ -126,13 +126,13 @@ def _entry(event: Event, account: Account | None, keys: Keys, whole: bool) -> Lo
         role=event.role,
         organisation=account.organisation.name if account and account.organisation else "",
         purpose=event.purpose,
-        kinds=_kinds(event),
+        kinds=kinds_in(event),
         changes=event.changes if whole else (),  # a write lists the records that it relabelled, hidden ones too
         details=details,
     )
 
 
-def _kinds(event: Event) -> tuple[Kind, ...]:
+def kinds_in(event: Event) -> tuple[Kind, ...]:
     if event.decided is None:
         return ()
     allowed = {kind for row in event.decided.verdicts.values() for kind in row}

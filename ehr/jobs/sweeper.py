@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 
 from django.db import connection
 
@@ -38,10 +39,13 @@ def sweep() -> None:
     broker.tidy()
 
 
-def run(stop: threading.Event) -> None:
+def run(stop: threading.Event, *schedules: Callable[[], None]) -> None:
+    """A schedule is called after each sweep, and queues a recurring job if that is due."""
     while not stop.wait(lease_ms() / 6000):
         try:
             sweep()
+            for schedule in schedules:
+                schedule()
         except Exception:
             _log.exception("a sweep of the jobs failed; the next one will try again")
             connection.close()

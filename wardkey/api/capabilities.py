@@ -8,6 +8,7 @@ from django.utils import timezone
 from ehr.fhir.codec import Resource
 from ehr.fhir.search import parameters_of
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
+from wardkey.api import audit_events
 
 TYPES = sorted(CHART_TYPES | DIRECTORY_TYPES)
 
@@ -32,7 +33,7 @@ def capability_statement(base: str) -> Resource:
             {
                 "mode": "server",
                 "security": {"description": "A bearer token. Role, relationship and consent decide what it gets."},
-                "resource": [_of_type(name) for name in TYPES],
+                "resource": [*map(_of_type, TYPES), audit_events.CAPABILITY],
                 "interaction": [{"code": "transaction"}],
             }
         ],

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_safe
 from ehr.fhir.search import TYPES_WITH_PARAMETERS, parameters_of
 from ehr.fhir.types import CHART_TYPES
 from wardkey.access import public
+from wardkey.api import audit_events
 from wardkey.api.capabilities import TYPES, includes_of
 from wardkey.api.endpoint import FHIR_JSON, FORM
 
@@ -60,6 +61,7 @@ def _of_any_type() -> _Json:
     paged = [_in("query", "_count", _NUMBER), _in("query", "_since", words="changed at or after this instant")]
     if_match = _in("header", "If-Match", words='the version that you read, as W/"1"')
     form = {"requestBody": {"content": {FORM: {"schema": {"type": "object", "additionalProperties": _TEXT}}}}}
+    of_the_log = [_in("query", key) for key in audit_events.PARAMETERS]
     everything = [id_, *paged, _in("query", "_type", words="types, separated by commas")]
     return {
         "/metadata": {"get": _operation("Server", "The CapabilityStatement", []) | {"security": []}},
@@ -73,6 +75,8 @@ def _of_any_type() -> _Json:
             "get": _operation("Any type", "Read a version", [name, id_, _in("path", "version", _NUMBER)])
         },
         "/{type}/_search": {"post": _operation("Any type", "Search, with nothing in the URL", [name]) | form},
+        "/AuditEvent": {"get": _operation("AuditEvent", "Search your part of the log", [*of_the_log, paged[0]])},
+        "/AuditEvent/{id}": {"get": _operation("AuditEvent", "Read an event of the log", [id_])},
         "/Patient/{id}/$everything": {"get": _operation("Patient", "The whole chart", everything)},
         "/Patient/{id}/$break-glass": {
             "post": _operation("Patient", "Emergency access, given a `reason`", [id_], "Parameters")

@@ -3,7 +3,7 @@
 from django.urls import URLPattern, path
 
 from wardkey.access import declare
-from wardkey.api import openapi, views
+from wardkey.api import audit_events, openapi, views
 from wardkey.api.endpoint import Endpoint, Unknown
 
 
@@ -19,6 +19,10 @@ urlpatterns = [
     _with_token("fhir/", views.Transaction),
     _with_token("fhir/Patient/<patient>/$everything", views.Everything),
     _with_token("fhir/Patient/<patient>/$break-glass", views.BreakGlass),
+    _with_token("fhir/AuditEvent", audit_events.AuditEvents),
+    _with_token("fhir/AuditEvent/", audit_events.AuditEvents),
+    _with_token("fhir/AuditEvent/_search", audit_events.AuditEventSearch),
+    _with_token("fhir/AuditEvent/<event>", audit_events.AuditEvent),
     _with_token("fhir/<name>", views.Records),
     _with_token("fhir/<name>/", views.Records),
     _with_token("fhir/<name>/_search", views.Search),

@@ -2,19 +2,24 @@
 
 import secrets
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from random import Random
 from typing import Any
 
 from django.contrib.auth.hashers import make_password
 
+from audit import sequencer
 from ehr import gate
+from ehr.alerts.flags import flag
+from ehr.alerts.screening import screen_log
 from ehr.consents import drafting
 from ehr.consents.drafting import Draft, Named
+from ehr.emergency import break_glass
 from ehr.filing.submissions import Filing, Submission
 from ehr.intake.importer import DEFAULT_SOURCE, Progress, import_records
+from ehr.reports.disclosures import Outside, record_disclosure
 from mlops.releases.spending import set_budget
-from policies.accounts import add_account, new_password
+from policies.accounts import add_account, new_password, set_home_address
 from policies.actors import Actor, operator
 from policies.books import RECORDS
 from policies.models import Account
@@ -56,6 +61,7 @@ def seed(patients: int, today: date, progress: Progress) -> Cast:
     hospital.ask_for_consent(progress)
     hospital.open_to_research()
     hospital.work()
+    hospital.give_the_officer_work()
     # One password for all, made here and kept in the demo's home alone. Hashing it once saves seconds.
     password = new_password()
     Account.objects.filter(username__in=hospital.users).update(password=make_password(password))
@@ -109,6 +115,23 @@ class _Hospital:
             for patient in patients[:5]:
                 gate.read_chart(self.actor(user), patient, ["Condition", "AllergyIntolerance"])
         gate.read_chart(self.actor("insurer"), self.stories["showcase"], ["Claim"])
+
+    def give_the_officer_work(self) -> None:
+        """An emergency, a look at a flagged patient, a look at a housemate, and a disclosure on paper."""
+        officer, stories = self.actor("officer"), self.stories
+        break_glass(by=self.actor("doctor2"), patient=stories["substance-use"], reason="Found unconscious at home")
+        gate.read_chart(self.actor("doctor2"), stories["substance-use"], ["AllergyIntolerance", "MedicationRequest"])
+        flag(by=officer, patient=stories["abuse"], reason="She fears that someone is trying to find her")
+        gate.read_chart(self.actor("billing"), stories["abuse"], ["Patient", "Coverage"])
+        [home] = self.charts[stories["teenager"]].bundle["entry"][0]["resource"]["address"]
+        set_home_address(by=operator(), account=self.users["reception"], address=f"{home['line'][0]}, {home['city']}")
+        gate.read_chart(self.actor("reception"), stories["teenager"], ["Patient", "Coverage"])
+        court = ("County Probate Court", "1 Court Square, Springfield", "Dates of visits", "Court order")
+        record_disclosure(
+            by=officer, patient=stories["showcase"], disclosure=Outside(self.today - timedelta(12), *court)
+        )
+        sequencer.seal()
+        screen_log(operator(), lambda done, total: None)
 
     def _add(self, user: str, role: str, name: str, note: str, **standing: Any) -> None:
         self.users[user] = add_account(by=operator(), username=user, role=role, name=name, **standing)

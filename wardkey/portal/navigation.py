@@ -36,17 +36,21 @@ MENU: tuple[Entry, ...] = (
     Entry("Patients", "patients", lambda viewer: bool(viewer.ties("read", "identity") - {"self", "proxy", "member"})),
     Entry("Emergency", "emergency", lambda viewer: viewer.has("break-glass")),
     Entry("Reviews", "reviews", lambda viewer: viewer.has("review"), lambda viewer: waiting_count()),
+    Entry("Reports", "reports", lambda viewer: viewer.has("review")),
     Entry("Erasures", "erasures", lambda viewer: viewer.has("erase")),
     Entry("Consents", "consents-ending", lambda viewer: viewer.has("review") and viewer.may("read", "consent")),
     Entry("Policy", "policy", lambda viewer: viewer.has("policy"), lambda viewer: awaiting(viewer.account.id)),
     Entry("Research", "research", lambda viewer: viewer.has("release")),
     Entry("Budgets", "budgets", lambda viewer: viewer.has("budget"), lambda viewer: requests_waiting()),
     Entry("Budgets", "budgets", lambda viewer: viewer.has("release") and not viewer.has("budget")),
+    Entry("Log", "log", lambda viewer: viewer.has("audit")),
+    Entry("Log", "log-events", lambda viewer: viewer.has("administer") and not viewer.has("audit")),
 )
 
 # After the chart's own tabs.
 CHART_TABS: tuple[ChartLink, ...] = (
     ChartLink("Privacy", "privacy", ("read", "consent")),
+    ChartLink("Reports", "report-access", ("read", "log"), lambda viewer: viewer.has("review")),
     ChartLink("Explain access", "explain", ("read", "consent"), lambda viewer: viewer.has("review")),
 )
 

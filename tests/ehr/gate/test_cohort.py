@@ -5,6 +5,7 @@ from datetime import date
 
 import pytest
 from django.db import connection
+from django.utils.timezone import localdate
 
 from ehr import gate
 from ehr.consents.drafting import Days, Named
@@ -12,6 +13,7 @@ from ehr.erasure.requests import ask_erasure, erase
 from ehr.gate import cohort, vault
 from ehr.jobs import attempts
 from ehr.jobs.models import Job
+from ehr.reports.disclosures import accountable, accounting
 from mlops.datasets import catalogue
 from mlops.datasets.rows import load
 from mlops.releases import desk
@@ -141,6 +143,8 @@ def test_each_member_sees_the_use_in_their_log_and_no_other_member(researcher):
     assert [entry.time for entry in log.entries] == sorted((entry.time for entry in log.entries), reverse=True)
     paged = [gate.read_log(reader, charts[0].id, before=n, count=1).entries[0] for n in range(log.total, 0, -1)]
     assert paged == list(log.entries)
+    (disclosed,) = accounting(by=reader, patient=charts[0].id, period=accountable(localdate()))
+    assert (disclosed.dataset, disclosed.purpose, disclosed.times) == ("COVID-19 surveillance", "STATISTICS", 1)
     between = gate.read_log(user("patient", charts[1]), charts[1].id)
     assert "read-cohort" not in {entry.act for entry in between.entries}
 

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 from django.utils.timezone import localdate
 
+from ehr.alerts.rules import LABELS
 from ehr.consents.wording import describe
 from ehr.emergency_use import Step, use_of
+from ehr.reports.periods import day_of
 from ehr.reviews import Matter
 from policies import ledger
 from policies.actors import Actor
@@ -44,6 +47,11 @@ def _in_words(types: list[str]) -> str:
     return ", ".join(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in types)
 
 
+def _alert(actor: Actor, matter: Matter) -> Context:
+    day = day_of(matter.about["time"])
+    return {"rule": LABELS[matter.about["rule"]], "first": day - timedelta(1), "last": day}
+
+
 def _consent(actor: Actor, matter: Matter) -> Context:
     consent = matter.about["consent"]
     # One that was refused has no wording that we could stand behind, so it is shown as it came.
@@ -58,6 +66,7 @@ def _erasure(actor: Actor, matter: Matter) -> Context:
 
 PAGES: dict[str, Callable[[Actor, Matter], Context]] = {
     "emergency": _emergency,
+    "alert": _alert,
     "consent": _consent,
     "erasure": _erasure,
 }

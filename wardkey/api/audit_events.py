@@ -1,0 +1,125 @@
+"""Searching and reading the log as AuditEvents. Each caller gets the part of it that the portal would show them."""
+
+from django.http import QueryDict
+from django.utils.timezone import get_default_timezone
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from audit.search import Search
+from ehr.fhir import dates
+from ehr.fhir.codec import Resource
+from ehr.fhir.search import BadQuery, system_and_code
+from ehr.reports import trail
+from policies.models import Relationship
+from wardkey.api import balp
+from wardkey.api.bundles import Page, searchset
+from wardkey.api.caller import Caller
+from wardkey.api.endpoint import FORM, Endpoint
+from wardkey.api.outcomes import NOT_FOUND, Issue, Problem
+from wardkey.api.paging import Paging, Place, page_size, resume
+
+TYPE = "AuditEvent"
+PARAMETERS = {
+    "date": "date", "patient": "reference", "altid": "token", "agent-role": "token", "subtype": "token",
+    "outcome": "token", "purpose": "token",
+}  # fmt: skip
+CAPABILITY: Resource = {
+    "type": TYPE,
+    "documentation": "Wardkey's own log, newest first, as far as the caller may read it.",
+    "interaction": [{"code": "read"}, {"code": "search-type"}],
+    "searchParam": [{"name": name, "type": kind} for name, kind in PARAMETERS.items()],
+}
+
+_USUAL_PAGE = 100
+_NOTHING = "?"  # no column holds it
+
+
+class AuditEvents(Endpoint):
+    takes_parameters = ("GET", "HEAD")
+
+    def get(self, request: Request) -> Response:
+        return Response(_search(resume(self.caller, TYPE, self.pairs)))
+
+
+class AuditEventSearch(Endpoint):
+    takes_parameters = ("POST",)
+
+    def post(self, request: Request) -> Response:
+        if request.body and self.content_type != FORM:
+            raise Problem(415, Issue("not-supported", f"Send a search's parameters as {FORM}."))
+        self.take_parameters(QueryDict(request.body))
+        return Response(_search(resume(self.caller, TYPE, self.pairs)))
+
+
+class AuditEvent(Endpoint):
+    def get(self, request: Request, event: str) -> Response:
+        caller = self.caller
+        caller.require(TYPE, "r")
+        id_ = int(event) if event.isascii() and event.isdigit() and len(event) < 19 else 0
+        found = trail.read_event(by=caller.actor, part=trail.part_for_event(caller.actor, id_), event=id_)
+        if found is None:
+            raise Problem(404, NOT_FOUND)
+        return Response(caller.outgoing(balp.audit_event(found.line, caller.base)))
+
+
+def _search(paging: Paging) -> Resource:
+    caller = paging.caller
+    caller.require(TYPE, "s")
+    given = paging.options(*PARAMETERS, "_count", "_sort")
+    count = page_size(given.pop("_count") or [str(_USUAL_PAGE)], trail.LARGEST_PAGE)
+    if set(given.pop("_sort")) - {"-date"}:
+        raise BadQuery("parameter '_sort': the order is always -date")
+    search = _asked(caller, given)
+    part = trail.part_for(caller.actor, search.chain or "")
+    found = trail.search_log(by=caller.actor, part=part, search=search, before=paging.place.start or None, count=count)
+    events = [balp.audit_event(line, caller.base) for line in found.lines]
+    return searchset(paging, Page(events, following=Place(start=found.older) if found.older else None))
+
+
+def _asked(caller: Caller, given: dict[str, list[str]]) -> Search:
+    periods, one = given.pop("date"), {}
+    for name, values in given.items():
+        if len(values) > 1 or any("," in value or not value or not value.isprintable() for value in values):
+            raise BadQuery(f"parameter {name!r}: it takes one value")
+        if values:
+            one[name] = values[0][:200]
+    outcome, act = (_code(one.get(name), name) for name in ("outcome", "subtype"))
+    patient = caller.incoming(one["patient"]).removeprefix("Patient/") if "patient" in one else _own_chart(caller)
+    search = Search(
+        act=act and balp.ACT_OF_INTERACTION.get(act, act),
+        outcome=outcome and {code: name for name, code in balp.OUTCOMES.items()}.get(outcome, _NOTHING),
+        role=_code(one.get("agent-role"), "agent-role"),
+        actor=_code(one.get("altid"), "altid"),
+        chain=patient if patient is None or len(patient) == 16 else _NOTHING,
+        purpose=_code(one.get("purpose"), "purpose"),
+    )
+    for period in periods:
+        search = search.within(*_span(period))
+    return search
+
+
+def _own_chart(caller: Caller) -> str | None:
+    """A patient who names nobody means themselves."""
+    ties = Relationship.objects.filter(holder=f"user:{caller.actor.id}", tie="self")
+    return ties.values_list("patient", flat=True).first()
+
+
+def _code(token: str | None, name: str) -> str | None:
+    if token is None:
+        return None
+    system, code = system_and_code(token)
+    if not code:
+        raise BadQuery(f"parameter {name!r}: it needs a code")
+    return code if system is None or system in balp.SYSTEMS[name] else _NOTHING
+
+
+def _span(value: str) -> dates.Span:
+    prefix, day = (value[:2], value[2:]) if value[:2].isalpha() else ("eq", value)
+    try:
+        start, end = dates.span(day.replace(" ", "+"), get_default_timezone())
+    except ValueError as error:
+        raise BadQuery(f"parameter 'date': {error}") from None
+    spans = {"eq": (start, end), "ge": (start, None), "gt": (end, None), "le": (None, end), "lt": (None, start)}
+    if prefix not in spans:
+        raise BadQuery(f"parameter 'date': its prefix is one of {', '.join(spans)}")
+    return spans[prefix]

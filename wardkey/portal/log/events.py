@@ -1,0 +1,123 @@
+"""Searching the log's events, and one event in full."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from audit.search import Search
+from audit.tlog.entry import ORGANISATION
+from ehr.reports import trail
+from ehr.reports.trail import Line, Part
+from policies import ledger
+from policies.actors import Actor
+from policies.events import AccountSet, Event, RecordsWritten, RelationshipEnded, RelationshipSet
+from wardkey.access import page
+from wardkey.portal.consent.history import number
+from wardkey.portal.log import words
+from wardkey.portal.log.forms import EventForm
+from wardkey.portal.patients.naming import identities
+from wardkey.portal.present.banner import Identity
+from wardkey.portal.present.sections import Tab
+from wardkey.portal.viewer import viewer_of
+
+_LONGEST_SHOWN = 20_000  # characters of an event; an import's can have millions
+
+
+def tabs(request: HttpRequest) -> list[Tab]:
+    if not viewer_of(request).has("audit"):
+        return []
+    on_events = request.path.startswith(reverse("log-events"))
+    return [Tab("State and counts", reverse("log"), not on_events), Tab("Events", reverse("log-events"), on_events)]
+
+
+@page
+def search(request: HttpRequest, actor: Actor) -> HttpResponse:
+    part = _part(actor)
+    form = EventForm(request.GET, part, ledger.unlocked(actor, ORGANISATION)[ORGANISATION].situation.policy)
+    asked = form.search if form.is_valid() else Search()
+    if part == "named" and asked.actor is None:
+        asked = asked._replace(besides=actor.id)  # naming patients is logged, and would fill the next page
+    found = trail.search_log(
+        by=actor,
+        part=trail.part_for(actor, asked.chain) if part == "named" and asked.chain else part,
+        search=asked,
+        before=number(request.GET.get("before")),
+        count=50 if form.is_valid() else 0,
+    )
+    people = _people(actor, part, found.lines)
+    context = {
+        "tabs": tabs(request),
+        "part": part,
+        "form": form,
+        "own_left_out": asked.besides,
+        "rows": [_row(line, people) for line in found.lines],
+        "older": found.older,
+    }
+    return render(request, "log/events.html", context)
+
+
+@page
+def inspect(request: HttpRequest, actor: Actor, event: int) -> HttpResponse:
+    part, event = _part(actor), min(event, 2**62)
+    found = trail.read_event(
+        by=actor, part=trail.part_for_event(actor, event) if part == "named" else part, event=event
+    )
+    if found is None or (logged := found.line.event) is None:
+        raise Http404
+    text = msgspec.json.format(msgspec.json.encode(logged, order="deterministic")).decode()
+    context = {
+        **_row(found.line, _people(actor, part, [found.line])),
+        "part": part,
+        "found": found,
+        "changes": _changes(logged, part),
+        "text": text[:_LONGEST_SHOWN],
+        "cut": len(text) > _LONGEST_SHOWN,
+    }
+    return render(request, "log/event.html", context)
+
+
+def _part(actor: Actor) -> Part:
+    """One who has only their own part asks for the verifier's, and is refused."""
+    part = trail.part_for(actor)
+    return "pseudonymous" if part == "own" else part
+
+
+def _people(actor: Actor, part: Part, lines: Sequence[Line]) -> Mapping[str, Identity]:
+    return identities(actor, filter(None, (line.patient for line in lines))) if part == "named" else {}
+
+
+def _row(line: Line, people: Mapping[str, Identity]) -> dict[str, Any]:
+    return {
+        "line": line,
+        "act": words.act(line.act),
+        "role": words.role(line.role),
+        "purpose": words.purpose(line.purpose),
+        "kinds": words.kinds(line.kinds),
+        "patient": people.get(line.patient),
+    }
+
+
+def _changes(event: Event, part: Part) -> list[str]:
+    def who(holder: str) -> str:
+        id_ = holder.removeprefix("user:")
+        return trail.names_in(part, [id_]).get(id_, id_)
+
+    said: Counter[str] = Counter()
+    for change in event.changes:
+        match change:
+            case AccountSet():
+                said[f"{who(change.id)} is {'an active' if change.active else 'an inactive'} {change.role}"] += 1
+            case RelationshipSet():
+                said[f"{who(change.holder)} has the tie “{change.tie}”"] += 1
+            case RelationshipEnded():
+                said[f"{who(change.holder)} no longer has the tie “{change.tie}”"] += 1
+            case RecordsWritten():
+                said[f"Records written: {len(change.records):,}"] += 1
+            case _:
+                said[words.act(str(change.__struct_config__.tag))] += 1
+    return [text if times == 1 else f"{text} ({times:,} times)" for text, times in said.items()]

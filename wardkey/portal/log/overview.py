@@ -1,0 +1,94 @@
+"""The state of the log with a period's counts, and what an auditor downloads from there."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from audit.keyfiles import KeyFileError
+from audit.tallies import Counts
+from audit.tlog.checkpoints import Checkpoint
+from audit.tlog.notes import to_base64
+from ehr.reports import standing
+from ehr.reports.periods import Period
+from policies import ledger
+from policies.actors import Actor
+from wardkey.access import page
+from wardkey.portal.downloads import download
+from wardkey.portal.log import plots, words
+from wardkey.portal.log.events import tabs
+from wardkey.portal.log.forms import PeriodForm, last_30_days
+
+_LATE_MS = 60_000  # an event is usually sealed within a second
+_TEXT = "text/plain; charset=utf-8"
+
+
+@page
+def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
+    return _overview(request, actor, PeriodForm(request.GET, last_30_days()))
+
+
+@page
+@require_POST
+def report(request: HttpRequest, actor: Actor) -> HttpResponseBase:
+    form = PeriodForm(request.POST, last_30_days())
+    if not form.is_valid():
+        return _overview(request, actor, form)
+    return download([standing.signed_report(by=actor, period=form.period).encode()], _TEXT, "log-report", "txt")
+
+
+@page
+@require_POST
+def checkpoint(request: HttpRequest, actor: Actor) -> HttpResponseBase:
+    return download([str(standing.take_checkpoint(by=actor)).encode()], _TEXT, "checkpoint", "txt")
+
+
+@page
+@require_POST
+def export(request: HttpRequest, actor: Actor) -> HttpResponseBase:
+    return download(standing.export_log(by=actor), _TEXT, "log", "txt")
+
+
+def _overview(request: HttpRequest, actor: Actor, form: PeriodForm) -> HttpResponse:
+    period = form.period if form.is_valid() else last_30_days()
+    try:
+        state = standing.read_standing(by=actor, period=period)
+    except KeyFileError:
+        return render(request, "log/keyless.html", {"tabs": tabs(request)}, status=503)
+    size = state.checkpoints[0].size
+    context = {
+        "tabs": tabs(request),
+        "form": form,
+        "period": period,
+        "state": state,
+        "size": size,
+        "late": state.waiting_since is not None and ledger.now() - state.waiting_since > _LATE_MS,
+        "unwitnessed": max(0, size - state.witnessed),
+        "no_witness": standing.UNWITNESSED,
+        "checkpoints": [(one, to_base64(Checkpoint.parse(one.note).root)) for one in state.checkpoints],
+        **_counted(state.counts, period),
+    }
+    return render(request, "log/overview.html", context)
+
+
+def _counted(counts: Counts, period: Period) -> dict[str, Any]:
+    if not counts.by_sort:
+        return {}
+    within = f"{reverse('log-events')}?first={period.first}&last={period.last}"
+    breakdowns = []
+    for column, label in (("role", words.role), ("purpose", words.purpose)):
+        rows = standing.broken_down(counts, column)
+        plot = plots.bars([(label(name), yes, no) for name, yes, no in rows], column)
+        numbers = [(label(name), name and f"{within}&{column}={name}", yes, no) for name, yes, no in rows]
+        breakdowns.append({"column": column, "plot": plot, "numbers": numbers})
+    granted = (n for sort, n in counts.by_sort.items() if (sort.act, sort.outcome) == ("break-glass", "permit"))
+    refused = (n for sort, n in counts.by_sort.items() if sort.outcome == "deny")
+    totals = [
+        ("Events", counts.by_sort.total(), within),
+        ("Refused", sum(refused), f"{within}&outcome=deny"),
+        ("Emergency accesses", sum(granted), f"{within}&act=break-glass&outcome=permit"),
+    ]
+    return {"totals": totals, "breakdowns": breakdowns, "over_time": plots.over_time(counts, period)}

@@ -1,0 +1,49 @@
+"""Acts, purposes and changes as an auditor reads them. One that is not listed goes by its own name."""
+
+from collections.abc import Collection
+
+from policies.engine.terms import BREAK_GLASS
+from wardkey.portal.consent import words
+
+_ACTS = {
+    "found": "Found the hospital",
+    "read": "Read a record",
+    "search": "Read from a chart",
+    "write": "Write in a chart",
+    "look-up": "Emergency look-up",
+    "break-glass": "Take emergency access",
+    "relate": "Assign care",
+    "enrol": "Open a patient's account",
+    "disclose": "Record a disclosure",
+    "read-access-log": "Read a patient's log",
+    "read-log": "Read the log",
+    "read-named-log": "Read the log with names",
+    "read-admin-log": "Read the log of administration",
+    "read-own-log": "Read own activity",
+    "screen-log": "Screen the log for alerts",
+}
+_PURPOSES = {
+    "": "None",
+    "TREAT": "Treatment",
+    "ETREAT": "Emergency treatment",
+    BREAK_GLASS: "Emergency",
+    "HPAYMT": "Payment",
+    "HOPERAT": "Operations",
+    "PATRQT": "Patient's request",
+}
+
+
+def act(name: str) -> str:
+    return _ACTS.get(name) or name.replace("-", " ").capitalize()
+
+
+def purpose(code: str) -> str:
+    return _PURPOSES.get(code) or words.sentence_case(words.purpose(code))
+
+
+def role(name: str) -> str:
+    return name.replace("-", " ").capitalize() or "No account"
+
+
+def kinds(asked: Collection[str]) -> str:
+    return words.sentence_case("; ".join(label for kind, label in words.KINDS.items() if kind in asked))

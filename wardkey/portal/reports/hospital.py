@@ -1,0 +1,75 @@
+"""The officer's list of reports, and the report on emergency access."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+
+from ehr.alerts import flags
+from ehr.reports import emergencies as report
+from ehr.reviews import Matter
+from policies.actors import Actor
+from policies.models import Account
+from wardkey.access import page
+from wardkey.portal.consent.history import number
+from wardkey.portal.log import words
+from wardkey.portal.log.forms import PeriodForm, last_30_days
+from wardkey.portal.patients.naming import identities
+from wardkey.portal.reports.sheets import Row, Sheet, moment, wants_csv
+
+_SHEET = Sheet(
+    "Emergency reviews",
+    "emergency-reviews",
+    ("When", "Patient", "Disclosed to", "Emergency", "Finding", "Note", "Reviewed by", "Reviewed"),
+)
+
+
+@page
+def index(request: HttpRequest, actor: Actor) -> HttpResponse:
+    flagged = Paginator(flags.flagged(by=actor), 25).get_page(number(request.GET.get("page")))
+    people = identities(actor, [patient for patient, _ in flagged])
+    staff = sorted(
+        (one.display_name, words.role(one.role), one.id) for one in Account.objects.exclude(organisation=None)
+    )
+    rows = [(people[patient], flag) for patient, flag in flagged if patient in people]
+    return render(request, "reports/index.html", {"staff": staff, "flagged": rows, "page": flagged})
+
+
+@page
+def emergencies(request: HttpRequest, actor: Actor) -> HttpResponseBase:
+    form = PeriodForm(request.GET, last_30_days())
+    ask = partial(report.emergencies, by=actor, period=form.period if form.is_valid() else last_30_days())
+    at = 1 if wants_csv(request) else number(request.GET.get("page")) or 1
+    found = ask(page=at)
+    pages = Paginator(range(found.total), report.PAGE)
+
+    def every_page() -> Iterator[Row]:
+        for one in pages.page_range:
+            yield from _rows(actor, (found if one == 1 else ask(page=one)).matters)
+
+    if wants_csv(request) and form.is_valid():
+        return _SHEET.csv(request, every_page())
+    context = _SHEET.context(_rows(actor, found.matters if form.is_valid() else []))
+    return render(
+        request, "reports/emergencies.html", context | {"form": form, "found": found, "page": pages.get_page(at)}
+    )
+
+
+def _rows(actor: Actor, matters: Sequence[Matter]) -> Iterator[Row]:
+    people = identities(actor, [one.review.owner for one in matters])
+    officers = Account.objects.in_bulk({one.review.closed_by for one in matters})
+    for review, about, conclusion in matters:
+        person, officer = people.get(review.owner), officers.get(review.closed_by)
+        yield (
+            moment(review.opened),
+            ", MRN ".join(filter(None, (person.name, person.mrn))) if person else f"Patient {review.owner}",
+            ", ".join(filter(None, (about["recipient"], about["role"], about["affiliation"]))),
+            about["reason"],
+            conclusion.finding if conclusion else "Not reviewed yet",
+            conclusion.note if conclusion else "",
+            officer.display_name if officer else "",
+            moment(review.closed) if review.closed else "",
+        )
