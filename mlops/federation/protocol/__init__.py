@@ -1,0 +1,1 @@
+"""The rounds of a run as two state machines, the coordinator's and a site's, with no database, clock or network."""

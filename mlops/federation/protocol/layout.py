@@ -1,0 +1,36 @@
+"""What the two masked vectors of a share hold in each stage."""
+
+from typing import NamedTuple
+
+from mlops.federation.protocol.turns import Stage
+from mlops.modelling import metrics, moments
+from mlops.modelling.recipe import Recipe
+from privacy.aggregation import NARROW, WIDE, Ring
+
+
+class Head(NamedTuple):
+    sites: float = 1  # if the sum is not the number of sites, the masks did not cancel
+    faults: float = 0
+    size: float = 0
+    weight: float = 0
+    loss: float = 0
+    noise: float = 0  # its variance
+    validation_noise: float = 0
+
+
+HEAD_BYTES = len(Head._fields) * WIDE.width
+
+
+def ring(recipe: Recipe, stage: Stage) -> Ring:
+    return NARROW if stage == "train" and recipe.settings.quantise else WIDE
+
+
+def length(recipe: Recipe, stage: Stage) -> int:
+    match stage:
+        case "survey":
+            return moments.survey_length(recipe)
+        case "erasure":
+            return moments.erasure_length(recipe)
+        case "train":
+            return recipe.size * recipe.copies
+    return 2 * metrics.tally_length(recipe)  # of the sites that trained, and of those that only validate

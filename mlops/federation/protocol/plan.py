@@ -1,0 +1,112 @@
+"""A plan: a recipe and who takes part. Its id is its hash, so whoever signs for a run signs for all of it."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from mlops.datasets.schema import LARGEST_BOUND, MOST_COLUMNS, NARROWEST_RANGE, Column, folded
+from mlops.modelling.recipe import Recipe, RecipeError, draw_up
+
+MOST_SITES = 64
+FEWEST_TO_HIDE = 3  # with two, each site can subtract its own update from the sum
+NAME = r"[a-z0-9][a-z0-9_-]{0,63}"
+
+Key = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+Id = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
+
+
+class Site(Struct, frozen=True, forbid_unknown_fields=True):
+    key: Key
+    name: Annotated[str, Meta(max_length=200)]
+    trains: bool = True  # or else it only validates
+
+
+class Parent(Struct, frozen=True, forbid_unknown_fields=True):
+    """The model that a run continues from."""
+
+    id: Id
+    epsilon: float | None  # of it and all that it came from; None if any of that had no noise
+    delta: float
+
+
+class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
+    format: Literal[1]
+    nonce: Id
+    name: str  # of the model
+    dataset: Annotated[str, Meta(max_length=64)]  # as the coordinator calls it
+    recipe: Recipe
+    coordinator: Site
+    sites: Annotated[tuple[Site, ...], Meta(max_length=MOST_SITES)]
+    parent: Parent | None = None
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:32]
+
+    @property
+    def trainers(self) -> list[str]:
+        return [site.key for site in self.sites if site.trains]
+
+    @property
+    def quorum(self) -> int:
+        return self.recipe.settings.quorum or min(FEWEST_TO_HIDE, len(self.trainers))
+
+    def name_of(self, key: str) -> str:
+        return next(site.name for site in self.sites if site.key == key)
+
+    @property
+    def cautions(self) -> list[str]:
+        """What whoever approves it, or uses its model, must be told."""
+        own, found = self.recipe.settings, []
+        if not self.recipe.private:
+            found.append("No noise is added, so nothing bounds what the model gives away about a patient.")
+        if len(self.trainers) < FEWEST_TO_HIDE:
+            found.append("With fewer than three sites training, aggregation hides nothing of a site's update.")
+        if own.network in ("adv", "adv-per"):
+            found.append("Adversarial training is no protection by itself: fresh attackers see through it.")
+        if own.protect:
+            found.append("Protection is measured, not proved, and stops nobody who holds a patient's own inputs.")
+        return found
+
+
+def new_plan(
+    name: str, dataset: str, recipe: Recipe, coordinator: Site, sites: Sequence[Site], parent: Parent | None = None
+) -> Plan:
+    plan = Plan(1, secrets.token_hex(16), name, dataset, recipe, coordinator, tuple(sites), parent)
+    check(plan)
+    # As a site will decode it: 3 and 3.0 hash differently.
+    return msgspec.json.decode(msgspec.json.encode(plan), type=Plan)
+
+
+def check(plan: Plan) -> None:
+    """Raises `DatasetError`. A site trusts nothing in a plan until this has passed."""
+    recipe, trainers, columns = plan.recipe, len(plan.trainers), plan.recipe.schema.columns
+    if not re.fullmatch(NAME, plan.name):
+        raise RecipeError("a model's name has up to 64 small letters, digits, - and _, and begins with neither sign")
+    if not len({folded(one.name) for one in columns}) == len(columns) <= MOST_COLUMNS or not all(map(_sound, columns)):
+        raise RecipeError("the plan's schema is not sound")
+    if draw_up(recipe.schema, msgspec.to_builtins(recipe.settings)) != recipe:
+        raise RecipeError("the plan leaves settings open")
+    if not trainers or not len({site.key for site in plan.sites}) == len(plan.sites) <= MOST_SITES:
+        raise RecipeError(f"a run has 1 to {MOST_SITES} different sites, and at least one of them trains")
+    if not all(text.isprintable() for text in (plan.dataset, plan.coordinator.name, *(s.name for s in plan.sites))):
+        raise RecipeError("a name in the plan is not printable")
+    fewest = min(FEWEST_TO_HIDE, trainers)
+    if not fewest <= plan.quorum <= trainers:
+        raise RecipeError(f"the quorum must be from {fewest} to {trainers}, the number of sites that train")
+    if not plan.quorum <= (recipe.settings.sites_per_round or trainers) <= trainers:
+        raise RecipeError(f"sites per round must be from {plan.quorum}, the quorum, to {trainers}")
+
+
+def _sound(column: Column) -> bool:
+    if not all(len(text) <= 200 and text.isprintable() for text in (column.name, column.title, *column.categories)):
+        return False
+    low, high = column.minimum, column.maximum
+    bounded = low >= -LARGEST_BOUND and high <= LARGEST_BOUND and high - low >= NARROWEST_RANGE
+    return bounded if column.numeric else bool(column.categories)

@@ -1,0 +1,90 @@
+"""What passes between coordinator and sites. In each turn the coordinator learns one sum, and nothing else."""
+
+import hashlib
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from mlops.federation.protocol.plan import MOST_SITES, Id, Key, Plan
+from mlops.federation.protocol.signing import signed_by
+from mlops.modelling.results import Score
+
+Stage = Literal["survey", "erasure", "train", "evaluation"]
+
+
+class Objection(Exception):
+    """The other side broke the protocol. The message says how, and holds nothing of a patient."""
+
+
+class Offer(Struct, frozen=True, forbid_unknown_fields=True):
+    """A site's masking key for one run. The signature keeps the coordinator from putting in a key of its own."""
+
+    site: Key
+    masking: Annotated[bytes, Meta(min_length=32, max_length=32)]
+    signature: Annotated[bytes, Meta(max_length=64)]
+
+    def holds_for(self, plan: Plan) -> bool:
+        named = any(site.key == self.site for site in plan.sites)
+        return named and signed_by(self.site, self.signature, "offer", plan.id.encode() + self.masking)
+
+
+class Turn(Struct, frozen=True, forbid_unknown_fields=True):
+    run: Id
+    number: Annotated[int, Meta(ge=1, le=10_000)]
+    stage: Stage
+    roster: Annotated[tuple[Offer, ...], Meta(max_length=MOST_SITES)]
+    model: bytes
+    size: Annotated[float, Meta(ge=1, le=1e12)]  # the rows of all sites, as the survey gave them
+
+    @property
+    def sites(self) -> list[str]:
+        return [offer.site for offer in self.roster]
+
+    def digest(self) -> bytes:
+        """Masks follow from it, so they cancel only among sites that were shown the very same turn."""
+        return hashlib.sha256(msgspec.msgpack.encode(self)).digest()
+
+
+class Share(Struct, frozen=True, forbid_unknown_fields=True, tag="share"):
+    run: Id
+    turn: int
+    head: bytes
+    body: bytes
+
+
+class Memory(Struct, frozen=True):
+    """All that a site must remember of a run. Were it lost or rolled back, epsilon could be spent again."""
+
+    secret: bytes
+    offer: Offer
+    turn: int = 0  # the last that was answered
+    answered: dict[Stage, int] = {}
+    size: float = 0  # its rows, as it told the survey
+
+
+class Point(Struct, frozen=True):
+    """A round that was averaged."""
+
+    round: int
+    loss: float  # of the model that the round began with
+    sites: int
+
+
+class Course(Struct, frozen=True, kw_only=True):
+    """All that the coordinator knows of a run that has begun."""
+
+    offers: tuple[Offer, ...]
+    model: bytes
+    size: float = 1
+    turn: Turn | None = None  # None once the run has ended
+    opened: int = 0  # milliseconds
+    rounds: int = 0  # begun. One that was given up counts, since its sites have spent epsilon on it.
+    curve: tuple[Point, ...] = ()
+    misses: dict[str, int] = {}
+    away: frozenset[str] = frozenset()  # missed a deadline, and not heard from since
+    converged: bool = False
+    threshold: float | None = None
+    score: Score | None = None
+    validation: Score | None = None
+    failure: str = ""

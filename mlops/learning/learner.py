@@ -1,0 +1,87 @@
+"""A site's rows, and all that is computed from them to be sent. Under DP nothing is returned without its noise."""
+
+import hashlib
+import os
+
+import numpy as np
+import torch
+
+from mlops.datasets.table import Table
+from mlops.federation.protocol.site import Work
+from mlops.learning.accounting import calibrate
+from mlops.learning.chance import Chance
+from mlops.learning.descent import descend
+from mlops.learning.networks import Batch
+from mlops.modelling import metrics, moments
+from mlops.modelling.features import Numbers, Rows, in_group, usable
+from mlops.modelling.model import Model
+from mlops.modelling.moments import Sum
+from mlops.modelling.recipe import Recipe
+
+_WORST_LOSS = 2  # a row's loss counts up to this in the curve
+
+
+class Learner:
+    """`salt` is the site's secret for this run. With it a row keeps its place, however often the rows are read."""
+
+    def __init__(
+        self, recipe: Recipe, table: Table, salt: bytes = b"", *, trains: bool = True, chance: Chance | None = None
+    ) -> None:
+        self.recipe, self._chance, self._noise = recipe, chance or Chance(), calibrate(recipe, trains=trains)
+        rows = usable(recipe, table)
+        lots = _lots(rows, salt or os.urandom(32))
+        chosen = in_group(recipe, rows) & (lots >= recipe.settings.reserve) & trains
+        self.trained, self.unseen, self._trains = rows[chosen], rows[~chosen], trains
+        self._folds = self._stratified(lots[chosen])
+
+    def _stratified(self, lots: Numbers) -> Numbers:
+        """Each row's fold, from 1; or 0 without cross-validation."""
+        folds, count = np.zeros(len(lots)), self.recipe.copies - 1
+        classes = self.trained[self.recipe.target.name] if self.recipe.classifies else np.zeros(len(lots))
+        for one in np.unique(classes) if count else ():
+            members = np.flatnonzero(classes == one)
+            folds[members[np.argsort(lots[members])]] = 1 + np.arange(len(members)) * count // len(members)
+        return folds
+
+    def _released(self, exact: Sum, multiplier: float) -> Work:
+        if not self.recipe.private:
+            return Work(exact.values)
+        if multiplier <= 0:
+            raise ValueError("no epsilon was set aside for this")
+        deviation = exact.sensitivity * multiplier
+        return Work(exact.values + deviation * self._chance.normal(len(exact.values)), deviation**2)
+
+    def survey(self) -> Work:
+        return self._released(moments.survey(self.recipe, self.trained), self._noise.survey)
+
+    def erasure(self, model: Model) -> Work:
+        return self._released(moments.erasure(model, self.trained), self._noise.erasure)
+
+    def train(self, model: Model, size: float) -> Work:
+        """The change to the weights, and the sum of the losses of the model that came."""
+        recipe, rows, middle = self.recipe, self.trained, _WORST_LOSS / 2
+        losses = np.nan_to_num(model.losses(rows)).clip(0, _WORST_LOSS) - middle
+        loss = self._released(Sum(losses.sum(keepdims=True), middle), self._noise.loss).values[0] + middle * size
+        groups = np.zeros((len(rows), len(recipe.attributes)), np.int64)
+        for n, column in enumerate(recipe.attributes):
+            groups[:, n] = model.scale.groups(column, rows)
+        batch = Batch(*map(torch.from_numpy, (model.inputs(rows), model.targets(rows), groups)))
+        trained = [descend(recipe, model.weights[0], batch, size, self._noise.step, self._chance)]
+        for fold in range(1, recipe.copies):
+            rest = batch.take(torch.from_numpy(self._folds != fold))
+            trained.append(descend(recipe, model.weights[fold], rest, len(rest.targets), 0, self._chance))
+        return Work((np.stack(trained) - model.weights).ravel(), loss=loss)
+
+    def evaluation(self, model: Model) -> Work:
+        """With folds, each row is scored by the copy that never saw it."""
+        rows = self.trained if self._trains else self.unseen
+        output = model.output(rows)
+        for fold in range(1, self.recipe.copies if self._trains else 0):
+            output[self._folds == fold] = model.output(rows[self._folds == fold], fold)
+        return self._released(metrics.tally(model, rows, np.nan_to_num(output)), self._noise.evaluation)
+
+
+def _lots(rows: Rows, salt: bytes) -> Numbers:
+    """A number from 0 to 1 for each row, which no other row has a say in."""
+    digests = b"".join(hashlib.blake2b(row.tobytes(), digest_size=4, key=salt).digest() for row in rows)
+    return np.frombuffer(digests, "<u4") / 2**32

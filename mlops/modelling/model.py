@@ -1,0 +1,126 @@
+"""A model's numbers, and predicting with them. They are stored as safetensors, and checked whenever they are read."""
+
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from mlops.modelling.features import Numbers, Rows, Scale, numeric
+from mlops.modelling.recipe import PAPERS, Recipe, RecipeError
+
+LARGEST_WEIGHT = 1e4  # so that no prediction or gradient can overflow
+SMALLEST_SPREAD = 1e-4
+NORM_EPSILON = 1e-5
+_QUIET_START = 0.25  # of the first layer: under noise, few steps are left to undo random weights
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    recipe: Recipe
+    scale: Scale
+    eraser: Numbers  # applied to the inputs; the identity unless the recipe protects something
+    weights: Numbers  # a row for the model, and then one for each fold
+
+    @classmethod
+    def untrained(cls, recipe: Recipe) -> "Model":
+        random, names = np.random.default_rng(recipe.settings.seed), tuple(one.name for one in numeric(recipe))
+        parts = [
+            random.uniform(-1, 1, prod(shape)) / np.sqrt(shape[1]) if len(shape) == 2 else np.zeros(shape)
+            for shape in recipe.shapes().values()
+        ]
+        if recipe.settings.network not in PAPERS:
+            parts[0] *= _QUIET_START
+        weights = np.tile(np.concatenate(parts).astype(np.float32), (recipe.copies, 1))
+        return cls(recipe, Scale(names, np.zeros(len(names)), np.ones(len(names))), np.eye(recipe.width), weights)
+
+    def alone(self) -> "Model":
+        """Without the copies that cross-validation trained."""
+        return replace(self, weights=self.weights[:1])
+
+    def named(self, copy: int = 0) -> dict[str, Numbers]:
+        shapes = self.recipe.shapes()
+        parts = np.split(self.weights[copy], np.cumsum([prod(shape) for shape in shapes.values()])[:-1])
+        return {name: part.reshape(shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+
+    def inputs(self, rows: Rows) -> Numbers:
+        return (self.scale.encode(self.recipe.inputs, rows) @ self.eraser.T).astype(np.float32)
+
+    def targets(self, rows: Rows) -> Numbers:
+        """On the scale of the output: 0 and 1, or standard deviations."""
+        target = self.recipe.target
+        return (rows[target.name] if self.recipe.classifies else self.scale.standard(target, rows)).astype(np.float32)
+
+    def layers(self, rows: Rows, copy: int = 0) -> list[Numbers]:
+        """Each hidden layer, and last the output. It mirrors `learning.networks`, so that pages need no PyTorch."""
+        named, values, found = self.named(copy), self.inputs(rows), []
+        for n in range(len(self.recipe.hidden) + 1):
+            values = values @ named[f"layer{n}.weight"].T + named[f"layer{n}.bias"]
+            if rectified(self.recipe, n):
+                if self.recipe.settings.network in PAPERS:
+                    values = values - values.mean(1, keepdims=True)
+                    values = values / np.sqrt(values.var(1, keepdims=True) + NORM_EPSILON)
+                values = np.maximum(values, 0)
+            found.append(values)
+        return found
+
+    def output(self, rows: Rows, copy: int = 0) -> Numbers:
+        """Log-odds, or standard deviations of the target."""
+        return self.layers(rows, copy)[-1][:, 0].astype(float)
+
+    def predict(self, rows: Rows) -> Numbers:
+        """The chance of the positive category, or the target in its own unit."""
+        output = self.output(rows)
+        return chance(output) if self.recipe.classifies else self.scale.natural(self.recipe.target, output)
+
+    def losses(self, rows: Rows) -> Numbers:
+        output, targets = self.output(rows), self.targets(rows)
+        if self.recipe.classifies:
+            return np.asarray(np.logaddexp(0, output) - targets * output)
+        return np.asarray((output - targets) ** 2 / 2)
+
+    def _tensors(self) -> dict[str, Numbers]:
+        tensors = {"centre": self.scale.centre, "spread": self.scale.spread, "eraser": self.eraser}
+        for copy in range(len(self.weights)):
+            tensors |= {_prefix(copy) + name: part for name, part in self.named(copy).items()}
+        return {name: np.ascontiguousarray(part, np.float32) for name, part in tensors.items()}
+
+    def dump(self) -> bytes:
+        return safetensors.numpy.save(self._tensors(), metadata={"format": "wardkey model 1"})
+
+    @classmethod
+    def load(cls, recipe: Recipe, content: bytes, copies: int = 1) -> "Model":
+        try:
+            tensors: dict[str, Any] = safetensors.numpy.load(content)
+        except (SafetensorError, KeyError, TypeError, AttributeError):  # the last three for types that NumPy lacks
+            raise RecipeError("the weights are not in the safetensors format") from None
+        names, shapes = tuple(one.name for one in numeric(recipe)), recipe.shapes()
+        expected = {"centre": (len(names),), "spread": (len(names),), "eraser": (recipe.width,) * 2}
+        every = {_prefix(copy) + name: shape for copy in range(copies) for name, shape in shapes.items()}
+        if {name: part.shape for name, part in tensors.items()} != expected | every:
+            raise RecipeError("the weights do not have the shapes of this network")
+        if not all(part.dtype == np.float32 and sound(part) for part in tensors.values()):
+            raise RecipeError(f"the weights are not all 32-bit numbers within ±{LARGEST_WEIGHT:,.0f}")
+        if (tensors["spread"] < SMALLEST_SPREAD / 2).any():
+            raise RecipeError("the weights give a column no spread")
+        weights = np.concatenate([tensors[name].ravel() for name in every]).reshape(copies, -1)
+        return cls(recipe, Scale(names, tensors["centre"], tensors["spread"]), tensors["eraser"], weights)
+
+
+def rectified(recipe: Recipe, layer: int) -> bool:
+    """The output is not, nor is the narrow layer of a protected model, whose two units could both die."""
+    return layer < len(recipe.hidden) - bool(recipe.settings.protect)
+
+
+def sound(numbers: Numbers) -> bool:
+    return bool((np.abs(numbers) <= LARGEST_WEIGHT).all())
+
+
+def chance(log_odds: Numbers) -> Numbers:
+    return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))
+
+
+def _prefix(copy: int) -> str:
+    return f"fold{copy}." if copy else ""

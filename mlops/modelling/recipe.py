@@ -1,0 +1,228 @@
+"""What is to be learnt, and how. A recipe is data, never code, and each site checks it for itself."""
+
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+from math import prod
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from mlops.datasets.schema import Column, DatasetError, Schema, folded, listed
+from privacy.dp.cost import Cost, read_delta, read_epsilon
+
+Network = Literal["compact", "linear", "base", "adv", "adv-per"]
+
+MOST_INPUTS = 512  # after categories are spelled out
+MOST_WEIGHTS = 1_000_000  # of a model and its cross-validation copies together
+MOST_ATTRIBUTES, MOST_GROUPS = 6, 16
+USUAL_ATTRIBUTES = ("age", "sex", "gender", "race", "ethnicity")
+PAPERS = ("base", "adv", "adv-per")  # the networks of Rohanian et al.
+
+_WIDTHS: dict[Network, tuple[int, ...]] = {"linear": (), "compact": (16,), **dict.fromkeys(PAPERS, (150, 150))}  # type: ignore[dict-item]
+_BOTTLENECK, _DISCRIMINATOR = 2, 300
+
+_Names = Annotated[tuple[str, ...], Meta(max_length=256)]
+
+
+class RecipeError(DatasetError):
+    """The message names the setting and what is wrong with it."""
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Where 0 is the default, `draw_up` puts the usual value for this network, with or without noise."""
+
+    target: str
+    without: _Names = ()
+    protect: _Names = ()
+    audit: _Names = ()
+    train_on: str = ""  # such as sex=female or age>=65
+    network: Network = "compact"
+    epsilon: Annotated[float, Meta(ge=0.1, le=100)] | None = 3.0  # for the whole run; None adds no noise
+    delta: Annotated[float, Meta(ge=1e-10, le=1e-5)] = 1e-5
+    rounds: Annotated[int, Meta(ge=1, le=500)] = 25
+    steps: Annotated[int, Meta(ge=0, le=200)] = 0
+    sample_rate: Annotated[float, Meta(ge=0, le=1)] = 0
+    learning_rate: Annotated[float, Meta(ge=0, le=1000)] = 0
+    clip: Annotated[float, Meta(ge=0, le=100)] = 0
+    weighting: Literal["size", "equal"] = "size"
+    proximal: Annotated[float, Meta(ge=0, le=10)] = 0  # FedProx's mu
+    tolerance: Annotated[float, Meta(ge=0, le=1)] = 0  # stop once a round moves the weights by less than this share
+    quantise: bool = False
+    sites_per_round: Annotated[int, Meta(ge=0, le=64)] = 0  # 0 is all
+    quorum: Annotated[int, Meta(ge=0, le=64)] = 0
+    deadline: Annotated[int, Meta(ge=1, le=86_400)] = 300  # seconds until a round goes on without a site
+    patience: Annotated[int, Meta(ge=1, le=604_800)] = 3600  # further seconds, where it can't go on without
+    folds: Annotated[int, Meta(ge=0, le=10)] | None = None
+    recall: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    reserve: Annotated[float, Meta(ge=0, le=0.5)] = 0.1  # the share of rows that a site keeps back for its own audit
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0  # of the first weights. Noise and sampling have none.
+
+
+class Group(NamedTuple):
+    column: Column
+    relation: str  # =, >= or <
+    value: float  # a number, or a category's position
+
+
+class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
+    schema: Schema
+    settings: Settings
+
+    @property
+    def target(self) -> Column:
+        return self.schema.column(self.settings.target)
+
+    @property
+    def classifies(self) -> bool:
+        """If so, the target's second category is the positive one."""
+        return not self.target.numeric
+
+    @property
+    def private(self) -> bool:
+        return self.settings.epsilon is not None
+
+    @property
+    def cost(self) -> Cost:
+        epsilon = self.settings.epsilon
+        return Cost() if epsilon is None else Cost(read_epsilon(epsilon), read_delta(self.settings.delta))
+
+    @property
+    def inputs(self) -> list[Column]:
+        own = self.settings
+        hidden = {own.target, *own.without, *own.protect, *(own.audit if own.network == "adv" else ())}
+        return [column for column in self.schema.columns if column.name not in hidden]
+
+    @property
+    def attributes(self) -> list[Column]:
+        """What the audit tries to infer, and by which results are broken down."""
+        return [self.schema.column(name) for name in self.settings.audit]
+
+    @property
+    def group(self) -> Group | None:
+        return _group(self.schema, self.settings.train_on) if self.settings.train_on else None
+
+    @property
+    def width(self) -> int:
+        return sum(map(width_of, self.inputs))
+
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        widths = _WIDTHS[self.settings.network]
+        return (*widths, _BOTTLENECK) if widths and self.settings.protect else widths
+
+    @property
+    def copies(self) -> int:
+        """The model, and one more for each fold of its cross-validation."""
+        return 1 + (self.settings.folds or 0)
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        layers = {f"layer{n}": pair for n, pair in enumerate(pairwise((self.width, *self.hidden, 1)))}
+        for n, column in enumerate(self.attributes if self.settings.network == "adv" else ()):
+            layers[f"guess{n}"] = self.hidden[-1], _DISCRIMINATOR
+            layers[f"verdict{n}"] = _DISCRIMINATOR, 2 if column.numeric else len(column.categories)
+        shapes: dict[str, tuple[int, ...]] = {}
+        for name, (before, after) in layers.items():
+            shapes |= {f"{name}.weight": (after, before), f"{name}.bias": (after,)}
+        return shapes
+
+    @property
+    def size(self) -> int:
+        return sum(map(prod, self.shapes().values()))
+
+
+def width_of(column: Column) -> int:
+    return 1 if column.numeric or (column.type, len(column.categories)) == ("category", 2) else len(column.categories)
+
+
+def draw_up(schema: Schema, given: Mapping[str, Any]) -> Recipe:
+    """Checks the settings, spells columns as the schema does, and fills in what is usual. Raises `DatasetError`."""
+    try:
+        own = msgspec.convert(given, Settings)
+    except msgspec.ValidationError as error:
+        fault, _, name = str(error).replace("`", "").partition(" - at $.")
+        raise RecipeError(f"{name.replace('_', ' ') or 'the settings'}: {fault[0].lower()}{fault[1:]}") from None
+
+    def spelled(*names: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(schema.column(name).name for name in names))
+
+    (target,) = spelled(own.target)
+    usual = [one.name for one in schema.columns if folded(one.name) in USUAL_ATTRIBUTES and _has_groups(one)]
+    split = [_group(schema, own.train_on).column.name] if own.train_on else []
+    audit = own.audit or own.protect or [name for name in usual if name != target]
+    steps, sample_rate, learning_rate, clip = _usual(own, schema.column(target))
+    own = replace(
+        own, target=target, without=spelled(*own.without), protect=spelled(*own.protect),
+        audit=spelled(*own.protect, *audit, *split), steps=own.steps or steps, clip=own.clip or clip,
+        sample_rate=own.sample_rate or sample_rate, learning_rate=own.learning_rate or learning_rate,
+        folds=(5 if own.epsilon is None else 0) if own.folds is None else own.folds,
+    )  # fmt: skip
+    recipe = Recipe(Schema(tuple(map(bare, schema.columns))), own)
+    if fault := _fault(recipe):
+        raise RecipeError(fault)
+    return recipe
+
+
+def bare(column: Column) -> Column:
+    """Less the ways in which one hospital's files spell it."""
+    return Column(column.name, column.type, column.minimum, column.maximum, column.categories, column.title)
+
+
+def _usual(own: Settings, target: Column) -> tuple[int, float, float, float]:
+    if own.epsilon is None:
+        return (12, 0.125, 0.25, 3) if target.numeric else (8, 0.125, 0.1, 3)
+    return 4, 0.25, round(min(0.6, 0.2 * own.epsilon**0.5), 2), 2 if target.numeric else 1
+
+
+def _has_groups(column: Column) -> bool:
+    return column.numeric or (column.type == "category" and 2 <= len(column.categories) <= MOST_GROUPS)
+
+
+def _fault(recipe: Recipe) -> str | None:
+    own, target = recipe.settings, recipe.target
+    if recipe.classifies and (target.type, len(target.categories)) != ("category", 2):
+        return f"the target {target.name!r} must be a number, or have two categories"
+    if own.target in (*own.audit, *own.without):
+        return f"the target {target.name!r} can't also be protected, audited, left out or used to choose a group"
+    if len(own.audit) > MOST_ATTRIBUTES or not all(map(_has_groups, recipe.attributes)):
+        return f"protect and audit take {MOST_ATTRIBUTES} columns at most, each a number or 2 to {MOST_GROUPS} categories"
+    if not 0 < recipe.width <= MOST_INPUTS:
+        return f"a model takes 1 to {MOST_INPUTS} inputs, and these columns make {recipe.width:,}"
+    if own.network == "adv" and not own.audit:
+        return "the adv network needs columns for its discriminators to guess; name them under audit"
+    if own.folds == 1:
+        return "cross-validation needs two folds or more"
+    if own.sample_rate < 0.001:
+        return "the sample rate must be 0.001 or more"
+    if recipe.size * recipe.copies > MOST_WEIGHTS:
+        return f"the network and its folds have over {MOST_WEIGHTS:,} weights; use fewer folds or inputs"
+    if recipe.private and own.network == "adv-per":
+        return "adv-per passes each row through the network twice, which Opacus's clipping does not cover; turn DP off"
+    if recipe.private and own.folds:
+        return "stratified folds let one person move others between models, which epsilon does not cover; turn DP off"
+    return None
+
+
+def _group(schema: Schema, text: str) -> Group:
+    name, relation, value = [*re.split(r"(>=|<|=)", text, maxsplit=1), "", ""][:3]
+    column, value = schema.column(name), value.strip()
+    if column.numeric and relation in (">=", "<") and re.fullmatch(r"-?\d{1,15}(\.\d{1,15})?", value):
+        return Group(column, relation, float(value))
+    categories = [folded(one) for one in column.categories]
+    if column.type == "category" and relation == "=" and folded(value) in categories:
+        return Group(column, relation, categories.index(folded(value)))
+    forms = ("<NUMBER", ">=NUMBER") if column.numeric else (f"={one}" for one in column.categories)
+    raise RecipeError(f"the group to train on is one of {listed(column.name + form for form in forms)}")
+
+
+def misfit(recipe: Recipe, schema: Schema) -> str | None:
+    """Why a dataset with this schema can't serve the recipe, or None if it can."""
+    held = {column.name: replace(bare(column), title="") for column in schema.columns}
+    for column in recipe.schema.columns:
+        if column.name not in held:
+            return f"it has no column {column.name!r}"
+        if held[column.name] != replace(column, title=""):
+            return f"its column {column.name!r} has another type, other bounds or other categories"
+    return None
