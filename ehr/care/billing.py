@@ -18,6 +18,7 @@ from policies.ledger import Chain
 from policies.models import Organisation
 
 LARGEST_CHARGE = Decimal("99999999.99")
+SELF_PAY = "Self-pay"
 _CENT = Decimal("0.01")
 
 
@@ -66,7 +67,7 @@ def mark_self_paid(*, by: Actor, encounter: str, after: int, charge: Decimal) ->
     """The bill is addressed to no insurer, so none can see it or count it."""
 
     def make(task: gate.Task) -> Resource:
-        return _bill(task.record, charge, {"display": "Self-pay"})
+        return _bill(task.record, charge, {"display": SELF_PAY})
 
     def tell(chain: Chain, filed: str, _: str) -> None:
         link = Link("chart-section", (chain.name, "claims"))

@@ -3,18 +3,22 @@
 from datetime import date
 from typing import NamedTuple
 
+from django.db.models import Exists, OuterRef, Q
 from django.utils.timezone import get_default_timezone, localdate
 
+from audit.models import Event
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.care.saving import CareError
 from ehr.fhir.dates import span
-from ehr.notifications import Link, notify
+from ehr.notifications import Link, notify, with_power
 from policies import ledger
 from policies.actors import Actor
 from policies.events import HOME, RelationshipEnded, RelationshipSet
 from policies.ledger import Chain
-from policies.models import Account, Organisation
+from policies.models import Account, Organisation, Relationship
+
+NEW_FOR_DAYS = 7
 
 
 class Member(NamedTuple):
@@ -60,6 +64,16 @@ def release(*, by: Actor, patient: str, holder: str) -> None:
     with ledger.transaction(by, patient) as chains:
         ended = [RelationshipEnded(one.tie, holder) for one in _team(chains[patient]) if one.holder == holder]
         chains[patient].record("relate", changes=ended)
+
+
+def unassigned(by: Actor) -> dict[str, int]:
+    """The charts that staff have opened lately and that are in nobody's care, with when, oldest first."""
+    home = ledger.unlocked(by, ORGANISATION)[ORGANISATION]
+    time, staff = home.situation.time, with_power(home, "relate")
+    by_staff = Q(actor__in=staff, act="write") | Q(act="register-unidentified")
+    opened = Event.objects.filter(by_staff, seq=0, outcome="permit", time__gt=time - NEW_FOR_DAYS * 86_400_000)
+    cared_for = Relationship.objects.filter(Q(end=None) | Q(end__gt=time), patient=OuterRef("chain"), tie="care")
+    return dict(opened.exclude(Exists(cared_for)).order_by("time").values_list("chain", "time"))
 
 
 def end_of(day: date) -> int:

@@ -16,6 +16,7 @@ from ehr.gate.release import log_release, refuse
 from ehr.gate.sight import Sight
 from policies import ledger
 from policies.actors import Actor
+from policies.engine import Role
 from policies.engine.terms import Kind, Power
 from policies.ledger import Chain
 from policies.models import Relationship
@@ -115,11 +116,21 @@ def task_in(sight: Sight, queue: Queue, chart: Mapping[str, Facts], record: str)
     return _task(sight, queue, chart, facts)._replace(waits=waits, payers=payers, diagnoses=diagnoses)
 
 
+def queues_of(role: Role) -> list[Queue]:
+    """A desk is staffed by whoever reads what waits there and has its power, or with no power may write that too."""
+
+    def may(action: str, kind: Kind) -> bool:
+        return any(action in rule.actions and kind in rule.kinds for rule in role.rules)
+
+    return [
+        queue
+        for queue, desk in DESKS.items()
+        if may("read", desk.kind) and (desk.power in role.powers if desk.power else may("write", desk.kind))
+    ]
+
+
 def _staffs(chain: Chain, queue: Queue) -> bool:
-    role, desk = chain.situation.role, DESKS[queue]
-    if role is None or (desk.power and desk.power not in role.powers):
-        return False
-    return any("read" in rule.actions and desk.kind in rule.kinds for rule in role.rules)
+    return chain.situation.role is not None and queue in queues_of(chain.situation.role)
 
 
 def _candidates(home: Chain, queue: Queue) -> list[str]:

@@ -2,8 +2,8 @@
 
     def test_a_doctor_opens_a_chart(page_of, check):
         page = page_of("doctor")                  # a user of tests/hospital.py, on their home page
-        page.get_by_role("link", name="Elena Márquez").click()
-        check(page, "chart")                      # axe and layout, at desktop and phone width
+        page.get_by_role("link", name="Patients").click()
+        check(page, "patients")                   # axe and layout, at desktop and phone width
 
 Tests share the hospital, so one that changes what others may see brings a patient of its own. With WARDKEY_SCREENSHOTS
 set to a folder, `check` saves what it saw there.

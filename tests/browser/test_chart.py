@@ -11,6 +11,7 @@ def open_tab(page, name):
 
 def test_a_doctor_finds_a_patient_and_reads_her_chart(page_of, check):
     page = page_of("doctor")
+    page.get_by_role("navigation", name="Main").get_by_role("link", name="Patients", exact=True).click()
     check(page, "patients")
     page.get_by_label("Name").fill("marq")
     page.get_by_role("button", name="Search").click()

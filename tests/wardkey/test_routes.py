@@ -15,6 +15,7 @@ from ehr.reports.disclosures import Outside, record_disclosure
 from ehr.rights.consenting import active_consents
 from ehr.rights.proxies import Terms, invite_proxy
 from policies.actors import operator
+from tests import desks
 from tests.hospital import USERS
 from tests.mlops import research
 from tests.ward import admit
@@ -26,6 +27,7 @@ TOKEN_ONLY = set()  # a session opens no route of the API
 CLINICIANS = {"doctor", "nurse", "partner"}
 BREAK_GLASS = {"doctor", "nurse", "stranger"}
 KNOW_THE_PATIENT = CLINICIANS | {"reception", "billing", "pharmacist", "insurer", "patient", "privacy-officer"}
+CHARTING = {"doctor", "nurse"}
 AUDIT = {"verifier", "privacy-officer"}
 DECIDE = {"patient", "privacy-officer"}
 
@@ -103,6 +105,34 @@ WHO_MAY = {
     "patients/<patient>/records/<name>/<record>/": {"doctor", "nurse", "patient"},
     "patients/<patient>/records/<name>/<record>/attachments/<int:number>/": {"doctor", "nurse", "patient"},
     "patients/<patient>/records/<name>/<record>/labels/": {"doctor", "nurse"},
+    "work/": {"doctor", "nurse", "stranger", "reception", "pharmacist", "billing", "insurer"},
+    "register/": {"reception"},
+    "patients/<patient>/desk/": {"reception"},
+    "patients/<patient>/desk/coverage/": {"reception"},
+    "patients/<patient>/desk/coverage/<record>/": {"reception"},
+    "patients/<patient>/desk/team/": {"reception"},
+    "patients/<patient>/desk/team/end/": {"reception"},
+    "patients/<patient>/desk/invite/": {"reception"},
+    "patients/<patient>/desk/duplicate/": {"reception"},
+    "reviews/<review>/link/": {"privacy-officer"},
+    "patients/<patient>/linked/": CLINICIANS | {"pharmacist", "reception", "billing", "privacy-officer"},
+    "patients/<patient>/add/": CHARTING,
+    "patients/<patient>/add/encounter/": CHARTING,
+    "patients/<patient>/add/encounter/<record>/close/": CHARTING,
+    "patients/<patient>/add/vitals/": CHARTING,
+    "patients/<patient>/add/result/": CHARTING,
+    "patients/<patient>/add/diagnosis/": CHARTING,
+    "patients/<patient>/add/allergy/": CHARTING,
+    "patients/<patient>/add/note/": CHARTING,
+    "patients/<patient>/add/document/": CHARTING,
+    "patients/<patient>/add/prescription/": {"doctor"},
+    "patients/<patient>/add/referral/": {"doctor"},
+    "patients/<patient>/records/<name>/<record>/correct/": CHARTING,
+    "patients/<patient>/records/<name>/<record>/in-error/": CHARTING,
+    "patients/<patient>/stop/<record>/": {"doctor"},
+    "patients/<patient>/dispense/<record>/": {"pharmacist"},
+    "patients/<patient>/bill/<record>/": {"billing"},
+    "patients/<patient>/adjudicate/<record>/": {"insurer"},
     "policy/": {"privacy-officer"},
     "policy/settings/": {"privacy-officer"},
     "policy/new-role/": {"privacy-officer"},
@@ -187,10 +217,28 @@ def arguments(hospital):
         "number": 0,
         "version": 1,
         "rest": "no/such/route/at/all",
+        **desk_arguments(hospital),
         **erasure_arguments(hospital),
         **log_arguments(hospital, patient),
         **research_arguments(hospital),
     }
+
+
+def desk_arguments(hospital):
+    """Functions, so that each is made only for the route that needs it."""
+    at, officer = desks.of_hospital(hospital), hospital.actor("privacy-officer")
+    records = {
+        "desk/coverage/<record>/": at.cover,
+        "add/encounter/<record>/close/": at.open,
+        "stop/<record>/": at.prescribe,
+        "dispense/<record>/": at.prescribe,
+        "bill/<record>/": at.visit,
+        "adjudicate/<record>/": lambda: at.claim(at.visit()),
+    }
+    linked = {
+        ("patients/<patient>/linked/", "patient"): lambda: desks.link(at.reception, officer, at.patient, admit().id)
+    }
+    return linked | {(f"patients/<patient>/{route}", "record"): make for route, make in records.items()}
 
 
 def log_arguments(hospital, patient):
@@ -223,7 +271,8 @@ def routes(resolver=None, prefix=""):
 
 def address(route, arguments):
     def value(match):
-        return str(arguments[route, match[1]] if (route, match[1]) in arguments else arguments[match[1]])
+        found = arguments[route, match[1]] if (route, match[1]) in arguments else arguments[match[1]]
+        return str(found() if callable(found) else found)
 
     return "/" + re.sub(r"<(?:\w+:)?(\w+)>", value, route)
 

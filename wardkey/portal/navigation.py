@@ -32,6 +32,7 @@ MENU: tuple[Entry, ...] = (
     Entry("People I act for", "my-record", lambda viewer: viewer.may("read", "identity", "proxy")),
     Entry("My privacy", "my-privacy", lambda viewer: viewer.may("read", "consent", "self")),
     Entry("My proxy number", "proxy-number", lambda viewer: viewer.account.role == "proxy"),
+    Entry("My work", "work", lambda viewer: viewer.has_desk),
     Entry("Members", "patients", lambda viewer: viewer.may("read", "identity", "member")),
     Entry("Patients", "patients", lambda viewer: bool(viewer.ties("read", "identity") - {"self", "proxy", "member"})),
     Entry("Emergency", "emergency", lambda viewer: viewer.has("break-glass")),
@@ -49,6 +50,7 @@ MENU: tuple[Entry, ...] = (
 
 # After the chart's own tabs.
 CHART_TABS: tuple[ChartLink, ...] = (
+    ChartLink("Front desk", "front-desk", ("read", "identity"), lambda viewer: viewer.has("relate")),
     ChartLink("Privacy", "privacy", ("read", "consent")),
     ChartLink("Reports", "report-access", ("read", "log"), lambda viewer: viewer.has("review")),
     ChartLink("Explain access", "explain", ("read", "consent"), lambda viewer: viewer.has("review")),
@@ -56,6 +58,7 @@ CHART_TABS: tuple[ChartLink, ...] = (
 
 # Buttons in the patient's banner.
 CHART_ACTIONS: tuple[ChartLink, ...] = (
+    ChartLink("Add to the chart", "add", ("write", "clinical")),
     ChartLink("Erasure", "erasure-ask", ("write", "consent"), lambda viewer: viewer.has("erase")),
     ChartLink("Record a paper consent", "consent-paper", ("write", "consent"), lambda viewer: viewer.has("review")),
 )

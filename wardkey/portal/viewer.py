@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from django.http import HttpRequest
 
 from audit.tlog.entry import ORGANISATION
+from ehr.gate.queues import queues_of
 from policies import ledger
 from policies.actors import Actor
 from policies.engine import Role
@@ -22,6 +23,11 @@ class Viewer:
     @property
     def actor(self) -> Actor:
         return Actor(self.account.id, "portal")
+
+    @property
+    def has_desk(self) -> bool:
+        """Whether patients' work can wait for this role."""
+        return bool(queues_of(self.role)) or (self.has("relate") and self.may("read", "identity", "staff"))
 
     def has(self, power: Power) -> bool:
         return power in self.role.powers

@@ -17,6 +17,7 @@ from django.utils.timezone import localdate
 from ehr import gate
 from policies import ledger
 from wardkey.portal import navigation
+from wardkey.portal.care.offers import linked_charts
 from wardkey.portal.present.banner import BANNER_TYPES, banner
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.sections import Tab, offered
@@ -34,13 +35,15 @@ class OpenChart:
         release, until = self.release, self.release.emergency_until
         chart_url = reverse("chart", args=[release.patient])
         own = [(section.label, f"{chart_url}{section.slug}/") for section in offered(release.readable)]
-        tabs, actions = self._links(navigation.CHART_TABS, navigation.CHART_ACTIONS)
+        chain = ledger.unlocked(viewer_of(self.request).actor, release.patient)[release.patient]
+        tabs, actions = self._links(chain, navigation.CHART_TABS, navigation.CHART_ACTIONS)
         return {
             "patient_id": release.patient,
             "chart_url": chart_url,
             "banner": banner(self.chart),
             "tabs": [Tab(label, url, label == tab or self.request.path.startswith(url)) for label, url in own + tabs],
             "chart_actions": actions,
+            "has_linked_charts": bool(linked_charts(chain)),
             "restricted": release.restricted,
             "emergency_until": until and datetime.fromtimestamp(until / 1000, UTC),
         }
@@ -50,9 +53,8 @@ class OpenChart:
     ) -> HttpResponse:
         return render(self.request, template, {**self.context(tab), **(context or {})}, status=status)
 
-    def _links(self, *tables: Iterable[navigation.ChartLink]) -> list[list[tuple[str, str]]]:
+    def _links(self, chain: ledger.Chain, *tables: Iterable[navigation.ChartLink]) -> list[list[tuple[str, str]]]:
         viewer, patient = viewer_of(self.request), self.release.patient
-        chain = ledger.unlocked(viewer.actor, patient)[patient]
         return [
             [
                 (link.label, reverse(link.route, kwargs={"patient": patient}))

@@ -12,6 +12,7 @@ from policies import ledger
 from policies.actors import Actor
 from policies.models import Account
 from wardkey.access import page
+from wardkey.portal.care.offers import record_actions
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.labels.offer import may_label
 from wardkey.portal.present import record as presenter
@@ -53,6 +54,7 @@ def record(request: HttpRequest, actor: Actor, patient: str, name: str, record: 
     shown = int(resource["meta"]["versionId"])
     content = presenter.record(opened.chart, resource, Query.of(request.GET), versions, shown)
     context = {"content": content, "resource": resource, "may_label": may_label(actor, resource)}
+    context["record_actions"] = record_actions(actor, patient, resource)
     return opened.render("chart/record.html", context, tab=listed_under(name).label)
 
 

@@ -2,9 +2,10 @@
 
 from django.urls import path
 
-from wardkey.portal.home import views
+from wardkey.portal.home import views, work
 
 urlpatterns = [
     path("", views.home, name="home"),
+    path("work/", work.work, name="work"),
     path("my-record/", views.my_record, name="my-record"),
 ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.core.paginator import Page
 
+from ehr.care.billing import SELF_PAY
 from ehr.fhir.codec import Resource
 from wardkey.portal.present import status
 from wardkey.portal.present.chart import Chart, Entry, dated, key, kind, path
@@ -24,6 +25,7 @@ _OUTCOMES = {
     "queued": Badge("Queued", "info"),
     "error": Badge("Error", "danger"),
 }
+_DECISIONS = {"approved": Badge("Approved", "success"), "denied": Badge("Denied", "danger")}
 
 Case = Sequence[Resource]  # a claim if it was released, then the answers to it, newest first
 
@@ -42,6 +44,7 @@ class Claim:
     entry: Entry
     byline: str
     standing: Badge
+    denial: str  # the insurer's reason
     diagnoses: str
     lines: tuple[Line, ...]
     charged: Money | None
@@ -129,10 +132,15 @@ def _claim(chart: Chart, case: Case) -> Claim:
                 paid=_amount(each(decision, "adjudication"), _PAID),
             )
         )
+    decision_code = text(answer, "adjudication.category.coding.code")
     if reason := _uncounted(claim):
         standing = Badge(reason, "danger" if status.void(claim) else "warning")
+    elif text(claim, "insurance.coverage.display") == SELF_PAY:
+        standing = Badge("Self-paid")
     else:
-        standing = _OUTCOMES.get(text(answer, "outcome"), Badge("Answered" if answer else "Submitted", "info"))
+        standing = _DECISIONS.get(decision_code) or _OUTCOMES.get(
+            text(answer, "outcome"), Badge("Answered" if answer else "Submitted", "info")
+        )
     insurer = chart.name(first([*case], "insurer"), claim) or chart.names(claim, "insurance.coverage")
     diagnoses = (
         concept(item, "diagnosisCodeableConcept") or chart.name(first(item, "diagnosisReference"), claim)
@@ -146,6 +154,7 @@ def _claim(chart: Chart, case: Case) -> Claim:
             chart.names(claim, "provider") or chart.names(claim, "facility"),
         ),
         standing=standing,
+        denial=text(answer, "disposition") if decision_code == "denied" else "",
         diagnoses=joined(*diagnoses, by=", "),
         lines=tuple(lines),
         charged=_charged(case),

@@ -14,6 +14,7 @@ from ehr.reports.periods import day_of
 from ehr.reviews import Matter
 from policies import ledger
 from policies.actors import Actor
+from wardkey.portal.care import linking
 from wardkey.portal.present.banner import BANNER_TYPES
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.outline import outline
@@ -69,4 +70,5 @@ PAGES: dict[str, Callable[[Actor, Matter], Context]] = {
     "alert": _alert,
     "consent": _consent,
     "erasure": _erasure,
+    "link": linking.review_page,
 }

@@ -1,0 +1,125 @@
+"""The home page of those who staff a desk: what waits for them, oldest first."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.utils.timezone import localdate
+
+from ehr import gate
+from ehr.care import duplicates, insurer, team
+from ehr.filing.waiting import Queue
+from ehr.gate.queues import MOST_WAITING, queues_of
+from policies.actors import Actor
+from wardkey.access import page
+from wardkey.portal.patients.forms import SearchForm
+from wardkey.portal.patients.naming import identities
+from wardkey.portal.present.banner import Identity, identity
+from wardkey.portal.present.chart import Chart
+from wardkey.portal.present.fields import first, text
+from wardkey.portal.present.status import Badge
+from wardkey.portal.present.values import Money, dosage
+from wardkey.portal.viewer import viewer_of
+
+PER_PAGE = 25
+
+
+class Tray(NamedTuple):
+    heading: str
+    nothing: str  # what an empty one says
+    link: Callable[[str, str], str]  # from the patient's id and the record's
+
+
+class Row(NamedTuple):
+    title: str
+    url: str
+    patient: Identity | None
+    since: int
+    detail: str = ""
+    badges: tuple[Badge, ...] = ()
+
+
+def _to(route: str) -> Callable[[str, str], str]:
+    return lambda patient, record: reverse(route, args=[patient, record])
+
+
+_TRAYS: Mapping[Queue, Tray] = {
+    "declined": Tray("Declined by a pharmacy", "No pharmacy has sent a prescription back.", _to("stop-prescription")),
+    "encounters": Tray(
+        "Open encounters",
+        "None is open. Find a patient to open one.",
+        lambda patient, _: reverse("add", args=[patient]),
+    ),
+    "prescriptions": Tray("Prescriptions to dispense", "None is waiting. Doctors send them here.", _to("dispense")),
+    "unbilled": Tray("Encounters to bill", "None is waiting. Each comes here when it is closed.", _to("bill")),
+    "claims": Tray("Claims to review", "None is waiting. The hospital sends them here.", _to("adjudicate")),
+}
+
+
+@page
+def work(request: HttpRequest, actor: Actor) -> HttpResponse:
+    viewer = viewer_of(request)
+    if not viewer.has_desk:
+        raise Http404
+    queues = queues_of(viewer.role)
+    trays = [_queue(actor, queue, request.GET.get(queue)) for queue in _TRAYS if queue in queues]
+    if viewer.has("relate"):
+        trays += _front_desk(actor)
+    context: dict[str, Any] = {"trays": trays, "search": SearchForm() if viewer.may("read", "identity") else None}
+    if viewer.may("write", "identity", "staff"):
+        context |= {"action_url": reverse("register"), "action_label": "Register a patient"}
+    return render(request, "home/work.html", context)
+
+
+def _queue(actor: Actor, queue: Queue, asked: str | None) -> dict[str, Any]:
+    number = Paginator(range(MOST_WAITING), PER_PAGE).get_page(asked).number
+    found = gate.read_queue(actor, queue, start=(number - 1) * PER_PAGE, count=PER_PAGE)
+    shown = Paginator(range(found.total), PER_PAGE).get_page(number)
+    if shown.number != number:  # it has shrunk since the page before
+        found = gate.read_queue(actor, queue, start=(shown.number - 1) * PER_PAGE, count=PER_PAGE)
+    rows = [_row(queue, task) for task in found.tasks]
+    return _TRAYS[queue]._asdict() | {
+        "name": queue,
+        "rows": rows,
+        "total": found.total,
+        "capped": found.capped,
+        "page": shown,
+    }
+
+
+def _row(queue: Queue, task: gate.Task) -> Row:
+    record, today = task.record, localdate()
+    entry = Chart([], readable=(), today=today).entry(record)
+    charged = insurer.charged(record) if queue == "claims" else None
+    detail = dosage(first(record, "dosageInstruction"))
+    return Row(
+        title=entry.title,
+        url=_TRAYS[queue].link(gate.owner_of(record["id"]), record["id"]),
+        patient=identity(task.patient, today) if task.patient else None,
+        since=task.since,
+        detail=detail if charged is None else str(Money(charged, text(record, "total.currency"))),
+        badges=entry.labels + (Badge("Claim denied", "warning"),) * task.denied,
+    )
+
+
+def _front_desk(actor: Actor) -> list[dict[str, Any]]:
+    def tray(name: str, heading: str, nothing: str, title: str, since: Mapping[str, int]) -> dict[str, Any]:
+        known = identities(actor, list(since)[:PER_PAGE])
+        rows = [
+            Row(title, reverse("front-desk", args=[id_]), known[id_], time)
+            for id_, time in since.items()
+            if id_ in known
+        ]
+        more = len(since) > PER_PAGE
+        return {"name": name, "heading": heading, "nothing": nothing, "rows": rows, "total": len(rows), "capped": more}
+
+    unassigned = team.unassigned(actor)
+    reported = {one.owner: one.opened for one in duplicates.awaiting_officer(actor)}
+    everyone = f"Everyone who was registered in the last {team.NEW_FOR_DAYS} days has one."
+    return [
+        tray("new", "New patients with no care team", everyone, "Assign a care team", unassigned),
+        tray("reported", "With the privacy officer", "No report of yours is waiting.", "Duplicate chart", reported),
+    ]
