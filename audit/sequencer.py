@@ -45,6 +45,13 @@ def latest() -> Checkpoint | None:
     return _latest(signing.signer().key)
 
 
+def check() -> None:
+    """Raises what would stop the next seal: a wrong key, a damaged tree, or a database older than the key's last use."""
+    with _in_turn():
+        key = signing.signer().key
+        _refuse_to_fork(key, _resume(_latest(key)).size)
+
+
 def _newest_note() -> str | None:
     return SignedCheckpoint.objects.order_by("-id").values_list("note", flat=True).first()
 

@@ -75,6 +75,15 @@ def count(start: int, end: int) -> Counts:
     return counts
 
 
+def totals() -> Counter[str]:
+    """All sealed events, by outcome."""
+    while True:
+        reached = Bookmark.of(FOLLOWER)
+        outcomes = Counter(dict(Tally.objects.values_list("outcome").annotate(sum=Sum("events"))))
+        if Bookmark.of(FOLLOWER) == reached:
+            return outcomes + Counter(sort.outcome for _, sort in _events(reached, sealed_size()))
+
+
 def stretches(start: int | None, end: int | None, **sort: str) -> Iterator[tuple[int, int | None]]:
     """Spans of time, newest first, outside of which the period has no event of this sort."""
     # In this order, an event that moves on to the next table meanwhile is met there.

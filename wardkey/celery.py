@@ -1,8 +1,8 @@
 """The Celery worker: one task, which takes the job that a message names."""
 
 import socket
-import threading
 import warnings
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -10,11 +10,12 @@ from celery import bootsteps, signals
 from celery.exceptions import SecurityWarning
 from django.db import connection
 
-from ehr.alerts import screening
-from ehr.jobs import attempts, sweeper
+from ehr.jobs import attempts
 from ehr.jobs.broker import TASK, app, queue_name
-from wardkey import chores
+from ehr.jobs.kinds import Queue
 from wardkey.serving.presence import present
+
+_PARTS: dict[Queue, str] = {"short": "worker", "training": "trainer"}
 
 
 @app.task(name=TASK)
@@ -31,10 +32,12 @@ class _Presence(bootsteps.StartStopStep):
     """Celery starts this step when it has the broker, and stops it when it loses the broker."""
 
     requires = ("celery.worker.consumer.tasks:Tasks",)
+    queues: Sequence[Queue] = ()
     _held = ExitStack()
 
     def start(self, parent: Any) -> None:
-        self._held.enter_context(present("worker"))
+        for queue in self.queues:
+            self._held.enter_context(present(_PARTS[queue]))
 
     def stop(self, parent: Any) -> None:
         self._held.close()
@@ -42,20 +45,20 @@ class _Presence(bootsteps.StartStopStep):
     shutdown = stop
 
 
-def run() -> None:
+def run(*queues: Queue) -> None:
     """Works until SIGTERM, one job at a time."""
     app.conf.update(
-        task_default_queue=queue_name(),
+        task_default_queue=queue_name(queues[0]),
+        task_queues={queue_name(queue): {"routing_key": queue_name(queue)} for queue in queues},
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
     )
     connection.close()
+    _Presence.queues = queues
     app.steps["consumer"].add(_Presence)
     warnings.filterwarnings("ignore", category=SecurityWarning)  # its advice to root names an option that we lack
-    threading.Thread(target=sweeper.run, args=[threading.Event(), screening.schedule], daemon=True).start()
-    threading.Thread(target=chores.run, args=[threading.Event()], daemon=True).start()
     worker = app.Worker(
         hostname=f"wardkey@{socket.gethostname()}", pool="solo", concurrency=1, quiet=True,
         without_gossip=True, without_mingle=True, without_heartbeat=True,

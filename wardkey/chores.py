@@ -1,4 +1,4 @@
-"""What the worker does beside its jobs, in a thread of its own, so that a long import delays no letter."""
+"""The scheduler's small duties, which are no jobs, so that a long import delays no letter."""
 
 import logging
 import threading

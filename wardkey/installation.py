@@ -11,6 +11,7 @@ from audit import sequencer
 from audit.keyfiles import create_secret_file
 from policies.founding import found, is_founded
 from privacy.models import organisation_keys
+from wardkey.operations.safety import hazards
 
 
 class NotReady(Exception):
@@ -26,6 +27,14 @@ def create(hospital: str) -> None:
     organisation_keys()
     sequencer.begin()
     create_session_secret()
+
+
+def check_for_serving() -> None:
+    """What `check` does, and what only a server needs: the log's key, and in production safe settings."""
+    check()
+    sequencer.latest()
+    if settings.WARDKEY_PRODUCTION and (hazard := next(hazards(), None)):
+        raise NotReady(f"production mode refuses to start: {hazard}")
 
 
 def create_session_secret() -> None:

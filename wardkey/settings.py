@@ -9,7 +9,7 @@ from csp.constants import NONE, SELF
 
 from wardkey import signin_settings
 
-env = environ.Env()
+env = environ.FileAwareEnv()  # NAME_FILE names a file that holds NAME's value
 _PACKAGE = Path(__file__).resolve().parent
 
 WARDKEY_HOME = Path(env.str("WARDKEY_HOME", "") or "~/.wardkey").expanduser().resolve()
@@ -26,7 +26,9 @@ WARDKEY_SECRET_FILE = WARDKEY_KEYS / "session.key"
 SECRET_KEY = WARDKEY_SECRET_FILE.read_text() if WARDKEY_SECRET_FILE.exists() else secrets.token_urlsafe(48)
 
 DEBUG = False
-ALLOWED_HOSTS = env.list("WARDKEY_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
+WARDKEY_LOCAL_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+ALLOWED_HOSTS = env.list("WARDKEY_HOSTS", default=[]) or WARDKEY_LOCAL_HOSTS
+WARDKEY_METRICS_TOKEN = env.str("WARDKEY_METRICS_TOKEN", "").strip()
 ROOT_URLCONF = "wardkey.urls"
 TIME_ZONE = env.str("WARDKEY_TIME_ZONE", "UTC")
 WARDKEY_AGE_OF_MAJORITY = env.int("WARDKEY_AGE_OF_MAJORITY", 18)  # a child's proxies end then
@@ -57,7 +59,9 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "wardkey.logs.timed",
     "django.middleware.security.SecurityMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "wardkey.access.never_stored",
     "csp.middleware.CSPMiddleware",
@@ -165,7 +169,10 @@ SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if ALLAUTH_TRUSTED
 # Each page renews the session, so this is the idle time after which it ends.
 SESSION_COOKIE_AGE = 30 * 60
 SESSION_SAVE_EVERY_REQUEST = SESSION_EXPIRE_AT_BROWSER_CLOSE = True
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = WARDKEY_PRODUCTION
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = WARDKEY_PRODUCTION
+SECURE_REDIRECT_EXEMPT = [r"^(health|health/ready|metrics)$"]  # probes come from behind the proxy
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if WARDKEY_PRODUCTION else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 CSRF_COOKIE_HTTPONLY = True
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -197,5 +204,8 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "discreet"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # Django's own warnings quote the path and headers of a request, which a client can fill with anything.
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        "wardkey.requests": {"level": "INFO" if env.bool("WARDKEY_LOG_REQUESTS", False) else "WARNING"},
+    },
 }

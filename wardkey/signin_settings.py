@@ -5,13 +5,13 @@ from urllib.parse import urlsplit
 
 import environ
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def _web_address(env: environ.Env, name: str, needed_by: str) -> str:
     """Codes and tokens travel to it, so it must be HTTPS unless it is this machine."""
     url = urlsplit(env.str(name, "").rstrip("/"))
-    if not (url.hostname and (url.scheme == "https" or (url.scheme == "http" and url.hostname in _LOOPBACK))):
+    if not (url.hostname and (url.scheme == "https" or (url.scheme == "http" and url.hostname in LOOPBACK))):
         raise SystemExit(f"wardkey: {needed_by} needs {name} to be an address that starts with https://")
     return str(url.geturl())
 

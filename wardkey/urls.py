@@ -4,6 +4,7 @@ from django.urls import include, path
 
 urlpatterns = [
     path("", include("wardkey.serving.health")),
+    path("", include("wardkey.operations.metrics")),
     path("", include("wardkey.witness")),
     path("", include("wardkey.api.urls")),
     path("", include("wardkey.api.research")),

@@ -8,6 +8,7 @@ from typing import Any
 from celery import Celery
 from django.conf import settings
 
+from ehr.jobs.kinds import QUEUES
 from privacy.models import organisation_keys
 
 TASK = "wardkey.job"
@@ -20,9 +21,9 @@ app = Celery("wardkey", broker=settings.CELERY_BROKER_URL, fixups=[])
 app.conf.update(task_ignore_result=True, task_publish_retry=False)
 
 
-def queue_name() -> str:
+def queue_name(queue: str) -> str:
     """Follows from the installation's keys, so that two which share a Redis never take each other's messages."""
-    return f"wardkey-{organisation_keys().pseudonym('queue', '')[:8].hex()}"
+    return f"wardkey-{organisation_keys().pseudonym('queue', '')[:8].hex()}-{queue}"
 
 
 @contextmanager
@@ -33,12 +34,21 @@ def _connection() -> Iterator[Any]:
         yield connection
 
 
-def publish(job_id: str) -> bool:
-    """False if the broker can't be reached. The job is safe all the same: the sweeper publishes it again."""
-    queue = queue_name()
+def is_reachable() -> bool:
     try:
         with _connection() as connection:
-            app.send_task(TASK, [job_id], queue=queue, connection=connection, ignore_result=True)
+            connection.connect()
+    except Exception:  # each transport has errors of its own
+        return False
+    return True
+
+
+def publish(job_id: str, queue: str) -> bool:
+    """False if the broker can't be reached. The job is safe all the same: the sweeper publishes it again."""
+    name = queue_name(queue)
+    try:
+        with _connection() as connection:
+            app.send_task(TASK, [job_id], queue=name, connection=connection, ignore_result=True)
     except Exception as error:  # each transport has errors of its own
         _log.warning("job %s waits, since the broker can't be reached (%s)", job_id, type(error).__name__)
         return False
@@ -53,7 +63,8 @@ def tidy() -> None:
     if _IN_A_FILE:
         with _connection() as connection:
             channel = connection.default_channel
-            channel.queue_declare(queue_name())
+            for queue in QUEUES:
+                channel.queue_declare(queue_name(queue))
             with channel.session as session:
                 session.query(channel.message_cls).filter_by(visible=False).delete()
                 session.commit()

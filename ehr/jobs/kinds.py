@@ -10,7 +10,7 @@ they hold ids and counts, never a patient's data. The function's module must be 
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from django.conf import settings
 
@@ -18,17 +18,22 @@ Progress = Callable[[int, int], None]  # (done, total); cheap enough to call for
 Work = Callable[..., Any]
 _Work = TypeVar("_Work", bound=Work)
 
+Queue = Literal["short", "training"]  # a worker for each keeps training from holding up the rest
+QUEUES: tuple[Queue, ...] = get_args(Queue)
+
 _KINDS: dict[str, Work] = {}
+_QUEUES: dict[str, Queue] = {}
 
 
 class JobFailed(Exception):
     """A job's way to end with a cause that its user can read. The message must hold no patient data."""
 
 
-def job(name: str) -> Callable[[_Work], _Work]:
+def job(name: str, queue: Queue = "short") -> Callable[[_Work], _Work]:
     def register(work: _Work) -> _Work:
         if _KINDS.setdefault(name, work) is not work:
             raise ValueError(f"there is a job named {name!r} already")
+        _QUEUES[name] = queue
         return work
 
     return register
@@ -40,6 +45,10 @@ def name_of(work: Work) -> str:
     if not names or work.__module__ not in settings.WARDKEY_JOBS:
         raise LookupError(f"{work.__qualname__} needs @job, and {work.__module__} a place in WARDKEY_JOBS")
     return names[0]
+
+
+def queue_of(name: str) -> Queue:
+    return _QUEUES[name]
 
 
 def named(name: str) -> Work:

@@ -23,6 +23,7 @@ def lease_end() -> int:
 class Job(models.Model):
     id = models.CharField(primary_key=True, max_length=32)
     kind = models.CharField(max_length=64)
+    queue = models.CharField(max_length=16, default="short")
     actor = models.CharField(max_length=32)
     created = models.BigIntegerField()
     state = models.CharField(max_length=8, default=QUEUED)

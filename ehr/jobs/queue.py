@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from django.db import transaction
 
 from ehr.jobs import attempts, broker
-from ehr.jobs.kinds import Progress, Work, name_of
+from ehr.jobs.kinds import Progress, Work, name_of, queue_of
 from ehr.jobs.models import RUNNING, Job, lease_end
 from policies.actors import Actor
 from policies.ledger import now
@@ -23,7 +23,7 @@ def enqueue(
 ) -> str:
     """Returns the job's id. The job commits with the caller's transaction, and needs neither broker nor worker to."""
     job = _store(work, by, args, kwargs)
-    transaction.on_commit(lambda: broker.publish(job.id))
+    transaction.on_commit(lambda: broker.publish(job.id, job.queue))
     return job.id
 
 
@@ -47,6 +47,7 @@ def find_job(by: Actor, job_id: str) -> Job | None:
 
 def _store(work: Work, by: Actor, args: tuple[Any, ...], kwargs: dict[str, Any], **standing: object) -> Job:
     job = Job(id=secrets.token_hex(16), kind=name_of(work), actor=by.id, created=now(), due=lease_end(), **standing)
+    job.queue = queue_of(job.kind)
     job.sealed_order = job.seal("order", {"via": by.via, "purpose": by.purpose, "args": args, "kwargs": kwargs})
     if len(job.sealed_order) > LARGEST_ORDER:
         raise ValueError(f"a job's arguments may take up to {LARGEST_ORDER // 2**20} MiB")

@@ -31,8 +31,8 @@ def sweep() -> None:
         forgotten.delete()
 
     overdue = Job.objects.filter(state=QUEUED, due__lte=time)
-    for job_id, created in overdue.order_by("due").values_list("id", "created")[:_MOST_AT_ONCE]:
-        if not broker.publish(job_id):
+    for job_id, queue, created in overdue.order_by("due").values_list("id", "queue", "created")[:_MOST_AT_ONCE]:
+        if not broker.publish(job_id, queue):
             return
         # The wait doubles, or jobs in line behind a long one would fill the broker with copies of their messages.
         overdue.filter(id=job_id).update(due=time + min(max(lease_ms(), time - created), _LONGEST_WAIT_MS))

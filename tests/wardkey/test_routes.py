@@ -35,6 +35,8 @@ DECIDE = {"patient", "privacy-officer"}
 # showcase of tests/hospital.py. The others are sent to sign in, or get 401, 403 or 404.
 WHO_MAY = {
     "health": ANYONE,
+    "health/ready": ANYONE,
+    "metrics": TOKEN_ONLY,
     "witness/add-checkpoint": ANYONE,
     "fhir/metadata": ANYONE,
     "fhir/openapi.json": ANYONE,

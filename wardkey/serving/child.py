@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import sys
 import threading
 
@@ -18,21 +17,17 @@ def _end_with_supervisor() -> None:
 def _run(part: str, *numbers: int) -> None:
     django.setup()
     if part == "web":
-        from wardkey.serving import web
+        from wardkey.serving import supervisor, web
 
-        web.run(*numbers)
+        web.run(supervisor.ADDRESS, *numbers)
     elif part == "worker":
         from wardkey import celery
 
-        celery.run()
+        celery.run("short", "training")
     else:
-        from audit import sequencer
-        from wardkey.serving.presence import present
+        from wardkey.serving import scheduler
 
-        stop = threading.Event()
-        signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
-        with present("sequencer"):
-            sequencer.run(stop)
+        scheduler.run()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`GET /health`: 200 when every part is ready, otherwise 503. It only reports; no other route depends on it."""
+"""`GET /health` is 200 when every part is ready, and `/health/ready` when charts can be served. Otherwise 503."""
 
 from django.db import Error
 from django.http import HttpRequest, JsonResponse
@@ -17,19 +17,23 @@ from wardkey.serving.presence import is_present
 LONGEST_UNSEALED_MS = 60_000
 
 
+def unsealed_for() -> int:
+    """Milliseconds. The sequencer outlasts its failures, so only the age of its backlog shows whether it works."""
+    oldest = Event.objects.filter(id__in=Unsealed.objects.order_by("event_id").values("event_id")[:1])
+    return max((now() - time for time in oldest.values_list("time", flat=True)), default=0)
+
+
 def readiness() -> dict[str, bool]:
     try:
         key = DataKey.objects.filter(owner=ORGANISATION).first()
-        # The sequencer outlasts its failures, so only the age of the backlog shows whether it does its work.
-        oldest = Event.objects.filter(id__in=Unsealed.objects.order_by("event_id").values("event_id")[:1])
-        sealing = not oldest.filter(time__lt=now() - LONGEST_UNSEALED_MS).exists()
+        working, sealing = is_present("worker"), is_present("scheduler") and unsealed_for() <= LONGEST_UNSEALED_MS
     except Error:
-        key, sealing = None, False
+        key, working, sealing = None, False, False
     return {
         "database": key is not None,
         "keys": key is not None and _opens(key),
-        "worker": is_present("worker"),
-        "sequencer": sealing and is_present("sequencer"),
+        "worker": working,
+        "sequencer": sealing,
     }
 
 
@@ -43,11 +47,14 @@ def _opens(key: DataKey) -> bool:
 
 @public
 @require_safe
-def health(request: HttpRequest) -> JsonResponse:
-    parts = readiness()
+def health(request: HttpRequest, only: tuple[str, ...] = ()) -> JsonResponse:
+    parts = {name: ready for name, ready in readiness().items() if name in only or not only}
     response = JsonResponse(parts, status=200 if all(parts.values()) else 503)
     response._has_been_logged = True  # type: ignore[attr-defined]  # or Django logs each early probe as a failure
     return response
 
 
-urlpatterns = [path("health", health, name="health")]
+urlpatterns = [
+    path("health", health, name="health"),
+    path("health/ready", health, {"only": ("database", "keys")}),
+]

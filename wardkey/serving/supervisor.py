@@ -1,4 +1,4 @@
-"""Starts the web server, the worker and the sequencer, each in a process of its own, and keeps them running."""
+"""Starts the web server, the worker and the scheduler, each in a process of its own, and keeps them running."""
 
 import logging
 import os
@@ -69,10 +69,7 @@ class _Child:
 
 def serve(port: int, on_ready: Callable[[str], object], web_processes: int | None = None) -> None:
     """Serves until Ctrl-C or SIGTERM. Calls `on_ready` once, with the base URL, when /health would first answer 200."""
-    if web_processes is None:
-        web_processes = min(max(os.cpu_count() or 2, 2), 8)
-    if not 1 <= web_processes <= MOST_WEB_PROCESSES:
-        raise CannotServe(f"the number of web processes must be between 1 and {MOST_WEB_PROCESSES}")
+    web_processes = count_web_processes(web_processes)
     check_port(port)
     broker.tidy()
     asked_to_stop: list[int] = []
@@ -81,7 +78,7 @@ def serve(port: int, on_ready: Callable[[str], object], web_processes: int | Non
             ending.callback(signal.signal, number, signal.signal(number, lambda sent, _: asked_to_stop.append(sent)))
         children = []
         # They stop in reverse, so the sequencer outlasts everything that logs.
-        for part, numbers in {"sequencer": (), "worker": (), "web": (port, web_processes)}.items():
+        for part, numbers in {"scheduler": (), "worker": (), "web": (port, web_processes)}.items():
             children.append(_Child(part, *numbers))
             ending.callback(children[-1].stop)
         announced = False
@@ -94,12 +91,18 @@ def serve(port: int, on_ready: Callable[[str], object], web_processes: int | Non
             time.sleep(0.2)
 
 
-def check_port(port: int) -> None:
+def count_web_processes(asked: int | None) -> int:
+    if asked is not None and not 1 <= asked <= MOST_WEB_PROCESSES:
+        raise CannotServe(f"the number of web processes must be between 1 and {MOST_WEB_PROCESSES}")
+    return asked or min(max(os.cpu_count() or 2, 2), 8)
+
+
+def check_port(port: int, address: str = ADDRESS) -> None:
     """Granian binds with SO_REUSEPORT, and would quietly share the port with another Wardkey. This bind does not."""
     if not 1 <= port <= 65535:
         raise CannotServe("the port must be between 1 and 65535")
     try:
-        socket.create_server((ADDRESS, port)).close()
+        socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET).close()
     except OSError as error:
         cause = os.strerror(error.errno or 0).lower()
         raise CannotServe(f"port {port} can't be used ({cause}); choose another with --port") from None

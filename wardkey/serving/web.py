@@ -1,6 +1,5 @@
-"""The web server: granian on the loopback address, with one thread in each of its processes."""
+"""The web server: granian, with one thread in each of its processes."""
 
-import logging
 import multiprocessing
 import os
 import threading
@@ -11,25 +10,17 @@ from granian.constants import Interfaces
 from granian.log import LogLevels
 
 from wardkey.logs import DiscreetFormatter
-from wardkey.serving.supervisor import ADDRESS
 from wardkey.wsgi import application
 
 
-class _FirstLine(DiscreetFormatter):
-    """Granian logs an error in a streamed answer as one message, with the exception's text below the first line."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        return super().format(record).partition("\n")[0]
-
-
-def run(port: int, processes: int) -> None:
+def run(address: str, port: int, processes: int) -> None:
     logs = {
-        "formatters": {"first": {"()": _FirstLine}},
-        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "first"}},
+        "formatters": {"discreet": {"()": DiscreetFormatter}},
+        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "discreet"}},
         "loggers": {"_granian": {"handlers": ["stderr"], "propagate": False}},
     }
     server = Granian(
-        "wardkey.wsgi:application", address=ADDRESS, port=port, interface=Interfaces.WSGI, workers=processes,
+        "wardkey.wsgi:application", address=address, port=port, interface=Interfaces.WSGI, workers=processes,
         blocking_threads=1, respawn_failed_workers=True, respawn_interval=0, workers_kill_timeout=5,
         log_level=LogLevels.error, log_dictconfig=logs,
     )  # fmt: skip

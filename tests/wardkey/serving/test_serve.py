@@ -103,7 +103,7 @@ def test_a_killed_worker_is_replaced_and_its_job_finished(running, tmp_path):
     assert "the worker process ended with status -9" in running.log.read_text()
 
 
-@pytest.mark.parametrize("part", ["web", "sequencer"])
+@pytest.mark.parametrize("part", ["web", "scheduler"])
 def test_a_killed_part_is_replaced_and_leaves_no_orphan(running, part):
     [first] = children(running.server.pid, part)
     family = [first, *descendants(first)]

@@ -1,0 +1,1 @@
+"""What an operator watches: findings on the configuration, and metrics. Neither holds patient data."""

@@ -1,0 +1,91 @@
+"""`GET /metrics`, for Prometheus. Every figure is read from the database, so any web process gives the same ones."""
+
+from collections.abc import Iterator
+
+from django.conf import settings
+from django.db import Error
+from django.db.models import Count, Min, Sum
+from django.http import HttpRequest, HttpResponse
+from django.urls import path
+from django.utils.crypto import constant_time_compare
+from django.views.decorators.http import require_safe
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from audit import tallies
+from audit.models import Unsealed, Witness
+from ehr.jobs.models import DONE, FAILED, QUEUED, RUNNING, Job
+from ehr.reviews import waiting_count
+from policies.ledger import now
+from policies.models import Budget, Spending
+from privacy.dp.cost import EPSILON
+from wardkey.access import public
+from wardkey.serving.health import readiness, unsealed_for
+
+
+def _gauge(name: str, meaning: str, label: str, values: dict[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"wardkey_{name}", meaning, labels=[label])
+    for key, value in sorted(values.items()):
+        family.add_metric([key], value)
+    return family
+
+
+def _log() -> Iterator[Metric]:
+    lag = unsealed_for() / 1000
+    yield GaugeMetricFamily("wardkey_sequencer_lag_seconds", "How long the oldest unsealed event has waited", lag)
+    yield GaugeMetricFamily("wardkey_unsealed_events", "Events in no checkpoint yet", Unsealed.objects.count())
+    outcomes = tallies.totals()
+    yield CounterMetricFamily("wardkey_events", "Sealed events", outcomes.total())
+    yield CounterMetricFamily("wardkey_refusals", "Sealed events that record a refusal", outcomes["deny"])
+    sealed = tallies.sealed_size()
+    behind = {one.name: float(sealed - one.size) for one in Witness.objects.all()}
+    yield _gauge("witness_lag_events", "Sealed events that the witness has not cosigned", "witness", behind)
+
+
+def _work() -> Iterator[Metric]:
+    jobs = dict.fromkeys((QUEUED, RUNNING, DONE, FAILED), 0.0)
+    jobs.update(Job.objects.values_list("state").annotate(Count("id")))
+    yield _gauge("jobs", "Jobs, with those that ended in the last 30 days", "state", jobs)
+    oldest = Job.objects.filter(state=QUEUED).aggregate(oldest=Min("created"))["oldest"]
+    waited = (now() - oldest) / 1000 if oldest else 0
+    yield GaugeMetricFamily("wardkey_job_wait_seconds", "How long the oldest queued job has waited", waited)
+    yield GaugeMetricFamily("wardkey_reviews_waiting", "Reviews that wait for a privacy officer", waiting_count())
+
+
+def _budgets() -> Iterator[Metric]:
+    caps = {one.population: one.epsilon / EPSILON for one in Budget.objects.all()}
+    charged = Spending.objects.filter(stage__in=["charged", "released"]).values_list("population")
+    spent = dict.fromkeys(caps, 0.0) | {name: used / EPSILON for name, used in charged.annotate(Sum("epsilon"))}
+    yield _gauge("budget_epsilon", "The privacy budget", "population", caps)
+    yield _gauge("budget_spent_epsilon", "What has been charged to it", "population", spent)
+
+
+class _Figures(Collector):
+    def collect(self) -> Iterator[Metric]:
+        parts = readiness()
+        yield _gauge("ready", "1 if /health finds the part ready", "part", {k: float(v) for k, v in parts.items()})
+        if parts["database"]:
+            yield from (*_log(), *_work(), *_budgets())
+
+
+def _may_scrape(request: HttpRequest) -> bool:
+    token = settings.WARDKEY_METRICS_TOKEN
+    return bool(token) and constant_time_compare(request.headers.get("Authorization", ""), f"Bearer {token}")
+
+
+@public
+@require_safe
+def metrics(request: HttpRequest) -> HttpResponse:
+    if not _may_scrape(request):
+        words = "Send the bearer token that WARDKEY_METRICS_TOKEN sets.\n"
+        return HttpResponse(words, "text/plain", status=401, headers={"WWW-Authenticate": "Bearer"})
+    registry = CollectorRegistry()
+    registry.register(_Figures())
+    try:
+        return HttpResponse(generate_latest(registry), CONTENT_TYPE_LATEST)
+    except Error:
+        return HttpResponse("The database is not available.\n", "text/plain", status=503)
+
+
+urlpatterns = [path("metrics", metrics, name="metrics")]
