@@ -10,6 +10,7 @@ transaction of its own, and only then reaches the caller.
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -38,6 +39,7 @@ _encode = msgspec.json.Encoder(order="deterministic").encode
 _NO_DETAILS: Details = {}
 _PADDING = 64  # sealed details grow in steps, so that their length says little
 _LONGEST_CHAIN_NAME = 32
+_noted: ContextVar[dict[str, int] | None] = ContextVar("noted", default=None)
 
 
 class Refused(Exception):
@@ -66,6 +68,7 @@ class Chain:
         self.exists = own.key is not None
         self.sealed_terms = own.sealed_terms
         self.holds_everything = False
+        self.permitted_at: int | None = None  # the latest act that this transaction has logged as permitted
         self.situation = Situation(
             max(now(), own.head.time), state.policy, state.policy_version, state.actor, own.relationships,
             own.consents, own.held,
@@ -111,6 +114,7 @@ class Chain:
         if not self.holds_everything and any(isinstance(change, AccountSet | PolicySet) for change in changes):
             raise RuntimeError("an account or the policy changes only while every other act waits (`change=True`)")
         self.append(event)
+        self.permitted_at = event.seq
         return event
 
     def refuse(
@@ -194,6 +198,22 @@ def transaction(actor: Actor, *names: str, change_organisation: bool = False) ->
     except Refused as refusal:
         log_refusal(actor, refusal)
         raise
+    if (events := _noted.get()) is not None:
+        events |= {name: chain.permitted_at for name, chain in chains.items() if chain.permitted_at is not None}
+
+
+@contextmanager
+def noting() -> Iterator[None]:
+    """Within it, `noted` gives the place of the latest permitted act that the block has committed to each chain."""
+    token = _noted.set({})
+    try:
+        yield
+    finally:
+        _noted.reset(token)
+
+
+def noted() -> Mapping[str, int]:
+    return _noted.get() or {}
 
 
 def log_refusal(actor: Actor, refusal: Refused) -> None:

@@ -32,6 +32,7 @@ class Release:
     kinds: frozenset[Kind]  # that the reader may see in this chart
     restricted: bool  # the reader must be told that a restriction applies
     emergency_until: int | None
+    event: int  # the place in the patient's chain at which this was logged
     history: Sequence[Saved] = ()  # of a record that was read by its id
 
     @property
@@ -66,4 +67,5 @@ def release(
     chain, request = sight.chain, sight.verdicts.request
     grants = (one for one in chain.situation.relationships if one.tie == "emergency" and one.holder in request.handles)
     until = next(grants).end if request.purpose == BREAK_GLASS else None
-    return Release(chain.name, resources, total, more, sight.verdicts.kinds, must_be_told(sight), until, history)
+    told, event = must_be_told(sight), chain.head.seq - 1
+    return Release(chain.name, resources, total, more, sight.verdicts.kinds, told, until, event, history)

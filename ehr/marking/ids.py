@@ -1,0 +1,46 @@
+"""The ids under which an outside organisation knows records. Each holds the recipient and Wardkey's own id, sealed."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from audit.tlog.entry import ORGANISATION
+from privacy.models import organisation_keys
+from privacy.watermarks.tokens import Tokens
+
+PLAIN = rf"[0-9a-f]{{16}}(?:-[0-9a-f]{{16}})?|{ORGANISATION}-[0-9a-f]{{16}}"
+# A Patient's has 52 characters, and any other record's the 64 that FHIR allows.
+MARKED = re.compile(r"(?<![a-z0-9])[a-z2-7]{52}(?:[a-z2-7]{12})?(?![a-z0-9])", re.ASCII | re.IGNORECASE)
+
+_DIRECTORY = bytes(8)
+
+
+class MarkedId(NamedTuple):
+    recipient: str  # an organisation's id
+    plain: str
+
+
+def pack_owner(owner: str) -> bytes:
+    return _DIRECTORY if owner == ORGANISATION else bytes.fromhex(owner)
+
+
+def unpack_owner(packed: bytes) -> str:
+    return ORGANISATION if packed == _DIRECTORY else packed.hex()
+
+
+class Ids:
+    def __init__(self) -> None:
+        self._tokens = Tokens(organisation_keys(), "id")
+
+    def make(self, recipient: str, plain: str) -> str:
+        owner, _, record = plain.partition("-")
+        return self._tokens.make(bytes.fromhex(recipient) + pack_owner(owner) + bytes.fromhex(record))
+
+    def read(self, word: str) -> MarkedId | None:
+        if (content := self._tokens.read(word)) is None:
+            return None
+        owner, record = unpack_owner(content[8:16]), content[16:].hex()
+        return MarkedId(content[:8].hex(), f"{owner}-{record}" if record else owner)
+
+    def found_in(self, text: str) -> Iterator[MarkedId]:
+        return filter(None, map(self.read, {word.lower() for word in MARKED.findall(text)}))
