@@ -46,7 +46,7 @@ def latest() -> Checkpoint | None:
 
 
 def check() -> None:
-    """Raises what would stop the next seal: a wrong key, a damaged tree, or a database older than the key's last use."""
+    """Raises what would stop the next seal: a wrong key, a damaged tree, or a database that has gone back in time."""
     with _in_turn():
         key = signing.signer().key
         _refuse_to_fork(key, _resume(_latest(key)).size)

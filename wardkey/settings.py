@@ -64,6 +64,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "wardkey.access.never_stored",
+    "wardkey.disclosing.noting",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -110,7 +111,7 @@ vars().update(signin_settings.mail(env))
 CELERY_BROKER_URL = env.str("REDIS_URL", "") or f"sqla+sqlite:///{WARDKEY_HOME / 'broker.sqlite3'}"
 # Every module that holds a @job.
 WARDKEY_JOBS: list[str] = ["mlops.releases.job", "ehr.relabelling", "ehr.alerts.screening"]
-WARDKEY_JOB_LEASE_SECONDS = 30
+WARDKEY_JOB_LEASE_SECONDS = max(env.int("WARDKEY_JOB_LEASE_SECONDS", 30), 1)
 
 TEMPLATES = [
     {

@@ -27,8 +27,8 @@ def messages():
 
     def drain():
         with broker.app.connection_for_read() as connection, connection.channel() as channel:
-            channel.queue_declare(broker.queue_name())
-            return [one.decode()[0] for one in iter(lambda: channel.basic_get(broker.queue_name(), no_ack=True), None)]
+            channel.queue_declare(name := broker.queue_name("short"))
+            return [one.decode()[0] for one in iter(lambda: channel.basic_get(name, no_ack=True), None)]
 
     drain()
     return drain
@@ -172,9 +172,9 @@ def test_ended_jobs_are_forgotten_after_thirty_days():
 
 @pytest.mark.skipif(bool(os.environ.get("REDIS_URL")), reason="Redis keeps no delivered messages")
 def test_the_sqlite_broker_keeps_waiting_messages_and_no_others(messages):
-    assert all(broker.publish(str(number)) for number in range(20))
+    assert all(broker.publish(str(number), "short") for number in range(20))
     messages()
-    broker.publish("waiting")
+    broker.publish("waiting", "training")
     broker.tidy()
     with broker.app.connection_for_read() as connection, connection.default_channel.session as session:
         assert session.query(connection.default_channel.message_cls).count() == 1

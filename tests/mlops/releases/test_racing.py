@@ -20,7 +20,8 @@ WORKERS, KILLS = 3, 5
 
 # A worker says when it holds a draw that is not stored yet, and lingers there. That is when it is killed.
 WORKER = """
-import django, time; django.setup()
+import django, threading, time; django.setup()
+from ehr.jobs import sweeper
 from mlops.releases import statistics
 from wardkey import celery
 real = statistics.answer
@@ -30,7 +31,8 @@ def answer(query, table):
     time.sleep(0.1)
     return drawn
 statistics.answer = answer
-celery.run()
+threading.Thread(target=sweeper.run, args=[threading.Event()], daemon=True).start()
+celery.run("short")
 """
 
 
@@ -84,7 +86,7 @@ def test_racing_requests_spend_no_more_than_the_cap_and_get_one_answer_each(tmp_
     wardkey, port = Installation(tmp_path / "home"), free_port()
     wardkey.env |= {
         "REDIS_URL": f"redis://127.0.0.1:{port}",
-        "DJANGO_SETTINGS_MODULE": "tests.mlops.releases.racing_settings",
+        "WARDKEY_JOB_LEASE_SECONDS": "4",
     }
     with ExitStack() as stack:
         stack.callback(wardkey.remove)
