@@ -15,8 +15,8 @@ x-wardkey: &wardkey
   env_file: [{ path: wardkey.env, required: false }]
   environment:
     WARDKEY_PRODUCTION: "true"
-    WARDKEY_HOSTS: ${WARDKEY_HOST:?set WARDKEY_HOST to the name at which users reach Wardkey},localhost
-    WARDKEY_URL: https://${WARDKEY_HOST}
+    WARDKEY_HOSTS: ${WARDKEY_HOST:-localhost},localhost
+    WARDKEY_URL: https://${WARDKEY_HOST:-localhost}
     WARDKEY_HOME: /var/lib/wardkey
     WARDKEY_KEYS: /var/lib/wardkey-keys
     DATABASE_URL_FILE: /secrets/wardkey/database-url

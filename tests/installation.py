@@ -32,9 +32,10 @@ def wait_for(condition, seconds=120):
     return result
 
 
-def fetch(url, token=None, body=None):
+def fetch(url, token=None, body=None, headers=None):
     """The status and the bytes of the answer."""
-    headers = {"Content-Type": "application/fhir+json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+    signed = {"Authorization": f"Bearer {token}"} if token else {}
+    headers = {"Content-Type": "application/fhir+json"} | signed | (headers or {})
     request = urllib.request.Request(url, body and json.dumps(body).encode(), headers)
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:
@@ -59,6 +60,15 @@ class Installation:
             self.database = f"wardkey_{uuid.uuid4().hex}"
             self._on_server(f"CREATE DATABASE {self.database}")
             self.env["DATABASE_URL"] = urlsplit(server)._replace(path=self.database).geturl()
+
+    @classmethod
+    def over(cls, env):
+        """One whose database is the caller's to make, with these variables and no others."""
+        wardkey = cls.__new__(cls)
+        wardkey.home, wardkey.database = Path(env["WARDKEY_HOME"]), None
+        wardkey.log = wardkey.home.with_suffix(".log")
+        wardkey.env = env | {"DJANGO_SETTINGS_MODULE": "wardkey.settings"}
+        return wardkey
 
     def _on_server(self, sql):
         with psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) as connection:

@@ -1,5 +1,6 @@
 """Each URL declares who may ask for it. A test walks them all and fails on one that does not."""
 
+import logging
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
@@ -11,10 +12,12 @@ from django.shortcuts import render
 
 from policies.actors import Actor
 from policies.ledger import Refused
+from privacy.cipher import Unreadable
 
 AccessRule = Literal["public", "session", "token"]
 _P = ParamSpec("_P")
 _View = TypeVar("_View", bound=Callable[..., Any])
+_log = logging.getLogger("wardkey.portal")
 
 
 def declare(rule: AccessRule, view: _View) -> _View:
@@ -45,6 +48,9 @@ def page(
             if refusal.restricted:
                 return render(request, "restricted.html", status=403)
             raise Http404 from None
+        except Unreadable:
+            _log.exception("a page met a record that does not decrypt")
+            return render(request, "damaged.html", status=500)
 
     return declare("session", guarded)
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
-from django.db import OperationalError
+from django.db import InterfaceError, OperationalError
 from django.http import Http404, QueryDict
 from rest_framework import exceptions
 from rest_framework.renderers import BaseRenderer
@@ -20,6 +20,7 @@ from ehr.fhir.codec import Resource, decode, encode
 from ehr.fhir.references import TooDeep
 from ehr.fhir.search import BadQuery, Pairs
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
+from privacy.cipher import Unreadable
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import NOT_FOUND, Issue, Problem, outcome
 
@@ -132,7 +133,9 @@ def _problem(error: Exception) -> Problem:
         case gate.Overtaken():
             return Problem(409, Issue("lock-error", "Others keep changing this chart. Nothing was stored: try again."))
     _log.error("a request to the API failed", exc_info=error)
-    if isinstance(error, OperationalError):
+    if isinstance(error, Unreadable):
+        return Problem(500, Issue("exception", "A stored record is damaged. The operator can restore it."))
+    if isinstance(error, OperationalError | InterfaceError):
         return Problem(503, Issue("transient", "The database is not available. Try again."))
     return Problem(500, Issue("exception", "Wardkey failed. The operator's log says where."))
 
