@@ -88,6 +88,7 @@ ACTS: dict[str, Act] = {
     "find-patients": Act("organisation"),
     "emergency-search": Act("organisation", "break-glass"),
     "open-page": Act("organisation"),
+    "export": Act("organisation"),  # asking for one, and its end; each chart in it is a search
     "read-directory": Act("organisation", "directory"),
     "import": Act("organisation", "import"),
     "write-directory": Act("organisation", "import", None, (e.RecordsWritten, e.OrganisationSet)),

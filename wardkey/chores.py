@@ -11,6 +11,7 @@ from django.contrib.sessions.models import Session
 from django.db import connection
 from django.utils import timezone
 
+from ehr.exports.orders import clear_expired
 from policies import ledger
 from policies.actors import Actor
 from wardkey import mail
@@ -27,7 +28,7 @@ def end_idle_sessions() -> None:
                 home.record("sign-out", details={"idle": True})
 
 
-_EVERY: dict[Callable[[], None], int] = {mail.send_due: 1, end_idle_sessions: 60}  # seconds
+_EVERY: dict[Callable[[], None], int] = {mail.send_due: 1, end_idle_sessions: 60, clear_expired: 60}  # seconds
 
 
 def run(stop: threading.Event) -> None:

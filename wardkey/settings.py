@@ -41,6 +41,7 @@ INSTALLED_APPS = [
     "mlops",
     "ehr",
     "ehr.jobs",
+    "ehr.exports",
     "policies",
     "privacy",
     "audit",
@@ -110,7 +111,13 @@ vars().update(signin_settings.mail(env))
 
 CELERY_BROKER_URL = env.str("REDIS_URL", "") or f"sqla+sqlite:///{WARDKEY_HOME / 'broker.sqlite3'}"
 # Every module that holds a @job.
-WARDKEY_JOBS: list[str] = ["mlops.releases.job", "ehr.relabelling", "ehr.alerts.screening"]
+WARDKEY_JOBS: list[str] = [
+    "mlops.releases.job",
+    "ehr.relabelling",
+    "ehr.exports.packing",
+    "ehr.intake.uploads",
+    "ehr.alerts.screening",
+]
 WARDKEY_JOB_LEASE_SECONDS = max(env.int("WARDKEY_JOB_LEASE_SECONDS", 30), 1)
 
 TEMPLATES = [

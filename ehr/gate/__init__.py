@@ -12,8 +12,9 @@ from ehr.gate.audience import Audience, Reach, read_audience
 from ehr.gate.cohort import read_cohort
 from ehr.gate.comparing import compare_with_log
 from ehr.gate.directory import practitioner_id, read_directory
-from ehr.gate.endings import ending_soon
+from ehr.gate.endings import birth_date_for_proxy, ending_soon
 from ehr.gate.explaining import Explanation, NoSuchRecord, explain
+from ehr.gate.exporting import pack_chart, pack_directory, unpack
 from ehr.gate.finding import Criteria, Found, TooOften, find_patients, look_up
 from ehr.gate.households import shared_traits
 from ehr.gate.index import patients_by_reference
@@ -53,6 +54,7 @@ __all__ = [
     "amend",
     "answer",
     "awaiting_directory",
+    "birth_date_for_proxy",
     "compare_with_log",
     "correct_labels",
     "ending_soon",
@@ -66,6 +68,8 @@ __all__ = [
     "look_up",
     "new_patient_id",
     "owner_of",
+    "pack_chart",
+    "pack_directory",
     "patients_by_reference",
     "patients_reached",
     "practitioner_id",
@@ -83,4 +87,5 @@ __all__ = [
     "refile",
     "separate",
     "shared_traits",
+    "unpack",
 ]

@@ -42,7 +42,7 @@ def read_chart(
     kinds, page = kinds_of(types), slice(start, None if count is None else start + count)
     details = {"types": None if types is None else sorted(types), **(details or {})}
     with ledger.transaction(actor, patient) as chains:
-        sight = _admitted(chains[patient], "search", kinds, details)
+        sight = admitted_to_read(chains[patient], "search", kinds, details)
         keys, opens_all = sight.chain.keys, select is not None or count is None
         stored = vault.by_type(keys, None if types is None else CHART_TYPES & {*types, "Patient"}, bodies=opens_all)
         sight.know(record.facts for record in stored.values())
@@ -71,7 +71,7 @@ def read_record(actor: Actor, name: str, id_: str, version: int | None = None) -
     patient, kinds = vault.owner_of(id_), kinds_of([name])
     details = {"types": [name], "record": id_[:64], "version": version}
     with ledger.transaction(actor, patient) as chains:
-        sight = _admitted(chains[patient], "read", kinds, details)
+        sight = admitted_to_read(chains[patient], "read", kinds, details)
         keys = sight.chain.keys
         stored = vault.by_id(keys, {id_, patient}, bodies=True)
         sight.know(record.facts for record in stored.values())
@@ -92,7 +92,7 @@ def read_record(actor: Actor, name: str, id_: str, version: int | None = None) -
     return release(sight, [sight.show(facts, body)], 1, history=history)
 
 
-def _admitted(chain: ledger.Chain, act: str, kinds: Collection[Kind], details: ledger.Details) -> Sight:
+def admitted_to_read(chain: ledger.Chain, act: str, kinds: Collection[Kind], details: ledger.Details) -> Sight:
     sight = Sight(chain, "read")
     if not chain.exists or chain.name == ORGANISATION or sight.verdicts.kinds.isdisjoint(kinds):
         refuse(sight, act, "the rules do not permit it", kinds, details)

@@ -10,11 +10,13 @@ from django.utils.timezone import localdate
 from audit.models import Event
 from ehr import gate
 from ehr.erasure.requests import ask_erasure, erase
+from ehr.intake.uploads import upload
 from ehr.models import Review
 from ehr.reports.disclosures import Outside, record_disclosure
 from ehr.rights.consenting import active_consents
 from ehr.rights.proxies import Terms, invite_proxy
 from policies.actors import operator
+from policies.events import HOME
 from tests import desks
 from tests.hospital import USERS
 from tests.mlops import research
@@ -45,6 +47,11 @@ WHO_MAY = {
     "fhir/": TOKEN_ONLY,
     "fhir/Patient/<patient>/$everything": TOKEN_ONLY,
     "fhir/Patient/<patient>/$break-glass": TOKEN_ONLY,
+    "fhir/$export": TOKEN_ONLY,
+    "fhir/Patient/$export": TOKEN_ONLY,
+    "fhir/Group/<group>/$export": TOKEN_ONLY,
+    "fhir/$export-status/<export>": TOKEN_ONLY,
+    "fhir/$export-status/<export>/<file>": TOKEN_ONLY,
     "fhir/AuditEvent": TOKEN_ONLY,
     "fhir/AuditEvent/": TOKEN_ONLY,
     "fhir/AuditEvent/_search": TOKEN_ONLY,
@@ -135,6 +142,19 @@ WHO_MAY = {
     "patients/<patient>/dispense/<record>/": {"pharmacist"},
     "patients/<patient>/bill/<record>/": {"billing"},
     "patients/<patient>/adjudicate/<record>/": {"insurer"},
+    "administration/": {"admin"},
+    "administration/users/": {"admin"},
+    "administration/users/invite/": {"admin"},
+    "administration/users/<account>/": {"admin"},
+    "administration/users/<account>/role/": {"admin"},
+    "administration/users/<account>/invitation/": {"admin"},
+    "administration/users/<account>/deactivate/": {"admin"},
+    "administration/users/<account>/reactivate/": {"admin"},
+    "administration/users/<account>/second-factor/": {"admin"},
+    "administration/organisations/": {"admin"},
+    "administration/organisations/<organisation>/": {"admin"},
+    "administration/imports/": {"admin"},
+    "administration/imports/<upload>/": {"admin"},
     "policy/": {"privacy-officer"},
     "policy/settings/": {"privacy-officer"},
     "policy/new-role/": {"privacy-officer"},
@@ -218,8 +238,12 @@ def arguments(hospital):
         "record": unlabelled["id"],
         "number": 0,
         "version": 1,
+        "group": "referred",
+        "export": "0" * 32,
+        "file": "notices.ndjson",
         "rest": "no/such/route/at/all",
         **desk_arguments(hospital),
+        **administration_arguments(hospital),
         **erasure_arguments(hospital),
         **log_arguments(hospital, patient),
         **research_arguments(hospital),
@@ -241,6 +265,11 @@ def desk_arguments(hospital):
         ("patients/<patient>/linked/", "patient"): lambda: desks.link(at.reception, officer, at.patient, admit().id)
     }
     return linked | {(f"patients/<patient>/{route}", "record"): make for route, make in records.items()}
+
+
+def administration_arguments(hospital):
+    job = upload(by=hospital.actor("admin"), files=[], source="default")
+    return {"account": hospital.accounts["stranger"], "organisation": HOME, "upload": job}
 
 
 def log_arguments(hospital, patient):

@@ -17,6 +17,7 @@ from rest_framework.views import APIView
 
 from ehr import gate
 from ehr.fhir.codec import Resource, decode, encode
+from ehr.fhir.elements import elements, text
 from ehr.fhir.references import TooDeep
 from ehr.fhir.search import BadQuery, Pairs
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
@@ -92,8 +93,8 @@ class Endpoint(APIView):
         response = Response(outcome(*problem.issues), problem.status)
         if problem.status == 401:
             response["WWW-Authenticate"] = self.get_authenticate_header(self.request) or "Bearer"
-        elif problem.status == 503:
-            response["Retry-After"] = "1"
+        elif problem.status in (429, 503):
+            response["Retry-After"] = "60" if problem.status == 429 else "1"
         return response
 
 
@@ -109,6 +110,16 @@ def parsed(text: bytes, name: str) -> Resource:
     if type(resource) is not dict or resource.get("resourceType") != name:
         raise Problem(400, Issue("invalid", f"Send an object whose resourceType is {name}."))
     return resource
+
+
+def parameters_in(resource: Resource) -> list[tuple[str, str]]:
+    """An operation's Parameters, as a URL would give them."""
+    return [(text(one, "name"), _value(one)) for one in elements(resource, "parameter")]
+
+
+def _value(parameter: Resource) -> str:
+    plain = (str(value) for key, value in parameter.items() if key[:5] == "value" and type(value) in (str, int))
+    return "".join(plain) or text(parameter, "valueReference.reference")
 
 
 def _problem(error: Exception) -> Problem:

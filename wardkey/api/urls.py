@@ -4,6 +4,7 @@ from django.urls import URLPattern, path
 
 from wardkey.access import declare
 from wardkey.api import audit_events, openapi, views
+from wardkey.api.bulk import views as bulk
 from wardkey.api.endpoint import Endpoint, Unknown
 
 
@@ -17,6 +18,11 @@ urlpatterns = [
     path("fhir/docs", openapi.page),
     _with_token("fhir", views.Transaction),
     _with_token("fhir/", views.Transaction),
+    _with_token("fhir/$export", bulk.SystemKickOff),
+    _with_token("fhir/Patient/$export", bulk.KickOff),
+    _with_token("fhir/Group/<group>/$export", bulk.KickOff),
+    _with_token("fhir/$export-status/<export>", bulk.Status),
+    _with_token("fhir/$export-status/<export>/<file>", bulk.File),
     _with_token("fhir/Patient/<patient>/$everything", views.Everything),
     _with_token("fhir/Patient/<patient>/$break-glass", views.BreakGlass),
     _with_token("fhir/AuditEvent", audit_events.AuditEvents),

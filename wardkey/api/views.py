@@ -10,13 +10,12 @@ from rest_framework.response import Response
 
 from ehr import emergency
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import elements, text
 from ehr.fhir.types import CHART_TYPES
 from wardkey.api import reading, transactions
 from wardkey.api.bearer import base_url
 from wardkey.api.bundles import etag
 from wardkey.api.capabilities import capability_statement
-from wardkey.api.endpoint import FORM, Endpoint, parsed
+from wardkey.api.endpoint import FORM, Endpoint, parameters_in, parsed
 from wardkey.api.outcomes import Issue, Problem, outcome
 from wardkey.api.paging import resume
 from wardkey.api.searching import search
@@ -112,13 +111,13 @@ class Everything(Endpoint):
 
     def post(self, request: Request, patient: str) -> Response:
         if request.body:
-            self.pairs = [*self.pairs, *_parameters(self.sent("Parameters"))]
+            self.pairs = [*self.pairs, *parameters_in(self.sent("Parameters"))]
         return self.get(request, patient)
 
 
 class BreakGlass(Endpoint):
     def post(self, request: Request, patient: str) -> Response:
-        caller, given = self.caller, _parameters(self.sent("Parameters"))
+        caller, given = self.caller, parameters_in(self.sent("Parameters"))
         caller.require("Patient", "r")
         if [name for name, _ in given] != ["reason"]:
             raise Problem(400, Issue("required", "Send one parameter, `reason`, with a valueString."))
@@ -128,13 +127,6 @@ class BreakGlass(Endpoint):
             raise Problem(400, Issue("invalid", f"Not granted: {error}.")) from None
         until = datetime.fromtimestamp(end / 1000, UTC).isoformat("T", "milliseconds")
         return Response({"resourceType": "Parameters", "parameter": [{"name": "expires", "valueInstant": until}]})
-
-
-def _parameters(resource: Resource) -> list[tuple[str, str]]:
-    return [
-        (text(one, "name"), "".join(str(v) for key, v in one.items() if key[:5] == "value" and type(v) in (str, int)))
-        for one in elements(resource, "parameter")
-    ]
 
 
 def _record(resource: Resource) -> Response:

@@ -14,8 +14,9 @@ from audit.models import Leaf, Unsealed
 from wardkey.backup.archive import Rows
 
 # Migrations fill the first two. A session or a token that came back could be one that was ended since.
-_APPS_LEFT_OUT = {"contenttypes", "auth", "sessions"}
-_MODELS_LEFT_OUT = {"policies.Token", "policies.Challenge", "policies.Letter", "audit.Unsealed"}
+# An export is a copy that lasts a day.
+_APPS_LEFT_OUT = {"contenttypes", "auth", "sessions", "exports"}
+_MODELS_LEFT_OUT = {"policies.Token", "policies.Challenge", "policies.Letter", "audit.Unsealed", "jobs.Piece"}
 _FRAME = 2**20  # bytes, roughly
 
 

@@ -1,0 +1,1 @@
+"""FHIR Bulk Data: `$export`, its status and its files."""

@@ -1,0 +1,126 @@
+"""Kick-off, status, deletion and download, as HTTP."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
+from django.http.response import HttpResponseBase
+from django.utils.http import http_date
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from ehr.exports.fetching import fetch_file
+from ehr.exports.models import Export
+from ehr.exports.orders import TooMany, cancel_export, find_export, order_export
+from ehr.exports.packing import Manifest
+from ehr.fhir.codec import encode
+from ehr.jobs.models import DONE, FAILED, Job
+from ehr.jobs.queue import find_job
+from wardkey.api.bulk.asking import GROUPS, NDJSON, order_of, require_scopes
+from wardkey.api.caller import ANY_TYPE, Caller
+from wardkey.api.endpoint import Endpoint, FhirJson, parameters_in
+from wardkey.api.outcomes import NOT_FOUND, RESTRICTED, Issue, Problem, outcome
+
+NOTICES = "notices.ndjson"
+_ACCEPTED = Issue("informational", "Accepted. Ask the address in Content-Location.", severity="information")
+
+
+class KickOff(Endpoint):
+    takes_parameters = ("GET", "POST")
+    http_method_names = ["get", "post"]  # a HEAD must start nothing
+    system = False
+
+    def get(self, request: Request, group: str | None = None) -> Response:
+        if group is not None and group not in GROUPS:
+            raise Problem(404, Issue("not-found", f"The groups that can be exported are {', '.join(GROUPS)}."))
+        if any(key == "patient" for key in request.query_params):
+            raise Problem(400, Issue("invalid", "Name patients in the Parameters of a POST, not in the URL."))
+        url = request.build_absolute_uri()
+        order = order_of(self.caller, url, self.pairs, system=self.system, through=GROUPS.get(group or ""))
+        try:
+            export = order_export(self.caller.actor, order)
+        except TooMany as error:
+            raise Problem(429, Issue("throttled", f"Not started: {error}.")) from None
+        return Response(outcome(_ACCEPTED), 202, headers={"Content-Location": status_url(self.caller, export)})
+
+    def post(self, request: Request, group: str | None = None) -> Response:
+        if request.body:
+            self.pairs = [*self.pairs, *parameters_in(self.sent("Parameters"))]
+        return self.get(request, group)
+
+
+class SystemKickOff(KickOff):
+    system = True
+
+
+class OfAnExport(Endpoint):
+    def find(self, export: str) -> tuple[Export, Job]:
+        """It takes the account that asked, and scopes as wide as those that it asked with."""
+        found = find_export(self.caller.actor, export)
+        order = found.order
+        require_scopes(self.caller, order.types)
+        for name in [ANY_TYPE] if order.readable is None else order.readable:
+            self.caller.require(name, "r")
+        if (job := find_job(self.caller.actor, found.job)) is None:
+            raise Problem(404, NOT_FOUND)
+        return found, job
+
+
+class Status(OfAnExport):
+    def get(self, request: Request, export: str) -> HttpResponseBase:
+        found, job = self.find(export)
+        if job.state == FAILED:
+            raise Problem(500, Issue("processing", f"The export failed: {job.cause}."))
+        if job.state != DONE:
+            progress = f"{job.done} charts read" if job.attempt else "waiting for a worker"
+            return Response(status=202, headers={"X-Progress": progress, "Retry-After": "2"})
+        made: Manifest = job.result
+        url = status_url(self.caller, found)
+        manifest = {
+            "transactionTime": datetime.fromtimestamp(made["time"] / 1000, UTC).isoformat("T", "milliseconds"),
+            "request": found.order.request,
+            "requiresAccessToken": True,
+            "output": [{"type": name, "url": f"{url}/{file}"} for file, name in sorted(made["files"].items())],
+            "error": [{"type": "OperationOutcome", "url": f"{url}/{NOTICES}"}] if made["restricted"] else [],
+        }
+        return JsonResponse(manifest, headers={"Expires": http_date(found.expires / 1000)})
+
+    def delete(self, request: Request, export: str) -> Response:
+        cancel_export(self.caller.actor, find_export(self.caller.actor, export))
+        return Response(status=202)
+
+
+class _Ndjson(FhirJson):
+    media_type = NDJSON
+
+
+class _PlainNdjson(FhirJson):
+    media_type = "application/ndjson"
+
+
+class File(OfAnExport):
+    renderer_classes = (*Endpoint.renderer_classes, _Ndjson, _PlainNdjson)  # type: ignore[assignment]
+    http_method_names = ["get"]  # a HEAD would be logged as a disclosure
+
+    def get(self, request: Request, export: str, file: str) -> HttpResponseBase:
+        found, job = self.find(export)
+        made: Manifest | None = job.result
+        if made and made["restricted"] and file == NOTICES:
+            return HttpResponse(encode(outcome(RESTRICTED)) + b"\n", content_type=NDJSON)
+        if not made or file not in made["files"]:
+            raise Problem(404, NOT_FOUND)
+        lines = fetch_file(self.caller.actor, found, file, made["files"][file])
+        return StreamingHttpResponse(_plainly_cut(lines), content_type=NDJSON)
+
+
+def status_url(caller: Caller, export: Export) -> str:
+    return f"{caller.base}/$export-status/{export.id}"
+
+
+def _plainly_cut(lines: Iterator[bytes]) -> Iterator[bytes]:
+    """The status has been sent by now, and a file that stopped at the end of a line would pass for whole."""
+    try:
+        yield from lines
+    except Exception:
+        yield b"Wardkey could not finish this file. Fetch it again."
+        raise
