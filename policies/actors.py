@@ -1,7 +1,7 @@
 """Who asks, and by what way."""
 
 import getpass
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from policies.engine.policy import OPERATOR
 
@@ -13,6 +13,8 @@ class Actor:
     id: str
     via: str  # sealed into each event: the portal, a token and its issuer, a job, a system user
     purpose: str | None = None  # the role's default if None
+    # The account's organisation, where it came with a token. It spares the marking a query, and decides nothing.
+    employer: str | None = field(default=None, compare=False)
 
 
 NOBODY = ""

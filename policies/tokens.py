@@ -39,8 +39,9 @@ def issue_token(*, by: Actor, account: Account, minutes: int = 60) -> str:
 def bearer_of(token: str) -> Actor | None:
     with connection.cursor() as cursor:
         cursor.execute(
-            "SELECT account_id, issued_by FROM policies_token WHERE digest = %s AND expires > %s",
+            "SELECT account_id, issued_by, organisation_id FROM policies_token"
+            " JOIN policies_account ON id = account_id WHERE digest = %s AND expires > %s",
             [_digest(token), ledger.now()],
         )
         row = cursor.fetchone()
-    return Actor(row[0], f"API, token issued by {row[1]}") if row else None
+    return Actor(row[0], f"API, token issued by {row[1]}", employer=row[2] or "") if row else None

@@ -29,6 +29,7 @@ from policies.events import Event, RelationshipSet
 from policies.models import Account
 from policies.organisations import introduce_all
 from policies.relationships import relate
+from tests.marks import plain
 
 SSN, PASSPORT, CHARGE = "999-41-7258", "X73920158X", Decimal("431.40")
 SSN_SYSTEM = "http://hl7.org/fhir/sid/us-ssn"
@@ -163,7 +164,7 @@ class Chart:
 
     def keys_of(self, resources):
         keys = {id_: key for key, id_ in self.ids.items()}
-        return {keys.get(one["id"], one["id"]) for one in resources}
+        return {keys.get(plain(one["id"]), one["id"]) for one in resources}
 
 
 def admit(*records, **identity):

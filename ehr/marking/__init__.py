@@ -10,7 +10,7 @@ and in every reference, the same in every response and export. `recipient_of` ta
 `Marker(recipient).plain(id)` turns an id that the recipient sends into the gate's, and `id_of` does the reverse.
 """
 
-from ehr.marking.marker import Marker, drop_reference, mark, outside, recipient_of
+from ehr.marking.marker import Marker, drop_reference, mark, recipient_of
 from ehr.marking.references import Disclosure
 
-__all__ = ["Disclosure", "Marker", "drop_reference", "mark", "outside", "recipient_of"]
+__all__ = ["Disclosure", "Marker", "drop_reference", "mark", "recipient_of"]

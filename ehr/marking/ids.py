@@ -10,7 +10,8 @@ from privacy.watermarks.tokens import Tokens
 
 PLAIN = rf"[0-9a-f]{{16}}(?:-[0-9a-f]{{16}})?|{ORGANISATION}-[0-9a-f]{{16}}"
 # A Patient's has 52 characters, and any other record's the 64 that FHIR allows.
-MARKED = re.compile(r"(?<![a-z0-9])[a-z2-7]{52}(?:[a-z2-7]{12})?(?![a-z0-9])", re.ASCII | re.IGNORECASE)
+_STARTS = r"(?:(?<![a-z0-9])|(?<=%2f)|(?<=%3d)|(?<=\\[nt]))"  # after an escaped separator too
+MARKED = re.compile(_STARTS + r"[a-z2-7]{52}(?:[a-z2-7]{12})?(?![a-z0-9])", re.ASCII | re.IGNORECASE)
 
 _DIRECTORY = bytes(8)
 

@@ -19,11 +19,10 @@ _LINKING = (b'"reference', b'"url')
 
 def recipient_of(actor: Actor) -> str | None:
     """The outside organisation that the actor works for. None for staff, patients and proxies, who get plain ids."""
-    return outside(Account.objects.filter(id=actor.id).values_list("organisation", flat=True).first())
-
-
-def outside(organisation: str | None) -> str | None:
-    return None if organisation == HOME else organisation
+    employer = actor.employer
+    if employer is None:
+        employer = Account.objects.filter(id=actor.id).values_list("organisation", flat=True).first()
+    return employer if employer and employer != HOME else None
 
 
 def mark(resources: Iterable[Resource], recipient: str | None, disclosure: Disclosure) -> list[Resource]:

@@ -6,14 +6,18 @@ that arrives, in a path, a query or a body, passes `incoming`.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from audit.tlog.entry import ORGANISATION
+from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import elements, text
+from ehr.marking import Marker, recipient_of
 from policies import ledger
 from policies.actors import Actor
 from wardkey.api.outcomes import Issue, Problem
+from wardkey.disclosing import disclosure
 
 Permission = Literal["c", "r", "u", "s"]  # create, read, update and search, as SMART's scopes spell them
 ANY_TYPE = "*"
@@ -39,8 +43,16 @@ class Caller:
             ledger.log_refusal(self.actor, refusal)
             raise Problem(403, Issue("forbidden", f"The token's scopes do not allow this on {name}."))
 
+    @cached_property
+    def marker(self) -> Marker:
+        return Marker(recipient_of(self.actor))
+
     def outgoing(self, resource: Resource) -> Resource:
-        """A record that the gate has released, as this caller gets it."""
+        """A record that the gate has released in this request, as this caller gets it."""
+        released = resource.keys() > {"resourceType", "id"}  # or it is what the caller wrote and may not read
+        return self.marker.mark(self.scoped(resource), disclosure(gate.owner_of(resource["id"])) if released else None)
+
+    def scoped(self, resource: Resource) -> Resource:
         if "contained" not in resource or self.may(ANY_TYPE, "r"):
             return resource
         kept = [one for one in elements(resource, "contained") if self.may(text(one, "resourceType"), "r")]
@@ -49,7 +61,7 @@ class Caller:
 
     def incoming(self, reference: str) -> str:
         """An id or a reference as this caller writes it, in the form in which the gate knows it."""
-        return reference.removeprefix(f"{self.base}/")
+        return self.marker.plain(reference.removeprefix(f"{self.base}/"))
 
     def url_of(self, outgoing: Resource) -> str:
         return f"{self.base}/{outgoing['resourceType']}/{outgoing['id']}"

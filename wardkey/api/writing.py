@@ -15,6 +15,7 @@ from ehr.fhir.references import attachments_in, references_in, target_of
 from ehr.fhir.subjects import listed_references, owner_references
 from ehr.fhir.types import CHART_TYPES
 from ehr.filing.submissions import Conflict, Filing, Submission, Unfit
+from ehr.marking import drop_reference
 from wardkey.api.caller import Caller
 from wardkey.api.including import fetch, reference_to
 from wardkey.api.outcomes import NOT_FOUND, NOT_WRITTEN, Issue, Problem
@@ -88,6 +89,7 @@ def _check(caller: Caller, write: Write) -> None:
 
 def _bring_in(caller: Caller, resource: Resource) -> None:
     """In place."""
+    drop_reference(resource)
     pending: list[Any] = [resource]
     while pending:
         node = pending.pop()

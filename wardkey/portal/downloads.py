@@ -10,6 +10,8 @@ from django.http import HttpRequest, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.timezone import localdate
 
+from wardkey import disclosing
+
 Cell = str | int
 
 # What a spreadsheet would run as a formula, in full-width signs too, or would take for a number and round or strip.
@@ -24,8 +26,13 @@ def download(content: Iterable[bytes], content_type: str, name: str, extension: 
 def csv_download(
     request: HttpRequest, name: str, header: Sequence[str], rows: Iterable[Sequence[Cell]]
 ) -> StreamingHttpResponse:
-    """The one way out for a report's CSV. It streams, so the caller has asked the gate before it calls this."""
-    return download(_lines(chain([header], rows)), "text/csv; charset=utf-8", name, "csv")
+    """The one way out for a report's CSV. It streams, so the caller has asked the gate before it calls this.
+
+    Every row has the disclosure reference, so that an excerpt has it too.
+    """
+    reference = disclosing.reference()
+    marked = ([*row, reference] for row in rows)
+    return download(_lines(chain([[*header, "Disclosure reference"]], marked)), "text/csv; charset=utf-8", name, "csv")
 
 
 def _lines(rows: Iterable[Sequence[Cell]]) -> Iterator[bytes]:

@@ -10,6 +10,7 @@ from django.urls import reverse
 from ehr.notifications import unread_count
 from policies.events import HOME
 from policies.models import Organisation
+from wardkey import disclosing
 from wardkey.portal.navigation import MENU
 from wardkey.portal.signin.guard import lacks_second_factor
 from wardkey.portal.viewer import Viewer, viewer_of
@@ -34,6 +35,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     viewer = viewer_of(request)
     return context | {
         "viewer": viewer,
+        "disclosure_reference": disclosing.reference(),
         "organisation": Organisation.objects.filter(id=viewer.account.organisation_id or HOME).first(),
         "role_label": viewer.account.role.replace("-", " ").capitalize(),
         "navigation": _menu(viewer, request.path),

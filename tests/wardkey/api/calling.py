@@ -5,6 +5,7 @@ from django.test import Client
 from ehr.fhir.codec import decode, encode
 from policies.actors import operator
 from policies.tokens import issue_token
+from tests.marks import without_references
 from tests.ward import account_of, user
 
 BASE = "http://testserver/fhir"
@@ -12,7 +13,7 @@ FHIR = "application/fhir+json"
 
 
 class Api:
-    """An answer has its JSON as `.body`."""
+    """An answer has its JSON as `.body`, less the disclosure references, in which any two answers differ."""
 
     def __init__(self, actor):
         self.actor = actor
@@ -25,7 +26,7 @@ class Api:
         sent = body if isinstance(body, bytes | str) else encode(body)
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         answer = self.client.generic(method, url, sent, content_type, headers=headers)
-        answer.body = decode(answer.content) if answer.content else None
+        answer.body = without_references(decode(answer.content)) if answer.content else None
         return answer
 
     def get(self, path, **headers):

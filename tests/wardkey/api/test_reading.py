@@ -8,6 +8,7 @@ from ehr.fhir.codec import decode, encode
 from ehr.filing.submissions import Submission
 from policies.actors import operator
 from tests import ward
+from tests.marks import unmarked
 from tests.ward import HIV, SSN, admit, as_text, claim, condition, consent, encounter, events, note, observation, ref
 from tests.wardkey.api.calling import all_of, api, issue, resources
 
@@ -24,7 +25,7 @@ def test_a_read_gives_what_the_gate_gives_the_portal_with_its_version():
     ):
         caller = api(role, chart)
         answer = caller.get(f"{name}/{chart[key]}")
-        assert answer.body == ward.read(caller.actor, chart, name, key)
+        assert unmarked(answer.body) == ward.read(caller.actor, chart, name, key)
         assert (answer["ETag"], answer["Content-Type"]) == ('W/"1"', "application/fhir+json; charset=utf-8")
         assert answer["Cache-Control"] == "no-store"
 

@@ -8,6 +8,7 @@ from ehr import gate
 from ehr.filing.submissions import Submission
 from policies import ledger
 from policies.actors import operator
+from tests.marks import plain
 from tests.ward import (
     HIV,
     SSN,
@@ -97,7 +98,7 @@ def test_an_ssn_or_a_name_is_in_no_link_and_in_no_event():
     )
     following = link(first.body, "next")
     found = resources(first.body) + insurer.found(following)
-    assert {one["id"] for one in found} == {chart.id for chart in charts}
+    assert {plain(one["id"]) for one in found} == {chart.id for chart in charts}
     sealed = base64.urlsafe_b64decode(following.partition("=")[2] + "==")
     for place in (str(first.body["link"]).encode(), sealed, *map(bytes, Event.objects.values_list("data", flat=True))):
         assert SSN.encode() not in place
@@ -150,7 +151,7 @@ def test_an_insurer_lists_its_own_claims_across_patients(count, charts_a_page, m
     outsider = admit(claim("a", payer="Rival Mutual"))
     insurer, logged = api("insurer"), len(events(outsider))
     found = [one["id"] for one in insurer.found(f"Claim?_count={count}")]
-    assert found == sorted([former["a"], *(chart[key] for chart in members for key in "ab")])
+    assert [*map(plain, found)] == sorted([former["a"], *(chart[key] for chart in members for key in "ab")])
     assert insurer.get("Claim?_summary=count").body["total"] == 7
     assert len(events(outsider)) == logged
 

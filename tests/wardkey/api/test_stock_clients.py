@@ -49,7 +49,7 @@ def test_fhirclient_reads_searches_and_pages(served):
     pages = list(search.perform_iter(server))
     found = [one.resource for page in pages for one in page.entry if one.search.mode == "match"]
     assert len({one.id for one in found}) == pages[0].total > 7
-    assert found[0].subject.resolved(Patient).id == patient
+    assert found[0].subject.resolved(Patient).id == Patient.read(patient, server).id != patient
 
 
 def test_fhirpy_searches_pages_counts_creates_and_updates(served):

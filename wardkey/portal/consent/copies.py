@@ -9,6 +9,7 @@ from django.views.decorators.http import require_POST
 from audit import signing
 from ehr import gate
 from ehr.fhir.codec import encode
+from ehr.marking import Disclosure, mark
 from policies.actors import Actor
 from wardkey.access import page
 from wardkey.portal.consent.opening import open_privacy
@@ -26,10 +27,11 @@ def copies(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 @page
 @require_POST
 def download(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    """For the patient and their proxies. Others' copies leave by the API, which marks them."""
+    """For the patient and their proxies. Others' copies leave by the API."""
     if open_privacy(request, patient).on_paper:
         raise Http404
-    resources = gate.read_chart(actor, patient, details={"download": True}).resources
+    release = gate.read_chart(actor, patient, details={"download": True})
+    resources = mark(release.resources, None, Disclosure(patient, release.event))
     base = request.build_absolute_uri("/fhir")
     entries = [{"fullUrl": f"{base}/{one['resourceType']}/{one['id']}", "resource": one} for one in resources]
     bundle = {"resourceType": "Bundle", "type": "collection", "timestamp": now().isoformat("T", "seconds")}

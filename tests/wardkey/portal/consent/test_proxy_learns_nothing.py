@@ -20,6 +20,7 @@ from ehr.rights.proxies import Terms, end_proxy, invite_proxy, renew_invitation
 from policies.actors import Actor
 from policies.invitations import redeem
 from tests import ward
+from tests.marks import REFERENCE
 from tests.ward import Chart, admit, claim, condition, encounter, note, prescription, ref, seen, user
 from wardkey.verifier.cli import main as verify
 
@@ -40,7 +41,7 @@ class Family:
         names = {id_: key for key, id_ in self.chart.ids.items()} | {self.own_consent: "own-consent"}
         for id_ in sorted(names, key=len, reverse=True):
             text = text.replace(id_, names[id_])
-        return CHANCE.sub("", text).replace(self.parent.id, "parent")
+        return CHANCE.sub("", REFERENCE.sub("a reference", text)).replace(self.parent.id, "parent")
 
     def client(self, actor):
         client = Client()

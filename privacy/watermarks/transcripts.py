@@ -1,0 +1,119 @@
+"""What the two sides of a transfer sign. The recipient signs a JWS with its own key, the sender with its log's key."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Annotated, Literal, Self, TypeVar
+
+import msgspec
+from joserfc import jws
+from joserfc.errors import JoseError
+from joserfc.jwk import ECKey, RSAKey
+from msgspec import Meta, Struct
+
+from audit.tlog import notes
+from audit.tlog.statements import Statement
+from privacy.watermarks.oblivious import POSITIONS, Choice
+from privacy.watermarks.variants import Tag, Variant
+
+RecipientKey = RSAKey | ECKey
+TransferId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
+
+_ALGORITHMS = {"RSA": "RS384", "EC": "ES384"}  # the two that SMART has
+_CLAIM = "leak-claim"
+
+
+class Invalid(ValueError):
+    """The message names what is wrong, and quotes nothing."""
+
+
+class _Message(Struct, frozen=True, kw_only=True, tag_field="wardkey", forbid_unknown_fields=True):
+    format: Literal[1] = 1
+
+
+class Offer(_Message, frozen=True, tag="offer"):
+    transfer: TransferId
+    point: bytes
+
+
+class Transcript(_Message, frozen=True, tag="transcript"):
+    """Signed by the recipient. Its answers commit it to its bits, and hide them."""
+
+    offer: Offer
+    answers: Annotated[list[bytes], Meta(min_length=POSITIONS, max_length=POSITIONS)]
+
+
+class Claim(_Message, frozen=True, tag="claim"):
+    """Signed by the sender before any bit is opened: these genuine variants, one for each position, have leaked."""
+
+    transcript: str
+    tags: Annotated[list[Tag], Meta(max_length=POSITIONS)]
+
+    def sign(self, signer: notes.Signer) -> str:
+        return Statement(_CLAIM, msgspec.json.encode(self).decode()).sign(signer)
+
+    @classmethod
+    def open(cls, note: str, key: notes.Key) -> Self:
+        try:
+            statement = Statement.open(note, key)
+        except notes.NoteError as error:
+            raise Invalid(f"the claim is not the hospital's: {error}") from None
+        if statement.kind != _CLAIM:
+            raise Invalid("the claim is a statement of another kind")
+        return read(statement.body.encode(), cls)
+
+
+class Opening(_Message, frozen=True, tag="opening"):
+    """Signed by the recipient, since a sender who has seen a position opened could open it the other way too."""
+
+    claim: str  # its digest
+    choices: dict[int, Choice] = {}
+    earlier: str | None = None  # another claim on this transfer, which has been answered. Nothing is opened twice.
+
+
+class Receipt(_Message, frozen=True, tag="receipt"):
+    """The recipient's secret. Whoever has it can make the recipient's copy."""
+
+    transcript: str
+    offer: Offer
+    choices: Annotated[list[Choice], Meta(min_length=POSITIONS, max_length=POSITIONS)]
+    answered: str | None = None  # the claim for which bits have been opened
+
+    @classmethod
+    def choose(cls, offer: Offer, key: RecipientKey) -> Self:
+        choices = [Choice.random() for _ in range(POSITIONS)]
+        transcript = Transcript(offer, [choice.answer(offer.point) for choice in choices])
+        return cls(sign(transcript, key), offer, choices)
+
+    def variants(self) -> list[Variant]:
+        offer = self.offer
+        return [Variant(offer.transfer, one.key(offer.point, position)) for position, one in enumerate(self.choices)]
+
+
+_M = TypeVar("_M", bound=_Message)
+
+
+def digest(signed: str) -> str:
+    return hashlib.sha256(signed.encode()).hexdigest()
+
+
+def read(data: bytes, kind: type[_M]) -> _M:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Invalid(f"the {kind.__name__.lower()} can't be read: {error}") from None
+
+
+def sign(message: Transcript | Opening, key: RecipientKey) -> str:
+    algorithm = _ALGORITHMS[key.key_type]
+    return jws.serialize_compact({"alg": algorithm}, msgspec.json.encode(message), key, [algorithm])
+
+
+def verified(signed: str, kind: type[_M], keys: Iterable[RecipientKey]) -> _M:
+    for key in keys:
+        payload = None
+        with suppress(JoseError, ValueError, TypeError):
+            payload = jws.deserialize_compact(signed, key, [_ALGORITHMS[key.key_type]]).payload
+        if payload is not None:
+            return read(payload, kind)
+    raise Invalid(f"the {kind.__name__.lower()} is not signed by a key of the recipient's")
