@@ -86,7 +86,7 @@ def _clause(provision: Element, effect: Effect) -> Clause:
     provision.allow((*CONSTRAINTS, "type", "provision"))
     if code := provision.get("code"):
         raise code.refusal("Wardkey can't pick records by clinical code; name a category or the records")
-    actors = [(_role(actor), actor["reference"].reference()) for actor in provision.each("actor")]
+    actors = [(_role(actor), actor["reference"].reference(by_name=True)) for actor in provision.each("actor")]
     return Clause(
         effect=effect,
         period=_period(provision.get("period")),

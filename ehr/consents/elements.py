@@ -90,13 +90,13 @@ class Element:
             raise self.refusal("has codings that disagree")
         return found.pop() if found else None
 
-    def reference(self) -> "Element":
-        """Itself, once it is known to be a Reference whose parts are all text."""
+    def reference(self, *, by_name: bool = False) -> "Element":
+        """Itself, once it is known to be a Reference whose parts are all text. `by_name` lets a display do."""
         identifier = self.get("identifier")
         parts = [self.get(name) for name in ("reference", "type", "display")]
         if identifier:
             parts += [identifier.get("system"), identifier["value"]]
-        elif "reference" not in self.members:
+        elif "reference" not in self.members and not (by_name and "display" in self.members):
             raise self.refusal("has neither a reference nor an identifier")
         for part in parts:
             if part and not isinstance(part.value, str):

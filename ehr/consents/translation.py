@@ -17,7 +17,7 @@ __all__ = ["Context", "Translation", "Unenforceable", "translate"]
 
 
 class Context(Protocol):
-    """What one patient's hospital knows. A reference has a `reference` or an `identifier.value`, and holds text."""
+    """What one patient's hospital knows. A reference holds text, and an actor's may have only a `display`."""
 
     @property
     def zone(self) -> tzinfo:
@@ -95,7 +95,10 @@ def _resolve(references: Iterable[Element], look_up: Callable[[dict[str, Any]], 
     found: set[str] = set()
     for reference in references:
         if not (names := look_up(reference.value)):
-            raise reference.refusal("is nobody that Wardkey knows")
+            raise reference.refusal(
+                "is nobody that Wardkey knows; cite an imported Practitioner or Organization, give an organisation's"
+                f" name as the display, or use an identifier of {codes.RECIPIENT}, such as role:insurer"
+            )
         found |= names
     return frozenset(found)
 

@@ -8,39 +8,51 @@ Compare only derived records with native ones: one export can hold two prescript
 their ids.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
 from ehr.fhir.codec import Resource, encode
 
-Medications = Mapping[str, Resource]
-
 # Synthea's FHIR export keeps five significant digits of a result, and its CSV export one decimal place.
 _SIGNIFICANT = Context(prec=5, rounding=ROUND_HALF_UP)
 _TENTH = Decimal("0.1")
 _VOID = ("entered-in-error", "not-done", "cancelled", "refuted")
 _ENDED = ("stopped", "completed", "resolved", "inactive")
+_ODD_SHAPE = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
 
 
-def facets(resource: Resource, medications: Medications | None = None) -> tuple[str, ...]:
+def facets(resource: Resource) -> tuple[str, ...]:
     """The resource's facets, or () if its type has no twins or it doesn't say enough to be matched safely.
 
-    `medications` maps reference strings to the Medication resources that came with it. Never raises.
+    A prescription's leave out its `medicine`, which another record may name. Never raises.
     """
     try:
         kind = resource["resourceType"]
         if kind not in _FACTS or _is_void(resource):
             return ()
-        if kind == "MedicationRequest" and "medicationReference" in resource:
-            resource = resource | {"medicationCodeableConcept": _medication(resource, medications or {})["code"]}
         site = resource.get("bodySite") or resource.get("site")  # left and right can be alike in all else
         where = f"|{encode(site).decode()}" if site else ""
         return tuple(f"{kind}|{fact}{where}" for fact in _FACTS[kind](resource))
-    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError):
+    except _ODD_SHAPE:
         # Whatever is missing or oddly shaped, no facets is the safe answer: nothing gets hidden.
         return ()
+
+
+def medicine(resource: Resource) -> str:
+    """The drug that a Medication is, or that a prescription names within itself; otherwise empty. Never raises."""
+    try:
+        match resource:
+            case {"resourceType": "Medication"}:
+                return _code(resource["code"])
+            case {"resourceType": "MedicationRequest", "medicationReference": {"reference": reference}}:
+                return _code({f"#{each['id']}": each for each in resource["contained"]}[reference]["code"])
+            case {"resourceType": "MedicationRequest"}:
+                return _code(resource["medicationCodeableConcept"])
+    except _ODD_SHAPE:
+        pass
+    return ""
 
 
 def _is_void(resource: Resource) -> bool:
@@ -90,12 +102,6 @@ def _with_end(fact: str, status: str | None) -> list[str]:
     return [fact, f"{fact}|ended"] if status in _ENDED else [fact]
 
 
-def _medication(request: Resource, medications: Medications) -> Resource:
-    reference = request["medicationReference"]["reference"]
-    contained = {f"#{each['id']}": each for each in request.get("contained", ())}
-    return contained.get(reference) or medications[reference]
-
-
 def _values(finding: Resource) -> list[str]:
     if "valueQuantity" in finding:
         quantity = finding["valueQuantity"]
@@ -134,7 +140,7 @@ def _allergy(resource: Resource) -> list[str]:
 
 
 def _prescription(resource: Resource) -> list[str]:
-    fact = f"{_code(resource['medicationCodeableConcept'])}|{_instant(resource['authoredOn'])}|{_visit(resource)}"
+    fact = f"{_instant(resource['authoredOn'])}|{_visit(resource)}"
     return _with_end(fact, resource.get("status"))
 
 

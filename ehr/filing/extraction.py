@@ -1,7 +1,6 @@
 """The facts that one resource gives by itself."""
 
 import hashlib
-from collections.abc import Mapping
 from datetime import tzinfo
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from ehr.fhir import dates
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, status_of, text, texts
 from ehr.fhir.references import identifiers_of, key_of, references_in
-from ehr.fhir.twins import facets
+from ehr.fhir.twins import facets, medicine
 from ehr.fhir.types import kind_of
 from ehr.filing.facts import Facts, Link, Party, Version
 from ehr.filing.people import person_of
@@ -32,7 +31,6 @@ class Reader(NamedTuple):
 
     vocabulary: Vocabulary
     zone: tzinfo
-    medications: Mapping[str, Resource] = {}  # those that came with the resource, by each of their names
 
     def facts(self, id_: str, submission: Submission, version: Version, earlier: Facts | None) -> Facts:
         """Raises TooDeep."""
@@ -55,9 +53,8 @@ class Reader(NamedTuple):
             dates=self._dates(resource),
             marks=self.marks(resource),
             links=links,
-            facets=tuple(
-                hashlib.blake2b(facet.encode(), digest_size=8).digest() for facet in facets(resource, self.medications)
-            ),
+            facets=tuple(hashlib.blake2b(facet.encode(), digest_size=8).digest() for facet in facets(resource)),
+            medicine=medicine(resource),
             parties=_parties(resource),
             stage=stage_of(resource),
             name=_name(resource),

@@ -88,6 +88,7 @@ class Facts(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
 
     edition: int = 0  # of the vocabulary at the last relabelling
     stage: str = ""  # of the latest version, for the types that wait in a queue or answer what does
+    medicine: str = ""  # the code of a Medication, or of a prescription that cites none
 
     @property
     def version(self) -> int:

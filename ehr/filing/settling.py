@@ -71,13 +71,13 @@ def may_be_in_directory(key: str) -> bool:
 
 
 def settle(chart: Chart, around: Surroundings) -> dict[str, Facts]:
-    index, stand_ins = Index(chart), _stand_ins(chart.values())
+    index = Index(chart)
     targets = {
         wanted: index.find(*wanted)
         for wanted in {(record.source, link.means) for record in chart.values() for link in record.links}
     }
     outside = around.look_up([one for one, found in targets.items() if not found and may_be_in_directory(one[1])])
-    twins = defaultdict(list)
+    stand_ins, twins = _stand_ins(chart.values(), {**targets, **outside}), defaultdict(list)
     for twin, record in sorted(stand_ins.items()):
         twins[record].append(chart[twin])
 
@@ -120,14 +120,24 @@ def settle(chart: Chart, around: Surroundings) -> dict[str, Facts]:
     return {id_: settled(record) for id_, record in chart.items()}
 
 
-def _stand_ins(records: Collection[Facts]) -> dict[str, str]:
+def _stand_ins(records: Collection[Facts], targets: Mapping[Wanted, Facts | None]) -> dict[str, str]:
     """For each derived record that says nothing more than the others do, the record that stands in for it."""
-    derived = [record for record in records if record.derived and record.facets]
+    derived = {record.id: said for record in records if record.derived and (said := _statements(record, targets))}
     if not derived:
         return {}
     native = sorted((record for record in records if not record.derived), key=lambda record: record.id)
-    stated = {facet: record.id for record in native for facet in record.facets}
-    return {record.id: stated[record.facets[0]] for record in derived if all(f in stated for f in record.facets)}
+    stated = {statement: record.id for record in native for statement in _statements(record, targets)}
+    return {id_: stated[said[0]] for id_, said in derived.items() if all(one in stated for one in said)}
+
+
+def _statements(record: Facts, targets: Mapping[Wanted, Facts | None]) -> list[tuple[str, bytes]]:
+    """Its facets, each with the drug that it is about. A prescription has none while its drug is unknown."""
+    drug = record.medicine
+    if record.type == "MedicationRequest" and not drug:
+        cited = (targets[record.source, link.means] for link in record.links if link.element == "medicationReference")
+        if not (drug := next((one.medicine for one in cited if one), "")):
+            return []
+    return [(drug, facet) for facet in record.facets]
 
 
 def _wholes(chart: Chart, links: Mapping[str, Iterable[Link]]) -> dict[str, set[str]]:

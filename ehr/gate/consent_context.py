@@ -112,7 +112,8 @@ class ConsentContext:
                 key in groups.split() for groups in Account.objects.values_list("groups", flat=True).distinct()
             )
             return frozenset({f"group:{key}"}) if in_use else _NOBODY
-        if name == "Organization" and (display := text(reference, "display")):
+        only_named = not link.means and text(reference, "type") in ("", "Organization")
+        if (name == "Organization" or only_named) and (display := text(reference, "display")):
             known = Organisation.objects.filter(id__in=_organisation_ids(display)).values_list("id", flat=True)
             return frozenset(f"org:{id_}" for id_ in known)
         return _NOBODY

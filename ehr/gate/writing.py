@@ -60,8 +60,6 @@ def file(
         if filing.new and not any(one.type == "Patient" for one in filing.submissions):
             raise ValueError("a new chart needs its Patient")
         submitted.setdefault(filing.patient, []).extend(filing.submissions)
-    everything = [one for some in submitted.values() for one in some]
-    medications = {name: one.resource for one in everything if one.type == "Medication" for name in one.names}
     write = _Write(
         actor,
         {owner: kinds_of({one.type for one in some}) for owner, some in submitted.items()},
@@ -70,7 +68,7 @@ def file(
         {filing.patient: Keys.generate(filing.patient) for filing in filings if filing.new},
     )
     try:
-        return write.run(lambda edit: edit.take(submitted[edit.chain.name]), medications, then)
+        return write.run(lambda edit: edit.take(submitted[edit.chain.name]), then)
     except Unfit as unfit:
         for filing in filings:
             for fault in unfit.faults:
@@ -134,15 +132,10 @@ class _Write:
     details: Details
     new: Mapping[str, Keys] = field(default_factory=dict)
 
-    def run(
-        self,
-        change: Callable[[Edit], None],
-        medications: Mapping[str, dict[str, object]] = {},
-        then: Then | None = None,
-    ) -> Filed:
+    def run(self, change: Callable[[Edit], None], then: Then | None = None) -> Filed:
         for attempt in range(_ATTEMPTS):
             basis, batch, directory = _Basis.now(), staging.new_batch(), Directory()
-            reader = Reader(vocabulary(basis.vocabulary), get_default_timezone(), medications)
+            reader = Reader(vocabulary(basis.vocabulary), get_default_timezone())
             edits = []
             try:
                 for chain in self._chains().values():

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ehr.fhir.codec import decode
-from ehr.fhir.twins import facets
+from ehr.fhir.twins import facets, medicine
 from tests.corpus import FHIR, needs_corpus
 from tests.ehr.intake.synthea.exports import corpus_export
 
@@ -72,10 +72,12 @@ def test_an_order_not_to_give_a_medicine_is_no_twin_of_a_prescription():
     assert facets(PRESCRIPTION | {"doNotPerform": True}) == ()
 
 
-def test_a_medicine_is_the_same_whether_named_or_referred_to():
+def test_a_medicine_is_the_same_whether_named_contained_or_referred_to():
+    drug = {"resourceType": "Medication", "id": "m1", "code": coded("314076")}
+    containing = ORDER | {"contained": [drug], "medicationReference": {"reference": "#m1"}}
     referring = ORDER | {"medicationReference": {"reference": "urn:uuid:m1"}}
-    assert facets(referring, {"urn:uuid:m1": {"code": coded("314076")}}) == facets(PRESCRIPTION) != ()
-    assert facets(referring) == ()
+    assert medicine(containing) == medicine(drug) == medicine(PRESCRIPTION) != "" == medicine(referring)
+    assert facets(containing) == facets(referring) == facets(PRESCRIPTION) != ()
 
 
 names = st.sampled_from([*RESULT, "status", "component", "coding", "system", "value", "reference", "bodySite"])
@@ -91,6 +93,11 @@ def test_no_shape_of_resource_raises(name, oddity):
     assert all(facet.startswith("Observation|") for facet in facets(RESULT | {name: oddity}))
 
 
+def statements(resource, bundle):
+    drug = medicine(bundle.get(resource.get("medicationReference", {}).get("reference", ""), resource))
+    return {(drug, facet) for facet in facets(resource)}
+
+
 @cache
 def both_formats():
     """For each person in both exports, the (resource, facets) pairs of the CSV export and of the FHIR one."""
@@ -100,7 +107,7 @@ def both_formats():
         native = {entry.get("fullUrl"): entry["resource"] for entry in decode(path.read_bytes())["entry"]}
         if derived := converted.get(next(iter(native.values()))["id"]):
             charts = (derived, native.values())
-            people.append([[(each, set(facets(each, native))) for each in chart] for chart in charts])
+            people.append([[(each, statements(each, native)) for each in chart] for chart in charts])
     assert len(people) == 10
     return people
 

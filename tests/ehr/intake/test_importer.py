@@ -5,6 +5,7 @@ import random
 import pytest
 
 from ehr import gate
+from ehr.consents import codes
 from ehr.fhir.codec import encode
 from ehr.gate import staging
 from ehr.intake.importer import BadSource, import_records
@@ -217,3 +218,30 @@ def test_only_whoever_has_the_power_imports():
 def test_a_source_needs_a_printable_name(source):
     with pytest.raises(BadSource):
         load(patient(), source=source)
+
+
+@pytest.mark.parametrize(("code", "shown"), [("314076", 1), ("310798", 2)])
+def test_a_prescription_whose_medication_comes_later_does_not_double_its_csv_twin(tmp_path, code, shown):
+    (tmp_path / "medications.csv").write_text(
+        "START,STOP,PATIENT,ENCOUNTER,CODE,DESCRIPTION\n2023-05-17T10:00:00Z,,p,visit,314076,Lisinopril\n"
+    )
+    cited = {"medicationReference": ref("Medication/m"), "encounter": ref("Encounter/visit")}
+    [id_] = load(patient(), ward.prescription("rx", None, authoredOn="2023-05-17T10:00:00Z", **cited)).patients
+    drug = resource("Medication", "m", code=ward.concept("http://www.nlm.nih.gov/research/umls/rxnorm", code, "Drug"))
+    assert reasons(load(tmp_path)) == reasons(load(drug)) == []
+    assert len(records_of(id_, "MedicationRequest")) == shown
+
+
+def test_a_consent_can_name_a_known_organisation_by_its_name_alone():
+    def barring(name):
+        actor = {"role": codes.concept(codes.PARTICIPATION, "IRCP"), "reference": {"display": name}}
+        terms = {"scope": codes.concept(codes.CONSENT_SCOPE, "patient-privacy"), "status": "active"}
+        return resource("Consent", "c", patient=ref("Patient/p"), provision={"type": "deny", "actor": [actor]}, **terms)
+
+    [id_] = load(patient()).patients
+    barred, other = user("partner", id_, org="Riverside"), user("partner", id_, org="Hillside")
+    assert "nobody that Wardkey knows" in reasons(load(barring("Seaside")))[0]
+    assert reasons(load(barring("riverside"))) == []
+    assert gate.read_chart(other, id_).resources
+    with pytest.raises(gate.Refused):
+        gate.read_chart(barred, id_)
