@@ -73,6 +73,7 @@ def add_account(
     service: bool = False,
     email: str = "",
     then: Then | None = None,
+    locking: Iterable[str] = (),  # the charts on which `then` acts
 ) -> Account:
     """`patient` is the chart of someone in the role of patient. A proxy is tied to one by `name_proxy`.
 
@@ -82,7 +83,7 @@ def add_account(
         raise AccountError("a patient's account, and no other, needs the id of their chart")
     check_address(email, inviter=by.id)
     hashed = make_password(password)
-    with ledger.transaction(by, ORGANISATION, *filter(None, [patient]), change_organisation=True) as chains:
+    with ledger.transaction(by, ORGANISATION, *filter(None, [patient, *locking]), change_organisation=True) as chains:
         home = chains[ORGANISATION]
         belongs_to, changes = _employer(home.situation.policy, role, organisation)
         standing = AccountSet(secrets.token_hex(8), role, belongs_to, _groups([*groups, *filter(None, [practitioner])]))

@@ -1,12 +1,14 @@
-"""The consents and proxies that end soon, for the officer who has them renewed."""
+"""When consents and proxies end: those that do soon, for the officer, and the date that bounds a child's proxy."""
 
 from typing import Literal, NamedTuple
 
 from ehr.fhir.codec import Resource
+from ehr.gate import vault
 from ehr.gate.finding import Criteria, find_patients
 from ehr.gate.oversight import admitted, oversees
 from policies import ledger, links
 from policies.actors import Actor
+from policies.ledger import Chain
 from policies.models import Consent, Relationship
 
 PAGE = 50
@@ -47,3 +49,10 @@ def ending_soon(actor: Actor, *, days: int, start: int = 0) -> Endings:
         if end and patient in told
     ]
     return Endings(endings, len(rows) > PAGE)
+
+
+def birth_date_for_proxy(chain: Chain) -> str:
+    """A step of naming a proxy, for one who may do that and reads no chart. Raises `Refused`."""
+    chain.record("name-proxy", details={"read": "birth date"}, kinds=("consent",))
+    person = vault.by_id(chain.keys, [chain.name])[chain.name].facts.person
+    return person.birth if person else ""

@@ -17,6 +17,7 @@ from ehr.fhir.dates import span
 from ehr.fhir.elements import elements, text
 from ehr.filing.submissions import Submission
 from ehr.labels import CATEGORIES
+from ehr.notifications import Link, notify, own_accounts
 from ehr.rights.consenting import active_consents, store, withdrawal
 from policies import invitations, ledger
 from policies.actors import Actor
@@ -61,6 +62,19 @@ def limit_for(patient: Resource) -> Limit:
     if born and born <= today < (of_age := _years_after(born, settings.WARDKEY_AGE_OF_MAJORITY)):
         return Limit(of_age - timedelta(days=1), minor=True)
     return Limit(_years_after(today, LONGEST_YEARS), minor=False)
+
+
+def enrol_proxy(chain: Chain, account: Account, until: date | None = None) -> date:
+    """The operator's step in opening a proxy's account. Returns the last day: in a year, or before coming of age.
+
+    The operator doesn't speak for the patient, so no consent is made. The policy withholds sensitive categories.
+    """
+    limit = limit_for({"birthDate": gate.birth_date_for_proxy(chain)})
+    until = until or min(limit.last_day, _years_after(localdate(), 1))
+    _check_end(until, limit)
+    _tie(chain, account, until)
+    notify(chain, own_accounts(chain), _NEWS, Link("consents", (chain.name,)))
+    return until
 
 
 def invite_proxy(*, by: Actor, patient: str, name: str, terms: Terms) -> Invited:
@@ -122,10 +136,13 @@ def _check(by: Actor, patient: str, terms: Terms) -> None:
             chain.refuse("name-proxy", "the rules do not permit it", kinds=_KINDS)
     if not set(terms.opened) <= set(CATEGORIES):
         raise ProxyError("There is no such sensitive category.")
-    if terms.until < localdate():
+    _check_end(terms.until, limit_for(identity[0]))
+
+
+def _check_end(until: date, limit: Limit) -> None:
+    if until < localdate():
         raise ProxyError("The end date has passed.")
-    limit = limit_for(identity[0])
-    if terms.until > limit.last_day:
+    if until > limit.last_day:
         why = "the day before the patient comes of age" if limit.minor else f"{LONGEST_YEARS} years from now"
         raise ProxyError(f"The latest end date is {limit.last_day.day} {limit.last_day:%B %Y}, {why}.")
 

@@ -3,9 +3,11 @@
 import io
 import json
 import shlex
+from datetime import timedelta
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.utils.timezone import localdate
 
 from policies import ledger
 from policies.accounts import find_account
@@ -55,6 +57,23 @@ def test_an_insurer_is_matched_by_the_payers_name_and_a_patient_by_their_chart()
     assert seen(actor("me"), chart) == {"p", "bill", "asthma"}
 
 
+def test_a_proxy_reads_the_chart_less_its_sensitive_records_until_their_last_day(monkeypatch):
+    chart, last = admit(ward.condition("asthma"), ward.condition("hiv", ward.HIV)), localdate() + timedelta(days=3)
+    assert f"until {last}." in wardkey(f"user add carer --role proxy --patient Patient/{chart.id} --until {last}")
+    assert seen(actor("carer"), chart) == {"p", "asthma"}
+    later = ledger.now() + 5 * 86_400_000
+    monkeypatch.setattr(ledger, "now", lambda: later)
+    assert seen(actor("carer"), chart) == set()
+
+
+def test_a_parents_access_ends_before_the_child_comes_of_age():
+    of_age = (localdate() + timedelta(days=90)).replace(day=15)
+    chart = admit(birthDate=of_age.replace(year=of_age.year - 18).isoformat())
+    with pytest.raises(CommandError, match="comes of age"):
+        wardkey(f"user add parent --role proxy --patient {chart.id} --until {of_age}")
+    assert f"until {of_age.replace(day=14)}." in wardkey(f"user add parent --role proxy --patient {chart.id}")
+
+
 def test_a_user_is_linked_to_an_imported_practitioner_by_id_or_identifier():
     load(ward.resource("Practitioner", "gp", identifier=[{"system": "urn:npi", "value": "777"}]))
     wardkey("user add ada --role doctor --practitioner gp")
@@ -89,6 +108,9 @@ def test_one_unknown_patient_relates_nobody():
         ("user add bo --role insurer", "needs the name of their organisation"),
         ("user add bo --role patient", "needs the id of their chart"),
         ("user add bo --role patient --patient feed", "no such patient"),
+        ("user add bo --role proxy --patient feed", "no such patient"),
+        ("user add bo --role proxy --patient feed --until soon", "not a date"),
+        ("user add bo --role doctor --until 2099-01-01", "goes with --role proxy"),
         ("user add bo --role doctor --practitioner lost", "no one Practitioner"),
         ("user add bo --role doctor --password-stdin", "too short"),
         ("relate bo feed", "there is no user"),

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from datetime import date
 
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
@@ -9,20 +10,24 @@ from django.core.management.base import CommandParser
 
 from ehr import gate
 from ehr.intake.importer import DEFAULT_SOURCE
-from policies import accounts, factors
+from ehr.rights import proxies
+from policies import accounts, factors, ledger
 from policies.accounts import AccountError
 from policies.actors import operator
+from policies.models import Account
 from wardkey.cli.command import WardkeyCommand, subcommands
 
 
 class Command(WardkeyCommand):
     help = "Add, change and list users."
+    expected = (proxies.ProxyError,)
 
     def add_arguments(self, parser: CommandParser) -> None:
         action = subcommands(parser)
         add = action("add", self.add)
         _standing(add, role_required=True)
-        add.add_argument("--patient", metavar="ID", help="for the role patient: the id of their chart")
+        add.add_argument("--patient", metavar="ID", help="the chart of a patient, or the one that a proxy acts for")
+        add.add_argument("--until", metavar="YYYY-MM-DD", help="a proxy's last day (default: in a year)")
         add.add_argument("--full-name", default="", help="shown in the portal, and to patients in their log")
         add.add_argument("--service", action="store_true", help="a program's account: tokens only, no sign-in")
         _password(add)
@@ -43,6 +48,14 @@ class Command(WardkeyCommand):
     def add(self, options: Namespace) -> None:
         """Add a user, and print their first password."""
         password = None if options.service else _new_password(options)
+        chart = options.patient and options.patient.removeprefix("Patient/")
+        acts_for, until = chart if options.role == "proxy" else None, _last_day(options)
+
+        def enrol(home: ledger.Chain, account: Account) -> None:
+            nonlocal until
+            if acts_for:
+                until = proxies.enrol_proxy(ledger.unlocked(home.actor, acts_for)[acts_for], account, until)
+
         account = accounts.add_account(
             by=operator(),
             username=options.name,
@@ -50,13 +63,15 @@ class Command(WardkeyCommand):
             name=options.full_name,
             password=password,
             organisation=options.org,
-            patient=options.patient,
+            patient=None if acts_for else chart,
             groups=options.groups or (),
             practitioner=_practitioner(options) or "",
             service=options.service,
             email=options.email or "",
+            then=enrol,
+            locking=[acts_for] if acts_for else [],
         )
-        self.stdout.write(f"Added {account.username} as {account.role}.")
+        self.stdout.write(f"Added {account.username} as {account.role}{f', until {until}' if until else ''}.")
         if password and not options.password_stdin:
             self.stdout.write(f"Password: {password}")
         if password and factors.is_required(account):
@@ -98,6 +113,7 @@ class Command(WardkeyCommand):
         """List the users."""
         users = [
             {
+                "id": account.id,
                 "name": account.username,
                 "role": account.role,
                 "org": account.organisation.name if account.organisation else None,
@@ -143,6 +159,17 @@ def _new_password(options: Namespace) -> str:
     except ValidationError as error:
         raise AccountError(" ".join(error.messages)) from None
     return password
+
+
+def _last_day(options: Namespace) -> date | None:
+    if options.until is None:
+        return None
+    if options.role != "proxy" or not options.patient:
+        raise AccountError("--until goes with --role proxy and --patient")
+    try:
+        return date.fromisoformat(options.until)
+    except ValueError:
+        raise AccountError("--until is not a date such as 2030-12-31") from None
 
 
 def _practitioner(options: Namespace) -> str | None:
