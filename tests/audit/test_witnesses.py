@@ -134,7 +134,8 @@ def test_one_wardkey_witnesses_another(installation, tmp_path):
     try:
         other.run("init")
         key = installation.run("audit", "key").stdout.strip()
-        witness = other.run("witness", "watch", key).stdout.split()[-2]
+        (tmp_path / "log.key").write_text(f"{key}\n")
+        witness = other.run("witness", "watch", tmp_path / "log.key").stdout.split()[-2]
         with other.serve() as url:
             installation.run("witness", "add", witness, f"{url}/witness")
             installation.run("audit", "checkpoint")

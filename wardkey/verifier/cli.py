@@ -3,14 +3,15 @@
 import argparse
 import gc
 import json
+import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from audit.tlog.checkpoints import Checkpoint
+from audit.tlog.kept import key_or_file, read_pasted
 from audit.tlog.notes import Key, NoteError, Use
-from audit.tlog.witnessing import LONGEST_BODY
 from wardkey.verifier.anchors import Trust
 from wardkey.verifier.page import page
 from wardkey.verifier.report import Findings, Report, moment, printable
@@ -36,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
     finally:
         gc.enable()
-    print(json.dumps(report.as_json(), indent=2) if options.json else "\n".join(_text(report)))
+    _print(json.dumps(report.as_json(), indent=2) if options.json else "\n".join(_text(report)))
     if options.html:
         _save_page(report, options)
     sys.exit(0 if report.ok else 1)
@@ -62,25 +63,25 @@ def _trust(options: argparse.Namespace) -> Trust:
     key = _key("--key", options.key, Use.LOG)
     witnesses = [_key("--witness", one, Use.WITNESS) for one in options.witness]
     try:
-        return Trust(key, Checkpoint.open(_read(options.since), key) if options.since else None, witnesses)
+        return Trust(key, Checkpoint.open(read_pasted(options.since), key) if options.since else None, witnesses)
     except NoteError as error:
         raise _BadArgument(f"--since {options.since}: {error}") from None
 
 
 def _key(option: str, value: str, use: Use) -> Key:
     try:
-        return Key.parse(_read(Path(value)) if len(value) < 256 and Path(value).is_file() else value, use)
+        return key_or_file(value, use)
     except NoteError as error:
         raise _BadArgument(f"{option} is neither a key nor a file that holds one: {error}") from None
 
 
-def _read(path: Path) -> str:
-    """No line of a key or a checkpoint begins or ends with a space, so those that pasting added can go."""
-    with path.open(encoding="utf-8-sig") as file:
-        try:
-            return "\n".join(line.strip() for line in file.read(LONGEST_BODY).strip().split("\n")) + "\n"
-        except UnicodeDecodeError:
-            raise _BadArgument(f"{path} is not UTF-8 text; save it again as UTF-8") from None
+def _print(text: str) -> None:
+    """The exit status tells of the file, whatever the terminal can show and however early a pipe is closed."""
+    encoding = sys.stdout.encoding
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
 
 
 def _text(report: Report) -> Iterator[str]:

@@ -4,8 +4,9 @@ from collections import Counter
 
 import pytest
 
-from audit import sequencer, signing, tallies
+from audit import highwater, sequencer, signing, tallies
 from audit.models import Event, Witness
+from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.notes import Signer, Use
 from ehr import gate
 from policies import ledger
@@ -58,8 +59,17 @@ def test_a_witness_counts_for_what_it_has_signed_and_not_for_what_it_claims(pati
 def test_a_sequencer_that_has_stopped_is_pointed_out(patient, client_of, monkeypatch):
     verifier = client_of("verifier")
     assert "not being sealed" not in verifier.get("/log/").text
-    monkeypatch.setattr(ledger, "now", lambda later=ledger.now() + 120_000: later)
+    later = ledger.now() + 120_000
+    monkeypatch.setattr(ledger, "now", lambda: later)
     assert "not being sealed" in verifier.get("/log/").text
+
+
+@pytest.mark.parametrize("url", ["/log/export/", "/log/report/", "/log/checkpoint/"])
+def test_a_database_that_is_behind_its_key_gives_the_reason_and_no_file(patient, client_of, monkeypatch, url):
+    verifier = client_of("verifier")
+    monkeypatch.setattr(highwater, "read", lambda: Checkpoint.sign(signing.signer(), 10**6, bytes(32)))
+    response = verifier.post(url)
+    assert response.status_code == 503 and "does not hold the log that was last signed" in response.text
 
 
 def test_the_officer_is_shown_names_where_the_verifier_is_shown_ids(patient, hospital, client_of):
@@ -85,9 +95,11 @@ def test_an_admin_is_shown_what_was_done_to_whom(hospital, client_of):
         ("/log/?first=1800-01-01&last=2199-12-31", "days, by outcome"),
         ("/log/?first=2001-01-01&last=2001-01-01", "No sealed event"),
         ("/log/events/?patient=Elena", "not a name"),
+        ("/log/events/?account=0123456789abcdef-7", "No event matches"),
         ("/log/events/?role=%00", "There is a problem"),
         ("/log/events/?purpose=GONE&before=999999999", "No event matches"),
     ],
 )
 def test_odd_input_gets_an_answer_that_says_what_is_wrong(patient, client_of, url, says):
-    assert says in client_of("verifier").get(url).text
+    page = client_of("verifier").get(url).text
+    assert says in page and ("not a name" in page) == (says == "not a name")

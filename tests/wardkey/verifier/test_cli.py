@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -42,6 +43,18 @@ def test_an_auditor_verifies_an_export_with_no_django_and_no_home(installation, 
     done = subprocess.run(command, env={"PYTHONPATH": str(ROOT)}, capture_output=True, check=True)
     report = json.loads(done.stdout)
     assert [report[name] for name in ("ok", "events", "replayed", "problems", "since")] == [True, 2, 2, [], 1]
+
+
+def test_a_narrow_terminal_or_a_closed_pipe_changes_no_verdict(db, tmp_path):
+    (tmp_path / "note").write_text(signing.sign_statement("certificate", "Szpital w Łodzi\n"), encoding="utf-8")
+    command = [sys.executable, "-c", ALONE, tmp_path / "note", "--key", str(signing.signer().key)]
+    env = {"PYTHONPATH": str(ROOT), "PYTHONIOENCODING": "cp1252"}
+    assert rb"w \u0141odzi" in subprocess.run(command, env=env, capture_output=True, check=True).stdout
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as closed:
+        done = subprocess.run([*command, "--html", tmp_path / "page"], env=env, stdout=closed, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr, (tmp_path / "page").exists()) == (0, b"", True)
 
 
 def test_an_export_holds_the_event_of_its_own_making(log):

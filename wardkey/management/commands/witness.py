@@ -9,6 +9,7 @@ from django.core.management.base import CommandParser
 from audit import signing, watching, witnesses
 from audit.models import WatchedLog, Witness
 from audit.tlog.checkpoints import Checkpoint
+from audit.tlog.kept import key_or_file
 from audit.tlog.notes import Key, NoteError, Use
 from audit.witnesses import WitnessError
 from policies import ledger
@@ -23,17 +24,19 @@ class Command(WardkeyCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         add = subcommands(parser)
         adding = add("add", self.add)
-        adding.add_argument("key", metavar="KEY", help="what `wardkey witness key` prints there")
+        adding.add_argument("key", metavar="KEY", help="what `wardkey witness key` prints there, or a file of it")
         adding.add_argument("url", metavar="URL", help="for a Wardkey, https://HOST/witness")
         add("remove", self.remove).add_argument("name", metavar="NAME")
         add("key", self.key)
-        add("watch", self.watch).add_argument("key", metavar="KEY", help="what `wardkey audit key` prints there")
+        add("watch", self.watch).add_argument(
+            "key", metavar="KEY", help="what `wardkey audit key` prints there, or a file of it"
+        )
         add("unwatch", self.unwatch).add_argument("name", metavar="NAME")
         add("list", self.show).add_argument("--json", action="store_true", help="with the signed checkpoints")
 
     def add(self, options: Namespace) -> None:
         """Ask this witness to cosign the log from now on."""
-        key = Key.parse(options.key, Use.WITNESS)
+        key = key_or_file(options.key, Use.WITNESS)
         with _logged("witness added", f"{key} {options.url}"):
             witnesses.add(key, options.url)
         self.stdout.write(f"{key.name} will be asked. Try it with `wardkey audit checkpoint`.")
@@ -50,7 +53,7 @@ class Command(WardkeyCommand):
 
     def watch(self, options: Namespace) -> None:
         """Cosign the checkpoints of the log that has this key."""
-        key, own = Key.parse(options.key, Use.LOG), _own_key()
+        key, own = key_or_file(options.key, Use.LOG), _own_key()
         with _logged("log watched", str(key)):
             watching.watch(key)
         self.stdout.write(f"Watching {key.name}. Its operator now runs:")

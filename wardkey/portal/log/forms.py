@@ -59,8 +59,8 @@ class EventForm(PeriodForm):
     role = forms.RegexField(r"\A[a-z0-9-]{1,32}\Z", required=False, widget=forms.Select)
     purpose = forms.RegexField(r"\A[A-Za-z0-9._-]{1,64}\Z", required=False, widget=forms.Select)
     account = forms.RegexField(
-        r"(?i)\A(?:[0-9a-f]{16}|operator|proxy-[0-9]{1,18})\Z", label="Account id", required=False, strip=True,
-        error_messages={"invalid": "Give the id that an event shows, not a name."},
+        r"(?i)\A(?:[0-9a-f]{16}|operator|(?:[0-9a-f]{16}|proxy)-[0-9]{1,18})\Z", label="Account id", required=False,
+        strip=True, error_messages={"invalid": "Give the id that an event shows, not a name."},
     )  # fmt: skip
     patient = forms.RegexField(
         r"(?i)\A[0-9a-f]{16}\Z", label="Patient id", required=False, strip=True,

@@ -1,5 +1,7 @@
 """The state of the log with a period's counts, and what an auditor downloads from there."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -12,6 +14,7 @@ from audit.keyfiles import KeyFileError
 from audit.tallies import Counts
 from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.notes import to_base64
+from audit.tree import LogDamaged
 from ehr.reports import standing
 from ehr.reports.periods import Period
 from policies import ledger
@@ -24,15 +27,32 @@ from wardkey.portal.log.forms import PeriodForm, last_30_days
 
 _LATE_MS = 60_000  # an event is usually sealed within a second
 _TEXT = "text/plain; charset=utf-8"
+_View = Callable[[HttpRequest, Actor], HttpResponseBase]
+
+
+def _unless_sealing_has_stopped(view: _View) -> _View:
+    """The cause can name a path on the server, so it is left for the operator to find."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest, actor: Actor) -> HttpResponseBase:
+        try:
+            return view(request, actor)
+        except (KeyFileError, LogDamaged) as error:
+            context = {"tabs": tabs(request), "keyless": isinstance(error, KeyFileError)}
+            return render(request, "log/stopped.html", context, status=503)
+
+    return guarded
 
 
 @page
+@_unless_sealing_has_stopped
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
     return _overview(request, actor, PeriodForm(request.GET, last_30_days()))
 
 
 @page
 @require_POST
+@_unless_sealing_has_stopped
 def report(request: HttpRequest, actor: Actor) -> HttpResponseBase:
     form = PeriodForm(request.POST, last_30_days())
     if not form.is_valid():
@@ -42,22 +62,21 @@ def report(request: HttpRequest, actor: Actor) -> HttpResponseBase:
 
 @page
 @require_POST
+@_unless_sealing_has_stopped
 def checkpoint(request: HttpRequest, actor: Actor) -> HttpResponseBase:
     return download([str(standing.take_checkpoint(by=actor)).encode()], _TEXT, "checkpoint", "txt")
 
 
 @page
 @require_POST
+@_unless_sealing_has_stopped
 def export(request: HttpRequest, actor: Actor) -> HttpResponseBase:
     return download(standing.export_log(by=actor), _TEXT, "log", "txt")
 
 
 def _overview(request: HttpRequest, actor: Actor, form: PeriodForm) -> HttpResponse:
     period = form.period if form.is_valid() else last_30_days()
-    try:
-        state = standing.read_standing(by=actor, period=period)
-    except KeyFileError:
-        return render(request, "log/keyless.html", {"tabs": tabs(request)}, status=503)
+    state = standing.read_standing(by=actor, period=period)
     size = state.checkpoints[0].size
     context = {
         "tabs": tabs(request),
