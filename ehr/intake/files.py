@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,10 +12,14 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, NamedTuple, cast
 
+from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
+from ehr.intake.synthea.tables import hinted_by, named_by
+
 DEEPEST_ARCHIVE = 3
 LARGEST_INNER_ZIP = 256 * 2**20
 # Records shrink by 10 to 60 times. A bomb needs 1,000 to be one.
 MOST_EXPANSION, LEAST_ALLOWANCE = 300, 64 * 2**20
+_SUFFIX = re.compile(r"(\.(json|ndjson|jsonl|ldjson|[ct]sv|txt|xml|zip|xlsx|docx|pptx|od[st]))?(\.gz)?$")
 
 
 class Unpackable(Exception):
@@ -29,10 +34,18 @@ class File(NamedTuple):
     name: str  # as it is reported
     open: Callable[[], BinaryIO]
     named: bool  # the user named it, rather than a folder or an archive that holds it
+    discreet: bool = False  # if it is an archive, what it holds goes by `discreet_name`
 
     @property
     def suffix(self) -> str:
         return PurePath(self.name.lower().removesuffix(".gz")).suffix
+
+
+class Held(NamedTuple):
+    """A file in memory, whose report will be read by someone who may see no patient data."""
+
+    name: str
+    data: bytes
 
 
 class Unreadable(NamedTuple):
@@ -40,7 +53,17 @@ class Unreadable(NamedTuple):
     reason: str
 
 
+def discreet_name(name: str, number: int) -> str:
+    """Files are often named after patients. This keeps only the table or resource type, and the format."""
+    stem, suffix = PurePath(name).name.partition(".")[0], _SUFFIX.search(name.lower())
+    known = named_by(name) or (stem if stem in CHART_TYPES or stem in DIRECTORY_TYPES else "")
+    hint = "" if known else hinted_by(name)
+    return f"file {number}{f': {known}' if known else f' ({hint})' if hint else ''}{suffix[0] if suffix else ''}"
+
+
 def cause_of(error: BaseException) -> str:
+    if isinstance(error, zipfile.BadZipFile | gzip.BadGzipFile):  # their messages quote names and content
+        return "the archive is damaged"
     return error.strerror if isinstance(error, OSError) and error.strerror else str(error)
 
 
@@ -70,8 +93,12 @@ class _Metered(io.RawIOBase):
         super().close()
 
 
-def files_under(path: Path) -> Iterator[File | Unreadable]:
+def files_under(path: Path | Held) -> Iterator[File | Unreadable]:
     """Each is good until the next is asked for. The order is that of their names."""
+    if isinstance(path, Held):
+        file = File(path.name, partial(io.BytesIO, path.data), named=True, discreet=True)
+        yield from _unpacked(file, _Allowance(max(LEAST_ALLOWANCE, MOST_EXPANSION * len(path.data))), 0)
+        return
     if not path.is_dir():
         yield from _on_disk(path, named=True)
         return
@@ -129,9 +156,12 @@ def _in_memory(start: bytes, rest: BinaryIO) -> BinaryIO:
 
 
 def _members(file: File, archive: zipfile.ZipFile, allowance: _Allowance) -> Iterator[File]:
-    for member in sorted(archive.infolist(), key=lambda member: member.filename):
-        if not member.is_dir() and not any(map(_is_clutter, member.filename.split("/"))):
-            yield File(f"{file.name}/{member.filename}", partial(_unzip, archive, member, allowance), named=False)
+    members = (
+        one for one in archive.infolist() if not (one.is_dir() or any(map(_is_clutter, one.filename.split("/"))))
+    )
+    for number, member in enumerate(sorted(members, key=lambda member: member.filename), 1):
+        name = discreet_name(member.filename, number) if file.discreet else member.filename
+        yield File(f"{file.name}/{name}", partial(_unzip, archive, member, allowance), False, file.discreet)
 
 
 def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo, allowance: _Allowance) -> BinaryIO:

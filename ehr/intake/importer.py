@@ -13,6 +13,7 @@ from ehr.gate.reviews import BARS_A_STRANGER
 from ehr.intake import synthea
 from ehr.intake.documents import Document
 from ehr.intake.entries import entries_of
+from ehr.intake.files import Held
 from ehr.intake.report import Remark, Report
 from ehr.intake.routing import UNKNOWN_PATIENT, Routes, route
 from ehr.intake.sorting import Sorter, bundle_faults
@@ -35,23 +36,27 @@ class BadSource(ValueError):
     pass
 
 
+def check_source(source: str) -> None:
+    if not (0 < len(source) <= 100 and source.isprintable()):
+        raise BadSource("a source's name has between 1 and 100 printable characters")
+
+
 def import_records(
     actor: Actor,
-    inputs: Iterable[Path | Resource],
+    inputs: Iterable[Path | Held | Resource],
     *,
     source: str = DEFAULT_SOURCE,
     progress: Progress = lambda stage, done, total: None,
 ) -> Report:
     """Stores what can be stored and reports the rest. If it is cut off, running it again finishes the job."""
-    if not (0 < len(source) <= 100 and source.isprintable()):
-        raise BadSource("a source's name has between 1 and 100 printable characters")
+    check_source(source)
     with ledger.organisation(actor) as home:
         home.record("import", details={"source": source})
     report = Report()
     with closing(Spool()) as spool:
         sorter = Sorter(source, spool, report, lambda: progress("Reading", spool.size, None))
         for number, one in enumerate(inputs, 1):
-            if isinstance(one, Path):
+            if isinstance(one, Path | Held):
                 sorter.read(one)
             else:
                 sorter.add(Document(Place("input", number), one, encode(one)))

@@ -12,7 +12,7 @@ from ehr.filing.submissions import Place, Submission
 from ehr.intake import synthea
 from ehr.intake.documents import Document, NoRecords, documents_in, looks_like_json
 from ehr.intake.entries import entries_of
-from ehr.intake.files import STREAM_ERRORS, File, Unreadable, cause_of, files_under
+from ehr.intake.files import STREAM_ERRORS, File, Held, Unreadable, cause_of, files_under
 from ehr.intake.report import Remark, Report
 from ehr.intake.spool import Spool, TableRow, Text, Turn
 
@@ -40,7 +40,7 @@ class Sorter:
         self._bundles, self._unowned = count(), count()
         self._line = self._faults_before = 0  # in the file that is being read
 
-    def read(self, path: Path) -> None:
+    def read(self, path: Path | Held) -> None:
         report, found = self._report, self._spool.size + len(self._report.rejected)
         for file in files_under(path):
             if isinstance(file, Unreadable):
@@ -60,7 +60,7 @@ class Sorter:
             except (*STREAM_ERRORS, UnicodeError) as error:
                 cause = "its text is damaged" if isinstance(error, UnicodeError) else cause_of(error)
                 report.rejected.append(Remark(file.name, self._line + 1, f"can't be read from here on: {cause}"))
-        if found == self._spool.size + len(report.rejected) and path.is_dir():
+        if found == self._spool.size + len(report.rejected) and isinstance(path, Path) and path.is_dir():
             report.rejected.append(Remark(str(path), 1, "the folder holds no records"))
 
     def _no_records(self, file: File) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from django.db import DatabaseError, InterfaceError, OperationalError, connection
 
 from ehr.jobs.kinds import JobFailed, Progress, named
-from ehr.jobs.models import DONE, FAILED, QUEUED, RUNNING, Job, lease_end, lease_ms
+from ehr.jobs.models import DONE, FAILED, QUEUED, RUNNING, Job, Piece, lease_end, lease_ms
 from policies.actors import Actor
 from policies.ledger import Refused, now
 
@@ -24,7 +24,7 @@ class _Lease:
 
     def __init__(self, job: Job, show: Progress | None) -> None:
         self._row = Job.objects.filter(id=job.id, state=RUNNING, attempt=job.attempt)
-        self._show = show
+        self._job, self._show = job.id, show
         self._progress = (0, 0)
         self._lost = False
 
@@ -37,6 +37,8 @@ class _Lease:
 
     def end(self, state: str, **outcome: object) -> None:
         self._write(state=state, due=now(), sealed_order=b"", **outcome)
+        if not self._lost:
+            Piece.objects.filter(job=self._job).delete()
 
     def _write(self, **columns: object) -> None:
         done, total = self._progress

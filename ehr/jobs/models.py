@@ -52,3 +52,14 @@ class Job(models.Model):
     def _place(self, part: str) -> str:
         # Authenticated with the text, so write access to this table is not enough to act in another's name.
         return f"job/{self.id}/{self.kind}/{self.actor}/{part}"
+
+
+class Piece(models.Model):
+    """A sealed part of a file in a parcel."""
+
+    parcel = models.CharField(max_length=32, db_index=True)
+    job = models.CharField(max_length=32, blank=True)
+    file = models.IntegerField()
+    number = models.IntegerField()
+    stored = models.BigIntegerField()
+    sealed = models.BinaryField()

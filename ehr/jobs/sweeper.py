@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from django.db import connection
 
-from ehr.jobs import broker
+from ehr.jobs import broker, parcels
 from ehr.jobs.models import DONE, FAILED, QUEUED, RUNNING, Job, lease_ms
 from policies.ledger import now
 
@@ -29,6 +29,7 @@ def sweep() -> None:
         abandoned.filter(attempt__lt=MOST_ATTEMPTS).update(state=QUEUED)
     if forgotten.exists():
         forgotten.delete()
+    parcels.clear_strays()
 
     overdue = Job.objects.filter(state=QUEUED, due__lte=time)
     for job_id, queue, created in overdue.order_by("due").values_list("id", "queue", "created")[:_MOST_AT_ONCE]:

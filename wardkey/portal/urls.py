@@ -18,6 +18,7 @@ urlpatterns = [
     path("", include("wardkey.portal.research.urls")),
     path("", include("wardkey.portal.log.urls")),
     path("", include("wardkey.portal.reports.urls")),
+    path("", include("wardkey.portal.administration.urls")),
     # Last, since it takes anything after "patients/" for a patient's id.
     path("", include("wardkey.portal.chart.urls")),
 ]

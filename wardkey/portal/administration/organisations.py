@@ -1,0 +1,42 @@
+"""The insurers, pharmacies and partner hospitals that this one works with."""
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+
+from policies import organisations
+from policies.actors import Actor
+from wardkey.access import page
+from wardkey.portal.administration.forms import KINDS, OrganisationForm, PremisesForm
+
+_PAGE = 50
+
+
+@page
+def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
+    form = OrganisationForm(request.POST or None)
+    if form.is_valid():
+        if organisations.add_organisation(by=actor, **form.cleaned_data):
+            messages.success(request, "The organisation is added. Now invite its users.")
+            return redirect("organisations")
+        form.add_error("name", "An organisation of this kind has that name already.")
+    rows = [(one, KINDS[one.organisation.kind]) for one in organisations.all_organisations(by=actor)]
+    context = {"form": form, "page": Paginator(rows, _PAGE).get_page(request.GET.get("page"))}
+    return render(request, "administration/organisations.html", context)
+
+
+@page
+def address(request: HttpRequest, actor: Actor, organisation: str) -> HttpResponse:
+    known = organisations.all_organisations(by=actor)
+    found = next((one for one in known if one.organisation.id == organisation), None)
+    if found is None:
+        raise Http404
+    form = PremisesForm(request.POST or None, initial={"address": found.address})
+    if form.is_valid():
+        organisations.set_address(by=actor, organisation=organisation, **form.cleaned_data)
+        messages.success(request, "The address is saved.")
+        return redirect("organisations")
+    context = {"form": form, "heading": found.organisation.name, "cancel_url": reverse("organisations")}
+    return render(request, "administration/step.html", context)

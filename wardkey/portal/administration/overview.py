@@ -1,0 +1,33 @@
+"""The administrator's home: what waits for them."""
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from ehr import staffing
+from policies import contacts, factors
+from policies.actors import Actor
+from policies.models import Letter
+from wardkey.access import page
+from wardkey.portal.administration.imports import rows
+from wardkey.portal.viewer import viewer_of
+
+_SHOWN = 10
+
+
+@page
+def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
+    active = [one for one in staffing.staff(by=actor) if one.account.is_active]
+    invited = sorted((one for one in active if one.new), key=lambda one: one.invited_until or 0)
+    people = (one for one in active if not (one.new or one.account.service))
+    context = {
+        "active": len(active) - len(invited),
+        "invited": invited[:_SHOWN],
+        "invitations": len(invited),
+        "unprotected": sum(factors.is_required(one.account) and not one.second_factor for one in people),
+        "imports": rows(actor)[:_SHOWN] if viewer_of(request).has("import") else None,
+        "can_mail": contacts.can_mail(),
+        "stuck_letters": Letter.objects.filter(attempts__gt=1).exists(),
+        "single_sign_on": settings.WARDKEY_SINGLE_SIGN_ON,
+    }
+    return render(request, "administration/overview.html", context)

@@ -1,0 +1,172 @@
+"""Staff accounts: the list, an invitation, and what can be done to one account."""
+
+from collections.abc import Callable
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+
+from audit.tlog.entry import ORGANISATION
+from ehr import staffing
+from ehr.fhir.identifiers import folded
+from ehr.staffing import Member
+from policies import contacts, invitations, ledger
+from policies.actors import Actor
+from policies.engine import Policy
+from policies.events import HOME
+from policies.models import Account
+from wardkey.access import page
+from wardkey.portal.administration.desk import attempt
+from wardkey.portal.administration.forms import AddressForm, FilterForm, InviteForm, RoleForm
+from wardkey.portal.log import words
+
+_PAGE = 50
+
+
+@page
+def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
+    """The filter is sent by POST, since staff can be patients too and no name belongs in a URL."""
+    form = FilterForm(request.POST)
+    asked = form.cleaned_data if form.is_valid() else {}
+    wanted, show = folded(asked.get("name", "")), asked.get("show")
+    found = [
+        one
+        for one in staffing.staff(by=actor)
+        if (not show or show == _standing(one)) and all(word in _searched(one.account) for word in wanted)
+    ]
+    found.sort(key=lambda one: folded(one.account.display_name))
+    context = {"form": form, "page": Paginator(found, _PAGE).get_page(request.POST.get("page"))}
+    return render(request, "administration/users.html", context)
+
+
+@page
+def invite(request: HttpRequest, actor: Actor) -> HttpResponse:
+    with ledger.organisation(actor) as home:
+        home.record("administer", details={"listed": "roles and organisations"})
+    form = InviteForm(request.POST or None, policy=home.situation.policy)
+    if invited := attempt(form, lambda: staffing.invite(by=actor, **form.cleaned_data)):
+        return _hand_over(request, invited)
+    context = {"form": form, "heading": "Invite a user", "submit_label": "Invite", "cancel_url": reverse("users")}
+    return render(request, "administration/step.html", context)
+
+
+@page
+def user(request: HttpRequest, actor: Actor, account: str) -> HttpResponse:
+    member = staffing.member(by=actor, account=account)
+    context = {"member": member, "email": contacts.address_of(account), "own": account == actor.id}
+    return render(request, "administration/user.html", context | {"role": words.role(member.account.role)})
+
+
+@page
+def role(request: HttpRequest, actor: Actor, account: str) -> HttpResponse:
+    found = staffing.member(by=actor, account=account).account
+    now = {"role": found.role, "organisation": "" if found.organisation_id == HOME else found.organisation_id}
+    form = RoleForm(request.POST or None, initial=now, policy=_policy(actor))
+    return _step(
+        request,
+        found,
+        form,
+        lambda: staffing.set_role(by=actor, account=found, **form.cleaned_data),
+        button="Change the role",
+        effect="It holds from their next click. Privacy officers are told.",
+        done="The role is changed.",
+    )
+
+
+@page
+def set_active(request: HttpRequest, actor: Actor, account: str, *, active: bool) -> HttpResponse:
+    found = staffing.member(by=actor, account=account).account
+    return _step(
+        request,
+        found,
+        _confirmation(request),
+        lambda: staffing.set_active(by=actor, account=found, active=active),
+        button="Reactivate" if active else "Deactivate",
+        effect="They can sign in again, with the role and the patients that they had. Privacy officers are told."
+        if active
+        else "Their sessions, tokens and unused codes end at once. What they wrote stays, under their name.",
+        done="The account is active again." if active else "The account is deactivated.",
+        danger=not active,
+    )
+
+
+@page
+def reset_second_factor(request: HttpRequest, actor: Actor, account: str) -> HttpResponse:
+    found = staffing.member(by=actor, account=account).account
+    return _step(
+        request,
+        found,
+        _confirmation(request),
+        lambda: staffing.reset_second_factor(by=actor, account=found),
+        button="Reset the second factor",
+        effect="Make sure that it is really they who ask. Their sessions end, and whoever next enters their password"
+        " sets up a new app. Privacy officers are told.",
+        done="The second factor is reset.",
+        danger=True,
+    )
+
+
+@page
+def invite_again(request: HttpRequest, actor: Actor, account: str) -> HttpResponse:
+    found = staffing.member(by=actor, account=account).account
+    form = AddressForm(request.POST or None, initial={"email": contacts.address_of(account)})
+    if invited := attempt(form, lambda: staffing.invite_again(by=actor, account=account, **form.cleaned_data)):
+        return _hand_over(request, invited)
+    return _ask(request, found, form, "Invite again", "The last code stops working.")
+
+
+def _step(
+    request: HttpRequest,
+    account: Account,
+    form: forms.Form,
+    act: Callable[[], None],
+    *,
+    button: str,
+    effect: str,
+    done: str,
+    danger: bool = False,
+) -> HttpResponse:
+    attempt(form, act)
+    if not form.is_valid():
+        return _ask(request, account, form, button, effect, danger=danger)
+    messages.success(request, done)
+    return redirect("user", account=account.id)
+
+
+def _ask(
+    request: HttpRequest, account: Account, form: forms.Form, button: str, effect: str, *, danger: bool = False
+) -> HttpResponse:
+    context = {"form": form, "heading": f"{button}: {account.display_name}", "effect": effect, "danger": danger}
+    context |= {"submit_label": button, "cancel_url": reverse("user", args=[account.id])}
+    return render(request, "administration/step.html", context | {"own": account.id == request.user.pk})
+
+
+def _confirmation(request: HttpRequest) -> forms.Form:
+    return forms.Form(request.POST if request.method == "POST" else None)
+
+
+def _hand_over(request: HttpRequest, invited: invitations.Invited) -> HttpResponse:
+    onward = reverse("user", args=[invited.account.id])
+    if invited.code is None:
+        messages.success(request, "The invitation is on its way by e-mail.")
+        return redirect(onward)
+    context = {"name": invited.account.display_name, "code": invited.code, "days": invitations.DAYS, "done_url": onward}
+    return render(
+        request, "consent/code.html", context | {"address": request.build_absolute_uri(reverse("first-sign-in"))}
+    )
+
+
+def _policy(actor: Actor) -> Policy:
+    return ledger.unlocked(actor, ORGANISATION)[ORGANISATION].situation.policy
+
+
+def _standing(member: Member) -> str:
+    return "inactive" if not member.account.is_active else "invited" if member.new else "active"
+
+
+def _searched(account: Account) -> str:
+    employer = account.organisation.name if account.organisation else ""
+    return " ".join(folded(f"{account.display_name} {account.username} {account.role} {employer}"))
