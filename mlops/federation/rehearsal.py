@@ -1,12 +1,13 @@
 """A whole run on one machine, by the same protocol as between hospitals: signed keys, masks, noise and all."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from mlops.datasets.table import Table
+from mlops.federation.keeping import Kept
 from mlops.federation.protocol import coordinator, site
 from mlops.federation.protocol.plan import Plan, Site, new_plan
 from mlops.federation.protocol.signing import Identity
@@ -24,22 +25,38 @@ class Rehearsal(NamedTuple):
     model: Model
     trained: Rows  # of all sites
 
+    @property
+    def kept(self) -> Kept:
+        return Kept(self.model, self.plan.as_parent, self.course.threshold)
+
 
 def rehearse(
     recipe: Recipe,
     tables: Mapping[str, Table],
     progress: Callable[[int, int], None] = lambda done, total: None,
     chance: Chance | None = None,
+    *,
+    validating: Collection[str] = (),
+    earlier: Kept | None = None,
 ) -> Rehearsal:
-    """`tables` are by the site's name. Raises `RecipeError` if the run fails."""
+    """`tables` are by the site's name, and those `validating` do not train. Raises `RecipeError` if the run fails.
+
+    A run that continues from an `earlier` model at one site alone is that site's fine-tuning.
+    """
     identities = {name: Identity(os.urandom(32)) for name in tables}
-    sites = [Site(identity.key, name) for name, identity in identities.items()]
-    plan = new_plan("rehearsal", "files", recipe, sites[0], sites)
-    learners = {one.key: Learner(plan.recipe, tables[one.name], b"rehearsal", chance=chance) for one in sites}
-    if empty := [one.name for one in sites if not len(learners[one.key].trained)]:
+    sites = [Site(identity.key, name, name not in validating) for name, identity in identities.items()]
+    plan = new_plan("rehearsal", "files", recipe, sites[0], sites, earlier.lineage if earlier else None)
+    learners = {
+        one.key: Learner(plan.recipe, tables[one.name], b"rehearsal", trains=one.trains, chance=chance) for one in sites
+    }
+    if empty := [one.name for one in sites if one.trains and not len(learners[one.key].trained)]:
         raise RecipeError(f"{empty[0]} has no row to train on: none has the target, or none is in the group")
+    trained = np.concatenate([learner.trained for learner in learners.values()])
+    if len(np.unique(trained[recipe.target.name])) == 1:
+        raise RecipeError(f"every row to train on has the same {recipe.target.name}, so there is nothing to learn")
     memories = {identity.key: site.join(plan, identity) for identity in identities.values()}
-    course = coordinator.begin(plan, [memory.offer for memory in memories.values()], now=0)
+    offers = [memory.offer for memory in memories.values()]
+    course = coordinator.begin(plan, offers, now=0, parent=earlier.model if earlier else None)
     while turn := course.turn:
         shares = {}
         for key in turn.sites:
@@ -50,4 +67,4 @@ def rehearse(
     if course.failure:
         raise RecipeError(course.failure)
     model = Model.load(recipe, course.model, recipe.copies).alone()
-    return Rehearsal(plan, course, model, np.concatenate([learner.trained for learner in learners.values()]))
+    return Rehearsal(plan, course, model, trained)

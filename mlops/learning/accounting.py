@@ -1,4 +1,4 @@
-"""How much noise keeps everything that a site sends in one run within the run's epsilon, by Opacus's Rényi accountant."""
+"""How much noise keeps all that a site sends in one run within the run's epsilon, by Opacus's Rényi accountant."""
 
 import warnings
 from functools import lru_cache
@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from opacus.accountants.analysis.rdp import compute_rdp, get_privacy_spent
 
-from mlops.modelling.recipe import Recipe
+from mlops.modelling.recipe import Recipe, RecipeError
 from privacy.dp.cost import DELTA, EPSILON
 
 _ORDERS = [1.1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, *range(4, 24), *range(24, 64, 4), 64, 96, 128, 192, 256, 512]
 # What each statistic may spend, where training spends about 1.
 _SURVEY, _ERASURE, _LOSSES, _EVALUATION = 0.06, 0.3, 0.04, 0.08
+_THRESHOLD = 0.25  # a classifier's evaluation gets more, since its threshold comes from it
 
 
 class Noise(NamedTuple):
@@ -50,7 +51,7 @@ def calibrate(recipe: Recipe, *, trains: bool = True) -> Noise:
         low, high = (low, middle) if enough else (middle, high)
     noise = _divided(recipe, high, trains)
     if _epsilon(recipe, noise) > recipe.cost.epsilon / EPSILON:
-        raise ValueError("no amount of noise keeps this run within its epsilon")
+        raise RecipeError("no amount of noise keeps this run within its epsilon")
     return noise
 
 
@@ -64,7 +65,7 @@ def _divided(recipe: Recipe, whole: float, trains: bool) -> Noise:
         survey=whole / _SURVEY**0.5,
         erasure=whole / _ERASURE**0.5 if own.protect else 0,
         loss=whole * (own.rounds / _LOSSES) ** 0.5,
-        evaluation=whole / _EVALUATION**0.5,
+        evaluation=whole / (_THRESHOLD if recipe.classifies else _EVALUATION) ** 0.5,
     )
 
 

@@ -13,13 +13,13 @@ _SHOWN = ("auc", "brier", "r2", "rmse", "mae")  # the rest depend on a threshold
 
 
 def _contenders(classifies: bool) -> dict[str, tuple[Any, ...]]:
-    seeded = {"random_state": 0}
+    seeded, forest = {"random_state": 0}, {"random_state": 0, "n_estimators": 50}
     pairs: dict[str, tuple[Any, Any, dict[str, int]]] = {
         "Constant": (dummy.DummyRegressor, dummy.DummyClassifier, {}),
         "Linear": (linear_model.LinearRegression, linear_model.LogisticRegression, {}),
         "Nearest neighbours": (neighbors.KNeighborsRegressor, neighbors.KNeighborsClassifier, {}),
         "Decision tree": (tree.DecisionTreeRegressor, tree.DecisionTreeClassifier, seeded | {"max_depth": 5}),
-        "Random forest": (ensemble.RandomForestRegressor, ensemble.RandomForestClassifier, seeded | {"n_estimators": 50}),
+        "Random forest": (ensemble.RandomForestRegressor, ensemble.RandomForestClassifier, forest),
         "Gradient boosting": (ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassifier, seeded),
     }
     return {name: (pair[classifies], pair[2]) for name, pair in pairs.items()}

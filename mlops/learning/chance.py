@@ -1,4 +1,4 @@
-"""Sampling and noise, straight from random bytes. PyTorch's and NumPy's generators can be predicted from their output."""
+"""Sampling and noise, straight from random bytes. PyTorch's and NumPy's generators can be predicted."""
 
 import os
 from collections.abc import Callable

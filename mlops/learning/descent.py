@@ -25,6 +25,12 @@ class _Optimizer(DPOptimizer):  # type: ignore[misc]
 
     chance: Chance
 
+    def clip_and_accumulate(self) -> None:
+        """Weights can be chosen so that one person's gradient overflows. No noise would hide a NaN in the sum."""
+        for part in self.params:
+            part.grad_sample = part.grad_sample.nan_to_num(0, 0, 0)
+        super().clip_and_accumulate()
+
     def add_noise(self) -> None:
         for part in self.params:
             noise = self.chance.normal(part.numel()) * self.noise_multiplier * self.max_grad_norm
@@ -33,7 +39,7 @@ class _Optimizer(DPOptimizer):  # type: ignore[misc]
 
 def descend(recipe: Recipe, start: Numbers, rows: Batch, size: float, noise: float, chance: Chance) -> Numbers:
     """The weights after the recipe's steps. `size` is the number of rows as it was released, never the exact one."""
-    own, network = recipe.settings, Network(recipe)
+    own, network = recipe.settings, Network(recipe, chance)
     parts = list(network.parameters())
     vector_to_parameters(torch.tensor(start), parts)
     anchors = [part.detach().clone() for part in parts]

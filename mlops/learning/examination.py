@@ -11,6 +11,7 @@ from mlops.modelling.model import Model
 from mlops.modelling.results import Findings, Score, Subgroup
 
 MOST_ROWS = 5000  # that an attacker or a baseline learns from
+_FEWEST_ATTACKED = 200  # at which an attacker's AUC is good to about 0.08
 
 
 def score(model: Model, rows: Rows, threshold: float | None) -> Score:
@@ -35,9 +36,7 @@ def examine(
     sample = _some(trained, MOST_ROWS)
     classes = np.bincount(sample[recipe.target.name], minlength=2) if recipe.classifies else [len(sample)]
     with threadpool_limits(1):
-        # An attribute shows in seen and unseen rows alike, so attackers get a larger test than the unseen ones make.
-        everyone = _some(np.concatenate([trained, unseen]), 3 * MOST_ROWS // 2)
-        known, attacked = np.split(everyone, [2 * len(everyone) // 3])
+        known, attacked = _sides(trained, unseen, mixed=recipe.group is not None)
         for column in recipe.attributes:
             if leak := infer_attribute(model, column, known, attacked):
                 leaks.append(leak)
@@ -48,7 +47,21 @@ def examine(
     if (membership := infer_membership(model, trained, unseen[alike])) is None:
         gaps.append("Membership inference needs rows that were trained on and rows that were not.")
     whole = score(model, tested, threshold) if len(tested) >= fewest else None
+    if whole and whole.main is None:
+        gaps.append(f"The rows that were scored all have the same {recipe.target.name}, so there is no AUC or R2.")
     return Findings(whole, tuple(subgroups), tuple(leaks), membership, tuple(board), tuple(gaps))
+
+
+def _sides(trained: Rows, unseen: Rows, *, mixed: bool) -> tuple[Rows, Rows]:
+    """The rows that attackers learn from, and those that they are tested on: unseen ones, as far as they go.
+
+    The eraser leaves the trained rows uncorrelated as a whole, so what holds in one part of them is reversed in the
+    other, and an attacker tested there looks weaker than it is. A model of one group needs both sides `mixed`.
+    """
+    everyone = np.concatenate([_some(unseen, MOST_ROWS), _some(trained, MOST_ROWS)])
+    tested = min(max(len(unseen), _FEWEST_ATTACKED), len(everyone) // 3)
+    attacked, known = np.split(_some(everyone, len(everyone)) if mixed else everyone, [tested])
+    return _some(known, MOST_ROWS), attacked
 
 
 def _some(rows: Rows, most: int) -> Rows:

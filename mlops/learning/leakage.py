@@ -1,4 +1,4 @@
-"""What a model gives away. Attackers are trained afresh on the model under test: one from another model shows nothing."""
+"""What a model gives away. Attackers are trained afresh on it: one that learnt on another model shows nothing."""
 
 import warnings
 from collections.abc import Iterator

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mlops.datasets.table import MISSING
+from mlops.learning.chance import Chance
 from mlops.modelling.model import NORM_EPSILON, rectified
 from mlops.modelling.recipe import PAPERS, Recipe
 
@@ -36,8 +37,9 @@ class _Reversal(torch.autograd.Function):
 class Network(nn.Module):
     """Its parameters come in the order of `Recipe.shapes`. LayerNorm stands in for BatchNorm, which mixes rows."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, chance: Chance) -> None:
         super().__init__()
+        self._chance = chance
         self._classifies, self._kind, self._depth = recipe.classifies, recipe.settings.network, len(recipe.hidden)
         self._rectified = [rectified(recipe, n) for n in range(self._depth)]
         shapes = {name.removesuffix(".weight"): shape for name, shape in recipe.shapes().items() if len(shape) == 2}
@@ -48,9 +50,14 @@ class Network(nn.Module):
             values = self.parts[f"layer{n}"](values)
             if rectify and self._kind in PAPERS:
                 values = functional.layer_norm(values, values.shape[1:], eps=NORM_EPSILON)
-                values = functional.dropout(values, _DROPOUT, self.training)
+                values = self._dropped(values) if self.training else values
             values = values.relu() if rectify else values
         return values
+
+    def _dropped(self, values: Tensor) -> Tensor:
+        """From a seeded generator, one more row would shift the masks of all that follow it."""
+        kept = torch.from_numpy(self._chance.uniform(values.numel()) >= _DROPOUT).view_as(values)
+        return values * kept / (1 - _DROPOUT)
 
     def output(self, hidden: Tensor) -> Tensor:
         output: Tensor = self.parts[f"layer{self._depth}"](hidden)[:, 0]

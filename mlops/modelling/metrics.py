@@ -1,10 +1,14 @@
 """Metrics, from exact predictions or from a tally that sites can add up and add noise to."""
 
+from functools import cache
+
 import numpy as np
 from msgspec.structs import replace
 
+from mlops.modelling import calibration
+from mlops.modelling.calibration import Correction
 from mlops.modelling.features import Numbers, Rows
-from mlops.modelling.model import Model, chance
+from mlops.modelling.model import Model
 from mlops.modelling.moments import Sum
 from mlops.modelling.recipe import Recipe
 from mlops.modelling.results import Band, Metrics, Score
@@ -33,7 +37,8 @@ def tally(model: Model, rows: Rows, output: Numbers) -> Sum:
     if recipe.classifies:
         bins = tally_length(recipe) // 2
         place = ((output / _LOG_ODDS + 1) / 2 * bins).clip(0, bins - 1).astype(int) + bins * targets.astype(int)
-        return Sum(np.bincount(place, minlength=2 * bins).astype(float), 1)
+        counts, root = np.bincount(place, minlength=2 * bins).reshape(2, bins), _root(bins)
+        return Sum((counts @ root.T).ravel(), float(np.linalg.norm(root[:, 0])))
     targets, errors = targets / _FARTHEST_TARGET, np.abs(output - targets) / _FARTHEST_ERROR
     if recipe.private:
         targets, errors = targets.clip(-1, 1), errors.clip(0, 1)
@@ -41,32 +46,57 @@ def tally(model: Model, rows: Rows, output: Numbers) -> Sum:
     return Sum(_EMPHASIS * sums, float(np.linalg.norm(_EMPHASIS)))
 
 
-def threshold_for(tallied: Numbers, recall: float) -> float | None:
+@cache
+def _root(bins: int) -> Numbers:
+    """Applied twice, it turns counts into running totals.
+
+    A site applies it once, before the noise, and the coordinator once after. The noise on a total then grows with the
+    logarithm of the number of bins, where noise on plain counts would grow with its square root.
+    """
+    later = np.arange(1, bins)
+    column = np.cumprod([1, *(1 - 0.5 / later)])
+    return np.tril(column[np.subtract.outer(np.arange(bins), np.arange(bins))])
+
+
+def correction_for(recipe: Recipe, tallied: Numbers, noise: float) -> Correction:
+    if not (recipe.classifies and recipe.private):
+        return Correction()
+    root = _root(bins := len(tallied) // 2)
+    negatives, positives = np.linalg.solve(root, tallied.reshape(2, bins).T).T
+    middles = ((np.arange(bins) + 0.5) / bins * 2 - 1) * _LOG_ODDS
+    return calibration.fit(middles, negatives, positives, root, max(noise, 0))
+
+
+def threshold_for(tallied: Numbers, recall: float, correction: Correction) -> float | None:
     """The highest at which that share of the positives is found."""
-    edges, _, positives = _spread_out(tallied)
-    if positives.sum() < 1:
+    edges, _, positives = _spread_out(tallied, correction)
+    if positives.sum() < 0.5:
         return None
     found = np.cumsum(positives[::-1])[::-1] / positives.sum()
     return float(edges[np.flatnonzero(found >= recall - 1e-9)[-1]])
 
 
-def score_tally(model: Model, tallied: Numbers, noise: float, threshold: float | None) -> Score | None:
+def score_tally(
+    model: Model, tallied: Numbers, noise: float, threshold: float | None, correction: Correction
+) -> Score | None:
     """`noise` is the variance on each number. Its effect is gauged by adding as much again, many times over."""
-    found = _score_tally(model, tallied, threshold)
+    found = _score_tally(model, tallied, threshold, correction)
     if found is None or noise <= 0:
         return found
     again = tallied + np.random.default_rng(0).normal(0, noise**0.5, (100, len(tallied)))
-    scores = (_score_tally(model, one, threshold) for one in again)
+    scores = (_score_tally(model, one, threshold, correction) for one in again)
     moves = [1 if one is None or one.main is None else abs(one.main - (found.main or 0)) for one in scores]
     return replace(found, margin=float(np.quantile(moves, 0.95)))
 
 
-def _score_tally(model: Model, tallied: Numbers, threshold: float | None) -> Score | None:
+def _score_tally(model: Model, tallied: Numbers, threshold: float | None, correction: Correction) -> Score | None:
     recipe = model.recipe
     if recipe.classifies:
-        edges, negatives, positives = _spread_out(tallied)
+        edges, negatives, positives = _spread_out(tallied, correction)
         middles = (edges[1:] + edges[:-1]) / 2
-        return _classified(middles, negatives, positives, threshold or 0.5) if (negatives + positives).sum() >= 1 else None
+        return (
+            _classified(middles, negatives, positives, threshold or 0.5) if (negatives + positives).sum() >= 1 else None
+        )
     count, *sums = tallied / _EMPHASIS
     if count < 1:
         return None
@@ -78,15 +108,15 @@ def _score_tally(model: Model, tallied: Numbers, threshold: float | None) -> Sco
     return _regressed(round(count), variance, error, max(squared_error * (_FARTHEST_ERROR * unit) ** 2, error**2))
 
 
-def _spread_out(tallied: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+def _spread_out(tallied: Numbers, correction: Correction) -> tuple[Numbers, Numbers, Numbers]:
     """Raising noisy counts to zero would invent rows, so their running totals are made to rise instead."""
     from scipy.optimize import isotonic_regression
 
     counts = []
     for noisy in tallied.reshape(2, -1):
-        rising = isotonic_regression(np.cumsum(noisy)).x.clip(0)
+        rising = isotonic_regression((_root(len(noisy)) @ noisy).round(3)).x.clip(0)
         counts.append(np.repeat(np.diff(rising, prepend=0), _FINE // len(noisy)) * len(noisy) / _FINE)
-    edges = chance(np.linspace(-_LOG_ODDS, _LOG_ODDS, _FINE + 1))
+    edges = correction.chances(np.linspace(-_LOG_ODDS, _LOG_ODDS, _FINE + 1))
     return np.concatenate([[1e-12], edges[1:]]), counts[0], counts[1]
 
 
@@ -113,7 +143,9 @@ def _classified(chances: Numbers, negatives: Numbers, positives: Numbers, thresh
         "brier": _ratio(positives @ (1 - chances) ** 2 + negatives @ chances**2, every.sum()),
         "calibration_error": _ratio(np.abs(expected - observed).sum(), every.sum()),
     }
-    bands = (Band(float(e / n), float(o / n), round(n)) for n, e, o in zip(rows, expected, observed, strict=True) if n >= 1)
+    bands = (
+        Band(float(e / n), float(o / n), round(n)) for n, e, o in zip(rows, expected, observed, strict=True) if n >= 1
+    )
     return Score(round(every.sum()), metrics, tuple(bands))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlops.modelling.features import Numbers, Rows, Scale, numeric, within_bounds
 from mlops.modelling.model import SMALLEST_SPREAD, Model
-from mlops.modelling.recipe import Recipe, width_of
+from mlops.modelling.recipe import Recipe
 
 _USUAL_VARIANCE, _DOUBT = 0.11, 0.05  # of a column between -1 and 1: what is assumed where noise drowns the measure
 
@@ -44,12 +44,8 @@ def scale_from(recipe: Recipe, sums: Numbers, noise: float) -> Scale:
     return Scale(tuple(column.name for column in numeric(recipe)), centre, spread)
 
 
-def _concealed(recipe: Recipe) -> int:
-    return sum(width_of(recipe.schema.column(name)) for name in recipe.settings.protect)
-
-
 def erasure_length(recipe: Recipe) -> int:
-    return (1 + recipe.width) * (1 + _concealed(recipe) + (0 if recipe.private else recipe.width))
+    return (1 + recipe.width) * (1 + recipe.concealed + (0 if recipe.private else recipe.width))
 
 
 def erasure(model: Model, rows: Rows) -> Sum:
@@ -74,7 +70,7 @@ def eraser_from(recipe: Recipe, sums: Numbers, size: float) -> Numbers:
 
     Under DP the inputs' own covariance is taken to be the identity, which makes it an orthogonal projection.
     """
-    means, concealed, identity = sums.reshape(1 + recipe.width, -1) / size, _concealed(recipe), np.eye(recipe.width)
+    means, concealed, identity = sums.reshape(1 + recipe.width, -1) / size, recipe.concealed, np.eye(recipe.width)
     covariance = means[1:, 1:] - np.outer(means[1:, 0], means[0, 1:])
     cross, own = covariance[:, :concealed], identity if recipe.private else covariance[:, concealed:]
     whitened = np.linalg.solve(own + 1e-3 * identity, cross)

@@ -109,6 +109,11 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         return sum(map(width_of, self.inputs))
 
     @property
+    def concealed(self) -> int:
+        """How many directions of the inputs the eraser may remove."""
+        return sum(width_of(self.schema.column(name)) for name in self.settings.protect)
+
+    @property
     def hidden(self) -> tuple[int, ...]:
         widths = _WIDTHS[self.settings.network]
         return (*widths, _BOTTLENECK) if widths and self.settings.protect else widths
@@ -165,6 +170,27 @@ def draw_up(schema: Schema, given: Mapping[str, Any]) -> Recipe:
     return recipe
 
 
+def inherited(parent: Recipe) -> dict[str, Any]:
+    """The settings that a run must share with the model that it continues from."""
+    return {name: getattr(parent.settings, name) for name in ("target", "without", "protect", "audit", "network")}
+
+
+def check_continues(recipe: Recipe, parent: Recipe) -> None:
+    """Raises `RecipeError` unless each of the parent's weights means the same under this recipe."""
+    own, earlier = recipe.settings, parent.settings
+    same = {
+        "schema": [replace(one, title="") for one in recipe.schema.columns]
+        == [replace(one, title="") for one in parent.schema.columns],
+        "target": own.target == earlier.target,
+        "network": own.network == earlier.network,
+        "protected columns": set(own.protect) == set(earlier.protect),
+        "inputs": [one.name for one in recipe.inputs] == [one.name for one in parent.inputs],
+        "discriminators": own.network != "adv" or own.audit == earlier.audit,
+    }
+    if changed := next((name for name, kept in same.items() if not kept), None):
+        raise RecipeError(f"a run that continues from a model must keep its {changed}")
+
+
 def bare(column: Column) -> Column:
     """Less the ways in which one hospital's files spell it."""
     return Column(column.name, column.type, column.minimum, column.maximum, column.categories, column.title)
@@ -187,15 +213,19 @@ def _fault(recipe: Recipe) -> str | None:
     if own.target in (*own.audit, *own.without):
         return f"the target {target.name!r} can't also be protected, audited, left out or used to choose a group"
     if len(own.audit) > MOST_ATTRIBUTES or not all(map(_has_groups, recipe.attributes)):
-        return f"protect and audit take {MOST_ATTRIBUTES} columns at most, each a number or 2 to {MOST_GROUPS} categories"
+        return f"protect and audit take up to {MOST_ATTRIBUTES} columns, each a number or 2 to {MOST_GROUPS} categories"
     if not 0 < recipe.width <= MOST_INPUTS:
         return f"a model takes 1 to {MOST_INPUTS} inputs, and these columns make {recipe.width:,}"
+    if recipe.concealed >= recipe.width:
+        return "erasing the protected columns would leave nothing of the inputs; protect fewer, or add inputs"
     if own.network == "adv" and not own.audit:
         return "the adv network needs columns for its discriminators to guess; name them under audit"
     if own.folds == 1:
         return "cross-validation needs two folds or more"
     if own.sample_rate < 0.001:
         return "the sample rate must be 0.001 or more"
+    if own.sample_rate > 0.5 and not recipe.private:
+        return "without DP the sample rate is 0.5 at most, or a round trained afresh would repeat a masked update"
     if recipe.size * recipe.copies > MOST_WEIGHTS:
         return f"the network and its folds have over {MOST_WEIGHTS:,} weights; use fewer folds or inputs"
     if recipe.private and own.network == "adv-per":

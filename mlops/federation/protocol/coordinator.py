@@ -1,7 +1,7 @@
 """The coordinator's side of a run: survey, erasure if anything is protected, the rounds, and evaluation.
 
-Masks cancel only when a whole roster has answered. So a round that misses its deadline is given up, and the others train
-afresh under new masks. A statistic is never asked for twice, since two sums would differ by the missing site's part.
+Masks cancel only when a whole roster has answered. So a round that misses its deadline is given up, and the others
+train afresh under new masks. A statistic is never asked for twice: two sums would differ by the missing site's part.
 """
 
 import dataclasses
@@ -18,6 +18,7 @@ from mlops.federation.protocol.turns import Course, Objection, Offer, Point, Sha
 from mlops.modelling import metrics, moments
 from mlops.modelling.features import Numbers
 from mlops.modelling.model import Model, sound
+from mlops.modelling.recipe import check_continues
 from privacy import aggregation
 
 _COOLING = 0.5  # the last share of the rounds, in which less and less of the average is applied, so that noise settles
@@ -25,10 +26,11 @@ _MOST_MISSES = 2  # after which a site is left out, or a slow one could use up e
 
 
 def begin(plan: Plan, offers: Sequence[Offer], now: int, parent: Model | None = None) -> Course:
-    """A run that continues from `parent` keeps its scale and its eraser."""
+    """A run that continues from `parent` keeps its scale and its eraser. Raises `RecipeError`."""
     recipe = plan.recipe
     model = Model.untrained(recipe)
     if parent:
+        check_continues(recipe, parent.recipe)
         model = dataclasses.replace(parent, recipe=recipe, weights=np.tile(parent.weights[0], (recipe.copies, 1)))
     return _open(plan, Course(offers=tuple(offers), model=model.dump()), "survey", now)
 
@@ -135,10 +137,12 @@ def _updated(plan: Plan, course: Course, turn: Turn, model: Model, head: Head, b
 
 def _evaluated(course: Course, model: Model, head: Head, body: Numbers) -> Course:
     own, outside = body.reshape(2, -1)
-    threshold = metrics.threshold_for(own, model.recipe.settings.recall) if model.recipe.classifies else None
-    score = metrics.score_tally(model, own, head.noise, threshold)
-    validation = metrics.score_tally(model, outside, head.validation_noise, threshold)
-    return replace(course, turn=None, threshold=threshold, score=score, validation=validation)
+    recipe, correction = model.recipe, metrics.correction_for(model.recipe, own, head.noise)
+    threshold = metrics.threshold_for(own, recipe.settings.recall, correction) if recipe.classifies else None
+    score = metrics.score_tally(model, own, head.noise, threshold, correction)
+    validation = metrics.score_tally(model, outside, head.validation_noise, threshold, correction)
+    corrected = correction.applied(model).dump()
+    return replace(course, turn=None, model=corrected, threshold=threshold, score=score, validation=validation)
 
 
 def _called(course: Course, turn: Turn) -> str:

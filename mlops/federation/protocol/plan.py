@@ -31,8 +31,8 @@ class Parent(Struct, frozen=True, forbid_unknown_fields=True):
     """The model that a run continues from."""
 
     id: Id
-    epsilon: float | None  # of it and all that it came from; None if any of that had no noise
-    delta: float
+    epsilon: Annotated[float, Meta(ge=0)] | None  # of it and all that it came from; None if any of that had no noise
+    delta: Annotated[float, Meta(ge=0)]
 
 
 class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
@@ -57,6 +57,14 @@ class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     def quorum(self) -> int:
         return self.recipe.settings.quorum or min(FEWEST_TO_HIDE, len(self.trainers))
 
+    @property
+    def as_parent(self) -> Parent:
+        """This run's model, with all that was spent on someone whose row was in this run and in each before it."""
+        own, before = self.recipe.settings, self.parent or Parent(self.id, 0, 0)
+        if own.epsilon is None or before.epsilon is None:
+            return Parent(self.id, None, 0)
+        return Parent(self.id, round(before.epsilon + own.epsilon, 6), round(before.delta + own.delta, 12))
+
     def name_of(self, key: str) -> str:
         return next(site.name for site in self.sites if site.key == key)
 
@@ -68,6 +76,8 @@ class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
             found.append("No noise is added, so nothing bounds what the model gives away about a patient.")
         if len(self.trainers) < FEWEST_TO_HIDE:
             found.append("With fewer than three sites training, aggregation hides nothing of a site's update.")
+        if 0 < len(self.sites) - len(self.trainers) < FEWEST_TO_HIDE:
+            found.append("With fewer than three sites validating, aggregation hides nothing of their figures.")
         if own.network in ("adv", "adv-per"):
             found.append("Adversarial training is no protection by itself: fresh attackers see through it.")
         if own.protect:
@@ -86,13 +96,10 @@ def new_plan(
 
 def check(plan: Plan) -> None:
     """Raises `DatasetError`. A site trusts nothing in a plan until this has passed."""
-    recipe, trainers, columns = plan.recipe, len(plan.trainers), plan.recipe.schema.columns
+    recipe, trainers = plan.recipe, len(plan.trainers)
     if not re.fullmatch(NAME, plan.name):
         raise RecipeError("a model's name has up to 64 small letters, digits, - and _, and begins with neither sign")
-    if not len({folded(one.name) for one in columns}) == len(columns) <= MOST_COLUMNS or not all(map(_sound, columns)):
-        raise RecipeError("the plan's schema is not sound")
-    if draw_up(recipe.schema, msgspec.to_builtins(recipe.settings)) != recipe:
-        raise RecipeError("the plan leaves settings open")
+    check_recipe(recipe)
     if not trainers or not len({site.key for site in plan.sites}) == len(plan.sites) <= MOST_SITES:
         raise RecipeError(f"a run has 1 to {MOST_SITES} different sites, and at least one of them trains")
     if not all(text.isprintable() for text in (plan.dataset, plan.coordinator.name, *(s.name for s in plan.sites))):
@@ -102,6 +109,15 @@ def check(plan: Plan) -> None:
         raise RecipeError(f"the quorum must be from {fewest} to {trainers}, the number of sites that train")
     if not plan.quorum <= (recipe.settings.sites_per_round or trainers) <= trainers:
         raise RecipeError(f"sites per round must be from {plan.quorum}, the quorum, to {trainers}")
+
+
+def check_recipe(recipe: Recipe) -> None:
+    """Raises `DatasetError` unless `draw_up` could have made it."""
+    columns = recipe.schema.columns
+    if not len({folded(one.name) for one in columns}) == len(columns) <= MOST_COLUMNS or not all(map(_sound, columns)):
+        raise RecipeError("the plan's schema is not sound")
+    if draw_up(recipe.schema, msgspec.to_builtins(recipe.settings)) != recipe:
+        raise RecipeError("the plan leaves settings open")
 
 
 def _sound(column: Column) -> bool:

@@ -1,0 +1,44 @@
+"""A rehearsed model as one file, from which another rehearsal can continue. It is not signed and enters no registry."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from mlops.federation.protocol.plan import Parent, check_recipe
+from mlops.modelling.model import Model
+from mlops.modelling.recipe import Recipe, RecipeError
+
+LARGEST_FILE = 16 * 2**20
+
+
+class _File(Struct, forbid_unknown_fields=True):
+    format: Literal["wardkey rehearsal 1"]
+    recipe: Recipe
+    lineage: Parent
+    threshold: float | None
+    weights: bytes  # safetensors
+
+
+class Kept(NamedTuple):
+    model: Model
+    lineage: Parent
+    threshold: float | None
+
+    def dump(self) -> bytes:
+        model = self.model
+        return msgspec.json.encode(
+            _File("wardkey rehearsal 1", model.recipe, self.lineage, self.threshold, model.dump())
+        )
+
+
+def read_kept(content: bytes) -> Kept:
+    """Raises `DatasetError`."""
+    if len(content) > LARGEST_FILE:
+        raise RecipeError(f"a model file has at most {LARGEST_FILE >> 20} MiB")
+    try:
+        file = msgspec.json.decode(content, type=_File)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise RecipeError(f"not a model that `wardkey train --save` wrote: {error}") from None
+    check_recipe(file.recipe)
+    return Kept(Model.load(file.recipe, file.weights), file.lineage, file.threshold)

@@ -1,0 +1,161 @@
+"""`wardkey train`. PyTorch is loaded only once the settings and the files have passed."""
+
+import io
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from django.core.management.base import CommandError, CommandParser
+
+from mlops.datasets.schema import LONGEST_SCHEMA, DatasetError, Schema, read_schema
+from mlops.modelling.recipe import Network, Recipe, draw_up, inherited
+from wardkey.cli import training
+from wardkey.cli.command import WardkeyCommand
+from wardkey.cli.progress import Progress
+
+if TYPE_CHECKING:
+    from mlops.datasets.table import Table
+    from mlops.federation.keeping import Kept
+
+_FINE_TUNING_ROUNDS = 5  # with many more, one site's rows would undo what the others taught
+
+_COLUMNS = {
+    "protect": "keep these out of the inputs, and erase what the other inputs say of them",
+    "without": "keep these out of the inputs, and no more",
+    "audit": "what attackers try to infer (default: the protected columns, or else age, sex, race and ethnicity)",
+}
+_NUMBERS = {
+    "delta": (float, "of the whole run (default 1e-5, which is also the most)"),
+    "recall": (float, "that the threshold aims for (default 0.8)"),
+    "folds": (int, "of cross-validation, with --no-dp (default 5; 0 for none)"),
+    "rounds": (int, f"default 25, or {_FINE_TUNING_ROUNDS} in fine-tuning"),
+    "steps": (int, "that a site takes in a round"),
+    "sample_rate": (float, "the share of a site's rows in a step"),
+    "learning_rate": (float, "of each site's SGD"),
+    "clip": (float, "the longest that one row's gradient may be"),
+    "proximal": (float, "FedProx's mu (default 0, which is FedAvg)"),
+    "tolerance": (float, "stop once a round moves the weights by less than this share"),
+    "sites_per_round": (int, "a sample of the sites trains in each round (default all)"),
+    "seed": (int, "of the first weights; noise and sampling have none"),
+}
+
+
+class Command(WardkeyCommand):
+    help = "Rehearse federated training on files, one for each hospital, and examine the model."
+    needs_installation = False
+    expected = (DatasetError,)
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add = parser.add_argument
+        files: dict[str, Any] = {"metavar": "CSV", "type": Path, "nargs": "+", "action": "extend"}
+        add("--schema", metavar="FILE", type=Path, required=True, help="a Frictionless Table Schema")
+        add("--target", metavar="C", required=True, help="a number, or two categories of which the second is positive")
+        add("--site", required=True, help="a hospital's rows, as CSV or xlsx", **files)
+        add("--test", metavar="CSV", type=Path, required=True, help="rows that no site trains on")
+        add("--validate", default=[], help="a hospital that scores the model and does not train", **files)
+        add("--unit", metavar="C", default="", help="names the person, if one can have several rows")
+        noise = parser.add_mutually_exclusive_group()
+        noise.add_argument("--epsilon", metavar="E", type=float, help="of the whole run (default 3)")
+        noise.add_argument("--no-dp", action="store_true", help="add no noise")
+        for name, meaning in _COLUMNS.items():
+            add(f"--{name}", metavar="C,...", type=_names, action="extend", help=meaning)
+        add("--network", choices=get_args(Network), help="default compact")
+        add("--train-on", metavar="GROUP", help="such as sex=female or 'age>=65'; everyone else is the test")
+        add("--from", dest="earlier", metavar="FILE", type=Path, help="continue from it; at one site, fine-tune it")
+        add("--save", metavar="FILE", type=Path, help="write the model, for --from")
+        for name, (kind, meaning) in _NUMBERS.items():
+            add(f"--{name.replace('_', '-')}", metavar="N", type=kind, help=meaning)
+        add("--weighting", choices=("size", "equal"), help="of the sites in the average (default size)")
+        add("--quantise", action="store_true", help="send 2 bytes for a weight in place of 8")
+        add("--json", action="store_true")
+
+    def run(self, options: Namespace) -> None:
+        from mlops.modelling.features import usable
+
+        _check_paths(options)
+        with _about(options.schema), options.schema.open("rb") as file:
+            schema = read_schema(file.read(LONGEST_SCHEMA + 1), options.unit)
+        earlier = _earlier(options.earlier) if options.earlier else None
+        recipe = _recipe(options, schema, earlier)
+        tables = {str(path): self._table(path, schema, recipe) for path in (*options.site, *options.validate)}
+        test = usable(recipe, self._table(options.test, schema, recipe))
+        with closing(Progress()) as progress:
+            from mlops.federation.rehearsal import rehearse
+            from mlops.learning.examination import examine
+
+            validating = list(map(str, options.validate))
+            run = rehearse(recipe, tables, partial(progress, "rounds"), validating=validating, earlier=earlier)
+        if options.save:
+            options.save.write_bytes(run.kept.dump())
+        findings = examine(run.model, run.course.threshold, run.trained, test, fewest=1)
+        for text in (*run.plan.cautions, *findings.gaps):
+            self.notice(text)
+        if options.json:
+            self.print_json(training.as_json(run.plan, run.course, findings))
+        else:
+            self.stdout.write("\n".join(training.as_text(run.plan, run.course, findings)))
+
+    def _table(self, path: Path, schema: Schema, recipe: Recipe) -> "Table":
+        from mlops.datasets.reader import read_table
+        from mlops.datasets.sheets import LARGEST_FILE
+        from mlops.modelling.features import usable
+
+        with _about(path), path.open("rb") as opened:
+            table, notices = read_table(
+                opened if opened.seekable() else io.BytesIO(opened.read(LARGEST_FILE + 1)), schema
+            )
+            if not (used := len(usable(recipe, table))):
+                raise DatasetError(f"no row has a value for {recipe.target.name}")
+        if used < len(table):
+            why = " or are not their person's last" if schema.unit else ""
+            notices.append(
+                f"{len(table) - used:,} of {len(table):,} rows have no {recipe.target.name}{why}, and are not used"
+            )
+        for notice in notices:
+            self.notice(f"{path}: {notice}")
+        return table
+
+
+def _names(text: str) -> list[str]:
+    return [name for name in text.split(",") if name.strip()]
+
+
+@contextmanager
+def _about(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DatasetError as error:
+        raise CommandError(f"{path}: {error}") from None
+
+
+def _check_paths(options: Namespace) -> None:
+    sites = [path.resolve() for path in (*options.site, *options.validate)]
+    if twice := next((path for path in sites if sites.count(path) > 1), None):
+        raise CommandError(f"{twice.name} is given for two sites, which would spend its patients' epsilon twice")
+    if options.test.resolve() in sites[: len(options.site)]:
+        raise CommandError(f"{options.test} is both a site and the test; a test needs rows that were not trained on")
+    if save := options.save:
+        if save.resolve() in (*sites, options.test.resolve(), options.schema.resolve()):
+            raise CommandError(f"--save would overwrite {save}, which is an input")
+        if save.is_dir() or not save.parent.is_dir():
+            raise CommandError(f"--save needs the name of a file in a folder that exists, which {save} is not")
+
+
+def _earlier(path: Path) -> "Kept":
+    from mlops.federation.keeping import LARGEST_FILE, read_kept
+
+    with _about(path), path.open("rb") as file:
+        return read_kept(file.read(LARGEST_FILE + 1))
+
+
+def _recipe(options: Namespace, schema: Schema, earlier: "Kept | None") -> Recipe:
+    given: dict[str, Any] = {"reserve": 0}  # the test file does what a site's reserve would
+    if earlier:
+        given |= inherited(earlier.model.recipe) | ({"rounds": _FINE_TUNING_ROUNDS} if len(options.site) == 1 else {})
+    for name in ("target", "epsilon", "network", "train_on", "weighting", "quantise", *_COLUMNS, *_NUMBERS):
+        if (value := getattr(options, name)) is not None:
+            given[name] = value
+    return draw_up(schema, given | ({"epsilon": None} if options.no_dp else {}))
