@@ -14,6 +14,7 @@ from ehr.fhir.dates import span
 from ehr.notifications import Link, notify, with_power
 from policies import ledger
 from policies.actors import Actor
+from policies.engine.policy import OPERATOR
 from policies.events import HOME, RelationshipEnded, RelationshipSet
 from policies.ledger import Chain
 from policies.models import Account, Organisation, Relationship
@@ -69,7 +70,7 @@ def release(*, by: Actor, patient: str, holder: str) -> None:
 def unassigned(by: Actor) -> dict[str, int]:
     """The charts that staff have opened lately and that are in nobody's care, with when, oldest first."""
     home = ledger.unlocked(by, ORGANISATION)[ORGANISATION]
-    time, staff = home.situation.time, with_power(home, "relate")
+    time, staff = home.situation.time, set(with_power(home, "relate")) - {OPERATOR}
     by_staff = Q(actor__in=staff, act="write") | Q(act="register-unidentified")
     opened = Event.objects.filter(by_staff, seq=0, outcome="permit", time__gt=time - NEW_FOR_DAYS * 86_400_000)
     cared_for = Relationship.objects.filter(Q(end=None) | Q(end__gt=time), patient=OuterRef("chain"), tie="care")

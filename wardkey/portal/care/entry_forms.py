@@ -78,7 +78,7 @@ class NoteForm(DocumentForm):
 
 class UploadForm(DocumentForm):
     file = forms.FileField(
-        help_text=f"PDF, PNG, JPEG or TIFF, up to {entries.LARGEST_DOCUMENT >> 20} MB. National ids in it are not masked."
+        help_text=f"PDF, PNG, JPEG or TIFF, up to {entries.LARGEST_DOCUMENT >> 20} MB. Ids in it are not masked."
     )
     field_order = ("file",)
 
