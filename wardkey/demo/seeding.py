@@ -18,15 +18,17 @@ from ehr.emergency import break_glass
 from ehr.filing.submissions import Filing, Submission
 from ehr.intake.importer import DEFAULT_SOURCE, Progress, import_records
 from ehr.reports.disclosures import Outside, record_disclosure
+from ehr.rights.proxies import Terms, invite_proxy
 from mlops.releases.spending import set_budget
 from policies.accounts import add_account, new_password, set_home_address
 from policies.actors import Actor, operator
 from policies.books import RECORDS
+from policies.invitations import redeem
 from policies.models import Account
 from policies.relationships import relate
 from privacy.dp.cost import EPSILON
 from wardkey import installation
-from wardkey.demo import synthetic
+from wardkey.demo import day, synthetic
 from wardkey.demo.home import Cast, DemoError, SignIn
 from wardkey.demo.synthetic import DOCTORS, INSURERS, PARTNER, PHARMACIES, Chart
 
@@ -60,7 +62,9 @@ def seed(patients: int, today: date, progress: Progress) -> Cast:
     hospital.hire()
     hospital.ask_for_consent(progress)
     hospital.open_to_research()
+    hospital.name_a_proxy()
     hospital.work()
+    day.fill_the_queues(hospital.actor, hospital.stories["showcase"], today)
     hospital.give_the_officer_work()
     # One password for all, made here and kept in the demo's home alone. Hashing it once saves seconds.
     password = new_password()
@@ -108,6 +112,13 @@ class _Hospital:
         """Far more than real patients should bear, so that there is room to try things."""
         amounts = {"epsilon": 50 * EPSILON, "share": 40 * EPSILON, "unreviewed": 3 * EPSILON, "delta": None}
         set_budget(by=self.actor("officer"), name=RECORDS, **amounts)
+
+    def name_a_proxy(self) -> None:
+        """The teenager's mother, to whom no sensitive category is opened."""
+        name, terms = "Claire Hartley", Terms(until=self.today + timedelta(365))
+        invited = invite_proxy(by=self.actor("teenager"), patient=self.stories["teenager"], name=name, terms=terms)
+        self.users["proxy"] = redeem(code=invited.code, username="proxy", password=new_password())
+        self.sign_ins.append(SignIn("proxy", "proxy", f"{name}, the teenager's mother"))
 
     def work(self) -> None:
         """A few looks, so that the log's pages have something to show."""

@@ -1,0 +1,97 @@
+"""A morning's work in the demo's hospital, so that something waits at each desk."""
+
+from collections.abc import Callable
+from datetime import date, timedelta
+from decimal import Decimal
+
+from ehr import gate
+from ehr.care import billing, charting, duplicates, insurer, pharmacy, prescribing, reception
+from ehr.care.entries import Diagnosis, Note
+from ehr.care.measures import BLOOD_PRESSURE
+from ehr.care.particulars import Particulars
+from ehr.care.team import assign
+from policies.actors import Actor
+from policies.models import Account
+
+_PULSE, _TEMPERATURE = "8867-4", "8310-5"
+
+
+def fill_the_queues(actor: Callable[[str], Actor], showcase: str, today: date) -> None:
+    """`actor` takes a user name of the demo, and `showcase` is the id of the patient who is being seen now."""
+    desks = _Desks(actor)
+    ada = desks.register(Particulars(given="Ada", family="Lindqvist", born=date(1979, 4, 12), sex="female"), today)
+    paid = desks.claim(desks.visit(ada, "Upper respiratory infection", "Three days of cough. Chest clear."), "142.00")
+    insurer.approve(by=actor("insurer"), claim=paid, after=1, paid=Decimal("117.00"))
+    desks.claim(desks.visit(ada, "Migraine", "Two attacks this month, each with aura."), "186.50")
+
+    theo = desks.register(Particulars(given="Theo", family="Abernathy", born=date(1961, 10, 3), sex="male"), today)
+    visit = desks.visit(theo, "Essential hypertension", "Raised on three readings. Starting treatment.")
+    desks.prescribe(theo, "Amlodipine 5 mg tablet", visit)
+    sent_back = desks.prescribe(theo, "Atorvastatin 20 mg tablet", visit)
+    pharmacy.decline(by=actor("pharmacist"), prescription=sent_back, after=1, reason="Out of stock")
+
+    desks.begin(showcase, "Follow-up visit")
+    desks.register_again(theo)
+    walk_in = Particulars(given="Marcus", family="Oyelaran", born=date(1996, 7, 21), sex="male")
+    reception.register(by=actor("reception"), particulars=walk_in)
+
+
+class _Desks:
+    def __init__(self, actor: Callable[[str], Actor]) -> None:
+        self.clerk, self.doctor, self.nurse, self.biller = map(actor, ("reception", "doctor", "nurse", "billing"))
+        self.pharmacy, self.insurer = (
+            Account.objects.get(id=actor(user).id).organisation_id or "" for user in ("pharmacist", "insurer")
+        )
+
+    def register(self, particulars: Particulars, today: date) -> str:
+        patient = reception.register(by=self.clerk, particulars=particulars)
+        number, start = f"M{particulars.born:%y%m%d}", today - timedelta(400)
+        reception.record_coverage(
+            by=self.clerk, patient=patient, insurer=self.insurer, member_number=number, start=start
+        )
+        return patient
+
+    def begin(self, patient: str, service: str) -> str:
+        for clinician in (self.doctor, self.nurse):
+            assign(by=self.clerk, patient=patient, clinician=clinician.id)
+        encounter = charting.open_encounter(by=self.doctor, patient=patient, service=service, setting="AMB")
+        readings = {BLOOD_PRESSURE: "142/88", _PULSE: "74", _TEMPERATURE: "36.9"}
+        charting.record_vitals(by=self.nurse, patient=patient, readings=readings, encounter=encounter)
+        return encounter
+
+    def visit(self, patient: str, diagnosis: str, words: str) -> str:
+        encounter = self.begin(patient, "Encounter for problem")
+        for entry in (Diagnosis(diagnosis=diagnosis), Note(title="Visit note", words=words, categories=frozenset())):
+            charting.record(by=self.doctor, patient=patient, entry=entry, encounter=encounter)
+        charting.close_encounter(by=self.doctor, encounter=encounter, after=1)
+        return encounter
+
+    def prescribe(self, patient: str, medicine: str, encounter: str) -> str:
+        return prescribing.prescribe(
+            by=self.doctor,
+            patient=patient,
+            medicine=medicine,
+            directions="Take 1 tablet by mouth once daily",
+            quantity=Decimal(30),
+            days=30,
+            pharmacy=self.pharmacy,
+            encounter=encounter,
+        )
+
+    def claim(self, encounter: str, charge: str) -> str:
+        diagnoses = [one["id"] for one in gate.read_task(self.biller, "unbilled", encounter).diagnoses]
+        return billing.claim(
+            by=self.biller,
+            encounter=encounter,
+            after=2,
+            insurer=self.insurer,
+            charge=Decimal(charge),
+            diagnoses=diagnoses,
+        )
+
+    def register_again(self, patient: str) -> None:
+        """Under another spelling, and reports the two charts."""
+        known = Particulars.of(gate.read_record(self.clerk, "Patient", patient).resources[0])
+        misspelt = Particulars(given=known.given, family=known.family.replace("a", "e"), born=known.born, sex=known.sex)
+        second = reception.register(by=self.clerk, particulars=misspelt)
+        duplicates.ask_to_link(by=self.clerk, patient=patient, other=second, reason="The same photo id and birth date")
