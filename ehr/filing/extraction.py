@@ -11,6 +11,7 @@ from ehr.fhir.references import identifiers_of, key_of, references_in
 from ehr.fhir.twins import facets, medicine
 from ehr.fhir.types import kind_of
 from ehr.filing.facts import Facts, Link, Party, Version
+from ehr.filing.gists import gist_of
 from ehr.filing.people import person_of
 from ehr.filing.submissions import Submission
 from ehr.filing.waiting import stage_of
@@ -57,6 +58,7 @@ class Reader(NamedTuple):
             medicine=medicine(resource),
             parties=_parties(resource),
             stage=stage_of(resource),
+            gist=gist_of(resource),
             name=_name(resource),
             person=person_of(resource, earlier.person if earlier else None) if name == "Patient" else None,
             carried=(earlier.carried if earlier.corrected is None else earlier.corrected) if earlier else frozenset(),

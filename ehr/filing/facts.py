@@ -9,6 +9,7 @@ from msgspec import Struct
 from ehr.fhir.dates import Span
 from ehr.fhir.identifiers import Secrecy
 from ehr.fhir.references import names_of
+from ehr.filing.gists import Gist
 from ehr.labels import CATEGORIES, Marks
 from policies.engine.terms import Kind
 
@@ -88,6 +89,7 @@ class Facts(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
 
     edition: int = 0  # of the vocabulary at the last relabelling
     stage: str = ""  # of the latest version, for the types that wait in a queue or answer what does
+    gist: Gist | None = None  # of the latest version
     medicine: str = ""  # the code of a Medication, or of a prescription that cites none
 
     @property

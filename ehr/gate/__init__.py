@@ -9,6 +9,7 @@ from ehr.gate.access_log import LogEntry, LogPage, LogQuery, read_log, read_rece
 from ehr.gate.amending import amend
 from ehr.gate.answering import NotWaiting, answer
 from ehr.gate.audience import Audience, Reach, read_audience
+from ehr.gate.browsing import Heading, Shelf, browse
 from ehr.gate.cohort import read_cohort
 from ehr.gate.comparing import compare_with_log
 from ehr.gate.directory import practitioner_id, read_directory
@@ -36,6 +37,7 @@ __all__ = [
     "Explanation",
     "Filed",
     "Found",
+    "Heading",
     "LogEntry",
     "LogPage",
     "LogQuery",
@@ -49,12 +51,14 @@ __all__ = [
     "Refused",
     "Release",
     "Saved",
+    "Shelf",
     "Task",
     "TooOften",
     "amend",
     "answer",
     "awaiting_directory",
     "birth_date_for_proxy",
+    "browse",
     "compare_with_log",
     "correct_labels",
     "ending_soon",

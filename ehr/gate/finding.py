@@ -25,6 +25,7 @@ MOST_MATCHES = 1000
 LARGEST_PAGE = 200
 LOOK_UPS_AN_HOUR, MOST_LOOKED_UP = 20, 10
 _STEP = 250
+_MOST_WORDS = 8  # of a name that go to the index. All of them must match.
 
 _Action = Literal["read", "identify"]
 
@@ -45,13 +46,14 @@ class Criteria:
 
     @property
     def terms(self) -> list[str]:
-        words = folded(self.name)
-        terms = [name_term(word) for word in [word for word in words if len(word) >= SHORTEST_PREFIX] or words]
-        return (
-            terms
-            + [f"born:{self.born}"] * bool(self.born)
-            + [f"identifier:{bare(self.identifier)}"] * bool(self.identifier)
-        )
+        """Those that are likely to find the fewest come first."""
+        words = sorted(folded(self.name), key=len, reverse=True)
+        words = [word for word in words if len(word) >= SHORTEST_PREFIX] or words
+        return [
+            *[f"identifier:{bare(self.identifier)}"] * bool(self.identifier),
+            *[f"born:{self.born}"] * bool(self.born),
+            *map(name_term, words[:_MOST_WORDS]),
+        ]
 
     def hold_for(self, patient: Resource) -> bool:
         names = name_words(patient) if self.name else ()
@@ -135,8 +137,7 @@ def _candidates(home: Chain, criteria: Criteria, action: _Action) -> Iterable[st
     ties = {tie for rule in role.rules if action in rule.actions and "identity" in rule.kinds for tie in rule.ties}
     limits = [] if criteria.among is None else [set(filter(str.isalnum, criteria.among))]
     if terms := criteria.terms:
-        found = index.owners(terms)
-        limits += [set(found.get(term, ())) for term in terms]
+        limits.append(set(index.owners_of_all(terms)))
     narrowed = sorted(set.intersection(*limits)) if limits else None
     if "staff" in ties & home.situation.ties:
         return _everyone() if narrowed is None else narrowed

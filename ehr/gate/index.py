@@ -1,7 +1,7 @@
 """The blind index: terms are keyed under the organisation's key, so the table can be searched and not read."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ehr.fhir.references import target_of
 from ehr.filing.facts import Facts, Link
@@ -75,6 +75,13 @@ def owners(terms: Collection[str]) -> dict[str, list[str]]:
         ):
             found[tokens[key]].append(owner)
     return dict(found)
+
+
+def owners_of_all(terms: Sequence[str]) -> list[str]:
+    """Those whom every term finds, in order of id. The database walks the first term's rows: put the rarest there."""
+    also = " AND EXISTS (SELECT 1 FROM ehr_lookup b WHERE b.token = %s AND b.owner = a.owner)" * (len(terms) - 1)
+    sql = f"SELECT a.owner FROM ehr_lookup a WHERE a.token = %s{also} ORDER BY a.owner"
+    return [owner for (owner,) in vault.rows(sql, [token(term) for term in terms])]
 
 
 def patients_by_reference(source: str, keys: Collection[str]) -> dict[str, list[str]]:

@@ -4,10 +4,10 @@ opened = open_chart(request, patient, ["Encounter"])
 return opened.render("area/page.html", {"visits": opened.chart.of("Encounter")})
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -22,6 +22,8 @@ from wardkey.portal.present.banner import BANNER_TYPES, banner
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.sections import Tab, offered
 from wardkey.portal.viewer import viewer_of
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,3 +71,19 @@ def open_chart(request: HttpRequest, patient: str, types: Collection[str] | None
     """Reads the banner's records and those of `types` (None is every type). Raises `Refused`."""
     release = gate.read_chart(viewer_of(request).actor, patient, None if types is None else BANNER_TYPES.union(types))
     return OpenChart(request, release, Chart(release.resources, readable=release.readable, today=localdate()))
+
+
+def browse_chart(
+    request: HttpRequest, patient: str, types: Collection[str] | None, present: Callable[[Chart], _T]
+) -> tuple[OpenChart, _T]:
+    """As `open_chart`, but opens only the records that `present` asks for. It may run twice, so must change nothing."""
+    today = localdate()
+
+    def look(shelf: gate.Shelf) -> _T:
+        chart = Chart((), readable=shelf.readable, today=today, shelf=shelf)
+        chart.of(*BANNER_TYPES)
+        return present(chart)
+
+    wanted = None if types is None else BANNER_TYPES.union(types)
+    release, content = gate.browse(viewer_of(request).actor, patient, wanted, look)
+    return OpenChart(request, release, Chart(release.resources, readable=release.readable, today=today)), content

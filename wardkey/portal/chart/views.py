@@ -13,7 +13,7 @@ from policies.actors import Actor
 from policies.models import Account
 from wardkey.access import page
 from wardkey.portal.care.offers import record_actions
-from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.chart.opening import browse_chart
 from wardkey.portal.labels.offer import may_label
 from wardkey.portal.present import record as presenter
 from wardkey.portal.present.attachments import attachments
@@ -33,8 +33,7 @@ def section(request: HttpRequest, actor: Actor, patient: str, slug: str | None =
     if tab not in open_to_reader:
         # Asked without the banner, which the reader may well see, so that the gate refuses and logs that.
         gate.read_chart(actor, patient, tab.subjects, count=0)
-    opened = open_chart(request, patient, tab.types)
-    content = tab.present(opened.chart, Query.of(request.GET))
+    opened, content = browse_chart(request, patient, tab.types, lambda chart: tab.present(chart, Query.of(request.GET)))
     return opened.render(tab.template, {"section": tab, "content": content}, tab=tab.label)
 
 
@@ -45,14 +44,18 @@ def record(request: HttpRequest, actor: Actor, patient: str, name: str, record: 
     cited = presenter.types_for(resource)
     if cited is not None and "Patient" not in release.readable:
         cited |= {name}  # or the read of the banner alone would be refused
-    opened = open_chart(request, patient, None if cited is None else cited.intersection(KINDS_OF))
     authors = Account.objects.in_bulk({saved.by for saved in release.history})
     versions = [
         presenter.Version(saved.version, datetime.fromtimestamp(saved.time / 1000, UTC), authors[saved.by].display_name)
         for saved in release.history
     ]
     shown = int(resource["meta"]["versionId"])
-    content = presenter.record(opened.chart, resource, Query.of(request.GET), versions, shown)
+    opened, content = browse_chart(
+        request,
+        patient,
+        None if cited is None else cited.intersection(KINDS_OF),
+        lambda chart: presenter.record(chart, resource, Query.of(request.GET), versions, shown),
+    )
     context = {"content": content, "resource": resource, "may_label": may_label(actor, resource)}
     context["record_actions"] = record_actions(actor, patient, resource)
     return opened.render("chart/record.html", context, tab=listed_under(name).label)

@@ -1,12 +1,16 @@
-"""The records released for one page, indexed so that references read as names."""
+"""The records of one page, indexed so that references read as names."""
 
+import math
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.references import references_in
+from ehr.filing.gists import Gist, gist_of
+from ehr.gate import Shelf
 from wardkey.portal.present import status
 from wardkey.portal.present.dates import When, when
 from wardkey.portal.present.fields import concept, concepts, each, first, joined, text, without_tag, words
@@ -45,6 +49,21 @@ class Entry:
     void: str
 
 
+class Listed(NamedTuple):
+    """A record's place in a list, which is known without opening it."""
+
+    type: str
+    id: str
+    seconds: float
+    gist: Gist
+    resource: Resource | None = None  # if it is open already
+
+    @classmethod
+    def of(cls, resource: Resource) -> "Listed":
+        name, id_ = text(resource, "resourceType"), text(resource, "id")
+        return cls(name, id_, dated(resource).seconds, gist_of(resource), resource)
+
+
 def kind(resource_type: str) -> str:
     return _KINDS.get(resource_type) or words(resource_type) or "Record"
 
@@ -66,9 +85,15 @@ def newest_first(resources: Iterable[Resource]) -> list[Resource]:
 
 
 class Chart:
-    """`readable` holds the types that the reader may see, which is how "none" is told from "not shown"."""
+    """`readable` holds the types that the reader may see, which is how "none" is told from "not shown".
 
-    def __init__(self, resources: Iterable[Resource], *, readable: Container[str], today: date) -> None:
+    With a `shelf`, records are opened as they are asked for. `resources` holds only those that it began with.
+    """
+
+    def __init__(
+        self, resources: Iterable[Resource], *, readable: Container[str], today: date, shelf: Shelf | None = None
+    ) -> None:
+        self._shelf = shelf
         self.resources = tuple(resources)
         self.readable = readable
         self.today = today
@@ -76,17 +101,69 @@ class Chart:
         for resource in self.resources:
             self._by_type.setdefault(text(resource, "resourceType"), []).append(resource)
         self._by_key = {key(resource): resource for resource in self.resources}
+        self._followed: set[str] = set()  # references that have been looked for on the shelf
+
+    @property
+    def types(self) -> Collection[str]:
+        return self._shelf.types if self._shelf else self._by_type.keys()
 
     def of(self, *types: str) -> list[Resource]:
-        """The records of those types, newest first."""
+        """Opens the records of those types, newest first."""
+        if self._shelf:
+            return newest_first(self._fetch((one.type, one.id) for one in self._shelf.headings(types)))
         return newest_first(resource for name in types for resource in self._by_type.get(name, ()))
+
+    def listed(self, *types: str) -> list[Listed]:
+        """The same, unopened."""
+        if not self._shelf:
+            return [Listed.of(resource) for resource in self.of(*types)]
+        headings = self._shelf.headings(types)
+        found = [
+            Listed(name, id_, -math.inf if time is None else time / 1000, gist)
+            for id_, name, time, gist in headings
+            if gist is not None
+        ]
+        found += map(Listed.of, self._fetch((one.type, one.id) for one in headings if one.gist is None))
+        return sorted(found, key=lambda one: one.seconds, reverse=True)
+
+    def open(self, items: Iterable[Listed | Resource]) -> list[Resource]:
+        items = [one.resource or one if isinstance(one, Listed) else one for one in items]
+        self._fetch((one.type, one.id) for one in items if isinstance(one, Listed))
+        return [self._by_key[f"{one.type}/{one.id}"] if isinstance(one, Listed) else one for one in items]
+
+    def citing(self, resource: Resource) -> Iterable[Resource]:
+        """At least the records that refer to it."""
+        if not self._shelf:
+            return self.resources
+        return self._keep(self._shelf.citing(text(resource, "resourceType"), text(resource, "id")))
 
     def resolve(self, reference: Any, within: Resource) -> Resource | None:
         target = text(reference, "reference")
         if target.startswith("#"):
             contained = (item for item in each(within, "contained") if isinstance(item, dict))
             return next((item for item in contained if text(item, "id") == target[1:]), None)
+        if (
+            target.partition("/")[0] in self.types
+            and self._shelf
+            and not (target in self._by_key or target in self._followed)
+        ):
+            self._follow(target, within)
         return self._by_key.get(target)
+
+    def _follow(self, target: str, within: Resource) -> None:
+        """The other rows of the table will ask for theirs next, so all of that type are fetched at once."""
+        name, own = target.partition("/")[0], text(within, "resourceType")
+        rows = [within, *(one for one in self._by_key.values() if one["resourceType"] == own)]
+        cited = {target} | {to for row in rows for _, to in references_in(row) if to.startswith(f"{name}/")}
+        self._followed |= cited
+        self._fetch((name, to.partition("/")[2]) for to in cited)
+
+    def _fetch(self, wanted: Iterable[tuple[str, str]]) -> list[Resource]:
+        return self._keep(self._shelf.open(wanted)) if self._shelf else []
+
+    def _keep(self, resources: list[Resource]) -> list[Resource]:
+        self._by_key |= {f"{one['resourceType']}/{one['id']}": one for one in resources}
+        return resources
 
     def name(self, reference: Any, within: Resource) -> str:
         """What a reference points to, or nothing if that was not released."""

@@ -8,7 +8,7 @@ from typing import TypeVar
 from django.core.paginator import Page, Paginator
 
 from ehr.fhir.codec import Resource
-from wardkey.portal.present.chart import Chart, Entry
+from wardkey.portal.present.chart import Chart, Entry, Listed
 
 T = TypeVar("T")
 ROWS_PER_PAGE = 50
@@ -69,7 +69,7 @@ class Layout:
 class Group:
     title: str
     layout: Layout
-    resources: Sequence[Resource]
+    resources: Sequence[Listed | Resource]
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ class Choice:
 @dataclass(frozen=True)
 class Listing:
     tables: tuple[Table, ...]
-    page: "Page[tuple[int, Resource]]"
+    page: "Page[tuple[int, Listed | Resource]]"
     empty: str
     choices: tuple[Choice, ...] = ()
 
@@ -104,10 +104,10 @@ def choose(counts: Mapping[str, int], query: Query) -> tuple[str, tuple[Choice, 
 def listing(
     chart: Chart, query: Query, groups: Sequence[Group], empty: str, choices: tuple[Choice, ...] = ()
 ) -> Listing:
-    """The groups, paged as one list."""
+    """The groups, paged as one list. Only that page's records are opened."""
     page = paged([(index, resource) for index, group in enumerate(groups) for resource in group.resources], query)
     tables = (
-        groups[index].layout.table(chart, groups[index].title, [resource for _, resource in items])
+        groups[index].layout.table(chart, groups[index].title, chart.open(one for _, one in items))
         for index, items in groupby(page.object_list, key=lambda item: item[0])
     )
     return Listing(tuple(tables), page, empty, choices)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.types import KINDS_OF
+from ehr.filing.gists import Gist, gist_of
 from wardkey.portal.present import layouts, status
-from wardkey.portal.present.chart import Chart, newest_first
+from wardkey.portal.present.chart import Chart, Listed
 from wardkey.portal.present.dates import when
-from wardkey.portal.present.fields import text
 from wardkey.portal.present.listing import Group, Layout, Listing, Query, choose, listing
 
 MEDICINES = ("MedicationRequest", "MedicationStatement")
@@ -22,26 +22,30 @@ CARE = frozenset(KINDS_OF.keys() - _LISTED_ELSEWHERE | {"Procedure", "Immunizati
 
 
 def taking(resource: Resource) -> bool:
-    return status.current(resource) and not status.forbidden(resource) and status.state(resource) != "draft"
+    return is_taken(gist_of(resource))
+
+
+def is_taken(gist: Gist) -> bool:
+    return status.stands(gist) and not gist.forbidden and gist.state != "draft"
 
 
 def problems(chart: Chart, query: Query) -> Listing:
-    allergies = _by_standing("allergies", layouts.ALLERGY, chart.of("AllergyIntolerance"))
-    conditions = _by_standing("problems", layouts.PROBLEM, chart.of("Condition"))
+    allergies = _by_standing("allergies", layouts.ALLERGY, chart.listed("AllergyIntolerance"))
+    conditions = _by_standing("problems", layouts.PROBLEM, chart.listed("Condition"))
     groups = [group for pair in zip(allergies, conditions, strict=True) for group in pair]
     return listing(chart, query, groups, "No problems or allergies to show")
 
 
 def medicines(chart: Chart, query: Query) -> Listing:
-    orders, supplies = chart.of(*MEDICINES), chart.of(*SUPPLIES)
-    live = [order for order in orders if status.current(order)]
-    past = [order for order in orders if not status.current(order) and not status.void(order)]
+    orders, supplies = chart.listed(*MEDICINES), chart.listed(*SUPPLIES)
+    live = [order for order in orders if status.stands(order.gist)]
+    past = [order for order in orders if not status.stands(order.gist) and not order.gist.struck]
     groups = {
-        "Current medicines": [order for order in live if taking(order)],
-        "Drafts, and orders not to give": [order for order in live if not taking(order)],
+        "Current medicines": [order for order in live if is_taken(order.gist)],
+        "Drafts, and orders not to give": [order for order in live if not is_taken(order.gist)],
         "Past medicines": past,
-        "Dispensed and administered": [supply for supply in supplies if not status.void(supply)],
-        "Entered in error": [resource for resource in (*orders, *supplies) if status.void(resource)],
+        "Dispensed and administered": [supply for supply in supplies if not supply.gist.struck],
+        "Entered in error": [one for one in (*orders, *supplies) if one.gist.struck],
     }
     return listing(
         chart, query, [Group(title, layouts.MEDICINE, found) for title, found in groups.items()], "No medicines to show"
@@ -49,17 +53,17 @@ def medicines(chart: Chart, query: Query) -> Listing:
 
 
 def encounters(chart: Chart, query: Query) -> Listing:
-    group = Group("Encounters", layouts.ENCOUNTER, chart.of("Encounter"))
+    group = Group("Encounters", layouts.ENCOUNTER, chart.listed("Encounter"))
     return listing(chart, query, [group], "No encounters to show")
 
 
 def care(chart: Chart, query: Query) -> Listing:
     """Also holds every type that has no section of its own, so that no record is out of reach."""
-    other = newest_first(item for item in chart.resources if text(item, "resourceType") not in _LISTED_ELSEWHERE)
+    other = chart.listed(*(name for name in chart.types if name not in _LISTED_ELSEWHERE))
     groups = (
-        Group("Procedures", layouts.PROCEDURE, chart.of("Procedure")),
-        Group("Immunizations", layouts.IMMUNIZATION, chart.of("Immunization")),
-        Group("Care plans", layouts.PLAN, chart.of(*PLANS)),
+        Group("Procedures", layouts.PROCEDURE, chart.listed("Procedure")),
+        Group("Immunizations", layouts.IMMUNIZATION, chart.listed("Immunization")),
+        Group("Care plans", layouts.PLAN, chart.listed(*PLANS)),
         Group("Other records", layouts.OTHER, other),
     )
     chosen, choices = choose({group.title: len(group.resources) for group in groups}, query)
@@ -80,10 +84,10 @@ def coverage(chart: Chart, query: Query) -> Listing:
     return listing(chart, query, groups, "No coverage to show")
 
 
-def _by_standing(noun: str, layout: Layout, resources: Sequence[Resource]) -> tuple[Group, Group, Group]:
-    past = [item for item in resources if not status.current(item) and not status.void(item)]
+def _by_standing(noun: str, layout: Layout, records: Sequence[Listed]) -> tuple[Group, Group, Group]:
+    past = [one for one in records if not status.stands(one.gist) and not one.gist.struck]
     return (
-        Group(f"Active {noun}", layout, [item for item in resources if status.current(item)]),
+        Group(f"Active {noun}", layout, [one for one in records if status.stands(one.gist)]),
         Group(f"Past {noun}", layout, past),
-        Group(f"{noun.capitalize()} refuted or entered in error", layout, list(filter(status.void, resources))),
+        Group(f"{noun.capitalize()} refuted or entered in error", layout, [one for one in records if one.gist.struck]),
     )

@@ -80,7 +80,11 @@ def record(
 
 def _contents(chart: Chart, encounter: Resource, query: Query) -> Listing:
     own = key(encounter)
-    linked = (item for item in chart.resources if any(own in texts(item, f"{at}.reference") for at in _ENCOUNTER_LINKS))
+    linked = (
+        item
+        for item in chart.citing(encounter)
+        if any(own in texts(item, f"{at}.reference") for at in _ENCOUNTER_LINKS)
+    )
     done = without_copies(newest_first(linked))
     groups = [
         Group(title, layout, [item for item in done if text(item, "resourceType") in types])

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ehr.fhir.codec import Resource
+from ehr.filing.gists import Gist, gist_of, state_of, struck_as
 from ehr.labels.marks import CATEGORY_NAMES
 from ehr.redaction.stamp import UNLABELLED
 from wardkey.portal.present.fields import codes, first, text, texts, words
 
 Tone = Literal["neutral", "info", "success", "warning", "danger", "sensitive"]
 
-_VOID = ("entered-in-error", "refuted")
 _ENDED = {"inactive", "resolved", "remission", "completed", "stopped", "cancelled", "not-taken", "not-done", "revoked"}
 _LIVE = {"active", "recurrence", "relapse", "in-progress"}
 _DOUBTFUL = {"unconfirmed", "provisional", "differential"}
@@ -26,13 +26,12 @@ class Badge:
 
 
 def state(resource: Resource) -> str:
-    return next(iter(codes(resource, "clinicalStatus") or codes(resource, "status")), "")
+    return state_of(resource)
 
 
 def void(resource: Resource) -> str:
     """Why the record must not be relied on, if so."""
-    stated = {code for path in ("status", "docStatus", "verificationStatus") for code in codes(resource, path)}
-    return next((words(code) for code in _VOID if code in stated), "")
+    return words(struck_as(resource))
 
 
 def forbidden(resource: Resource) -> bool:
@@ -41,12 +40,12 @@ def forbidden(resource: Resource) -> bool:
 
 
 def current(resource: Resource) -> bool:
+    return stands(gist_of(resource))
+
+
+def stands(gist: Gist) -> bool:
     """A record that doesn't say that it has ended counts as current: hiding a live allergy is the worse mistake."""
-    if void(resource):
-        return False
-    if code := state(resource):
-        return code not in _ENDED
-    return not any(key.startswith("abatement") for key in resource)
+    return not (gist.struck or gist.abated or gist.state in _ENDED)
 
 
 def badges(resource: Resource) -> tuple[Badge, ...]:
@@ -58,8 +57,8 @@ def badges(resource: Resource) -> tuple[Badge, ...]:
     if forbidden(resource):
         found.append(Badge("Do not give" if "Medication" in text(resource, "resourceType") else "Do not do", "danger"))
     # Of cover or a claim, "active" only says that the record stands: it is still said of cover that ran out years ago.
-    stands = state(resource) == "active" and text(resource, "resourceType") in _FINANCIAL
-    if (code := state(resource)) not in _UNREMARKABLE and not stands:
+    only_stands = state(resource) == "active" and text(resource, "resourceType") in _FINANCIAL
+    if (code := state(resource)) not in _UNREMARKABLE and not only_stands:
         found.insert(
             0, Badge(words(code), "success" if code in _LIVE else "warning" if code in _CAUTION else "neutral")
         )

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ehr.fhir.codec import Resource
+from ehr.filing.gists import Gist
 from wardkey.portal.present import layouts, status
-from wardkey.portal.present.chart import Chart, Entry, dated
-from wardkey.portal.present.fields import joined
+from wardkey.portal.present.chart import Chart, Entry
+from wardkey.portal.present.fields import joined, text
 from wardkey.portal.present.listing import Query
-from wardkey.portal.present.lists import MEDICINES, taking
+from wardkey.portal.present.lists import MEDICINES, is_taken
 from wardkey.portal.present.readings import reading, urgency
-from wardkey.portal.present.results import LABORATORY, VITALS, Result, Series, by_test, result
+from wardkey.portal.present.results import LABORATORY, VITALS, Result, Series, by_test, latest_of
 
 _RECENT_ENCOUNTERS = 5
 _LATEST_TESTS = 8
@@ -40,21 +41,23 @@ class Summary:
     encounters: Panel
 
 
-def _newest_then_flagged(series: Series) -> tuple[float, int]:
-    """A large panel's abnormal values must not be the ones that are cut off."""
-    return -dated(series[0]).seconds, urgency(reading(series[0]).flag)
+def _newest_then_flagged(chart: Chart, tests: list[Series]) -> list[Series]:
+    """A large panel's abnormal values must not be the ones that are cut off, so all that tie for a place are opened."""
+    rivals = [series for series in tests if series[0].seconds >= tests[:_LATEST_TESTS][-1][0].seconds]
+    flags = {text(one, "id"): urgency(reading(one).flag) for one in chart.open(series[0] for series in rivals)}
+    return sorted(tests, key=lambda series: (-series[0].seconds, flags.get(series[0].id, 0)))
 
 
 def summary(chart: Chart, _: Query) -> Summary:
     def panel(
-        types: Sequence[str], keep: Callable[[Resource], bool], detail: Callable[[Resource], str], limit: int | None
+        types: Sequence[str], keep: Callable[[Gist], bool], detail: Callable[[Resource], str], limit: int | None
     ) -> Panel:
-        found = list(filter(keep, chart.of(*types)))
-        items = tuple((chart.entry(item), detail(item)) for item in found[:limit])
+        found = [one for one in chart.listed(*types) if keep(one.gist)]
+        items = tuple((chart.entry(item), detail(item)) for item in chart.open(found[:limit]))
         return Panel(any(name in chart.readable for name in types), items, more=len(found) - len(items))
 
     def latest(tests: Sequence[Series]) -> Panel:
-        shown = tuple(result(chart, series, plotted=False) for series in tests[:_LATEST_TESTS])
+        shown = latest_of(chart, tests[:_LATEST_TESTS], plotted=False)
         return Panel("Observation" in chart.readable, results=shown, more=len(tests) - len(shown))
 
     def visit(encounter: Resource) -> str:
@@ -62,17 +65,17 @@ def summary(chart: Chart, _: Query) -> Summary:
             layouts.setting(encounter), chart.reasons(encounter), chart.names(encounter, "participant.individual")
         )
 
-    tests = by_test(chart)
-    laboratory = sorted(tests[LABORATORY], key=_newest_then_flagged)
+    tests = by_test(chart.listed("Observation"))
+    laboratory = _newest_then_flagged(chart, tests[LABORATORY])
     followed = [series for series in (*tests[VITALS][:1], *laboratory[:_LATEST_TESTS]) if len(series) > 2]
-    plotted = (one for series in followed if (one := result(chart, series, plotted=True)).plot)
+    plotted = (one for series in followed for one in latest_of(chart, [series], plotted=True) if one.plot)
     # Allergies and medicines are never cut short.
     return Summary(
         trends=tuple(islice(plotted, _TRENDS)),
-        allergies=panel(["AllergyIntolerance"], status.current, layouts.reactions, None),
-        problems=panel(["Condition"], status.current, lambda _: "", _PROBLEMS),
-        medicines=panel(MEDICINES, taking, layouts.doses, None),
+        allergies=panel(["AllergyIntolerance"], status.stands, layouts.reactions, None),
+        problems=panel(["Condition"], status.stands, lambda _: "", _PROBLEMS),
+        medicines=panel(MEDICINES, is_taken, layouts.doses, None),
         vitals=latest(tests[VITALS]),
         results=latest(laboratory),
-        encounters=panel(["Encounter"], lambda item: not status.void(item), visit, _RECENT_ENCOUNTERS),
+        encounters=panel(["Encounter"], lambda gist: not gist.struck, visit, _RECENT_ENCOUNTERS),
     )

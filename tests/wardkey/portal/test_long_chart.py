@@ -1,0 +1,114 @@
+"""A page of a long chart decrypts the records that it shows, and what is withheld changes nothing on it."""
+
+import re
+from collections import Counter
+from datetime import date, timedelta
+
+import pytest
+
+from ehr import gate
+from ehr.gate import vault
+from privacy.models import DataKey
+from tests import ward
+from tests.ward import admit, concept, condition, encounter, observation, prescription, ref, user
+from wardkey.portal.present import results
+from wardkey.portal.present.listing import ROWS_PER_PAGE
+
+DAYS, TESTS, POINTS = 60, 12, 5
+LABORATORY = [{"coding": [{"code": "laboratory"}]}]
+
+
+def day(number):
+    return str(date(2020, 1, 1) + timedelta(number))
+
+
+def value(key, test, number, **more):
+    code = concept("http://loinc.org", f"9990{test:02}-1", f"Analyte {test}")
+    return observation(key, number, **{"code": code, "category": LABORATORY, "effectiveDateTime": day(number)} | more)
+
+
+def visit(number, tests=TESTS):
+    within = {"encounter": ref(f"Encounter/e{number}")}
+    return [
+        encounter(f"e{number}", period={"start": day(number)}),
+        prescription(f"m{number}", status="stopped" if number else "active", authoredOn=day(number), **within),
+        *(value(f"o{number}-{test}", test, number, **within) for test in range(tests)),
+    ]
+
+
+@pytest.fixture
+def decrypted(monkeypatch):
+    """The facts of each record whose content has been decrypted."""
+    opened, open_body = [], vault.open_body
+    monkeypatch.setattr(vault, "open_body", lambda keys, one: opened.append(one.facts) or open_body(keys, one))
+    return opened
+
+
+def test_each_page_decrypts_what_it_shows_and_logs_just_that(db, client_of, decrypted, monkeypatch):
+    monkeypatch.setattr(results, "MAX_POINTS", POINTS)
+    chart = admit(*(one for number in range(DAYS) for one in visit(number)))
+    user("doctor", chart, username="ada")
+    client, keys = client_of("ada"), DataKey.objects.get(owner=chart.id).unwrap()
+    expected = {
+        # The last panel's tests all tie for the summary's eight places, and two of them are plotted.
+        "summary/": {"Observation": TESTS + 2 * (POINTS - 1), "Encounter": 5, "MedicationRequest": 1},
+        "results/": {"Observation": TESTS * POINTS},
+        f"results/?test={chart['o3-3']}&page=2": {"Observation": POINTS + DAYS - ROWS_PER_PAGE},
+        "medicines/": {"MedicationRequest": ROWS_PER_PAGE},
+        "encounters/?page=2": {"Encounter": DAYS - ROWS_PER_PAGE},
+        f"records/Observation/{chart['o3-3']}/": {"Observation": 1, "Encounter": 1},
+        f"records/Encounter/{chart['e7']}/": {"Observation": TESTS, "Encounter": 1, "MedicationRequest": 1},
+    }
+    for path, counts in expected.items():
+        decrypted.clear()
+        assert client.get(f"/patients/{chart.id}/{path}").status_code == 200
+        assert Counter(facts.type for facts in decrypted) == {"Patient": 1, **counts}, path
+        if "records/" not in path:
+            event, versions = ward.events(chart.id)[-1], " ".join(sorted(f"{one.id}/1" for one in decrypted))
+            assert event.released == keys.commitment(f"event/{event.seq}", versions.encode())
+
+
+def test_records_that_are_withheld_change_no_page(db, client_of, decrypted):
+    chart = admit(*(one for number in range(3) for one in visit(number, tests=2)))
+    ward.consent(chart, "deny", user("doctor", chart, username="ada"), categories=["HIV"])
+    client = client_of("ada")
+
+    def pages():
+        paths = ["summary/", "results/", "problems/", "medicines/", "encounters/", f"records/Encounter/{chart['e1']}/"]
+        texts = (client.get(f"/patients/{chart.id}/{path}").text for path in paths)
+        return [re.sub(r'value="\w{64}"|Disclosure reference [^<]*|[0-9a-f-]{36}', "", text) for text in texts]
+
+    before = pages()
+    assert "3 values" in before[1]
+    secret = {"meta": {"security": [{"system": "http://terminology.hl7.org/CodeSystem/v3-ActCode", "code": "HIV"}]}}
+    within = secret | {"encounter": ref("Encounter/e1")}
+    hidden = [
+        value("newest", 0, 9, **within),
+        value("another-test", 5, 9, **within),
+        value("withdrawn", 0, 9, status="cancelled", **within),
+        condition("hiv", ward.HIV, **within),
+        prescription("drug", ward.DOLUTEGRAVIR, **within),
+        encounter("clinic", **secret),
+    ]
+    chart.add(*hidden)
+    decrypted.clear()
+    assert pages() == before
+    assert {chart[one["id"]] for one in hidden}.isdisjoint(facts.id for facts in decrypted)
+
+
+@pytest.mark.parametrize("meanwhile", ["consent", "write"])
+def test_a_change_while_a_page_is_worked_out_is_honoured(db, meanwhile):
+    chart = admit(condition("hiv", ward.HIV))
+    doctor, changes = user("doctor", chart), [meanwhile]
+
+    def look(shelf):
+        found = shelf.open((one.type, one.id) for one in shelf.headings(["Condition"]))
+        if changes and changes.pop() == "consent":
+            ward.consent(chart, "deny", doctor, categories=["HIV"])
+        elif meanwhile == "write" and len(found) == 1:
+            chart.add(condition("asthma"))
+        return found
+
+    release, seen = gate.browse(doctor, chart.id, ["Condition"], look)
+    assert seen == release.resources
+    assert len(seen) == {"consent": 0, "write": 2}[meanwhile]
