@@ -97,6 +97,9 @@ def signed_report(*, by: Actor, period: Period) -> str:
         for one in witnesses
         if one.time is not None
     ] or [f"  {UNWITNESSED}"]
+    witnessed = max((one.size for one in witnesses), default=0)
+    if counts.checkpoint and 0 < witnessed < counts.checkpoint.size:
+        lines.append(f"  None has cosigned what follows the first {witnessed} events. It could be rewritten unseen.")
     lines += [
         "",
         "This is the hospital's own count, and does not prove that the log is whole or that its decisions followed the",

@@ -103,8 +103,10 @@ def _listed(findings: Findings) -> Iterator[str]:
 
 
 def _save_page(report: Report, options: argparse.Namespace) -> None:
+    given = (options.file, options.since, options.key, *options.witness)
+    evidence = [one for one in given if one and os.path.isfile(one)]  # noqa: PTH113 (a key may be too long a path)
     try:
-        if options.html.exists() and any(one and options.html.samefile(one) for one in (options.file, options.since)):
+        if options.html.exists() and any(map(options.html.samefile, evidence)):
             sys.exit(f"wardkey-verify: the report would overwrite the evidence in {options.html}; name another file")
         options.html.write_text(page(report, options.file.name, moment(int(time.time() * 1000))), encoding="utf-8")
     except OSError as error:

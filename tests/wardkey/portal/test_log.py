@@ -45,7 +45,7 @@ def test_the_signed_report_verifies_and_agrees_with_a_count_of_the_export(patien
     assert not check([report.replace(b"1 refused", b"0 refused")]).ok
 
 
-def test_a_witness_counts_for_what_it_has_signed_and_not_for_what_it_claims(patient, client_of):
+def test_a_witness_counts_for_what_it_has_signed_and_not_for_what_it_claims(patient, client_of, monkeypatch):
     verifier, witness, checkpoint = client_of("verifier"), Signer("w", Use.WITNESS, bytes(32)), sequencer.seal()
     Witness.objects.create(name="w", key=str(witness.key), size=10**6, trouble="it gave no answer")
     assert "Not proved: that the log was never rewritten" in verifier.get("/log/").text
@@ -54,6 +54,8 @@ def test_a_witness_counts_for_what_it_has_signed_and_not_for_what_it_claims(pati
     page = verifier.get("/log/").text
     assert "Not proved: that the log" not in page
     assert "rewritten unseen: 1 now" in page and "It gave no answer" in page
+    monkeypatch.setattr(sequencer, "seal_and_witness", sequencer.seal)  # this witness has no address to ask
+    assert f"what follows the first {checkpoint.size} events".encode() in saved(verifier.post("/log/report/"))
 
 
 def test_a_sequencer_that_has_stopped_is_pointed_out(patient, client_of, monkeypatch):

@@ -116,6 +116,12 @@ def test_the_page_never_overwrites_the_evidence(log, run):
     assert log.read_bytes() == before
 
 
+def test_an_earlier_page_that_said_ok_does_not_outlive_a_missing_export(log, run, tmp_path):
+    run(log, "--html", page := tmp_path / "page")
+    assert run(tmp_path / "absent", "--html", page)[0] == 1
+    assert "FAILED" in page.read_text()
+
+
 def test_a_statement_verifies_until_a_word_changes(db, run, tmp_path):
     note = signing.sign_statement("erasure-certificate", "Chart 12 was erased.")
     (file := tmp_path / "certificate").write_text(note, newline="\r\n")
