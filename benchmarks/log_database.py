@@ -14,11 +14,13 @@ from django.db import connection
 from django.db.transaction import atomic
 from tqdm import tqdm
 
-from audit import chains, sequencer
+from audit import chains, sequencer, tallies
 from audit.models import Event, Leaf, SignedCheckpoint
 from audit.search import Search
 from audit.tlog.entry import ORGANISATION
 from benchmarks.hospital_log import Hospital
+from ehr.reports.periods import Period, day_of
+from ehr.reports.standing import read_standing
 from policies import ledger
 from policies.actors import Actor, operator
 from policies.events import HOME, AccountSet, RelationshipSet
@@ -26,6 +28,7 @@ from policies.projection import project
 from privacy.cipher import Keys
 from privacy.models import store_keys
 from wardkey import installation
+from wardkey.portal.log import plots
 
 WRITERS, WRITING_SECONDS = 16, 15
 
@@ -52,6 +55,23 @@ def seal_backlog() -> float:
     return sequencer.seal().size / (time.perf_counter() - start)
 
 
+def tally_backlog() -> float:
+    """Events a second."""
+    start = time.perf_counter()
+    while tallies.advance():
+        pass
+    return tallies.sealed_size() / (time.perf_counter() - start)
+
+
+def state_page() -> float:
+    """Seconds to gather the log's state, and to count and plot every day of it."""
+    period = Period(day_of(Event.objects.earliest("id").time), day_of(ledger.now()))
+    start = time.perf_counter()
+    counts = read_standing(by=operator(), period=period).counts
+    plots.over_time(counts, period)
+    return time.perf_counter() - start
+
+
 def slowest_searches() -> list[tuple[float, Search]]:
     """Seconds for the first and the second page of every filter and pair of filters, with common and rare values."""
     middle = Leaf.objects.get(position=Leaf.objects.count() // 2).event
@@ -60,6 +80,7 @@ def slowest_searches() -> list[tuple[float, Search]]:
         "act": ["read", "publish-policy"],
         "outcome": ["permit", "deny"],
         "role": ["nurse", "operator"],
+        "purpose": ["TREAT", "BTG"],
         "actor": [Event.objects.filter(role="doctor").latest("time").actor, "operator"],
         "chain": [Event.objects.filter(act="write").latest("time").chain, ORGANISATION],
     }

@@ -59,6 +59,9 @@ def _in_the_database(events: int, export: Path) -> tuple[str, float]:
     database.fill(events)
     print(f"{events:,} events on {connection.display_name}")
     print(f"sealing a backlog: {database.seal_backlog():,.0f} events/s")
+    print(f"tallying it: {database.tally_backlog():,.0f} events/s")
+    seconds = database.state_page()
+    print(f"the log's state, with all of it counted: {seconds * 1000:.0f} ms")
     searches = database.slowest_searches()
     median, (slowest, search) = statistics.median(seconds for seconds, _ in searches), searches[0]
     print(f"a page of search: median {median * 1000:.0f} ms, slowest {slowest * 1000:.0f} ms, for {search}")
