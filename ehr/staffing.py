@@ -40,7 +40,7 @@ def invite(*, by: Actor, name: str, role: str, organisation: str | None = None, 
 
     def open_invitation(home: ledger.Chain, account: Account) -> None:
         codes.append(_send_code(account, email))
-        _telling("invited", to=role)(home, account)
+        telling("invited", to=role)(home, account)
 
     account = accounts.add_account(
         by=by, username=None, role=role, name=name, organisation=organisation, then=open_invitation
@@ -56,21 +56,21 @@ def invite_again(*, by: Actor, account: str, email: str = "") -> Invited:
         [found] = _members([accounts.require_reach(home, account)])
         if not (found.new and found.account.is_active):
             raise AccountError("only an active account that nobody has taken up gets a new code")
-        _telling("made a new invitation for")(home, found.account)
+        telling("made a new invitation for")(home, found.account)
         return Invited(found.account, _send_code(found.account, email))
 
 
 def set_role(*, by: Actor, account: Account, role: str, organisation: str | None) -> None:
-    then = _telling("changed the role of", to=role)
+    then = telling("changed the role of", to=role)
     accounts.change_account(by=by, account=account, role=role, organisation=organisation, then=then)
 
 
 def set_active(*, by: Actor, account: Account, active: bool) -> None:
-    accounts.change_account(by=by, account=account, active=active, then=_telling("reactivated") if active else None)
+    accounts.change_account(by=by, account=account, active=active, then=telling("reactivated") if active else None)
 
 
 def reset_second_factor(*, by: Actor, account: Account) -> None:
-    factors.reset(by=by, account=account.id, then=_telling("reset the second factor of"))
+    factors.reset(by=by, account=account.id, then=telling("reset the second factor of"))
 
 
 def _send_code(account: Account, email: str) -> str | None:
@@ -80,7 +80,7 @@ def _send_code(account: Account, email: str) -> str | None:
     return None if email and contacts.can_mail() else code
 
 
-def _telling(did: str, to: str = "") -> Then:
+def telling(did: str, to: str = "") -> Then:
     def tell(home: ledger.Chain, account: Account) -> None:
         who, role = Account.objects.get(id=home.actor.id).display_name, f" ({to})" if to else ""
         notify(home, with_power(home, "review"), f"{who} {did} {account.display_name}{role}.")

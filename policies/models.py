@@ -89,6 +89,31 @@ class Token(models.Model):
     account = models.ForeignKey(Account, models.CASCADE, related_name="+")
     expires = models.BigIntegerField()
     issued_by = models.CharField(max_length=200)
+    # Of a client's token. One from the operator has neither, and is bound by the policy alone.
+    scopes = models.TextField(db_default="")
+    purpose = models.TextField(db_default="")
+
+
+class Client(models.Model):
+    """How another organisation's program proves itself, and on what terms. Its id is its account's."""
+
+    account = models.OneToOneField(Account, models.CASCADE, primary_key=True, related_name="+")
+    keys = models.JSONField(default=list)  # public JSON Web Keys
+    jwks_url = models.TextField(blank=True)
+    purposes = models.TextField()  # these and the scopes are joined by spaces
+    scopes = models.TextField()
+    per_minute = models.IntegerField()
+    edition = models.IntegerField(default=0)  # rises with each change to the above
+    minute = models.BigIntegerField(default=0)  # since 1970, in which it has made `used` requests
+    used = models.IntegerField(default=0)
+    last_token = models.BigIntegerField(null=True)
+
+
+class Assertion(models.Model):
+    """The hash of a client's id with a `jti` that it has used."""
+
+    digest = models.CharField(primary_key=True, max_length=64)
+    expires = models.BigIntegerField(db_index=True)
 
 
 class Invitation(models.Model):

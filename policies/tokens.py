@@ -1,7 +1,8 @@
-"""Short-lived bearer tokens, issued by the operator."""
+"""Short-lived bearer tokens, issued by the operator or on a client's own key."""
 
 import hashlib
 import secrets
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db import connection
@@ -15,6 +16,11 @@ from policies.models import Account, Token
 LONGEST_MINUTES = 12 * 60
 
 
+class Grant(NamedTuple):
+    actor: Actor
+    scopes: list[str]  # only a client's token has any
+
+
 def _digest(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
@@ -26,22 +32,35 @@ def issue_token(*, by: Actor, account: Account, minutes: int = 60) -> str:
         raise AccountError("in production only a service account gets a token (see `user add --service`)")
     if not 1 <= minutes <= LONGEST_MINUTES:
         raise AccountError(f"a token lasts between 1 and {LONGEST_MINUTES} minutes")
-    token = "wk_" + secrets.token_urlsafe(32)
     with ledger.organisation(by) as home:
         time = home.record("issue-token", details={"account": account.id, "minutes": minutes}).time
-        Token.objects.filter(expires__lte=time).delete()
-        Token.objects.create(
-            digest=_digest(token), account=account, expires=time + minutes * 60_000, issued_by=f"{by.id} ({by.via})"
-        )
+        return store_token(account.id, time, minutes * 60, f"{by.id} ({by.via})")
+
+
+def store_token(account: str, time: int, seconds: int, issued_by: str, scopes: str = "", purpose: str = "") -> str:
+    """A step of a logged act."""
+    token = "wk_" + secrets.token_urlsafe(32)
+    Token.objects.filter(expires__lte=time).delete()
+    Token.objects.create(
+        digest=_digest(token), account_id=account, expires=time + seconds * 1000, issued_by=issued_by, scopes=scopes,
+        purpose=purpose,
+    )  # fmt: skip
     return token
 
 
-def bearer_of(token: str) -> Actor | None:
+def grant_of(token: str) -> Grant | None:
     with connection.cursor() as cursor:
         cursor.execute(
-            "SELECT account_id, issued_by, organisation_id FROM policies_token"
+            "SELECT account_id, issued_by, organisation_id, scopes, purpose FROM policies_token"
             " JOIN policies_account ON id = account_id WHERE digest = %s AND expires > %s",
             [_digest(token), ledger.now()],
         )
-        row = cursor.fetchone()
-    return Actor(row[0], f"API, token issued by {row[1]}", employer=row[2] or "") if row else None
+        if (row := cursor.fetchone()) is None:
+            return None
+    account, issuer, employer, scopes, purpose = row
+    via = f"API, token issued {'on' if scopes else 'by'} {issuer}"
+    return Grant(Actor(account, via, purpose or None, employer=employer or ""), scopes.split())
+
+
+def bearer_of(token: str) -> Actor | None:
+    return grant.actor if (grant := grant_of(token)) else None

@@ -27,6 +27,7 @@ class Kept(NamedTuple):
 
 _NO_PATIENT = Kept("it holds nothing about a patient")
 _THE_LOG = Kept("the log is pseudonymous, and what is sealed in a patient's chain goes with their key")
+_TRAINED = Kept("it holds plans and differentially private sums; an erased patient is in no later round")
 _SHREDDED = Handled("ehr.gate.shredding")
 _PROJECTED = Handled("policies.projection")
 
@@ -44,10 +45,14 @@ FATES: dict[str, Deleted | DeletedWithAccount | Handled | Kept] = {
     "ehr.ValueSet": _NO_PATIENT,
     "exports.Parcel": Deleted("owner"),
     "exports.Export": Kept("its order holds types and ids, and is dropped after a day"),
+    "ehr.Transfer": _NO_PATIENT,
+    "ehr.TransferRequirement": _NO_PATIENT,
     "jobs.Job": Kept("its arguments and results are ids and counts"),
     "jobs.Piece": Kept("an upload belongs to no chart until its job has run, and is deleted then"),
     "policies.Account": Handled("ehr.erasure.destruction"),
     "policies.Token": DeletedWithAccount("account"),
+    "policies.Client": _NO_PATIENT,
+    "policies.Assertion": _NO_PATIENT,
     "policies.Relationship": _PROJECTED,
     "policies.Consent": _PROJECTED,
     "policies.Retention": Kept("it is the record that an id was erased"),
@@ -67,6 +72,11 @@ FATES: dict[str, Deleted | DeletedWithAccount | Handled | Kept] = {
     "mlops.StoredDataset": _NO_PATIENT,
     "mlops.UploadedRows": Kept("an outside table has no link to a chart; `wardkey dataset remove` deletes it"),
     "mlops.StoredRelease": Kept("it is differentially private, and computing it again would point at the patient"),
+    "mlops.Peer": _NO_PATIENT,
+    "mlops.Run": _TRAINED,
+    "mlops.Seat": _TRAINED,
+    "mlops.Part": _TRAINED,
+    "mlops.RegisteredModel": Kept("its weights are differentially private, and its audit holds only figures of groups"),
     "audit.Event": _THE_LOG,
     "audit.Unsealed": _THE_LOG,
     "audit.Leaf": _THE_LOG,

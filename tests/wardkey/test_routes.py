@@ -20,6 +20,7 @@ from policies.events import HOME
 from tests import desks
 from tests.hospital import USERS
 from tests.mlops import research
+from tests.partner import Partner
 from tests.ward import admit
 
 NOBODY = "nobody"
@@ -40,9 +41,12 @@ WHO_MAY = {
     "health/ready": ANYONE,
     "metrics": TOKEN_ONLY,
     "witness/add-checkpoint": ANYONE,
+    "federation/call": TOKEN_ONLY,  # a peer's signature
     "fhir/metadata": ANYONE,
     "fhir/openapi.json": ANYONE,
     "fhir/docs": ANYONE,
+    "fhir/.well-known/smart-configuration": ANYONE,
+    "oauth/token": ANYONE,
     "fhir": TOKEN_ONLY,
     "fhir/": TOKEN_ONLY,
     "fhir/Patient/<patient>/$everything": TOKEN_ONLY,
@@ -52,6 +56,7 @@ WHO_MAY = {
     "fhir/Group/<group>/$export": TOKEN_ONLY,
     "fhir/$export-status/<export>": TOKEN_ONLY,
     "fhir/$export-status/<export>/<file>": TOKEN_ONLY,
+    "fhir/$export-transfer/<export>": TOKEN_ONLY,
     "fhir/AuditEvent": TOKEN_ONLY,
     "fhir/AuditEvent/": TOKEN_ONLY,
     "fhir/AuditEvent/_search": TOKEN_ONLY,
@@ -96,6 +101,8 @@ WHO_MAY = {
     "log/events/<int:event>/": AUDIT,
     "my-activity/": SIGNED_IN - {"patient", "proxy"},
     "reports/": {"privacy-officer"},
+    "trace/": {"privacy-officer"},
+    "patients/<patient>/privacy/trace/": {"patient"},
     "reports/emergencies/": {"privacy-officer"},
     "reports/activity/": {"privacy-officer"},
     "patients/<patient>/reports/": DECIDE,
@@ -153,6 +160,12 @@ WHO_MAY = {
     "administration/users/<account>/second-factor/": {"admin"},
     "administration/organisations/": {"admin"},
     "administration/organisations/<organisation>/": {"admin"},
+    "partners/": {"admin"},
+    "partners/new/": {"admin"},
+    "partners/<client>/": {"admin"},
+    "partners/<client>/terms/": {"admin"},
+    "partners/<client>/keys/": {"admin"},
+    "partners/<client>/revoke/": {"admin"},
     "administration/imports/": {"admin"},
     "administration/imports/<upload>/": {"admin"},
     "policy/": {"privacy-officer"},
@@ -239,6 +252,7 @@ def arguments(hospital):
         "number": 0,
         "version": 1,
         "group": "referred",
+        "client": Partner().id,
         "export": "0" * 32,
         "file": "notices.ndjson",
         "rest": "no/such/route/at/all",

@@ -4,8 +4,13 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
-from policies.tokens import bearer_of
+from policies.clients import within_rate
+from policies.scopes import permissions
+from policies.tokens import grant_of
 from wardkey.api.caller import Caller
+from wardkey.api.outcomes import Issue, Problem
+
+_TOO_OFTEN = Issue("throttled", "This client has used up its requests for this minute.")
 
 
 def base_url(request: Request) -> str:
@@ -17,9 +22,16 @@ class BearerAuthentication(BaseAuthentication):
         scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
-        if (actor := bearer_of(token.strip())) is None:
+        if (grant := grant_of(token.strip())) is None:
             raise AuthenticationFailed
-        caller = Caller(actor, base_url(request))
+        if not grant.scopes:
+            caller = Caller(grant.actor, base_url(request))
+        elif not request.path.startswith("/fhir"):
+            raise AuthenticationFailed  # a client's token is for the FHIR API alone
+        elif not within_rate(grant.actor.id):
+            raise Problem(429, _TOO_OFTEN)
+        else:
+            caller = Caller(grant.actor, base_url(request), permissions(grant.scopes))
         return caller, caller
 
     def authenticate_header(self, request: Request) -> str:

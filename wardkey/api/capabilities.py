@@ -13,18 +13,24 @@ from wardkey.api import audit_events
 TYPES = sorted(CHART_TYPES | DIRECTORY_TYPES)
 
 _STARTED = timezone.now().isoformat("T", "seconds")
-_PATIENT_OPERATIONS = {
-    "everything": "http://hl7.org/fhir/OperationDefinition/Patient-everything",
-    "break-glass": "urn:wardkey:operation:break-glass",
+_BULK = "http://hl7.org/fhir/uv/bulkdata"
+_OPERATIONS = {
+    "Patient": {
+        "everything": "http://hl7.org/fhir/OperationDefinition/Patient-everything",
+        "break-glass": "urn:wardkey:operation:break-glass",
+        "export": f"{_BULK}/OperationDefinition/patient-export",
+    },
+    "Group": {"export": f"{_BULK}/OperationDefinition/group-export"},
 }
 
 
-def capability_statement(base: str) -> Resource:
+def capability_statement(base: str, token_url: str) -> Resource:
     return {
         "resourceType": "CapabilityStatement",
         "status": "active",
         "date": _STARTED,
         "kind": "instance",
+        "instantiates": [f"{_BULK}/CapabilityStatement/bulk-data"],
         "software": {"name": "Wardkey", "version": version("wardkey")},
         "implementation": {"description": "Patient records behind one gate", "url": base},
         "fhirVersion": "4.0.1",
@@ -32,11 +38,22 @@ def capability_statement(base: str) -> Resource:
         "rest": [
             {
                 "mode": "server",
-                "security": {"description": "A bearer token. Role, relationship and consent decide what it gets."},
+                "security": _security(token_url),
                 "resource": [*map(_of_type, TYPES), audit_events.CAPABILITY],
                 "interaction": [{"code": "transaction"}],
+                "operation": [{"name": "export", "definition": f"{_BULK}/OperationDefinition/export"}],
             }
         ],
+    }
+
+
+def _security(token_url: str) -> Resource:
+    uris = "http://fhir-registry.smarthealthit.org/StructureDefinition/oauth-uris"
+    service = {"system": "http://terminology.hl7.org/CodeSystem/restful-security-service", "code": "SMART-on-FHIR"}
+    return {
+        "extension": [{"url": uris, "extension": [{"url": "token", "valueUri": token_url}]}],
+        "service": [{"coding": [service]}],
+        "description": "A bearer token. Role, relationship and consent decide what it gets.",
     }
 
 
@@ -51,7 +68,7 @@ def _of_type(name: str) -> Resource:
     revincludes = ["Provenance:target"] if in_charts else []
     if name == "Patient":
         revincludes += [f"{other}:patient" for other in sorted(CHART_TYPES - {name})]
-    operations = _PATIENT_OPERATIONS if name == "Patient" else {}
+    operations = _OPERATIONS.get(name, {})
     described = {
         "type": name,
         "interaction": [{"code": code} for code in interactions],

@@ -4,6 +4,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from authlib.oauth2.rfc7523.client import ASSERTION_TYPE
 from csp.decorators import csp_update
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
@@ -13,6 +14,7 @@ from ehr.fhir.search import TYPES_WITH_PARAMETERS, parameters_of
 from ehr.fhir.types import CHART_TYPES
 from wardkey.access import public
 from wardkey.api import audit_events
+from wardkey.api.bulk.asking import GROUPS, NDJSON
 from wardkey.api.capabilities import TYPES, includes_of
 from wardkey.api.endpoint import FHIR_JSON, FORM
 
@@ -52,7 +54,10 @@ def _document() -> _Json:
         "servers": [{"url": "/fhir"}],
         "security": [{"token": []}],
         "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
-        "paths": _of_any_type() | {f"/{name}": _of_type(name) for name in sorted(TYPES_WITH_PARAMETERS)},
+        "paths": _of_any_type()
+        | _of_tokens()
+        | _of_exports()
+        | {f"/{name}": _of_type(name) for name in sorted(TYPES_WITH_PARAMETERS)},
     }
 
 
@@ -81,6 +86,61 @@ def _of_any_type() -> _Json:
         "/Patient/{id}/$break-glass": {
             "post": _operation("Patient", "Emergency access, given a `reason`", [id_], "Parameters")
         },
+    }
+
+
+def _of_tokens() -> _Json:
+    fields = {
+        "grant_type": {**_TEXT, "enum": ["client_credentials"]},
+        "client_assertion_type": {**_TEXT, "enum": [ASSERTION_TYPE]},
+        "client_assertion": _TEXT,
+    }
+    form = {"type": "object", "required": list(fields), "properties": fields | {"scope": _TEXT, "purpose": _TEXT}}
+    public = {"security": [], "responses": {"default": {"description": "JSON, as OAuth 2.0 and SMART define it"}}}
+    token = _operation("Server", "A token, for an assertion signed with a client's key", []) | public
+    return {
+        "/.well-known/smart-configuration": {"get": _operation("Server", "Where to get a token", []) | public},
+        "/oauth/token": {
+            "servers": [{"url": "/"}],
+            "post": token | {"requestBody": {"content": {FORM: {"schema": form}}}},
+        },
+    }
+
+
+def _of_exports() -> _Json:
+    export, group = _in("path", "export"), _in("path", "group", {**_TEXT, "enum": list(GROUPS)})
+    asked = [
+        _in("query", "_type", words="types, separated by commas"),
+        _in("query", "_since", words="changed, or newly visible to you, at or after this instant"),
+        _in("query", "_outputFormat", {**_TEXT, "enum": [NDJSON]}),
+    ]
+
+    def kick_off(summary: str, *path: _Json) -> _Json:
+        return {
+            "get": _operation("Bulk export", summary, [*path, *asked], status="202"),
+            "post": _operation("Bulk export", summary, [*path], "Parameters", "202"),
+        }
+
+    def answering(operation: _Json, words: str, media_type: str) -> _Json:
+        return operation | {
+            "responses": operation["responses"] | {"200": {"description": words, "content": {media_type: {}}}}
+        }
+
+    status = _operation("Bulk export", "Ask after an export: 202 until it is ready", [export], status="202")
+    file = _operation("Bulk export", "Fetch a file", [export, _in("path", "file")])
+    return {
+        "/$export": kick_off("Export the charts that you reach, and the directory"),
+        "/Patient/$export": kick_off("Export the charts that you reach"),
+        "/Group/{group}/$export": kick_off("Export the charts to which you have one tie", group),
+        "/$export-status/{export}": {
+            "get": answering(status, "The manifest", "application/json"),
+            "delete": _operation("Bulk export", "Cancel or delete an export", [export], status="202"),
+        },
+        "/$export-transfer/{export}": {
+            "get": _operation("Bulk export", "The offer of an oblivious transfer", [export]),
+            "post": _operation("Bulk export", "Send its transcript, as application/jose", [export], status="204"),
+        },
+        "/$export-status/{export}/{file}": {"get": answering(file, "A record on each line", NDJSON)},
     }
 
 

@@ -5,7 +5,9 @@ from django.urls import URLPattern, path
 from wardkey.access import declare
 from wardkey.api import audit_events, openapi, views
 from wardkey.api.bulk import views as bulk
+from wardkey.api.bulk.transfer import Transfer
 from wardkey.api.endpoint import Endpoint, Unknown
+from wardkey.api.smart import views as smart
 
 
 def _with_token(route: str, view: type[Endpoint]) -> URLPattern:
@@ -15,6 +17,8 @@ def _with_token(route: str, view: type[Endpoint]) -> URLPattern:
 urlpatterns = [
     path("fhir/metadata", declare("public", views.Metadata.as_view())),
     path("fhir/openapi.json", openapi.document, name="openapi"),
+    path("fhir/.well-known/smart-configuration", smart.configuration),
+    path("oauth/token", smart.token, name="token"),
     path("fhir/docs", openapi.page),
     _with_token("fhir", views.Transaction),
     _with_token("fhir/", views.Transaction),
@@ -23,6 +27,7 @@ urlpatterns = [
     _with_token("fhir/Group/<group>/$export", bulk.KickOff),
     _with_token("fhir/$export-status/<export>", bulk.Status),
     _with_token("fhir/$export-status/<export>/<file>", bulk.File),
+    _with_token("fhir/$export-transfer/<export>", Transfer),
     _with_token("fhir/Patient/<patient>/$everything", views.Everything),
     _with_token("fhir/Patient/<patient>/$break-glass", views.BreakGlass),
     _with_token("fhir/AuditEvent", audit_events.AuditEvents),

@@ -19,6 +19,7 @@ from wardkey.api.endpoint import FORM, Endpoint, parameters_in, parsed
 from wardkey.api.outcomes import Issue, Problem, outcome
 from wardkey.api.paging import resume
 from wardkey.api.searching import search
+from wardkey.api.smart.views import token_url
 from wardkey.api.writing import Write, store
 
 _STORED = Issue("informational", "Stored.", severity="information")
@@ -28,7 +29,7 @@ class Metadata(Endpoint):
     authentication_classes = permission_classes = ()
 
     def get(self, request: Request) -> Response:
-        return Response(capability_statement(base_url(request)))
+        return Response(capability_statement(base_url(request), token_url(request)))
 
 
 class _Writable(Endpoint):

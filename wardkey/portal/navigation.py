@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ehr.reviews import waiting_count
+from mlops.federation.taking_part import plans_waiting
 from policies.budgets import requests_waiting
 from policies.engine.terms import Action, Kind
 from policies.versions import awaiting
@@ -36,24 +37,29 @@ MENU: tuple[Entry, ...] = (
     Entry("Administration", "administration", lambda viewer: viewer.has("administer")),
     Entry("Users", "users", lambda viewer: viewer.has("administer")),
     Entry("Organisations", "organisations", lambda viewer: viewer.has("administer")),
+    Entry("Partners", "partners", lambda viewer: viewer.has("administer")),
     Entry("Imports", "imports", lambda viewer: viewer.has("import")),
     Entry("Members", "patients", lambda viewer: viewer.may("read", "identity", "member")),
     Entry("Patients", "patients", lambda viewer: bool(viewer.ties("read", "identity") - {"self", "proxy", "member"})),
     Entry("Emergency", "emergency", lambda viewer: viewer.has("break-glass")),
     Entry("Reviews", "reviews", lambda viewer: viewer.has("review"), lambda viewer: waiting_count()),
     Entry("Reports", "reports", lambda viewer: viewer.has("review")),
+    Entry("Trace", "trace", lambda viewer: viewer.has("trace")),
     Entry("Erasures", "erasures", lambda viewer: viewer.has("erase")),
     Entry("Consents", "consents-ending", lambda viewer: viewer.has("review") and viewer.may("read", "consent")),
     Entry("Policy", "policy", lambda viewer: viewer.has("policy"), lambda viewer: awaiting(viewer.account.id)),
     Entry("Research", "research", lambda viewer: viewer.has("release")),
     Entry("Budgets", "budgets", lambda viewer: viewer.has("budget"), lambda viewer: requests_waiting()),
     Entry("Budgets", "budgets", lambda viewer: viewer.has("release") and not viewer.has("budget")),
+    Entry("Models", "models", lambda viewer: viewer.has("budget"), lambda viewer: plans_waiting()),
+    Entry("Models", "models", lambda viewer: viewer.has("release") and not viewer.has("budget")),
     Entry("Log", "log", lambda viewer: viewer.has("audit")),
     Entry("Log", "log-events", lambda viewer: viewer.has("administer") and not viewer.has("audit")),
 )
 
 # After the chart's own tabs.
 CHART_TABS: tuple[ChartLink, ...] = (
+    ChartLink("Risk", "risk", ("write", "clinical")),
     ChartLink("Front desk", "front-desk", ("read", "identity"), lambda viewer: viewer.has("relate")),
     ChartLink("Privacy", "privacy", ("read", "consent")),
     ChartLink("Reports", "report-access", ("read", "log"), lambda viewer: viewer.has("review")),

@@ -16,9 +16,12 @@ urlpatterns = [
     path("", include("wardkey.portal.labels.urls")),
     path("", include("wardkey.portal.explain.urls")),
     path("", include("wardkey.portal.research.urls")),
+    path("", include("wardkey.portal.training.urls")),
     path("", include("wardkey.portal.log.urls")),
     path("", include("wardkey.portal.reports.urls")),
     path("", include("wardkey.portal.administration.urls")),
+    path("", include("wardkey.portal.partners.urls")),
+    path("", include("wardkey.portal.tracing.urls")),
     # Last, since it takes anything after "patients/" for a patient's id.
     path("", include("wardkey.portal.chart.urls")),
 ]

@@ -15,11 +15,10 @@ FHIR = "application/fhir+json"
 class Api:
     """An answer has its JSON as `.body`, less the disclosure references, in which any two answers differ."""
 
-    def __init__(self, actor):
+    def __init__(self, actor, token=None):
         self.actor = actor
-        self.client = Client(
-            headers={"Authorization": f"Bearer {issue_token(by=operator(), account=account_of(actor))}"}
-        )
+        token = token or issue_token(by=operator(), account=account_of(actor))
+        self.client = Client(headers={"Authorization": f"Bearer {token}"})
 
     def ask(self, method, path, body=b"", content_type=FHIR, **headers):
         url = path if path.startswith(BASE) else f"/fhir/{path}"

@@ -1,37 +1,55 @@
 """Clients that know nothing of Wardkey, against a served hospital, and the answers against FHIR's models."""
 
+import re
+
 import pytest
+import requests
+from fhir.resources.R4B import get_fhir_model_class
 from fhir.resources.R4B.bundle import Bundle
+from fhirclient.client import FHIRClient
 from fhirclient.models.observation import Observation
 from fhirclient.models.patient import Patient
-from fhirclient.server import FHIRServer
 from fhirpy import SyncFHIRClient
 
 from ehr.fhir.codec import decode
 from tests.hospital import seed
-from tests.installation import Installation, fetch
+from tests.installation import Installation, fetch, wait_for
+from tests.partner import assertion, new_key, pem, register, token_request
+
+KEY = new_key()
 
 
-def seed_with_tokens():
+def seed_with_tokens(public):
     from policies.actors import operator
     from policies.models import Account
     from policies.tokens import issue_token
+    from wardkey.demo.synthetic import PARTNER
 
     patient, accounts = seed()["patients"]["showcase"], Account.objects.exclude(role="operator")
-    return patient, {account.username: issue_token(by=operator(), account=account) for account in accounts}
+    tokens = {account.username: issue_token(by=operator(), account=account) for account in accounts}
+    return patient, tokens | {"client": register(public, PARTNER)}
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    """The base URL, the showcase patient's id, and each user's token."""
+    """The base URL, the showcase patient's id, and each user's token, with the id of the partner's `client`."""
     installation = Installation(tmp_path_factory.mktemp("api") / "home")
     try:
         installation.run("init")
-        patient, tokens = installation.call(seed_with_tokens)
+        patient, tokens = installation.call(seed_with_tokens, pem(KEY))
         with installation.serve("serve", "--web-processes", "1") as url:
             yield f"{url}/fhir", patient, tokens
     finally:
         installation.remove()
+
+
+def token_url(base):
+    return requests.get(f"{base}/.well-known/smart-configuration").json()["token_endpoint"]
+
+
+def smart_token(base, client):
+    url = token_url(base)
+    return requests.post(url, token_request(assertion(client, KEY, url), scope="system/*.rs")).json()["access_token"]
 
 
 @pytest.fixture(autouse=True)
@@ -41,15 +59,39 @@ def no_proxy(monkeypatch):
 
 def test_fhirclient_reads_searches_and_pages(served):
     base, patient, tokens = served
-    server = FHIRServer(None, base)
+    signed = assertion(tokens["client"], KEY, token_url(base))
+    smart = FHIRClient({"app_id": tokens["client"], "api_base": base, "jwt_token": signed, "scope": "system/*.read"})
+    smart.prepare()
+    smart.authorize()
+    server = smart.server
     assert server.capabilityStatement.fhirVersion == "4.0.1"
-    server.session.headers["Authorization"] = f"Bearer {tokens['partner']}"
     assert Patient.read(patient, server).name[0].family == "Márquez"
     search = Observation.where({"patient": patient, "category": "vital-signs", "_count": "7"})
     pages = list(search.perform_iter(server))
     found = [one.resource for page in pages for one in page.entry if one.search.mode == "match"]
     assert len({one.id for one in found}) == pages[0].total > 7
     assert found[0].subject.resolved(Patient).id == Patient.read(patient, server).id != patient
+
+
+def test_fhirpy_searches_and_pages_as_a_partner(served):
+    base, _, tokens = served
+    client = SyncFHIRClient(base, authorization=f"Bearer {smart_token(base, tokens['client'])}")
+    search = client.resources("Observation").search(patient=client.resources("Patient").first()["id"]).limit(25)
+    assert len({one["id"] for one in search.fetch_all()}) == search.count() > 25
+
+
+def test_a_worker_makes_a_partners_export_of_valid_fhir_whose_references_resolve(served):
+    base, _, tokens = served
+    token = smart_token(base, tokens["client"])
+    headers = {"Authorization": f"Bearer {token}", "Accept": "application/fhir+json", "Prefer": "respond-async"}
+    status = requests.get(f"{base}/Group/referred/$export", headers=headers).headers["Content-Location"]
+    manifest = decode(wait_for(lambda: fetch(status, token)[1]))
+    assert fetch(manifest["output"][0]["url"])[0] == 401
+    text = b"".join(fetch(file["url"], token)[1] for file in manifest["output"])
+    records = [get_fhir_model_class(one["resourceType"]).model_validate(one) for one in map(decode, text.splitlines())]
+    cited = set(re.findall(r'"reference":"([^#"]+)"', text.decode()))
+    assert any(one.startswith("Practitioner/") for one in cited)
+    assert cited <= {f"{one.get_resource_type()}/{one.id}" for one in records}
 
 
 def test_fhirpy_searches_pages_counts_creates_and_updates(served):

@@ -1,0 +1,1 @@
+"""SMART Backend Services: a partner's program signs an assertion with its own key, and gets a five-minute token."""

@@ -1,0 +1,136 @@
+"""Fetching the keys that a partner publishes, from the public internet only.
+
+The host is resolved once, every address that it has is checked, and the connection goes to a checked address. No
+redirect is followed and no proxy is used, since either would choose the address after the check.
+"""
+
+import http.client
+import ipaddress
+import socket
+import ssl
+import threading
+import time
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from django.core.cache import cache
+
+from policies.accounts import AccountError
+from policies.client_keys import LONGEST_TEXT, Jwk, usable_keys
+from policies.models import Client
+
+LONGEST_URL, SECONDS = 500, 4.0
+KEPT_SECONDS = 15  # a failure too, since anyone who knows a client's id can ask for a fetch
+
+_UNICAST_6 = ipaddress.ip_network("2000::/3")  # outside it lie the forms that wrap an IPv4 address
+# Global by name only: 6to4, Teredo and protocol assignments, and Azure's host agent.
+_LOCAL_IN_EFFECT = [ipaddress.ip_network(one) for one in ("2002::/16", "2001::/23", "192.0.0.0/24", "168.63.129.16")]
+
+
+class Unavailable(Exception):
+    """The message says why, and quotes nothing that the other side sent."""
+
+
+class Place(NamedTuple):
+    host: str
+    port: int
+    path: str
+
+
+def is_public(address: str) -> bool:
+    ip = ipaddress.ip_address(address)
+    if (ip.version == 6 and ip not in _UNICAST_6) or any(ip in network for network in _LOCAL_IN_EFFECT):
+        return False
+    return ip.is_global and not ip.is_multicast
+
+
+def place_of(url: str) -> Place:
+    """Looks nothing up. Raises `Unavailable`."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        plain = len(url) <= LONGEST_URL and all(" " < letter <= "~" for letter in url)
+        if plain and parts.scheme == "https" and parts.hostname and "@" not in parts.netloc:
+            return Place(parts.hostname, parts.port or 443, (parts.path or "/") + f"?{parts.query}" * bool(parts.query))
+    raise Unavailable(f"a JWKS URL starts with https://, has no password, and has up to {LONGEST_URL} ASCII characters")
+
+
+def keys_of(client: Client) -> list[Jwk]:
+    """Raises `Unavailable`."""
+    if not client.jwks_url:
+        return list(client.keys)
+    name = f"jwks/{client.pk}/{client.edition}"
+    found: list[Jwk] | str | None = cache.get(name)
+    if found is None:
+        try:
+            found = fetch_keys(client.jwks_url)
+        except Unavailable as error:
+            found = str(error)
+        cache.set(name, found, KEPT_SECONDS)
+    if isinstance(found, str):
+        raise Unavailable(found)
+    return found
+
+
+def fetch_keys(url: str) -> list[Jwk]:
+    place = place_of(url)
+    try:
+        with _connected(_checked_addresses(place)) as plain:
+            keys = usable_keys(_get(plain, place).decode())
+    except ssl.SSLCertVerificationError:
+        raise Unavailable("the certificate of the JWKS URL is not trusted for that host") from None
+    except (OSError, http.client.HTTPException):
+        raise Unavailable(f"the JWKS URL gave no answer within {SECONDS:g} seconds") from None
+    except (AccountError, UnicodeError):
+        keys = []
+    if not keys:
+        raise Unavailable("the JWKS URL holds no public key for RS384 or ES384")
+    return keys
+
+
+def _checked_addresses(place: Place) -> list[tuple[int, Any]]:
+    try:
+        found = socket.getaddrinfo(place.host, place.port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        found = []
+    # One answer for both, so that the URL is no way to learn which internal names exist.
+    if not found or not all(is_public(str(address[0])) for *_, address in found):
+        raise Unavailable("the host of the JWKS URL must have public addresses only")
+    return [(family, address) for family, *_, address in found]
+
+
+def _connected(addresses: list[tuple[int, Any]]) -> socket.socket:
+    end = time.monotonic() + SECONDS
+    for family, address in addresses:
+        with suppress(OSError), socket.socket(family) as attempt:
+            if (left := end - time.monotonic()) > 0:
+                attempt.settimeout(min(left, SECONDS / 2))
+                attempt.connect(address)
+                return attempt.dup()
+    raise TimeoutError
+
+
+def _get(plain: socket.socket, place: Place) -> bytes:
+    plain.settimeout(SECONDS)
+    # A timeout holds for each read, so a server that drips its answer has to be cut off from outside.
+    with plain.dup() as handle, closing(http.client.HTTPConnection(place.host, place.port)) as connection:
+        cutter = threading.Timer(SECONDS, _cut, [handle])
+        cutter.start()
+        try:
+            connection.default_port, connection.auto_open = 443, 0
+            connection.sock = ssl.create_default_context().wrap_socket(plain, server_hostname=place.host)
+            connection.request("GET", place.path, headers={"Accept": "application/json"})
+            with connection.getresponse() as answer:
+                if answer.status != 200:
+                    raise Unavailable(f"the JWKS URL answered {answer.status}, and only 200 will do")
+                body = answer.read(LONGEST_TEXT + 1)
+        finally:
+            cutter.cancel()
+    if len(body) > LONGEST_TEXT:
+        raise Unavailable(f"the JWKS URL gave more than {LONGEST_TEXT >> 10} KB")
+    return body
+
+
+def _cut(handle: socket.socket) -> None:
+    with suppress(OSError):
+        handle.shutdown(socket.SHUT_RDWR)

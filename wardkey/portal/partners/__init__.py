@@ -1,0 +1,1 @@
+"""The administrator's pages for the programs with which other organisations connect."""
