@@ -51,13 +51,14 @@ class Desks:
         return billing.claim(by=self.billing, encounter=encounter, after=2, charge=Decimal(charge), **terms)
 
 
-def staffed(*records):
-    """A new, insured patient with these records, and new people at each desk."""
+def staffed(*records, covered=True):
+    """A new patient with these records, and new people at each desk."""
     chart = ward.admit(*records)
     desks = Desks(
         chart.id, *(ward.user(role, chart) for role in ("reception", "doctor", "pharmacist", "billing", "insurer"))
     )
-    desks.cover()
+    if covered:
+        desks.cover()
     return desks
 
 

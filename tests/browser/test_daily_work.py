@@ -95,7 +95,7 @@ def at_reception(page, check):
 
 def at_the_doctor(page, nurse, chart, check):
     fill(page, {"Name": "solv"})
-    press(page, "Search")
+    press(page, "Find a patient")
     follow(page, NAME)
     follow(page, "Add to the chart")
     follow(page, "Open an encounter")

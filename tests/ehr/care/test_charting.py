@@ -51,6 +51,15 @@ def test_a_doctors_save_leaves_the_hidden_ssn_intact(db):
     assert (Diagnosis.of(condition).state, condition["subject"]["identifier"]["value"]) == ("resolved", ward.SSN)
 
 
+def test_rewording_a_note_around_a_masked_ssn_keeps_the_ssn(db):
+    at = desks.staffed(ward.note("n", f"Card {ward.SSN} seen.\nLeft knee.", description="Intake"))
+    [note] = of_type(at.doctor, at.patient, "DocumentReference")
+    reworded = replace(Note.of(note), words=words_of(note).replace("Left", "Right"), categories=frozenset())
+    saving.correct(by=at.doctor, record=note["id"], after=1, entry=reworded)
+    [whole] = of_type(ward.user("patient", at.patient), at.patient, "DocumentReference")
+    assert words_of(whole) == f"Card {ward.SSN} seen.\nRight knee."
+
+
 def test_a_form_that_is_sent_twice_is_saved_once(at):
     entry = {"by": at.doctor, "patient": at.patient, "entry": Result(test="Glucose", value="98"), "key": "f0"}
     charting.record(**entry)

@@ -11,6 +11,20 @@ def printed_sign_ins(installation):
 SIGN_IN = re.compile(r"^  (\w+) +([0-9a-f-]{27})  (\S+)", re.MULTILINE)
 
 
+def empty_trays():
+    from ehr import gate
+    from ehr.care import duplicates, team
+    from policies.actors import Actor
+    from policies.models import Account
+
+    users = {one.username: Actor(one.id, "test") for one in Account.objects.all()}
+    desks = {"encounters": "nurse", "declined": "doctor", "prescriptions": "pharmacist"}
+    desks |= {"unbilled": "billing", "claims": "insurer"}
+    trays = {queue: gate.read_queue(users[user], queue).total for queue, user in desks.items()}
+    trays |= {"new": team.unassigned(users["reception"]), "reported": duplicates.awaiting_officer(users["reception"])}
+    return [name for name, waiting in trays.items() if not waiting]
+
+
 def test_the_demo_serves_every_role_from_a_home_of_its_own_and_leaves_the_real_one_alone(installation, tmp_path):
     from policies.engine import default_policy
 
@@ -25,6 +39,7 @@ def test_the_demo_serves_every_role_from_a_home_of_its_own_and_leaves_the_real_o
 
     demo = Installation(tmp_path / "unused")
     demo.env["WARDKEY_HOME"] = str(installation.home / "demo")
+    assert demo.call(empty_trays) == []
     demo.run("audit", "export", tmp_path / "log")
     key = demo.run("audit", "key").stdout.strip()
     demo.python("-c", "from wardkey.verifier.cli import main; main()", tmp_path / "log", "--key", key)

@@ -34,7 +34,9 @@ def main(response):
     return re.sub(r'name="csrfmiddlewaretoken" value="\w+"', "", response.text.partition("</main>")[0])
 
 
-def test_no_page_or_total_shown_to_the_insurer_betrays_self_paid_care(at, client_for):
+@pytest.mark.parametrize("known_from_claims_alone", [False, True])
+def test_no_page_or_total_shown_to_the_insurer_betrays_self_paid_care(db, client_for, known_from_claims_alone):
+    at = desks.staffed(ward.claim("imported"), covered=False) if known_from_claims_alone else desks.staffed()
     at.claim(at.visit("Asthma"), "120.00")
     client, chart = client_for(at.insurer), f"/patients/{at.patient}/"
 
@@ -48,7 +50,7 @@ def test_no_page_or_total_shown_to_the_insurer_betrays_self_paid_care(at, client
     assert "$120.00" in before[0][1]
     assert {client.get(chart + url).status_code for url in (f"adjudicate/{own}/", f"records/Claim/{own}/")} == {404}
     patients = client_for(ward.user("patient", at.patient)).get(f"{chart}claims/").text
-    assert "$197.00" in patients and "Self-paid" in patients
+    assert "$77.00" in patients and "Self-paid" in patients
 
 
 def test_the_patient_and_billing_read_why_a_claim_was_denied(at, client_for):

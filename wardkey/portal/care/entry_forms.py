@@ -32,7 +32,8 @@ class VitalsForm(Once):
         super().__init__(data)
         for code, measure in VITALS.items():
             first, *others = (unit.name for unit in measure.units)
-            hint = "Like 120/80, in mmHg" if code == BLOOD_PRESSURE else f"In {first}"
+            unit = "Per minute" if first == "/min" else f"In {first}"
+            hint = "Like 120/80, in mmHg" if code == BLOOD_PRESSURE else unit
             self.fields[code] = line(measure.name, help_text=", or add ".join([hint, *others]), longest=30)
 
 

@@ -68,7 +68,8 @@ def work(request: HttpRequest, actor: Actor) -> HttpResponse:
     trays = [_queue(actor, queue, request.GET.get(queue)) for queue in _TRAYS if queue in queues]
     if viewer.has("relate"):
         trays += _front_desk(actor)
-    context: dict[str, Any] = {"trays": trays, "search": SearchForm() if viewer.may("read", "identity") else None}
+    meets_patients = viewer.has("relate") or "encounters" in queues
+    context: dict[str, Any] = {"trays": trays, "search": SearchForm() if meets_patients else None}
     if viewer.may("write", "identity", "staff"):
         context |= {"action_url": reverse("register"), "action_label": "Register a patient"}
     return render(request, "home/work.html", context)
