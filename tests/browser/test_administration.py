@@ -1,0 +1,45 @@
+"""An administrator's morning: a new pharmacy and its first user, an import, and a leaver."""
+
+from ehr.fhir.codec import encode
+from tests import ward
+
+
+def test_an_administrator_invites_imports_and_deactivates(page_of, check):
+    page = page_of("admin")
+    menu = page.get_by_role("navigation", name="Main")
+
+    menu.get_by_role("link", name="Organisations").click()
+    page.get_by_label("Name").fill("Harbour Chemist")
+    page.get_by_label("Pharmacy").check()
+    page.get_by_role("button", name="Add").click()
+    page.get_by_role("link", name="Harbour Chemist").wait_for()
+    check(page, "admin-organisations")
+
+    menu.get_by_role("link", name="Users").click()
+    check(page, "admin-users")
+    page.get_by_role("link", name="Invite a user").click()
+    page.get_by_label("Full name").fill("Noor Haddad")
+    page.get_by_label("Role").select_option("pharmacist")
+    page.get_by_label("Organisation").select_option(label="Harbour Chemist (pharmacy)")
+    check(page, "admin-invite")
+    page.get_by_role("button", name="Invite").click()
+    page.get_by_role("link", name="Done").click()
+    check(page, "admin-user")
+
+    menu.get_by_role("link", name="Imports").click()
+    check(page, "admin-imports")
+    lines = encode(ward.patient(given="Ilse", family="Varga")) + b"\n{broken"
+    page.get_by_label("Files", exact=True).set_input_files(
+        {"name": "Ilse_Varga.ndjson", "mimeType": "text/plain", "buffer": lines}
+    )
+    page.get_by_role("button", name="Upload and import").click()
+    page.get_by_text("file 1.ndjson, line 2").wait_for(timeout=90_000)
+    assert "Varga" not in page.content()
+    check(page, "admin-import")
+
+    page.goto("/")
+    check(page, "admin-home")
+    page.get_by_role("link", name="Noor Haddad").click()
+    page.get_by_role("link", name="Deactivate").click()
+    page.get_by_role("button", name="Deactivate").click()
+    page.get_by_role("link", name="Reactivate").wait_for()
