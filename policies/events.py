@@ -98,6 +98,11 @@ class MasterKeyChanged(_Change, frozen=True, tag="master-key"):
     retired: bool
 
 
+class TransferSigned(_Change, frozen=True, tag="transfer"):
+    id: str
+    digest: str  # SHA-256 of the transcript that the recipient of an asymmetric export signed
+
+
 Use = Literal["statistic", "extract", "training"]
 
 
@@ -160,6 +165,7 @@ Change = (
     | HoldSet
     | Erased
     | MasterKeyChanged
+    | TransferSigned
     | BookChange
 )
 

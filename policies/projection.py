@@ -48,7 +48,7 @@ def _apply(change: e.Change, event: e.Event) -> None:
             Relationship.objects.filter(patient=patient).delete()
             Consent.objects.filter(patient=patient).delete()
             Retention(patient, erased_under=change.master).save()
-        case e.RecordsWritten() | e.MasterKeyChanged():
+        case e.RecordsWritten() | e.MasterKeyChanged() | e.TransferSigned():
             pass  # commitments and announcements: the records and key files themselves are not projections
         case _:
             bookkeeping.project(change, event)

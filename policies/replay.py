@@ -70,7 +70,7 @@ class World:
         """Takes the event at its word, as the tables did. Raises `PolicyError` if it sets a policy that is none."""
         for change in event.changes:
             match change:
-                case e.RecordsWritten() | e.MasterKeyChanged():
+                case e.RecordsWritten() | e.MasterKeyChanged() | e.TransferSigned():
                     pass  # no decision depends on them
                 case e.OrganisationSet():
                     self.organisations[change.id] = change

@@ -82,6 +82,7 @@ POWERS = Words(
         "policy": "change the policy and the labels",
         "review": "review and explain access",
         "erase": "hold and erase charts",
+        "trace": "trace leaked copies and make claims on them",
         "keys": "change the master key",
         "audit": "read the log",
         "budget": "upload tables, set privacy budgets and approve requests",

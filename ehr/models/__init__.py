@@ -3,6 +3,7 @@
 from ehr.models.alerts import Opening
 from ehr.models.notifications import Notification
 from ehr.models.reviews import Review
+from ehr.models.transfers import Transfer, TransferRequirement
 from ehr.models.value_sets import ValueSet
 
-__all__ = ["Notification", "Opening", "Review", "ValueSet"]
+__all__ = ["Notification", "Opening", "Review", "Transfer", "TransferRequirement", "ValueSet"]

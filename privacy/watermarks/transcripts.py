@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import msgspec
+from cryptography.exceptions import UnsupportedAlgorithm
 from joserfc import jws
 from joserfc.errors import JoseError
-from joserfc.jwk import ECKey, RSAKey
+from joserfc.jwk import ECKey, RSAKey, import_key
 from msgspec import Meta, Struct
 
 from audit.tlog import notes
@@ -19,7 +20,7 @@ from privacy.watermarks.variants import Tag, Variant
 RecipientKey = RSAKey | ECKey
 TransferId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
 
-_ALGORITHMS = {"RSA": "RS384", "EC": "ES384"}  # the two that SMART has
+ALGORITHMS = {"RSA": "RS384", "EC": "ES384"}  # the two that SMART has
 _CLAIM = "leak-claim"
 
 
@@ -51,6 +52,11 @@ class Claim(_Message, frozen=True, tag="claim"):
 
     def sign(self, signer: notes.Signer) -> str:
         return Statement(_CLAIM, msgspec.json.encode(self).decode()).sign(signer)
+
+    @classmethod
+    def stated(cls, note: str) -> Self:
+        """Of a note that is known to be a claim, with no look at its signature."""
+        return read(notes.Note.parse(note).text.partition("\n\n")[2].encode(), cls)
 
     @classmethod
     def open(cls, note: str, key: notes.Key) -> Self:
@@ -105,7 +111,7 @@ def read(data: bytes, kind: type[_M]) -> _M:
 
 
 def sign(message: Transcript | Opening, key: RecipientKey) -> str:
-    algorithm = _ALGORITHMS[key.key_type]
+    algorithm = ALGORITHMS[key.key_type]
     return jws.serialize_compact({"alg": algorithm}, msgspec.json.encode(message), key, [algorithm])
 
 
@@ -113,7 +119,25 @@ def verified(signed: str, kind: type[_M], keys: Iterable[RecipientKey]) -> _M:
     for key in keys:
         payload = None
         with suppress(JoseError, ValueError, TypeError):
-            payload = jws.deserialize_compact(signed, key, [_ALGORITHMS[key.key_type]]).payload
+            payload = jws.deserialize_compact(signed, key, [ALGORITHMS[key.key_type]]).payload
         if payload is not None:
             return read(payload, kind)
     raise Invalid(f"the {kind.__name__.lower()} is not signed by a key of the recipient's")
+
+
+def recipient_keys(text: bytes) -> list[RecipientKey]:
+    """From a JWKS, one JWK or a PEM file, public or private."""
+    try:
+        if text.lstrip().startswith(b"-----"):
+            return [_from_pem(text)]
+        given = msgspec.json.decode(text, type=dict[str, Any])
+        keys = [import_key(one) for one in given.get("keys", [given])]
+    except (JoseError, ValueError, TypeError, KeyError, AttributeError, UnsupportedAlgorithm):
+        raise Invalid("it is not a JWKS, a JWK or a PEM key without a password") from None
+    return [key for key in keys if isinstance(key, RSAKey | ECKey)]
+
+
+def _from_pem(text: bytes) -> RecipientKey:
+    with suppress(JoseError):
+        return ECKey.import_key(text)
+    return RSAKey.import_key(text)

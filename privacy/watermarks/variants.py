@@ -46,3 +46,11 @@ class Variant:
     def open(self, number: int, sealed: bytes) -> bytes:
         """Raises `Unreadable`."""
         return self._keys.details.open(sealed, f"item/{number}")
+
+
+class Pair(NamedTuple):
+    """One item as it is sent: both variants, sealed. The recipient can open one."""
+
+    number: int
+    zero: bytes
+    one: bytes

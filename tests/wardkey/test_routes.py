@@ -19,7 +19,7 @@ from policies.actors import operator
 from policies.events import HOME
 from tests import desks
 from tests.hospital import USERS
-from tests.mlops import research
+from tests.mlops import research, runs
 from tests.partner import Partner
 from tests.ward import admit
 
@@ -218,6 +218,18 @@ WHO_MAY = {
     "api/research/budgets": TOKEN_ONLY,
     "api/research/budgets/<budget>": TOKEN_ONLY,
     "api/research/budgets/<budget>/shares/<user>": TOKEN_ONLY,
+    "api/research/hospitals": TOKEN_ONLY,
+    "api/research/runs": TOKEN_ONLY,
+    "api/research/runs/<run>": TOKEN_ONLY,
+    "api/research/models": TOKEN_ONLY,
+    "api/research/models/<model>": TOKEN_ONLY,
+    "models/": {"researcher", "privacy-officer"},
+    "models/train/": {"researcher"},
+    "models/runs/<run>/": {"researcher", "privacy-officer"},
+    "models/runs/<run>/stop/": {"researcher", "privacy-officer"},
+    "models/cards/<model>/": {"researcher", "privacy-officer"},
+    "patients/<patient>/risk/": CHARTING,
+    "patients/<patient>/risk/<model>/": CHARTING,
     "research/": {"researcher"},
     "research/define/": {"researcher"},
     "research/upload/": {"privacy-officer"},
@@ -261,6 +273,8 @@ def arguments(hospital):
         **erasure_arguments(hospital),
         **log_arguments(hospital, patient),
         **research_arguments(hospital),
+        "run": lambda: runs.proposed("medical-costs", target="charges"),
+        "model": lambda: runs.shelved().id,
     }
 
 

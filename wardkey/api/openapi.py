@@ -17,6 +17,7 @@ from wardkey.api import audit_events
 from wardkey.api.bulk.asking import GROUPS, NDJSON
 from wardkey.api.capabilities import TYPES, includes_of
 from wardkey.api.endpoint import FHIR_JSON, FORM
+from wardkey.api.searching import CHAINS
 
 _Json = dict[str, Any]
 
@@ -82,7 +83,9 @@ def _of_any_type() -> _Json:
         "/{type}/_search": {"post": _operation("Any type", "Search, with nothing in the URL", [name]) | form},
         "/AuditEvent": {"get": _operation("AuditEvent", "Search your part of the log", [*of_the_log, paged[0]])},
         "/AuditEvent/{id}": {"get": _operation("AuditEvent", "Read an event of the log", [id_])},
-        "/Patient/{id}/$everything": {"get": _operation("Patient", "The whole chart", everything)},
+        "/Patient/{id}/$everything": {
+            "get": _operation("Patient", "The whole chart, with the directory records that it cites", everything)
+        },
         "/Patient/{id}/$break-glass": {
             "post": _operation("Patient", "Emergency access, given a `reason`", [id_], "Parameters")
         },
@@ -146,6 +149,7 @@ def _of_exports() -> _Json:
 
 def _of_type(name: str) -> _Json:
     parameters = [_in("query", key, words=_FORMS[one.type]) for key, one in parameters_of(name).items()]
+    parameters += [_in("query", key) for key in CHAINS.get(name, ())]
     parameters += [
         _in("query", "_count", _NUMBER),
         _in("query", "_sort", words="parameters, separated by commas, each after an optional minus"),

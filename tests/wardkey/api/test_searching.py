@@ -184,7 +184,7 @@ def test_includes_pass_the_gate():
     )
     assert chart.keys_of(api("doctor", chart).found(path, "include")) == {"visit", "p"}
     [patient] = api("pharmacist").found(path, "include")
-    assert (patient["id"], "address" in patient) == (chart.id, False)
+    assert (plain(patient["id"]), "address" in patient) == (chart.id, False)
 
 
 def test_includes_reach_the_directory_and_provenance_and_say_when_they_are_cut(monkeypatch):

@@ -17,6 +17,7 @@ from ehr.fhir.codec import encode
 from ehr.jobs.models import DONE, FAILED, Job
 from ehr.jobs.queue import find_job
 from wardkey.api.bulk.asking import GROUPS, NDJSON, order_of, require_scopes
+from wardkey.api.bulk.transfer import as_agreed
 from wardkey.api.caller import ANY_TYPE, Caller
 from wardkey.api.endpoint import Endpoint, FhirJson, parameters_in
 from wardkey.api.outcomes import NOT_FOUND, RESTRICTED, Issue, Problem, outcome
@@ -110,7 +111,8 @@ class File(OfAnExport):
         if not made or file not in made["files"]:
             raise Problem(404, NOT_FOUND)
         lines = fetch_file(self.caller.actor, found, file, made["files"][file])
-        return StreamingHttpResponse(_plainly_cut(lines), content_type=NDJSON)
+        lines, media_type = as_agreed(self.caller, found.id, lines, NDJSON)
+        return StreamingHttpResponse(_plainly_cut(lines), content_type=media_type)
 
 
 def status_url(caller: Caller, export: Export) -> str:

@@ -1,0 +1,120 @@
+"""The transfer and its dispute, with each side cheating in turn."""
+
+import random
+
+import pytest
+from joserfc.jwk import ECKey, RSAKey
+from msgspec.structs import replace
+from nacl import bindings as group
+
+from audit.tlog.notes import Signer, Use
+from privacy.cipher import Unreadable
+from privacy.watermarks.disputes import judge, open_bits
+from privacy.watermarks.oblivious import POSITIONS, BadPoint, Choice, Sender
+from privacy.watermarks.transcripts import (
+    Claim,
+    Invalid,
+    Offer,
+    Opening,
+    Receipt,
+    Transcript,
+    digest,
+    recipient_keys,
+    sign,
+    verified,
+)
+from privacy.watermarks.variants import Variant
+
+HOSPITAL, SENDER, TRANSFER = Signer("hospital", Use.LOG, bytes(32)), Sender(b"seed"), "0123456789abcdef"
+PARTNER = ECKey.generate_key("P-384")
+RECEIPT = Receipt.choose(Offer(TRANSFER, SENDER.offer), PARTNER)
+HELD = RECEIPT.variants()
+BOTH = [
+    [Variant(TRANSFER, key) for key in pair]
+    for pair in SENDER.keys(verified(RECEIPT.transcript, Transcript, [PARTNER]).answers)
+]
+
+
+def claim(tags):
+    return Claim(RECEIPT.transcript, list(tags)).sign(HOSPITAL)
+
+
+def held(numbers):
+    return claim(HELD[number % POSITIONS].tag(number) for number in numbers)
+
+
+def verdict(note, opening=None):
+    return judge(note, opening or open_bits(note, HOSPITAL.key, RECEIPT, PARTNER)[0], HOSPITAL.key, [PARTNER])
+
+
+def test_the_recipient_opens_the_variant_that_it_chose_and_not_the_other():
+    for number, (choice, own, pair) in enumerate(zip(RECEIPT.choices, HELD, BOTH, strict=True)):
+        assert own.open(number, pair[choice.bit].seal(number, b"item")) == b"item"
+        with pytest.raises(Unreadable):
+            own.open(number, pair[not choice.bit].seal(number, b"item"))
+
+
+def test_an_offer_that_would_show_the_bits_is_refused():
+    of_order_two = (2**255 - 20).to_bytes(32, "little")
+    for offer in (group.crypto_core_ed25519_add(SENDER.offer, of_order_two), of_order_two, b"short"):
+        with pytest.raises(BadPoint):
+            Receipt.choose(Offer(TRANSFER, offer), PARTNER)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "whom"), [(range(20), "recipient"), (range(19), "nobody"), (range(0, 30 * POSITIONS, 128), "nobody")]
+)
+def test_it_takes_twenty_different_positions(numbers, whom):
+    assert verdict(held(numbers)).implicates == whom
+
+
+def test_a_hospital_that_guesses_implicates_itself():
+    chance = random.Random(6)
+    for _ in range(10):
+        found = verdict(claim(chance.choice(BOTH[number]).tag(number) for number in range(40)))
+        assert (found.implicates, found.matches + found.mismatches) == ("hospital", 40)
+
+
+def test_claiming_both_variants_of_every_position_matches_none():
+    found = verdict(claim(variant.tag(number) for number in range(30) for variant in BOTH[number]))
+    assert (found.implicates, found.matches) == ("hospital", 0)
+
+
+def test_bits_that_were_opened_for_one_claim_prove_no_second():
+    first = claim(BOTH[number][0].tag(number) for number in range(30))
+    _, receipt = open_bits(first, HOSPITAL.key, RECEIPT, PARTNER)
+    opening, after = open_bits(second := held(range(30)), HOSPITAL.key, receipt, PARTNER)
+    assert (verified(opening, Opening, [PARTNER]).choices, after) == ({}, receipt)
+    assert verdict(second, opening).implicates == "hospital"
+
+
+def test_the_hospital_cannot_turn_an_opening_round():
+    note = held(range(30))
+    forged = Opening(digest(note), dict(enumerate(RECEIPT.choices)))
+    with pytest.raises(Invalid, match="not signed"):
+        verdict(note, sign(forged, ECKey.generate_key("P-384")))
+
+
+def test_a_recipient_cannot_lie_its_way_out():
+    note, choices = held(range(30)), dict(enumerate(RECEIPT.choices))
+    honest = Opening(digest(note), choices)
+    for lie in (
+        replace(honest, choices=choices | {3: Choice(not choices[3].bit, choices[3].scalar)}),
+        replace(honest, choices=choices | {3: Choice(True, b"")}),
+        replace(honest, choices={}),
+        replace(honest, earlier=note),
+        replace(honest, earlier=Claim(RECEIPT.transcript, []).sign(Signer("hospital", Use.LOG, b"x" * 32))),
+        replace(honest, claim=digest("another")),
+    ):
+        with pytest.raises(Invalid):
+            verdict(note, sign(lie, PARTNER))
+    assert verdict(note, sign(honest, PARTNER)).implicates == "recipient"
+
+
+def test_keys_are_read_as_partners_keep_them():
+    for key in (PARTNER, RSAKey.generate_key(2048)):
+        signed = sign(Opening("claim"), recipient_keys(key.as_pem(private=True))[0])
+        assert verified(signed, Opening, recipient_keys(key.as_pem(private=False))).claim == "claim"
+    for text in (b"", b"[]", b'{"keys": 3}', b'{"keys": [3]}', b'{"kty": "EC"}', b"-----BEGIN"):
+        with pytest.raises(Invalid):
+            recipient_keys(text)

@@ -1,0 +1,43 @@
+"""Pages and downloads carry their disclosure, and the upload pages find it."""
+
+import tempfile
+
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from tests.marks import REFERENCE
+
+
+def findings(response):
+    return [(match["name"], match["strength"]) for match in response.context["matches"]]
+
+
+def test_a_printed_page_names_its_reader_to_the_officer_and_to_its_patient_alone(hospital, client_of):
+    patient, doctor = hospital.patients["showcase"], client_of("doctor")
+    [own], [other] = (
+        REFERENCE.findall(doctor.get(f"/patients/{id_}/").text) for id_ in (patient, hospital.patients["hiv"])
+    )
+    [listing] = REFERENCE.findall(doctor.get("/patients/").text)
+    officer, url = client_of("privacy-officer"), f"/patients/{patient}/privacy/trace/"
+    for text in (own, other, listing):
+        assert findings(officer.post("/trace/", {"text": text})) == [("Amara Osei", "lead")]
+    answer = client_of("patient").post(url, {"text": own})
+    assert (findings(answer), "Only for: treatment." in answer.text) == ([("Amara Osei", "lead")], True)
+    assert findings(client_of("patient").post(url, {"text": other})) == []
+
+
+def test_one_row_of_a_csv_and_a_downloaded_record_are_traced_with_no_temporary_file(hospital, client_of, monkeypatch):
+    root, officer = f"/patients/{hospital.patients['showcase']}", client_of("privacy-officer")
+    row = officer.get(f"{root}/reports/?as=csv").getvalue().splitlines()[-1]
+    record = client_of("patient").post(f"{root}/privacy/copies/record/").content
+    monkeypatch.setattr(tempfile, "tempdir", "/no/such/folder")
+    for content, name in ((row + b" " * 3_000_000, "privacy-officer"), (record, "patient")):
+        assert findings(officer.post("/trace/", {"file": SimpleUploadedFile("leak", content)})) == [(name, "lead")]
+
+
+def test_what_could_not_be_read_is_never_called_unmarked(hospital, client_of, settings):
+    settings.FILE_UPLOAD_MAX_MEMORY_SIZE = 1000
+    for content, cause in ((b"x" * 2000, "is over"), (b"PK\x03\x04", "workbook"), (b"", "empty"), (None, "Choose")):
+        sent = {} if content is None else {"file": SimpleUploadedFile("leak", content)}
+        answer = client_of("privacy-officer").post("/trace/", sent | {"text": ""})
+        assert cause in answer.context["form"].errors["file"][0]
+        assert "No mark" not in answer.text

@@ -1,0 +1,1 @@
+"""Tracing a leaked copy: the officer's page, and the patient's own."""

@@ -1,0 +1,35 @@
+"""A trace's findings in words, for the pages and the command."""
+
+from ehr.marking.claims import Leak, Standing
+from ehr.marking.tracing import Disclosed
+from policies import wording
+from policies.engine.terms import Field
+from privacy.watermarks.disputes import ENOUGH
+from wardkey.portal.log import words
+
+NO_MATCH = "No mark of this hospital's was found. That clears nobody: a copy cut down to its values has no marks."
+STRENGTHS = {
+    "lead": "This is a lead and not proof, since the hospital could have made these marks too.",
+    "proof": "This is proof: the recipient's own signed opening confirms variants that only it could know it held.",
+}
+_WORTH_SAYING: frozenset[Field] = frozenset({"contact", "ssn", "national-ids", "money", "notes"})
+_STANDINGS: dict[Standing, str] = {
+    "too-few": f"Proof needs {ENOUGH} of them in one claim.",
+    "claimable": "That is enough for proof, which `wardkey dispute claim` asks the recipient for.",
+    "claimed": "A claim has been made, and waits for the recipient's opening.",
+    "recipient": "The dispute has implicated the recipient.",
+    "hospital": "The copy has variants that the recipient never held, which points to the hospital's side.",
+}
+
+
+def terms(disclosed: Disclosed) -> str:
+    purpose = f"Only for: {words.purpose(disclosed.purpose).lower()}." if disclosed.purpose else ""
+    kinds = f"Covered: {words.kinds(disclosed.kinds).lower()}." if disclosed.kinds else ""
+    left_out = disclosed.fields and _WORTH_SAYING - set(disclosed.fields)
+    return " ".join(filter(None, (purpose, kinds, left_out and f"Without {wording.FIELDS.listed(left_out)}.")))
+
+
+def leak(found: Leak) -> str:
+    return (
+        f"Asymmetric export {found.transfer.id}: {len(found.positions)} secret bits show. {_STANDINGS[found.standing]}"
+    )
