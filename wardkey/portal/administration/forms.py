@@ -79,6 +79,15 @@ class PremisesForm(forms.Form):
     address = forms.CharField(label="Postal address", required=False, max_length=LONGEST_ADDRESS)
 
 
+class OutsiderForm(PremisesForm):
+    asymmetric = forms.BooleanField(
+        label="Require asymmetric exports",
+        required=False,
+        help_text="Its bulk exports then leave by oblivious transfer only, so that a leak can be proved to be theirs."
+        " It needs Wardkey's own command to fetch them: a stock bulk client is refused.",
+    )
+
+
 class OrganisationForm(PremisesForm):
     name = forms.CharField(max_length=200, help_text="Spell it as claims and prescriptions do. It can't be changed.")
     kind = forms.ChoiceField(

@@ -6,10 +6,12 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
+from ehr.marking.transfers import is_required, require_transfers
 from policies import organisations
 from policies.actors import Actor
+from policies.events import HOME
 from wardkey.access import page
-from wardkey.portal.administration.forms import KINDS, OrganisationForm, PremisesForm
+from wardkey.portal.administration.forms import KINDS, OrganisationForm, OutsiderForm, PremisesForm
 
 _PAGE = 50
 
@@ -33,10 +35,13 @@ def address(request: HttpRequest, actor: Actor, organisation: str) -> HttpRespon
     found = next((one for one in known if one.organisation.id == organisation), None)
     if found is None:
         raise Http404
-    form = PremisesForm(request.POST or None, initial={"address": found.address})
+    now = {"address": found.address, "asymmetric": is_required(organisation)}
+    form = (PremisesForm if organisation == HOME else OutsiderForm)(request.POST or None, initial=now)
     if form.is_valid():
-        organisations.set_address(by=actor, organisation=organisation, **form.cleaned_data)
-        messages.success(request, "The address is saved.")
+        organisations.set_address(by=actor, organisation=organisation, address=form.cleaned_data["address"])
+        if "asymmetric" in form.changed_data:
+            require_transfers(by=actor, organisation=organisation, required=form.cleaned_data["asymmetric"])
+        messages.success(request, "The changes are saved.")
         return redirect("organisations")
     context = {"form": form, "heading": found.organisation.name, "cancel_url": reverse("organisations")}
     return render(request, "administration/step.html", context)

@@ -38,7 +38,8 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
         if (not show or show == _standing(one)) and all(word in _searched(one.account) for word in wanted)
     ]
     found.sort(key=lambda one: folded(one.account.display_name))
-    context = {"form": form, "page": Paginator(found, _PAGE).get_page(request.POST.get("page"))}
+    rows = [(one, words.role(one.account.role)) for one in found]
+    context = {"form": form, "page": Paginator(rows, _PAGE).get_page(request.POST.get("page"))}
     return render(request, "administration/users.html", context)
 
 

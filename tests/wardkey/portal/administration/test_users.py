@@ -133,7 +133,7 @@ def test_patients_accounts_are_neither_listed_nor_reached_nor_made(admin):
 
 
 def test_the_list_is_filtered_whatever_the_accents(admin, ada):
-    assert [one.account for one in admin.post(USERS, {"name": "NUNEZ doctor"}).context["page"]] == [ada]
+    assert [one.account for one, _ in admin.post(USERS, {"name": "NUNEZ doctor"}).context["page"]] == [ada]
     assert not admin.post(USERS, {"show": "inactive"}).context["page"]
 
 
