@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from benchmarks.scratch import Environment
 
 ADDRESS = "127.0.0.1"
+WARDKEY = ("-m", "wardkey", "serve", "--web-processes")
 _STARTING_SECONDS = 120
 
 
@@ -34,7 +35,8 @@ class Server(NamedTuple):
 
     def resources(self, path: str) -> list[dict[str, Any]]:
         with self.connect() as connection:
-            return [entry["resource"] for entry in json.loads(self.ask(connection, path)).get("entry", ())]
+            entries = json.loads(self.ask(connection, path)).get("entry", ())
+        return [entry["resource"] for entry in entries if entry["search"]["mode"] == "match"]
 
     def throughput(self, paths: Sequence[str], clients: int, seconds: float) -> float:
         """Requests a second. Each client goes round the paths from a place of its own."""

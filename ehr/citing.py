@@ -1,13 +1,11 @@
 """The directory records that released records cite, which make a copy's references resolve."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.fhir.codec import Resource, encode
-from ehr.fhir.types import DIRECTORY_TYPES
 from policies.actors import Actor
 
 # Inside a JSON string a quote is escaped, so no text can pass for a reference.
@@ -24,11 +22,8 @@ def with_all_cited(actor: Actor, references: Collection[str], types: Collection[
     found: list[Resource] = []
     asked, waiting = set[str](), set(references)
     while waiting:
-        ids = defaultdict(list)
-        for name, _, id_ in (reference.partition("/") for reference in waiting):
-            if name in types and name in DIRECTORY_TYPES:
-                ids[name].append(id_)
-        read = [one for name in sorted(ids) for one in gate.read_directory(actor, name, ids[name])]
+        named = {id_: name for name, _, id_ in (one.partition("/") for one in waiting) if name in types}
+        read = gate.read_directory(actor, {*named.values()}, named) if named else []
         found += read
         asked |= waiting
         waiting = cited_in_directory(read) - asked

@@ -107,7 +107,8 @@ def _patients(actor: Actor, order: Order, types: frozenset[str]) -> Iterator[str
 
 def _directory(actor: Actor, order: Order, cited: set[str]) -> list[Resource]:
     """What is cited goes however old it is, since the record that cites it may be new to the recipient."""
-    listed = [one for name in order.listed for one in gate.read_directory(actor, name) if _is_new(one, order.since)]
+    whole = gate.read_directory(actor, order.listed) if order.listed else []
+    listed = [one for one in whole if _is_new(one, order.since)]
     found = with_all_cited(actor, cited | cited_in_directory(listed), order.types)
     return list({one["id"]: one for one in [*listed, *found]}.values())
 

@@ -83,14 +83,15 @@ class _Surroundings:
         return f"org:{named[kind, name]}"
 
 
-def read_directory(actor: Actor, name: str, ids: Collection[str] | None = None) -> list[Resource]:
-    """The directory's records of the type `name`: those of the ids that exist, or all."""
+def read_directory(actor: Actor, types: str | Collection[str], ids: Collection[str] | None = None) -> list[Resource]:
+    """The directory's records of one type or several: those of the ids that exist, or all."""
+    names = [types] if isinstance(types, str) else sorted(types)
     with ledger.organisation(actor) as home:
         keys = home.keys
-        stored = vault.by_type(keys, [name], bodies=True) if ids is None else vault.by_id(keys, ids, bodies=True)
-        records = [record for _, record in sorted(stored.items()) if record.facts.type == name]
+        stored = vault.by_type(keys, names, bodies=True) if ids is None else vault.by_id(keys, ids, bodies=True)
+        records = [record for _, record in sorted(stored.items()) if record.facts.type in names]
         released = " ".join(f"{record.facts.id}/{record.facts.version}" for record in records)
-        home.record("read-directory", details={"types": [name]}, released=released.encode())
+        home.record("read-directory", details={"types": names}, released=released.encode())
     return [_shown(record.facts, vault.open_body(keys, record)) for record in records]
 
 

@@ -16,9 +16,11 @@ from ehr.filing.facts import EVERY_CATEGORY, Facts, Link
 from ehr.gate import vault
 from ehr.labels import CATEGORIES
 from ehr.redaction import Lens, Mask, redact, restore
+from ehr.redaction.obligations import oblige
 from ehr.redaction.stamp import stamp
 from policies.engine.terms import ADDRESSED, CATEGORY_TOKENS, NORMAL, Action
 from policies.engine.verdicts import EVERY_LABEL, mask
+from policies.events import HOME
 from policies.ledger import Chain
 from privacy.cipher import Keys
 
@@ -111,7 +113,8 @@ class Sight:
         # A label is itself a fact about the patient, and an allergy is shown whatever its label.
         shown = facts.categories - self._denied_elsewhere if facts.kind == "allergy" else facts.categories
         saved = datetime.fromtimestamp(facts.versions[-1].saved / 1000, UTC)
-        return stamp(redact(body, facts, lens), facts, lens.fields, shown, saved)
+        stamped = stamp(redact(body, facts, lens), facts, lens.fields, shown, saved)
+        return oblige(stamped, self.verdicts.request.purpose) if self._outside else stamped
 
     def restore(self, facts: Facts, body: bytes, edited: Resource) -> Resource | None:
         """The reverse of `show`, on the same terms. None if the reader has changed nothing."""
@@ -165,6 +168,12 @@ class Sight:
         person = self._known[self.chain.name].person
         secrets = person.secrets if person else ()
         return Mask.of(value for field, value in secrets if field not in self.verdicts.fields)
+
+    @cached_property
+    def _outside(self) -> bool:
+        """Whether the reader works for another organisation."""
+        account = self.chain.situation.actor
+        return account is not None and account.organisation not in (None, HOME)
 
     @cached_property
     def _tokens(self) -> dict[str, str]:

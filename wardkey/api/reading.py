@@ -1,13 +1,15 @@
 """Read, vread, history and $everything."""
 
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from django.utils.timezone import get_default_timezone
 
 from ehr import gate
+from ehr.citing import cited_in_directory, with_all_cited
 from ehr.fhir import search
 from ehr.fhir.codec import Resource
-from ehr.fhir.types import CHART_TYPES
+from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from wardkey.api.bundles import Page, entry, etag, paged, searchset
 from wardkey.api.caller import ANY_TYPE, Caller
 from wardkey.api.outcomes import NOT_FOUND, RESTRICTED, Problem
@@ -69,16 +71,26 @@ def everything(paging: Paging, patient: str) -> Resource:
     caller.require("Patient", "r")
     count, since = page_size(options["_count"], RECORDS_A_PAGE), _since(options["_since"])
     asked = {name for value in options["_type"] for name in value.split(",")}
-    if not asked <= CHART_TYPES:
-        raise search.BadQuery("parameter '_type': it must list types that a chart holds")
+    if not asked <= CHART_TYPES | DIRECTORY_TYPES:
+        raise search.BadQuery("parameter '_type': it must list types that a chart or the directory holds")
     types = None
     if asked or not caller.may(ANY_TYPE, "r"):
-        types = {"Patient"} | {name for name in asked or CHART_TYPES if caller.may(name, "r")}
+        types = {"Patient"} | {name for name in CHART_TYPES.intersection(asked or CHART_TYPES) if caller.may(name, "r")}
     select = None if since.takes_all else since.select
     found = gate.read_chart(caller.actor, caller.incoming(patient), types, select=select, start=start, count=count)
     following = Place(start=start + count) if found.more and count else None
     notices = {RESTRICTED} if found.restricted else set()
-    return searchset(paging, Page(list(found.resources), [], found.total, following, notices))
+    cited = _cited(caller, found.resources, asked or DIRECTORY_TYPES)
+    return searchset(paging, Page(list(found.resources), cited, found.total, following, notices))
+
+
+def _cited(caller: Caller, resources: Sequence[Resource], types: Collection[str]) -> list[Resource]:
+    """Each page brings the directory records that it cites, so that it can be read by itself."""
+    readable = {name for name in DIRECTORY_TYPES.intersection(types) if caller.may(name, "r")}
+    try:
+        return with_all_cited(caller.actor, cited_in_directory(resources), readable)
+    except gate.Refused:
+        return []
 
 
 def _since(instants: list[str]) -> search.Query:

@@ -10,19 +10,22 @@ from django.utils.timezone import get_default_timezone
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import text
 from ehr.fhir.identifiers import bare, folded
-from ehr.fhir.search import BadQuery, Query, parse, system_and_code
+from ehr.fhir.search import BadQuery, Query, Test, parse, system_and_code
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from ehr.filing.people import SHORTEST_PREFIX
 from ehr.gate.finding import LARGEST_PAGE as MOST_PATIENTS_A_PAGE
 from ehr.gate.finding import MOST_MATCHES
 from wardkey.api.bundles import Page, searchset
-from wardkey.api.including import include
+from wardkey.api.caller import Caller
+from wardkey.api.including import include, reference_to
 from wardkey.api.outcomes import RESTRICTED, Issue, Problem
 from wardkey.api.paging import Paging, Place
 
 USUAL_PAGE, LARGEST_PAGE = 100, 1000
 CHARTS_A_PAGE, MOST_CHARTS_COUNTED = 100, 1000
+CHAINS = {"PractitionerRole": ("practitioner.identifier", "practitioner.name")}  # those that US Core names
 
 _CAPPED = Issue("too-costly", f"More than {MOST_MATCHES} patients match. Narrow the search.", severity="warning")
 
@@ -38,11 +41,22 @@ class _Part(NamedTuple):
 def search(paging: Paging, name: str) -> Resource:
     caller = paging.caller
     caller.require(name, "s")
-    query = parse(name, paging.pairs, get_default_timezone(), caller.incoming)
+    chains = [(key, value) for key, value in paging.pairs if key in CHAINS.get(name, ())]
+    query = parse(name, [pair for pair in paging.pairs if pair not in chains], get_default_timezone(), caller.incoming)
+    query.tests += [_chained(caller, key, value) for key, value in chains]
     count = USUAL_PAGE if query.count is None else min(query.count, LARGEST_PAGE)
     page = _patients(paging, query, count) if name == "Patient" else _records(paging, query, count)
     include(caller, query, page)
     return searchset(paging, page)
+
+
+def _chained(caller: Caller, key: str, value: str) -> Test:
+    caller.require("Practitioner", "s")
+    inner = parse("Practitioner", [(key.partition(".")[2], value)], get_default_timezone(), caller.incoming)
+    found: set[str] = set()
+    with suppress(gate.Refused):
+        found = set(map(reference_to, inner.select(gate.read_directory(caller.actor, "Practitioner"))))
+    return lambda role: text(role, "practitioner.reference") in found
 
 
 def _records(paging: Paging, query: Query, count: int) -> Page:

@@ -57,6 +57,9 @@ def system_and_code(value: str) -> tuple[str | None, str]:
 
 
 def found_at(parameter: Parameter, resource: Resource) -> list[Any]:
+    if parameter.extension:
+        extensions = (one for one in elements(resource, "extension") if one.get("url") == parameter.extension)
+        return [value for one in extensions for path in parameter.paths for value in values(one, path)]
     return [value for path in parameter.paths for value in values(resource, path)]
 
 

@@ -13,6 +13,7 @@ class Parameter(NamedTuple):
     type: Sort
     paths: tuple[str, ...]
     names_chart: bool = False  # its value says whose chart to search
+    extension: str = ""  # the URL of the extension in which the paths lie
 
 
 def _token(paths: str) -> Parameter:
@@ -64,6 +65,7 @@ _ADDRESS = {
     "address-state": _string("address.state"),
     "address-postalcode": _string("address.postalCode"),
 }
+_ASSERTED_DATE = "http://hl7.org/fhir/StructureDefinition/condition-assertedDate"
 _BILL = {"encounter": _reference("item.encounter"), "care-team": _reference("careTeam.provider")}
 
 _TABLE: dict[str, dict[str, Parameter]] = {
@@ -86,7 +88,8 @@ _TABLE: dict[str, dict[str, Parameter]] = {
         "identifier category clinical-status verification-status code severity", "encounter asserter", "recorded-date"
     )
     | _SUBJECT
-    | {"onset-date": _date("onsetDateTime onsetPeriod"), "abatement-date": _date("abatementDateTime abatementPeriod")},
+    | {"onset-date": _date("onsetDateTime onsetPeriod"), "abatement-date": _date("abatementDateTime abatementPeriod")}
+    | {"asserted-date": Parameter("date", ("valueDateTime",), extension=_ASSERTED_DATE)},
     "Consent": _own("identifier category scope status")
     | {"date": _date("dateTime"), "period": _date("provision.period")},
     "Coverage": _own("identifier status type", "payor subscriber policy-holder")

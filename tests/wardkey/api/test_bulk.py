@@ -10,7 +10,7 @@ from ehr.erasure.requests import ask_erasure, erase
 from ehr.exports import orders, packing
 from ehr.exports.models import KEPT_MS, Export, Parcel
 from ehr.fhir.codec import decode, encode
-from ehr.filing.submissions import Filing, Submission
+from ehr.filing.submissions import Submission
 from ehr.jobs import attempts
 from ehr.jobs.models import Job
 from ehr.marking import drop_reference
@@ -86,7 +86,7 @@ def moment():
 def add_clinic():
     clinic = resource("Organization", "clinic", name="Hill Clinic", partOf=ref("Organization/trust"))
     others = [resource("Organization", key, name=key) for key in ("trust", "uncited")]
-    gate.file(operator(), [Filing("org", [Submission(one, one["id"], "dir") for one in (clinic, *others)])])
+    gate.file(operator(), [], [Submission(one, one["id"], "dir") for one in (clinic, *others)])
     return next(one for one in gate.read_directory(user("doctor"), "Organization") if one["name"] == "Hill Clinic")
 
 

@@ -15,6 +15,7 @@ from django.urls import reverse
 from django.utils.timezone import localdate
 
 from ehr import gate
+from ehr.redaction.obligations import NOTICE, has_notice
 from policies import ledger
 from wardkey.portal import navigation
 from wardkey.portal.care.offers import linked_charts
@@ -46,6 +47,7 @@ class OpenChart:
             "tabs": [Tab(label, url, label == tab or self.request.path.startswith(url)) for label, url in own + tabs],
             "chart_actions": actions,
             "has_linked_charts": bool(linked_charts(chain)),
+            "legal_notice": NOTICE["display"] if any(map(has_notice, release.resources)) else "",
             "restricted": release.restricted,
             "emergency_until": until and datetime.fromtimestamp(until / 1000, UTC),
         }
