@@ -15,7 +15,7 @@ def shared_traits(actor: Actor, visitors: Mapping[str, Collection[Resident]]) ->
     """`visitors` is by patient. Logged once, in the organisation's chain. Raises `Refused`."""
     with ledger.organisation(actor) as home:
         home.record("screen-log", details={"patients compared with staff": len(visitors)})
-    found = {}
+    found: dict[tuple[str, Resident], set[Trait]] = {}
     for ids in vault.chunks(visitors, _STEP):
         keys = {name: chain.keys for name, chain in ledger.unlocked(actor, *ids).items() if chain.exists}
         for patient, record in vault.identities(keys.values()).items():
