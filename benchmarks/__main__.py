@@ -1,12 +1,10 @@
-"""`python -m benchmarks [--list] [NAME [OPTIONS]]`. With no name: reads and import."""
+"""`python -m benchmarks [--list] [NAME [OPTIONS]]`. With no name: cost."""
 
 import argparse
 import ast
 import subprocess
 import sys
 from pathlib import Path
-
-USUAL = ("reads", "import")
 
 
 def _benchmarks() -> dict[str, str]:
@@ -23,15 +21,13 @@ def main() -> None:
     known = _benchmarks()
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--list", action="store_true", help="say what each benchmark measures")
-    parser.add_argument("name", nargs="?", choices=known)
+    parser.add_argument("name", nargs="?", choices=known, default="cost")
     parser.add_argument("options", nargs=argparse.REMAINDER, help="the benchmark's own; try NAME --help")
     asked = parser.parse_args()
     if asked.list:
         print("\n".join(f"{name:10} {summary}" for name, summary in known.items()))
         return
-    for name in [asked.name] if asked.name else USUAL:
-        if status := subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *asked.options]).returncode:
-            sys.exit(status)
+    sys.exit(subprocess.run([sys.executable, "-m", f"benchmarks.{asked.name}", *asked.options]).returncode)
 
 
 if __name__ == "__main__":

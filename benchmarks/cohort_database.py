@@ -48,7 +48,7 @@ class _Copy(NamedTuple):
     consent: Consent
 
 
-def fill(patients: int) -> int:
+def fill(patients: int, events: int = 1) -> int:
     """One chart of each kind goes through the gate. The rest are copies, each sealed under its own key."""
     installation.create("Synthetic General Hospital")
     spending.set_budget(by=operator(), name="records", epsilon=1000 * EPSILON, delta=None, share=None, unreviewed=None)
@@ -57,7 +57,7 @@ def fill(patients: int) -> int:
         keys = [Keys.generate(id_) for id_ in sorted(gate.new_patient_id() for _ in numbers)]
         with atomic():
             store_keys(*keys)
-            copies = [_copy(patterns[n % len(patterns)], own) for n, own in zip(numbers, keys, strict=True)]
+            copies = [_copy(patterns[n % len(patterns)], own, events) for n, own in zip(numbers, keys, strict=True)]
             vault.store_facts([one for copy in copies for one in copy.facts])
             vault.store_bodies([one for copy in copies for one in copy.bodies])
             Consent.objects.bulk_create(copy.consent for copy in copies)
@@ -91,7 +91,7 @@ def _pattern(sex: str, race: str, positives: int) -> _Pattern:
     return _Pattern(id_, records, decode(Stored.objects.get(chain=id_).data))
 
 
-def _copy(pattern: _Pattern, keys: Keys) -> _Copy:
+def _copy(pattern: _Pattern, keys: Keys, events: int) -> _Copy:
     old, new = pattern.id.encode(), keys.owner.encode()
     records = [(facts.decode(known.replace(old, new)), body.replace(old, new)) for known, body in pattern.records]
     sealed = [vault.seal_facts(keys, known) for known, _ in records]
@@ -101,7 +101,9 @@ def _copy(pattern: _Pattern, keys: Keys) -> _Copy:
     given = replace(given, id=given.id.replace(pattern.id, keys.owner))
     written = RecordsWritten(tuple(one.logged for one in sealed))
     event = replace(pattern.event, chain=keys.owner, changes=(written, given), sealed=None)
-    chains.append(event, msgspec.json.encode(event))
+    for _ in range(events):
+        head = chains.append(event, msgspec.json.encode(event))
+        event = replace(event, seq=head.seq, prev=head.prev, act="read", changes=())
     provision = msgspec.json.encode(given.provision, order="deterministic").decode()
     bodies = [vault.seal_body(keys, known, body) for known, body in records]
     return _Copy(sealed, bodies, Consent(keys.owner, given.id, provision, given.sealed, None))

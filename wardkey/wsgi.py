@@ -1,8 +1,16 @@
-"""The web application."""
+"""The web application, loaded whole before the server forks, so that its processes share it and start at once."""
 
+import gc
 import os
 
 from django.core.wsgi import get_wsgi_application
+from django.urls import get_resolver
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "wardkey.settings")
 application = get_wsgi_application()
+get_resolver().url_patterns  # noqa: B018  # imports every view
+
+# A chart is thousands of small objects with no cycles. By default the collector would sift them, and all of Django,
+# over and over in one request.
+gc.freeze()
+gc.set_threshold(20_000)

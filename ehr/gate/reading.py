@@ -22,6 +22,7 @@ from policies.actors import Actor
 from policies.engine.terms import Kind
 
 Selection = Callable[[list[Resource]], Sequence[Resource]]
+_LIKELY_ALL = 1000  # a first page of this size gets its sealed bodies along with the facts, in one statement
 
 
 def read_chart(
@@ -43,15 +44,15 @@ def read_chart(
     details = {"types": None if types is None else sorted(types), **(details or {})}
     with ledger.transaction(actor, patient) as chains:
         sight = admitted_to_read(chains[patient], "search", kinds, details)
-        keys, opens_all = sight.chain.keys, select is not None or count is None
-        stored = vault.by_type(keys, None if types is None else CHART_TYPES & {*types, "Patient"}, bodies=opens_all)
+        keys = sight.chain.keys
+        at_once = select is not None or count is None or (not start and count >= _LIKELY_ALL)
+        stored = vault.by_type(keys, None if types is None else CHART_TYPES & {*types, "Patient"}, bodies=at_once)
         sight.know(record.facts for record in stored.values())
         asked = (record for _, record in sorted(stored.items()) if types is None or record.facts.type in types)
         visible = [record for record in asked if sight.shows(record.facts)]
         opened = visible if select else visible[page]
-        if not opens_all:
-            bodies = vault.by_id(keys, [record.facts.id for record in opened], bodies=True)
-            opened = [bodies[record.facts.id] for record in opened]
+        if not at_once:
+            opened = vault.with_bodies(opened)
         sight.follow(record.facts for record in opened)
 
         def shown() -> list[Resource]:

@@ -16,8 +16,9 @@ _T = TypeVar("_T")
 MOST_IDS = 2000  # in one statement
 
 _FACTS = "SELECT r.id, r.version, r.facts, NULL FROM ehr_record r WHERE "
-_WITH_BODIES = """SELECT r.id, r.version, r.facts, b.sealed FROM ehr_record r
-    LEFT JOIN ehr_body b ON b.record = r.id AND b.version = r.version AND b.batch = r.batch WHERE """
+_JOINED = "ehr_record r LEFT JOIN ehr_body b ON b.record = r.id AND b.version = r.version AND b.batch = r.batch"
+_WITH_BODIES = f"SELECT r.id, r.version, r.facts, b.sealed FROM {_JOINED} WHERE "
+_BODIES = f"SELECT r.id, b.sealed FROM {_JOINED} WHERE "
 
 
 class Sealed(NamedTuple):
@@ -94,6 +95,14 @@ def by_id(keys: Keys, ids: Iterable[str], *, bodies: bool = False) -> dict[str, 
     for chunk in chunks(id_ for id_ in ids if owner_of(id_) == keys.owner and id_.isprintable()):
         found |= _opened(keys, rows(f"{_WITH_BODIES if bodies else _FACTS}r.id IN ({marks_for(chunk)})", chunk))
     return found
+
+
+def with_bodies(records: Sequence[Sealed]) -> list[Sealed]:
+    """For facts that were fetched without them in this transaction."""
+    bodies: dict[str, bytes] = {}
+    for chunk in chunks(record.facts.id for record in records):
+        bodies |= {id_: body for id_, body in rows(f"{_BODIES}r.id IN ({marks_for(chunk)})", chunk)}
+    return [Sealed(record.facts, bodies.get(record.facts.id)) for record in records]
 
 
 def identities(keys: Collection[Keys]) -> dict[str, Sealed]:

@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Iterable
 from email.message import Message
+from functools import cached_property, lru_cache
 
 from ehr.fhir.elements import Element, text
 
@@ -12,13 +13,27 @@ SHORTEST = 6  # anything shorter can't be told from a dose or a code
 
 _SEPARATORS = r"(?:[\s./\-\u2010-\u2015]|&nbsp;){0,3}"
 _TEXTUAL = re.compile(r"^text/|[/+-](?:xml|json|rtf|hl7)\b|^$")
+_NOT_DIGITS = bytes(byte for byte in range(256) if byte not in b"0123456789")
 
 
 class Mask:
     def __init__(self, secrets: Iterable[str]) -> None:
         """`secrets` are without separators, and are found with or without them, in either case."""
-        spellings = (_SEPARATORS.join(map(re.escape, secret)) for secret in sorted(secrets, key=len, reverse=True))
-        self._pattern = re.compile(rf"(?<!\d)(?:{'|'.join(spellings)})(?!\d)", re.IGNORECASE)
+        self._secrets = sorted(secrets, key=len, reverse=True)
+        self._digits = [_digits_of(secret.encode()) for secret in self._secrets]
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        spellings = (_SEPARATORS.join(map(re.escape, secret)) for secret in self._secrets)
+        return re.compile(rf"(?<!\d)(?:{'|'.join(spellings)})(?!\d)", re.IGNORECASE)
+
+    def _has_the_digits(self, text: bytes) -> bool:
+        """However a secret is spelt, its digits come in a row. Few texts pass this, so the pattern is seldom built."""
+        return any(map(_digits_of(text).__contains__, self._digits))
+
+    def may_be_in(self, json: bytes) -> bool:
+        """False only if no string or number in it needs masking. An escape can hide a separator, or add digits."""
+        return b"\\u" in json or self._has_the_digits(json)
 
     @classmethod
     def of(cls, secrets: Iterable[str]) -> "Mask | None":
@@ -29,7 +44,7 @@ class Mask:
         return self._pattern.search(value) is not None
 
     def text(self, value: str) -> str:
-        return self._pattern.sub(MASKED, value)
+        return self._pattern.sub(MASKED, value) if self._has_the_digits(value.encode("ascii", "ignore")) else value
 
     def unmasked(self, original: str, edited: str) -> str | None:
         """An edit of the masked `original`, with each mask filled in again. None if it's unclear which is which."""
@@ -65,9 +80,18 @@ class Mask:
         attachment.pop("size", None)
 
 
+def _digits_of(text: bytes) -> bytes:
+    return text.translate(None, _NOT_DIGITS)
+
+
 def _charset(attachment: Element) -> str:
+    return _charset_of(text(attachment, "contentType").lower())
+
+
+@lru_cache(maxsize=64)
+def _charset_of(content_type: str) -> str:
     header = Message()
-    header["Content-Type"] = text(attachment, "contentType").lower()
+    header["Content-Type"] = content_type
     return header.get_content_charset("utf-8")
 
 

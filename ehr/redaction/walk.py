@@ -1,6 +1,8 @@
 """The walk over one record. It knows elements by their shape, so it finds them wherever a file has put them."""
 
+import re
 from enum import Enum, auto
+from functools import cache
 from typing import Any
 
 from ehr.fhir.codec import Resource, decode
@@ -16,6 +18,7 @@ from ehr.redaction.lens import Lens
 _CURRENCIES = "urn:iso:std:iso:4217"
 _TELLTALES = frozenset({"reference", "identifier", "value", "currency", "data", "contentType", "div"})
 _EXTENSIONS = frozenset({"extension", "modifierExtension"})
+_INCOME = re.compile("|".join(sorted(fields.INCOME)).encode())
 _NO_SUBSTANCE = frozenset({"url", "id"})
 
 
@@ -35,6 +38,17 @@ def redact(body: bytes, facts: Facts, lens: Lens) -> Resource:
     return resource
 
 
+@cache
+def _dropped(free_text: bool, extensions: bool, money: bool, in_a_bill: bool) -> frozenset[str]:
+    """The names that go at any depth, for a reader who may or may not see these."""
+    return frozenset().union(
+        () if free_text else fields.FREE_TEXT,
+        () if extensions else _EXTENSIONS,
+        () if money else fields.MONEY,
+        fields.MONEY_IN_A_BILL if in_a_bill and not money else (),
+    )
+
+
 class Walk:
     def __init__(self, facts: Facts, lens: Lens, body: bytes) -> None:
         self.lens, self.links = lens, {link.key: link for link in facts.links}
@@ -45,16 +59,10 @@ class Walk:
         self.free_text = self.is_consent or ("notes" in lens.fields and (labelled or not lens.denied))
         # Displays and narratives are copies of other fields and records, so they stay only where none is held back.
         self.copies = self.is_consent or (self.unnamed and "name" in lens.fields and not lens.restricted)
-        # An escape could hide a separator from the search of the JSON text.
-        self.mask = lens.mask if lens.mask and (b"\\" in body or lens.mask.finds(body.decode())) else None
+        self.mask = lens.mask if lens.mask and lens.mask.may_be_in(body) else None
         self.gone: set[str] = set()  # references to contained resources that were dropped
-        self.dropped: frozenset[str] = frozenset()
-        if not self.free_text:
-            self.dropped |= fields.FREE_TEXT
-        if not self.unnamed and not self.is_consent:
-            self.dropped |= _EXTENSIONS
-        if not self.money:
-            self.dropped |= fields.MONEY | (fields.MONEY_IN_A_BILL if facts.kind == "claim" else frozenset())
+        self.dropped = _dropped(self.free_text, self.unnamed or self.is_consent, self.money, facts.kind == "claim")
+        self.body = body
 
     def resource(self, resource: Resource) -> None:
         name, lens = resource["resourceType"], self.lens
@@ -70,7 +78,7 @@ class Walk:
             self._drop_telling_extensions(resource)
         elif name == "Binary" and "data" in resource and not self._attachment(resource):
             del resource["data"]
-        elif name == "Observation" and not self.money:
+        elif name == "Observation" and not self.money and _INCOME.search(self.body):
             _drop_income(resource)
         for attachment in attachments_in(resource):
             self._relink(attachment)

@@ -30,3 +30,8 @@ def test_a_sequencer_that_runs_but_does_not_seal_is_not_ready(client, db, monkey
 def test_numbers_out_of_range_start_nothing(port, processes):
     with pytest.raises(CannotServe, match="must be between"):
         serve(port, print, processes)
+
+
+def test_ready_asks_only_for_what_charts_need(client, db):
+    response = client.get("/health/ready")
+    assert (response.status_code, response.json()) == (200, {"database": True, "keys": True})

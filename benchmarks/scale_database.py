@@ -1,0 +1,37 @@
+"""The steps of `benchmarks.scale`. Django is set up before this is imported."""
+
+from django.db import connection
+
+from audit import sequencer, tallies
+from audit.models import Bookmark
+from benchmarks.cohort_database import fill, release
+from ehr import emergency
+from ehr.alerts import screening
+from ehr.gate import vault
+from policies.accounts import add_account
+from policies.actors import Actor, operator
+from policies.tokens import issue_token
+from privacy.models import DataKey
+
+__all__ = ["break_glass", "grow", "release"]
+
+
+def grow(patients: int) -> tuple[int, int]:
+    """Returns the numbers of records and events. No backlog is left for the server to work off while it is timed."""
+    fill(patients - DataKey.objects.count(), events=4)
+    events = sequencer.seal().size
+    while tallies.advance():
+        pass
+    Bookmark.advance(screening.FOLLOWER, Bookmark.of(screening.FOLLOWER), events)
+    if connection.vendor == "postgresql":  # as autovacuum would have, in the years that such a database takes
+        with connection.cursor() as cursor:
+            cursor.execute("VACUUM ANALYZE")
+            cursor.execute("CHECKPOINT")
+    return vault.rows("SELECT count(*) FROM ehr_record", [])[0][0], events
+
+
+def break_glass(patient: str) -> str:
+    """Returns the Authorization header of a doctor who reaches this patient by emergency access alone."""
+    doctor = add_account(by=operator(), username="stranger", role="doctor")
+    emergency.break_glass(by=Actor(doctor.id, "benchmark"), patient=patient, reason="Found unconscious at home")
+    return f"Bearer {issue_token(by=operator(), account=doctor, minutes=600)}"
