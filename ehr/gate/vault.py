@@ -101,7 +101,7 @@ def with_bodies(records: Sequence[Sealed]) -> list[Sealed]:
     """For facts that were fetched without them in this transaction."""
     bodies: dict[str, bytes] = {}
     for chunk in chunks(record.facts.id for record in records):
-        bodies |= {id_: body for id_, body in rows(f"{_BODIES}r.id IN ({marks_for(chunk)})", chunk)}
+        bodies |= dict(rows(f"{_BODIES}r.id IN ({marks_for(chunk)})", chunk))
     return [Sealed(record.facts, bodies.get(record.facts.id)) for record in records]
 
 

@@ -174,7 +174,7 @@ def test_ended_jobs_are_forgotten_after_thirty_days():
 def test_the_sqlite_broker_keeps_waiting_messages_and_no_others(messages):
     assert all(broker.publish(str(number), "short") for number in range(20))
     messages()
-    broker.publish("waiting", "training")
+    broker.publish("waiting", "short")
     broker.tidy()
     with broker.app.connection_for_read() as connection, connection.default_channel.session as session:
         assert session.query(connection.default_channel.message_cls).count() == 1

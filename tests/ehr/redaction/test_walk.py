@@ -159,3 +159,14 @@ def test_a_patients_telling_extension_goes_when_its_category_is_denied():
     patient = ward.patient(extension=[identity, birthplace := {"url": "urn:birthplace", "valueString": "Tarn"}])
     assert shown(patient)["extension"] == [identity, birthplace]
     assert shown(patient, denied=frozenset({"SEX"}))["extension"] == [birthplace]
+
+
+@given(
+    st.lists(st.text(" \n\t\x0b\x1f./-\u2013\u00a0", max_size=3), min_size=9, max_size=9),
+    st.text("1a\\\x00", max_size=3),
+)
+def test_the_quick_look_misses_no_spelling_of_a_secret(separators, before):
+    mask = Mask(["x73920158"])
+    spelt = before + " " + "".join(letter + after for letter, after in zip("X73920158", separators, strict=True))
+    assert mask.may_be_in(encode({"text": spelt}))
+    assert "[masked]" in mask.text(spelt)
