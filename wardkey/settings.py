@@ -113,6 +113,8 @@ CELERY_BROKER_URL = env.str("REDIS_URL", "") or f"sqla+sqlite:///{WARDKEY_HOME /
 # Every module that holds a @job.
 WARDKEY_JOBS: list[str] = [
     "mlops.releases.job",
+    "mlops.federation.coordinating",
+    "mlops.federation.taking_part",
     "ehr.relabelling",
     "ehr.exports.packing",
     "ehr.intake.uploads",

@@ -20,8 +20,11 @@ def candidates(patient: str) -> QuerySet[StoredEvent]:
 
 
 def uses(patient: str, among: QuerySet[StoredEvent]) -> Iterator[Event]:
-    """Without their changes, which name the other members."""
+    """Without their changes, which name the other members. A training run reads in each round, and is one use."""
+    requests: set[str] = set()
     for data in among.order_by("seq").values_list("data", flat=True).iterator(100):
         event = decode(data)
-        if any(isinstance(part, CohortRead) and cohorts.holds(part.members, patient) for part in event.changes):
-            yield replace(event, changes=())
+        for part in event.changes:
+            if isinstance(part, CohortRead) and part.id not in requests and cohorts.holds(part.members, patient):
+                requests.add(part.id)
+                yield replace(event, changes=())

@@ -36,6 +36,16 @@ class _Finding(NamedTuple):
     time: int
     codes: list[str]
     element: Element  # an Observation, or one of its components
+    record: Resource
+
+
+class Trace(NamedTuple):
+    """Where one cell came from."""
+
+    records: Sequence[Resource] = ()
+    time: int | None = None
+    value: Any = None  # before it was brought within the column's bounds
+    foreign_unit: str | None = None  # that the result is in, and the definition does not know
 
 
 class Deriver:
@@ -67,6 +77,26 @@ class Deriver:
                     found = [_of_chart(column, source, person, records)]  # the same in every row
             rows[column.name] = [self._cell(column, value) for value in found]
         return rows
+
+    def row_at(
+        self, person: Resource, records: Sequence[Resource], time: int
+    ) -> tuple[NDArray[np.void], dict[str, Trace]]:
+        """The row of a patient who is seen at `time`. A result in a foreign unit gives way to no older one."""
+        records = [one for one in records if _stands(one)]
+        findings = sorted(_findings(records), key=lambda finding: finding.time)
+        row, traces = np.empty(1, self._type), {}
+        for column, source in self._fields:
+            match source:
+                case Trait("age"):
+                    trace = Trace(value=_age(person, _date(time).year))
+                case When():
+                    trace = Trace(value=getattr(_date(time), source.part))
+                case Result():
+                    trace = _traced(findings, source, time)
+                case _:
+                    trace = Trace(_counted(records, source), value=_of_chart(column, source, person, records))
+            row[column.name], traces[column.name] = [self._cell(column, trace.value)], trace
+        return row, traces
 
     def _cell(self, column: Column, value: Any) -> Any:
         if column.type == "list":
@@ -139,7 +169,7 @@ def _findings(records: Sequence[Resource]) -> Iterator[_Finding]:
         if record["resourceType"] == "Observation":
             time = _time(record, "effectiveDateTime", "effectivePeriod.start")
             for element in (record, *elements(record, "component")) if time is not None else ():
-                yield _Finding(time or 0, texts(element, "code.coding.code"), element)
+                yield _Finding(time or 0, texts(element, "code.coding.code"), element, record)
 
 
 def _number(element: Element, path: str) -> float | None:
@@ -160,11 +190,31 @@ def _pick(results: list[tuple[int, float | str]], source: Result, time: int) -> 
     return results[-1 if source.pick == "latest" else 0][1] if results else None
 
 
+def _traced(findings: list[_Finding], source: Result, time: int) -> Trace:
+    def has_value(element: Element) -> bool:
+        return (_number(element, "valueQuantity.value") if source.units else _answered(element, source)) is not None
+
+    found = [one for one in findings if _matches(one.codes, source.codes) and has_value(one.element)]
+    if (place := _pick([(one.time, n) for n, one in enumerate(found)], source, time)) is None:
+        return Trace()
+    one = found[int(place)]
+    value = (_measured if source.units else _answered)(one.element, source)
+    return Trace([one.record], one.time, value, _unit(one.element) if value is None else None)
+
+
+def _counted(records: Sequence[Resource], source: Trait | Has | HasEach | Claims) -> list[Resource]:
+    if isinstance(source, Trait | Claims):
+        return [one for one in records if one["resourceType"] == "Claim" and isinstance(source, Claims)]
+    wanted = source.codes if isinstance(source, Has) else frozenset().union(*source.codes.values())
+    return [one for one in records if any(_matches(codes, wanted) for codes in _codes_of([one], source.type))]
+
+
+def _unit(element: Element) -> str:
+    return text(element, "valueQuantity.code") or text(element, "valueQuantity.unit")
+
+
 def _measured(element: Element, source: Result) -> float | None:
-    value, unit = (
-        _number(element, "valueQuantity.value"),
-        text(element, "valueQuantity.code") or text(element, "valueQuantity.unit"),
-    )
+    value, unit = _number(element, "valueQuantity.value"), _unit(element)
     return value * source.units[unit] if value is not None and unit in source.units else None
 
 

@@ -58,7 +58,7 @@ class _Share(Struct, forbid_unknown_fields=True):
     epsilon: _Amount
 
 
-class _View(APIView):
+class ResearchView(APIView):
     renderer_classes = (JSONRenderer,)
     parser_classes = (MultiPartParser,)
     metadata_class = None
@@ -107,7 +107,7 @@ class _View(APIView):
         return super().handle_exception(exc)
 
 
-class _Datasets(_View):
+class _Datasets(ResearchView):
     def get(self, request: Request) -> Response:
         return Response({"datasets": [reports.of_dataset(one) for one in catalogue.datasets(self.actor)]})
 
@@ -130,7 +130,7 @@ class _Datasets(_View):
         return Response(reports.of_dataset(dataset) | {"notices": notices}, 201)
 
 
-class _Dataset(_View):
+class _Dataset(ResearchView):
     def get(self, request: Request, dataset: str) -> Response:
         return Response(reports.of_dataset(self.dataset(dataset)))
 
@@ -142,14 +142,14 @@ class _Dataset(_View):
         return Response(status=204)
 
 
-class _Forecast(_View):
+class _Forecast(ResearchView):
     def post(self, request: Request, dataset: str) -> Response:
         query, asking = self.query(found := self.dataset(dataset))
         expected = forecast(query, found.schema, asking.group_size)
         return Response(reports.of_quote(query, expected, desk.quote(self.actor, found, query)))
 
 
-class _Ask(_View):
+class _Ask(ResearchView):
     def post(self, request: Request, dataset: str) -> Response:
         query, asking = self.query(found := self.dataset(dataset))
         release, charged = desk.ask(by=self.actor, dataset=found, query=query, reason=asking.reason)
@@ -157,7 +157,7 @@ class _Ask(_View):
         return Response(self.report(release) | {"charged": charged / EPSILON}, status, headers={"Location": place})
 
 
-class _Releases(_View):
+class _Releases(ResearchView):
     def get(self, request: Request) -> Response:
         start = request.query_params.get("from", "0")
         if not start.isdecimal() or len(start) > 8:
@@ -165,12 +165,12 @@ class _Releases(_View):
         return Response({"releases": [reports.of_request(one) for one in desk.recent(self.actor, start=int(start))]})
 
 
-class _Release(_View):
+class _Release(ResearchView):
     def get(self, request: Request, release: str) -> Response:
         return Response(self.report(desk.read(self.actor, release)))
 
 
-class _Download(_View):
+class _Download(ResearchView):
     signed = False
 
     def get(self, request: Request, release: str) -> HttpResponse:
@@ -182,25 +182,25 @@ class _Download(_View):
         return HttpResponse(found.outcome.answer.csv(), "text/csv; charset=utf-8")
 
 
-class _Requests(_View):
+class _Requests(ResearchView):
     def get(self, request: Request) -> Response:
         waiting = desk.waiting(self.actor)
         return Response({"requests": [reports.of_request(one) | {"reason": one.order.reason} for one in waiting]})
 
 
-class _Review(_View):
+class _Review(ResearchView):
     def post(self, request: Request, release: str) -> Response:
         verdict = self.sent(_Verdict)
         desk.review(by=self.actor, release_id=release, approve=verdict.approve, reply=verdict.reply)
         return Response(status=204)
 
 
-class _Budgets(_View):
+class _Budgets(ResearchView):
     def get(self, request: Request) -> Response:
         return Response({"budgets": [reports.of_budget(one) for one in spending.statements(self.actor)]})
 
 
-class _Budget(_View):
+class _Budget(ResearchView):
     def get(self, request: Request, budget: str) -> Response:
         charges = [reports.of_charge(one) for one in spending.charges(self.actor, budget)]
         return Response(reports.of_budget(spending.statement(self.actor, budget)) | {"charges": charges})
@@ -213,7 +213,7 @@ class _Budget(_View):
         return Response(reports.of_budget(spending.statement(self.actor, budget)))
 
 
-class _AccountShare(_View):
+class _AccountShare(ResearchView):
     def put(self, request: Request, budget: str, user: str) -> Response:
         catalogue.require(self.actor, "budget")  # before a name is looked up
         epsilon = _epsilon(self.sent(_Share).epsilon, "epsilon")
@@ -225,7 +225,7 @@ def _epsilon(given: _Amount, name: str) -> int | None:
     return None if given is None else read_epsilon(given, name, zero=True)
 
 
-def _route(route: str, view: type[_View], **options: Any) -> URLPattern:
+def _route(route: str, view: type[ResearchView], **options: Any) -> URLPattern:
     return path(f"api/research/{route}", declare("token", view.as_view(**options)))
 
 

@@ -17,6 +17,7 @@ from wardkey.backup.archive import Rows
 # An export is a copy that lasts a day.
 _APPS_LEFT_OUT = {"contenttypes", "auth", "sessions", "exports"}
 _MODELS_LEFT_OUT = {"policies.Token", "policies.Challenge", "policies.Letter", "audit.Unsealed", "jobs.Piece"}
+_MODELS_LEFT_OUT |= {"mlops.Part"}  # or a restored site would answer again the rounds that it has paid for once
 _FRAME = 2**20  # bytes, roughly
 
 

@@ -1,4 +1,4 @@
-"""The scheduler: the sequencer, the sweeper of jobs, and the chores. Any number may run, since each takes turns."""
+"""The scheduler: the sequencer, the sweeper of jobs, the chores and the courier. Any number may run at once."""
 
 import signal
 import threading
@@ -6,11 +6,16 @@ import threading
 from audit import sequencer
 from ehr.alerts import screening
 from ehr.jobs import sweeper
+from mlops.federation import coordinating, courier, taking_part
 from wardkey import chores
 from wardkey.serving.presence import present
 
 # Each queues a recurring job if that is due.
-_SCHEDULES = (screening.schedule,)
+_SCHEDULES = (
+    screening.schedule,
+    coordinating.schedule,
+    taking_part.schedule,
+)
 
 
 def run() -> None:
@@ -18,7 +23,13 @@ def run() -> None:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    threading.Thread(target=sweeper.run, args=[stop, *_SCHEDULES], daemon=True).start()
-    threading.Thread(target=chores.run, args=[stop], daemon=True).start()
+    start(stop)
     with present("scheduler"):
         sequencer.run(stop)
+
+
+def start(stop: threading.Event) -> None:
+    """All but the sequencer, each in a thread."""
+    threading.Thread(target=sweeper.run, args=[stop, *_SCHEDULES], daemon=True).start()
+    threading.Thread(target=chores.run, args=[stop], daemon=True).start()
+    threading.Thread(target=courier.run, args=[stop], daemon=True).start()

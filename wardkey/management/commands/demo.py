@@ -1,6 +1,7 @@
 """`wardkey demo`."""
 
 import shlex
+import threading
 from argparse import Namespace
 from contextlib import closing
 
@@ -12,6 +13,7 @@ from wardkey import installation
 from wardkey.cli.command import WardkeyCommand
 from wardkey.cli.progress import Progress
 from wardkey.demo import home
+from wardkey.demo.federation import federate
 from wardkey.demo.home import Cast, DemoError
 from wardkey.demo.seeding import seed
 from wardkey.demo.synthetic import HOSPITAL
@@ -29,21 +31,21 @@ class Command(WardkeyCommand):
         parser.add_argument("--port", type=int, default=DEFAULT_PORT, metavar="N", help="default: %(default)s")
         parser.add_argument("--patients", type=int, default=200, metavar="N", help="of a new demo (default: 200)")
         parser.add_argument("--reset", action="store_true", help="discard the last demo and what was done in it")
+        parser.add_argument("--federation", action="store_true", help="train two models with two more hospitals")
 
     def run(self, options: Namespace) -> None:
         if not FEWEST_PATIENTS <= options.patients <= MOST_PATIENTS:
             raise DemoError(f"--patients must be between {FEWEST_PATIENTS} and {MOST_PATIENTS:,}")
         check_port(options.port)
         if not settings.WARDKEY_DEMO:
-            home.move_in(
-                ["demo", f"--port={options.port}", f"--patients={options.patients}", *["--reset"] * options.reset]
-            )
+            flags = [f"--{name}" for name in ("reset", "federation") if getattr(options, name)]
+            home.move_in(["demo", f"--port={options.port}", f"--patients={options.patients}", *flags])
         with home.occupied():
             cast = None if options.reset else home.read_cast()
             if cast is None:
                 cast = self._build(options.patients)
             installation.create(HOSPITAL)  # upgrades a demo that an earlier Wardkey built
-            serve(options.port, lambda url: self._announce(url, cast))
+            serve(options.port, lambda url: self._announce(url, cast, options.federation))
 
     def _build(self, patients: int) -> Cast:
         self.notice(f"Building a synthetic hospital with {patients:,} patients in {settings.WARDKEY_HOME} ...")
@@ -53,13 +55,16 @@ class Command(WardkeyCommand):
         home.write_cast(cast)
         return cast
 
-    def _announce(self, url: str, cast: Cast) -> None:
+    def _announce(self, url: str, cast: Cast, federation: bool) -> None:
+        if federation:
+            threading.Thread(target=federate, args=[url], daemon=True).start()
         rows = (f"  {one.user:<12} {cast.password}  {one.role:<16} {one.who}" for one in cast.sign_ins)
         lines = [
             f"\n{HOSPITAL} is ready at {url}/ (Ctrl-C stops it). Everyone in it is synthetic.\n",
             f"  {'User':<12} {'Password':<{len(cast.password)}}  {'Role':<16} Who",
             *rows,
             "\nOpen Elena Márquez as doctor and as insurer, then sign in as patient to see who looked.",
+            *["Three hospitals now train two models: watch as researcher, under Models."] * federation,
             f"To run other commands on the demo: export WARDKEY_HOME={shlex.quote(str(settings.WARDKEY_HOME))}",
         ]
         self.stdout.write("\n".join(lines))

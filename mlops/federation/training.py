@@ -1,0 +1,43 @@
+"""A site's work on its own rows. They are read through the gate for each turn, so a withdrawal counts from the next."""
+
+import numpy as np
+
+from mlops.datasets import rows
+from mlops.datasets.catalogue import Dataset
+from mlops.datasets.table import Table, row_type
+from mlops.federation import peers
+from mlops.federation.protocol import site
+from mlops.federation.protocol.plan import Plan
+from mlops.federation.protocol.turns import Memory, Share, Turn
+from mlops.learning.examination import examine
+from mlops.learning.learner import Learner
+from mlops.modelling.model import Model
+from mlops.modelling.results import Findings
+from mlops.registry.cards import Card, Package
+from policies.actors import Actor
+from privacy.models import organisation_keys
+
+
+def answer(by: Actor, plan: Plan, source: Dataset, memory: Memory, turn: Turn) -> tuple[Share, Memory]:
+    return site.answer(plan, memory, turn, _learner(by, plan, source))
+
+
+def load(card: Card, package: Package) -> Model:
+    return Model.load(card.plan.recipe, package.weights)
+
+
+def audit(by: Actor, card: Card, model: Model, source: Dataset) -> Findings:
+    learner = _learner(by, card.plan, source)
+    return examine(model, card.threshold, learner.trained, learner.unseen)
+
+
+def _learner(by: Actor, plan: Plan, source: Dataset) -> Learner:
+    table, schema = rows.load(by, source, plan.id), plan.recipe.schema
+    planned = np.empty(len(table), row_type(schema))  # the dataset may have more columns, or another order
+    for column in schema.columns:
+        planned[column.name] = table[column.name]
+    # The same for every run, so that a row which one model never saw is also unseen by the model that continues it.
+    salt = organisation_keys().pseudonym("federation", "rows kept back")
+    return Learner(
+        plan.recipe, Table(schema, planned, table.person), salt, trains=peers.identity().key in plan.trainers
+    )

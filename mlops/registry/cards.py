@@ -1,0 +1,61 @@
+"""A model's card, which its coordinator signs. The card holds the plan and the hash of the weights."""
+
+import hashlib
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from mlops.federation.protocol.plan import Key, Plan
+from mlops.federation.protocol.signing import Identity, signed_by
+from mlops.federation.protocol.turns import Objection, Point
+from mlops.modelling.results import Score
+
+
+class Card(Struct, frozen=True, forbid_unknown_fields=True):
+    """Its figures come from the run's noisy sums, so they are within epsilon."""
+
+    format: Literal[1]
+    plan: Plan
+    weights: str  # SHA-256
+    sites: tuple[Key, ...]  # that joined
+    curve: Annotated[tuple[Point, ...], Meta(max_length=500)]
+    threshold: Annotated[float, Meta(ge=0, le=1)] | None
+    score: Score | None  # on the rows that it was trained on
+    validation: Score | None  # at the sites that did not train
+
+    @property
+    def limits(self) -> list[str]:
+        found = ["It supports a decision, and makes no diagnosis. It has had no clinical trial."]
+        if self.validation is None:
+            found.append("It was not validated at a hospital that took no part in training.")
+        found.append("It learnt only from those who agreed to model training, who may differ from other patients.")
+        return found + self.plan.cautions
+
+
+class Package(Struct, frozen=True, forbid_unknown_fields=True):
+    card: bytes  # JSON, as it was signed
+    signature: bytes
+    weights: bytes  # safetensors
+
+
+def pack(card: Card, weights: bytes, coordinator: Identity) -> Package:
+    text = msgspec.json.encode(card)
+    return Package(text, coordinator.sign("model", text), weights)
+
+
+def card_of(package: Package, run: str) -> Card:
+    """Raises `Objection` unless this is what that run's coordinator signed."""
+    try:
+        card = msgspec.json.decode(package.card, type=Card)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise Objection("the model's card is malformed") from None
+    if card.plan.id != run or not signed_by(card.plan.coordinator.key, package.signature, "model", package.card):
+        raise Objection("the model's card is not signed by this run's coordinator")
+    if card.weights != hashlib.sha256(package.weights).hexdigest():
+        raise Objection("the weights are not those that the card was signed for")
+    main = "auc" if card.plan.recipe.classifies else "r2"
+    scored = all(main in score.metrics for score in (card.score, card.validation) if score)
+    if not scored or not set(card.sites) <= {site.key for site in card.plan.sites}:
+        raise Objection("the model's card does not fit its plan")
+    return card

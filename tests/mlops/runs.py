@@ -1,0 +1,90 @@
+"""Training runs in this process, by the real verbs, courier and jobs. Needs the `db` fixture."""
+
+import hashlib
+import io
+import json
+from contextlib import suppress
+from functools import partial
+from random import Random
+
+from ehr.jobs import attempts
+from ehr.jobs.kinds import JobFailed
+from ehr.jobs.models import QUEUED, Job
+from mlops.datasets import catalogue
+from mlops.datasets.rows import upload
+from mlops.datasets.schema import read_schema
+from mlops.federation import coordinating, courier, peers, switchboard, taking_part
+from mlops.federation.protocol.plan import Site, new_plan
+from mlops.modelling.model import Model
+from mlops.modelling.recipe import draw_up
+from mlops.registry import shelf
+from mlops.registry.cards import Card, pack
+from policies import ledger
+from policies.actors import operator
+from privacy.dp.cost import EPSILON
+
+FIELDS = [
+    {"name": "marker", "type": "number", "constraints": {"minimum": -4, "maximum": 4}},
+    {"name": "ill", "type": "string", "constraints": {"enum": ["no", "yes"]}},
+]
+
+
+def upload_markers(seed=0, count=300):
+    """A table in which the marker tells who is ill, at an AUC of 0.92."""
+    random = Random(seed)
+    lines = [f"{random.gauss(2 * (n % 2) - 1):.2f},{'yes' if n % 2 else 'no'}" for n in range(count)]
+    file, schema = (
+        io.BytesIO("\n".join(["marker,ill", *lines]).encode()),
+        read_schema(json.dumps({"fields": FIELDS}).encode()),
+    )
+    upload(by=operator(), name="markers", schema=schema, file=file, basis="Synthetic", budget=10 * EPSILON)
+
+
+def call():
+    """This hospital, as a site, calls itself as the coordinator."""
+    key = peers.identity().key
+    return courier.exchange(key, partial(switchboard.answer, key))
+
+
+def work():
+    """Runs the federation's queued jobs. True if there were any."""
+    queued = list(Job.objects.filter(state=QUEUED, kind__in=["advance-run", "answer-turn", "audit-model"]))
+    for job in queued:
+        with suppress(JobFailed):
+            attempts.perform(attempts.claim(job.id))
+    taking_part.schedule()
+    coordinating.schedule()
+    return bool(queued)
+
+
+def settle(until=lambda: False):
+    while not until() and (call() or work()):
+        pass
+
+
+def proposed(dataset="markers", name="screen", by=None, parent="", **settings):
+    """The id of a run of this hospital alone, whose plan waits for an officer."""
+    own = {"rounds": 2} | ({} if parent else {"target": "ill"}) | settings
+    alone = [peers.identity().key]
+    plan = coordinating.start(by=by or operator(), name=name, dataset=dataset, sites=alone, parent=parent, settings=own)
+    settle()
+    return plan.id
+
+
+def trained(dataset="markers", **options):
+    taking_part.approve(by=operator(), run=(run := proposed(dataset, **options)))
+    settle()
+    return shelf.by_id(run)
+
+
+def shelved(dataset="covid-blood-tests", target="covid", *, approve=True, **settings):
+    """A signed model that was never trained, for tests of what is done with one."""
+    recipe = draw_up(catalogue.by_id(dataset).schema, {"target": target, **settings})
+    us, weights = Site(peers.identity().key, "Synthetic General Hospital"), Model.untrained(recipe).dump()
+    plan = new_plan("screen", dataset, recipe, us, [us])
+    card = Card(1, plan, hashlib.sha256(weights).hexdigest(), (us.key,), (), 0.4, None, None)
+    with ledger.organisation(operator()) as home:
+        shelf.register(home, plan.id, pack(card, weights, peers.identity()), dataset, "waiting")
+    if approve:
+        shelf.review(by=operator(), model=shelf.by_id(plan.id), approve=True)
+    return shelf.by_id(plan.id)

@@ -1,0 +1,103 @@
+"""Runs and models as plain JSON, under /api/research."""
+
+from typing import Any
+
+from django.urls import path
+from msgspec import Struct
+from rest_framework import exceptions
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from mlops.datasets import catalogue
+from mlops.datasets.schema import DatasetError
+from mlops.federation import coordinating, peers, reports, taking_part, watching
+from mlops.federation.watching import Watched
+from mlops.registry import shelf
+from mlops.registry.shelf import Shelved
+from wardkey.access import declare
+from wardkey.api.research import ResearchView
+
+
+class _Order(Struct, forbid_unknown_fields=True):
+    name: str
+    settings: dict[str, Any] = {}
+    dataset: str = ""
+    sites: list[str] = []
+    validators: list[str] = []
+    parent: str = ""
+
+
+class _Verdict(Struct, forbid_unknown_fields=True):
+    approve: bool
+
+
+class _PlanVerdict(_Verdict, forbid_unknown_fields=True):
+    dataset: str = ""
+
+
+class _Peers(ResearchView):
+    def get(self, request: Request) -> Response:
+        catalogue.require(self.actor, "release", "budget")
+        return Response({"hospitals": [{"name": one.name, "key": one.key} for one in peers.everyone().values()]})
+
+
+class _Runs(ResearchView):
+    def get(self, request: Request) -> Response:
+        return Response({"runs": [reports.of_run(one) for one in watching.runs(self.actor)]})
+
+    def post(self, request: Request) -> Response:
+        order = self.sent(_Order)
+        plan = coordinating.start(
+            by=self.actor, name=order.name, settings=order.settings, dataset=order.dataset, sites=order.sites,
+            validators=order.validators, parent=order.parent,
+        )  # fmt: skip
+        place = {"Location": f"/api/research/runs/{plan.id}"}
+        return Response(reports.of_run(watching.find(self.actor, plan.id)), 202, headers=place)
+
+
+class _Run(ResearchView):
+    def get(self, request: Request, run: str) -> Response:
+        return Response(reports.of_run(self._found(run)))
+
+    def post(self, request: Request, run: str) -> Response:
+        id_, verdict = self._found(run).id, self.sent(_PlanVerdict)
+        if verdict.approve:
+            taking_part.approve(by=self.actor, run=id_, dataset=verdict.dataset)
+        else:
+            taking_part.decline(by=self.actor, run=id_)
+        return self.get(request, id_)
+
+    def delete(self, request: Request, run: str) -> Response:
+        coordinating.cancel(by=self.actor, run=self._found(run).id)
+        return self.get(request, run)
+
+    def _found(self, run: str) -> Watched:
+        try:
+            return watching.find(self.actor, run)
+        except DatasetError:
+            raise exceptions.NotFound("there is no such run") from None
+
+
+class _Models(ResearchView):
+    def get(self, request: Request) -> Response:
+        return Response({"models": [reports.of_model(one) for one in shelf.models(self.actor)]})
+
+
+class _Model(ResearchView):
+    def get(self, request: Request, model: str) -> Response:
+        found, officer = self._found(model), "budget" in catalogue.powers(self.actor)
+        return Response(reports.of_model(found, shelf.findings(self.actor, found) if officer else None))
+
+    def post(self, request: Request, model: str) -> Response:
+        shelf.review(by=self.actor, model=(found := self._found(model)), approve=self.sent(_Verdict).approve)
+        return self.get(request, found.id)
+
+    def _found(self, model: str) -> Shelved:
+        try:
+            return shelf.find(self.actor, model)
+        except DatasetError as error:
+            raise exceptions.NotFound(str(error)) from None
+
+
+_VIEWS = {"hospitals": _Peers, "runs": _Runs, "runs/<run>": _Run, "models": _Models, "models/<model>": _Model}
+urlpatterns = [path(f"api/research/{route}", declare("token", view.as_view())) for route, view in _VIEWS.items()]

@@ -1,0 +1,65 @@
+"""The demo's two other hospitals, and the first two models that the three train together."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection
+
+from mlops.federation import coordinating, peers, taking_part, watching
+from policies.accounts import find_account
+from policies.actors import Actor, operator
+from wardkey.demo import home
+from wardkey.demo.synthetic import HOSPITAL
+
+NEIGHBOURS = ("Otterwick Community Hospital", "Saltmarsh Teaching Hospital")
+_MODELS = {
+    "covid-screening": ("covid-blood-tests", {"target": "covid", "protect": ["age", "sex", "ethnicity"]}),
+    "yearly-cost": ("medical-costs", {"target": "charges", "without": ["claims"]}),  # which no doctor sees
+}
+_ROUNDS = 15
+_LIVE = (
+    "import django, sys; django.setup(); from wardkey.demo.neighbour import live; live(sys.argv[1], int(sys.argv[2]))"
+)
+
+
+def federate(url: str) -> None:
+    """For a thread of the demo. It returns when the neighbours have ended, as they do when the demo does."""
+    processes = {name: _spawn(name, seed) for seed, name in enumerate(NEIGHBOURS, 1)}
+    keys = {name: process.stdout.readline().strip() for name, process in processes.items() if process.stdout}
+    for name, process in processes.items():
+        peers.introduce(by=operator(), name=name, key=keys[name])
+        others = [(HOSPITAL, peers.identity().key, url), *((one, keys[one], "") for one in keys if one != name)]
+        print(json.dumps(others), file=process.stdin, flush=True)
+    if not watching.runs(operator()):
+        _start_runs()
+    connection.close()
+    for process in processes.values():
+        process.wait()
+
+
+def _spawn(name: str, seed: int) -> "subprocess.Popen[str]":
+    folder = Path(settings.WARDKEY_HOME) / f"neighbour-{seed}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    (folder / home.marker().name).touch(mode=0o600)
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", _LIVE, name, str(seed)], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+        env=os.environ | {"WARDKEY_HOME": str(folder), "PYTHONPATH": os.pathsep.join(sys.path)}, start_new_session=True,
+    )  # fmt: skip
+
+
+def _start_runs() -> None:
+    researcher, officer = (Actor(find_account(user).id, "demo") for user in ("researcher", "officer"))
+    plans = [
+        coordinating.start(by=researcher, name=name, dataset=dataset, settings=own | {"rounds": _ROUNDS})
+        for name, (dataset, own) in _MODELS.items()
+    ]
+    for plan in plans:
+        while not (run := watching.find(officer, plan.id)).part and run.open:
+            time.sleep(0.2)
+        if run.part == "invited":
+            taking_part.approve(by=officer, run=plan.id)

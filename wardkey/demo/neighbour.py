@@ -1,0 +1,93 @@
+"""One of the demo's other hospitals: a Wardkey with its own keys and database, in one process and with no portal.
+
+It prints its key, reads its peers from a line of standard input, and ends when that closes. Its rows are uploaded
+tables of synthetic patients, and its synthetic officer approves every plan that fits one of them.
+"""
+
+import csv
+import io
+import json
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from django.utils.timezone import localdate
+
+from audit import sequencer
+from mlops.datasets import catalogue, rows
+from mlops.datasets.derivation import Deriver
+from mlops.datasets.schema import Column, DatasetError, Schema
+from mlops.federation import peers, taking_part, watching
+from mlops.modelling.recipe import misfit
+from policies.actors import operator
+from privacy.dp.cost import EPSILON
+from wardkey import celery, installation
+from wardkey.demo import synthetic
+from wardkey.serving import scheduler
+
+PATIENTS = 1000
+_DATASETS = ("covid-blood-tests", "medical-costs")
+
+
+def live(name: str, seed: int) -> None:
+    installation.create(name)
+    print(peers.identity().key, flush=True)
+    for peer, key, url in json.loads(sys.stdin.readline()):
+        peers.introduce(by=operator(), name=peer, key=key, url=url)
+    threading.Thread(target=_end_with_the_demo, daemon=True).start()
+    _stock(seed)
+    scheduler.start(never := threading.Event())
+    threading.Thread(target=sequencer.run, args=[never], daemon=True).start()
+    threading.Thread(target=_approve_plans, daemon=True).start()
+    celery.run("short", "training")
+
+
+def _end_with_the_demo() -> None:
+    sys.stdin.read()
+    os._exit(0)
+
+
+def _stock(seed: int) -> None:
+    held, today = {one.name: one for one in catalogue.datasets(operator())}, localdate()
+    lacking = {name: one for name in _DATASETS if f"our-{name}" not in held and (one := held[name].definition)}
+    derivers = {name: Deriver(definition, today.year) for name, definition in lacking.items()}
+    tables: dict[str, list[Any]] = {name: [] for name in lacking}
+    for chart in synthetic.charts(PATIENTS if lacking else 0, seed=seed, today=today):
+        patient, *records = (entry["resource"] for entry in chart.bundle["entry"])
+        for name, deriver in derivers.items():
+            tables[name].extend(deriver.rows(patient | {"birthDate": patient["birthDate"][:4]}, records))
+    for name, table in tables.items():
+        schema, text = Schema(lacking[name].schema.columns), io.StringIO()
+        lines = (list(_cells(schema.columns, row)) for row in table)
+        csv.writer(text).writerows([[one.name for one in schema.columns], *lines])
+        file = io.BytesIO(text.getvalue().encode())
+        rows.upload(by=operator(), name=f"our-{name}", schema=schema, file=file, basis="Synthetic", budget=50 * EPSILON)
+
+
+def _cells(columns: tuple[Column, ...], row: Any) -> Iterator[str]:
+    for column, cell in zip(columns, row, strict=True):
+        if column.type == "list":
+            yield ",".join(name for name, held in zip(column.categories, cell, strict=True) if held)
+        elif column.numeric:
+            yield "" if math.isnan(cell) else f"{cell:g}"
+        else:
+            yield "" if cell < 0 else column.categories[cell]
+
+
+def _approve_plans() -> None:
+    while True:
+        time.sleep(0.5)
+        for run in watching.runs(operator()) if taking_part.plans_waiting() else ():
+            own = (one for one in catalogue.datasets(operator()) if one.definition is None)
+            fitting = next((one.name for one in own if not misfit(run.plan.recipe, one.schema)), "none")
+            try:
+                if run.part == "invited":
+                    taking_part.approve(by=operator(), run=run.id, dataset=fitting)
+            except DatasetError:
+                with suppress(DatasetError):  # it has been cancelled since
+                    taking_part.decline(by=operator(), run=run.id)

@@ -1,0 +1,53 @@
+"""`wardkey model`."""
+
+from argparse import Namespace
+
+from django.core.management.base import CommandParser
+
+from mlops.datasets.schema import DatasetError
+from mlops.federation import reports
+from mlops.registry import shelf
+from mlops.registry.shelf import Shelved
+from policies.actors import operator
+from wardkey.cli.command import WardkeyCommand, subcommands
+
+
+class Command(WardkeyCommand):
+    help = "List trained models, print their cards, and approve them for use on charts."
+    expected = (DatasetError,)
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        action = subcommands(parser)
+        action("list", self.list).add_argument("--json", action="store_true")
+        for name in ("card", "approve", "withdraw"):
+            action(name, getattr(self, name)).add_argument("model", metavar="NAME[@VERSION]")
+
+    def list(self, options: Namespace) -> None:
+        """Show the models."""
+        models = shelf.models(operator())
+        if options.json:
+            self.print_json({"models": [reports.of_model(one) for one in models]})
+        else:
+            self.stdout.write("\n".join(map(_line, models)) or "There is no model.")
+
+    def card(self, options: Namespace) -> None:
+        """Print a model's card and this hospital's audit of it, as JSON."""
+        model = shelf.find(operator(), options.model)
+        self.print_json(reports.of_model(model, shelf.findings(operator(), model)))
+
+    def approve(self, options: Namespace) -> None:
+        """Let clinicians run it on their patients' charts."""
+        shelf.review(by=operator(), model=(model := shelf.find(operator(), options.model)), approve=True)
+        self.stdout.write(f"Approved {model.label}.")
+
+    def withdraw(self, options: Namespace) -> None:
+        """Take it out of use. Its assessments stay in the charts."""
+        shelf.review(by=operator(), model=(model := shelf.find(operator(), options.model)), approve=False)
+        self.stdout.write(f"Withdrew {model.label}.")
+
+
+def _line(model: Shelved) -> str:
+    plan, score = model.card.plan, model.card.score
+    measure = "AUC" if plan.recipe.classifies else "R2"
+    scored = f"{measure} {score.main:.2f} ±{score.margin:.2f}" if score and score.main is not None else "not scored"
+    return f"{model.label}  {model.state}  {plan.recipe.target.name}, epsilon {plan.as_parent.epsilon:g}, {scored}"

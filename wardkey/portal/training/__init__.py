@@ -1,0 +1,1 @@
+"""Training runs, the registry of models, and running a model on a chart."""

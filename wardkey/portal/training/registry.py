@@ -1,0 +1,66 @@
+"""The models side by side, and one model's card with its approval."""
+
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from mlops.datasets.schema import DatasetError
+from mlops.federation import peers, watching
+from mlops.registry import shelf
+from policies.actors import Actor
+from wardkey.access import page
+from wardkey.portal.research.forms import sentence
+from wardkey.portal.training import figures
+from wardkey.portal.viewer import viewer_of
+
+
+@page
+def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
+    models = sorted(shelf.models(actor), key=lambda one: one.card.plan.recipe.target.label)
+    troubles = peers.troubles()
+    context = {
+        "runs": watching.runs(actor),
+        "models": [(one, figures.headline(one.card.score), figures.headline(one.card.validation)) for one in models],
+        "peers": [(one, troubles.get(one.key)) for one in peers.others()],
+        "researcher": viewer_of(request).has("release"),
+    }
+    return render(request, "training/overview.html", context)
+
+
+@page
+def card(request: HttpRequest, actor: Actor, model: str) -> HttpResponse:
+    try:
+        found = shelf.find(actor, model)
+    except DatasetError:
+        raise Http404 from None
+    if request.method == "POST":
+        try:
+            shelf.review(by=actor, model=found, approve=(approve := "approve" in request.POST))
+            messages.success(request, "Clinicians can now run it." if approve else "It is out of use.")
+        except DatasetError as error:
+            messages.error(request, sentence(error))
+        return redirect("model", found.id)
+    viewer, card, plan = viewer_of(request), found.card, found.card.plan
+    findings = shelf.findings(actor, found) if viewer.has("budget") else None
+    sources = {"Training rows": card.score, "Other hospitals": card.validation}
+    scores = {
+        name: score for name, score in (sources | {"Kept back here": findings and findings.score}).items() if score
+    }
+    context = {
+        "model": found,
+        "plan": plan,
+        "sites": [plan.name_of(key) for key in card.sites],
+        "terms": figures.terms(plan),
+        "headline": figures.headline(card.validation or card.score),
+        "scored_on": list(scores),
+        "metrics": figures.side_by_side(scores),
+        "plot": figures.losses(card.curve, plan.recipe.settings.rounds),
+        "findings": findings,
+        "subgroups": [(one, figures.headline(one.score)) for one in findings.subgroups] if findings else [],
+        "baselines": [(one.name, one.metrics.get("auc", one.metrics.get("r2"))) for one in findings.baselines]
+        if findings
+        else [],
+        "officer": viewer.has("budget"),
+        "researcher": viewer.has("release"),
+    }
+    return render(request, "training/card.html", context)
