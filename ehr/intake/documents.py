@@ -72,7 +72,8 @@ def _parsed(file: File) -> Iterator[Document | Remark]:
             yield from _document(Place(file.name, number), line + stream.read(max(0, LARGEST_DOCUMENT + 1 - len(line))))
             return
         for number, line in chain([(number, line)], filled):  # noqa: B020
-            yield from _document(Place(file.name, number), line)
+            # Files that were joined end to end keep each one's byte-order mark.
+            yield from _document(Place(file.name, number), line.removeprefix("\ufeff"))
             if len(line) > LARGEST_DOCUMENT:
                 return
 

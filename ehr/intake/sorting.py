@@ -68,6 +68,8 @@ class Sorter:
             start = stream.read(4096)
         if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<") and b'"http://hl7.org/fhir"' in start:
             self._report.rejected.append(Remark(file.name, 1, "FHIR XML is not read; export JSON"))
+        elif start[257:262] == b"ustar":  # it may well hold records, so it is never passed over with a notice
+            self._report.rejected.append(Remark(file.name, 1, "a tar archive is not read; unpack it, or use zip"))
         elif file.named:
             self._report.rejected.append(
                 Remark(file.name, 1, f"the file {_NOT_RECORDS if start.strip() else 'is empty'}")

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import random
+import tarfile
 import zipfile
 
 import pytest
@@ -40,6 +41,7 @@ SAVED_AS = {
     "a.ndjson": NDJSON,
     "no-last-newline.jsonl": NDJSON.rstrip(),
     "WINDOWS.NDJSON": b"\xef\xbb\xbf" + NDJSON.replace(b"\n", b"\r\n\r\n"),
+    "joined.ndjson": b"".join(b"\xef\xbb\xbf" + lines(one) for one in RECORDS),
     "lines.json": NDJSON,
     "no-suffix": NDJSON,
     "powershell.ndjson": NDJSON.decode().encode("utf-16"),
@@ -114,6 +116,13 @@ def test_a_file_that_is_no_record_is_skipped_in_a_folder_and_refused_when_named(
     report = load(tmp_path)
     assert (report.outcomes, report.rejected, len(report.notices)) == ({"created": 3}, [], len(others))
     assert len(load(*(tmp_path / name for name in others)).rejected) == len(others)
+
+
+def test_a_tar_archive_in_a_folder_is_rejected_and_not_passed_over(tmp_path):
+    (tmp_path / "a.ndjson").write_bytes(NDJSON)
+    with tarfile.open(tmp_path / "more.tar.gz", "w:gz") as archive:
+        archive.add(tmp_path / "a.ndjson", "b.ndjson")
+    assert reasons(load(tmp_path)) == ["a tar archive is not read; unpack it, or use zip"]
 
 
 def test_a_missing_path_an_empty_folder_and_xml_are_named(tmp_path, load_file):

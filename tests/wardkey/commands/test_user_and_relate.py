@@ -57,6 +57,14 @@ def test_an_insurer_is_matched_by_the_payers_name_and_a_patient_by_their_chart()
     assert seen(actor("me"), chart) == {"p", "bill", "asthma"}
 
 
+def test_an_insurer_that_no_record_names_gets_a_notice(capsys):
+    load(ward.patient(), ward.claim("bill"))
+    wardkey("user add right --role insurer --org 'Acme Health'")
+    assert "Check its spelling" not in capsys.readouterr().err
+    wardkey("user add wrong --role insurer --org 'Acme Helth'")
+    assert "Check its spelling" in capsys.readouterr().err
+
+
 def test_a_proxy_reads_the_chart_less_its_sensitive_records_until_their_last_day(monkeypatch):
     chart, last = admit(ward.condition("asthma"), ward.condition("hiv", ward.HIV)), localdate() + timedelta(days=3)
     assert f"until {last}." in wardkey(f"user add carer --role proxy --patient Patient/{chart.id} --until {last}")

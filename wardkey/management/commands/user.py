@@ -14,7 +14,7 @@ from ehr.rights import proxies
 from policies import accounts, factors, ledger
 from policies.accounts import AccountError
 from policies.actors import operator
-from policies.models import Account
+from policies.models import Account, Organisation
 from wardkey.cli.command import WardkeyCommand, subcommands
 
 
@@ -56,6 +56,7 @@ class Command(WardkeyCommand):
             if acts_for:
                 until = proxies.enrol_proxy(ledger.unlocked(home.actor, acts_for)[acts_for], account, until)
 
+        known = set(Organisation.objects.values_list("id", flat=True))
         account = accounts.add_account(
             by=operator(),
             username=options.name,
@@ -74,6 +75,10 @@ class Command(WardkeyCommand):
         self.stdout.write(f"Added {account.username} as {account.role}{f', until {until}' if until else ''}.")
         if password and not options.password_stdin:
             self.stdout.write(f"Password: {password}")
+        if account.organisation and account.organisation.kind == "insurer" and account.organisation_id not in known:
+            self.notice(
+                "No imported claim or coverage names that insurer, so it has no members yet. Check its spelling."
+            )
         if password and factors.is_required(account):
             self.notice("At their first sign-in they set up an authenticator app.")
 
