@@ -53,6 +53,6 @@ def ending_soon(actor: Actor, *, days: int, start: int = 0) -> Endings:
 
 def birth_date_for_proxy(chain: Chain) -> str:
     """A step of naming a proxy, for one who may do that and reads no chart. Raises `Refused`."""
-    chain.record("name-proxy", details={"read": "birth date"}, kinds=("consent",))
+    chain.record("name-proxy", details={"read": "birth date"}, kinds=["consent"])
     person = vault.by_id(chain.keys, [chain.name])[chain.name].facts.person
     return person.birth if person else ""
