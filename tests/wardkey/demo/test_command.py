@@ -1,6 +1,10 @@
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
-from tests.installation import Installation, fetch, free_port, wait_for
+from tests.installation import ROOT, Installation, fetch, free_port, wait_for
 
 
 def printed_sign_ins(installation):
@@ -25,6 +29,24 @@ def empty_trays():
     return [name for name, waiting in trays.items() if not waiting]
 
 
+def take_the_tour(installation, url, folder):
+    """Runs the commands of docs/tour.md, and checks what it says of each."""
+    from wardkey.demo.synthetic import INSURERS
+
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    own = {"PATH": path, "WARDKEY_HOME": str(installation.home / "demo"), "FHIR": f"{url}/fhir", "no_proxy": "*"}
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "tour.md").read_text(), re.DOTALL)
+    with_ssn, traced, released, verified, edited = (
+        subprocess.check_output(["sh", "-ec", block], cwd=folder, env=installation.env | own, text=True)
+        for block in blocks
+    )
+    assert (with_ssn, "Márquez" in (folder / "doctor.json").read_text()) == ("insurer.json\n", True)
+    assert traced.startswith(INSURERS[0])
+    assert "female" in released
+    assert "each followed the rules then in force" in verified
+    assert "The edit was caught." in edited
+
+
 def test_the_demo_serves_every_role_from_a_home_of_its_own_and_leaves_the_real_one_alone(installation, tmp_path):
     from policies.engine import default_policy
 
@@ -33,6 +55,7 @@ def test_the_demo_serves_every_role_from_a_home_of_its_own_and_leaves_the_real_o
         assert b"Synthetic demo data" in fetch(f"{url}/sign-in/")[1]
         again = installation.run("demo", "--port", free_port(), check=False)
         assert "running already" in again.stderr
+        take_the_tour(installation, url, tmp_path)
 
     assert {role for _, role in sign_ins.values()} == default_policy().roles.keys() - {"operator"}
     assert installation.json("user", "list") == {"users": []}
@@ -40,9 +63,6 @@ def test_the_demo_serves_every_role_from_a_home_of_its_own_and_leaves_the_real_o
     demo = Installation(tmp_path / "unused")
     demo.env["WARDKEY_HOME"] = str(installation.home / "demo")
     assert demo.call(empty_trays) == []
-    demo.run("audit", "export", tmp_path / "log")
-    key = demo.run("audit", "key").stdout.strip()
-    demo.python("-c", "from wardkey.verifier.cli import main; main()", tmp_path / "log", "--key", key)
     demo.remove()
 
 
