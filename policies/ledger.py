@@ -39,7 +39,7 @@ _encode = msgspec.json.Encoder(order="deterministic").encode
 _NO_DETAILS: Details = {}
 _PADDING = 64  # sealed details grow in steps, so that their length says little
 _LONGEST_CHAIN_NAME = 32
-_noted: ContextVar[dict[str, int] | None] = ContextVar("noted", default=None)
+_noted: ContextVar[dict[str, dict[str, int]] | None] = ContextVar("noted", default=None)
 
 
 class Refused(Exception):
@@ -199,12 +199,13 @@ def transaction(actor: Actor, *names: str, change_organisation: bool = False) ->
         log_refusal(actor, refusal)
         raise
     if (events := _noted.get()) is not None:
-        events |= {name: chain.permitted_at for name, chain in chains.items() if chain.permitted_at is not None}
+        places = {name: chain.permitted_at for name, chain in chains.items() if chain.permitted_at is not None}
+        events.setdefault(actor.id, {}).update(places)
 
 
 @contextmanager
 def noting() -> Iterator[None]:
-    """Within it, `noted` gives the place of the latest permitted act that the block has committed to each chain."""
+    """Within it, `noted` gives the place of an account's latest permitted act in each chain, once it is committed."""
     token = _noted.set({})
     try:
         yield
@@ -212,8 +213,8 @@ def noting() -> Iterator[None]:
         _noted.reset(token)
 
 
-def noted() -> Mapping[str, int]:
-    return _noted.get() or {}
+def noted(account: str) -> Mapping[str, int]:
+    return (_noted.get() or {}).get(account, {})
 
 
 def log_refusal(actor: Actor, refusal: Refused) -> None:

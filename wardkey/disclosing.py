@@ -20,12 +20,12 @@ def noting(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Callable[
     return middleware
 
 
-def disclosure(chain: str = "") -> Disclosure | None:
-    """This request's latest event in that chain, or else the one that stands for all of it. None if it logged nothing.
+def disclosure(account: str, chain: str = "") -> Disclosure | None:
+    """The account's latest event of this request in that chain, or else one that stands for all. None if it has none.
 
     What is about one patient points into their log, where they can trace it themselves.
     """
-    noted = ledger.noted()
+    noted = ledger.noted(account)
     if chain not in noted:
         patients = [name for name in noted if name != ORGANISATION]
         several = len(patients) > 1 and ORGANISATION in noted
@@ -33,5 +33,6 @@ def disclosure(chain: str = "") -> Disclosure | None:
     return Disclosure(chain, noted[chain]) if chain in noted else None
 
 
-def reference() -> str:
-    return found.reference if (found := disclosure()) else ""
+def reference(request: HttpRequest) -> str:
+    """For the one who is signed in."""
+    return found.reference if (found := disclosure(str(request.user.pk))) else ""

@@ -37,6 +37,7 @@ class Disclosed(NamedTuple):
     purpose: str
     kinds: tuple[Kind, ...]
     fields: tuple[Field, ...]
+    outside: bool  # so its restricted records were labelled against redisclosure and reuse
 
 
 @dataclass
@@ -90,11 +91,10 @@ def _matches(marks: Marks, owners: Collection[str], leaked: Iterator[Leak]) -> l
         if gate.owner_of(marked.plain) in owners and marked.recipient in holders.organisations:
             match(marked.recipient).ids += 1
     for event in sorted(_events(marks, owners), key=lambda event: event.time):
-        fields = event.decided.fields if event.decided else ()
-        account = holders.account(event.actor)
-        match(holders.employer(event.actor, event.time), event.actor).disclosures.append(
-            Disclosed(event.chain, event.seq, event.time, account, event.role, event.purpose, kinds_in(event), fields)
-        )
+        found = match(holders.employer(event.actor, event.time), event.actor)
+        account, fields = holders.account(event.actor), event.decided.fields if event.decided else ()
+        terms = event.role, event.purpose, kinds_in(event), fields, isinstance(found.holder, Organisation)
+        found.disclosures.append(Disclosed(event.chain, event.seq, event.time, account, *terms))
     for leak in leaked:
         match(leak.transfer.recipient, leak.transfer.account).leaks.append(leak)
     return sorted(matches.values(), key=lambda one: (-one.marks, one.recipient))

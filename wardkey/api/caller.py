@@ -50,9 +50,10 @@ class Caller:
     def outgoing(self, resource: Resource) -> Resource:
         """A record that the gate has released in this request, as this caller gets it."""
         released = resource.keys() > {"resourceType", "id"}  # or it is what the caller wrote and may not read
-        return self.marker.mark(self.scoped(resource), disclosure(gate.owner_of(resource["id"])) if released else None)
+        logged = disclosure(self.actor.id, gate.owner_of(resource["id"])) if released else None
+        return self.marker.mark(self._scoped(resource), logged)
 
-    def scoped(self, resource: Resource) -> Resource:
+    def _scoped(self, resource: Resource) -> Resource:
         if "contained" not in resource or self.may(ANY_TYPE, "r"):
             return resource
         kept = [one for one in elements(resource, "contained") if self.may(text(one, "resourceType"), "r")]

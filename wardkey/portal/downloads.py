@@ -30,7 +30,7 @@ def csv_download(
 
     Every row has the disclosure reference, so that an excerpt has it too.
     """
-    reference = disclosing.reference()
+    reference = disclosing.reference(request)
     marked = ([*row, reference] for row in rows)
     return download(_lines(chain([[*header, "Disclosure reference"]], marked)), "text/csv; charset=utf-8", name, "csv")
 

@@ -35,7 +35,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     viewer = viewer_of(request)
     return context | {
         "viewer": viewer,
-        "disclosure_reference": disclosing.reference(),
+        "disclosure_reference": disclosing.reference(request),
         "organisation": Organisation.objects.filter(id=viewer.account.organisation_id or HOME).first(),
         "role_label": viewer.account.role.replace("-", " ").capitalize(),
         "navigation": _menu(viewer, request.path),

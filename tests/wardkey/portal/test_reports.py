@@ -2,6 +2,7 @@ import csv
 import io
 
 import pytest
+from django.contrib.auth.models import AnonymousUser
 from django.utils.timezone import localdate
 
 from audit.models import Event
@@ -22,7 +23,9 @@ def rows(response):
 
 @pytest.mark.parametrize("text", ["=1+1", " +1", "-2", "@SUM(A1)", "\t=1", "\r=1", "\uff1d1", "00123", "12e45"])
 def test_text_that_a_spreadsheet_would_run_or_round_stays_text(rf, text):
-    response = csv_download(rf.get("/"), "report", ["a", "b", "c"], [[text, 'Zoë; "=1"\n=2', -3]])
+    request = rf.get("/")
+    request.user = AnonymousUser()
+    response = csv_download(request, "report", ["a", "b", "c"], [[text, 'Zoë; "=1"\n=2', -3]])
     assert rows(response) == [{"a": f"'{text}", "b": 'Zoë; "=1"\n=2', "c": "-3", "Disclosure reference": ""}]
 
 

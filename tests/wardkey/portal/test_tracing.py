@@ -3,7 +3,10 @@
 import tempfile
 
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.urls import reverse
 
+from ehr.marking.transfers import is_required
+from policies.models import Organisation
 from tests.marks import REFERENCE
 
 
@@ -41,3 +44,10 @@ def test_what_could_not_be_read_is_never_called_unmarked(hospital, client_of, se
         answer = client_of("privacy-officer").post("/trace/", sent | {"text": ""})
         assert cause in answer.context["form"].errors["file"][0]
         assert "No mark" not in answer.text
+
+
+def test_an_administrator_requires_asymmetric_exports_of_one_organisation(hospital, client_of):
+    partner, admin = Organisation.objects.get(kind="partner").id, client_of("admin")
+    for sent, required in (({"asymmetric": "on"}, True), ({}, False)):
+        admin.post(reverse("organisation", args=[partner]), {"address": "", **sent})
+        assert [one.id for one in Organisation.objects.all() if is_required(one.id)] == [partner] * required

@@ -49,7 +49,12 @@ def _as_json(match: Match) -> dict[str, Any]:
                 "role": one.role,
                 "patient": None if one.chain == ORGANISATION else one.chain,
                 "seq": one.seq,
-                "obligations": {"purpose": one.purpose, "kinds": one.kinds, "fields": one.fields},
+                "obligations": {
+                    "purpose": one.purpose,
+                    "kinds": one.kinds,
+                    "fields": one.fields,
+                    "on_restricted_records": ["NORDSCLCD", "NOREUSE"] if one.outside else [],
+                },
             }
             for one in match.disclosures
         ],
@@ -63,7 +68,7 @@ def _as_json(match: Match) -> dict[str, Any]:
 def _lines(match: Match) -> Iterator[str]:
     yield f"{match.recipient}: {match.marks:,} mark{'s' * (match.marks != 1)}. {words.STRENGTHS[match.strength]}"
     for one in match.disclosures[:_LISTED]:
-        yield f"  {_when(one)}  {one.account.username} ({one.role}). {words.terms(one)}"
+        yield f"  {_when(one)}  {one.account.display_name} ({one.role}). {words.terms(one)}"
     if more := len(match.disclosures[_LISTED:]):
         yield f"  and {more:,} more disclosures, which --json lists"
     yield from (f"  {words.leak(one)}" for one in match.leaks)

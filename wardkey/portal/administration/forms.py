@@ -109,7 +109,8 @@ class _FilesField(forms.FileField):
 
 
 class UploadForm(forms.Form):
-    files = _FilesField(
+    uploads = _FilesField(
+        label="Files",
         allow_empty_file=True,  # the report says so, and the other files go ahead
         help_text=f"FHIR R4 JSON, bundles, NDJSON or Synthea CSV, also in zip or gzip. Up to {UPLOAD_LIMIT}.",
         error_messages={"required": "Choose at least one file."},

@@ -10,7 +10,7 @@ from wardkey.portal.log import words
 NO_MATCH = "No mark of this hospital's was found. That clears nobody: a copy cut down to its values has no marks."
 STRENGTHS = {
     "lead": "This is a lead and not proof, since the hospital could have made these marks too.",
-    "proof": "This is proof: the recipient's own signed opening confirms variants that only it could know it held.",
+    "proof": "This is proof: the recipient's own signed opening confirms marks that the hospital could not have known.",
 }
 _WORTH_SAYING: frozenset[Field] = frozenset({"contact", "ssn", "national-ids", "money", "notes"})
 _STANDINGS: dict[Standing, str] = {
@@ -25,8 +25,10 @@ _STANDINGS: dict[Standing, str] = {
 def terms(disclosed: Disclosed) -> str:
     purpose = f"Only for: {words.purpose(disclosed.purpose).lower()}." if disclosed.purpose else ""
     kinds = f"Covered: {words.kinds(disclosed.kinds).lower()}." if disclosed.kinds else ""
-    left_out = disclosed.fields and _WORTH_SAYING - set(disclosed.fields)
-    return " ".join(filter(None, (purpose, kinds, left_out and f"Without {wording.FIELDS.listed(left_out)}.")))
+    left_out = _WORTH_SAYING - set(disclosed.fields) if disclosed.fields else ()
+    without = f"Without {wording.FIELDS.listed(left_out)}." if left_out else ""
+    handling = "Restricted records were not to be passed on or reused." if disclosed.outside and kinds else ""
+    return " ".join(filter(None, (purpose, kinds, without, handling)))
 
 
 def leak(found: Leak) -> str:
