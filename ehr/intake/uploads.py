@@ -100,7 +100,7 @@ def own_import(by: Actor, job: str) -> Job | None:
 
 
 def outcome_of(job: Job) -> Outcome | None:
-    return msgspec.convert(job.result, Outcome | None)  # type: ignore[no-any-return]
+    return msgspec.convert(job.result, Outcome | None)
 
 
 def _by_reason(remarks: Iterable[Remark]) -> list[Finding]:

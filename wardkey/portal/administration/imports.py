@@ -68,7 +68,7 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
 def _listing(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
     if form.is_valid():
-        files = [(file.name, file) for file in form.cleaned_data["files"]]
+        files = [(file.name, file) for file in form.cleaned_data["uploads"]]
         try:
             return redirect("import", upload=uploads.upload(by=actor, files=files, source=form.cleaned_data["source"]))
         except BadSource as error:
@@ -99,6 +99,6 @@ def _too_much(request: HttpRequest) -> bool:
     if length.isdecimal() and int(length) > uploads.LARGEST_UPLOAD:
         return True
     try:
-        return len(request.FILES.getlist("files")) > uploads.MOST_FILES
+        return len(request.FILES.getlist("uploads")) > uploads.MOST_FILES
     except TooManyFilesSent:
         return True

@@ -70,10 +70,10 @@ def by_test(observations: Sequence[Listed]) -> dict[str, list[Series]]:
 
 def results(chart: Chart, query: Query) -> Results:
     observations = chart.listed("Observation")
-    kinds = by_test(observations)
+    kinds, withdrawn = by_test(observations), list(filter(_withdrawn, observations))
     tables = {
         "Reports": Group("Reports", layouts.REPORT, _reports(chart)),
-        "Withdrawn": Group("Cancelled or entered in error", layouts.RESULT, list(filter(_withdrawn, observations))),
+        "Withdrawn": Group("Cancelled or entered in error", layouts.RESULT, withdrawn),
     }
     counts = {label: len(tests) for label, tests in kinds.items()}
     chosen, choices = choose(counts | {label: len(group.resources) for label, group in tables.items()}, query)

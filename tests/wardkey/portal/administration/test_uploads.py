@@ -36,7 +36,7 @@ def admin(alex, client_of):
 
 
 def send(client, files, source="clinic"):
-    return client.post(IMPORTS, {"files": [SimpleUploadedFile(*file) for file in files.items()], "source": source})
+    return client.post(IMPORTS, {"uploads": [SimpleUploadedFile(*file) for file in files.items()], "source": source})
 
 
 def work():
