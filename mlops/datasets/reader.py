@@ -47,13 +47,14 @@ def read_table(file: IO[bytes], schema: Schema) -> Reading:
                 raise DatasetError(f"line {line}: {name} {bad}") from None
     if not count:
         raise DatasetError("the table has a header and no rows")
-    rows, notices = np.empty(count, row_type(schema)), []
+    rows, moved = np.empty(count, row_type(schema)), []
     for column, read in zip(schema.columns, columns, strict=True):
         values = read.finish(sheet.delimiter)
         if column.numeric and (outside := np.count_nonzero((values < column.minimum) | (values > column.maximum))):
-            notices.append(f"{column.name}: {outside:,} outside the bounds, and moved to the nearest bound")
+            moved.append(f"{outside:,} of {column.name}")
             values = values.clip(column.minimum, column.maximum)
         rows[column.name] = values
+    notices = [f"values outside the bounds, and moved to the nearest bound: {', '.join(moved)}"] if moved else []
     if unused := [name for name in sheet.header if name and name not in map(folded, names)]:
         notices.append(f"not in the schema, and not kept: {listed(map(tidy, unused))}")
     person = np.array(people.numbers, np.int64) if schema.unit else np.arange(count)

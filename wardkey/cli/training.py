@@ -9,7 +9,6 @@ from mlops.federation.protocol.plan import Plan
 from mlops.federation.protocol.turns import Course
 from mlops.modelling.results import Findings, Metrics, Score
 
-
 _NAMES = {
     "auc": "AUC",
     "f1": "F1",
@@ -74,7 +73,7 @@ def _run(plan: Plan, course: Course) -> Iterator[str]:
     where = f"{sites} sites" if sites > 1 else "one site"
     yield f"A {own.network} network for {own.target}, after round {course.rounds} at {where}."
     if plan.recipe.private:
-        yield f"Epsilon {own.epsilon:g}, delta {own.delta:g}. Figures from the test and the audit are exact, and outside it."
+        yield f"Epsilon {own.epsilon:g}, delta {own.delta:g}. The test and the audit are exact, and outside it."
     if plan.parent and plan.recipe.private:
         yield "The earlier model had no noise." if total is None else f"With the earlier model: epsilon {total:g}."
     if course.threshold is not None:

@@ -82,8 +82,8 @@ def _open(plan: Plan, course: Course, stage: Stage, now: int) -> Course:
     if len(roster) < plan.quorum:
         cause = f"fewer than {plan.quorum} sites are left to train"
         return replace(course, turn=None) if stage == "evaluation" else _fail(course, cause)
-    if stage == "train":
-        roster = SystemRandom().sample(roster, min(plan.recipe.settings.sites_per_round or len(roster), len(roster)))
+    if stage == "train" and 0 < plan.recipe.settings.sites_per_round < len(roster):
+        roster = SystemRandom().sample(roster, plan.recipe.settings.sites_per_round)
     if stage == "evaluation":
         roster += [offer for offer in course.offers if offer.site not in plan.trainers]
     turn = Turn(plan.id, course.turn.number + 1 if course.turn else 1, stage, tuple(roster), course.model, course.size)

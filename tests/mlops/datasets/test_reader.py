@@ -78,7 +78,7 @@ def test_a_mark_that_could_be_either_follows_the_other_numbers_or_is_refused():
 def test_values_are_moved_within_the_bounds_and_other_columns_are_not_kept():
     table, notices = read("ssn," + HEADER + "999-00-1234,a,male,140,-3,\n")
     assert (table["age"][0], table["charges"][0]) == (100, 0)
-    assert [notice.split(":")[0] for notice in notices] == ["age", "charges", "not in the schema, and not kept"]
+    assert [notice.split(": ")[1] for notice in notices] == ["1 of age, 1 of charges", "ssn"]
 
 
 @pytest.mark.parametrize(

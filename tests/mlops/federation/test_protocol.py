@@ -1,0 +1,198 @@
+"""The two state machines, turn by turn, with real learners."""
+
+import os
+from dataclasses import replace as with_fields
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from mlops.federation.protocol import coordinator, layout, site
+from mlops.federation.protocol.plan import Site, check, new_plan
+from mlops.federation.protocol.signing import Identity
+from mlops.federation.protocol.turns import Objection
+from mlops.learning.learner import Learner
+from mlops.modelling.model import Model
+from mlops.modelling.recipe import RecipeError
+from privacy import aggregation
+from tests.mlops.cohorts import patients, recipe, seeded
+
+
+class Watched(Learner):
+    def train(self, model, size):
+        self.last = super().train(model, size)
+        return self.last
+
+
+class Run:
+    def __init__(self, sizes=(30, 60, 90), **settings):
+        identities = [Identity(os.urandom(32)) for _ in sizes]
+        sites = [Site(one.key, f"site {n}") for n, one in enumerate(identities)]
+        self.plan = new_plan("test", "test", recipe(**{"epsilon": None, "steps": 2} | settings), sites[0], sites)
+        self.keys = [one.key for one in sites]
+        self.memories = {one.key: site.join(self.plan, one) for one in identities}
+        self.learners = {
+            key: Watched(self.plan.recipe, patients(size, n), chance=seeded(n))
+            for n, (key, size) in enumerate(zip(self.keys, sizes, strict=True))
+        }
+        self.course = coordinator.begin(self.plan, [one.offer for one in self.memories.values()], 0)
+
+    @property
+    def model(self):
+        return Model.load(self.plan.recipe, self.course.model)
+
+    def answer(self, key, turn=None):
+        share, self.memories[key] = site.answer(
+            self.plan, self.memories[key], turn or self.course.turn, self.learners[key]
+        )
+        return share
+
+    def turn(self, silent=(), seconds=0):
+        shares = {key: self.answer(key) for key in self.course.turn.sites if key not in silent}
+        self.course = coordinator.advance(self.plan, self.course, shares, self.course.opened + 1000 * seconds)
+        return shares
+
+    def finish(self):
+        while self.course.turn:
+            self.turn()
+        return self.course
+
+
+def surveyed(*args, **settings):
+    run = Run(*args, **settings)
+    run.turn()
+    return run
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights", "error"),
+    [({}, (1, 2, 3), 1e-6), ({"weighting": "equal"}, (1, 1, 1), 1e-6), ({"quantise": True}, (1, 2, 3), 3e-4)],
+)
+def test_a_round_applies_the_weighted_mean_of_the_updates(settings, weights, error):
+    run = surveyed(**settings)
+    before = run.model.weights[0]
+    run.turn()
+    mean = np.average([one.last.values for one in run.learners.values()], 0, weights)
+    assert np.abs(mean).max() > 10 * error
+    assert run.model.weights[0] - before == pytest.approx(mean, abs=error)
+
+
+def test_the_coordinator_never_holds_an_unmasked_update():
+    run = Run(protect=["sex"])
+    stages = set()
+    while turn := run.course.turn:
+        stages.add(turn.stage)
+        shares = list(run.turn().values())
+        for some in (shares[:1], shares[1:2], shares[2:], shares[:2], shares[1:]):
+            for part in ("head", "body"):
+                held = aggregation.total([getattr(one, part) for one in some], aggregation.WIDE)
+                assert np.median(np.abs(held)) > 1e8  # no true value is above 1e5
+    assert stages == {"survey", "erasure", "train", "evaluation"}
+
+
+def test_after_a_dropout_the_others_train_afresh_and_the_late_share_is_refused():
+    run = surveyed((40,) * 4)
+    given_up, before, (first, *_, late) = run.course.turn, run.course.model, run.keys
+    run.turn(silent=[late], seconds=300)
+    update = run.learners[first].last.values
+    assert (run.course.model, set(run.course.turn.sites)) == (before, set(run.keys) - {late})
+    with pytest.raises(Objection, match="not open"):
+        coordinator.admit(run.plan, run.course, late, run.answer(late, given_up))
+    run.turn()
+    assert not np.allclose(run.learners[first].last.values, update)
+    assert [point.round for point in run.finish().curve] == [2, 3, 4]
+
+
+def test_a_run_below_its_quorum_waits_and_then_ends_with_the_cause():
+    run = surveyed()
+    shares = run.turn(silent=run.keys[2:], seconds=300)
+    assert run.course.turn.number == 2
+    assert coordinator.advance(run.plan, run.course, shares, 10**7).failure == "site 2 did not answer in round 1"
+
+
+def test_a_sample_of_sites_trains_in_each_round():
+    assert {point.sites for point in Run((20,) * 5, sites_per_round=3).finish().curve} == {3}
+
+
+def test_a_run_stops_once_it_has_converged():
+    course = Run(tolerance=0.5, rounds=20).finish()
+    assert (course.converged, course.rounds, course.score.rows) == (True, 1, 180)
+
+
+def test_malformed_oversized_and_replayed_shares_are_refused():
+    run = Run()
+    key, old = next(iter(run.turn().items()))
+    share = run.answer(key)
+    coordinator.admit(run.plan, run.course, key, share)
+    wrong = [old, replace(share, run="0" * 32), replace(share, head=b"")]
+    for one in (*wrong, replace(share, body=share.body[:-1]), replace(share, body=share.body + bytes(8))):
+        with pytest.raises(Objection):
+            coordinator.admit(run.plan, run.course, key, one)
+    with pytest.raises(Objection):
+        coordinator.admit(run.plan, run.course, "f" * 64, share)
+
+
+def test_an_old_share_under_a_new_number_ends_the_run_and_leaves_the_model_alone():
+    run = surveyed()
+    old = run.turn()[run.keys[0]]
+    shares = {key: run.answer(key) for key in run.keys} | {run.keys[0]: replace(old, turn=run.course.turn.number)}
+    after = coordinator.advance(run.plan, run.course, shares, 0)
+    assert (after.turn, after.model) == (None, run.course.model)
+    assert "masks did not cancel in round 2" in after.failure
+
+
+@pytest.mark.parametrize("quantise", [False, True])
+def test_a_non_finite_aggregate_ends_the_run_with_its_cause(quantise):
+    run = surveyed(quantise=quantise)
+    length = layout.length(run.plan.recipe, "train")
+    run.learners[run.keys[1]].train = lambda model, size: site.Work(np.full(length, np.nan))
+    assert "the aggregate of round 1 is not finite" in run.finish().failure
+
+
+def test_training_that_diverges_ends_the_run_with_its_cause():
+    assert "lower the learning rate" in Run(target="cost", learning_rate=1000, clip=100).finish().failure
+
+
+def test_a_site_answers_no_turn_twice_and_none_beyond_the_plan():
+    run = Run(rounds=1)
+    key, turns = run.keys[0], []
+    while turn := run.course.turn:
+        turns.append(turn)
+        run.turn()
+    for turn in turns:
+        with pytest.raises(Objection, match="answered already"):
+            run.answer(key, turn)
+    for stage in ("survey", "erasure", "train", "evaluation"):
+        with pytest.raises(Objection, match="allows no more"):
+            run.answer(key, replace(turns[0], number=99, stage=stage))
+
+
+def test_a_site_refuses_a_roster_or_a_model_that_could_expose_it():
+    run = surveyed()
+    turn, key = run.course.turn, run.keys[0]
+    own, second, third = (run.memories[one].offer for one in run.keys)
+    swapped = replace(third, masking=aggregation.public_key(aggregation.new_secret()))
+    stranger = site.join(run.plan, Identity(os.urandom(32))).offer
+    broken = with_fields(run.model, weights=run.model.weights * np.nan).dump()
+    for change, cause in [
+        ({"roster": (own, second)}, "fewer than 3"),
+        ({"roster": (own, second, second)}, "fewer than 3"),
+        ({"roster": (own, second, swapped)}, "no site of the plan has signed"),
+        ({"roster": (own, second, stranger)}, "no site of the plan has signed"),
+        ({"model": b"\x80\x04pickle"}, "not in the safetensors format"),
+        ({"model": Model.untrained(recipe(network="linear")).dump()}, "shapes"),
+        ({"model": broken}, "32-bit numbers"),
+    ]:
+        with pytest.raises(Objection, match=cause):
+            run.answer(key, replace(turn, **change))
+
+
+def test_a_plan_cannot_lower_the_quorum_or_slip_in_a_refused_recipe():
+    plan = Run(epsilon=3).plan
+    for change, cause in [({"quorum": 2}, "quorum"), ({"folds": 3}, "folds"), ({"clip": 0}, "leaves settings open")]:
+        with pytest.raises(RecipeError, match=cause):
+            check(replace(plan, recipe=replace(plan.recipe, settings=replace(plan.recipe.settings, **change))))
+
+
+def test_fewer_than_three_sites_are_told_that_aggregation_hides_nothing():
+    assert ["hides nothing" in " ".join(Run((9,) * n).plan.cautions) for n in (1, 2, 3)] == [True, True, False]
