@@ -15,6 +15,7 @@ from policies.actors import Actor
 from policies.client_keys import MOST_KEYS, Jwk
 from policies.engine import Policy
 from policies.engine.terms import BREAK_GLASS
+from policies.events import HOME
 from policies.models import Account, Assertion, Client, Token
 from policies.scopes import permissions
 
@@ -96,7 +97,8 @@ def revoke(*, by: Actor, client: str, kid: str | None = None) -> None:
 
 
 def find_client(id_: str) -> Client | None:
-    active = Client.objects.filter(account__is_active=True)
+    """None too for an account that has since been given a role in this hospital."""
+    active = Client.objects.filter(account__is_active=True).exclude(account__organisation=HOME)
     return active.filter(account=id_).first() if id_.isascii() and id_.isalnum() else None
 
 

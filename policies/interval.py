@@ -1,7 +1,7 @@
 """Every situation that one account has been in with a patient since some moment, rebuilt from the log."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from audit.tlog.entry import ORGANISATION
@@ -12,7 +12,7 @@ from policies.situation import Situation
 
 
 class Passed(NamedTuple):
-    situations: list[tuple[Situation, Mapping[str, bytes]]]  # each with the sealed terms of its consents
+    situations: Sequence[tuple[Situation, Mapping[str, bytes]]]  # each with the sealed terms of its consents
     written: set[str]  # the records that were stored or relabelled
 
 

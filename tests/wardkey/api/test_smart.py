@@ -14,11 +14,13 @@ from policies.accounts import change_account
 from policies.actors import operator
 from policies.client_keys import read_keys
 from policies.models import Account
+from policies.models import Client as Registered
 from policies.scopes import BadScope, narrowed
 from tests.partner import TOKEN_URL, Partner, new_key, pem
 from tests.ward import admit, condition, events, observation, user
 from tests.wardkey.api.calling import issue
 from tests.wardkey.api.test_bulk import download, exported
+from wardkey.backup import tables
 
 pytestmark = pytest.mark.django_db
 
@@ -174,6 +176,7 @@ def test_a_key_is_rotated_with_no_gap_and_revoked_at_once(partner):
 
     partners.add_keys(by=operator(), client=partner.id, keys=read_keys(pem(new)))
     assert (statuses(), caller.get("Patient").status_code) == ([200, 200], 200)
+    assert [partner.ask(partner.sign(key=key)).status_code for key in (partner.key, new, new_key())] == [200, 200, 400]
     clients.revoke(by=operator(), client=partner.id, kid=old_kid)
     assert (statuses(), caller.get("Patient").status_code) == ([400, 200], 401)
     clients.revoke(by=operator(), client=partner.id)
@@ -185,6 +188,18 @@ def test_a_key_that_is_revoked_while_its_assertion_is_checked_gets_no_token(part
     clients.revoke(by=operator(), client=partner.id)
     with pytest.raises(ledger.Refused):
         clients.sign_in(checked, ["system/*.rs"], "TREAT", "127.0.0.1")
+
+
+def test_a_client_that_is_made_staff_gets_no_token(partner):
+    change_account(by=operator(), account=Account.objects.get(id=partner.id), role="doctor")
+    assert refusal(partner.ask()) == (400, "invalid_client")
+
+
+def test_a_client_comes_back_from_a_backup(partner):
+    frames = [frame for frame in tables.dump() if frame.model == "policies.Client"]
+    Registered.objects.all().delete()
+    tables.load(frames)
+    assert partner.ask().status_code == 200
 
 
 def test_narrower_terms_and_deactivation_end_tokens(partner):

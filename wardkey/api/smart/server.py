@@ -9,8 +9,9 @@ from authlib.oauth2.rfc6749 import ClientMixin, InvalidClientError, InvalidReque
 from authlib.oauth2.rfc6749.grants import ClientCredentialsGrant
 from authlib.oauth2.rfc7523 import JWTBearerClientAssertion
 from django.core.cache import cache
+from joserfc import jws
 from joserfc.errors import JoseError
-from joserfc.jwk import KeySet
+from joserfc.jwk import Key, KeySet
 
 from policies import clients, ledger
 from policies.actors import Actor
@@ -90,6 +91,9 @@ class _Assertion(JWTBearerClientAssertion[_Registered]):
         header, _ = self.extract_assertion(assertion)
         if "jku" in header and header["jku"] != (self._request.client.row.jwks_url or False):
             raise InvalidClientError("The jku is not the JWKS URL that is registered.")
+        if "kid" not in header:  # or a second key would lock out a client that has never had to name its first
+            keys = self._request.client.get_jwks().keys
+            resolve_key = next((key for key in keys if _signed_with(key, assertion)), keys[0])
         return super().process_assertion_claims(assertion, resolve_key)
 
     def validate_jti(self, claims: dict[str, Any], jti: str) -> bool:
@@ -102,6 +106,14 @@ class _Assertion(JWTBearerClientAssertion[_Registered]):
         if not clients.within_rate(client.pk):
             raise _TooOften(f"This client may make {client.per_minute} requests a minute.")
         return clients.first_use(client, jti, int(claims["exp"] * 1000))
+
+
+def _signed_with(key: Key, assertion: str) -> bool:
+    try:
+        jws.deserialize_compact(assertion, key, _Assertion.ALGORITHMS)
+    except JoseError:
+        return False
+    return True
 
 
 class _Grant(ClientCredentialsGrant[_Registered, None]):
