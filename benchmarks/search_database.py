@@ -1,0 +1,134 @@
+"""The steps of `benchmarks.search`. Django is set up before this is imported."""
+
+import random
+import secrets
+import statistics
+import time
+from collections.abc import Callable
+from datetime import date, timedelta
+from itertools import accumulate, product
+from typing import NamedTuple
+
+import msgspec
+from django.db import connection
+from django.db.transaction import atomic
+from django.test.utils import CaptureQueriesContext
+from msgspec.structs import replace
+
+from audit import chains
+from audit.models import Event as Stored
+from benchmarks.search import Cost
+from ehr import gate
+from ehr.fhir.codec import Resource, encode
+from ehr.filing.people import person_of
+from ehr.filing.submissions import Filing, Submission
+from ehr.gate import index, vault
+from policies.accounts import add_account
+from policies.actors import Actor, operator
+from policies.events import RecordsWritten
+from policies.past import decode
+from privacy.cipher import Keys
+from privacy.models import DataKey, store_keys
+from wardkey import installation
+
+SEARCHES = 41
+_SYLLABLES = ["".join(pair) for pair in product("bdfgklmnprstvz", "aéiou")]
+
+
+class Person(NamedTuple):
+    given: str
+    family: str
+    born: str
+    number: str
+
+    def resource(self, id_: str) -> Resource:
+        name, identifier = {"family": self.family, "given": [self.given]}, {"system": "urn:mrn", "value": self.number}
+        return {
+            "resourceType": "Patient",
+            "id": id_,
+            "name": [name],
+            "birthDate": self.born,
+            "identifier": [identifier],
+        }
+
+
+def _typed(name: str) -> str:
+    return name.replace("é", "e").upper()
+
+
+ASKED: dict[str, Callable[[Person], gate.Criteria]] = {
+    "full name": lambda one: gate.Criteria(name=_typed(f"{one.given} {one.family}")),
+    "family name": lambda one: gate.Criteria(name=_typed(one.family)),
+    "birth date": lambda one: gate.Criteria(born=one.born),
+    "record number": lambda one: gate.Criteria(identifier=one.number),
+}
+
+
+class _Names:
+    """Zipf-Mandelbrot: the name of rank r has a weight of 1 / (r + shift)."""
+
+    def __init__(self, chance: random.Random, count: int, shift: int) -> None:
+        self._chance = chance
+        self._names = ["".join(chance.choices(_SYLLABLES, k=3)).capitalize() for _ in range(count)]
+        self._weights = list(accumulate(1 / (rank + shift) for rank in range(count)))
+
+    def pick(self) -> str:
+        return self._chance.choices(self._names, cum_weights=self._weights)[0]
+
+
+class Hospital:
+    """The first patient goes through the gate. The rest are stored as that one was, each under their own key."""
+
+    def __init__(self) -> None:
+        installation.create("Synthetic General Hospital")
+        self._reception = Actor(add_account(by=operator(), username="reception", role="reception").id, "benchmark")
+        self._chance = random.Random(1)
+        # The commonest given name is held by 2% of people, and the commonest family name by 1%.
+        self._given, self._family = _Names(self._chance, 3000, 8), _Names(self._chance, 50_000, 12)
+        self._people: list[Person] = []
+        id_ = gate.new_patient_id()
+        gate.file(operator(), [Filing(id_, [Submission(self._next().resource(id_), id_, "benchmark")], new=True)])
+        self._facts = vault.whole_chart(DataKey.objects.get(owner=id_).unwrap())[id_]
+        self._event = decode(Stored.objects.get(chain=id_).data)
+
+    def grow(self, size: int) -> None:
+        for numbers in vault.chunks(range(len(self._people), size), 20_000):
+            keys = [Keys.generate(id_) for id_ in sorted(gate.new_patient_id() for _ in numbers)]
+            with atomic():
+                store_keys(*keys)
+                index.update(set(), {entry for own in keys for entry in self._store(own)})
+        with connection.cursor() as cursor:
+            cursor.execute("ANALYZE" if connection.vendor == "postgresql" else "PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def measure(self) -> dict[str, Cost]:
+        costs = {name: [self._search(ask(one), one) for one in self._people[:SEARCHES]] for name, ask in ASKED.items()}
+        return {name: Cost(*map(statistics.median, zip(*each, strict=True))) for name, each in costs.items()}
+
+    def _next(self) -> Person:
+        born = date(1935, 1, 1) + timedelta(self._chance.randrange(90 * 365))
+        self._people.append(Person(self._given.pick(), self._family.pick(), str(born), f"M{len(self._people):07}"))
+        return self._people[-1]
+
+    def _store(self, keys: Keys) -> set[index.Entry]:
+        id_ = keys.owner
+        resource = self._next().resource(id_)
+        facts = replace(self._facts, id=id_, key=id_, identifiers=(), person=person_of(resource, None))
+        sealed = vault.seal_facts(keys, facts)
+        vault.advance(id_, 0, secrets.token_bytes(16))
+        vault.store_facts([sealed])
+        vault.store_bodies([vault.seal_body(keys, facts, encode(resource))])
+        event = replace(self._event, chain=id_, changes=(RecordsWritten((sealed.logged,)),), sealed=None)
+        chains.append(event, msgspec.json.encode(event))
+        return index.chart_entries(id_, {id_: facts})
+
+    def _search(self, criteria: gate.Criteria, wanted: Person) -> Cost:
+        with CaptureQueriesContext(connection) as statements:
+            gate.find_patients(self._reception, criteria)
+        counted = len(statements)
+        wall, cpu = time.perf_counter(), time.process_time()
+        found = gate.find_patients(self._reception, criteria)
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        numbers = {patient["identifier"][0]["value"] for patient in found.patients}
+        if wanted.number not in numbers and found.total == len(numbers):
+            raise RuntimeError("a search missed the patient whom it was for")
+        return Cost(found.total, counted, wall * 1000, cpu * 1000)
