@@ -58,8 +58,8 @@ def system_and_code(value: str) -> tuple[str | None, str]:
 
 def found_at(parameter: Parameter, resource: Resource) -> list[Any]:
     if parameter.extension:
-        extensions = (one for one in elements(resource, "extension") if one.get("url") == parameter.extension)
-        return [value for one in extensions for path in parameter.paths for value in values(one, path)]
+        extensions = elements(resource, "extension")
+        resource = {"extension": [one for one in extensions if one.get("url") == parameter.extension]}
     return [value for path in parameter.paths for value in values(resource, path)]
 
 

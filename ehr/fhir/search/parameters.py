@@ -13,7 +13,7 @@ class Parameter(NamedTuple):
     type: Sort
     paths: tuple[str, ...]
     names_chart: bool = False  # its value says whose chart to search
-    extension: str = ""  # the URL of the extension in which the paths lie
+    extension: str = ""  # the URL of the only extension that the paths lead into
 
 
 def _token(paths: str) -> Parameter:
@@ -89,7 +89,7 @@ _TABLE: dict[str, dict[str, Parameter]] = {
     )
     | _SUBJECT
     | {"onset-date": _date("onsetDateTime onsetPeriod"), "abatement-date": _date("abatementDateTime abatementPeriod")}
-    | {"asserted-date": Parameter("date", ("valueDateTime",), extension=_ASSERTED_DATE)},
+    | {"asserted-date": Parameter("date", ("extension.valueDateTime",), extension=_ASSERTED_DATE)},
     "Consent": _own("identifier category scope status")
     | {"date": _date("dateTime"), "period": _date("provision.period")},
     "Coverage": _own("identifier status type", "payor subscriber policy-holder")
