@@ -40,7 +40,8 @@ def test_no_act_is_open_to_an_unknown_or_inactive_account_or_on_the_wrong_chain(
 def test_an_insurer_with_no_tie_may_do_nothing_to_a_patient_and_nothing_to_the_organisation_but_look():
     allowed = {act for act in ACTS if objects("insurer", act, kinds=["identity", "consent"]) is None}
     looks = {"find-patients", "open-page", "read-directory", "read-own-log"}
-    assert allowed == {"sign-in", "sign-out", "change-password", "change-sign-in", "ask-reset", "sign-transfer", *looks}
+    own = {"sign-in", "sign-out", "change-password", "change-sign-in", "ask-reset", "export", "sign-transfer"}
+    assert allowed == own | looks
 
 
 def test_the_founding_cannot_be_done_again():

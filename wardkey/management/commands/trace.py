@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 from django.core.management.base import CommandParser
 from tqdm import tqdm
@@ -30,7 +30,7 @@ class Command(WardkeyCommand):
     def run(self, options: Namespace) -> None:
         size = options.file.stat().st_size
         with options.file.open("rb") as file, tqdm.wrapattr(file, "read", size, delay=2, disable=None) as copy:
-            matches = trace(by=operator(), copy=copy)
+            matches = trace(by=operator(), copy=cast(IO[bytes], copy))
         if options.json:
             self.print_json({"matches": [_as_json(match) for match in matches]})
         else:
