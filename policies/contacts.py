@@ -44,7 +44,7 @@ def set_address(account: str, address: str, *, confirmed: bool) -> None:
 
 def address_of(account: str) -> str:
     contact = Contact.objects.filter(account=account).first()
-    key = contact and DataKey.objects.filter(owner=contact.owner).first()
+    key = DataKey.objects.filter(owner=contact.owner).first() if contact else None
     if contact is None or key is None:
         return ""
     return key.unwrap().details.open(bytes(contact.sealed), f"e-mail/{account}").decode().rstrip()

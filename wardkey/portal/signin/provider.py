@@ -49,6 +49,6 @@ def _refused(request: HttpRequest, why: str, *, unknown: bool = False) -> HttpRe
 def exchange(request: HttpRequest, provider_id: str, *, returning: bool) -> HttpResponse:
     try:
         view = views.callback if returning else views.login
-        return too_many(request, "single_sign_on") or view(request, provider_id)  # type: ignore[no-any-return]
+        return too_many(request, "single_sign_on") or view(request, provider_id)
     except RequestException:
         return _refused(request, "the provider can't be reached")

@@ -18,8 +18,9 @@ class _SignIn(views.LoginView):  # type: ignore[misc]
 class _AskForCode(AuthenticateView):  # type: ignore[misc]
     def setup(self, request: HttpRequest) -> None:
         """allauth takes a POST without this field for a security key's, and those are not offered."""
-        request.POST = request.POST.copy()  # type: ignore[assignment]
-        request.POST.setdefault("code", "")
+        sent = request.POST.copy()
+        sent.setdefault("code", "")
+        request.POST = sent  # type: ignore[assignment]
         super().setup(request)
 
 
