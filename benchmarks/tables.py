@@ -45,4 +45,15 @@ def split(folder: Path, name: str, seed: int) -> Split:
         return Split(sites, np.concatenate([test for test, _ in cuts.values()]))
     table = read(folder / f"{name}.schema.json", folder / f"{name}.csv")
     test, rest = _cut(table, seed)
-    return Split({f"site {n + 1}": part(table, rest[n::3]) for n in range(3)}, test)
+    return _dealt(table, rest, test)
+
+
+def fifths(folder: Path, name: str) -> list[Split]:
+    """Five splits in which each row is tested once, so that a few hard rows can't fall in the test again and again."""
+    table = read(folder / f"{name}.schema.json", folder / f"{name}.csv")
+    parts = np.array_split(np.random.default_rng(0).permutation(table.rows), 5)
+    return [_dealt(table, np.concatenate(parts[:n] + parts[n + 1 :]), test) for n, test in enumerate(parts)]
+
+
+def _dealt(table: Table, rows: Rows, test: Rows) -> Split:
+    return Split({f"site {n + 1}": part(table, rows[n::3]) for n in range(3)}, test)

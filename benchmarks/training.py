@@ -1,6 +1,6 @@
 """Federated training on three public tables, as means of five splits, with the leakage of each model.
 
-    python -m benchmarks.training FOLDER [--only insurance|heart|covid|paper] [--splits N]
+    python -m benchmarks.training FOLDER [--only PART] [--splits N]
 
 FOLDER holds insurance.csv and covid.csv with their schemas, and heart/. Every model is trained by the protocol that
 hospitals run, masks and noise included, with default settings. Noise and sampling have no seed, so figures vary.
@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
-from benchmarks.tables import HOSPITALS, Split, part, read, split
+from benchmarks.tables import HOSPITALS, Split, fifths, part, read, split
 from mlops.federation.rehearsal import Rehearsal, rehearse
 from mlops.learning.baselines import leaderboard
 from mlops.learning.examination import examine, score
@@ -77,7 +77,14 @@ def each(metric: str, tried: list[Trial]) -> list[float]:
 
 def insurance(folder: Path, count: int) -> Iterator[Figure]:
     yield from _ganadily(folder)
-    splits = [split(folder, "insurance", seed) for seed in range(count)]
+    yield from _charges([split(folder, "insurance", seed) for seed in range(count)])
+
+
+def insurance_fifths(folder: Path, count: int) -> Iterator[Figure]:
+    return _charges(fifths(folder, "insurance")[:count])
+
+
+def _charges(splits: list[Split]) -> Iterator[Figure]:
     pooled = trials("insurance", [one.pooled() for one in splits], **EXACT)
     boards = [leaderboard(one.run.model, one.run.trained, one.test) for one in pooled]
     for name in ("Linear", "Gradient boosting"):
@@ -139,7 +146,7 @@ def covid(folder: Path, count: int) -> Iterator[Figure]:
 def paper(folder: Path, count: int) -> Iterator[Figure]:
     """Rohanian et al. attack one network with what was learnt on another. The control has no defence, only a seed."""
     splits = [split(folder, "covid", seed).pooled() for seed in range(count)]
-    settings = EXACT | {"without": HIDDEN, "audit": HIDDEN}
+    settings: dict[str, Any] = EXACT | {"without": HIDDEN, "audit": HIDDEN}
     bases = trials("covid", splits, network="base", **settings)
     on_base = [{column: _attacker(one, column) for column in HIDDEN} for one in bases]
     others = {"Base, another seed": "base", "ADV": "adv", "ADV_per": "adv-per"}
@@ -173,7 +180,7 @@ def _transferred(attacker: Any, trial: Trial, column: str) -> float:
 
 
 def main() -> None:
-    parts = {one.__name__: one for one in (insurance, heart, covid, paper)}
+    parts = {one.__name__: one for one in (insurance, insurance_fifths, heart, covid, paper)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=parts, action="append")

@@ -37,7 +37,7 @@ class Ring(NamedTuple):
         chance = np.frombuffer(os.urandom(2 * len(values)), "<u2") / 2**16
         scaled = values.astype(float) * self.scale
         whole = np.floor(scaled)
-        return (whole + (chance < scaled - whole)).astype(f"<i{self.width}")
+        return np.asarray(whole + (chance < scaled - whole), f"<i{self.width}")
 
 
 WIDE = Ring(8, 2.0**38)  # in steps of 2^-24

@@ -84,4 +84,4 @@ class Learner:
 def _lots(rows: Rows, salt: bytes) -> Numbers:
     """A number from 0 to 1 for each row, which no other row has a say in."""
     digests = b"".join(hashlib.blake2b(row.tobytes(), digest_size=4, key=salt).digest() for row in rows)
-    return np.frombuffer(digests, "<u4") / 2**32
+    return np.asarray(np.frombuffer(digests, "<u4") / 2**32)

@@ -43,7 +43,7 @@ class Network(nn.Module):
         self._classifies, self._kind, self._depth = recipe.classifies, recipe.settings.network, len(recipe.hidden)
         self._rectified = [rectified(recipe, n) for n in range(self._depth)]
         shapes = {name.removesuffix(".weight"): shape for name, shape in recipe.shapes().items() if len(shape) == 2}
-        self.parts = nn.ModuleDict([(name, nn.Linear(before, after)) for name, (after, before) in shapes.items()])
+        self.parts = nn.ModuleDict({name: nn.Linear(before, after) for name, (after, before) in shapes.items()})
 
     def encode(self, values: Tensor) -> Tensor:
         for n, rectify in enumerate(self._rectified):

@@ -71,10 +71,13 @@ def within_bounds(column: Column, rows: Rows) -> Numbers:
     return np.asarray(2 * share.clip(0, 1) - 1)
 
 
+def present(column: Column, rows: Rows) -> NDArray[np.bool_]:
+    return np.asarray(~np.isnan(rows[column.name]) if column.numeric else rows[column.name] != MISSING)
+
+
 def usable(recipe: Recipe, table: Table) -> Rows:
     """Each person's last row that has the target, since epsilon is counted for one row."""
-    target = table[recipe.target.name]
-    known = np.flatnonzero(target != MISSING if recipe.classifies else ~np.isnan(target))[::-1]
+    known = np.flatnonzero(present(recipe.target, table.rows))[::-1]
     return table.rows[np.sort(known[np.unique(table.person[known], return_index=True)[1]])]
 
 

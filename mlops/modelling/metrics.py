@@ -22,7 +22,8 @@ _EMPHASIS = np.array([0.25, 0.4, 1, 0.4, 1])  # of a regression's moments: the s
 def score(recipe: Recipe, truth: Numbers, predicted: Numbers, threshold: float | None) -> Score:
     if recipe.classifies:
         chances, place = np.unique(predicted, return_inverse=True)
-        return _classified(chances, np.bincount(place, 1 - truth), np.bincount(place, truth), threshold or 0.5)
+        negatives, positives = (np.bincount(place, one).astype(float) for one in (1 - truth, truth))
+        return _classified(chances, negatives, positives, threshold or 0.5)
     errors = np.abs(predicted - truth)
     return _regressed(len(truth), float(np.var(truth)), float(errors.mean()), float((errors**2).mean()))
 
@@ -120,7 +121,7 @@ def _spread_out(tallied: Numbers, correction: Correction) -> tuple[Numbers, Numb
     return np.concatenate([[1e-12], edges[1:]]), counts[0], counts[1]
 
 
-def _ratio(part: float, whole: float) -> float | None:
+def _ratio(part: float | Numbers, whole: float) -> float | None:
     return float(part / whole) if whole > 0 else None
 
 

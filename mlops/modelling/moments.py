@@ -25,11 +25,11 @@ def survey_length(recipe: Recipe) -> int:
 
 def survey(recipe: Recipe, rows: Rows) -> Sum:
     """The number of rows, and for each numeric column its sum, half its sum of squares and how many are missing."""
-    sums = [float(len(rows))]
+    sums: list[float | np.number] = [len(rows)]
     for column in numeric(recipe):
         values = within_bounds(column, rows)
         sums += [np.nansum(values), np.nansum(values**2) / 2, np.isnan(values).sum()]
-    return Sum(np.array(sums), (1 + 1.25 * len(numeric(recipe))) ** 0.5)
+    return Sum(np.array(sums, float), (1 + 1.25 * len(numeric(recipe))) ** 0.5)
 
 
 def scale_from(recipe: Recipe, sums: Numbers, noise: float) -> Scale:

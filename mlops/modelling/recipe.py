@@ -21,7 +21,7 @@ MOST_ATTRIBUTES, MOST_GROUPS = 6, 16
 USUAL_ATTRIBUTES = ("age", "sex", "gender", "race", "ethnicity")
 PAPERS = ("base", "adv", "adv-per")  # the networks of Rohanian et al.
 
-_WIDTHS: dict[Network, tuple[int, ...]] = {"linear": (), "compact": (16,), **dict.fromkeys(PAPERS, (150, 150))}  # type: ignore[dict-item]
+_WIDTHS: dict[str, tuple[int, ...]] = {"linear": (), "compact": (16,), **dict.fromkeys(PAPERS, (150, 150))}
 _BOTTLENECK, _DISCRIMINATOR = 2, 300
 
 _Names = Annotated[tuple[str, ...], Meta(max_length=256)]
@@ -147,8 +147,8 @@ def draw_up(schema: Schema, given: Mapping[str, Any]) -> Recipe:
     try:
         own = msgspec.convert(given, Settings)
     except msgspec.ValidationError as error:
-        fault, _, name = str(error).replace("`", "").partition(" - at $.")
-        raise RecipeError(f"{name.replace('_', ' ') or 'the settings'}: {fault[0].lower()}{fault[1:]}") from None
+        cause, _, name = str(error).replace("`", "").partition(" - at $.")
+        raise RecipeError(f"{name.replace('_', ' ') or 'the settings'}: {cause[0].lower()}{cause[1:]}") from None
 
     def spelled(*names: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(schema.column(name).name for name in names))

@@ -24,7 +24,7 @@ _IN_BRIEF = ("auc", "recall", "specificity", "brier", "r2", "rmse", "mae")
 
 def as_json(plan: Plan, course: Course, findings: Findings) -> dict[str, Any]:
     own, score = plan.recipe.settings, findings.score
-    return {
+    found = {
         "metrics": score.metrics if score else {"auc" if plan.recipe.classifies else "r2": None},
         "epsilon": own.epsilon,
         "leakage": {leak.column: leak.worst for leak in findings.leaks},
@@ -32,19 +32,17 @@ def as_json(plan: Plan, course: Course, findings: Findings) -> dict[str, Any]:
         "total_epsilon": plan.as_parent.epsilon,
         "threshold": course.threshold,
         "cautions": [*plan.cautions, *findings.gaps],
-    } | to_builtins(
-        {
-            "calibration": score.calibration if score else (),
-            "subgroups": findings.subgroups,
-            "attacks": findings.leaks,
-            "membership": findings.membership,
-            "leaderboard": findings.baselines,
-            "at_sites": course.score,
-            "validation": course.validation,
-            "curve": course.curve,
-            "settings": own,
-        }
-    )
+        "calibration": score.calibration if score else (),
+        "subgroups": findings.subgroups,
+        "attacks": findings.leaks,
+        "membership": findings.membership,
+        "leaderboard": findings.baselines,
+        "at_sites": course.score,
+        "validation": course.validation,
+        "curve": course.curve,
+        "settings": own,
+    }
+    return dict(to_builtins(found))
 
 
 def as_text(plan: Plan, course: Course, findings: Findings) -> Iterator[str]:

@@ -117,6 +117,28 @@ def test_sizes_past_the_limits_are_refused(monkeypatch):
         read(file.getvalue())
 
 
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (b"<row>" + b"<c/>" * 2**19 + b"</row>", "100 times its packed size"),
+        (b'<row r="90000000000"><c><v>1</v></c></row>', "at most 100 rows"),
+        (b'<row><c t="s"><v>99</v></c></row>', "damaged"),
+        (b"<row><c><v>" + b"9" * 400 + b"</v></c></row>", "damaged"),
+    ],
+    ids=["bomb", "far row", "missing text", "huge number"],
+)
+def test_a_hostile_workbook_is_refused_with_the_cause(monkeypatch, row, cause):
+    monkeypatch.setattr(sheets, "LAST_ROW", 100)
+    book = Workbook()
+    book.active.append(HEADER.strip().split(","))
+    book.save(sound := io.BytesIO())
+    with zipfile.ZipFile(sound) as parts, zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in parts.namelist():
+            archive.writestr(name, parts.read(name).replace(b"</sheetData>", row + b"</sheetData>"))
+    with pytest.raises(DatasetError, match=cause):
+        read(file.getvalue())
+
+
 @settings(max_examples=150)
 @given(st.text('ab,;."\n\r 01-+emal', max_size=40))
 def test_any_text_is_read_within_bounds_or_refused(text):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from django.core.management.base import CommandError, CommandParser
 
-from mlops.datasets.schema import LONGEST_SCHEMA, DatasetError, Schema, read_schema
+from mlops.datasets.schema import LONGEST_SCHEMA, DatasetError, Schema, listed, read_schema
 from mlops.modelling.recipe import Network, Recipe, draw_up, inherited
 from wardkey.cli import training
 from wardkey.cli.command import WardkeyCommand
@@ -101,7 +101,7 @@ class Command(WardkeyCommand):
     def _table(self, path: Path, schema: Schema, recipe: Recipe) -> "Table":
         from mlops.datasets.reader import read_table
         from mlops.datasets.sheets import LARGEST_FILE
-        from mlops.modelling.features import usable
+        from mlops.modelling.features import present, usable
 
         with _about(path), path.open("rb") as opened:
             table, notices = read_table(
@@ -114,6 +114,8 @@ class Command(WardkeyCommand):
             notices.append(
                 f"{len(table) - used:,} of {len(table):,} rows have no {recipe.target.name}{why}, and are not used"
             )
+        if empty := [one.name for one in schema.columns if not present(one, table.rows).any()]:
+            notices.append(f"no row has a value for {listed(empty)}")
         for notice in notices:
             self.notice(f"{path}: {notice}")
         return table
