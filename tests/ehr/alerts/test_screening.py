@@ -18,6 +18,7 @@ from ehr.reviews import close_review, read_review
 from policies import ledger
 from policies.accounts import AccountError, set_home_address
 from policies.actors import operator
+from tests.hospital import sign_in_fully
 from tests.ward import account_of, admit, events, observation, seen, user
 from tests.wardkey.verifier.logs import check, exported, messages
 
@@ -85,6 +86,15 @@ def test_ten_refusals_in_an_hour_raise_one_alert_and_tell_the_officer(officer):
     close_review(by=officer, review=alert.review.id, finding="proper")
     seen(doctor, chart)
     assert screen() == 0
+
+
+def test_the_queue_names_an_alerts_rule(officer, client):
+    chart, doctor = admit(), user("doctor")
+    for _ in range(10):
+        seen(doctor, chart)
+    screen()
+    sign_in_fully(client, account_of(officer))
+    assert "Alert: many refusals" in client.get("/reviews/").text
 
 
 def test_refusals_spread_over_more_than_an_hour_raise_nothing(officer, monkeypatch):

@@ -1,12 +1,15 @@
 """Downloads: the record as a FHIR Bundle, and a receipt of its log. No file's name says whose it is."""
 
 from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
-from django.shortcuts import redirect
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 from django.utils.timezone import localdate, now
 from django.views.decorators.http import require_POST
 
 from audit import signing
+from audit.keyfiles import KeyFileError
+from audit.tree import LogDamaged
 from ehr import gate
 from ehr.fhir.codec import encode
 from ehr.marking import Disclosure, mark
@@ -21,7 +24,11 @@ def copies(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     privacy = open_privacy(request, patient)
     if privacy.on_paper:
         raise Http404
-    return privacy.render("copies", "my-data", {"key": str(signing.signer().key)})
+    try:
+        key = str(signing.signer().key)
+    except KeyFileError:  # the record can be downloaded all the same
+        key = ""
+    return privacy.render("copies", "my-data", {"key": key})
 
 
 @page
@@ -41,8 +48,11 @@ def download(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 
 @page
 @require_POST
-def receipt(request: HttpRequest, actor: Actor, patient: str) -> StreamingHttpResponse:
-    lines = gate.read_receipt(actor, patient)
+def receipt(request: HttpRequest, actor: Actor, patient: str) -> HttpResponseBase:
+    try:
+        lines = gate.read_receipt(actor, patient)
+    except (KeyFileError, LogDamaged):  # the cause can name a path on the server
+        return render(request, "consent/no_receipt.html", status=503)
     return StreamingHttpResponse(lines, content_type="application/x-ndjson", headers=_saved_as("receipt", "ndjson"))
 
 

@@ -8,7 +8,8 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from ehr import reviews
+from ehr import gate, reviews
+from ehr.alerts.rules import LABELS
 from ehr.models import Review
 from ehr.reviews import KINDS, LONGEST_NOTE, ReviewError
 from policies.actors import Actor
@@ -44,7 +45,7 @@ def queue(request: HttpRequest, actor: Actor) -> HttpResponse:
         "tabs": [{"label": label, "url": f"?show={name}", "current": name == showing, "count": count}
                  for name, label, count in tabs],
         "closed": showing == "closed",
-        "rows": _described(actor, found.reviews),
+        "rows": [row | {"rule": _rule(actor, row["review"])} for row in _described(actor, found.reviews)],
         "page": Paginator(range(found.total), reviews.PAGE).get_page(number),
     }  # fmt: skip
     return render(request, "reviews/queue.html", context)
@@ -72,6 +73,14 @@ def review(request: HttpRequest, actor: Actor, review: str) -> HttpResponse:
         **PAGES[name](actor, matter),
     }
     return render(request, f"reviews/kinds/{name}.html", context)
+
+
+def _rule(actor: Actor, review: Review) -> str:
+    """An alert's rule is sealed, so showing it is a logged read."""
+    try:
+        return LABELS[reviews.read_review(by=actor, review=review.id).about["rule"]] if review.kind == "alert" else ""
+    except gate.Refused:
+        return ""
 
 
 def _described(actor: Actor, some: list[Review]) -> list[dict[str, Any]]:

@@ -247,6 +247,13 @@ def test_the_download_is_the_whole_chart_as_a_fhir_bundle_and_is_logged_as_one(c
     assert "Downloaded a copy" in me.get("log/?show=all").text
 
 
+def test_without_the_logs_key_a_receipt_is_refused_in_words_and_the_record_is_still_offered(me, monkeypatch, tmp_path):
+    monkeypatch.setattr(signing, "key_path", lambda use: tmp_path / "gone")
+    assert "Download the record" in me.get("copies/").text
+    response = me.client.post(me.root + "copies/receipt/")
+    assert response.status_code == 503 and "No receipt can be made" in response.text
+
+
 def test_a_receipt_passes_the_command_that_the_page_gives(chart, me, tmp_path, capsys):
     [key] = re.findall(r"--key (\S+)</p>", html.unescape(me.get("copies/").text))
     assert key == str(signing.signer().key)
