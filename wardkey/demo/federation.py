@@ -10,6 +10,8 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection
 
+from mlops.datasets import catalogue
+from mlops.datasets.definitions import ready_documents
 from mlops.federation import coordinating, peers, taking_part, watching
 from policies.accounts import find_account
 from policies.actors import Actor, operator
@@ -17,11 +19,13 @@ from wardkey.demo import home
 from wardkey.demo.synthetic import HOSPITAL
 
 NEIGHBOURS = ("Otterwick Community Hospital", "Saltmarsh Teaching Hospital")
+COSTS = "everyday-costs"
 _MODELS = {
     "covid-screening": ("covid-blood-tests", {"target": "covid", "protect": ["age", "sex", "ethnicity"]}),
-    "yearly-cost": ("medical-costs", {"target": "charges", "without": ["claims"]}),  # which no doctor sees
+    "yearly-cost": (COSTS, {"target": "charges"}),
 }
-_ROUNDS = 15
+_SETTINGS = {"rounds": 15, "reserve": 0.2}
+_MOST_CHARGED = 3000
 _LIVE = (
     "import django, sys; django.setup(); from wardkey.demo.neighbour import live; live(sys.argv[1], int(sys.argv[2]))"
 )
@@ -35,11 +39,23 @@ def federate(url: str) -> None:
         peers.introduce(by=operator(), name=name, key=keys[name])
         others = [(HOSPITAL, peers.identity().key, url), *((one, keys[one], "") for one in keys if one != name)]
         print(json.dumps(others), file=process.stdin, flush=True)
+    define_costs()
     if not watching.runs(operator()):
         _start_runs()
     connection.close()
     for process in processes.values():
         process.wait()
+
+
+def define_costs() -> None:
+    """Noise grows with a column's bounds, and the synthetic charges are far below those of `medical-costs`."""
+    if COSTS not in {one.name for one in catalogue.datasets(operator())}:
+        document = json.loads(ready_documents()["medical-costs"])
+        fields = {one["name"]: one for one in document["fields"] if one["name"] != "claims"}  # which no doctor sees
+        fields["charges"]["constraints"]["maximum"] = _MOST_CHARGED
+        about = f"Each patient's charges in a year, counted up to {_MOST_CHARGED:,} dollars."
+        document |= {"title": "Everyday costs", "description": about, "fields": list(fields.values())}
+        catalogue.define(by=operator(), name=COSTS, document=json.dumps(document).encode())
 
 
 def _spawn(name: str, seed: int) -> "subprocess.Popen[str]":
@@ -55,7 +71,7 @@ def _spawn(name: str, seed: int) -> "subprocess.Popen[str]":
 def _start_runs() -> None:
     researcher, officer = (Actor(find_account(user).id, "demo") for user in ("researcher", "officer"))
     plans = [
-        coordinating.start(by=researcher, name=name, dataset=dataset, settings=own | {"rounds": _ROUNDS})
+        coordinating.start(by=researcher, name=name, dataset=dataset, settings=own | _SETTINGS)
         for name, (dataset, own) in _MODELS.items()
     ]
     for plan in plans:

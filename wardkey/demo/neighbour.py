@@ -28,10 +28,11 @@ from policies.actors import operator
 from privacy.dp.cost import EPSILON
 from wardkey import celery, installation
 from wardkey.demo import synthetic
+from wardkey.demo.federation import COSTS, define_costs
 from wardkey.serving import scheduler
 
 PATIENTS = 1000
-_DATASETS = ("covid-blood-tests", "medical-costs")
+_DATASETS = ("covid-blood-tests", COSTS)
 
 
 def live(name: str, seed: int) -> None:
@@ -40,6 +41,7 @@ def live(name: str, seed: int) -> None:
     for peer, key, url in json.loads(sys.stdin.readline()):
         peers.introduce(by=operator(), name=peer, key=key, url=url)
     threading.Thread(target=_end_with_the_demo, daemon=True).start()
+    define_costs()
     _stock(seed)
     scheduler.start(never := threading.Event())
     threading.Thread(target=sequencer.run, args=[never], daemon=True).start()

@@ -10,6 +10,8 @@ from mlops.modelling.results import Score
 from wardkey.portal.present.plots import Plot, drawing
 from wardkey.portal.templatetags.amounts import figure
 
+TELLING_MARGIN = 0.5  # a score that noise may have moved by more would only mislead
+
 _ACRONYMS = {"auc", "ppv", "npv", "f1", "r2", "rmse", "mae", "ece"}
 _TOLD_ELSEWHERE = {"target", "without", "protect", "epsilon", "delta", "network", "rounds"}
 
@@ -36,6 +38,8 @@ def terms(plan: Plan) -> list[tuple[str, str]]:
 def headline(score: Score | None) -> str:
     if score is None or score.main is None:
         return "Not scored"
+    if score.margin > TELLING_MARGIN:
+        return "Too noisy to score"
     return f"{'AUC' if 'auc' in score.metrics else 'R²'} {score.main:.2f}" + (
         f" ±{score.margin:.2f}" if score.margin else ""
     )
@@ -50,7 +54,7 @@ def side_by_side(scores: Mapping[str, Score]) -> list[tuple[str, list[tuple[str,
     table = [("Rows", [(source, f"{score.rows:,}") for source, score in scores.items()])]
     for name in dict.fromkeys(name for score in scores.values() for name in score.metrics):
         cells = [(source, shown(score.metrics.get(name))) for source, score in scores.items()]
-        table.append((name.upper() if name in _ACRONYMS else name.capitalize(), cells))
+        table.append((name.upper() if name in _ACRONYMS else name.replace("_", " ").capitalize(), cells))
     return table
 
 

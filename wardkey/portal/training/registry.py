@@ -42,10 +42,9 @@ def card(request: HttpRequest, actor: Actor, model: str) -> HttpResponse:
         return redirect("model", found.id)
     viewer, card, plan = viewer_of(request), found.card, found.card.plan
     findings = shelf.findings(actor, found) if viewer.has("budget") else None
-    sources = {"Training rows": card.score, "Other hospitals": card.validation}
-    scores = {
-        name: score for name, score in (sources | {"Kept back here": findings and findings.score}).items() if score
-    }
+    kept_back = findings.score if findings else None
+    sources = {"Training rows": card.score, "Other hospitals": card.validation, "Kept back here": kept_back}
+    scores = {name: score for name, score in sources.items() if score and score.margin <= figures.TELLING_MARGIN}
     context = {
         "model": found,
         "plan": plan,
