@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
+from ehr.fhir.codec import TOO_DENSE, is_too_dense
 from ehr.jobs.kinds import JobFailed, Progress, job
 from ehr.jobs.models import FAILED, QUEUED, RUNNING, Job
 from ehr.jobs.queue import enqueue, run_now
@@ -39,6 +40,8 @@ def add_value_set(*, by: Actor, document: bytes, category: str, screen: bool = F
     """It labels whatever is written from now on. Stored charts wait for a job: this one's, or `relabel_now`."""
     if len(document) > LARGEST_FILE:
         raise ValueSetError(f"The file is larger than {LARGEST_FILE >> 20} MB.")
+    if is_too_dense(document):
+        raise ValueSetError(f"The file is not read: {TOO_DENSE}.")
     try:
         resource = json.loads(document)
     except (ValueError, RecursionError) as error:

@@ -9,3 +9,14 @@ Resource = dict[str, Any]
 
 decode = msgspec.json.Decoder(float_hook=Decimal).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
+
+# Records spend 13 bytes or more on a value. Each costs up to 200 once decoded, however short it was.
+_FEWEST_BYTES_A_VALUE, _HARMLESS_VALUES = 8, 2**18
+TOO_DENSE = f"it has over {_HARMLESS_VALUES:,} values of under {_FEWEST_BYTES_A_VALUE} bytes each, which no records do"
+
+
+def is_too_dense(data: bytes) -> bool:
+    """Whether JSON from outside would take far more memory, decoded, than records of its size."""
+    if len(data) <= _HARMLESS_VALUES:
+        return False
+    return sum(map(data.count, b",[{")) > max(_HARMLESS_VALUES, len(data) // _FEWEST_BYTES_A_VALUE)

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ehr.fhir.codec import decode, encode
+from ehr.fhir.codec import TOO_DENSE, decode, encode, is_too_dense
 from ehr.fhir.references import TooDeep
 from ehr.filing.submissions import Place
-from ehr.intake.files import File
+from ehr.intake.files import File, Unpackable
 from ehr.intake.report import Remark
 
 LARGEST_DOCUMENT = 512 * 2**20
+MOST_EMPTY_LINES = 100_000  # in a row
 _LINES_TO_TELL = 1000  # a file whose first lines hold no resource is not a file of resources
 
 _BY_LINE = (".ndjson", ".jsonl", ".ldjson")
@@ -64,18 +65,38 @@ def _text(file: File) -> io.TextIOWrapper:
 
 def _parsed(file: File) -> Iterator[Document | Remark]:
     with _text(file) as stream:
-        lines = enumerate(iter(lambda: stream.readline(LARGEST_DOCUMENT + 1), ""), 1)
-        filled = ((number, line) for number, line in lines if not line.isspace())
+        filled = _filled_lines(stream)
         number, line = next(filled, (1, ""))
+        if len(line) > LARGEST_DOCUMENT:
+            yield Remark(file.name, number, _TOO_LARGE)
+            return
         # Pretty-printed JSON opens with a bare bracket; no line of NDJSON is one.
         if line.strip() in ("{", "[") or (file.suffix not in _BY_LINE and not _is_whole(line)):
-            yield from _document(Place(file.name, number), line + stream.read(max(0, LARGEST_DOCUMENT + 1 - len(line))))
+            yield from _document(Place(file.name, number), _with_the_rest(line, stream))
             return
         for number, line in chain([(number, line)], filled):  # noqa: B020
             # Files that were joined end to end keep each one's byte-order mark.
             yield from _document(Place(file.name, number), line.removeprefix("\ufeff"))
             if len(line) > LARGEST_DOCUMENT:
                 return
+
+
+def _filled_lines(stream: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
+    last = 0
+    for number, line in enumerate(iter(lambda: stream.readline(LARGEST_DOCUMENT + 1), ""), 1):
+        if not line.isspace():
+            yield (last := number), line
+        elif number - last > MOST_EMPTY_LINES:
+            raise Unpackable(f"it has over {MOST_EMPTY_LINES:,} empty lines in a row")
+
+
+def _with_the_rest(line: str, stream: io.TextIOWrapper) -> str:
+    """In pieces, as one read would reserve all that it may return, however small the file."""
+    pieces, size = [line], len(line)
+    while size <= LARGEST_DOCUMENT and (piece := stream.read(2**20)):
+        pieces.append(piece)
+        size += len(piece)
+    return "".join(pieces)
 
 
 def _is_whole(line: str) -> bool:
@@ -91,7 +112,10 @@ def _document(place: Place, text: str) -> Iterator[Document | Remark]:
         yield Remark.at(place, _TOO_LARGE)
         return
     try:
-        value = decode(data := text.encode())
+        if is_too_dense(data := text.encode()):
+            yield Remark.at(place, TOO_DENSE)
+            return
+        value = decode(data)
     except UnicodeError as error:
         before = text[: getattr(error, "start", 0)]
         yield Remark(place.file, place.line + before.count("\n"), "not UTF-8 text, which FHIR JSON must be")

@@ -149,10 +149,13 @@ def _unpacked(file: File, allowance: _Allowance, depth: int) -> Iterator[File | 
 
 def _in_memory(start: bytes, rest: BinaryIO) -> BinaryIO:
     """A zip is read out of order, and each step back in a packed stream would unpack it again from its start."""
-    data = start + rest.read(LARGEST_INNER_ZIP)
-    if len(data) > LARGEST_INNER_ZIP:
+    held = io.BytesIO()
+    held.write(start)
+    while held.tell() <= LARGEST_INNER_ZIP and (piece := rest.read(2**20)):
+        held.write(piece)
+    if held.tell() > LARGEST_INNER_ZIP:
         raise Unpackable(f"a zip inside an archive may have {LARGEST_INNER_ZIP >> 20} MB; unpack the outer one first")
-    return io.BytesIO(data)
+    return held
 
 
 def _members(file: File, archive: zipfile.ZipFile, allowance: _Allowance) -> Iterator[File]:

@@ -19,6 +19,7 @@ from ehr.intake.spool import Spool, TableRow, Text, Turn
 MOST_FAULTS_OF_A_FILE = 10_000
 _DIRECTORY_LOT = 1000
 _MOST_FAULTS_OF_A_BUNDLE = 20
+_NO_MEMORY = "can't be read from here on: a document needs more memory than there is; split it, or export NDJSON"
 _NOT_RECORDS = "holds no FHIR JSON and is no Synthea CSV table"
 
 
@@ -55,6 +56,8 @@ class Sorter:
             except _Hopeless:
                 reason = f"not read past this line, after {MOST_FAULTS_OF_A_FILE:,} faults; mend those and import again"
                 report.rejected.append(Remark(file.name, self._line, reason))
+            except MemoryError:
+                report.rejected.append(Remark(file.name, self._line + 1, _NO_MEMORY))
             except (NoRecords, synthea.NotATable):
                 self._no_records(file)
             except (*STREAM_ERRORS, UnicodeError) as error:

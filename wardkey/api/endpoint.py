@@ -16,7 +16,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from ehr import gate
-from ehr.fhir.codec import Resource, decode, encode
+from ehr.fhir.codec import TOO_DENSE, Resource, decode, encode, is_too_dense
 from ehr.fhir.elements import elements, text
 from ehr.fhir.references import TooDeep
 from ehr.fhir.search import BadQuery, Pairs
@@ -99,6 +99,8 @@ class Endpoint(APIView):
 
 
 def parsed(text: bytes, name: str) -> Resource:
+    if is_too_dense(text):
+        raise Problem(400, Issue("too-costly", f"The JSON is not read: {TOO_DENSE}."))
     try:
         resource = decode(text.decode("utf-8-sig"))
     except RecursionError:

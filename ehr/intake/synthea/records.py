@@ -14,6 +14,7 @@ from ehr.intake.synthea.tables import named_by, recognise
 MAX_ROW_CHARACTERS = 65_536
 MAX_COLUMNS = 256
 MAX_HEADER_LINE = 50
+MAX_EMPTY_ROWS = 2**20  # in a row: a spreadsheet can save a whole sheet of them
 
 _DELIMITERS = ",;\t|"
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -86,7 +87,8 @@ class Records:
     def after(self, header: Header) -> Iterator[tuple[int, list[str]] | Fault]:
         """Each record that has content, as its first line and one tidied cell for each of the header's columns."""
         records = csv.reader(self._lines(), delimiter=header.delimiter, skipinitialspace=True, strict=True)
-        while True:
+        filled = header.line
+        while self._line - filled <= MAX_EMPTY_ROWS:
             line, self._room = self._line + 1, MAX_ROW_CHARACTERS
             try:
                 record = next(records)
@@ -102,10 +104,12 @@ class Records:
             cells = [cell and tidy(cell) for cell in record]
             if not any(cells) or cells == header.names:  # files joined end to end repeat their header
                 continue
+            filled = self._line
             if cause := _misshapen(record, header):
                 yield self._refuse(line, cause)
             else:
                 yield line, cells
+        yield Fault(self._file, filled + 1, f"over {MAX_EMPTY_ROWS:,} empty rows; the rest of the file was not read")
 
     def _refuse(self, line: int, cause: str) -> Fault:
         extent = f" (lines {line} to {self._line} were not read)" if self._line > line else ""

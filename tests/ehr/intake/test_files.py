@@ -69,6 +69,7 @@ def test_however_it_was_saved_a_file_gives_the_same_chart(load_file, name):
         (b'{"resourceType":"Patient","name":"Zo\xeb"}', "not UTF-8"),
         (b'{"id":"x"}', "no resourceType"),
         (b"[" * 100_000, "nested more than 64"),
+        (b'{"resourceType":"Patient","a":[' + b"{}," * 150_000 + b"1]}", "values of under 8 bytes"),
         (b'{"resourceType":"Patient","id":"x","a":' + b"[" * 80 + b"]" * 80 + b"}", "nested more than 64"),
         (b'{"resourceType":"Patient","a":' + b"[" * 900 + b"]" * 900 + b"}", "nested more than 64"),
         (b'{"resourceType":"Patient","a":1e99999999999999999999}', "out of range"),
@@ -156,8 +157,9 @@ def test_a_bomb_is_stopped(load_file, monkeypatch, pack, cause):
         (entries, "MOST_ENTRIES", 2, PRETTY.encode(), "may have 2 entries"),
         (files, "LARGEST_INNER_ZIP", 100, SAVED_AS["nested.zip"], "a zip inside an archive may have"),
         (sorting, "MOST_FAULTS_OF_A_FILE", 5, b"{}\n{x}\n" * 5000, "not read past this line, after 5 faults"),
+        (documents, "MOST_EMPTY_LINES", 5, NDJSON + b"\n" * 7, "over 5 empty lines"),
     ],
-    ids=["document", "entries", "inner zip", "faults"],
+    ids=["document", "entries", "inner zip", "faults", "empty lines"],
 )
 def test_past_a_limit_reading_stops_and_says_why(load_file, monkeypatch, module, limit, value, content, cause):
     monkeypatch.setattr(module, limit, value)

@@ -1,7 +1,10 @@
 """`wardkey import`, and what a real import and real reads leave behind."""
 
+import gzip
 import json
+import os
 import re
+import resource
 import sys
 from pathlib import Path
 
@@ -11,8 +14,9 @@ from django.core.management import CommandError, call_command
 
 from ehr import gate
 from ehr.fhir.codec import encode
+from ehr.intake.importer import import_records
 from policies.accounts import find_account
-from policies.actors import Actor
+from policies.actors import Actor, operator
 from tests import ward
 from tests.ehr.intake.importing import bundle, lines
 from tests.ward import condition, patient
@@ -37,6 +41,33 @@ def test_it_prints_counts_or_with_json_nothing_but_the_result(db, tmp_path, caps
 def test_a_bad_source_is_one_line(db, tmp_path):
     with pytest.raises(CommandError, match="between 1 and 100 printable"):
         call_command("import", tmp_path, "--source", "")
+
+
+def import_with_little_memory(*paths):
+    """Leaves this process 200 MB more than it holds."""
+    held = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (held + 200 * 2**20,) * 2)
+    report = import_records(operator(), map(Path, paths))
+    return [remark.reason for remark in report.rejected], report.outcomes["created"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+def test_hostile_files_are_refused_under_a_memory_cap_and_the_next_is_stored(installation, tmp_path):
+    start, megabyte = b'{"resourceType":"Patient","a":', gzip.compress(b" " * 2**20)
+    contents = {
+        "nested more than 64": start + b"[" * 200_000,
+        "under 8 bytes": start + b"[" + b"{}," * 4_000_000 + b"1]}",
+        "unpacks to more than 300 times": gzip.compress(start) + megabyte * 200,
+        "more memory than there is": start,
+        "": json.dumps(patient(), indent=2).encode(),
+    }
+    paths = [tmp_path / f"{number}.json" for number in range(len(contents))]
+    for path, content in zip(paths, contents.values(), strict=True):
+        path.write_bytes(content)
+    os.truncate(paths[3], 2**32)
+    reasons, created = installation.call(import_with_little_memory, *map(str, paths))
+    assert [reason for cause, reason in zip(filter(None, contents), reasons, strict=True) if cause not in reason] == []
+    assert created == 1
 
 
 def read_as(username, id_):
