@@ -16,6 +16,7 @@ from ehr.fhir.digests import digest_of
 from ehr.fhir.references import TooDeep, target_of
 from ehr.fhir.subjects import listed_references, owner_references
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
+from ehr.filing.amounts import unreadable_amount
 from ehr.filing.extraction import Reader
 from ehr.filing.facts import Facts, Person, Version
 from ehr.filing.people import differences, person_of
@@ -118,6 +119,8 @@ class Edit:
         if submission.type not in (CHART_TYPES if self.is_chart else DIRECTORY_TYPES):
             return "no record of that type belongs here"
         if self.is_chart and (reason := self._reader.misdated(submission.resource)):
+            return reason
+        if reason := unreadable_amount(submission.resource):
             return reason
         if submission.record:
             self._shown(submission.type, id_)

@@ -32,6 +32,7 @@ _ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+?\d\d?", re.IGNORECASE)
 _WHOLE_WITH_POINT = re.compile(r"(\d+)[.,]0+")
+_GROUPED = re.compile(r"\d{1,3}([.,' ]\d{3})+")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:length]: n for n, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
 _CODE_AS_DATE = re.compile(r"\d+([-/.])\d\d?\1\d+( .*)?|[A-Z][a-z]{2}[- ]\d+|\d+[- ][A-Z][a-z]{2}(-\d+)?")
@@ -110,6 +111,8 @@ def code(cell: str, habits: Habits) -> str:
     cell = digits(cell, habits)
     if _CODE_AS_DATE.fullmatch(cell):
         raise BadCell("is a code that was turned into a date; export the column as text")
+    if _GROUPED.fullmatch(cell):  # 86.406.008 would pass for a code, and get none of the labels of 86406008
+        raise BadCell("is a code that was given thousands separators; export the column as text")
     if not _ID.fullmatch(cell):
         raise BadCell("is not a code (at most 64 letters, digits, hyphens and points)")
     if len(cell) > 15 and cell.isdigit() and not cell[15:].strip("0") and not is_snomed(cell):

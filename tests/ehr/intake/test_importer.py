@@ -125,6 +125,7 @@ def test_decimals_keep_their_zeros(tmp_path):
         (condition("x", onsetDateTime="01/02/2024"), "its onsetDateTime is not a FHIR date"),
         (ward.coverage("x", period={"end": "31 Jan 2020"}), "its period.end is not a FHIR date"),
         (ward.coverage("x", period={"start": "2021", "end": "2020"}), "ends after it starts"),
+        (observation("x", "5.4"), "its valueQuantity.value is not a number"),
         (condition("x", subject=None), "names no patient"),
         (resource("Consent", "x", patient=ref("Patient/p"), status="maybe"), "can't be enforced"),
     ],

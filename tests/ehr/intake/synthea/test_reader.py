@@ -75,6 +75,7 @@ def test_damage_anywhere_gives_records_or_faults_and_never_a_crash(place, damage
         ("PATIENT", "Marker Smith", "is not an id"),
         ("PATIENT", "", "is empty"),
         ("CODE", "4.42571E+14", "scientific notation"),
+        ("CODE", "86.406.008", "thousands separators"),
         ("CODE", "Feb-02", "turned into a date"),
         ("BASE_COST", "Marker", "is not a number"),
         ("BASE_COST", "1e99", "more than 15 whole digits"),
@@ -104,6 +105,13 @@ def test_a_mark_that_could_be_decimal_or_thousands_is_not_guessed():
 def test_stray_quotes_never_put_one_patients_row_in_anothers_text():
     (fault,) = read(HEADER + '2020-03-25,p1,e1,140,"Flu,1.00\n2020-03-25,p2,e2,140,Flu",1.00\n', FILE)
     assert fault.reason.endswith("a quote is misplaced (lines 2 to 3 were not read)")
+
+
+def test_reading_stops_after_too_many_empty_rows(monkeypatch):
+    monkeypatch.setattr("ehr.intake.synthea.records.MAX_EMPTY_ROWS", 5)
+    *rows, fault = read(HEADER + (GOOD + ",,,,,\n" * 5) * 2 + "\n" + GOOD, FILE)
+    assert ([row.line for row in rows], fault.line) == ([2, 8], 9)
+    assert "over 5 empty rows" in fault.reason
 
 
 def test_a_row_of_totals_is_no_patient():
