@@ -13,11 +13,16 @@ from typing import IO, Any, NamedTuple
 from mlops.datasets.schema import DatasetError, folded, listed
 
 LARGEST_FILE = 512 * 2**20  # also of a workbook, unpacked
+# A workbook shrinks by 5 to 30 times. Its styles and shared texts are held in memory, so a bomb is costly.
+MOST_EXPANSION, LEAST_ALLOWANCE = 100, 2**20
+LAST_ROW = 2**20  # of a worksheet, in Excel too
 LONGEST_LINE = 2**16
 LAST_HEADER_LINE = 50
 
 _DELIMITERS = ",;\t|"
-_BROKEN_WORKBOOK = (zipfile.BadZipFile, zlib.error, KeyError, OSError, SyntaxError, ValueError, TypeError, EOFError)
+_BROKEN_WORKBOOK = (
+    zipfile.BadZipFile, zlib.error, LookupError, OSError, SyntaxError, ValueError, TypeError, EOFError, OverflowError,
+)  # fmt: skip
 
 Cell = str | float  # a workbook's numbers come as floats, which need no guess at a decimal mark
 Line = tuple[int, Sequence[Cell]]
@@ -87,15 +92,17 @@ def _records(lines: Iterable[str], delimiter: str, header_line: int) -> Iterator
 def _worksheets(file: IO[bytes]) -> Iterator[Sheet]:
     from openpyxl import load_workbook
 
+    allowed = min(LARGEST_FILE, max(LEAST_ALLOWANCE, MOST_EXPANSION * file.seek(0, io.SEEK_END)))
     try:
         with closing(zipfile.ZipFile(file)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-            book = load_workbook(file, read_only=True, data_only=True) if unpacked <= LARGEST_FILE else None
+            book = load_workbook(file, read_only=True, data_only=True) if unpacked <= allowed else None
     except _BROKEN_WORKBOOK:
         raise DatasetError("this zip file is not an xlsx workbook, or is damaged") from None
     if book is None:
-        raise DatasetError(f"a workbook has at most {LARGEST_FILE >> 20} MiB when unpacked")
+        limit = f"{LARGEST_FILE >> 20} MiB when unpacked, and {MOST_EXPANSION} times its packed size"
+        raise DatasetError(f"a workbook has at most {limit}; save the table as CSV UTF-8")
     for worksheet in book.worksheets:
         rows = _cells(worksheet)
         for _, cells in islice(rows, LAST_HEADER_LINE):
@@ -105,10 +112,14 @@ def _worksheets(file: IO[bytes]) -> Iterator[Sheet]:
 def _cells(worksheet: Any) -> Iterator[Line]:
     worksheet.reset_dimensions()  # some programs write wrong ones, which would cut rows off
     try:
-        for number, row in enumerate(worksheet.iter_rows(values_only=True), 1):
+        rows = worksheet.iter_rows(values_only=True)
+        for number, row in enumerate(islice(rows, LAST_ROW), 1):
             yield number, [float(v) if type(v) in (int, float) else "" if v is None else str(v) for v in row]
+        goes_on = next(rows, None) is not None
     except _BROKEN_WORKBOOK:
         raise DatasetError("the workbook is damaged") from None
+    if goes_on:
+        raise DatasetError(f"a worksheet has at most {LAST_ROW:,} rows")
 
 
 def as_text(cell: Cell) -> str:
