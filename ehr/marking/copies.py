@@ -1,5 +1,6 @@
 """Finding the marks in a copy, whatever text it has become. Nothing of the copy is kept."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,6 +11,7 @@ from ehr.marking.references import Disclosure, disclosures_in
 from privacy.watermarks.variants import Tag, tags_in
 
 _STEP, _OVERLAP = 2**22, 1024  # the overlap is longer than any mark
+_COLOURS = re.compile(r"\x1b\[[0-9;]{0,32}[mK]")  # a terminal's, whose last letter would run into a mark
 _PAPER = "open it, and type or paste its text with the disclosure reference"
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook, a document or a zip archive; save it as CSV or text, or unpack it",
@@ -38,7 +40,7 @@ def marks_in(file: IO[bytes]) -> Marks:
         if number == 0 and (what := next((what for start, what in _NOT_TEXT.items() if data.startswith(start)), "")):
             raise NotText(f"the file is {what}")
         # Marks are ASCII, which is the same in every usual encoding but for UTF-16's zeros.
-        text = tail + data.replace(b"\0", b"").decode(errors="replace")
+        text = _COLOURS.sub(" ", tail + data.replace(b"\0", b"").decode(errors="replace"))
         marks.ids.update(ids.found_in(text))
         marks.disclosures.update(disclosures_in(text))
         for tag in tags_in(text):

@@ -114,7 +114,7 @@ def test_marks_are_found_however_the_text_was_saved_or_typed(monkeypatch):
     typed = reference.lower().replace("-", " \r\n").replace("o", "0").replace("i", "1")
     monkeypatch.setattr(copies, "_STEP", 2048)
     texts = [typed, reference.replace("-", ""), quote(f"Patient/{patient['id']}", safe=""), " " * 2030 + patient["id"]]
-    for text in texts:
+    for text in (*texts, f"\x1b[01;31m\x1b[K{patient['id']}\x1b[m"):
         for encoding in ("utf-8-sig", "utf-16", "cp1252"):
             assert named(f"é {text} é".encode(encoding)) == {"Riverside Clinic"}
     with pytest.raises(copies.NotText, match="PDF"):
