@@ -1,6 +1,7 @@
 """An organisation's policy: what each role may reach, see and do."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from importlib.resources import files
 from typing import Annotated, Literal
@@ -61,10 +62,25 @@ def read_policy(text: str) -> Policy:
     try:
         policy = msgspec.json.decode(text, type=Policy)
     except msgspec.DecodeError as error:
-        raise PolicyError(str(error)) from None
+        raise PolicyError(_with_role(str(error), text)) from None
     if faults := list(_faults(policy)):
         raise PolicyError("; ".join(faults))
     return policy
+
+
+class _Roles(Struct):
+    roles: dict[str, msgspec.Raw]
+
+
+def _with_role(cause: str, text: str) -> str:
+    """msgspec leaves a dictionary's key out of the path that it reports."""
+    with suppress(msgspec.DecodeError):
+        for name, role in msgspec.json.decode(text, type=_Roles).roles.items():
+            try:
+                msgspec.json.decode(role, type=Role)
+            except msgspec.ValidationError:
+                return cause.replace("$.roles[...]", f"$.roles[{name[:32]!r}]")
+    return cause
 
 
 def default_policy() -> Policy:

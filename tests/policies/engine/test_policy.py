@@ -25,7 +25,7 @@ def test_a_policy_survives_being_written_and_read():
     ("path", "value", "cause"),
     [
         ("roles.doctor.feilds", [], "unknown field `feilds`"),
-        ("roles.doctor.fields", ["salary"], r"'salary' - at `\$.roles\[...\].fields\[0\]`"),
+        ("roles.doctor.fields", ["salary"], r"'salary' - at `\$.roles\['doctor'\].fields\[0\]`"),
         ("roles.doctor.purposes", [], "length >= 1"),
         ("roles.doctor.purposes", ["TREAT", "BTG"], "doctor: BTG .* can't be a standing purpose"),
         ("roles.doctor.rules.1.name", "chart", "doctor: two rules have the same name"),

@@ -29,6 +29,19 @@ def run(db):
     return command
 
 
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        ('"emergency_minutes": 60, "emergency_minutes": 240', "'emergency_minutes' is given twice"),
+        ('"emergency_minutes": NaN', r"at `\$.emergency_minutes`"),
+    ],
+)
+def test_a_slip_in_a_policy_file_is_named(run, tmp_path, written, cause):
+    (file := tmp_path / "policy.json").write_text(run("policy", "show").replace('"emergency_minutes": 240', written))
+    with pytest.raises(CommandError, match=cause):
+        run("policy", "check", file)
+
+
 def test_the_operator_edits_the_policy_as_a_file(run, tmp_path):
     document, file = json.loads(run("policy", "show")), tmp_path / "policy.json"
     file.write_text(json.dumps(document | {"emergency_minutes": 60}), "utf-16")

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 
 from django.core.management.base import CommandError, CommandParser
@@ -101,12 +102,19 @@ class Command(WardkeyCommand):
             self.stdout.write(f"  {shift.role}, {shift.act} ({shift.decisions:,}): {shift.effect}")
 
 
+def _once_each(members: list[tuple[str, object]]) -> dict[str, object]:
+    """Of two members with one name the last would count, while a reviewer may read the first."""
+    if twice := [name for name, times in Counter(name for name, _ in members).items() if times > 1]:
+        raise ValueError(f"{twice[0][:64]!r} is given twice in one object")
+    return dict(members)
+
+
 def _read(path: Path) -> Policy:
     with path.open("rb") as file:
         document = file.read(4 * versions.LARGEST_POLICY + 1)  # room for indentation
     if len(document) > 4 * versions.LARGEST_POLICY:
         raise CommandError(f"{path} is larger than {4 * versions.LARGEST_POLICY >> 20} MiB")
     try:
-        return read_policy(json.dumps(json.loads(document)))
+        return read_policy(json.dumps(json.loads(document, object_pairs_hook=_once_each, parse_constant=str)))
     except (ValueError, RecursionError) as error:
         raise CommandError(f"{path} is not a valid policy: {error}") from None
