@@ -16,7 +16,7 @@ SETTINGS = {"AMB": "ambulatory", "EMER": "emergency", "IMP": "inpatient encounte
 MISTAKES = ("Recorded for the wrong patient", "A duplicate", "It never happened, or is not true")
 RETRACTABLE = frozenset(
     {"AllergyIntolerance", "Condition", "DocumentReference", "Encounter", "MedicationRequest", "Observation"}
-    | {"DiagnosticReport", "Immunization", "Procedure"}
+    | {"DiagnosticReport", "Immunization", "Procedure", "RiskAssessment"}
 )
 _VERIFICATION = {"Condition": "condition-ver-status", "AllergyIntolerance": "allergyintolerance-verification"}
 

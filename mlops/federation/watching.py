@@ -86,7 +86,7 @@ def _watched(id_: str, known: dict[str, Hospital]) -> Watched:
     if run:
         plan, course = coordinating.plan_of(run), coordinating.course_of(run)
         time, state, cause, curve = run.time, run.state, run.cause, course.curve if course else ()
-        step = course.turn.stage if course and course.turn else "waiting for the sites' officers"
+        step: str = course.turn.stage if course and course.turn else "waiting for the sites' officers"
         step = f"round {course.rounds} of {plan.recipe.settings.rounds}" if course and step == "train" else step
         statuses = {seat.site: _status(run, seat) for seat in run.seats.defer("sealed_share")}
         if part and state == "done" and part.state in ("joined", "auditing"):

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from mlops.modelling.features import Rows
 
 MODEL_SYSTEM = "urn:wardkey:model"
-MISSING_INPUT, ESTIMATE = "urn:wardkey:missing-input", "urn:wardkey:estimate"
+MISSING_INPUT, ESTIMATE = f"{MODEL_SYSTEM}/missing-input", f"{MODEL_SYSTEM}/estimate"
 DECISION_SUPPORT = "Decision support, not a diagnosis."
 _MARK = {"system": "urn:wardkey:tag", "code": "decision-support", "display": DECISION_SUPPORT}
 
@@ -175,7 +175,7 @@ def _prediction(model: Shelved, estimate: float) -> Element:
         outcome = {"text": f"{recipe.target.label}: about {rounded:,}"}
         return {"extension": [{"url": ESTIMATE, "valueDecimal": rounded}], "outcome": outcome}
     prediction = {
-        "outcome": {"text": f"{recipe.target.label}: {recipe.target.categories[1]}"},
+        "outcome": {"text": f"Chance that “{recipe.target.label}” is {recipe.target.categories[1]}"},
         "probabilityDecimal": Decimal(f"{estimate:.3f}"),
     }
     if threshold is None:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 from django.db import connection
@@ -20,7 +21,7 @@ from wardkey.demo.synthetic import HOSPITAL
 
 NEIGHBOURS = ("Otterwick Community Hospital", "Saltmarsh Teaching Hospital")
 COSTS = "everyday-costs"
-_MODELS = {
+_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "covid-screening": ("covid-blood-tests", {"target": "covid", "protect": ["age", "sex", "ethnicity"]}),
     "yearly-cost": (COSTS, {"target": "charges"}),
 }
