@@ -21,6 +21,7 @@ from policies.scopes import permissions
 
 TOKEN_SECONDS = 300
 USUAL_RATE, HIGHEST_RATE = 600, 100_000  # requests a minute
+_STANDING = ("keys", "jwks_url", "purposes", "scopes", "per_minute")  # logged whole at each change
 
 
 class Terms(NamedTuple):
@@ -133,6 +134,13 @@ def sign_in(client: Client, scopes: Sequence[str], purpose: str, address: str) -
         return tokens.store_token(client.pk, time, TOKEN_SECONDS, "its own key", " ".join(scopes), purpose)
 
 
+def replay(details: ledger.Details) -> None:
+    """In a restore, for each logged act of administration. A client that the backup lacks stays out."""
+    if details.keys() >= {"client", *_STANDING}:
+        standing = {name: details[name] for name in _STANDING}
+        Client.objects.filter(account=details["client"]).update(**standing, edition=F("edition") + 1)
+
+
 def _change(by: Actor, client: str, edit: Callable[[ledger.Chain, Client], None], then: Then) -> None:
     """A change that takes anything away ends the client's tokens."""
     with ledger.organisation(by) as home:
@@ -165,7 +173,7 @@ def _store(home: ledger.Chain, client: Client) -> None:
         raise AccountError("the client has a key with that kid already")
     if len(client.keys) > MOST_KEYS:
         raise AccountError(f"a client has at most {MOST_KEYS} keys; revoke one first")
-    standing = {name: getattr(client, name) for name in ("keys", "jwks_url", "purposes", "scopes", "per_minute")}
+    standing = {name: getattr(client, name) for name in _STANDING}
     home.record("administer", details={"client": client.pk, **standing})
     client.edition += 1
     client.save()

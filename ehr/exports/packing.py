@@ -9,7 +9,6 @@ from typing import TypedDict
 
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
-from ehr.citing import cited_in_directory, with_all_cited
 from ehr.exports.lines import writer
 from ehr.exports.models import KEPT_MS, Export, Order, Parcel
 from ehr.fhir.codec import Resource
@@ -75,7 +74,7 @@ def pack(actor: Actor, progress: Progress, export_id: str) -> Manifest:
 
     def noting_cited(resources: Sequence[Resource], owner: str, event: int | None) -> bytes:
         if cites_matter:
-            cited.update(cited_in_directory(resources))
+            cited.update(gate.cited_in_directory(resources))
         return write(resources, owner, event)
 
     for done, patient in enumerate(_patients(actor, order, in_charts)):
@@ -109,7 +108,7 @@ def _directory(actor: Actor, order: Order, cited: set[str]) -> list[Resource]:
     """What is cited goes however old it is, since the record that cites it may be new to the recipient."""
     whole = gate.read_directory(actor, order.listed) if order.listed else []
     listed = [one for one in whole if _is_new(one, order.since)]
-    found = with_all_cited(actor, cited | cited_in_directory(listed), order.types)
+    found = gate.with_all_cited(actor, cited | gate.cited_in_directory(listed), order.types)
     return list({one["id"]: one for one in [*listed, *found]}.values())
 
 

@@ -12,7 +12,7 @@ from ehr.gate.audience import Audience, Reach, read_audience
 from ehr.gate.browsing import Heading, Shelf, browse
 from ehr.gate.cohort import read_cohort
 from ehr.gate.comparing import compare_with_log
-from ehr.gate.directory import practitioner_id, read_directory
+from ehr.gate.directory import cited_in_directory, practitioner_id, read_directory, with_all_cited
 from ehr.gate.endings import birth_date_for_proxy, ending_soon
 from ehr.gate.explaining import Explanation, NoSuchRecord, explain
 from ehr.gate.exporting import pack_chart, pack_directory, unpack
@@ -59,6 +59,7 @@ __all__ = [
     "awaiting_directory",
     "birth_date_for_proxy",
     "browse",
+    "cited_in_directory",
     "compare_with_log",
     "correct_labels",
     "ending_soon",
@@ -92,4 +93,5 @@ __all__ = [
     "separate",
     "shared_traits",
     "unpack",
+    "with_all_cited",
 ]

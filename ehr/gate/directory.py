@@ -1,13 +1,16 @@
 """The directory: practitioners, organisations, places and definitions, which belong to no patient."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 from msgspec.structs import replace
 
-from ehr.fhir.codec import Resource
+from audit.tlog.entry import ORGANISATION
+from ehr.fhir.codec import Resource, encode
 from ehr.fhir.references import target_of
 from ehr.fhir.types import CHART_TYPES
 from ehr.filing.facts import Facts, Link
@@ -25,6 +28,8 @@ from privacy.models import organisation_keys
 # One view for every role. A practitioner's national ids and an organisation's revenue are not in it.
 _FIELDS: frozenset[Field] = frozenset({"name", "identity", "contact", "notes", "unnamed"})
 _LENS = Lens(_FIELDS, frozenset(), lambda link: True)
+# Inside a JSON string a quote is escaped, so no text can pass for a reference.
+_CITATION = re.compile(rf'"reference":"([A-Za-z]+/{ORGANISATION}-[0-9a-f]+)"'.encode())
 
 
 class Directory:
@@ -38,6 +43,8 @@ class Directory:
         self.organisations: dict[tuple[OrganisationKind, str], str] = {}  # the payers and pharmacies that were named
 
     def look_up(self, wanted: Collection[Wanted]) -> dict[Wanted, Facts]:
+        if not wanted:
+            return {}
         terms = {one: [index.directory_term(one[0], name) for name in target_of(one[1]).names] for one in wanted}
         stored = index.owners([term for some in terms.values() for term in some])
         ids = {}
@@ -53,13 +60,7 @@ class Directory:
 
     def links(self, facts: Facts) -> tuple[Link, ...]:
         """A directory record's own links are resolved when it is read, so they never go stale."""
-        found = self.look_up([(facts.source, link.means) for link in facts.links])
-        return tuple(
-            replace(link, type=target.type, id=target.id, found=True, name=target.name)
-            if (target := found.get((facts.source, link.means)))
-            else link
-            for link in facts.links
-        )
+        return _resolved(facts, self.look_up([(facts.source, link.means) for link in facts.links]))
 
     def around(self, keys: Keys) -> "_Surroundings":
         return _Surroundings(self, keys)
@@ -87,16 +88,63 @@ def read_directory(actor: Actor, types: str | Collection[str], ids: Collection[s
     """The directory's records of one type or several: those of the ids that exist, or all."""
     names = [types] if isinstance(types, str) else sorted(types)
     with ledger.organisation(actor) as home:
-        keys = home.keys
-        stored = vault.by_type(keys, names, bodies=True) if ids is None else vault.by_id(keys, ids, bodies=True)
-        records = [record for _, record in sorted(stored.items()) if record.facts.type in names]
+        records = _stored(home.keys, names, ids)
         released = " ".join(f"{record.facts.id}/{record.facts.version}" for record in records)
         home.record("read-directory", details={"types": names}, released=released.encode())
-    return [_shown(record.facts, vault.open_body(keys, record)) for record in records]
+    return _opened(home.keys, records)
 
 
-def _shown(facts: Facts, body: bytes) -> Resource:
-    resource = redact(body, replace(facts, links=Directory().links(facts)), _LENS)
+def cited_in_directory(resources: Sequence[Resource]) -> set[str]:
+    """Each as `Type/id`. The records are as the gate released them."""
+    return {found.decode() for found in _CITATION.findall(encode(resources))}
+
+
+def with_all_cited(actor: Actor, references: Collection[str], types: Collection[str]) -> list[Resource]:
+    """Those of the records that have these types, and what they cite in turn. Raises `Refused`."""
+    return _followed(references, types, partial(read_directory, actor))
+
+
+def cited_by(resources: Sequence[Resource], types: Collection[str]) -> list[Resource]:
+    """It decides nothing and takes no lock: its caller is the gate's, and has asked and logged in a patient's chain."""
+    if not types or not (references := cited_in_directory(resources)):
+        return []
+    keys = organisation_keys()
+    return _followed(references, types, lambda names, ids: _opened(keys, _stored(keys, names, ids)))
+
+
+def _followed(
+    references: Collection[str], types: Collection[str], read: Callable[[set[str], Collection[str]], list[Resource]]
+) -> list[Resource]:
+    found: list[Resource] = []
+    asked, waiting = set[str](), set(references)
+    while named := {id_: name for name, _, id_ in (one.partition("/") for one in waiting) if name in types}:
+        found += (step := read({*named.values()}, named))
+        asked |= waiting
+        waiting = cited_in_directory(step) - asked
+    return found
+
+
+def _stored(keys: Keys, types: Collection[str], ids: Collection[str] | None) -> list[vault.Sealed]:
+    stored = vault.by_type(keys, types, bodies=True) if ids is None else vault.by_id(keys, ids, bodies=True)
+    return [record for _, record in sorted(stored.items()) if record.facts.type in types]
+
+
+def _opened(keys: Keys, records: Sequence[vault.Sealed]) -> list[Resource]:
+    found = Directory().look_up({(one.facts.source, link.means) for one in records for link in one.facts.links})
+    return [_shown(one.facts, vault.open_body(keys, one), found) for one in records]
+
+
+def _resolved(facts: Facts, found: Mapping[Wanted, Facts]) -> tuple[Link, ...]:
+    return tuple(
+        replace(link, type=target.type, id=target.id, found=True, name=target.name)
+        if (target := found.get((facts.source, link.means)))
+        else link
+        for link in facts.links
+    )
+
+
+def _shown(facts: Facts, body: bytes, found: Mapping[Wanted, Facts]) -> Resource:
+    resource = redact(body, replace(facts, links=_resolved(facts, found)), _LENS)
     return stamp(resource, facts, _FIELDS, frozenset(), datetime.fromtimestamp(facts.versions[-1].saved / 1000, UTC))
 
 

@@ -13,7 +13,7 @@ from ehr.filing.facts import Facts
 from ehr.filing.settling import settle
 from ehr.filing.submissions import Submission
 from ehr.gate import vault
-from ehr.gate.directory import Directory
+from ehr.gate.directory import Directory, cited_by
 from ehr.gate.release import Release, Saved, kinds_of, log_release, refuse, release
 from ehr.gate.sight import Sight
 from ehr.models.value_sets import vocabulary, vocabulary_edition
@@ -34,17 +34,23 @@ def read_chart(
     start: int = 0,
     count: int | None = None,
     details: ledger.Details | None = None,
+    citing: Collection[str] = (),
 ) -> Release:
     """The patient's records of those types, or of all, that the actor may see. Raises `Refused`.
 
     `select` filters and sorts. It is given redacted records, so no hidden value can change its result. Without it the
     order is by id, the Patient first, and only the page that is asked for is opened.
+
+    A role that may read the directory also gets its records of the types in `citing` that the page cites. This event
+    covers them, since one in the organisation's chain would put the reads of all charts in one queue.
     """
     kinds, page = kinds_of(types), slice(start, None if count is None else start + count)
     details = {"types": None if types is None else sorted(types), **(details or {})}
     with ledger.transaction(actor, patient) as chains:
         sight = admitted_to_read(chains[patient], "search", kinds, details)
-        keys = sight.chain.keys
+        keys, role = sight.chain.keys, sight.chain.situation.role
+        if citing := (citing if role and "directory" in role.powers else ()):
+            details = {**details, "with directory": True}
         at_once = select is not None or count is None or (not start and count >= _LIKELY_ALL)
         stored = vault.by_type(keys, None if types is None else CHART_TYPES & {*types, "Patient"}, bodies=at_once)
         sight.know(record.facts for record in stored.values())
@@ -64,7 +70,7 @@ def read_chart(
         log_release(sight, "search", kinds, details, (record.facts for record in released))
     total = len(visible if selected is None else selected)
     resources = shown() if selected is None else selected[page]
-    return release(sight, resources, total, more=start + len(resources) < total)
+    return release(sight, resources, total, more=start + len(resources) < total, cited=cited_by(resources, citing))
 
 
 def read_record(actor: Actor, name: str, id_: str, version: int | None = None) -> Release:

@@ -34,6 +34,7 @@ class Release:
     emergency_until: int | None
     event: int  # the place in the patient's chain at which this was logged
     history: Sequence[Saved] = ()  # of a record that was read by its id
+    cited: Sequence[Resource] = ()  # the directory's records that `resources` cite, if those were asked for
 
     @property
     def readable(self) -> frozenset[str]:
@@ -62,10 +63,16 @@ def log_release(sight: Sight, act: str, kinds: Collection[Kind], details: Detail
 
 
 def release(
-    sight: Sight, resources: Sequence[Resource], total: int, *, more: bool = False, history: Sequence[Saved] = ()
+    sight: Sight,
+    resources: Sequence[Resource],
+    total: int,
+    *,
+    more: bool = False,
+    history: Sequence[Saved] = (),
+    cited: Sequence[Resource] = (),
 ) -> Release:
     chain, request = sight.chain, sight.verdicts.request
     grants = (one for one in chain.situation.relationships if one.tie == "emergency" and one.holder in request.handles)
     until = next(grants).end if request.purpose == BREAK_GLASS else None
     told, event = must_be_told(sight), chain.head.seq - 1
-    return Release(chain.name, resources, total, more, sight.verdicts.kinds, told, until, event, history)
+    return Release(chain.name, resources, total, more, sight.verdicts.kinds, told, until, event, history, cited)

@@ -24,6 +24,7 @@ SYSTEM = "urn:wardkey:variant"
 IDENTIFIED = CHART_TYPES - {
     "AdverseEvent", "Binary", "Composition", "MessageHeader", "Provenance", "QuestionnaireResponse",
 }  # fmt: skip
+_REQUIRED = "asymmetric exports"  # in the details of the event
 
 
 class Required(Exception):
@@ -36,11 +37,21 @@ class Answered(Exception):
 
 def require_transfers(*, by: Actor, organisation: str, required: bool) -> None:
     with ledger.organisation(by) as home:
-        home.record("administer", details={"organisation": organisation, "asymmetric exports": required})
-        if required:
-            TransferRequirement(organisation).save()
-        else:
-            TransferRequirement.objects.filter(organisation=organisation).delete()
+        home.record("administer", details={"organisation": organisation, _REQUIRED: required})
+        _require(organisation, required)
+
+
+def replay_requirement(details: ledger.Details) -> None:
+    """In a restore, for each logged act of administration."""
+    if _REQUIRED in details:
+        _require(details["organisation"], details[_REQUIRED])
+
+
+def _require(organisation: str, required: bool) -> None:
+    if required:
+        TransferRequirement(organisation).save()
+    else:
+        TransferRequirement.objects.filter(organisation=organisation).delete()
 
 
 def is_required(organisation: str | None) -> bool:

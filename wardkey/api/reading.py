@@ -1,12 +1,10 @@
 """Read, vread, history and $everything."""
 
-from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from django.utils.timezone import get_default_timezone
 
 from ehr import gate
-from ehr.citing import cited_in_directory, with_all_cited
 from ehr.fhir import search
 from ehr.fhir.codec import Resource
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
@@ -77,20 +75,14 @@ def everything(paging: Paging, patient: str) -> Resource:
     if asked or not caller.may(ANY_TYPE, "r"):
         types = {"Patient"} | {name for name in CHART_TYPES.intersection(asked or CHART_TYPES) if caller.may(name, "r")}
     select = None if since.takes_all else since.select
-    found = gate.read_chart(caller.actor, caller.incoming(patient), types, select=select, start=start, count=count)
+    # Each page brings the directory records that it cites, so that it can be read by itself.
+    citing = {name for name in DIRECTORY_TYPES.intersection(asked or DIRECTORY_TYPES) if caller.may(name, "r")}
+    found = gate.read_chart(
+        caller.actor, caller.incoming(patient), types, select=select, start=start, count=count, citing=citing
+    )
     following = Place(start=start + count) if found.more and count else None
     notices = {RESTRICTED} if found.restricted else set()
-    cited = _cited(caller, found.resources, asked or DIRECTORY_TYPES)
-    return searchset(paging, Page(list(found.resources), cited, found.total, following, notices))
-
-
-def _cited(caller: Caller, resources: Sequence[Resource], types: Collection[str]) -> list[Resource]:
-    """Each page brings the directory records that it cites, so that it can be read by itself."""
-    readable = {name for name in DIRECTORY_TYPES.intersection(types) if caller.may(name, "r")}
-    try:
-        return with_all_cited(caller.actor, cited_in_directory(resources), readable)
-    except gate.Refused:
-        return []
+    return searchset(paging, Page(list(found.resources), list(found.cited), found.total, following, notices))
 
 
 def _since(instants: list[str]) -> search.Query:

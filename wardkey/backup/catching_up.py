@@ -1,7 +1,8 @@
 """Carrying a restored database forward through a newer export of its log.
 
 Roles, relationships, consents, policy, holds, erasures and spent budget are events, so they all come back as they last
-stood. Records don't: the log holds only commitments to them.
+stood. So do the keys and terms of partners' clients, which are in events' sealed details. Records don't: the log holds
+only commitments to them.
 """
 
 from collections.abc import Iterator
@@ -16,9 +17,12 @@ from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.entry import ORGANISATION, leaf_hash
 from audit.tlog.notes import Key
 from ehr.erasure.destruction import destroy
+from ehr.marking.transfers import replay_requirement
+from policies import clients
 from policies import events as e
-from policies.ledger import now
+from policies.ledger import now, open_details
 from policies.projection import project
+from privacy.models import organisation_keys
 from wardkey.backup.archive import BackupError
 from wardkey.verifier.anchors import Trust
 from wardkey.verifier.verify import verify
@@ -79,7 +83,7 @@ def _require_same_past(export: Path, signed: Checkpoint, size: int) -> None:
 
 def _events(export: Path, start: int) -> Iterator[bytes]:
     with export.open("rb", buffering=2**20) as file:
-        lines = filter(None, (line.rstrip(b"\r\n") for line in file))
+        lines = (line.rstrip(b"\r\n") for line in file if not line.isspace())
         yield from (data for position, data in enumerate(lines, -1) if position >= start)
 
 
@@ -87,6 +91,10 @@ def _apply(data: bytes, result: CaughtUp) -> int:
     event = _decode(data)
     chains.append(event, data)
     project(event)
+    if (event.act, event.outcome) == ("administer", "permit"):
+        details = open_details(event, organisation_keys())
+        clients.replay(details)
+        replay_requirement(details)
     result.events += 1
     for change in event.changes:
         match change:

@@ -124,6 +124,7 @@ def test_a_patient_export_brings_what_it_cites_and_a_system_export_the_whole_dir
     assert names("Patient/$export") == {"Hill Clinic", "trust"}
     assert names("$export") == {"Hill Clinic", "trust", "uncited"}
     assert names("$export?_type=Encounter") == set()
+    assert names("Patient/$export?_type=Organization") == names("$export")
 
 
 def test_a_group_is_the_patients_with_that_tie():

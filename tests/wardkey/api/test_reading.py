@@ -2,6 +2,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from audit.models import Event
+from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.consents.drafting import Named
 from ehr.fhir.codec import decode, encode
@@ -95,6 +97,24 @@ def test_everything_is_paged_and_narrowed_by_type_and_time():
     asked = {"resourceType": "Parameters", "parameter": [{"name": "_count", "valueInteger": 2}]}
     assert len(doctor.post(path, asked).body["entry"]) == 2
     assert "'start'" in issue(doctor.get(f"{path}?start=2020"), 400)["diagnostics"]
+
+
+@pytest.mark.parametrize("clinics", [1, 20])
+def test_everything_brings_what_it_cites_in_few_statements_and_leaves_the_organisations_chain_alone(clinics):
+    listed = [ward.resource("Organization", f"c{n}", partOf=ref("Organization/trust")) for n in range(clinics)]
+    others = [ward.resource("Organization", key) for key in ("trust", "uncited")]
+    gate.file(operator(), [], [Submission(one, one["id"], "directory") for one in listed + others])
+    ids = [one["id"] for one in gate.read_directory(ward.user("doctor"), "Organization") if "partOf" in one]
+    chart = admit(*(encounter(id_, serviceProvider=ref(f"Organization/{id_}")) for id_ in ids))
+    partner, logged = api("partner", chart), Event.objects.filter(chain=ORGANISATION)
+    before = logged.count()
+    with CaptureQueriesContext(connection) as statements:
+        page = partner.get(f"Patient/{chart.id}/$everything").json()
+    assert len(statements) <= 15
+    assert sum(one["search"]["mode"] == "include" for one in page["entry"]) == clinics + 1
+    assert (page["total"], logged.count()) == (clinics + 1, before)
+    assert all(one["resource"]["meta"]["tag"] for one in page["entry"] if one["search"]["mode"] != "outcome")
+    assert partner.found(f"Patient/{chart.id}/$everything?_type=Encounter", "include") == []
 
 
 def test_the_directory_is_read_and_searched_by_those_who_may():

@@ -11,20 +11,23 @@ from django.db import connection
 
 from audit import signing
 from ehr.emergency import break_glass
+from ehr.marking.transfers import is_required, require_transfers
 from ehr.models import Review
-from policies import budgets, ledger
+from policies import budgets, clients, ledger
 from policies.actors import Actor, operator
 from policies.events import Requested
-from policies.models import Account
-from tests import ward
+from policies.models import Account, Client
+from tests import partner, ward
 from tests.installation import Installation
 from tests.wardkey.backup.operating import fill, problems_in_the_log, records_seen, wardkey
 from wardkey.backup import tables
 
 
 def live_through_a_day(folder):
-    """A backup made under load, and then an erasure, a withdrawal, a release and a new patient."""
+    """A backup made under load, and then an erasure, a withdrawal, a revoked key, a release and a new patient."""
     folder, ids, stop = Path(folder), fill(), threading.Event()
+    revoked, kept = (partner.register(partner.pem(partner.new_key()), name) for name in ("Riverside", "Hillside"))
+    ids |= {"revoked": revoked, "kept": kept, "riverside": Account.objects.get(id=revoked).organisation_id}
 
     def read():
         while not stop.is_set():
@@ -41,6 +44,8 @@ def live_through_a_day(folder):
     assert records_seen(ids["partner"], ids["sharing"]) == 2
     wardkey("erase", "approve", ids["leaving"], "--yes")
     ward.withdraw(ids["consent"])
+    clients.revoke(by=operator(), client=revoked)
+    require_transfers(by=operator(), organisation=ids["riverside"], required=True)
     with ledger.organisation(operator()) as home:
         budgets.set_budget(home, "ward", epsilon=1000)
         assert budgets.request(home, Requested("spent", "ward", "statistic", 300), {})
@@ -79,6 +84,8 @@ def restore_and_look(ids, scratch, *attempts):
         "doctor": [records_seen(ids["doctor"], ids[name]) for name in ("staying", "leaving", "sharing")],
         "partner": records_seen(ids["partner"], ids["sharing"]),
         "account": Account.objects.filter(username="odalys").exists(),
+        "client keys": [len(Client.objects.get(account=ids[name]).keys) for name in ("revoked", "kept")],
+        "asymmetric": is_required(ids["riverside"]),
         "reviews": Review.objects.filter(kind="emergency").count(),
         "budget": budgets.remaining(operator(), "ward").epsilon if "--log" in attempts[-1] else None,
         "problems": problems_in_the_log(scratch),
@@ -87,12 +94,13 @@ def restore_and_look(ids, scratch, *attempts):
     }
 
 
-def test_a_newer_export_keeps_the_erasure_the_withdrawal_and_the_spent_budget(day, spare, tmp_path):
+def test_a_newer_export_keeps_the_erasure_the_withdrawal_the_revocation_and_the_spent_budget(day, spare, tmp_path):
     folder, ids = day
     arguments = [f"{folder}/backup", "--log", f"{folder}/export", "--checkpoint", f"{folder}/checkpoint"]
     found = spare.call(restore_and_look, ids, str(tmp_path), arguments)
     assert (found["doctor"], found["partner"], found["account"], found["reviews"]) == ([2, 0, 2], 1, False, 2)
     assert found["budget"] == 700
+    assert (found["client keys"], found["asymmetric"]) == ([0, 1], True)
     [said] = found["said"]
     assert f"Erased again: {ids['leaving']}" in said and ids["new"] in said and "Warning" not in said
     assert found["problems"] == []
