@@ -5,6 +5,7 @@ charge and the log. Each site is one process, and the coordinator is `wardkey se
 """
 
 import argparse
+import logging
 import multiprocessing
 import os
 import socket
@@ -56,6 +57,7 @@ def _site(environment: Environment, name: str, line: Connection) -> None:
     os.environ.clear()
     os.environ.update(environment)
     django.setup()
+    logging.getLogger("wardkey.federation").disabled = True  # the coordinator comes late and goes first
     empty: Any = types.SimpleNamespace(answer=_answer_emptily, load=lambda *_: None, audit=lambda *_: None)
     sys.modules["mlops.federation.training"] = empty
 
