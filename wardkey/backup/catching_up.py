@@ -18,6 +18,7 @@ from audit.tlog.entry import ORGANISATION, leaf_hash
 from audit.tlog.notes import Key
 from ehr.erasure.destruction import destroy
 from ehr.marking.transfers import replay_requirement
+from mlops.models import Peer
 from policies import clients
 from policies import events as e
 from policies.ledger import now, open_details
@@ -87,14 +88,22 @@ def _events(export: Path, start: int) -> Iterator[bytes]:
         yield from (data for position, data in enumerate(lines, -1) if position >= start)
 
 
+def _apply_details(event: e.Event) -> None:
+    """Whom the hospital trusts is in no projection, and trust that it has ended must not come back."""
+    if event.act == "administer":
+        details = open_details(event, organisation_keys())
+        clients.replay(details)
+        replay_requirement(details)
+    elif event.act == "remove-peer":
+        Peer.objects.filter(key=open_details(event, organisation_keys())["key"]).delete()
+
+
 def _apply(data: bytes, result: CaughtUp) -> int:
     event = _decode(data)
     chains.append(event, data)
     project(event)
-    if (event.act, event.outcome) == ("administer", "permit"):
-        details = open_details(event, organisation_keys())
-        clients.replay(details)
-        replay_requirement(details)
+    if event.outcome == "permit":
+        _apply_details(event)
     result.events += 1
     for change in event.changes:
         match change:

@@ -8,7 +8,10 @@ from ehr import gate
 from ehr.consents.drafting import Named
 from ehr.fhir.codec import decode, encode
 from ehr.filing.submissions import Submission
+from policies import ledger
 from policies.actors import operator
+from policies.engine import read_policy
+from policies.events import PolicySet
 from tests import ward
 from tests.marks import unmarked
 from tests.ward import HIV, SSN, admit, as_text, claim, condition, consent, encounter, events, note, observation, ref
@@ -115,6 +118,20 @@ def test_everything_brings_what_it_cites_in_few_statements_and_leaves_the_organi
     assert (page["total"], logged.count()) == (clinics + 1, before)
     assert all(one["resource"]["meta"]["tag"] for one in page["entry"] if one["search"]["mode"] != "outcome")
     assert partner.found(f"Patient/{chart.id}/$everything?_type=Encounter", "include") == []
+
+
+def test_everything_brings_no_directory_record_to_a_role_that_may_not_read_them():
+    gate.file(operator(), [], [Submission(ward.resource("Organization", "clinic"), "clinic", "directory")])
+    [clinic] = gate.read_directory(ward.user("doctor"), "Organization")
+    chart = admit(encounter("visit", serviceProvider=ref(f"Organization/{clinic['id']}")))
+    partner, path = api("partner", chart), f"Patient/{chart.id}/$everything"
+    assert len(partner.found(path, "include")) == 1
+    with ledger.organisation(ward.user("privacy-officer"), change=True) as home:
+        policy = decode(home.situation.policy.text())
+        policy["roles"]["partner"]["powers"] = []
+        narrower = read_policy(encode(policy).decode()).text()
+        home.record("publish-policy", changes=[PolicySet(home.situation.policy_version + 1, narrower)])
+    assert (len(partner.found(path)), partner.found(path, "include")) == (2, [])
 
 
 def test_the_directory_is_read_and_searched_by_those_who_may():

@@ -13,6 +13,7 @@ from audit import signing
 from ehr.emergency import break_glass
 from ehr.marking.transfers import is_required, require_transfers
 from ehr.models import Review
+from mlops.federation import peers
 from policies import budgets, clients, ledger
 from policies.actors import Actor, operator
 from policies.events import Requested
@@ -28,6 +29,8 @@ def live_through_a_day(folder):
     folder, ids, stop = Path(folder), fill(), threading.Event()
     revoked, kept = (partner.register(partner.pem(partner.new_key()), name) for name in ("Riverside", "Hillside"))
     ids |= {"revoked": revoked, "kept": kept, "riverside": Account.objects.get(id=revoked).organisation_id}
+    for name, digit in (("Dropped", "a"), ("Trusted", "b")):
+        peers.introduce(by=operator(), name=name, key=digit * 64)
 
     def read():
         while not stop.is_set():
@@ -44,6 +47,7 @@ def live_through_a_day(folder):
     assert records_seen(ids["partner"], ids["sharing"]) == 2
     wardkey("erase", "approve", ids["leaving"], "--yes")
     ward.withdraw(ids["consent"])
+    peers.remove(by=operator(), name="Dropped")
     clients.revoke(by=operator(), client=revoked)
     require_transfers(by=operator(), organisation=ids["riverside"], required=True)
     with ledger.organisation(operator()) as home:
@@ -85,6 +89,7 @@ def restore_and_look(ids, scratch, *attempts):
         "partner": records_seen(ids["partner"], ids["sharing"]),
         "account": Account.objects.filter(username="odalys").exists(),
         "client keys": [len(Client.objects.get(account=ids[name]).keys) for name in ("revoked", "kept")],
+        "peers": [one.name for one in peers.others()],
         "asymmetric": is_required(ids["riverside"]),
         "reviews": Review.objects.filter(kind="emergency").count(),
         "budget": budgets.remaining(operator(), "ward").epsilon if "--log" in attempts[-1] else None,
@@ -100,7 +105,7 @@ def test_a_newer_export_keeps_the_erasure_the_withdrawal_the_revocation_and_the_
     found = spare.call(restore_and_look, ids, str(tmp_path), arguments)
     assert (found["doctor"], found["partner"], found["account"], found["reviews"]) == ([2, 0, 2], 1, False, 2)
     assert found["budget"] == 700
-    assert (found["client keys"], found["asymmetric"]) == ([0, 1], True)
+    assert (found["client keys"], found["asymmetric"], found["peers"]) == ([0, 1], True, ["Trusted"])
     [said] = found["said"]
     assert f"Erased again: {ids['leaving']}" in said and ids["new"] in said and "Warning" not in said
     assert found["problems"] == []
