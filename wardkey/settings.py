@@ -51,6 +51,7 @@ INSTALLED_APPS = [
     "allauth.socialaccount",
     "allauth.socialaccount.providers.openid_connect",
     "django.contrib.auth",
+    "django.forms",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
     "django.contrib.messages",
@@ -122,6 +123,7 @@ WARDKEY_JOBS: list[str] = [
 ]
 WARDKEY_JOB_LEASE_SECONDS = max(env.int("WARDKEY_JOB_LEASE_SECONDS", 30), 1)
 
+FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",

@@ -15,7 +15,8 @@ from ehr.fhir.elements import Element, elements, text, texts, values
 BLOOD_PRESSURE = "85354-9"
 _PRESSURES = {"8480-6": "Systolic blood pressure", "8462-4": "Diastolic blood pressure"}
 _AMOUNT = re.compile(r"(?P<comparator>[<>]=?)?\s*(?P<number>-?(?:\d{1,9}|(?=[.,]\d))(?:[.,]\d{1,6})?)\s*(?P<unit>.*)")
-_UNIT = re.compile(r"([^\d\s.,:+-]\S{0,29}|10[*^]\d\S{0,20})?")
+# What follows the number in 20/40, 5'10" or a range is no unit.
+_UNIT = re.compile(r"((?![/'\u2013\u2014]\d)[^\d\s.,:+-]\S{0,29}|10[*^]\d\S{0,20})?")
 _PRESSURE = re.compile(r"(\d{1,3})\s*/\s*(\d{1,3})(?:\s*mm\s?\[?Hg\]?)?", re.IGNORECASE)
 
 
@@ -42,8 +43,8 @@ def _in(name: str, unit: str, low: float, high: float, *others: Unit) -> Measure
 _MM_HG = Unit("mmHg", "mm[Hg]", 10, 370)
 VITALS: Mapping[str, Measure] = {
     BLOOD_PRESSURE: Measure("Blood pressure", (_MM_HG,)),
-    "8867-4": Measure("Heart rate", (Unit("/min", "/min", 0, 350, "bpm"),)),
-    "9279-1": _in("Respiratory rate", "/min", 0, 120),
+    "8867-4": Measure("Heart rate", (Unit("/min", "/min", 0, 350, "bpm beats/min"),)),
+    "9279-1": Measure("Respiratory rate", (Unit("/min", "/min", 0, 120, "breaths/min"),)),
     "8310-5": Measure("Body temperature", (Unit("°C", "Cel", 13, 47, "C"), Unit("°F", "[degF]", 55, 117, "F"))),
     "2708-6": _in("Oxygen saturation", "%", 20, 100),
     "29463-7": _in("Body weight", "kg", 0.2, 650, Unit("lb", "[lb_av]", 0.4, 1430, "lbs")),

@@ -15,7 +15,7 @@ from ehr.fhir.identifiers import bare
 
 SEXES = ("female", "male", "other", "unknown")
 _ADDRESS = {"city": "city", "state": "state", "postal_code": "postalCode"}
-_SHORTEST_ID = 5  # a shorter one would be masked wherever it happened to stand in a note
+_SHORTEST_ID = 5  # a shorter one, or a word like "unknown", would be masked wherever it happened to stand in a note
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,8 +80,9 @@ class Particulars(Entry):
             found.append({"type": hl7("v2-0203", "SS"), "system": "http://hl7.org/fhir/sid/us-ssn", "value": value})
         for field, code in (("passport", "PPN"), ("licence", "DL")):
             if number := getattr(self, field):
-                if len(bare(number)) < _SHORTEST_ID:
-                    raise CareError(f"Enter the whole number, of at least {_SHORTEST_ID} characters.", field)
+                if len(bare(number)) < _SHORTEST_ID or not any(map(str.isdecimal, number)):
+                    advice = f"Enter the whole number, of at least {_SHORTEST_ID} characters, or leave it empty."
+                    raise CareError(advice, field)
                 found.append({"type": hl7("v2-0203", code), "value": number})
         return found
 

@@ -163,6 +163,9 @@ def at_billing(page, chart, check):
     from_the_queue(page, NAME)
     shows(page, DIAGNOSIS, but_not=[SSN, NOTE, MEDICINE, "128/82", "Penicillin"])
     page.get_by_label(INSURERS[0]).check()
+    page.get_by_label("Charge").press_sequentially("184,50")  # a number box would make it 18450
+    press(page, "File the bill")
+    shows(page, "with a point before any decimals")
     fill(page, {"Charge": CHARGE})
     check(page, "bill")
     press(page, "File the bill")

@@ -104,6 +104,11 @@ def test_a_value_that_could_be_misread_is_refused(test, typed, cause):
         value_elements(TESTS.code(test), typed, "value")
 
 
+@pytest.mark.parametrize("typed", ["20/40", "5\u201310", "5-10", "1:160", "5'10\""])
+def test_a_ratio_or_a_range_is_kept_whole_and_never_as_its_first_number(typed):
+    assert value_elements(None, typed, "value") == {"valueString": typed}
+
+
 def test_a_notes_own_labels_decide_who_reads_it(at):
     for title, categories in (("Plain", frozenset()), ("Mood", frozenset({"PSY"}))):
         charting.record(by=at.doctor, patient=at.patient, entry=Note(title=title, words="Seen.", categories=categories))

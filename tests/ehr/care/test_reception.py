@@ -42,6 +42,19 @@ def test_reception_enters_an_ssn_that_it_never_sees_and_a_later_save_keeps_it(db
     assert ward.SSN in ward.as_text(whole)
 
 
+def test_a_word_is_no_passport_number_since_it_would_be_masked_in_every_note():
+    with pytest.raises(CareError, match="or leave it empty"):
+        replace(ODALYS, passport="unknown").into({})
+
+
+def test_a_corrected_ssn_replaces_the_old_one_and_keeps_the_unseen_passport(db):
+    clerk = ward.user("reception")
+    patient = reception.register(by=clerk, particulars=replace(ODALYS, ssn=ward.SSN, passport="X4471902"))
+    saving.correct(by=clerk, record=patient, after=1, entry=replace(ODALYS, ssn="999-11-2222"))
+    [whole] = gate.read_record(ward.user("patient", patient), "Patient", patient).resources
+    assert {one["value"] for one in whole["identifier"][1:]} == {"999-11-2222", "X4471902"}
+
+
 def test_a_new_patient_waits_for_a_care_team_which_alone_opens_the_chart(db):
     clerk, doctor = ward.user("reception"), ward.user("doctor")
     ward.admit()  # an imported chart is not new

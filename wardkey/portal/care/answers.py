@@ -13,7 +13,7 @@ from ehr.care import billing, insurer, pharmacy, prescribing
 from ehr.care.saving import version_of
 from policies.actors import Actor
 from wardkey.access import page
-from wardkey.portal.care.fields import Versioned, radios
+from wardkey.portal.care.fields import Versioned, amount, radios
 from wardkey.portal.care.offers import safety
 from wardkey.portal.care.steps import attempt, done, own, posted
 from wardkey.portal.chart.opening import open_chart
@@ -56,7 +56,7 @@ class DenyForm(Versioned):
 
 
 def _amount(label: str) -> forms.DecimalField:
-    return forms.DecimalField(label=label, min_value=Decimal(0), max_value=billing.LARGEST_CHARGE, decimal_places=2)
+    return amount(label, Decimal(0), billing.LARGEST_CHARGE)
 
 
 def _sent(request: HttpRequest, answer: str) -> QueryDict | None:

@@ -91,7 +91,7 @@ class MistakeForm(Versioned):
 class PrescriptionForm(Once):
     medicine = term("Medicine", MEDICINES)
     directions = line("Directions", required=True, help_text="Like: Take 1 tablet by mouth once daily", longest=500)
-    quantity = forms.DecimalField(min_value=Decimal("0.01"), max_digits=7, decimal_places=2)
+    quantity = fields.amount("Quantity", Decimal("0.01"), Decimal("99999.99"))
     days = forms.IntegerField(label="Days of supply", min_value=1, max_value=LONGEST_SUPPLY)
     pharmacy = forms.ChoiceField()
 

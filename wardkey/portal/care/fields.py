@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, fields
+from decimal import Decimal
 from typing import Any, ClassVar
 
 from django import forms
@@ -61,6 +62,11 @@ def line(label: str, *, required: bool = False, help_text: str = "", longest: in
 def prose(label: str, *, rows: int, longest: int, required: bool = True, help_text: str = "") -> forms.CharField:
     widget = forms.Textarea({"rows": rows})
     return forms.CharField(label=label, required=required, help_text=help_text, max_length=longest, widget=widget)
+
+
+def amount(label: str, least: Decimal, most: Decimal) -> forms.DecimalField:
+    words = {"invalid": "Enter digits alone, with a point before any decimals, like 1250.50."}
+    return forms.DecimalField(label=label, min_value=least, max_value=most, decimal_places=2, error_messages=words)
 
 
 def radios(label: str, choices: Mapping[str, str] | Iterable[str], **more: Any) -> forms.ChoiceField:
