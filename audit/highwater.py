@@ -24,6 +24,7 @@ def read() -> Checkpoint | None:
 
 def write(checkpoint: Checkpoint) -> None:
     """Call it after the commit: the mark may lag behind the database, and must never lead it."""
+    _path().parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # `wardkey init` may have run on another machine
     with tempfile.TemporaryDirectory(dir=_path().parent, prefix=".new-") as folder:
         (draft := Path(folder) / "draft").write_text(str(checkpoint), encoding="utf-8")
         draft.replace(_path())

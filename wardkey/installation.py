@@ -30,8 +30,9 @@ def create(hospital: str) -> None:
 
 
 def check_for_serving() -> None:
-    """What `check` does, and what only a server needs: the log's key, and in production safe settings."""
+    """What `check` does, and what only a server needs: a home, the log's key, and in production safe settings."""
     check()
+    settings.WARDKEY_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
     sequencer.latest()
     if settings.WARDKEY_PRODUCTION and (hazard := next(hazards(), None)):
         raise NotReady(f"production mode refuses to start: {hazard}")

@@ -135,7 +135,7 @@ def test_an_older_backup_is_not_forked_but_goes_on_under_a_new_key(db, settings,
 def test_a_checkpoint_is_marked_outside_the_database_once_it_is_committed(
     db, settings, tmp_path, django_capture_on_commit_callbacks
 ):
-    settings.WARDKEY_HOME = tmp_path
+    settings.WARDKEY_HOME = tmp_path / "not made yet, as on a second machine"
     ward.admit()
     with django_capture_on_commit_callbacks(execute=True):
         checkpoint = sequencer.seal()
