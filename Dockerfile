@@ -12,6 +12,8 @@ RUN useradd --uid 10001 --no-create-home wardkey \
 COPY --from=build /opt/wardkey /opt/wardkey
 COPY deploy/make-secrets /usr/local/bin/
 ENV PATH=/opt/wardkey/bin:$PATH WARDKEY_HOME=/var/lib/wardkey WARDKEY_KEYS=/var/lib/wardkey-keys
+# An import is sorted in a temporary SQLite file, and a container's /tmp is often memory.
+ENV SQLITE_TMPDIR=/var/lib/wardkey
 USER wardkey
 EXPOSE 8000
 CMD ["wardkey", "run", "web", "--address", "0.0.0.0"]
