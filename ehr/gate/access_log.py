@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-import msgspec
 from django.db.models import Q, QuerySet
 
 from audit import receipts
@@ -18,12 +17,12 @@ from policies.actors import Actor
 from policies.engine.terms import BREAK_GLASS, Kind
 from policies.events import Change, Event
 from policies.models import Account
+from policies.past import decode
 from privacy.cipher import Keys
 from privacy.models import organisation_keys
 
 LARGEST_PAGE = 1000
 _ACT = "read-access-log"
-_decode = msgspec.json.Decoder(Event).decode
 
 Showing = Literal["all", "others", "emergencies", "refusals"]
 
@@ -95,11 +94,11 @@ def _newest(events: QuerySet[StoredEvent], uses: list[Event], page: slice) -> li
     """The chain's own events, with its uses in research among them by time."""
     own = events.order_by("-seq")
     if not uses:
-        return [_decode(bytes(data)) for data in own.values_list("data", flat=True)[page]]
+        return [decode(bytes(data)) for data in own.values_list("data", flat=True)[page]]
     places = [(time, False, seq) for time, seq in own.values_list("time", "seq")[: page.stop]]
     chosen = sorted(places + [(use.time, True, number) for number, use in enumerate(uses)], reverse=True)[page]
     stored = dict(own.filter(seq__in=[seq for _, is_use, seq in chosen if not is_use]).values_list("seq", "data"))
-    return [uses[number] if is_use else _decode(bytes(stored[number])) for _, is_use, number in chosen]
+    return [uses[number] if is_use else decode(bytes(stored[number])) for _, is_use, number in chosen]
 
 
 def _matching(events: QuerySet[StoredEvent], query: LogQuery, actor: Actor) -> QuerySet[StoredEvent]:

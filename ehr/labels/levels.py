@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from ehr.labels.codes import system_name
-
-LEVELS = ("U", "L", "M", "N", "R", "V")
+from policies.engine.terms import LEVELS
 
 # v3-ActCode sensitivities that none of our categories covers. Its other codes say how to handle data, not what it is.
 _OTHER_SENSITIVITIES = frozenset(

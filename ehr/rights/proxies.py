@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from typing import NamedTuple
 
 from django.conf import settings
@@ -18,6 +18,7 @@ from ehr.fhir.elements import elements, text
 from ehr.filing.submissions import Submission
 from ehr.labels import CATEGORIES
 from ehr.notifications import Link, notify, own_accounts
+from ehr.reports.periods import day_of
 from ehr.rights.consenting import active_consents, store, withdrawal
 from policies import invitations, ledger
 from policies.actors import Actor
@@ -56,7 +57,7 @@ def limit_for(patient: Resource) -> Limit:
     """A child's proxy ends the day before they come of age. An adult's must be renewed now and then."""
     today = localdate()
     try:
-        born = _day_of(span(text(patient, "birthDate"), get_default_timezone())[0])
+        born = day_of(span(text(patient, "birthDate"), get_default_timezone())[0])
     except (ValueError, OverflowError):
         born = None
     if born and born <= today < (of_age := _years_after(born, settings.WARDKEY_AGE_OF_MAJORITY)):
@@ -124,7 +125,7 @@ def proxy_of(consent: Resource) -> str:
 
 def last_day(end: int) -> date:
     """Of something that ends at this moment."""
-    return _day_of(end - 1)
+    return day_of(end - 1)
 
 
 def _check(by: Actor, patient: str, terms: Terms) -> None:
@@ -180,10 +181,6 @@ def _consent(patient: str, account: Account, terms: Terms) -> Submission:
     )
     consent = build(draft, patient) | {"identifier": [{"system": _TERMS_OF, "value": account.id}]}
     return Submission(consent, f"proxy-{account.id}")
-
-
-def _day_of(moment: int) -> date:
-    return datetime.fromtimestamp(moment // 1000, get_default_timezone()).date()
 
 
 def _years_after(day: date, years: int) -> date:

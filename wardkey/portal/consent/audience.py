@@ -13,6 +13,7 @@ from ehr.fhir.types import kind_of
 from ehr.rights.proxies import last_day
 from policies.actors import Actor
 from policies.engine.terms import Field, Kind, Tie
+from policies.wording import capital
 from wardkey.access import page
 from wardkey.portal.consent import words
 from wardkey.portal.consent.opening import open_privacy
@@ -73,10 +74,10 @@ def row(reach: gate.Reach) -> Row:
         about.append(f"until {words.day(last_day(reach.until))}")
     return Row(
         handle=reach.handle,
-        name=reach.name or words.sentence_case(words.everyone_in(reach.role)),
+        name=reach.name or capital(words.everyone_in(reach.role)),
         about=" · ".join(filter(None, about)),
-        sees=words.sentence_case("; ".join(sees)),
-        hidden=words.sentence_case("; ".join(hidden)),
+        sees=capital("; ".join(sees)),
+        hidden=capital("; ".join(hidden)),
         open_topics="Can see all of them" if {extent for _, extent in topics} == {"all"} else "; ".join(opened),
         closed_topics=[label for label, extent in topics if extent == "none"],
         notes_hidden=closed and reach.kinds.get("note", "none") != "none",

@@ -10,6 +10,7 @@ from django.utils.timezone import localdate
 from ehr.consents.clauses import Effect
 from ehr.consents.drafting import Days, Draft, Named
 from ehr.consents.phrases import plural
+from policies.wording import capital
 from wardkey.portal.consent import words
 from wardkey.portal.consent.fields import day_field, offer, ticks
 from wardkey.portal.consent.options import RECORD_TYPES, Options
@@ -40,7 +41,7 @@ class ChoiceForm(_Dated):
     spared = ticks("Except these people", "This choice will not apply to them.")
     visit = forms.ChoiceField(label="One visit", help_text="With all that was recorded in it.", required=False)
     record = forms.ChoiceField(label="One record", required=False)
-    types = ticks("Only these kinds", choices=[(one, words.sentence_case(plural(one))) for one in RECORD_TYPES])
+    types = ticks("Only these kinds", choices=[(one, capital(plural(one))) for one in RECORD_TYPES])
     author = forms.ChoiceField(label="Only what this person wrote", required=False)
     dated_from = day_field("Only records dated from")
     dated_to = day_field("Only records dated up to")

@@ -14,6 +14,7 @@ from ehr.gate.access_log import Showing
 from policies.actors import Actor
 from policies.engine.terms import BREAK_GLASS
 from policies.events import ConsentEnded, ConsentSet, RelationshipEnded
+from policies.wording import capital
 from wardkey.access import page
 from wardkey.portal.consent import words
 from wardkey.portal.consent.history import number
@@ -91,8 +92,8 @@ def _look(run: list[gate.LogEntry], reader: str) -> Look:
         about=""
         if latest.account == reader
         else " · ".join(filter(None, (words.role(latest.role), latest.organisation))),
-        what=words.sentence_case(what),
-        why="As a proxy" if latest.role == "proxy" else words.sentence_case(words.purpose(latest.purpose)),
+        what=capital(what),
+        why="As a proxy" if latest.role == "proxy" else capital(words.purpose(latest.purpose)),
         reason=_reason(latest),
         emergency=latest.purpose == BREAK_GLASS or latest.act in ("look-up", "break-glass"),
         refused=not latest.permitted,

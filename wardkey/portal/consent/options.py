@@ -11,6 +11,7 @@ from policies.engine import Role
 from policies.engine.terms import RESEARCH, lineage
 from policies.events import HOME
 from policies.models import Account, Organisation
+from policies.wording import capital
 from wardkey.portal.consent import words
 from wardkey.portal.consent.opening import Privacy
 from wardkey.portal.present.chart import Chart, key
@@ -86,7 +87,7 @@ def options_for(privacy: Privacy) -> Options:
             if (records := chart.of(name))
         },
         authors=_by_label([one for one in people if one[0] in clinicians] + _practitioners(privacy)),
-        purposes=_by_label([(code, words.sentence_case(words.purpose(code))) for code in purposes]),
+        purposes=_by_label([(code, capital(words.purpose(code))) for code in purposes]),
     )
 
 

@@ -48,7 +48,3 @@ def day(value: date) -> str:
 
 def moment(milliseconds: int) -> datetime:
     return datetime.fromtimestamp(milliseconds / 1000, UTC)
-
-
-def sentence_case(text: str) -> str:
-    return text[:1].upper() + text[1:]

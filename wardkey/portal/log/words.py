@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from policies.engine.terms import BREAK_GLASS
+from policies.wording import capital
 from wardkey.portal.consent import words
 
 _ACTS = {
@@ -38,7 +39,7 @@ def act(name: str) -> str:
 
 
 def purpose(code: str) -> str:
-    return _PURPOSES.get(code) or words.sentence_case(words.purpose(code))
+    return _PURPOSES.get(code) or capital(words.purpose(code))
 
 
 def role(name: str) -> str:
@@ -46,4 +47,4 @@ def role(name: str) -> str:
 
 
 def kinds(asked: Collection[str]) -> str:
-    return words.sentence_case("; ".join(label for kind, label in words.KINDS.items() if kind in asked))
+    return capital("; ".join(label for kind, label in words.KINDS.items() if kind in asked))
