@@ -60,7 +60,3 @@ def grant_of(token: str) -> Grant | None:
     account, issuer, employer, scopes, purpose = row
     via = f"API, token issued {'on' if scopes else 'by'} {issuer}"
     return Grant(Actor(account, via, purpose or None, employer=employer or ""), scopes.split())
-
-
-def bearer_of(token: str) -> Actor | None:
-    return grant.actor if (grant := grant_of(token)) else None

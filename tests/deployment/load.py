@@ -122,7 +122,7 @@ def reckon(patients, token):
     from policies.events import Event
     from policies.ledger import open_details
     from policies.models import Spending
-    from policies.tokens import bearer_of
+    from policies.tokens import grant_of
     from privacy.models import DataKey
 
     wait_for(lambda: not Job.objects.filter(state__in=["queued", "running"]).exists())
@@ -133,7 +133,7 @@ def reckon(patients, token):
             details = json.dumps(open_details(msgspec.json.decode(row.data, type=Event), keys))
             kind, pattern = ("read", rf"{PROBE}\|(\d+)") if row.outcome == "permit" else ("refused", r'-(\d+)"')
             found[kind] += map(int, re.findall(pattern, details))
-        records = gate.read_chart(bearer_of(token), patient, ["Observation"]).resources
+        records = gate.read_chart(grant_of(token).actor, patient, ["Observation"]).resources
         found["written"] += [one["valueInteger"] for one in records if "valueInteger" in one]
     return found | {
         "stages": dict(Spending.objects.values_list("id", "stage")),

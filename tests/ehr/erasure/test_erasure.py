@@ -27,7 +27,7 @@ from ehr.reviews import ReviewError
 from policies import ledger
 from policies.actors import operator
 from policies.events import RelationshipEnded
-from policies.tokens import bearer_of, issue_token
+from policies.tokens import grant_of, issue_token
 from tests import ward
 from tests.ward import account_of, admit, claim, condition, consent, seen, user
 
@@ -120,7 +120,7 @@ def test_the_accounts_of_patient_and_proxies_lose_name_session_and_token(chart, 
         (patient.id, False), (former.id, False), ("Pat Quennell", True),
     ]  # fmt: skip
     assert [one.get_decoded()["_auth_user_id"] for one in Session.objects.all()] == [parent.id]
-    assert bearer_of(token) is None
+    assert grant_of(token) is None
 
 
 def test_it_takes_a_request_and_a_second_person(chart, officer):
