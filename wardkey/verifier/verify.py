@@ -43,8 +43,8 @@ def _lines(file: IO[bytes], report: Report) -> Iterator[tuple[int, bytes]]:
         if len(line) > LONGEST_LINE:
             report.problems.add("format", f"the line is over {LONGEST_LINE >> 20} MiB; reading stops here", number)
             return
-        if data := line.rstrip(b"\r\n"):
-            yield number, data
+        if not line.isspace():
+            yield number, line.rstrip(b"\r\n")
 
 
 def _check_events(first: bytes, lines: Iterator[tuple[int, bytes]], trust: Trust, report: Report) -> None:

@@ -54,7 +54,8 @@ def test_no_mutation_of_an_export_passes_with_other_events_or_crashes(db):
     @given(mutants(lines))
     def holds(data):
         render(report := check([data]))
-        assert not report.ok or [line for line in data.splitlines()[1:] if line] == [line[:-1] for line in lines[1:]]
+        events = [line for line in data.splitlines()[1:] if line.strip()]
+        assert not report.ok or events == [line[:-1] for line in lines[1:]]
 
     holds()
 
@@ -140,7 +141,7 @@ def test_text_from_the_file_stays_text_in_every_report(db):
 def test_an_export_survives_windows_line_ends_a_byte_order_mark_and_empty_lines(db):
     history()
     data = b"".join(lines := exported())
-    for variant in (data.replace(b"\n", b"\r\n"), b"\xef\xbb\xbf" + data, data + b"\n\n", data[:-1]):
+    for variant in (data.replace(b"\n", b"\r\n"), b"\xef\xbb\xbf" + data, data + b"\n \t\n", data[:-1]):
         report = check([variant])
         assert (report.ok, report.events) == (True, len(lines) - 1)
 
