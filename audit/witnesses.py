@@ -22,6 +22,7 @@ PATIENCE = 5.0  # seconds to connect, and as many again for the whole answer
 
 _URL = re.compile(r"https?://(?:[A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(?::[0-9]{1,5})?(?:/[A-Za-z0-9._~%/-]*)?")
 _REFUSALS: dict[int, str] = {
+    HTTPStatus.MOVED_PERMANENTLY: "it redirects, which is not followed; its address may need https://",
     HTTPStatus.FORBIDDEN: "it knows this log under another key",
     HTTPStatus.NOT_FOUND: "it does not watch this log, or the address is wrong",
     HTTPStatus.UNPROCESSABLE_ENTITY: "it refuses a fork: this log does not extend the one that it cosigned",

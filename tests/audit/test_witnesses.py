@@ -89,6 +89,7 @@ def trickle(_):
     [
         (lambda _: (422, ""), "refuses a fork"),
         (lambda _: (409, "999999\n"), "has cosigned a log of 999999 events"),
+        (lambda _: (301, ""), "may need https"),
         (lambda _: (307, ""), "status 307"),
         (lambda _: (200, "nonsense"), "no valid cosignature"),
         (lambda one: cosigning(one, Signer(SIGNER.key.name, Use.WITNESS, b"x" * 32)), "no valid cosignature"),
