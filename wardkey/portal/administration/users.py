@@ -22,6 +22,7 @@ from wardkey.access import page
 from wardkey.portal.administration.desk import attempt
 from wardkey.portal.administration.forms import AddressForm, FilterForm, InviteForm, RoleForm
 from wardkey.portal.log import words
+from wardkey.portal.posting import posted
 
 _PAGE = 50
 
@@ -146,7 +147,7 @@ def _ask(
 
 
 def _confirmation(request: HttpRequest) -> forms.Form:
-    return forms.Form(request.POST if request.method == "POST" else None)
+    return forms.Form(posted(request))
 
 
 def _hand_over(request: HttpRequest, invited: invitations.Invited) -> HttpResponse:

@@ -15,8 +15,9 @@ from policies.actors import Actor
 from wardkey.access import page
 from wardkey.portal.care.fields import Versioned, amount, radios
 from wardkey.portal.care.offers import safety
-from wardkey.portal.care.steps import attempt, done, own, posted
+from wardkey.portal.care.steps import attempt, done, own
 from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.posting import posted
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.claims import claims
 from wardkey.portal.present.dates import period

@@ -20,8 +20,9 @@ from wardkey.access import page
 from wardkey.portal.care import entry_forms
 from wardkey.portal.care.fields import EntryForm, Versioned
 from wardkey.portal.care.offers import safety
-from wardkey.portal.care.steps import admit, attempt, done, may, own, posted
+from wardkey.portal.care.steps import admit, attempt, done, may, own
 from wardkey.portal.chart.opening import OpenChart, open_chart
+from wardkey.portal.posting import posted
 from wardkey.portal.present.lists import MEDICINES
 
 _NO_ENCOUNTER = "none"

@@ -17,8 +17,9 @@ from wardkey.access import page
 from wardkey.portal.care.entry_forms import MistakeForm
 from wardkey.portal.care.fields import EntryForm, Versioned
 from wardkey.portal.care.offers import act_on, form_for
-from wardkey.portal.care.steps import admit, attempt, done, own, posted
+from wardkey.portal.care.steps import admit, attempt, done, own
 from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.posting import posted
 from wardkey.portal.present.dates import moment
 from wardkey.portal.present.fields import concept, joined, text
 

@@ -19,10 +19,11 @@ from wardkey.access import page
 from wardkey.portal.care.fields import prose, radios
 from wardkey.portal.care.offers import linked_charts
 from wardkey.portal.care.reception_forms import DuplicateForm
-from wardkey.portal.care.steps import admit, attempt, done, may, posted
+from wardkey.portal.care.steps import admit, attempt, done, may
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.patients.forms import SearchForm
 from wardkey.portal.patients.naming import identities
+from wardkey.portal.posting import posted
 from wardkey.portal.present.banner import identity
 from wardkey.portal.present.fields import joined
 

@@ -19,8 +19,9 @@ from policies import contacts, invitations, ledger
 from policies.actors import Actor
 from wardkey.access import page
 from wardkey.portal.care.reception_forms import CoverageForm, EndCoverageForm, InviteForm, ParticularsForm, TeamForm
-from wardkey.portal.care.steps import admit, attempt, done, may, own, posted
+from wardkey.portal.care.steps import admit, attempt, done, may, own
 from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.posting import posted
 from wardkey.portal.present.banner import identity
 from wardkey.portal.present.dates import period
 from wardkey.portal.present.status import current

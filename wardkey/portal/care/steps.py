@@ -52,10 +52,6 @@ def own(patient: str, record: str) -> str:
     return record
 
 
-def posted(request: HttpRequest) -> Any:
-    return request.POST if request.method == "POST" else None
-
-
 def attempt(form: forms.Form, save: Callable[[dict[str, Any]], HttpResponse | None]) -> HttpResponse | None:
     """None if the form is to be shown, with what was typed and the reason why it was not saved."""
     if not form.is_valid():

@@ -15,6 +15,7 @@ from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.emergency.forms import ReasonForm, StrangerForm
 from wardkey.portal.patients.forms import SearchForm
 from wardkey.portal.patients.naming import identities
+from wardkey.portal.posting import posted
 from wardkey.portal.present.banner import identity
 from wardkey.portal.viewer import viewer_of
 
@@ -76,7 +77,7 @@ def end(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 
 
 def _open(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    form = ReasonForm(request.POST if request.method == "POST" else None)
+    form = ReasonForm(posted(request))
     if form.is_valid():
         emergency.break_glass(by=actor, patient=patient, reason=form.reason)
         return redirect("chart", patient=patient)

@@ -16,12 +16,13 @@ from wardkey.access import page
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.erasure.forms import ApproveForm, AskForm, DeclineForm, HoldForm
 from wardkey.portal.patients.naming import identities
+from wardkey.portal.posting import posted
 from wardkey.portal.viewer import viewer_of
 
 
 @page
 def ask(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    form = AskForm(request.POST if request.method == "POST" else None)
+    form = AskForm(posted(request))
 
     def act() -> None:
         if "withdraw" in request.POST:

@@ -20,13 +20,14 @@ from wardkey.portal.consent.describing import Describer
 from wardkey.portal.consent.opening import Privacy, open_privacy
 from wardkey.portal.explain import reasons
 from wardkey.portal.explain.forms import DayForm, QuestionForm
+from wardkey.portal.posting import posted
 from wardkey.portal.present.dates import moment
 
 
 @page
 def explain(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     policy = _admit(actor, patient).situation.policy
-    form, answer = QuestionForm(request.POST if request.method == "POST" else None, patient, policy), None
+    form, answer = QuestionForm(posted(request), patient, policy), None
     if form.is_valid():
         asked = form.cleaned_data
         try:
@@ -44,7 +45,7 @@ def explain(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 @page
 def past(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     _admit(actor, patient)
-    form = DayForm(request.POST if request.method == "POST" else None)
+    form = DayForm(posted(request))
     context: dict[str, Any] = {"form": form}
     if form.is_valid():
         start, end = span(form.cleaned_data["day"].isoformat(), get_default_timezone())

@@ -16,6 +16,7 @@ from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.labels.forms import NONE, LabelsForm, ValueSetForm
 from wardkey.portal.labels.offer import may_label
 from wardkey.portal.policy.desk import Desk
+from wardkey.portal.posting import posted
 from wardkey.portal.present.dates import moment
 
 
@@ -30,7 +31,7 @@ def correct(request: HttpRequest, actor: Actor, patient: str, name: str, record:
     found = [one["code"] for one in security if one.get("system") == ACT_CODE and one["code"] in CATEGORY_NAMES]
     unlabelled, back = UNLABELLED in security, reverse("record", args=[patient, name, record])
     initial = {"categories": found or ([] if unlabelled else [NONE]), "version": version}
-    form = LabelsForm(request.POST if request.method == "POST" else None, initial=initial)
+    form = LabelsForm(posted(request), initial=initial)
     if form.is_valid():
         if form.cleaned_data["version"] == version:
             gate.correct_labels(actor, name, record, form.cleaned_data["categories"])

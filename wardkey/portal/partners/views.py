@@ -19,6 +19,7 @@ from wardkey.api.smart.views import token_url
 from wardkey.portal.administration.desk import attempt
 from wardkey.portal.log import words
 from wardkey.portal.partners.forms import KeyForm, RegistrationForm, TermsForm
+from wardkey.portal.posting import posted
 
 
 @page
@@ -87,7 +88,7 @@ def revoke(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
         raise Http404
     which = "No key of this client works any more" if kid is None else f"The key {kid} works no more"
     wording = {"submit_label": "Revoke", "effect": f"{which}, and its tokens end at once.", "done": "It is revoked."}
-    form = forms.Form(request.POST if request.method == "POST" else None)
+    form = forms.Form(posted(request))
     return _step(request, found, form, lambda: clients.revoke(by=actor, client=client, kid=kid), wording, danger=True)
 
 

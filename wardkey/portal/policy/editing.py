@@ -12,6 +12,7 @@ from policies.engine import Policy, PolicyError, Role
 from wardkey.access import page
 from wardkey.portal.policy import forms
 from wardkey.portal.policy.desk import Desk
+from wardkey.portal.posting import posted
 
 
 @page
@@ -66,13 +67,13 @@ def role(request: HttpRequest, actor: Actor, role: str) -> HttpResponse:
 @page
 def edit_settings(request: HttpRequest, actor: Actor) -> HttpResponse:
     desk = Desk(request, actor)
-    return _edit(desk, forms.SettingsForm(_sent(request), desk.policy), "Settings for everyone", reverse("policy"))
+    return _edit(desk, forms.SettingsForm(posted(request), desk.policy), "Settings for everyone", reverse("policy"))
 
 
 @page
 def add_role(request: HttpRequest, actor: Actor) -> HttpResponse:
     desk = Desk(request, actor)
-    form = forms.NewRoleForm(_sent(request), desk.policy)
+    form = forms.NewRoleForm(posted(request), desk.policy)
     if _applied(desk, form):
         return redirect("policy-role", form.cleaned_data["name"])
     return desk.render("policy/form.html", "Roles", {"form": form, "heading": "Add a role", "back": reverse("policy")})
@@ -82,7 +83,7 @@ def add_role(request: HttpRequest, actor: Actor) -> HttpResponse:
 def edit_role(request: HttpRequest, actor: Actor, role: str) -> HttpResponse:
     desk = Desk(request, actor)
     _role(desk, role)
-    form = forms.RoleForm(_sent(request), desk.policy, role)
+    form = forms.RoleForm(posted(request), desk.policy, role)
     return _edit(desk, form, f"The role {role}", reverse("policy-role", args=[role]))
 
 
@@ -92,13 +93,9 @@ def edit_rule(request: HttpRequest, actor: Actor, role: str, rule: str | None = 
     own = next((one for one in _role(desk, role).rules if one.name == rule), None)
     if rule and not own:
         raise Http404
-    form = forms.RuleForm(_sent(request), desk.policy, role, own)
+    form = forms.RuleForm(posted(request), desk.policy, role, own)
     heading = f"A rule of the role {role}" if own else f"Add a rule to the role {role}"
     return _edit(desk, form, heading, reverse("policy-role", args=[role]))
-
-
-def _sent(request: HttpRequest) -> forms.Data:
-    return request.POST if request.method == "POST" else None
 
 
 def _role(desk: Desk, name: str) -> Role:

@@ -20,6 +20,7 @@ from wardkey.access import page
 from wardkey.portal.log import words
 from wardkey.portal.log.forms import PeriodForm
 from wardkey.portal.patients.forms import TypedDateField
+from wardkey.portal.posting import posted
 from wardkey.portal.present.values import address
 from wardkey.portal.reports.patient import in_chart
 from wardkey.portal.reports.sheets import Row, Sheet, wants_csv
@@ -54,7 +55,7 @@ def accounting(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse
 
 @page
 def enter(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    form = DisclosureForm(request.POST if request.method == "POST" else None)
+    form = DisclosureForm(posted(request))
     if form.is_valid():
         try:
             disclosures.record_disclosure(by=actor, patient=patient, disclosure=Outside(**form.cleaned_data))

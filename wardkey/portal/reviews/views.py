@@ -16,6 +16,7 @@ from policies.actors import Actor
 from policies.models import Account
 from wardkey.access import page
 from wardkey.portal.patients.naming import identities
+from wardkey.portal.posting import posted
 from wardkey.portal.reviews.kinds import PAGES
 
 
@@ -55,7 +56,7 @@ def queue(request: HttpRequest, actor: Actor) -> HttpResponse:
 def review(request: HttpRequest, actor: Actor, review: str) -> HttpResponse:
     matter = reviews.read_review(by=actor, review=review)
     name = matter.review.kind
-    form = FindingForm(KINDS[name], request.POST if request.method == "POST" else None)
+    form = FindingForm(KINDS[name], posted(request))
     if form.is_valid():
         try:
             reviews.close_review(by=actor, review=review, **form.cleaned_data)

@@ -16,8 +16,9 @@ from mlops.registry import bedside, shelf
 from policies.actors import Actor
 from wardkey.access import page
 from wardkey.portal.care.fields import Once
-from wardkey.portal.care.steps import admit, attempt, posted
+from wardkey.portal.care.steps import admit, attempt
 from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.posting import posted
 from wardkey.portal.present.dates import when
 from wardkey.portal.training import figures
 

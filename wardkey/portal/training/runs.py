@@ -16,7 +16,7 @@ from policies import budgets
 from policies.actors import Actor
 from policies.ledger import now
 from wardkey.access import page
-from wardkey.portal.care.steps import posted
+from wardkey.portal.posting import posted
 from wardkey.portal.research.forms import sentence
 from wardkey.portal.training import figures
 from wardkey.portal.training.forms import ApprovalForm, PlanForm
