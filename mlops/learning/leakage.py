@@ -1,7 +1,7 @@
 """What a model gives away. Attackers are trained afresh on it: one that learnt on another model shows nothing."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.model_selection import StratifiedKFold
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -33,26 +34,46 @@ def attackers() -> dict[str, Any]:
 
 
 def infer_attribute(model: Model, column: Column, known: Rows, attacked: Rows) -> Leak | None:
-    """Attackers learn on `known` to tell the column's largest group from the rest. None if the rows are too few."""
+    """Attackers learn on `known` to tell the column's largest group from the rest. None if the rows are too few.
+
+    Where either side alone is too small, each third of all the rows is attacked in turn from the other two.
+    """
     known, attacked = (rows[model.scale.groups(column, rows) != MISSING] for rows in (known, attacked))
+    rows = np.concatenate([known, attacked])
     largest = int(np.bincount(model.scale.groups(column, known), minlength=1).argmax())
-    labels, truth = (model.scale.groups(column, rows) == largest for rows in (known, attacked))
-    if min(labels.sum(), (~labels).sum(), truth.sum(), (~truth).sum()) < FEWEST:
+    labels = model.scale.groups(column, rows) == largest
+    if _fewer(labels) < FEWEST:
         return None
-    views = ([model.scale.encode(model.recipe.inputs, rows), *model.layers(rows)] for rows in (known, attacked))
+    learning, tested = np.split(np.arange(len(rows)), [len(known)])
+    turns = [(learning, tested)]
+    if min(_fewer(labels[learning]), _fewer(labels[tested])) < FEWEST:
+        turns = list(StratifiedKFold(3, shuffle=True, random_state=0).split(labels, labels))
     inputs, *layers, prediction = (
-        max(_attacks(seen, labels, fresh, truth), key=lambda attack: attack.auc)
-        for seen, fresh in zip(*views, strict=True)
+        max(_attacks(view, labels, turns), key=lambda attack: attack.auc)
+        for view in (model.scale.encode(model.recipe.inputs, rows), *model.layers(rows))
     )
-    majority = float(max(truth.mean(), 1 - truth.mean()))
-    return Leak(column.name, model.scale.group_names(column)[largest], majority, inputs, tuple(layers), prediction)
+    truth = np.concatenate([labels[tested] for _, tested in turns])
+    group, majority = model.scale.group_names(column)[largest], 1 - _fewer(truth) / len(truth)
+    return Leak(column.name, group, majority, inputs, tuple(layers), prediction, _margin(truth))
 
 
-def _attacks(seen: Numbers, labels: NDArray[np.bool_], fresh: Numbers, truth: NDArray[np.bool_]) -> Iterator[Attack]:
+def _attacks(view: Numbers, labels: NDArray[np.bool_], turns: Sequence[tuple[Any, Any]]) -> Iterator[Attack]:
     for name, attacker in attackers().items():
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            guessed = attacker.fit(seen, labels).predict_proba(fresh)[:, 1]
-        yield Attack(float(roc_auc_score(truth, guessed)), float(((guessed > 0.5) == truth).mean()), name)
+        scores = []
+        for learning, tested in turns:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                guessed = attacker.fit(view[learning], labels[learning]).predict_proba(view[tested])[:, 1]
+            scores.append((roc_auc_score(labels[tested], guessed), ((guessed > 0.5) == labels[tested]).mean()))
+        auc, accuracy = np.mean(scores, 0).tolist()
+        yield Attack(auc, accuracy, name)
+
+
+def _fewer(labels: NDArray[np.bool_]) -> int:
+    return int(min(labels.sum(), (~labels).sum()))
+
+
+def _margin(truth: NDArray[np.bool_]) -> float:
+    return float(1.96 * ((len(truth) + 1) / (12 * truth.sum() * (~truth).sum())) ** 0.5)
 
 
 def infer_membership(model: Model, members: Rows, others: Rows) -> Membership | None:
@@ -62,5 +83,4 @@ def infer_membership(model: Model, members: Rows, others: Rows) -> Membership | 
     truth = np.arange(len(members) + len(others)) < len(members)
     fit = -np.concatenate([model.losses(members), model.losses(others)])
     wrongly, caught, _ = roc_curve(truth, fit, drop_intermediate=False)
-    margin = 1.96 * ((len(truth) + 1) / (12 * len(members) * len(others))) ** 0.5
-    return Membership(float(roc_auc_score(truth, fit)), margin, float(caught[wrongly <= 0.01].max()))
+    return Membership(float(roc_auc_score(truth, fit)), _margin(truth), float(caught[wrongly <= 0.01].max()))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mlops.datasets.schema import Column
 from mlops.datasets.table import MISSING, Table
-from mlops.modelling.recipe import Recipe, width_of
+from mlops.modelling.recipe import Recipe
 
 Rows = NDArray[np.void]
 Numbers = NDArray[np.floating[Any]]
@@ -17,7 +17,7 @@ FARTHEST = 4  # standard deviations; a value beyond counts as that far
 
 
 class Scale(NamedTuple):
-    """The centre and spread of each numeric column, where its bounds are -1 and 1. All sites share one."""
+    """The centre and spread of each `scaled` column, where its bounds are -1 and 1. All sites share one."""
 
     names: tuple[str, ...]
     centre: Numbers
@@ -37,12 +37,12 @@ class Scale(NamedTuple):
 
     def _encoded(self, column: Column, rows: Rows) -> NDArray[Any]:
         values = rows[column.name]
-        if column.numeric:
+        if column.name in self.names:
             return np.nan_to_num(self.standard(column, rows)).clip(-FARTHEST, FARTHEST)
         if column.type == "list":
             return values
-        if width_of(column) == 1:
-            return np.where(values == MISSING, 0, 2 * values - 1)
+        if _two_sided(column):
+            return np.nan_to_num(within_bounds(column, rows))
         return np.asarray(values[:, None] == np.arange(len(column.categories)))
 
     def cut(self, column: Column) -> float:
@@ -62,11 +62,18 @@ class Scale(NamedTuple):
         return column.categories
 
 
-def numeric(recipe: Recipe) -> list[Column]:
-    return [column for column in recipe.schema.columns if column.numeric]
+def scaled(recipe: Recipe) -> list[Column]:
+    """Numbers, and inputs of two categories: halfway between no and yes is far from the average if yes is rare."""
+    return [one for one in recipe.schema.columns if one.numeric] + [one for one in recipe.inputs if _two_sided(one)]
+
+
+def _two_sided(column: Column) -> bool:
+    return (column.type, len(column.categories)) == ("category", 2)
 
 
 def within_bounds(column: Column, rows: Rows) -> Numbers:
+    if not column.numeric:
+        return np.where(rows[column.name] == MISSING, np.nan, 2.0 * rows[column.name] - 1)
     share = (rows[column.name].astype(float) - column.minimum) / (column.maximum - column.minimum)
     return np.asarray(2 * share.clip(0, 1) - 1)
 

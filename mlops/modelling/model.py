@@ -8,13 +8,14 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from mlops.modelling.features import Numbers, Rows, Scale, numeric
+from mlops.modelling.features import Numbers, Rows, Scale, scaled
 from mlops.modelling.recipe import PAPERS, Recipe, RecipeError
 
 LARGEST_WEIGHT = 1e4  # so that no prediction or gradient can overflow
 SMALLEST_SPREAD = 1e-4
 NORM_EPSILON = 1e-5
 _QUIET_START = 0.25  # of the first layer: under noise, few steps are left to undo random weights
+_EVEN_START = 0.6  # of the last layer: a unit that starts near 0 there learns nothing but noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +27,15 @@ class Model:
 
     @classmethod
     def untrained(cls, recipe: Recipe) -> "Model":
-        random, names = np.random.default_rng(recipe.settings.seed), tuple(one.name for one in numeric(recipe))
+        random, names = np.random.default_rng(recipe.settings.seed), tuple(one.name for one in scaled(recipe))
         parts = [
             random.uniform(-1, 1, prod(shape)) / np.sqrt(shape[1]) if len(shape) == 2 else np.zeros(shape)
             for shape in recipe.shapes().values()
         ]
         if recipe.settings.network not in PAPERS:
             parts[0] *= _QUIET_START
+        if recipe.settings.network == "compact":
+            parts[-2] = np.resize([_EVEN_START, -_EVEN_START], len(parts[-2]))
         weights = np.tile(np.concatenate(parts).astype(np.float32), (recipe.copies, 1))
         return cls(recipe, Scale(names, np.zeros(len(names)), np.ones(len(names))), np.eye(recipe.width), weights)
 
@@ -96,7 +99,7 @@ class Model:
             tensors: dict[str, Any] = safetensors.numpy.load(content)
         except (SafetensorError, KeyError, TypeError, AttributeError):  # the last three for types that NumPy lacks
             raise RecipeError("the weights are not in the safetensors format") from None
-        names, shapes = tuple(one.name for one in numeric(recipe)), recipe.shapes()
+        names, shapes = tuple(one.name for one in scaled(recipe)), recipe.shapes()
         expected = {"centre": (len(names),), "spread": (len(names),), "eraser": (recipe.width,) * 2}
         every = {_prefix(copy) + name: shape for copy in range(copies) for name, shape in shapes.items()}
         if {name: part.shape for name, part in tensors.items()} != expected | every:

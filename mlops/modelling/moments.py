@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlops.modelling.features import Numbers, Rows, Scale, numeric, within_bounds
+from mlops.modelling.features import Numbers, Rows, Scale, scaled, within_bounds
 from mlops.modelling.model import SMALLEST_SPREAD, Model
 from mlops.modelling.recipe import Recipe
 
 _USUAL_VARIANCE, _DOUBT = 0.11, 0.05  # of a column between -1 and 1: what is assumed where noise drowns the measure
+_RARE_VARIANCE = 0.25  # keeps a rare category within four standard deviations
 
 
 class Sum(NamedTuple):
@@ -20,16 +21,17 @@ class Sum(NamedTuple):
 
 
 def survey_length(recipe: Recipe) -> int:
-    return 1 + 3 * len(numeric(recipe))
+    return 1 + 3 * len(scaled(recipe))
 
 
 def survey(recipe: Recipe, rows: Rows) -> Sum:
-    """The number of rows, and for each numeric column its sum, half its sum of squares and how many are missing."""
+    """The number of rows, and for each scaled column its sum, half its sum of squares and how many are missing."""
     sums: list[float | np.number] = [len(rows)]
-    for column in numeric(recipe):
+    for column in (columns := scaled(recipe)):
         values = within_bounds(column, rows)
-        sums += [np.nansum(values), np.nansum(values**2) / 2, np.isnan(values).sum()]
-    return Sum(np.array(sums, float), (1 + 1.25 * len(numeric(recipe))) ** 0.5)
+        squares = np.nansum(values**2) if column.numeric else 0  # two categories' spread follows from their centre
+        sums += [np.nansum(values), squares / 2, np.isnan(values).sum()]
+    return Sum(np.array(sums, float), (1 + sum(1.25 if one.numeric else 1 for one in columns)) ** 0.5)
 
 
 def scale_from(recipe: Recipe, sums: Numbers, noise: float) -> Scale:
@@ -40,8 +42,10 @@ def scale_from(recipe: Recipe, sums: Numbers, noise: float) -> Scale:
     centre = (first / present / (1 + error / _USUAL_VARIANCE)).clip(-1, 1)
     trust = 1 / (1 + 4 * error * (1 + centre**2) / _DOUBT**2)
     variance = trust * (2 * second / present - centre**2).clip(0, 1) + (1 - trust) * _USUAL_VARIANCE
+    columns = scaled(recipe)
+    variance = np.where([one.numeric for one in columns], variance, np.maximum(1 - centre**2, _RARE_VARIANCE))
     spread = np.where(variance > SMALLEST_SPREAD**2, np.sqrt(variance), 1)
-    return Scale(tuple(column.name for column in numeric(recipe)), centre, spread)
+    return Scale(tuple(column.name for column in columns), centre, spread)
 
 
 def erasure_length(recipe: Recipe) -> int:

@@ -21,7 +21,7 @@ MOST_ATTRIBUTES, MOST_GROUPS = 6, 16
 USUAL_ATTRIBUTES = ("age", "sex", "gender", "race", "ethnicity")
 PAPERS = ("base", "adv", "adv-per")  # the networks of Rohanian et al.
 
-_WIDTHS: dict[str, tuple[int, ...]] = {"linear": (), "compact": (16,), **dict.fromkeys(PAPERS, (150, 150))}
+_WIDTHS: dict[str, tuple[int, ...]] = {"linear": (), "compact": (8,), **dict.fromkeys(PAPERS, (150, 150))}
 _BOTTLENECK, _DISCRIMINATOR = 2, 300
 
 _Names = Annotated[tuple[str, ...], Meta(max_length=256)]
@@ -198,8 +198,8 @@ def bare(column: Column) -> Column:
 
 def _usual(own: Settings, target: Column) -> tuple[int, float, float, float]:
     if own.epsilon is None:
-        return (12, 0.125, 0.25, 3) if target.numeric else (8, 0.125, 0.1, 3)
-    return 4, 0.25, round(min(0.6, 0.2 * own.epsilon**0.5), 2), 2 if target.numeric else 1
+        return (30, 0.25, 0.25, 3) if target.numeric else (8, 0.125, 0.1, 3)
+    return 4, 0.25, round(min(0.6, 0.2 * own.epsilon**0.5) * (1.5 if target.numeric else 1), 2), 1
 
 
 def _has_groups(column: Column) -> bool:

@@ -45,6 +45,7 @@ class Leak(Struct, frozen=True):
     inputs: Attack
     layers: tuple[Attack, ...]
     prediction: Attack
+    margin: float  # within which chance alone keeps one attacker's AUC from 0.5, 19 times in 20
 
     @property
     def worst(self) -> float:

@@ -53,7 +53,9 @@ class Case:
     def too_little(self) -> str | None:
         """A model fills a gap with the average, so on an empty chart it would only describe the average patient."""
         known, total = [one for one in self.inputs if one.known], len(self.inputs)
-        if 3 * len(known) < total or any(one.clinical for one in self.inputs) > any(one.clinical for one in known):
+        # That no diagnosis is recorded is true of an empty chart too, so it does not make up for a missing result.
+        bare = any(one.clinical for one in self.missing) and not any(one.basis for one in known)
+        if 3 * len(known) < total or bare:
             return (
                 f"The chart has {len(known)} of this model's {total} inputs. It needs a third of them, and more than"
                 " demographics. Record the missing ones first."
@@ -132,7 +134,7 @@ def _input(column: Column, source: Source, cell: Any, trace: "Trace", release: g
     elif column.type == "category":
         shown = column.categories[cell]
     elif column.minimum <= trace.value <= column.maximum:
-        shown = f"{cell:g}"
+        shown = f"{cell:g}" + (" by the year's end" if source == Trait("age") else "")  # as in training
     else:
         shown = f"{trace.value:g}, which is outside the model's range and taken as {cell:g}"
     basis = tuple(f"{one['resourceType']}/{one['id']}" for one in trace.records)

@@ -82,10 +82,14 @@ def _run(plan: Plan, course: Course) -> Iterator[str]:
 def _leakage(plan: Plan, findings: Findings) -> Iterator[str]:
     layers = [f"layer {n}" for n in range(1, len(plan.recipe.hidden) + 1)]
     rows = [
-        [f"{one.column}: {one.group}", *(_number(view.auc) for view in (one.inputs, *one.layers, one.prediction))]
+        [
+            f"{one.column}: {one.group}",
+            *(_number(view.auc) for view in (one.inputs, *one.layers, one.prediction)),
+            f"0.5 ± {one.margin:.2f}",
+        ]
         for one in findings.leaks
     ]
-    yield from _table(["Attacker's AUC (0.5 is chance)", "raw inputs", *layers, "prediction"], rows)
+    yield from _table(["Attacker's AUC", "raw inputs", *layers, "prediction", "by chance"], rows)
     if membership := findings.membership:
         yield ""
         yield f"Telling who was trained on: AUC {membership.auc:.3f}, where chance gives 0.5 ± {membership.margin:.3f}."

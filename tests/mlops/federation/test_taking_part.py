@@ -161,6 +161,6 @@ def test_a_run_on_the_demos_records_protects_and_audits_age_sex_and_ethnicity(db
     model = runs.trained("medical-costs", target="charges", protect=protected)
     findings = shelf.findings(operator(), model)
     assert [leak.column for leak in findings.leaks] == protected, findings.gaps
-    assert all(len(leak.layers) == 2 for leak in findings.leaks)
+    assert all(len(leak.layers) == 2 and leak.margin < 0.25 for leak in findings.leaks)
     assert {one.name for one in model.card.plan.recipe.inputs}.isdisjoint(protected)
     assert np.linalg.matrix_rank(training.load(model.card, model.package).eraser, 1e-4) < model.card.plan.recipe.width

@@ -136,6 +136,22 @@ def test_a_row_with_nothing_known_still_gets_a_prediction(plain):
     assert 0.2 < plain.model.predict(row)[0] < 0.8
 
 
+def test_a_missing_yes_or_no_counts_as_the_average_and_not_as_half_a_yes():
+    rows = patients(600).rows
+    rows["ill"] = np.arange(len(rows)) % 5 == 0
+    rows["cost"] = 200 + 1000 * rows["ill"]
+    model = trained({"one": table_of(rows)}, target="cost", network="linear").model
+    rows["ill"] = -1
+    assert model.predict(rows).mean() == pytest.approx(400, abs=30)
+
+
+def test_a_small_hospitals_audit_tests_every_row_and_says_how_far_chance_reaches(plain):
+    few = examine(plain.model, None, plain.trained[:40], TEST[:8], baselines=False)
+    assert few.leaks[0].worst > 0.5 + few.leaks[0].margin > 0.65
+    fewer = examine(plain.model, None, plain.trained[:12], TEST[:4], baselines=False)
+    assert "Too few rows in a group of sex to audit it." in fewer.gaps
+
+
 def test_the_audit_finds_what_leaving_a_column_out_does_not_hide(plain):
     findings = examine(plain.model, plain.course.threshold, plain.trained, TEST)
     assert findings.leaks[0].worst > 0.85

@@ -100,10 +100,18 @@ def test_old_results_or_demographics_alone_give_no_assessment(model):
         assess(user("doctor", chart), chart, model)
 
 
+def test_a_chart_with_no_record_gets_no_assessment_from_its_lack_of_diagnoses(db):
+    model, chart = runs.shelved("medical-costs", "charges"), admit()
+    with pytest.raises(CareError, match="Record the missing ones first"):
+        assess(user("doctor", chart), chart, model)
+
+
 def test_a_cost_model_gets_no_claim_from_a_doctor(db):
     model, chart = runs.shelved("medical-costs", "charges"), admit(result("bmi", "39156-5", "31", "kg/m2"))
     doctor = user("doctor", chart)
-    assert inputs(doctor, chart, model)["claims"] == "not shown to your role"
+    shown = inputs(doctor, chart, model)
+    assert shown["claims"] == "not shown to your role"
+    assert shown["age"] == f"{localtime().year - 1980} by the year's end"
     RiskAssessment.model_validate_json(encode(stored := assess(doctor, chart, model)))
     assert stored["prediction"][0]["outcome"]["text"].startswith("Charges in the year (USD): about ")
 

@@ -9,7 +9,7 @@ from mlops.datasets.catalogue import Dataset
 from mlops.federation.peers import Hospital
 
 _NETWORKS = {
-    "compact": "Compact: 16 hidden units, which bear noise best",
+    "compact": "Compact: 8 hidden units, which bear noise best",
     "linear": "Linear",
     "base": "Base: two layers of 150",
     "adv": "ADV: Base with adversaries",

@@ -1,0 +1,39 @@
+"""A researcher sends a plan, an officer judges it and a model, and a doctor runs that model on a chart."""
+
+from playwright.sync_api import expect
+
+from tests.mlops import runs
+
+
+def shelve():
+    runs.shelved("medical-costs", "charges", approve=False)
+
+
+def test_a_plan_is_sent_and_declined_and_an_approved_model_reaches_a_chart(site, page_of, check):
+    site.installation.call(shelve)
+    researcher = page_of("researcher")
+    researcher.goto("/models/train/?dataset=medical-costs")
+    researcher.get_by_label("What it predicts").select_option("charges")
+    researcher.get_by_label("Age", exact=True).check()
+    check(researcher, "models-plan")
+    researcher.get_by_label("Rounds").press("Enter")
+    researcher.wait_for_url("**/models/runs/*/")
+
+    officer = page_of("privacy-officer")
+    officer.goto(researcher.url)
+    expect(officer.get_by_role("button", name="Approve the plan")).to_be_visible(timeout=60_000)
+    check(officer, "models-run")
+    officer.get_by_role("button", name="Decline").click()
+    officer.get_by_role("link", name="Models", exact=True).click()
+    officer.get_by_role("link", name="screen, version 1").click()
+    officer.get_by_role("button", name="Approve for use on charts").click()
+    expect(officer.get_by_role("button", name="Withdraw")).to_be_visible()
+    check(officer, "models-card")
+
+    doctor = page_of("doctor")
+    doctor.goto(f"/patients/{site.patients['showcase']}/risk/")
+    doctor.get_by_role("link", name="Charges in the year").click()
+    expect(doctor.get_by_text("Not shown to your role")).to_be_visible()
+    check(doctor, "models-inputs")
+    doctor.get_by_role("button", name="Run and save").click()
+    expect(doctor.get_by_text("Decision support, not a diagnosis.")).to_be_visible()
