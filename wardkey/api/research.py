@@ -1,10 +1,12 @@
 """Datasets, releases and budgets as plain JSON, under /api/research."""
 
 import io
+import logging
 from typing import Any, TypeVar
 
 import msgspec
 from django.core.exceptions import RequestDataTooBig
+from django.db import InterfaceError, OperationalError
 from django.http import HttpResponse
 from django.urls import URLPattern, path
 from msgspec import Struct
@@ -104,6 +106,9 @@ class ResearchView(APIView):
                 exc = exceptions.ParseError("the body is not JSON in UTF-8, or is nested too deeply")
             case RequestDataTooBig():
                 return Response({"detail": "the body is too large"}, 413)
+            case OperationalError() | InterfaceError():
+                logging.getLogger(__name__).error("a request to the API failed", exc_info=exc)
+                return Response({"detail": "the database is not available"}, 503, headers={"Retry-After": "1"})
         return super().handle_exception(exc)
 
 

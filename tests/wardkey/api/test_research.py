@@ -1,6 +1,7 @@
 import io
 
 import pytest
+from django.db import OperationalError, connection
 from django.test import Client
 
 from ehr.jobs import attempts
@@ -100,3 +101,12 @@ def test_other_roles_and_unknown_names_are_turned_away(researcher):
     assert {doctor("get", route).status_code for route in ("datasets", "releases", "requests", "budgets")} == {403}
     assert researcher("get", "datasets/no%00thing").status_code == 404
     assert researcher("get", "releases/no%00thing").status_code == 403
+
+
+def test_while_the_database_is_down_the_answer_says_to_come_back(researcher):
+    def down(*_):
+        raise OperationalError
+
+    with connection.execute_wrapper(down):
+        answer = researcher("get", "datasets")
+    assert (answer.status_code, answer["Retry-After"]) == (503, "1")
