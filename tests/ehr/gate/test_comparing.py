@@ -202,6 +202,7 @@ def test_both_need_their_power_by_the_logs_account_and_not_the_tables(it):
         assert (last.act, last.outcome, last.role) == (act, "deny", "doctor")
 
 
-def test_every_table_of_policies_is_a_projection_or_holds_credentials():
+def test_every_table_of_policies_is_a_projection_or_holds_credentials_or_addresses():
     others = set(apps.get_app_config("policies").get_models()) - {table.model for table in TABLES}
-    assert {model.__name__ for model in others} == {"Token", "Invitation"}
+    credentials = {"Token", "Invitation", "Client", "Assertion", "Challenge", "SingleSignOn"}
+    assert {model.__name__ for model in others} == credentials | {"Premises", "Contact", "Letter"}

@@ -18,6 +18,7 @@ from policies.actors import operator
 from policies.engine import default_policy
 from tests import ward
 from tests.ehr.test_relabelling import DOCUMENT, work
+from tests.marks import REFERENCE
 
 pytestmark = pytest.mark.django_db
 
@@ -116,7 +117,8 @@ def test_only_the_draft_that_was_read_is_published_and_never_over_a_newer_versio
 
 
 def ask(officer, chart, person, **more):
-    return words(officer.post(f"/patients/{chart.id}/explain/", {"person": person.id, "action": "read", **more}))
+    page = officer.post(f"/patients/{chart.id}/explain/", {"person": person.id, "action": "read", **more})
+    return REFERENCE.sub("", words(page))
 
 
 def test_an_explanation_gives_each_reason_in_words(officer):

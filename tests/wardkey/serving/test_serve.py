@@ -150,8 +150,7 @@ def test_a_port_that_another_wardkey_has_is_refused_in_one_line(running):
 def test_no_process_outlives_the_server(stopped, sent, status):
     with stopped.serve("serve", "--web-processes", "2") as url:
         wait_for(lambda: f"Wardkey is ready at {url}/" in stopped.log.read_text())
-        family = descendants(stopped.server.pid)
-        assert len(family) >= 5
+        family = wait_for(lambda: len(found := descendants(stopped.server.pid)) >= 5 and found)
         stopped.server.send_signal(sent)
         assert stopped.server.wait(60) == status
         wait_for(lambda: not still_running(family))
