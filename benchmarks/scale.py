@@ -82,8 +82,10 @@ def _large_bundle(path: Path, megabytes: int) -> None:
 
 def _largest_web_process(server: Server) -> int:
     """Megabytes resident."""
-    listing = subprocess.run(["ps", "-Aww", "-o", "rss=,args="], capture_output=True, text=True, check=True).stdout
-    return max(int(line.split()[0]) for line in listing.splitlines() if f"child web {server.port}" in line) >> 10
+    listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,rss=,args="], text=True)
+    rows = [line.split(None, 3) for line in listing.splitlines()]
+    [web] = [pid for pid, _, _, command in rows if f"child web {server.port} " in command]
+    return max(int(resident) for _, parent, resident, _ in rows if parent == web) >> 10
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The web application, loaded whole before the server forks, so that its processes share it and start at once."""
+"""The web application, loaded whole at the start, so that no request waits for an import."""
 
 import gc
 import os

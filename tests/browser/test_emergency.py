@@ -12,9 +12,9 @@ def admit_a_stranger():
 
     chart = ward.admit(
         ward.allergy("penicillin"), ward.condition("hiv", ward.HIV), ward.prescription("art", ward.DOLUTEGRAVIR),
-        ward.claim("bill"), given="Noor", family="Lindqvist",
+        ward.claim("bill"), given="Noor", family="Szalay",
     )  # fmt: skip
-    ward.user("patient", chart, username="noor", name="Noor Lindqvist", password=PASSWORD)
+    ward.user("patient", chart, username="noor", name="Noor Szalay", password=PASSWORD)
     ward.user("doctor", username="ed-doctor", name="Ines Varga", password=PASSWORD)
     ward.consent(chart, "deny", categories=("HIV",))
     return ward.SSN
@@ -40,11 +40,11 @@ def test_an_unconscious_stranger_in_the_emergency_department(site, page_of, chec
 
     # A card turns up in her coat. She is not in the doctor's care, so the usual search is empty.
     go_to(doctor, "Patients")
-    doctor.get_by_label("Name").fill("lindq")
+    doctor.get_by_label("Name").fill("szal")
     doctor.get_by_role("button", name="Search", exact=True).click()
     check(doctor, "emergency-empty-search")
     doctor.get_by_role("button", name="Emergency: search all patients").click()
-    expect(doctor.get_by_label("Noor Lindqvist")).to_be_checked()
+    expect(doctor.get_by_label("Noor Szalay")).to_be_checked()
     assert "enicillin" not in doctor.content()
     doctor.get_by_label("Unconscious").check()
     check(doctor, "emergency-match")
@@ -72,10 +72,10 @@ def test_an_unconscious_stranger_in_the_emergency_department(site, page_of, chec
     officer = page_of("privacy-officer")
     go_to(officer, "Reviews")
     check(officer, "reviews")
-    officer.get_by_role("row", name="Noor Lindqvist").get_by_role("link").click()
+    officer.get_by_role("row", name="Noor Szalay").get_by_role("link").click()
     expect(officer.get_by_text("Opened Medicines")).to_be_visible()
     assert "Dolutegravir" not in officer.content()
     check(officer, "review-emergency")
     officer.get_by_label("Justified", exact=True).check()
     officer.get_by_role("button", name="Close the review").click()
-    expect(officer.get_by_role("row", name="Noor Lindqvist")).to_have_count(0)
+    expect(officer.get_by_role("row", name="Noor Szalay")).to_have_count(0)

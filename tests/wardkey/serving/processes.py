@@ -14,7 +14,7 @@ def children(parent, part=""):
 
 
 def descendants(parent):
-    return [one for child in children(parent) for one in [child, *descendants(child)]]
+    return [one for pid, its_parent, _ in _table() if its_parent == parent for one in [pid, *descendants(pid)]]
 
 
 def still_running(pids):

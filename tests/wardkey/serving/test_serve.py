@@ -107,6 +107,7 @@ def test_a_killed_worker_is_replaced_and_its_job_finished(running, tmp_path):
 def test_a_killed_part_is_replaced_and_leaves_no_orphan(running, part):
     [first] = children(running.server.pid, part)
     family = [first, *descendants(first)]
+    assert part != "web" or len(family) > 2
     os.kill(first, signal.SIGKILL)
     wait_for(lambda: not still_running(family))
     wait_for(lambda: health(running.url) == ALL_READY)
@@ -150,7 +151,8 @@ def test_a_port_that_another_wardkey_has_is_refused_in_one_line(running):
 def test_no_process_outlives_the_server(stopped, sent, status):
     with stopped.serve("serve", "--web-processes", "2") as url:
         wait_for(lambda: f"Wardkey is ready at {url}/" in stopped.log.read_text())
-        family = wait_for(lambda: len(found := descendants(stopped.server.pid)) >= 5 and found)
+        family = descendants(stopped.server.pid)
+        assert len(family) >= 5
         stopped.server.send_signal(sent)
         assert stopped.server.wait(60) == status
         wait_for(lambda: not still_running(family))
