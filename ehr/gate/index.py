@@ -70,9 +70,7 @@ def owners(terms: Collection[str]) -> dict[str, list[str]]:
     """What each term finds. A term that finds nothing is left out."""
     tokens, found = {token(term): term for term in terms}, defaultdict(list)
     for chunk in vault.chunks(tokens):
-        for key, owner in vault.rows(
-            f"SELECT token, owner FROM ehr_lookup WHERE token IN ({vault.marks_for(chunk)})", chunk
-        ):
+        for key, owner in vault.rows_among("SELECT token, owner FROM ehr_lookup WHERE token", chunk):
             found[tokens[key]].append(owner)
     return dict(found)
 

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from django.db import connection
+from psycopg.pq import Format
 
 from audit.tlog.entry import ORGANISATION
 from ehr.filing import facts as facts_format
@@ -59,12 +60,17 @@ def chunks(items: Iterable[_T], size: int = MOST_IDS) -> Iterator[list[_T]]:
         yield chunk
 
 
-def marks_for(items: Collection[object]) -> str:
-    return ", ".join(["%s"] * len(items))
+def rows_among(sql: str, values: Collection[Any], *before: Any) -> list[tuple[Any, ...]]:
+    """`sql` ends in the column that must have one of the values. With an array, PostgreSQL keeps one plan."""
+    if connection.vendor == "postgresql":
+        return rows(f"{sql} = ANY(%s)", [*before, list(values)])
+    return rows(f"{sql} IN ({', '.join(['%s'] * len(values))})", [*before, *values])
 
 
 def rows(sql: str, arguments: Sequence[Any]) -> list[tuple[Any, ...]]:
     with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.cursor.format = Format.BINARY  # or ciphertext travels as hexadecimal text
         cursor.execute(sql, arguments)
         found: list[tuple[Any, ...]] = cursor.fetchall()
     return found
@@ -83,17 +89,17 @@ def _opened(keys: Keys, found: Iterable[tuple[Any, ...]]) -> dict[str, Sealed]:
 
 def by_type(keys: Keys, types: Collection[str] | None, *, bodies: bool = False) -> dict[str, Sealed]:
     """The owner's records of those types, or of all."""
-    sql, arguments = (_WITH_BODIES if bodies else _FACTS) + "r.owner = %s", [keys.owner]
-    if types is not None:
-        sql, arguments = f"{sql} AND r.type IN ({marks_for(types)})", [*arguments, *types]
-    return _opened(keys, rows(sql, arguments))
+    sql = (_WITH_BODIES if bodies else _FACTS) + "r.owner = %s"
+    return _opened(
+        keys, rows(sql, [keys.owner]) if types is None else rows_among(f"{sql} AND r.type", types, keys.owner)
+    )
 
 
 def by_id(keys: Keys, ids: Iterable[str], *, bodies: bool = False) -> dict[str, Sealed]:
     """Those of the ids that are the owner's records."""
     found: dict[str, Sealed] = {}
     for chunk in chunks(id_ for id_ in ids if owner_of(id_) == keys.owner and id_.isprintable()):
-        found |= _opened(keys, rows(f"{_WITH_BODIES if bodies else _FACTS}r.id IN ({marks_for(chunk)})", chunk))
+        found |= _opened(keys, rows_among(f"{_WITH_BODIES if bodies else _FACTS}r.id", chunk))
     return found
 
 
@@ -101,7 +107,7 @@ def with_bodies(records: Sequence[Sealed]) -> list[Sealed]:
     """For facts that were fetched without them in this transaction."""
     bodies: dict[str, bytes] = {}
     for chunk in chunks(record.facts.id for record in records):
-        bodies |= dict(rows(f"{_BODIES}r.id IN ({marks_for(chunk)})", chunk))
+        bodies |= dict(rows_among(f"{_BODIES}r.id", chunk))
     return [Sealed(record.facts, bodies.get(record.facts.id)) for record in records]
 
 
@@ -110,7 +116,7 @@ def identities(keys: Collection[Keys]) -> dict[str, Sealed]:
     owners = {one.owner: one for one in keys}
     found: dict[str, Sealed] = {}
     for chunk in chunks(owners):
-        for row in rows(f"{_WITH_BODIES}r.id IN ({marks_for(chunk)})", chunk):
+        for row in rows_among(f"{_WITH_BODIES}r.id", chunk):
             found |= _opened(owners[row[0]], [row])
     return found
 
