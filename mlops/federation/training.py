@@ -36,7 +36,7 @@ def _learner(by: Actor, plan: Plan, source: Dataset) -> Learner:
     planned = np.empty(len(table), row_type(schema))  # the dataset may have more columns, or another order
     for column in schema.columns:
         planned[column.name] = table[column.name]
-    # The same for every run, so that a row which one model never saw is also unseen by the model that continues it.
+    # The same for every run, so that a row which was kept back from one model is, until it changes, kept from the next.
     salt = organisation_keys().pseudonym("federation", "rows kept back")
     return Learner(
         plan.recipe, Table(schema, planned, table.person), salt, trains=peers.identity().key in plan.trainers

@@ -1,7 +1,10 @@
 """A site's rows, and all that is computed from them to be sent. Under DP nothing is returned without its noise."""
 
 import hashlib
+import itertools
 import os
+from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -82,6 +85,8 @@ class Learner:
 
 
 def _lots(rows: Rows, salt: bytes) -> Numbers:
-    """A number from 0 to 1 for each row, which no other row has a say in."""
-    digests = b"".join(hashlib.blake2b(row.tobytes(), digest_size=4, key=salt).digest() for row in rows)
+    """A number from 0 to 1 for each row. Equal rows are numbered off, so one more row adds a lot and changes none."""
+    seen: defaultdict[bytes, Iterator[int]] = defaultdict(itertools.count)
+    numbered = (b"%d %b" % (next(seen[cells]), cells) for cells in (row.tobytes() for row in rows))
+    digests = b"".join(hashlib.blake2b(one, digest_size=4, key=salt).digest() for one in numbered)
     return np.asarray(np.frombuffer(digests, "<u4") / 2**32)

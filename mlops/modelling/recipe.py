@@ -156,10 +156,11 @@ def draw_up(schema: Schema, given: Mapping[str, Any]) -> Recipe:
     (target,) = spelled(own.target)
     usual = [one.name for one in schema.columns if folded(one.name) in USUAL_ATTRIBUTES and _has_groups(one)]
     split = [_group(schema, own.train_on).column.name] if own.train_on else []
+    constant = [name for name in split if not schema.column(name).numeric]  # its weights would stay random
     audit = own.audit or own.protect or [name for name in usual if name != target]
     steps, sample_rate, learning_rate, clip = _usual(own, schema.column(target))
     own = replace(
-        own, target=target, without=spelled(*own.without), protect=spelled(*own.protect),
+        own, target=target, without=spelled(*own.without, *constant), protect=spelled(*own.protect),
         audit=spelled(*own.protect, *audit, *split), steps=own.steps or steps, clip=own.clip or clip,
         sample_rate=own.sample_rate or sample_rate, learning_rate=own.learning_rate or learning_rate,
         folds=(5 if own.epsilon is None else 0) if own.folds is None else own.folds,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
+from math import nan
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from django.utils.timezone import get_current_timezone, localdate, localtime
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 MODEL_SYSTEM = "urn:wardkey:model"
 MISSING_INPUT, ESTIMATE = f"{MODEL_SYSTEM}/missing-input", f"{MODEL_SYSTEM}/estimate"
 DECISION_SUPPORT = "Decision support, not a diagnosis."
+_NOT_SHOWN = "not shown to your role"
 _MARK = {"system": "urn:wardkey:tag", "code": "decision-support", "display": DECISION_SUPPORT}
 
 
@@ -53,8 +55,8 @@ class Case:
     def too_little(self) -> str | None:
         """A model fills a gap with the average, so on an empty chart it would only describe the average patient."""
         known, total = [one for one in self.inputs if one.known], len(self.inputs)
-        # That no diagnosis is recorded is true of an empty chart too, so it does not make up for a missing result.
-        bare = any(one.clinical for one in self.missing) and not any(one.basis for one in known)
+        # That no diagnosis is recorded is true of an empty chart too, so some input must stand on a record.
+        bare = any(one.clinical for one in self.inputs) and not any(one.basis for one in known)
         if 3 * len(known) < total or bare:
             return (
                 f"The chart has {len(known)} of this model's {total} inputs. It needs a third of them, and more than"
@@ -79,6 +81,7 @@ def definition_of(model: Shelved) -> Definition:
 def gather(model: Shelved, release: gate.Release, day: date | None = None) -> Case:
     """From a read of the Patient and the definition's types. `day` is that around which results are looked for."""
     from mlops.datasets.derivation import Deriver  # NumPy, which most web processes never need
+    from mlops.datasets.table import MISSING
 
     definition, when = definition_of(model), localtime()
     if day and definition.rows and day != localdate():
@@ -95,6 +98,8 @@ def gather(model: Shelved, release: gate.Release, day: date | None = None) -> Ca
         _input(column, sources[column.name], row[column.name][0], traces[column.name], release)
         for column in model.card.plan.recipe.inputs
     ]
+    for column in (one.column for one in inputs if one.shown == _NOT_SHOWN and one.column.type != "list"):
+        row[column.name] = nan if column.numeric else MISSING  # where the deriver, given no records, put 0 or no
     return Case(row, inputs, when)
 
 
@@ -121,7 +126,7 @@ def _input(column: Column, source: Source, cell: Any, trace: "Trace", release: g
     kind = source.type if isinstance(source, Has | HasEach) else "Claim" if isinstance(source, Claims) else None
     gap = ""
     if kind and kind not in release.readable:
-        gap = "not shown to your role"
+        gap = _NOT_SHOWN
     elif isinstance(source, Result) and trace.foreign_unit is not None:
         gap = f"recorded in {trace.foreign_unit[:20] or 'no unit'}, and the model takes {listed(source.units)}"
     elif trace.value in (None, "") or (column.type == "category" and cell < 0):

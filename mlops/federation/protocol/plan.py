@@ -78,6 +78,8 @@ class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
             found.append("With fewer than three sites training, aggregation hides nothing of a site's update.")
         if 0 < len(self.sites) - len(self.trainers) < FEWEST_TO_HIDE:
             found.append("With fewer than three sites validating, aggregation hides nothing of their figures.")
+        if self.recipe.private and not self.recipe.classifies:
+            found.append("The sites' R2, RMSE and MAE cap each error, so they flatter a target with rare, huge values.")
         if own.network in ("adv", "adv-per"):
             found.append("Adversarial training is no protection by itself: fresh attackers see through it.")
         if own.protect:

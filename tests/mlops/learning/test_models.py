@@ -176,6 +176,9 @@ def test_protection_hides_most_of_it_from_every_layer(epsilon):
 def test_a_model_of_one_group_is_tested_on_the_other():
     run = trained(hospitals(1), train_on="sex=female")
     assert set(run.trained["sex"]) == {0}
+    as_women = TEST.copy()
+    as_women["sex"] = 0
+    assert (run.model.predict(TEST) == run.model.predict(as_women)).all()
     assert examine(run.model, None, run.trained, TEST[:40], baselines=False).score.rows == TEST["sex"][:40].sum()
 
 

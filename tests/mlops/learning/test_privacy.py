@@ -150,6 +150,13 @@ def test_a_person_with_many_rows_trains_on_one():
     assert Learner(recipe(), table).trained.tobytes() == table.rows[48:].tobytes()
 
 
+def test_equal_rows_are_kept_back_one_by_one():
+    rows, own = patients(1).rows, recipe(reserve=0.3)
+    fewer, more = (len(Learner(own, table_of(rows.repeat(n)), b"salt").unseen) for n in (1000, 1001))
+    assert 250 < fewer < 350
+    assert more - fewer in (0, 1)
+
+
 def test_one_person_has_no_say_in_which_others_are_kept_back():
     rows, own = patients(100).rows, recipe(reserve=0.3)
     fewer, more = (set(Learner(own, table_of(some), b"salt").trained["age"]) for some in (rows[1:], rows))

@@ -100,8 +100,9 @@ def test_old_results_or_demographics_alone_give_no_assessment(model):
         assess(user("doctor", chart), chart, model)
 
 
-def test_a_chart_with_no_record_gets_no_assessment_from_its_lack_of_diagnoses(db):
-    model, chart = runs.shelved("medical-costs", "charges"), admit()
+@pytest.mark.parametrize(("dataset", "target"), [("medical-costs", "charges"), ("covid-surveillance", "covid")])
+def test_a_chart_with_no_record_gets_no_assessment_from_its_lack_of_diagnoses(db, dataset, target):
+    model, chart = runs.shelved(dataset, target), admit()
     with pytest.raises(CareError, match="Record the missing ones first"):
         assess(user("doctor", chart), chart, model)
 
@@ -111,6 +112,7 @@ def test_a_cost_model_gets_no_claim_from_a_doctor(db):
     doctor = user("doctor", chart)
     shown = inputs(doctor, chart, model)
     assert shown["claims"] == "not shown to your role"
+    assert np.isnan(bedside.gather(model, gate.read_chart(doctor, chart.id)).row["claims"]).all()
     assert shown["age"] == f"{localtime().year - 1980} by the year's end"
     RiskAssessment.model_validate_json(encode(stored := assess(doctor, chart, model)))
     assert stored["prediction"][0]["outcome"]["text"].startswith("Charges in the year (USD): about ")
