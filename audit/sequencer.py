@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db import connection
+from django.db.models import Max
 from django.db.transaction import atomic, on_commit
 
 from audit import highwater, signing, tree, witnesses
@@ -102,7 +103,9 @@ def _in_turn() -> Iterator[None]:
 def _resume(checkpoint: Checkpoint | None) -> Frontier:
     """The stored tree, if it is the one last signed, so that each checkpoint extends the one before."""
     frontier = tree.frontier(checkpoint.size if checkpoint else 0)
-    if Leaf.objects.filter(position__gte=frontier.size).exists() or (checkpoint and checkpoint.root != frontier.root()):
+    # Not `exists()` on a range, which PostgreSQL, once it has prepared the statement, answers by reading every leaf.
+    last = Leaf.objects.aggregate(last=Max("position", default=-1))["last"]
+    if last >= frontier.size or (checkpoint and checkpoint.root != frontier.root()):
         raise LogDamaged("the log's tree in the database does not match its last checkpoint")
     return frontier
 
