@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import importing, reads, scratch
 from benchmarks.plots import draw_bars
 
-TARGETS = {"read one record": 0.35, "search, 100 records": 0.6, "whole chart": 0.6, "import": 0.3}
+TARGETS = {"read one record": 0.35, "search for 100": 0.6, "whole chart": 0.6, "import": 0.3}
 
 
 def main() -> None:
