@@ -110,18 +110,18 @@ def test_a_killed_part_is_replaced_and_leaves_no_orphan(running, part):
     assert part != "web" or len(family) > 2
     os.kill(first, signal.SIGKILL)
     wait_for(lambda: not still_running(family))
+    assert len(wait_for(lambda: children(running.server.pid, part))) == 1
     wait_for(lambda: health(running.url) == ALL_READY)
-    assert len(children(running.server.pid, part)) == 1
 
 
 def test_health_fails_while_the_master_key_is_off_the_disk(running):
     key = running.home / "keys" / "master-1.key"
     away = key.rename(running.home / "away")
     try:
-        status, body = fetch(f"{running.url}/health")
+        wait_for(lambda: health(running.url) == ALL_READY | {"keys": False})
+        assert fetch(f"{running.url}/health")[0] == 503
     finally:
         away.rename(key)
-    assert (status, json.loads(body)) == (503, ALL_READY | {"keys": False})
 
 
 def test_the_text_of_an_error_reaches_neither_log_nor_job(running):
