@@ -11,7 +11,7 @@ import msgspec
 from django.conf import settings
 
 from audit.keyfiles import KeyFileError, create_secret_file
-from audit.tlog.notes import Signer, Use
+from audit.tlog.notes import Key, Signer, Use
 from audit.tlog.statements import Statement
 
 
@@ -43,8 +43,19 @@ def replace_log_key() -> None:
     create_key(Use.LOG)
 
 
+def log_keys_ended_since(milliseconds: int) -> list[Key]:
+    paths = Path(settings.WARDKEY_KEYS).glob("log-ended-*.key")
+    ended = {path: path.stem.removeprefix("log-ended-") for path in paths}
+    return [
+        _read(path, Use.LOG).key for path, ns in ended.items() if ns.isdecimal() and int(ns) >= milliseconds * 10**6
+    ]
+
+
 def signer(use: Use = Use.LOG) -> Signer:
-    path = key_path(use)
+    return _read(key_path(use), use)
+
+
+def _read(path: Path, use: Use) -> Signer:
     try:
         stored = msgspec.json.decode(path.read_bytes(), type=_KeyFile)
         return Signer(stored.name, use, stored.seed)

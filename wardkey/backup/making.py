@@ -20,6 +20,7 @@ from wardkey.backup import archive, tables
 from wardkey.backup.archive import BackupError, Rows
 
 Progress = Callable[[str, int, int | None], None]  # a stage, and how many of how many rows are done
+_FINISHED = "last-backup"
 
 
 class Verified(NamedTuple):
@@ -57,7 +58,14 @@ def back_up(*, by: Actor, path: Path, progress: Progress) -> Verified:
         verified = verify(draft, progress)
         draft.replace(path)
     sync_folder(path.parent)
+    (settings.WARDKEY_HOME / _FINISHED).touch()
     return verified
+
+
+def last_finished() -> float:
+    """When a backup last finished in this home, or 0. The log has only each one's beginning."""
+    mark = settings.WARDKEY_HOME / _FINISHED
+    return float(mark.stat().st_mtime) if mark.exists() else 0
 
 
 def verify(path: Path, progress: Progress) -> Verified:

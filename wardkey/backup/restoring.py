@@ -42,7 +42,7 @@ def restore(
         reader = archive.Reader(file)
         if reader.manifest.migrations != tables.schema():
             raise BackupError("another version of Wardkey made this backup; restore it with that one, then upgrade")
-        keys = _log_keys(reader.manifest)
+        keys = _log_keys(reader.manifest, backup.time)
         exported = checkpoint_of(export, keys) if export else None
         evidence = {
             "the export": exported,
@@ -69,13 +69,12 @@ def restore(
     return Restored(backup, caught_up, losses, checked, statement)
 
 
-def _log_keys(manifest: archive.Manifest) -> list[Key]:
-    """The backup's, and the one on disk, which differs if the log has been restarted since."""
-    keys = [Key.parse(manifest.log_key, Use.LOG)]
+def _log_keys(manifest: archive.Manifest, made: int) -> list[Key]:
+    """The backup's, and those that the log has had since. One that ended earlier may have been stolen."""
+    keys = [Key.parse(manifest.log_key, Use.LOG), *signing.log_keys_ended_since(made)]
     with suppress(KeyFileError):
-        if str(latest := signing.signer().key) != manifest.log_key:
-            keys.append(latest)
-    return keys
+        keys.append(signing.signer().key)
+    return list({str(key): key for key in keys}.values())
 
 
 def _open(path: Path, keys: list[Key]) -> Checkpoint:

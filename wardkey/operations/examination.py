@@ -15,13 +15,13 @@ from audit.models import Witness
 from audit.tree import LogDamaged
 from ehr.jobs import broker
 from ehr.jobs.models import FAILED, Job
-from policies.backups import logged_backups
 from policies.ledger import now
 from policies.models import Account
 from privacy import masters
 from privacy.cipher import Unreadable
 from privacy.models import DataKey
 from wardkey import installation
+from wardkey.backup.making import last_finished
 from wardkey.operations.safety import hazards
 from wardkey.serving.health import LONGEST_UNSEALED_MS, unsealed_for
 from wardkey.serving.presence import is_present
@@ -111,8 +111,8 @@ def _machine() -> _Said:
 
 
 def _upkeep() -> _Said:
-    if all(one.time < now() - 7 * _DAY_MS for one in logged_backups()):
-        yield "warning", "`wardkey backup` has not run in the last week"
+    if 1000 * last_finished() < now() - 7 * _DAY_MS:
+        yield "warning", "`wardkey backup` has not finished on this machine in the last week"
     if not Account.objects.filter(role="privacy-officer", is_active=True).exists():
         yield "warning", "no privacy officer is active, so nobody reviews emergency access or alerts"
 

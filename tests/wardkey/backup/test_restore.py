@@ -127,6 +127,32 @@ def test_a_newer_checkpoint_alone_stops_the_restore_until_the_loss_is_accepted(d
     assert found["key"] != ids["key"]
 
 
+def test_a_keys_folder_that_another_wardkey_may_use_is_left_alone_unless_the_operator_agrees(day, spare, tmp_path):
+    spare.env["WARDKEY_KEYS"] = str(keys := (spare.home / "keys").rename(tmp_path / "keys"))
+    before = (keys / "log.key").read_bytes()
+    assert "add --yes" in spare.run("restore", day[0] / "backup", check=False).stderr
+    assert (keys / "log.key").read_bytes() == before
+    spare.run("restore", day[0] / "backup", "--yes")
+    assert (keys / "log.key").read_bytes() != before
+
+
+def restart_twice(folder):
+    wardkey("backup", f"{folder}/backup")
+    wardkey("audit", "restart", "--yes")
+    ward.admit()
+    wardkey("audit", "export", f"{folder}/export")
+    wardkey("audit", "restart", "--yes")
+
+
+def test_an_export_counts_whose_key_has_ended_since_the_backup(installation, tmp_path):
+    installation.call(restart_twice, str(tmp_path))
+    spare = Installation(tmp_path / "spare")
+    shutil.copytree(installation.home / "keys", spare.home / "keys")
+    done = spare.run("restore", tmp_path / "backup", "--log", tmp_path / "export", check=False)
+    spare.remove()
+    assert (done.returncode, "must be entered again" in done.stderr) == (0, True), done.stderr
+
+
 def verify_damaged(backup, scratch):
     whole, said = Path(backup).read_bytes(), {}
     middle = len(whole) // 2

@@ -47,8 +47,15 @@ def test_production_refuses_a_key_that_others_can_read(production, tmp_path):
 
 
 def test_what_is_only_unwise_is_a_warning(db):
-    assert all(words in said("warning") for words in ("no witness", "no worker", "`wardkey backup` has not run"))
+    assert all(words in said("warning") for words in ("no witness", "no worker", "`wardkey backup` has not finished"))
     assert said("fault") == ""
+
+
+def test_only_a_backup_that_finished_counts(installation, tmp_path):
+    assert installation.run("backup", "/proc/backup", check=False).returncode == 1
+    assert "has not finished" in installation.run("doctor", check=False).stdout
+    installation.run("backup", tmp_path / "backup")
+    assert "has not finished" not in installation.run("doctor", check=False).stdout
 
 
 @pytest.mark.parametrize("replaced", [False, True])

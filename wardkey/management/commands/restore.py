@@ -4,6 +4,7 @@ from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
+from django.conf import settings
 from django.core.management.base import CommandParser
 
 from audit import signing
@@ -26,8 +27,14 @@ class Command(WardkeyCommand):
         add("--log", metavar="EXPORT", type=Path, help="the newest export, whose erasures and consents are applied")
         add("--checkpoint", metavar="FILE", type=Path, help="the newest checkpoint, which the restored log must reach")
         add("--accept-loss", action="store_true", help="restore even if later events are known to be missing")
+        add("--yes", action="store_true", help="end the log's key even in a keys folder outside this home")
 
     def run(self, options: Namespace) -> None:
+        if not (options.yes or settings.WARDKEY_KEYS.is_relative_to(settings.WARDKEY_HOME)):
+            raise BackupError(
+                f"a restore ends the log's key in {settings.WARDKEY_KEYS}, which stops any Wardkey that uses it."
+                " If none does, add --yes. To rehearse, set WARDKEY_KEYS to a copy"
+            )
         with closing(Progress()) as progress:
             restored = restore(
                 by=operator(), path=options.file, export=options.log, checkpoint=options.checkpoint,
