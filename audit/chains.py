@@ -36,11 +36,11 @@ def append(entry: Entry, data: bytes) -> Head:
     digest = leaf_hash(data)
     with connection.cursor() as cursor:
         cursor.execute(
-            "INSERT INTO audit_event (chain, seq, time, act, outcome, actor, role, purpose, hash, data)"
-            " VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",
+            "INSERT INTO audit_event (chain, seq, time, act, outcome, actor, role, purpose, engine, hash, data)"
+            " VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",
             [
                 entry.chain, entry.seq, entry.time, entry.act, entry.outcome, entry.actor, entry.role, entry.purpose,
-                digest, data,
+                entry.v, digest, data,
             ],
         )  # fmt: skip
     return Head(entry.seq + 1, digest.hex(), entry.time)

@@ -14,6 +14,7 @@ class Event(models.Model):
     actor = models.CharField(max_length=32)
     role = models.CharField(max_length=32)
     purpose = models.CharField(max_length=64)
+    engine = models.SmallIntegerField(null=True)  # the event's `v`, which a trigger keeps from falling; None means 1
     hash = models.BinaryField(max_length=32)
     data = models.BinaryField()
 

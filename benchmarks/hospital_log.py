@@ -10,10 +10,10 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import structs
 
-from audit.tlog.entry import FORMAT, ORGANISATION, Head, leaf_hash
+from audit.tlog.entry import ORGANISATION, Head, leaf_hash
 from policies import events as e
 from policies.acts import ACTS, objection
-from policies.engine import Provision
+from policies.engine import VERSION, Provision
 from policies.engine.policy import OPERATOR
 from policies.engine.terms import CATEGORY_TOKENS, KINDS, Kind
 from policies.replay import World
@@ -106,7 +106,7 @@ class Hospital:
         situation, action = self._world.situation(actor, chain, self._time), ACTS[act].action
         head, purpose = self._heads.get(chain, Head()), situation.default_purpose(action)
         event = e.Event(
-            v=FORMAT, chain=chain, seq=head.seq, prev=head.prev, time=self._time, act=act, outcome="permit",
+            v=VERSION, chain=chain, seq=head.seq, prev=head.prev, time=self._time, act=act, outcome="permit",
             actor=actor, role=self._world.accounts[actor].role, purpose=purpose, changes=changes,
             decided=situation.decided(situation.verdicts(action, purpose), kinds) if action else None,
             released=self._chance.randbytes(32).hex() if action == "read" else None, sealed=self._chance.randbytes(93),

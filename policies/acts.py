@@ -1,6 +1,7 @@
 """Every act that can be logged, with what it needs and what it may change.
 
 `objection` is asked before an act is logged as permitted, and again by the verifier when it replays the log.
+Old events keep the rules of their version, so a new act names it in `since`, and a new rule asks `situation.engine`.
 """
 
 import re
@@ -22,6 +23,7 @@ class Act(NamedTuple):
     changes: tuple[type[e.Change], ...] = ()
     ties: tuple[e.Bond, ...] = ()  # the relationships that it may set or end
     through: Tie | None = None  # a tie that the actor must have
+    since: int = 1  # the first version of the rules that has this act
 
 
 _RELATING = (e.RelationshipSet, e.RelationshipEnded)
@@ -31,6 +33,7 @@ _DERIVED: tuple[Tie, ...] = ("member", "payer", "pharmacy")  # these follow from
 _LINKING = ("link", "follow-link")
 
 LONGEST_REFERRAL = 367 * 86_400_000
+MOST_REPLAYED = 5000  # provisions; a backstop, far above what `ehr.consents.limits` lets anyone enter
 
 PERSONAL_ROLES = ("patient", "proxy")  # that someone has such an account is patient data
 
@@ -56,6 +59,8 @@ ACTS: dict[str, Act] = {
     "follow-link": Act("patient", None, None, _CONSENTING),
     # Labels and links brought up to date with the organisation's value sets and directory. No content changes.
     "refile": Act("patient", "review", None, _FILING, _DERIVED),
+    # A chart that an earlier Wardkey stored, read again as this one reads it. No content changes.
+    "upgrade-chart": Act("patient", "administer", None, (*_FILING, e.ConsentSet), (*_DERIVED, "proxy"), since=2),
     "explain": Act("patient", "review", "read"),
     "read-access-log": Act("patient", None, "read"),
     "read-audience": Act("patient", None, "read"),
@@ -97,6 +102,9 @@ ACTS: dict[str, Act] = {
     "open-patient-account": Act("organisation", "enrol", None, (e.AccountSet,)),
     "issue-token": Act("organisation", "administer"),
     "rebuild": Act("organisation", "administer"),
+    "upgrade": Act(
+        "organisation", "administer", since=2
+    ),  # the first event of a version, in a log that began before it
     "read-policy": Act("organisation", "policy"),
     "propose-policy": Act("organisation", "policy", None, (e.PolicyProposed,)),
     "publish-policy": Act("organisation", "policy", None, (e.PolicySet,)),
@@ -146,7 +154,7 @@ ACTS: dict[str, Act] = {
 def objection(situation: Situation, event: e.Event) -> str | None:
     """Why this event may not be logged as permitted, or None if it may."""
     act, role = ACTS.get(event.act), situation.role
-    if act is None or (act.chain == "organisation") != (event.chain == ORGANISATION):
+    if act is None or act.since > situation.engine or (act.chain == "organisation") != (event.chain == ORGANISATION):
         return "no such act on this chain"
     if role is None:
         return "the account is unknown or inactive, or its role is not in the policy"
@@ -166,12 +174,26 @@ def objection(situation: Situation, event: e.Event) -> str | None:
         return "the chart exists already"
     if event.act == "enrol" and event.actor != OPERATOR:
         return "only the operator ties an account of their choice to a chart"
+    if event.act == "upgrade-chart" and event.actor != OPERATOR:
+        return "only the operator upgrades a chart"
     if event.act == "invite-patient" and len(event.changes) > 1:
         return "a chart has one account of its own"
+    if situation.engine >= 2 and _overloads_consents(situation, event):
+        return f"a chart's consents, with those of its linked charts, have at most {MOST_REPLAYED:,} provisions"
     for change in event.changes:
         if reason := _objection_to(change, act, situation, event):
             return reason
     return None
+
+
+def _overloads_consents(situation: Situation, event: e.Event) -> bool:
+    """Keeps every chart within what the verifier replays. A change that adds nothing is always allowed."""
+    changes = [one for one in event.changes if isinstance(one, _CONSENTING)]
+    if not changes:
+        return False
+    sizes = {id_: root.size for id_, root in situation.consents.items()}
+    after = sizes | {one.id: one.provision.size if isinstance(one, e.ConsentSet) else 0 for one in changes}
+    return sum(after.values()) > max(MOST_REPLAYED, sum(sizes.values()))
 
 
 def _engine_permits(action: Action, event: e.Event) -> bool:

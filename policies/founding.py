@@ -4,9 +4,9 @@ import msgspec
 from django.db.transaction import atomic
 
 from audit import chains
-from audit.tlog.entry import FORMAT, ORGANISATION
+from audit.tlog.entry import ORGANISATION
 from policies.acts import FOUNDING
-from policies.engine import default_policy
+from policies.engine import VERSION, default_policy
 from policies.engine.policy import OPERATOR
 from policies.events import HOME, AccountSet, Event, OrganisationSet, PolicySet
 from policies.ledger import now
@@ -30,7 +30,7 @@ def found(hospital: str) -> None:
         masters.create(1)
         DataKey.objects.create(owner=ORGANISATION, master=1, wrapped=masters.wrap(Keys.generate(ORGANISATION), 1))
         event = Event(
-            v=FORMAT, chain=ORGANISATION, seq=0, prev="", time=now(), act=FOUNDING, outcome="permit",
+            v=VERSION, chain=ORGANISATION, seq=0, prev="", time=now(), act=FOUNDING, outcome="permit",
             actor=OPERATOR, role=OPERATOR, purpose="HOPERAT",
             changes=(
                 OrganisationSet(HOME, "hospital", seal_name(hospital, HOME)),

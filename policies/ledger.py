@@ -18,7 +18,7 @@ import msgspec
 from django.db.transaction import atomic
 
 from audit import chains as audit_chains
-from audit.tlog.entry import FORMAT, ORGANISATION, Outcome
+from audit.tlog.entry import ORGANISATION, Outcome
 from policies.actors import Actor
 from policies.acts import ACTS, objection
 from policies.bookkeeping import books_for
@@ -161,7 +161,7 @@ class Chain:
         account, place = self.situation.actor, f"event/{self.head.seq}"
         text = _encode({"via": self.actor.via, **details})
         return Event(
-            v=FORMAT,
+            v=self.situation.engine,
             chain=self.name,
             seq=self.head.seq,
             prev=self.head.prev,

@@ -2,7 +2,7 @@
 
     world = World()
     for event in events:  # in tree order
-        situation = world.situation(event.actor, event.chain, event.time)  # what the event was judged against
+        situation = world.before(event)  # what the event was judged against
         world.apply(event)
 
 To learn who could see a patient on a past date, apply the events up to it and ask for each account's situation.
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from policies import events as e
 from policies.books import Books
-from policies.engine import Policy, Provision, read_policy
+from policies.engine import VERSION, Policy, Provision, read_policy
 from policies.situation import Situation
 
 _NO_POLICY = Policy(roles={}, research="opt-in", emergency_minutes=0)
@@ -58,12 +58,16 @@ class World:
     patients: dict[str, Patient] = field(default_factory=dict)  # those whose chain has changed any such state
     books: Books = field(default_factory=Books)
 
-    def situation(self, actor: str, chain: str, time: int) -> Situation:
+    def before(self, event: e.Event) -> Situation:
+        """What the event was judged against, under the rules of its own version."""
+        return self.situation(event.actor, event.chain, event.time, event.v)
+
+    def situation(self, actor: str, chain: str, time: int, engine: int = VERSION) -> Situation:
         """A view of the state, not a copy: use it before the next `apply`."""
         patient = self.patients.get(chain, _UNTOUCHED)
         return Situation(
             time, self.policy, self.policy_version, self.accounts.get(actor), patient.relationships.values(),
-            patient.consents, patient.held, patient.erased_under is not None, self.proposals, self.books,
+            patient.consents, patient.held, patient.erased_under is not None, self.proposals, self.books, engine,
         )  # fmt: skip
 
     def apply(self, event: e.Event) -> None:

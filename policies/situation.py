@@ -22,6 +22,7 @@ class Situation(NamedTuple):
     # Of the organisation, when the act publishes a policy: the proposal of each account.
     proposals: Mapping[str, PolicyProposed] = {}
     books: Books = Books()  # of the organisation, when the act touches a privacy budget
+    engine: int = VERSION  # the version of the rules that judge the act: an old event's own, in a replay
 
     @property
     def role(self) -> Role | None:
@@ -51,6 +52,7 @@ class Situation(NamedTuple):
             action=action,
             ties=self.ties,
             consents=tuple((id_, root) for id_, root in in_force if root),
+            engine=self.engine,
         )
 
     def verdicts(self, action: Action, purpose: str) -> Verdicts:
@@ -60,7 +62,7 @@ class Situation(NamedTuple):
         """The decision as it is logged."""
         request = verdicts.request
         return Decided(
-            engine=VERSION,
+            engine=request.engine,
             policy=self.policy_version,
             action=request.action,
             kinds=tuple(sorted(kinds)),

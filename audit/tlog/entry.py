@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-FORMAT = 1
 LONGEST_EVENT = 32 * 2**20  # bytes: enough to commit to 250,000 records at once
 ORGANISATION = "org"  # the organisation's chain; each other chain is named by a patient's id
 
@@ -13,7 +12,7 @@ Outcome = Literal["permit", "deny"]
 
 
 class Entry(Struct, kw_only=True, frozen=True, omit_defaults=True):
-    v: int
+    v: int  # the version of the rules under which it was judged
     chain: str
     seq: int
     prev: str  # leaf hash of the event before it in the chain, in hex; empty for the first

@@ -31,7 +31,16 @@ from policies.past import decode
 Part = Literal["named", "pseudonymous", "administration", "chart", "own"]
 
 LARGEST_PAGE = 200
-ADMINISTRATION = (FOUNDING, "administer", "issue-token", "rebuild", "change-master-key", "back-up", "restore")
+ADMINISTRATION = (
+    FOUNDING,
+    "administer",
+    "issue-token",
+    "rebuild",
+    "upgrade",
+    "change-master-key",
+    "back-up",
+    "restore",
+)
 
 _ACT: dict[Part, str] = {
     "named": "read-named-log",

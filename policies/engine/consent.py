@@ -45,6 +45,11 @@ class Provision(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True
             yield from exception.walk()
 
     @property
+    def size(self) -> int:
+        """How many provisions this is, with its exceptions at every depth."""
+        return 1 + sum(exception.size for exception in self.exceptions)
+
+    @property
     def limits_data(self) -> bool:
         return bool(self.labels or self.selector)
 

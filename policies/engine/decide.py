@@ -17,6 +17,7 @@ from policies.engine.terms import (
     Tie,
     lineage,
 )
+from policies.engine.versions import VERSION
 
 _IDENTIFYING: frozenset[Field] = frozenset({"name", "identity"})
 _NEVER_IN_AN_EMERGENCY: frozenset[Field] = frozenset({"ssn", "national-ids", "money", "narrative"})
@@ -31,6 +32,7 @@ class Request(NamedTuple):
     action: Action
     ties: frozenset[Tie]
     consents: tuple[tuple[str, Provision], ...] = ()
+    engine: int = VERSION
 
 
 class RecordClass(NamedTuple):

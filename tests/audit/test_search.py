@@ -2,6 +2,7 @@ import pytest
 
 from audit.models import Event
 from audit.search import Search
+from policies.engine import VERSION
 
 
 @pytest.mark.parametrize(
@@ -19,7 +20,7 @@ def test_pages_give_each_match_once_newest_first_even_within_one_millisecond(db,
     Event.objects.bulk_create(
         Event(
             chain="c", seq=n, time=n // 3, act="odd" if n % 2 else "even", outcome="permit" if n % 5 else "deny",
-            role=f"r{n % 3}", hash=b"", data=b"",
+            role=f"r{n % 3}", engine=VERSION, hash=b"", data=b"",
         )
         for n in range(20)
     )  # fmt: skip

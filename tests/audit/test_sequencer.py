@@ -16,6 +16,7 @@ from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.entry import leaf_hash
 from audit.tlog.notes import Use
 from audit.tlog.statements import Statement
+from policies.engine import VERSION
 from tests.audit import ward
 from tests.installation import wait_for
 from tests.wardkey.verifier.logs import check, exported
@@ -45,7 +46,8 @@ def test_with_nothing_new_nothing_is_signed(db):
 
 def test_an_event_that_commits_after_a_higher_id_is_still_sealed(db):
     def insert(id_):
-        Event.objects.create(id=id_, chain=f"late{id_}", seq=0, time=0, hash=leaf_hash(b"%d" % id_), data=b"%d" % id_)
+        data = b"%d" % id_
+        Event.objects.create(id=id_, chain=f"late{id_}", seq=0, time=0, engine=VERSION, hash=leaf_hash(data), data=data)
 
     insert(10**9 + 1)
     size = sequencer.seal().size

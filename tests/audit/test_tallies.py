@@ -9,6 +9,7 @@ from audit import sequencer, tallies
 from audit.models import Bookmark, Event
 from audit.search import Search
 from audit.tallies import QUARTER
+from policies.engine import VERSION
 
 END = 40 * QUARTER
 
@@ -19,6 +20,7 @@ def append(first, count):
         Event(
             chain="c", seq=n, time=draw.randrange(END), act=draw.choice("ab"), role=draw.choice("rs"), actor="u",
             outcome=draw.choice(["permit", "deny"]), purpose="BTG" if n % 7 == 0 else "TREAT", hash=bytes(32), data=b"",
+            engine=VERSION,
         )
         for n in range(first, first + count)
     )  # fmt: skip

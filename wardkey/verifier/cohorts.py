@@ -14,7 +14,7 @@ def cohort_faults(part: CohortRead, event: Event, world: World, length: Callable
     if len(part.members) % cohorts.MEMBER_SIZE:
         yield "the cohort's list of members is malformed"
         return
-    situation, last = world.situation(event.actor, event.chain, event.time), ""
+    situation, last = world.before(event), ""
     admitted: dict[cohorts.Form, bool] = {}
     for member, position in cohorts.unpack(part.members):
         patient = world.patients.get(member, _NO_CONSENTS)

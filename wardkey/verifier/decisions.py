@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from audit.tlog.entry import ORGANISATION
 from policies import events as e
 from policies.acts import ACTS, FOUNDING, objection
-from policies.engine import VERSION, PolicyError, Provision, default_policy
+from policies.engine import PolicyError, Provision, default_policy
 from policies.engine.policy import OPERATOR
 from policies.engine.terms import KINDS, LABELS
 from policies.replay import World
@@ -29,10 +29,7 @@ class Judge:
         if event.changes and any(isinstance(one, e.ConsentSet) and _too_deep(one.provision) for one in event.changes):
             report.problems.add("format", f"a consent is nested over {DEEPEST_CONSENT} deep", line, event)
             return
-        if report.events == 1:
-            faults = self._founding_faults(event, line)
-        else:
-            faults = _faults(world.situation(event.actor, event.chain, event.time), event)
+        faults = self._founding_faults(event, line) if report.events == 1 else _faults(world.before(event), event)
         for fault in faults:
             report.problems.add("decision", fault, line, event)
         if event.chain in self._ever_linked and event.decided and event.outcome == "permit":
@@ -93,8 +90,8 @@ def _faults(situation: Situation, event: e.Event) -> Iterator[str]:
 
 
 def _differences(situation: Situation, logged: e.Decided, purpose: str) -> Iterator[str]:
-    if logged.engine != VERSION:
-        yield f"it was decided by engine {logged.engine}, and this verifier has engine {VERSION}"
+    if logged.engine != situation.engine:
+        yield f"it was decided by engine {logged.engine}, but the event has version {situation.engine}"
         return
     check_size(situation.request(logged.action, purpose), len(logged.verdicts))
     verdicts = situation.verdicts(logged.action, purpose)

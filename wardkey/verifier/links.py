@@ -1,8 +1,11 @@
 """Reading an event from untrusted bytes, and checking that it follows the one before it in its chain."""
 
+from contextlib import suppress
+
 import msgspec
 
-from audit.tlog.entry import FORMAT
+from audit.tlog.entry import Entry
+from policies.engine.versions import KNOWN_VERSIONS, VERSION
 from policies.events import Event
 from wardkey.verifier.report import Report, moment
 
@@ -17,7 +20,7 @@ class Links:
         self._report = report
         self._heads: dict[str, tuple[int, bytes, int, int]] = {}  # the next seq, and the last hash, time and line
         self._first: int | None = None
-        self._latest = 0
+        self._latest = self._version = 0
 
     def follow(self, data: bytes, digest: bytes, line: int) -> Event | None:
         """None if `data` is no event. After a break the chain is picked up again, so each break is reported once."""
@@ -25,11 +28,17 @@ class Links:
         try:
             event = _decode(data)
         except MALFORMED as error:
-            problems.add("format", f"this is not an event: {explain(error)}", line)
+            problems.add("format", _unknown_version(data) or f"this is not an event: {explain(error)}", line)
             return None
-        if event.v != FORMAT:
-            problems.add("format", f"the event has format {event.v}, and this verifier reads {FORMAT}", line, event)
+        if event.v not in KNOWN_VERSIONS:
+            problems.add("format", _unknown_version(data), line, event)
             return None
+        if event.v < self._version:
+            message = f"the event falls back to version {event.v} of the rules, after one of version {self._version}"
+            problems.add("decision", message, line, event)
+        elif event.v > self._version:
+            self._version = event.v
+            self._report.versions[event.v] = line
         seq, prev, time, last = self._heads.get(event.chain) or (0, b"", 0, 0)
         if event.seq != seq:
             how = "missing or out of order" if event.seq > seq else "repeated or out of order"
@@ -56,6 +65,14 @@ class Links:
     def finish(self) -> None:
         if self._first is not None:
             self._report.period = moment(self._first), moment(self._latest)
+
+
+def _unknown_version(data: bytes) -> str:
+    """A later version's event may have members that this one lacks, so only those that all events share are read."""
+    with suppress(*MALFORMED):
+        if (version := msgspec.json.decode(data, type=Entry).v) not in KNOWN_VERSIONS:
+            return f"the event has version {version}, and this verifier knows 1 to {VERSION}: use a later one"
+    return ""
 
 
 def explain(error: Exception) -> str:

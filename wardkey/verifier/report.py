@@ -64,6 +64,7 @@ class Report:
     since: int | None = None  # the size of the earlier checkpoint, once the log is seen to extend it
     witnesses: list[Cosigned] = field(default_factory=list)
     period: tuple[str, str] | None = None
+    versions: dict[int, int] = field(default_factory=dict)  # of the rules, each with the line of its first event
     statement: dict[str, str] | None = None
     tallies: dict[tuple[str, str, str], int] = field(default_factory=dict)  # by role, act and outcome
 
@@ -92,6 +93,7 @@ class Report:
             "since": self.since,
             "witnesses": [one._asdict() for one in self.witnesses],
             "period": self.period,
+            "versions": [{"version": version, "line": line} for version, line in self.versions.items()],
             "statement": self.statement,
         }
 
@@ -106,6 +108,9 @@ class Report:
 
     def facts(self) -> list[str]:
         facts = [f"The events run from {self.period[0]} to {self.period[1]}."] if self.period else []
+        facts += [
+            f"Version {version} of the rules applies from line {line:,}." for version, line in self.versions.items()
+        ]
         if self.since is not None:
             facts.append(f"The first {self.since:,} events are those of your earlier checkpoint.")
         return facts + [

@@ -9,7 +9,7 @@ from functools import lru_cache
 from msgspec import json, structs
 
 from policies.engine import Policy, Provision, Request, Verdicts
-from policies.engine.terms import ADDRESSED, Action, Kind, Tie
+from policies.engine.terms import ADDRESSED, Kind
 from policies.events import Decided
 from policies.situation import Situation
 
@@ -35,14 +35,13 @@ def usual_decision(situation: Situation, logged: Decided, purpose: str) -> Decid
         decided = _decide_unnamed(policy, situation.request(logged.action, purpose))
         return structs.replace(decided, policy=version, kinds=logged.kinds)
     role = situation.actor.role if situation.actor else ""
-    return _without_consents(policy, version, role, purpose, logged.action, situation.ties, logged.kinds)
+    request = Request(role, _ASKER, purpose, logged.action, situation.ties, (), situation.engine)
+    return _without_consents(policy, version, request, logged.kinds)
 
 
 @lru_cache(maxsize=4096)
-def _without_consents(
-    policy: Policy, version: int, role: str, purpose: str, action: Action, ties: frozenset[Tie], kinds: tuple[Kind, ...]
-) -> Decided:
-    decided = _decide(_as_it_concerns(policy, role), role, purpose, action, ties, ())
+def _without_consents(policy: Policy, version: int, request: Request, kinds: tuple[Kind, ...]) -> Decided:
+    decided = _decide(_as_it_concerns(policy, request.role), request)
     return structs.replace(decided, policy=version, kinds=kinds)
 
 
@@ -61,9 +60,10 @@ def _interned(text: str) -> Policy:
 @lru_cache(maxsize=1024)  # one look at a chart is several events
 def _decide_unnamed(policy: Policy, request: Request) -> Decided:
     aliases: dict[str, str] = {}
-    consents = tuple(_unnamed(root, request.handles, aliases) for _, root in request.consents)
-    policy = _as_it_concerns(policy, request.role)
-    decided = _decide(policy, request.role, request.purpose, request.action, request.ties, consents)
+    # A rule cites the first of the consents that decide, so their aliases keep their order.
+    roots = (_unnamed(root, request.handles, aliases) for _, root in request.consents)
+    numbered = tuple((f"{number:09}", root) for number, root in enumerate(roots))
+    decided = _decide(_as_it_concerns(policy, request.role), request._replace(handles=_ASKER, consents=numbered))
     ids = tuple(id_ for id_, _ in request.consents)
     rules = (f"consent:{ids[int(rule[8:])]}" if rule.startswith("consent:") else rule for rule in decided.rules)
     verdicts = decided.verdicts
@@ -88,11 +88,6 @@ def _unnamed(provision: Provision, handles: frozenset[str], aliases: dict[str, s
 
 
 @lru_cache(maxsize=8192)
-def _decide(
-    policy: Policy, role: str, purpose: str, action: Action, ties: frozenset[Tie], consents: tuple[Provision, ...]
-) -> Decided:
-    # A rule cites the first of the consents that decide, so their aliases keep their order.
-    numbered = tuple((f"{number:09}", root) for number, root in enumerate(consents))
-    request = Request(role, _ASKER, purpose, action, ties, numbered)
+def _decide(policy: Policy, request: Request) -> Decided:
     check_size(request)
     return Situation(0, policy, 0, None).decided(Verdicts(policy, request), ())
