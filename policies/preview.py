@@ -16,8 +16,8 @@ from policies import ledger, wording
 from policies.actors import Actor
 from policies.acts import ACTS
 from policies.engine import Policy, Verdicts
+from policies.engine.grid import mask
 from policies.engine.terms import ADDRESSED, NORMAL, Field, Kind
-from policies.engine.verdicts import mask
 from policies.events import Event, RecordsWritten
 from policies.past import changes_to, decode
 from policies.replay import World

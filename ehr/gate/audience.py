@@ -10,8 +10,8 @@ from ehr.gate.sight import category_tokens
 from policies import ledger
 from policies.actors import Actor
 from policies.engine import Verdicts
+from policies.engine.grid import mask
 from policies.engine.terms import ADDRESSED, NORMAL, RESEARCH, Field, Kind, Tie, lineage
-from policies.engine.verdicts import mask
 
 Extent = Literal["all", "some", "none"]
 

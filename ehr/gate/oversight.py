@@ -2,8 +2,8 @@
 
 from ehr.gate.release import refuse
 from ehr.gate.sight import Sight
+from policies.engine.grid import EVERY_LABEL
 from policies.engine.terms import Kind
-from policies.engine.verdicts import EVERY_LABEL
 from policies.ledger import Chain, Details
 
 

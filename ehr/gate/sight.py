@@ -18,8 +18,8 @@ from ehr.labels import CATEGORIES
 from ehr.redaction import Lens, Mask, redact, restore
 from ehr.redaction.obligations import oblige
 from ehr.redaction.stamp import stamp
+from policies.engine.grid import EVERY_LABEL, mask
 from policies.engine.terms import ADDRESSED, CATEGORY_TOKENS, NORMAL, Action
-from policies.engine.verdicts import EVERY_LABEL, mask
 from policies.events import HOME
 from policies.ledger import Chain
 from privacy.cipher import Keys

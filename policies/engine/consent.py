@@ -1,11 +1,14 @@
 """What one consent says about one request."""
 
+import operator
 from collections.abc import Iterator
+from functools import cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
 
-from policies.engine.terms import BREAK_GLASS, LEVELS, RANK, RESTRICTED, Action
+from policies.engine.grid import Cells, Grid, mask, union
+from policies.engine.terms import BREAK_GLASS, LABELS, LEVELS, RANK, RESTRICTED, Action
 
 
 class Provision(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -58,56 +61,68 @@ class Provision(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True
         """Whether this says who may break the glass."""
         return self.effect == "permit" and BREAK_GLASS in self.purposes and bool(self.recipients)
 
-    def opens(self, label: str) -> bool:
-        """Whether this permit names a sensitive label: the category itself, or a level of R or above that holds it."""
-        named = any(RANK[own] >= RANK[RESTRICTED] for own in self.labels)
-        return self.effect == "permit" and named and _covers_label(self, label)
-
 
 class Question(NamedTuple):
+    """One request, about every class of record in a grid."""
+
     handles: frozenset[str]
     purposes: frozenset[str]
     action: Action
-    label: str
-    matched: frozenset[str]
+    grid: Grid
     identity: bool
 
 
 class Ruling(NamedTuple):
-    permit: bool
-    grounds: tuple[Provision, ...]  # the provisions that decided, with all that enclose them
-    applying: tuple[Provision, ...]  # all that apply to the question, whether or not they prevailed
+    """Each member is a set of the grid's cells. The grounds of a cell are the provisions that decided it, with all
+    that enclose them."""
+
+    cells: Cells = 0  # of which the consent says anything
+    permit: Cells = 0
+    names_emergencies: Cells = 0  # one of the grounds does
+    names_purpose: Cells = 0  # a permit among the grounds names the request's purpose, or its parent
+    opened: Cells = 0  # a permit that applies names the cell's sensitive label, whether or not that permit prevailed
+    invited: Cells = 0  # a permit that applies lets the asker break the glass, likewise
+
+    @property
+    def refused(self) -> Cells:
+        return self.cells & ~self.permit
 
 
-def rule_on(root: Provision, question: Question) -> Ruling | None:
-    """The consent's answer, or None where it says nothing."""
+def rule_on(root: Provision, question: Question) -> Ruling:
+    """The consent's answer. It takes one pass over the provisions, however many classes are asked about."""
     if not _addresses(root, question):
-        return None
-    if _covers(root, question):
-        return _descend(root, question)
+        return Ruling()
+    covered = _covers(root, question)
     if root.effect == "deny":
-        return None
+        return _descend(root, question, covered, covered)
     # A root permit limited to some data denies the rest, unless a nested permit names more data.
-    if any(_grants_more(exception, question) for exception in root.exceptions):
-        ruling = _descend(root, question)
-        return ruling._replace(applying=ruling.applying[1:])  # what the root opens, it opens on its own data only
-    return Ruling(False, (root,), ())
+    added = union(_applies(one, question) for one in root.exceptions if one.effect == "permit" and one.limits_data)
+    ruling, everything = _descend(root, question, covered | added, covered), question.grid.all
+    names_emergencies = everything if BREAK_GLASS in root.purposes else ruling.names_emergencies
+    return ruling._replace(cells=everything, names_emergencies=names_emergencies)
 
 
-def _grants_more(exception: Provision, question: Question) -> bool:
-    return exception.effect == "permit" and exception.limits_data and _applies(exception, question)
-
-
-def _descend(provision: Provision, question: Question) -> Ruling:
-    rulings = [_descend(one, question) for one in provision.exceptions if _applies(one, question)]
+def _descend(provision: Provision, question: Question, reached: Cells, own: Cells) -> Ruling:
+    """`own` is the part of `reached` that the provision itself covers: it opens nothing, and invites nobody, beyond."""
+    applying = ((one, reached & _applies(one, question)) for one in provision.exceptions)
+    rulings = [_descend(one, question, cells, cells) for one, cells in applying if cells]
+    permits = provision.effect == "permit"
     # Among exceptions a deny wins. The grounds of all winners count, so their order changes nothing.
-    permit = all(ruling.permit for ruling in rulings) if rulings else provision.effect == "permit"
-    grounds = (ground for ruling in rulings if ruling.permit == permit for ground in ruling.grounds)
-    return Ruling(permit, (provision, *grounds), (provision, *(one for ruling in rulings for one in ruling.applying)))
+    permit = (reached if permits else union(one.cells for one in rulings)) & ~union(one.refused for one in rulings)
+    names_emergencies = reached if BREAK_GLASS in provision.purposes else 0
+    names_purpose = reached if permits and not provision.purposes.isdisjoint(question.purposes) else 0
+    opened, invited = own & question.grid.labelled(_opens(provision)), own if provision.invites else 0
+    for one in rulings:
+        won = ~(one.permit ^ permit)
+        names_emergencies |= one.names_emergencies & won
+        names_purpose |= one.names_purpose & won
+        opened |= one.opened
+        invited |= one.invited
+    return Ruling(reached, permit, names_emergencies, names_purpose, opened, invited)
 
 
-def _applies(provision: Provision, question: Question) -> bool:
-    return _addresses(provision, question) and _covers(provision, question)
+def _applies(provision: Provision, question: Question) -> Cells:
+    return _covers(provision, question) if _addresses(provision, question) else 0
 
 
 def _addresses(provision: Provision, question: Question) -> bool:
@@ -118,19 +133,23 @@ def _addresses(provision: Provision, question: Question) -> bool:
     )
 
 
-def _covers(provision: Provision, question: Question) -> bool:
+def _covers(provision: Provision, question: Question) -> Cells:
+    grid = question.grid
     if question.identity and provision.effect == "permit":
-        return True  # whoever may see some of a chart must be able to tell whose it is
-    if provision.selector is not None and provision.selector not in question.matched:
-        return False
-    return not provision.labels or _covers_label(provision, question.label)
+        return grid.all  # whoever may see some of a chart must be able to tell whose it is
+    rows = grid.all if provision.selector is None else grid.matching(provision.selector)
+    return rows & grid.labelled(_held(provision.effect, provision.labels)) if rows and provision.labels else rows
 
 
-def _covers_label(provision: Provision, label: str) -> bool:
-    """Permit R means R and lower; deny R means R and higher. A category token matches only itself."""
-    if label in provision.labels:
-        return True
-    levels = [RANK[own] for own in provision.labels if own in LEVELS]
-    if provision.effect == "permit":
-        return any(RANK[label] <= level for level in levels)
-    return any(RANK[label] >= level for level in levels)
+def _opens(provision: Provision) -> int:
+    """The labels that a permit names as sensitive: a category itself, or all that a level of R or above holds."""
+    sensitive = provision.effect == "permit" and any(RANK[own] >= RANK[RESTRICTED] for own in provision.labels)
+    return _held("permit", provision.labels) if sensitive else 0
+
+
+@cache
+def _held(effect: str, labels: frozenset[str]) -> int:
+    """Permit R means R and lower; deny R means R and higher. A category token holds only itself."""
+    holds = operator.ge if effect == "permit" else operator.le
+    levels = [RANK[own] for own in labels if own in LEVELS]
+    return mask(one for one in LABELS if one in labels or any(holds(level, RANK[one]) for level in levels))

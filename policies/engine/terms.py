@@ -37,6 +37,9 @@ RANK = {level: rank for rank, level in enumerate(LEVELS)} | dict.fromkeys(CATEGO
 
 # Matched by a record that is addressed to the one who asks: their claim, their prescription, a consent they entered.
 ADDRESSED = "addressed"
+# Matched by a record that is labelled NOPAT: not for the patient or their family until a clinician has released it.
+UNRELEASED = "unreleased"
+NEVER_UNRELEASED: frozenset[Kind] = frozenset({"identity", "consent", "log"})  # a patient's rights rest on these
 
 BREAK_GLASS = "BTG"
 RESEARCH = "HRESCH"

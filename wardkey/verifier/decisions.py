@@ -95,8 +95,7 @@ def _differences(situation: Situation, logged: e.Decided, purpose: str) -> Itera
         return
     check_size(situation.request(logged.action, purpose), len(logged.verdicts))
     verdicts = situation.verdicts(logged.action, purpose)
-    for selectors in logged.verdicts:  # adds the rows that records made the gate work out
-        verdicts.permitted(KINDS[0], frozenset(selectors.split()))
+    verdicts.add_rows(frozenset(row.split()) for row in logged.verdicts)  # those that records made the gate work out
     right = situation.decided(verdicts, logged.kinds)
     if logged.policy != right.policy:
         yield f"it was decided under policy {logged.policy}, but policy {right.policy} was in force"

@@ -1,7 +1,7 @@
 """Deciding once for all requests that differ only in names.
 
 The engine compares a handle, a consent's id or a selector with others, and never reads it. A million requests therefore
-come down to a few hundred forms, where a table for each user and consent would take a millisecond to work out.
+come down to a few hundred forms, where each user and consent would otherwise need a table of their own.
 """
 
 from functools import lru_cache
@@ -9,11 +9,13 @@ from functools import lru_cache
 from msgspec import json, structs
 
 from policies.engine import Policy, Provision, Request, Verdicts
-from policies.engine.terms import ADDRESSED, Kind
+from policies.engine.terms import ADDRESSED, UNRELEASED, Kind
 from policies.events import Decided
 from policies.situation import Situation
 
-MOST_WORK = 250_000  # rows of the table times provisions in force; the largest single consent makes about 30,000
+# Rows of the table times provisions in force. Since version 2 the rules of acts keep a chart to an eighth of this.
+# Version 1 had no limit, but would have spent minutes on each read of a chart that came near it.
+MOST_WORK = 500_000_000
 
 _ASKER, _OTHERS = frozenset({"asker"}), frozenset({"others"})
 
@@ -77,7 +79,7 @@ def _unnamed(provision: Provision, handles: frozenset[str], aliases: dict[str, s
     recipients, selector = provision.recipients, provision.selector
     if not (recipients or selector or provision.exceptions):
         return provision
-    if selector and selector != ADDRESSED:
+    if selector and selector not in (ADDRESSED, UNRELEASED):
         selector = aliases.setdefault(selector, f"#{len(aliases)}")
     return structs.replace(
         provision,

@@ -4,8 +4,8 @@ import pytest
 from msgspec import structs
 
 from policies.engine import Provision, RecordClass, Verdicts, decide, widenings
+from policies.engine.grid import mask
 from policies.engine.terms import KINDS, LABELS
-from policies.engine.verdicts import mask
 from tests.policies.engine.worlds import ROLES, World
 
 

@@ -7,7 +7,7 @@ from policies.events import HOME, AccountSet, RelationshipSet
 from policies.situation import Situation
 from wardkey.verifier.shortcut import usual_decision
 
-NAMES = ["a", "b", "z", "#0", "#1", "000000001", "addressed", "asker", "others"]
+NAMES = ["a", "b", "z", "#0", "#1", "000000001", "addressed", "unreleased", "asker", "others"]
 TIES = [RelationshipSet(tie, "user:me") for tie in ("care", "member", "referral", "proxy", "emergency")]
 
 

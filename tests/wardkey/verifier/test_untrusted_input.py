@@ -107,9 +107,9 @@ def test_deep_nesting_is_refused(db, depth, reason):
     assert reason in messages(check(signed(lines)))
 
 
-def test_a_consent_that_would_take_hours_to_replay_is_refused(db):
+def test_a_consent_that_is_far_past_what_any_version_logged_is_refused(db):
     history()
-    huge = {"effect": "permit", "exceptions": [{"effect": "deny", "selector": f"s{n}"} for n in range(5000)]}
+    huge = {"effect": "permit", "exceptions": [{"effect": "deny", "selector": f"s{n}"} for n in range(50_000)]}
     assert "steps that this verifier replays" in messages(check(forged(with_consent(huge))))
 
 
