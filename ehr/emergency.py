@@ -14,6 +14,7 @@ from ehr.gate.reviews import open_review, review_id
 from ehr.notifications import Link, notify, own_accounts, with_power
 from policies import ledger
 from policies.actors import Actor
+from policies.clock import LEEWAY_MS
 from policies.events import RelationshipEnded, RelationshipSet
 from policies.ledger import Chain
 from policies.models import Account, Relationship
@@ -66,7 +67,8 @@ def end_emergency(*, by: Actor, patient: str) -> None:
 
 def running_grants(by: Actor) -> list[Grant]:
     """The actor's own, the first to end first."""
-    grants = Relationship.objects.filter(holder=f"user:{by.id}", tie="emergency", end__gt=ledger.now())
+    now = ledger.now()
+    grants = Relationship.objects.filter(holder=f"user:{by.id}", tie="emergency", end__gt=now).exclude(start__gt=now)
     return [Grant(one.patient, one.end) for one in grants.order_by("end") if one.end]
 
 
@@ -87,7 +89,7 @@ def _grant(chain: Chain, reason: str) -> int:
     review = review_id(chain, "emergency", cause) if chain.exists else ""
     event = chain.record(
         "break-glass",
-        changes=[RelationshipSet("emergency", f"user:{clinician}", end=end)],
+        changes=[RelationshipSet("emergency", f"user:{clinician}", start - LEEWAY_MS, end)],
         details={"reason": reason, "review": review},
     )
     account = Account.objects.select_related("organisation").get(id=clinician)

@@ -56,7 +56,7 @@ class Queue(NamedTuple):
 def _revoke(chain: Chain, review: Review) -> None:
     holder = f"user:{review.subject}"
     grants = (one for one in chain.situation.relationships if (one.tie, one.holder) == ("emergency", holder))
-    if any(one.holds_at(chain.situation.time) for one in grants):
+    if any(one.end is None or one.end > chain.situation.time for one in grants):
         chain.record(
             "revoke-emergency", changes=[RelationshipEnded("emergency", holder)], details={"review": review.id}
         )

@@ -22,6 +22,7 @@ from audit.tlog.entry import ORGANISATION, Outcome
 from policies.actors import Actor
 from policies.acts import ACTS, objection
 from policies.bookkeeping import books_for
+from policies.clock import time_of_next
 from policies.engine import Verdicts
 from policies.engine.terms import Action, Kind
 from policies.events import AccountSet, BookChange, Change, Event, PolicyProposed, PolicySet
@@ -70,8 +71,8 @@ class Chain:
         self.holds_everything = False
         self.permitted_at: int | None = None  # the latest act that this transaction has logged as permitted
         self.situation = Situation(
-            max(now(), own.head.time), state.policy, state.policy_version, state.actor, own.relationships,
-            own.consents, own.held,
+            time_of_next(now(), own.head.time), state.policy, state.policy_version, state.actor,
+            own.relationships, own.consents, own.held,
         )  # fmt: skip
 
     @cached_property

@@ -87,6 +87,7 @@ class Token(models.Model):
 
     digest = models.CharField(primary_key=True, max_length=64)
     account = models.ForeignKey(Account, models.CASCADE, related_name="+")
+    issued = models.BigIntegerField(db_default=0)
     expires = models.BigIntegerField()
     issued_by = models.CharField(max_length=200)
     # Of a client's token. One from the operator has neither, and is bound by the policy alone.

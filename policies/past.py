@@ -1,23 +1,30 @@
 """Reading back, from the log, the events that made the state what it was. Callers decide who may, and log it."""
 
 from collections.abc import Collection, Iterator
+from itertools import takewhile
 
 import msgspec
+from django.db.models import QuerySet
+from msgspec.structs import replace
 
 from audit.models import Event as Stored
+from policies import ledger
 from policies.acts import ACTS, FOUNDING
+from policies.clock import SKEW_MS
 from policies.events import Event
 
 decode = msgspec.json.Decoder(Event).decode
 _BATCH = 200  # short reads, which hold back neither SQLite's checkpoints nor PostgreSQL's vacuum
+_CHANGING = [FOUNDING, *(name for name, act in ACTS.items() if act.changes and name != "read-cohort")]
 
 
-def logged(chain: str, acts: Collection[str], before: int | None = None) -> Iterator[Event]:
+def _rows(chain: str, acts: Collection[str]) -> QuerySet[Stored]:
+    return Stored.objects.filter(chain=chain, act__in=acts, outcome="permit").order_by("seq")
+
+
+def logged(chain: str, acts: Collection[str]) -> Iterator[Event]:
     """The chain's permitted events of these acts, oldest first."""
-    events = Stored.objects.filter(chain=chain, act__in=acts, outcome="permit").order_by("seq")
-    if before is not None:
-        events = events.filter(time__lt=before)
-    last = -1
+    events, last = _rows(chain, acts), -1
     while True:
         rows = list(events.filter(seq__gt=last).values_list("seq", "data")[:_BATCH])
         yield from (decode(data) for _, data in rows)
@@ -27,7 +34,17 @@ def logged(chain: str, acts: Collection[str], before: int | None = None) -> Iter
 
 
 def changes_to(chain: str, before: int | None = None) -> Iterator[Event]:
-    """All that `replay.World` needs of this chain. Cohorts are large, and change nothing in it."""
-    return logged(
-        chain, [FOUNDING, *(name for name, act in ACTS.items() if act.changes and name != "read-cohort")], before
+    """All that `replay.World` needs of this chain. Cohorts are large, and change nothing in it.
+
+    Times never fall here. An event from a clock that ran fast is given the latest time at which it can have happened:
+    that of a change after it, or the present.
+    """
+    latest, corrected = ledger.now() + SKEW_MS, {}
+    for seq, time in _rows(chain, _CHANGING).reverse().values_list("seq", "time"):
+        if time > latest:
+            corrected[seq] = min(latest, ledger.now())
+        latest = min(latest, corrected.get(seq, time))
+    events = (
+        replace(one, time=corrected[one.seq]) if one.seq in corrected else one for one in logged(chain, _CHANGING)
     )
+    return events if before is None else takewhile(lambda event: event.time < before, events)

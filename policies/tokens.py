@@ -10,6 +10,7 @@ from django.db import connection
 from policies import ledger
 from policies.accounts import AccountError
 from policies.actors import Actor
+from policies.clock import LEEWAY_MS
 from policies.engine.policy import OPERATOR
 from policies.models import Account, Token
 
@@ -42,18 +43,19 @@ def store_token(account: str, time: int, seconds: int, issued_by: str, scopes: s
     token = "wk_" + secrets.token_urlsafe(32)
     Token.objects.filter(expires__lte=time).delete()
     Token.objects.create(
-        digest=_digest(token), account_id=account, expires=time + seconds * 1000, issued_by=issued_by, scopes=scopes,
-        purpose=purpose,
+        digest=_digest(token), account_id=account, issued=time, expires=time + seconds * 1000, issued_by=issued_by,
+        scopes=scopes, purpose=purpose,
     )  # fmt: skip
     return token
 
 
 def grant_of(token: str) -> Grant | None:
+    now = ledger.now()
     with connection.cursor() as cursor:
         cursor.execute(
             "SELECT account_id, issued_by, organisation_id, scopes, purpose FROM policies_token"
-            " JOIN policies_account ON id = account_id WHERE digest = %s AND expires > %s",
-            [_digest(token), ledger.now()],
+            " JOIN policies_account ON id = account_id WHERE digest = %s AND expires > %s AND issued <= %s",
+            [_digest(token), now, now + LEEWAY_MS],
         )
         if (row := cursor.fetchone()) is None:
             return None

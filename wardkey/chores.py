@@ -15,6 +15,7 @@ from ehr.exports.orders import clear_expired
 from policies import ledger
 from policies.actors import Actor
 from wardkey import mail
+from wardkey.deadlines import correct_deadlines
 
 _log = logging.getLogger("wardkey.chores")
 
@@ -28,7 +29,12 @@ def end_idle_sessions() -> None:
                 home.record("sign-out", details={"idle": True})
 
 
-_EVERY: dict[Callable[[], None], int] = {mail.send_due: 1, end_idle_sessions: 60, clear_expired: 60}  # seconds
+_EVERY: dict[Callable[[], None], int] = {  # seconds
+    mail.send_due: 1,
+    correct_deadlines: 10,
+    end_idle_sessions: 60,
+    clear_expired: 60,
+}
 
 
 def run(stop: threading.Event) -> None:

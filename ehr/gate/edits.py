@@ -212,9 +212,8 @@ class Edit:
         if translation is None:
             self.consents.append(ConsentEnded(name))
             return
-        self.consents.append(
-            ConsentSet(name, translation.provision, seal_terms(self.keys, name, translation.selectors))
-        )
+        provision = translation.provision.begun_by(self.chain.situation.time)
+        self.consents.append(ConsentSet(name, provision, seal_terms(self.keys, name, translation.selectors)))
         if context.bars_a_stranger(translation.provision):
             self.doubts.append(submission)
 

@@ -96,7 +96,8 @@ def look_up(actor: Actor, criteria: Criteria) -> Found:
     if not criteria.terms:
         raise ValueError("a look-up needs a name, a birth date or an identifier")
     with ledger.organisation(actor) as home:
-        hour = Event.objects.filter(actor=actor.id, time__gt=home.situation.time - 3_600_000)
+        time = home.situation.time
+        hour = Event.objects.filter(actor=actor.id, time__gt=time - 3_600_000, time__lte=time)
         too_often = hour.filter(act="emergency-search", outcome="permit").count() >= LOOK_UPS_AN_HOUR
         if too_often:
             home.record_refusal("emergency-search", {"refused": "too many look-ups"})

@@ -12,7 +12,7 @@ from policies.ledger import now
 
 MOST_ATTEMPTS = 3
 KEPT_MS = 30 * 24 * 3600 * 1000
-_LONGEST_WAIT_MS = 10 * 60 * 1000
+LONGEST_WAIT_MS = 10 * 60 * 1000
 _MOST_AT_ONCE = 200
 
 _log = logging.getLogger("wardkey.jobs")
@@ -36,7 +36,7 @@ def sweep() -> None:
         if not broker.publish(job_id, queue):
             return
         # The wait doubles, or jobs in line behind a long one would fill the broker with copies of their messages.
-        overdue.filter(id=job_id).update(due=time + min(max(lease_ms(), time - created), _LONGEST_WAIT_MS))
+        overdue.filter(id=job_id).update(due=time + min(max(lease_ms(), time - created), LONGEST_WAIT_MS))
     broker.tidy()
 
 

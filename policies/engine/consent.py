@@ -42,6 +42,12 @@ class Provision(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True
         exceptions = tuple(part for exception in self.exceptions if (part := exception.at(time)))
         return structs.replace(self, start=None, end=None, exceptions=exceptions)
 
+    def begun_by(self, time: int) -> "Provision":
+        """With no `start` on a deny that has begun by then, so that no clock that is set back can suspend it."""
+        begun = self.effect == "deny" and self.start is not None and self.start <= time
+        exceptions = tuple(exception.begun_by(time) for exception in self.exceptions)
+        return structs.replace(self, start=None if begun else self.start, exceptions=exceptions)
+
     def walk(self) -> Iterator["Provision"]:
         yield self
         for exception in self.exceptions:

@@ -8,13 +8,15 @@ from typing import Literal, NamedTuple
 
 from django.conf import settings
 from django.db import Error, connection
+from django.db.models import Count, Max
 
 from audit import sequencer
 from audit.keyfiles import KeyFileError
-from audit.models import Witness
+from audit.models import Event, Witness
 from audit.tree import LogDamaged
 from ehr.jobs import broker
 from ehr.jobs.models import FAILED, Job
+from policies.clock import SKEW_MS
 from policies.ledger import now
 from policies.models import Account
 from privacy import masters
@@ -31,7 +33,6 @@ _Said = Iterator[tuple[Level, str]]
 
 _DAY_MS = 24 * 3600 * 1000
 _LEAST_FREE_BYTES = 2**30
-_MOST_DRIFT_SECONDS = 5
 
 
 class Finding(NamedTuple):
@@ -106,8 +107,22 @@ def _machine() -> _Said:
         with connection.cursor() as cursor:
             cursor.execute("SELECT extract(epoch FROM clock_timestamp())")
             drift = abs(float(cursor.fetchone()[0]) - time.time())
-        if drift > _MOST_DRIFT_SECONDS:
+        if drift * 1000 > SKEW_MS:
             yield "fault", f"this machine's clock is {drift:.0f} seconds from the database's; consents end by the clock"
+
+
+def _clock() -> _Said:
+    ahead = Event.objects.filter(time__gt=now() + SKEW_MS).aggregate(
+        events=Count("id"), chains=Count("chain", distinct=True), latest=Max("time")
+    )
+    if ahead["events"]:
+        yield (
+            "warning",
+            f"the log has events dated up to {(ahead['latest'] - now()) / 3_600_000:,.1f} hours ahead of this"
+            f" machine's clock ({ahead['events']:,}, in {ahead['chains']:,} of its chains). Either a clock ran fast"
+            " and has been corrected, or this one is slow: check it. Rules follow this clock, and tokens and emergency"
+            " access that were granted under a fast one must be asked for again",
+        )
 
 
 def _upkeep() -> _Said:
@@ -124,5 +139,6 @@ _SUBJECTS: dict[str, Callable[[], _Said]] = {
     "log": _log,
     "jobs": _jobs,
     "machine": _machine,
+    "clock": _clock,
     "upkeep": _upkeep,
 }

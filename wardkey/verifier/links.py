@@ -5,6 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from audit.tlog.entry import Entry
+from policies.clock import SKEW_MS
 from policies.engine.versions import KNOWN_VERSIONS, VERSION
 from policies.events import Event
 from wardkey.verifier.report import Report, moment
@@ -46,8 +47,13 @@ class Links:
         elif event.prev != prev.hex():
             before = f"line {last}: that event or this one was changed" if last else "the start of its chain"
             problems.add("chain", f"the event does not follow from {before}", line, event)
-        elif event.time < time:
+        elif event.time < time and (event.v == 1 or time - event.time <= SKEW_MS):
             problems.add("chain", "the event is dated before the one that it follows in its chain", line, event)
+        elif event.time < time:
+            message = f"the chain's time goes back from {moment(time)} to {moment(event.time)}"
+            self._report.notices.add(
+                "clock", f"{message}: a clock was corrected, or the event is backdated", line, event
+            )
         self._heads[event.chain] = event.seq + 1, digest, event.time, line
         if event.time > self._latest or self._first is None:
             self._latest = event.time

@@ -230,7 +230,7 @@ def accomplice(events):
         (lambda events: events[-1]["decided"].update(rules=["role:other"]), "it cites the rules"),
         (lambda events: events[-1]["decided"].update(verdicts={}), "missing or misnamed"),
         (lambda events: events[-1].update(purpose="HPAYMT"), "which the rules deny"),
-        (lambda events: events[-1].update(time=0), "dated before"),
+        (lambda events: events[-1].update(time=events[-4]["time"] - 1000), "dated before"),
         (lambda events: events[-1].update(v=3), "has version 3, and this verifier knows 1 to 2"),
         (lambda events: events[-1].update(v=3, novelty=1), "has version 3, and this verifier knows 1 to 2"),
         (lambda events: events[-1].update(v=1), "falls back to version 1"),

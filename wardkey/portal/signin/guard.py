@@ -23,7 +23,7 @@ def lacks_second_factor(request: HttpRequest) -> bool:
 
 def is_fresh(request: HttpRequest) -> bool:
     """Whoever finds a screen left open must not be able to make the account theirs."""
-    return bool(time.time() - request.session.get(SIGNED_IN_AT, 0) < FRESH_MINUTES * 60)
+    return bool(abs(time.time() - request.session.get(SIGNED_IN_AT, 0)) < FRESH_MINUTES * 60)
 
 
 class SecondFactorMiddleware(MiddlewareMixin):
