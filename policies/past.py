@@ -44,7 +44,5 @@ def changes_to(chain: str, before: int | None = None) -> Iterator[Event]:
         if time > latest:
             corrected[seq] = min(latest, ledger.now())
         latest = min(latest, corrected.get(seq, time))
-    events = (
-        replace(one, time=corrected[one.seq]) if one.seq in corrected else one for one in logged(chain, _CHANGING)
-    )
+    events = (replace(one, time=corrected.get(one.seq, one.time)) for one in logged(chain, _CHANGING))
     return events if before is None else takewhile(lambda event: event.time < before, events)

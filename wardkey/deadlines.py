@@ -11,8 +11,7 @@ from django.contrib.sessions.models import Session
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ehr.exports import orders
-from ehr.exports.models import Export
+from ehr.exports.models import KEPT_MS, Export
 from ehr.jobs import sweeper
 from ehr.jobs.models import DONE, FAILED, QUEUED, RUNNING, Job, lease_ms
 from policies import invitations, ledger, recovery
@@ -35,7 +34,7 @@ def correct_deadlines() -> None:
         (Contact.objects.all(), "quiet_until", mail.QUIET_MINUTES * _MINUTE),
         (Challenge.objects.all(), "expires", recovery.MINUTES * _MINUTE),
         (Invitation.objects.all(), "expires", invitations.DAYS * _DAY),
-        (Export.objects.all(), "expires", orders.KEPT_MS),
+        (Export.objects.all(), "expires", KEPT_MS),
     ]
     for rows, column, longest in longest_waits:
         _bring_back(rows, column, now + longest, SKEW_MS)

@@ -11,22 +11,27 @@ from audit import sequencer
 from audit.keyfiles import create_secret_file
 from policies.founding import found, is_founded
 from privacy.models import organisation_keys
+from wardkey import upgrade
 from wardkey.operations.safety import hazards
+
+_OWN_APPS = ("audit", "privacy", "policies", "ehr", "jobs", "exports", "mlops")
 
 
 class NotReady(Exception):
     pass
 
 
-def create(hospital: str) -> None:
-    """Safe to repeat: it brings the database up to this version, and replaces no key."""
+def create(hospital: str, progress: upgrade.Progress = lambda *_: None) -> list[str]:
+    """Safe to repeat: it brings the database up to this version, and replaces no key. Returns what `upgrade` does."""
     settings.WARDKEY_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _refuse_a_later_version(MigrationExecutor(connection))
     call_command("migrate", verbosity=0)
     call_command("createcachetable", verbosity=0)
     found(hospital)
     organisation_keys()
     sequencer.begin()
     create_session_secret()
+    return upgrade.upgrade(progress)
 
 
 def check_for_serving() -> None:
@@ -50,10 +55,20 @@ def check() -> None:
     executor = MigrationExecutor(connection)
     if not executor.loader.applied_migrations:
         raise missing
+    _refuse_a_later_version(executor)
+    earlier = NotReady("the database is from an earlier Wardkey; run `wardkey init` to upgrade it")
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        raise NotReady("the database is from an earlier Wardkey; run `wardkey init` to upgrade it")
+        raise earlier
     if not is_founded():
         raise missing
+    if upgrade.is_due():
+        raise earlier
     organisation_keys()
     if not settings.WARDKEY_SECRET_FILE.exists():
         raise NotReady(f"{settings.WARDKEY_SECRET_FILE} is missing; run `wardkey init` to make a new one")
+
+
+def _refuse_a_later_version(executor: MigrationExecutor) -> None:
+    loader = executor.loader
+    if any(app in _OWN_APPS for app, _ in loader.applied_migrations.keys() - loader.disk_migrations.keys()):
+        raise NotReady("a later Wardkey has upgraded this database; install that version")

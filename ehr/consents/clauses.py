@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ehr.consents import codes
+from ehr.consents import codes, purposes
 from ehr.consents.elements import Element
-from policies.engine.terms import BREAK_GLASS, LEVELS, RESEARCH, lineage
+from policies.engine.terms import LEVELS, RESEARCH, lineage
 
 Effect = Literal["permit", "deny"]
 
@@ -36,6 +36,7 @@ class Clause:
     authors: tuple[Element, ...] = ()
     data_period: Element | None = None
     exceptions: tuple["Clause", ...] = ()
+    local_purposes: frozenset[str] = frozenset()  # those of `purposes` that are not HL7's
     self_paid: bool = False  # insurers are recipients, besides any that are named
 
     @property
@@ -91,7 +92,8 @@ def _clause(provision: Element, effect: Effect) -> Clause:
         effect=effect,
         period=_period(provision.get("period")),
         recipients=tuple(reference for role, reference in actors if role != "AUT"),
-        purposes=tuple(dict.fromkeys(map(_purpose, provision.each("purpose")))),
+        purposes=purposes.enforced(map(_purpose, provision.each("purpose")), effect),
+        local_purposes=frozenset(_purpose(one) for one in provision.each("purpose") if not one.is_in(codes.ACT_REASON)),
         access=frozenset(map(_access, provision.each("action"))),
         labels=tuple(dict.fromkeys(map(_label, provision.each("securityLabel")))),
         types=tuple(dict.fromkeys(map(_type, provision.each("class")))),
@@ -134,7 +136,7 @@ def _purpose(coding: Element) -> str:
         return code
     if not coding.is_in(codes.ACT_REASON, codes.WARDKEY_PURPOSE):
         raise coding["system"].refusal("is unknown, but its code is a standard purpose, so the meaning is ambiguous")
-    return BREAK_GLASS if code.upper() == "ETREAT" else code.upper()
+    return code.upper()
 
 
 def _access(action: Element) -> codes.Access:

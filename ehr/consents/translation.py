@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable
 from datetime import tzinfo
 from typing import Any, NamedTuple, Protocol
 
-from ehr.consents import codes
+from ehr.consents import codes, purposes
 from ehr.consents.clauses import Clause
 from ehr.consents.elements import Element, Unenforceable
 from ehr.consents.reading import is_active, read
 from ehr.consents.selectors import Selector
 from ehr.fhir.codec import Resource
 from policies.engine import Provision
-from policies.engine.terms import LEVELS, RESEARCH, Action, lineage
+from policies.engine.terms import LEVELS
 
 __all__ = ["Context", "Translation", "Unenforceable", "translate"]
 
@@ -39,6 +39,7 @@ class Context(Protocol):
 class Translation(NamedTuple):
     provision: Provision
     selectors: dict[str, Selector]
+    local_purposes: frozenset[str]  # the purpose codes that it takes from other systems than HL7's
 
 
 def translate(consent: Resource, *, name: str, context: Context) -> Translation | None:
@@ -59,19 +60,15 @@ def translate(consent: Resource, *, name: str, context: Context) -> Translation 
             end=end,
             recipients=recipients | {codes.INSURERS} if clause.self_paid else recipients,
             purposes=frozenset(clause.purposes),
-            actions=_actions(clause),
+            actions=purposes.actions(clause.access, clause.purposes),
             labels=frozenset(label if label in LEVELS else context.token(label) for label in clause.labels),
             selector=selector,
             exceptions=tuple(map(provision, clause.exceptions)),
         )
 
-    return Translation(provision(read(consent)), selectors)
-
-
-def _actions(clause: Clause) -> frozenset[Action]:
-    for_research = not clause.purposes or any(RESEARCH in lineage(purpose) for purpose in clause.purposes)
-    actions: frozenset[Action] = frozenset(clause.access)
-    return actions | {"aggregate"} if "read" in actions and for_research else actions
+    root = read(consent)
+    local = frozenset(code for clause in root.walk() for code in clause.local_purposes)
+    return Translation(provision(root), selectors, local)
 
 
 def _selector(clause: Clause, context: Context) -> Selector:

@@ -4,6 +4,8 @@ import hashlib
 from datetime import tzinfo
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ehr.fhir import dates
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, status_of, text, texts
@@ -16,6 +18,7 @@ from ehr.filing.people import person_of
 from ehr.filing.submissions import Submission
 from ehr.filing.waiting import stage_of
 from ehr.labels import Marks, Vocabulary
+from ehr.labels.handling import has_nopat
 
 # When it happened comes before when it was written down.
 _DATES = (
@@ -66,7 +69,10 @@ class Reader(NamedTuple):
 
     def marks(self, resource: Resource) -> Marks:
         # A consent's terms are guarded by its kind: a label would hide it from those who administer it.
-        return Marks() if resource["resourceType"] == "Consent" else self.vocabulary.marks(resource)
+        if resource["resourceType"] == "Consent":
+            return Marks()
+        marks = self.vocabulary.marks(resource)
+        return replace(marks, nopat=True) if has_nopat(resource) else marks
 
     def revised(self, resource: Resource) -> int | None:
         try:

@@ -91,6 +91,7 @@ class Facts(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     stage: str = ""  # of the latest version, for the types that wait in a queue or answer what does
     gist: Gist | None = None  # of the latest version
     medicine: str = ""  # the code of a Medication, or of a prescription that cites none
+    unreleased: bool = False  # it is labelled NOPAT, or would give away a record that is
 
     @property
     def version(self) -> int:

@@ -14,6 +14,7 @@ from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from ehr.filing.facts import Facts, Link
 from ehr.filing.ties import addressees
 from ehr.labels import Marks, Node, spread
+from ehr.labels.handling import NOPAT
 from policies.engine.terms import OrganisationKind
 
 Chart = Mapping[str, Facts]
@@ -94,6 +95,7 @@ def settle(chart: Chart, around: Surroundings) -> dict[str, Facts]:
     categories = spread({id_: _node(record, links[id_], lenders, twins[id_]) for id_, record in chart.items()})
     authors = {id_: _authors(record, links[id_]) for id_, record in chart.items()}
     wholes = _wholes(chart, links)
+    unreleased = _unreleased(chart, links, wholes)
 
     def settled(record: Facts) -> Facts:
         own = links[record.id]
@@ -115,6 +117,7 @@ def settle(chart: Chart, around: Surroundings) -> dict[str, Facts]:
             twins=tuple(twin.id for twin in twins[record.id]),
             shadowed=record.id in stand_ins,
             wholes=tuple(sorted(wholes.get(record.id, ()))),
+            unreleased=record.id in unreleased,
         )
 
     return {id_: settled(record) for id_, record in chart.items()}
@@ -147,6 +150,22 @@ def _wholes(chart: Chart, links: Mapping[str, Iterable[Link]]) -> dict[str, set[
             if link.type in _PARTS and chart[id_].type not in ("Provenance", "Consent"):
                 wholes[link.id].add(id_)
     return wholes
+
+
+def _unreleased(chart: Chart, links: Mapping[str, Iterable[Link]], wholes: Mapping[str, set[str]]) -> set[str]:
+    """NOPAT spreads as a category does, and to a file or a medicine that only such records cite."""
+    if not any(record.marks.nopat for record in chart.values()):
+        return set()
+    nodes = {
+        id_: Node(
+            record.type,
+            Marks(frozenset({NOPAT} if record.marks.nopat else ())),
+            [(link.element, link.id) for link in links[id_] if link.found and record.type != "Consent"],
+        )
+        for id_, record in chart.items()
+    }
+    found = {id_ for id_, labels in spread(nodes).items() if labels}
+    return found | {part for part, citing in wholes.items() if citing <= found}
 
 
 def _node(record: Facts, links: Iterable[Link], lenders: Mapping[str, frozenset[str]], twins: Iterable[Facts]) -> Node:

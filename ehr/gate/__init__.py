@@ -26,7 +26,9 @@ from ehr.gate.reach import patients_reached
 from ehr.gate.readers import filed_as, readers
 from ehr.gate.reading import read_chart, read_record
 from ehr.gate.release import Release, Saved
+from ehr.gate.releasing import may_release, release_to_patient
 from ehr.gate.summaries import Recipe, forget_summaries
+from ehr.gate.upgrading import upgrade_chart
 from ehr.gate.vault import in_directory, new_patient_id, owner_of
 from ehr.gate.writing import Filed, Overtaken, awaiting_directory, correct_labels, file, refile
 from policies.ledger import Refused
@@ -71,6 +73,7 @@ __all__ = [
     "in_directory",
     "join",
     "look_up",
+    "may_release",
     "new_patient_id",
     "owner_of",
     "pack_chart",
@@ -90,8 +93,10 @@ __all__ = [
     "read_task",
     "readers",
     "refile",
+    "release_to_patient",
     "separate",
     "shared_traits",
     "unpack",
+    "upgrade_chart",
     "with_all_cited",
 ]

@@ -9,8 +9,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from audit.tlog.entry import ORGANISATION
-from ehr.consents.elements import Unenforceable
-from ehr.consents.translation import translate
+from ehr.consents.limits import oversize
 from ehr.fhir.codec import Resource, decode, encode
 from ehr.fhir.digests import digest_of
 from ehr.fhir.references import TooDeep, target_of
@@ -23,12 +22,12 @@ from ehr.filing.people import differences, person_of
 from ehr.filing.settling import settle
 from ehr.filing.submissions import AnotherPerson, Conflict, Fault, Submission, Unfit
 from ehr.gate import index, shredding, vault
-from ehr.gate.consent_context import ConsentContext
+from ehr.gate.consents import ConsentChanges, consent_name  # noqa: F401
 from ehr.gate.directory import Directory
 from ehr.gate.release import kinds_of
-from ehr.gate.sight import Sight, seal_terms
+from ehr.gate.sight import Sight
+from ehr.labels.handling import drop_nopat
 from ehr.redaction import Unrestorable
-from policies.events import ConsentEnded, ConsentSet
 from policies.ledger import Chain
 
 LARGEST_RESOURCE = 48 * 2**20
@@ -53,9 +52,9 @@ class Edit:
         self._arriving: dict[str, str] = {}  # from Type/key to Type/id
         self.bodies: list[vault.NewBody] = []
         self.changed: list[vault.NewFacts] = []
-        self.consents: list[ConsentSet | ConsentEnded] = []
+        self._consents = ConsentChanges(chain)
+        self.consents, self.doubts = self._consents.changes, self._consents.doubts
         self.answered: Facts | None = None  # what the actor must be able to read, for an act that only answers it
-        self.doubts: list[Submission] = []  # consents that bar someone whom no account stands for
 
     @property
     def is_chart(self) -> bool:
@@ -82,6 +81,18 @@ class Edit:
         self.records[id_] = replace(self.records[id_], versions=(*earlier, replace(latest, corrected=categories)))
         self.written[id_] = None
 
+    def release(self, name: str, id_: str, after: int) -> None:
+        """Stores version `after` again without its label NOPAT, so that the history shows who released it."""
+        earlier = self._shown(name, id_)
+        resource = decode(vault.open_version(self.keys, earlier, earlier.version))
+        neighbours = {link.key: link.means for link in earlier.links}
+        submission = Submission(resource, "", neighbours=neighbours, record=id_, labels=earlier.corrected)
+        if earlier.version != after or not earlier.marks.nopat:
+            raise Conflict(Fault(submission, "the record has changed, or has been released already"))
+        drop_nopat(resource)
+        self._add_version(id_, submission, encode(resource), digest_of(resource))
+        self.written[id_] = None
+
     def reread(self, edition: int) -> None:
         """Marks every record again. All take the edition, or the log would show which of them hold a new code."""
         for id_, record in vault.by_type(self.keys, None, bodies=True).items():
@@ -94,7 +105,7 @@ class Edit:
             self.records = settle(self.records, directory.around(self.keys))
             submissions = [(id_, one) for id_, one in self.written.items() if one]
             faults = [fault for id_, one in submissions for fault in self._faults(self.records[id_], one, directory)]
-            if faults:
+            if faults := faults or list(self._consents.overflowing(self.before)):
                 raise Unfit(*faults)
         self.changed = [
             vault.seal_facts(self.keys, facts) for id_, facts in self.records.items() if facts != self.before.get(id_)
@@ -142,17 +153,22 @@ class Edit:
                 return None
             if earlier and earlier.version >= MOST_VERSIONS:
                 return f"the record has {MOST_VERSIONS} versions already"
-            time, actor = self.chain.situation.time, self.chain.actor.id
-            version = Version(digest, time, actor, submission.imported, self._batch, submission.labels)
-            self.records[id_] = facts = self._reader.facts(id_, whole, version, earlier)
+            if submission.type == "Consent" and (reason := oversize(whole.resource, len(body))):
+                return reason
+            self._add_version(id_, whole, body, digest)
         except (TooDeep, RecursionError):
             return TooDeep.reason
         except Unrestorable:
             return Unrestorable.reason
-        self.bodies.append(vault.seal_body(self.keys, facts, body))
         self.written[id_], self._contents[id_] = submission, whole.resource
-        self.outcomes["updated" if earlier else "created"] += 1
         return None
+
+    def _add_version(self, id_: str, submission: Submission, body: bytes, digest: bytes) -> None:
+        earlier, time, actor = self.records.get(id_), self.chain.situation.time, self.chain.actor.id
+        version = Version(digest, time, actor, submission.imported, self._batch, submission.labels)
+        self.records[id_] = facts = self._reader.facts(id_, submission, version, earlier)
+        self.bodies.append(vault.seal_body(self.keys, facts, body))
+        self.outcomes["updated" if earlier else "created"] += 1
 
     @cached_property
     def _sight(self) -> Sight:
@@ -200,22 +216,7 @@ class Edit:
         if not own.issuperset(owner_references(content) + listed):
             yield Fault(submission, "it is not about this patient")
         elif facts.type == "Consent":
-            try:
-                self._translate(facts, submission, directory)
-            except Unenforceable as error:
-                yield Fault(submission, f"this consent can't be enforced: {error.reason}", for_officer=True)
-
-    def _translate(self, facts: Facts, submission: Submission, directory: Directory) -> None:
-        name = consent_name(facts.id)
-        context = ConsentContext(self.chain, facts, self.records[self.chain.name], directory)
-        translation = translate(submission.resource, name=name, context=context)
-        if translation is None:
-            self.consents.append(ConsentEnded(name))
-            return
-        provision = translation.provision.begun_by(self.chain.situation.time)
-        self.consents.append(ConsentSet(name, provision, seal_terms(self.keys, name, translation.selectors)))
-        if context.bars_a_stranger(translation.provision):
-            self.doubts.append(submission)
+            yield from self._consents.add(facts, submission, self.records[self.chain.name], directory)
 
 
 def _check_same_person(stored: Facts, person: Person, arriving: Submission) -> None:
@@ -224,8 +225,3 @@ def _check_same_person(stored: Facts, person: Person, arriving: Submission) -> N
         differ = " and ".join(traits) or "ids"
         reason = f"another person has this id already (the {differ} differ); import this one under another source"
         raise AnotherPerson(Fault(arriving, reason))
-
-
-def consent_name(record: str) -> str:
-    """How the log and the engine name the consent that this record holds."""
-    return record.partition("-")[2]

@@ -13,7 +13,7 @@ from ehr.gate.sight import Sight, category_tokens
 from policies import ledger
 from policies.actors import Actor
 from policies.engine import Decision, RecordClass, Request, Role, decide
-from policies.engine.terms import ADDRESSED, KINDS, LEVELS, Action, Field, Kind
+from policies.engine.terms import ADDRESSED, KINDS, LEVELS, UNRELEASED, Action, Field, Kind
 from policies.events import RelationshipSet
 
 
@@ -58,7 +58,7 @@ def explain(
         Case(
             kind,
             ADDRESSED in matched,
-            matched - {ADDRESSED},
+            matched - {ADDRESSED, UNRELEASED},
             {name: decide(situation.policy, request, RecordClass(kind, one, matched)) for name, one in labels.items()},
         )
         for kind, matched in classes

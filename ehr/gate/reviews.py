@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ehr.fhir.codec import encode
+from ehr.fhir.codec import Resource, encode
 from ehr.filing.submissions import Fault, Submission
 from ehr.models import Review
 from policies import ledger
@@ -10,6 +10,8 @@ from policies.actors import Actor
 from policies.ledger import Chain, Details
 
 ReviewKind = Literal["alert", "consent", "emergency", "erasure", "link"]
+
+_MOST_WAITING, _LARGEST_COPY = 10, 2**20  # consents that one account has sent about one patient; bytes
 
 
 def review_id(chain: Chain, kind: ReviewKind, cause: str) -> str:
@@ -31,14 +33,31 @@ def queue_refused_consent(actor: Actor, patient: str, fault: Fault) -> None:
             chain.record_refusal("write", {"refused": fault.reason}, ["consent"])
 
 
-def queue_doubtful_consent(chain: Chain, consent: Submission) -> None:
-    _queue_consent(chain, consent, BARS_A_STRANGER, enforced=True)
+def queue_doubtful_consent(chain: Chain, doubt: Fault) -> None:
+    _queue_consent(chain, doubt.submission, doubt.reason, enforced=True)
 
 
-BARS_A_STRANGER = "the consent bars someone to whom no account is linked, and holds for them only once one is"
+def queue_stored_consent(chain: Chain, consent: Resource, reason: str) -> bool:
+    """For one that is in force already. False if it has been queued before."""
+    return _open_consent_review(chain, _without_scan(consent), reason, enforced=True)
 
 
 def _queue_consent(chain: Chain, consent: Submission, reason: str, *, enforced: bool) -> bool:
-    matter = {"consent": consent.resource, "reason": reason, "enforced": enforced}
-    cause = f"{enforced} {encode(consent.resource).decode()}"
-    return open_review(chain, "consent", cause, matter, subject=chain.actor.id)
+    """A review holds a copy, so one account's are bounded. The sender of a refused one is told why, and keeps it."""
+    resource = consent.resource if consent.imported and not enforced else _without_scan(consent.resource)
+    if not consent.imported:
+        waiting = Review.objects.filter(kind="consent", owner=chain.name, subject=chain.actor.id, closed=None)
+        if waiting.count() >= _MOST_WAITING:
+            return False
+        if len(encode(resource)) > _LARGEST_COPY:
+            resource = {"resourceType": "Consent"}
+    return _open_consent_review(chain, resource, reason, enforced=enforced)
+
+
+def _open_consent_review(chain: Chain, consent: Resource, reason: str, *, enforced: bool) -> bool:
+    matter = {"consent": consent, "reason": reason, "enforced": enforced}
+    return open_review(chain, "consent", f"{enforced} {encode(consent).decode()}", matter, subject=chain.actor.id)
+
+
+def _without_scan(consent: Resource) -> Resource:
+    return {name: value for name, value in consent.items() if name != "sourceAttachment"}

@@ -19,7 +19,7 @@ from ehr.redaction import Lens, Mask, redact, restore
 from ehr.redaction.obligations import oblige
 from ehr.redaction.stamp import stamp
 from policies.engine.grid import EVERY_LABEL, mask
-from policies.engine.terms import ADDRESSED, CATEGORY_TOKENS, NORMAL, Action
+from policies.engine.terms import ADDRESSED, CATEGORY_TOKENS, NORMAL, UNRELEASED, Action
 from policies.events import HOME
 from policies.ledger import Chain
 from privacy.cipher import Keys
@@ -57,7 +57,8 @@ class Sight:
         self.chain, self.verdicts = chain, chain.verdicts(action)
         self._known: dict[str, Facts] = {}
         self._verdict_on_type: dict[str, bool | None] = {}
-        self._lenses: dict[int, Lens] = {}
+        self._lenses: dict[tuple[int, bool], Lens] = {}
+        self._awaits_release = self.verdicts.request.awaits_release
 
     def labels(self, facts: Facts) -> set[str]:
         """A category stands for the level R, so a record that came with both needs only its category cleared."""
@@ -81,6 +82,8 @@ class Sight:
             matched = frozenset(name for name, one in self._selectors.items() if any(map(one.matches, subjects)))
         if verdicts.minds_addressee and not verdicts.request.handles.isdisjoint(facts.addressees):
             matched |= {ADDRESSED}
+        if facts.unreleased and self._awaits_release:
+            matched |= {UNRELEASED}
         return matched
 
     def permits(self, facts: Facts) -> bool:
@@ -140,11 +143,15 @@ class Sight:
 
     def _lens(self, facts: Facts) -> Lens:
         verdicts, cleared = self.verdicts, self._cleared(facts)
-        if cleared not in self._lenses:
-            self._lenses[cleared] = Lens(
-                verdicts.fields, verdicts.kinds, self._sees, verdicts.restricted, self._denied(cleared), self._mask
+        # A narrative can retell an unreleased record that this one cites.
+        restricted = verdicts.restricted or (
+            self._awaits_release and not all(self._sees(link) for link in facts.links if link.found)
+        )
+        if (cleared, restricted) not in self._lenses:
+            self._lenses[cleared, restricted] = Lens(
+                verdicts.fields, verdicts.kinds, self._sees, restricted, self._denied(cleared), self._mask
             )
-        return self._lenses[cleared]
+        return self._lenses[cleared, restricted]
 
     def _sees(self, link: Link) -> bool:
         verdict = self._by_type(link)
@@ -159,7 +166,8 @@ class Sight:
             return True
         if link.type not in self._verdict_on_type:
             verdicts, kinds = self.verdicts, KINDS_OF[link.type]
-            all_of_them = not verdicts.selectors and all(verdicts.permitted(k, _NONE) == EVERY_LABEL for k in kinds)
+            alike = not (verdicts.selectors or self._awaits_release)
+            all_of_them = alike and all(verdicts.permitted(kind, _NONE) == EVERY_LABEL for kind in kinds)
             self._verdict_on_type[link.type] = False if verdicts.kinds.isdisjoint(kinds) else all_of_them or None
         return self._verdict_on_type[link.type]
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from ehr import gate
 from ehr.fhir.codec import Resource, decode, encode
 from ehr.filing.submissions import AnotherPerson, Fault, Filing, Place, Submission, Unfit
-from ehr.gate.reviews import BARS_A_STRANGER
 from ehr.intake import synthea
 from ehr.intake.documents import Document
 from ehr.intake.entries import entries_of
@@ -159,7 +158,7 @@ class _Run:
         except Unfit as unfit:
             return list(unfit.faults)
         self._report.outcomes.update(filed.outcomes)
-        self._report.notices += [Remark.at(consent.place, BARS_A_STRANGER) for consent in filed.doubts]
+        self._report.notices += [Remark.at(doubt.submission.place, doubt.reason) for doubt in filed.doubts]
         for filing in routes.filings:
             self._report.patients[filing.patient] = _identity(filing) or self._report.patients.get(filing.patient, "")
         self._directory_types |= {one.type for one in routes.directory}

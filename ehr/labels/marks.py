@@ -22,6 +22,7 @@ class Marks(msgspec.Struct, frozen=True, array_like=True):
     categories: frozenset[str] = frozenset()
     screens: frozenset[str] = frozenset()
     level: str | None = None
+    nopat: bool = False  # it waits for a clinician's release to the patient
 
 
 def bit(category: str, *, screen: bool = False) -> int:

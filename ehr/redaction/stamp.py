@@ -3,8 +3,9 @@
 from datetime import datetime
 
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import Element, elements
+from ehr.fhir.elements import Element
 from ehr.filing.facts import Facts
+from ehr.labels import handling
 from ehr.labels.marks import CATEGORY_NAMES
 from policies.engine.terms import FIELDS, Field
 
@@ -12,9 +13,9 @@ _TERMINOLOGY = "http://terminology.hl7.org/CodeSystem/"
 ACT_CODE, CONFIDENTIALITY = _TERMINOLOGY + "v3-ActCode", _TERMINOLOGY + "v3-Confidentiality"
 REDACTED = {"system": _TERMINOLOGY + "v3-ObservationValue", "code": "REDACTED"}
 UNLABELLED = {"system": "urn:wardkey:label", "code": "unlabelled"}
-
-# Instructions on handling travel on with the record. Any other label that it came with is replaced by Wardkey's.
-_HANDLING = ("HTEST", "42CFRPart2", "NORDSCLCD", "NORDSCLCDS", "NORDSLCD", "NOREUSE", "NODSCLCD", "DELAU")
+UNRELEASED = {"system": ACT_CODE, "code": handling.NOPAT}
+# Beside UNRELEASED, on a record that waits only because another does.
+WAITS_WITH_ANOTHER = {"system": "urn:wardkey:label", "code": "nopat-inherited"}
 
 
 def stamp(
@@ -29,7 +30,9 @@ def stamp(
     security: list[Element] = [{"system": CONFIDENTIALITY, "code": level}]
     security += [{"system": ACT_CODE, "code": code, "display": CATEGORY_NAMES[code]} for code in sorted(categories)]
     if came_with:
-        security += [label for label in elements(came_with, "security") if label.get("code") in _HANDLING]
+        security += handling.travelling(came_with)  # any other label that it came with is replaced by Wardkey's
+    if facts.unreleased:
+        security += [dict(UNRELEASED)] if facts.marks.nopat else [dict(UNRELEASED), dict(WAITS_WITH_ANOTHER)]
     if facts.unlabelled:
         security.append(dict(UNLABELLED))
     if fields != FIELDS:

@@ -25,8 +25,6 @@ from policies import ledger
 from policies.actors import Actor
 from policies.ledger import Chain
 
-MOST_CONSENTS, MOST_BY_A_PROXY = 50, 10  # in force: each adds to the work of every decision about the patient
-
 
 class ConsentError(ValueError):
     """Nothing was stored."""
@@ -42,7 +40,6 @@ def give_consent(*, by: Actor, patient: str, draft: Draft, key: str = "", everyt
     A deny with nothing selected hides the whole chart from everyone, and is made only with `everything`.
     """
     consent = _built(draft, patient, everything)
-    _check_room(by, patient)
     return store(by, patient, [Submission(consent, f"given-{key or secrets.token_hex(8)}", after=0)])[0]
 
 
@@ -172,14 +169,6 @@ def _built(draft: Draft, patient: str, everything: bool = False) -> Resource:
         return drafting.build(draft, patient)
     except Unenforceable as error:
         raise ConsentError(f"These choices can't be enforced: {error.reason}.") from None
-
-
-def _check_room(by: Actor, patient: str) -> None:
-    """Counts what the asker can see, or a proxy could fill the room to learn how much of it others have taken."""
-    if "consent" in ledger.unlocked(by, patient)[patient].verdicts("read").kinds:
-        most = MOST_BY_A_PROXY if acts_for(by, patient) else MOST_CONSENTS
-        if len(active_consents(by, patient)) >= most:
-            raise ConsentError(f"There is room for {most} consents at a time. Change or withdraw one of them.")
 
 
 def _check_signed(signed: date) -> None:

@@ -121,6 +121,7 @@ WHO_MAY = {
     "patients/<patient>/records/<name>/<record>/": {"doctor", "nurse", "patient"},
     "patients/<patient>/records/<name>/<record>/attachments/<int:number>/": {"doctor", "nurse", "patient"},
     "patients/<patient>/records/<name>/<record>/labels/": {"doctor", "nurse"},
+    "patients/<patient>/records/<name>/<record>/release/<int:version>/": {"doctor", "nurse"},
     "work/": {"doctor", "nurse", "stranger", "reception", "pharmacist", "billing", "insurer"},
     "register/": {"reception"},
     "patients/<patient>/desk/": {"reception"},

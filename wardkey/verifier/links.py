@@ -50,10 +50,8 @@ class Links:
         elif event.time < time and (event.v == 1 or time - event.time <= SKEW_MS):
             problems.add("chain", "the event is dated before the one that it follows in its chain", line, event)
         elif event.time < time:
-            message = f"the chain's time goes back from {moment(time)} to {moment(event.time)}"
-            self._report.notices.add(
-                "clock", f"{message}: a clock was corrected, or the event is backdated", line, event
-            )
+            back = f"the chain's time goes back from {moment(time)} to {moment(event.time)}"
+            self._report.notices.add("clock", f"{back}: a clock was corrected, or the event is backdated", line, event)
         self._heads[event.chain] = event.seq + 1, digest, event.time, line
         if event.time > self._latest or self._first is None:
             self._latest = event.time

@@ -174,7 +174,7 @@ def test_dates_are_in_the_hospitals_zone():
     ward = Ward()
     ward.zone = ZoneInfo("America/New_York")
     day = {"start": "2024-07-01", "end": "2024-07-01"}
-    provision, selectors = translated(deny(period=day, dataPeriod=day), ward)
+    provision, selectors, _ = translated(deny(period=day, dataPeriod=day), ward)
     expected = span("2024-07-01T04:00:00Z")[0], span("2024-07-02T04:00:00Z")[0]
     assert (provision.start, provision.end) == selectors["k.0"].period == expected
 
@@ -201,7 +201,7 @@ RICH = consent(
 
 
 def test_what_is_logged_in_clear_names_no_category_record_or_date_of_care():
-    provision, selectors = translated(RICH)
+    provision, selectors, _ = translated(RICH)
     assert [part.selector for part in provision.walk()] == [None, "k.0", "k.1", "k.2"]
     logged = msgspec.json.encode(provision).decode()
     assert not any(fact in logged for fact in ("HIV", "Condition", "ex-encounter", str(span("2019-02")[0])))

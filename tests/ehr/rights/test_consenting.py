@@ -6,9 +6,9 @@ import pytest
 from django.utils.timezone import localdate
 
 from ehr import gate
+from ehr.consents import limits
 from ehr.consents.drafting import Days, Draft, Named, Scan
 from ehr.notifications import read_notifications
-from ehr.rights import consenting
 from ehr.rights.consenting import (
     ConsentError,
     Outdated,
@@ -151,7 +151,7 @@ def test_a_new_research_answer_supersedes_every_earlier_one(chart, me):
 
 def test_a_proxy_cannot_touch_overrule_or_count_the_patients_consents(chart, me, monkeypatch):
     proxy = user("proxy", chart)
-    monkeypatch.setattr(consenting, "MOST_BY_A_PROXY", 2)
+    monkeypatch.setattr(limits, "FOR_A_PROXY", limits.Room(2, 50))
     consent = give_consent(by=me, patient=chart.id, draft=hide("HIV"))
     answer_research(by=me, patient=chart.id, statistics=False, training=False, signed=JUNE)
     with pytest.raises(gate.Refused):

@@ -213,6 +213,12 @@ def test_expired_access_is_caught_and_a_clock_set_back_to_hide_it_is_shown(scene
     assert "but the log gives [staff]" in messages(check(forged(events)))
 
 
+def backdate(events):
+    """By less than a corrected clock would. A longer step back is listed as a notice."""
+    *_, before, last = (event for event in events if event["chain"] == events[-1]["chain"])
+    last["time"] = before["time"] - 1
+
+
 def accomplice(events):
     events[0]["changes"].append({"is": "account", "id": "x", "role": "doctor", "organisation": HOME})
 
@@ -230,7 +236,7 @@ def accomplice(events):
         (lambda events: events[-1]["decided"].update(rules=["role:other"]), "it cites the rules"),
         (lambda events: events[-1]["decided"].update(verdicts={}), "missing or misnamed"),
         (lambda events: events[-1].update(purpose="HPAYMT"), "which the rules deny"),
-        (lambda events: events[-1].update(time=events[-4]["time"] - 1000), "dated before"),
+        (backdate, "dated before"),
         (lambda events: events[-1].update(v=3), "has version 3, and this verifier knows 1 to 2"),
         (lambda events: events[-1].update(v=3, novelty=1), "has version 3, and this verifier knows 1 to 2"),
         (lambda events: events[-1].update(v=1), "falls back to version 1"),

@@ -1,12 +1,14 @@
 """`wardkey init`."""
 
 from argparse import Namespace
+from contextlib import closing
 
 from django.conf import settings
 from django.core.management.base import CommandParser
 
 from wardkey import installation
 from wardkey.cli.command import WardkeyCommand
+from wardkey.cli.progress import Progress
 
 
 class Command(WardkeyCommand):
@@ -17,6 +19,9 @@ class Command(WardkeyCommand):
         parser.add_argument("--name", default="Hospital", help="the hospital's name, taken the first time only")
 
     def run(self, options: Namespace) -> None:
-        installation.create(options.name)
+        with closing(Progress()) as progress:
+            damaged = installation.create(options.name, progress)
+        if damaged:
+            self.notice(f"These charts are damaged and were not upgraded; see `wardkey audit compare`: {damaged}")
         self.stdout.write(f"Wardkey is ready in {settings.WARDKEY_HOME}.")
         self.stdout.write(f"Back up {settings.WARDKEY_KEYS} apart from the database: without it no record can be read.")

@@ -14,7 +14,7 @@ from policies.models import Account
 from wardkey.access import page
 from wardkey.portal.care.offers import record_actions
 from wardkey.portal.chart.opening import browse_chart
-from wardkey.portal.labels.offer import may_label
+from wardkey.portal.labels.offer import may_label, waiting
 from wardkey.portal.present import record as presenter
 from wardkey.portal.present.attachments import attachments
 from wardkey.portal.present.listing import Query
@@ -57,6 +57,7 @@ def record(request: HttpRequest, actor: Actor, patient: str, name: str, record: 
         lambda chart: presenter.record(chart, resource, Query.of(request.GET), versions, shown),
     )
     context = {"content": content, "resource": resource, "may_label": may_label(actor, resource)}
+    context["waiting"] = waiting(actor, resource)
     context["record_actions"] = record_actions(actor, patient, resource)
     return opened.render("chart/record.html", context, tab=listed_under(name).label)
 

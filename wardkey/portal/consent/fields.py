@@ -5,8 +5,8 @@ from typing import Any
 from django import forms
 
 from ehr.consents.drafting import Scan
+from ehr.consents.limits import LARGEST_SCAN
 
-LARGEST_SCAN = 10 * 2**20
 _SIGNATURES = {b"%PDF-": "application/pdf", b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 
 

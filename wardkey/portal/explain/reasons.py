@@ -16,6 +16,7 @@ _LABELS = {NORMAL: "Ordinary", **CATEGORY_NAMES, "R": "Marked restricted", "V": 
 _DEFAULTS = {
     "default:unknown": "The policy has no such role.",
     "default:research": "Research needs the patient's consent, and none covers this.",
+    "default:unreleased": "The record waits for a clinician to release it to the patient.",
     "default:sensitive": "The role sees sensitive records only with the patient's consent, and none opens these.",
 }
 

@@ -1,8 +1,11 @@
-"""Whether to offer the correction of a record's labels. The gate decides afresh when one is sent."""
+"""Whether to offer the correction of a record's labels, or its release. The gate decides afresh when one is sent."""
+
+from typing import NamedTuple
 
 from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.types import kind_of
+from ehr.redaction.stamp import UNRELEASED, WAITS_WITH_ANOTHER
 from policies import ledger
 from policies.actors import Actor
 
@@ -14,3 +17,18 @@ def may_label(actor: Actor, resource: Resource) -> bool:
     return (
         bool(role and role.clinical) and kind not in ("identity", "consent") and kind in chain.verdicts("write").kinds
     )
+
+
+class Waiting(NamedTuple):
+    """A record that the patient can't see yet."""
+
+    with_another: bool
+    may_release: bool
+
+
+def waiting(actor: Actor, resource: Resource) -> Waiting | None:
+    patient, security = gate.owner_of(resource["id"]), resource["meta"]["security"]
+    if UNRELEASED not in security or resource["resourceType"] == "Patient":
+        return None
+    own = WAITS_WITH_ANOTHER not in security
+    return Waiting(not own, own and gate.may_release(ledger.unlocked(actor, patient)[patient], kind_of(resource)))

@@ -1,11 +1,13 @@
-"""Correcting one record's labels, and adding a value set for all of them."""
+"""Correcting one record's labels, releasing it to the patient, and adding a value set for all of them."""
 
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
+from django.views.decorators.http import require_POST
 
 from ehr import gate, relabelling
+from ehr.filing.submissions import Conflict
 from ehr.labels import ValueSetError
 from ehr.labels.marks import CATEGORY_NAMES
 from ehr.redaction.stamp import ACT_CODE, UNLABELLED
@@ -43,6 +45,20 @@ def correct(request: HttpRequest, actor: Actor, patient: str, name: str, record:
     opened = open_chart(request, patient)
     context = {"form": form, "entry": opened.chart.entry(resource), "unlabelled": unlabelled, "back": back}
     return opened.render("labels/correct.html", context)
+
+
+@page
+@require_POST
+def release(request: HttpRequest, actor: Actor, patient: str, name: str, record: str, version: int) -> HttpResponse:
+    if gate.owner_of(record) != patient:
+        raise Http404
+    try:
+        gate.release_to_patient(actor, name, record, version)
+    except (Conflict, gate.Overtaken):
+        messages.error(request, "The record has changed, or has been released already. Read it again first.")
+    else:
+        messages.success(request, "You have released the record.")
+    return redirect("record", patient, name, record)
 
 
 def _still_shown(actor: Actor, patient: str, name: str, record: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from ehr.fhir.codec import Resource
 from ehr.filing.gists import Gist, gist_of, state_of, struck_as
+from ehr.labels.handling import NOPAT
 from ehr.labels.marks import CATEGORY_NAMES
 from ehr.redaction.stamp import UNLABELLED
 from wardkey.portal.present.fields import codes, first, text, texts, words
@@ -23,6 +24,9 @@ _UNREMARKABLE = {"", "final", "finished", "current"}
 class Badge:
     label: str
     tone: Tone = "neutral"
+
+
+_PENDING = {UNLABELLED["code"]: Badge("Not yet labelled"), NOPAT: Badge("Not released to the patient", "warning")}
 
 
 def state(resource: Resource) -> str:
@@ -68,4 +72,4 @@ def badges(resource: Resource) -> tuple[Badge, ...]:
 def labels(resource: Resource) -> tuple[Badge, ...]:
     held = set(texts(resource, "meta.security.code"))
     named = tuple(Badge(name, "sensitive") for code, name in CATEGORY_NAMES.items() if code in held)
-    return (*named, Badge("Not yet labelled")) if UNLABELLED["code"] in held else named
+    return (*named, *(badge for code, badge in _PENDING.items() if code in held))

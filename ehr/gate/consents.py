@@ -1,0 +1,82 @@
+"""What a write changes in a chart's consents: each Consent translated, within the chart's limits."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from ehr.consents import codes, limits, purposes
+from ehr.consents.elements import Unenforceable
+from ehr.consents.translation import translate
+from ehr.filing.facts import Facts
+from ehr.filing.submissions import Fault, Submission
+from ehr.gate.consent_context import ConsentContext
+from ehr.gate.directory import Directory
+from ehr.gate.sight import Sight, seal_terms
+from policies.engine import Policy, Provision
+from policies.events import ConsentEnded, ConsentSet
+from policies.ledger import Chain
+
+_BARS_A_STRANGER = "the consent bars someone to whom no account is linked, and holds for them only once one is"
+_UNKNOWN_PURPOSE = (
+    "the consent refuses a purpose that no role here acts for, so it may not stop what the patient meant;"
+    " a refusal of one kind of research holds for all research"
+)
+
+
+def consent_name(record: str) -> str:
+    """How the log and the engine name the consent that this record holds."""
+    return record.partition("-")[2]
+
+
+def unknown_purpose(provision: Provision, policy: Policy, local: Iterable[str] = ()) -> str | None:
+    """The reason for a review, if a refusal rests on a purpose that nobody would ever ask with.
+
+    `local` are the codes that are known to be of no standard system. Such a code means only itself.
+    """
+    known = {*codes.PURPOSE_SYSTEMS, *local, *(purpose for role in policy.roles.values() for purpose in role.purposes)}
+    return None if known.issuperset(purposes.refused_for(provision)) else _UNKNOWN_PURPOSE
+
+
+class ConsentChanges:
+    def __init__(self, chain: Chain) -> None:
+        self._chain = chain
+        self.changes: list[ConsentSet | ConsentEnded] = []
+        self.doubts: list[Fault] = []  # consents that are enforced, and are put before the officer as well
+        self._submissions: dict[str, Submission] = {}
+
+    def add(self, facts: Facts, submission: Submission, identity: Facts, directory: Directory) -> Iterator[Fault]:
+        chain, name = self._chain, consent_name(facts.id)
+        context = ConsentContext(chain, facts, identity, directory)
+        try:
+            translation = translate(submission.resource, name=name, context=context)
+        except Unenforceable as error:
+            yield Fault(submission, f"this consent can't be enforced: {error.reason}", for_officer=True)
+            return
+        self._submissions[name] = submission
+        if translation is None:
+            self.changes.append(ConsentEnded(name))
+            return
+        provision = translation.provision.begun_by(chain.situation.time)
+        self.changes.append(ConsentSet(name, provision, seal_terms(chain.keys, name, translation.selectors)))
+        reasons = [
+            context.bars_a_stranger(provision) and _BARS_A_STRANGER,
+            unknown_purpose(provision, chain.situation.policy, translation.local_purposes),
+        ]
+        if reason := "; and ".join(one for one in reasons if one):
+            self.doubts.append(Fault(submission, reason))
+
+    def overflowing(self, chart: Mapping[str, Facts]) -> Iterator[Fault]:
+        """A proxy's room counts only what they can see, or they could fill it to learn how much others have taken."""
+        if not self.changes:
+            return
+        situation, room = self._chain.situation, limits.IN_A_CHART
+        held = {name: self._size(root) for name, root in situation.consents.items() if not root.borrowed}
+        if situation.ties == {"proxy"}:
+            sight, room = Sight(self._chain, "read"), limits.FOR_A_PROXY
+            seen = {consent_name(one.id) for one in chart.values() if one.type == "Consent" and sight.permits(one)}
+            held = {name: size for name, size in held.items() if name in seen}
+        changed = {one.id: self._size(one.provision) if isinstance(one, ConsentSet) else 0 for one in self.changes}
+        for name, reason in limits.overflowing(room, held, changed):
+            # Whoever sends one is told at once. One in a file might be a refusal that nobody would see again.
+            yield Fault(self._submissions[name], reason, for_officer=self._submissions[name].imported)
+
+    def _size(self, root: Provision) -> int:
+        return 0 if root.end is not None and root.end <= self._chain.situation.time else root.size

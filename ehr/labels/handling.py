@@ -1,0 +1,48 @@
+"""Security labels that say how a record must be handled. They tell nothing of its content, and travel with it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import Element, elements, text, texts
+
+# No disclosure to the patient, family or caregivers without a clinician's authorisation.
+NOPAT = "NOPAT"
+
+# Test data, 42 CFR part 2, the refrain policies of v3-ActCode, and those of its obligations that bind a recipient.
+_TRAVELLING = frozenset(
+    {"HTEST", "42CFRPART2", "DELAU", "ENCRYPT", "ENCRYPTR", "ENCRYPTT", "ENCRYPTU", "HUAPRV", "MINEC", "PERSISTLABEL"}
+    | {"NOAUTH", "NOCOLLECT", "NODSCLCD", "NODSCLCDS", "NOINTEGRATE", "NOLIST", "NOMOU", "NOORGPOL", "NOPERSISTP"}
+    | {"NORDSCLCD", "NORDSLCD", "NORDSCLCDS", "NORDSCLW", "NORELINK", "NOREUSE", "NOVIP", "ORCON"}
+)
+
+
+def travelling(meta: Any) -> list[Element]:
+    """NOPAT is not among them: Wardkey sets it itself, since it also spreads to other records."""
+    return [label for label in elements(meta, "security") if text(label, "code").strip().upper() in _TRAVELLING]
+
+
+def has_nopat(resource: Resource) -> bool:
+    """Under any system and in any letter case, on the resource or on one that it contains."""
+    return any(any(map(_is_nopat, elements(holder, name))) for holder, name in _label_lists(resource))
+
+
+def drop_nopat(resource: Resource) -> None:
+    """In place."""
+    for holder, name in _label_lists(resource):
+        if kept := [label for label in elements(holder, name) if not _is_nopat(label)]:
+            holder[name] = kept
+        else:
+            del holder[name]
+
+
+def _label_lists(resource: Resource) -> Iterator[tuple[Element, str]]:
+    """Where labels stand: in `meta.security`, and in a DocumentReference's `securityLabel`."""
+    for one in (resource, *elements(resource, "contained")):
+        if "securityLabel" in one:
+            yield one, "securityLabel"
+        yield from ((meta, "security") for meta in elements(one, "meta") if "security" in meta)
+
+
+def _is_nopat(label: Element) -> bool:
+    return any(code.strip().upper() == NOPAT for code in texts(label, "code") + texts(label, "coding.code"))

@@ -1,0 +1,116 @@
+"""A record that is labelled NOPAT waits for a clinician's release before the patient or a proxy sees it."""
+
+import pytest
+
+from ehr import gate
+from ehr.fhir.elements import texts
+from ehr.filing.submissions import Conflict, Filing, Submission
+from tests import ward
+from tests.ward import admit, as_text, condition, encounter, observation, read, record, ref, seen, user
+from tests.wardkey.verifier.logs import check, exported
+
+pytestmark = pytest.mark.django_db
+
+ACT_CODE = "http://terminology.hl7.org/CodeSystem/v3-ActCode"
+NOPAT = {"security": [{"system": ACT_CODE, "code": "NOPAT"}]}
+TUMOUR = ward.snomed("363418001", "Malignant tumour of pancreas")
+
+
+def labels(resource):
+    return set(texts(resource, "meta.security.code"))
+
+
+def release(actor, chart, name, key, after=1):
+    gate.release_to_patient(actor, name, chart[key], after)
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        {"meta": NOPAT},
+        {"meta": {"security": [{"system": "http://hl7.org/fhir/v3/ActCode", "code": " nopat"}]}},
+        {"securityLabel": [ward.concept(ACT_CODE, "NOPAT", "No disclosure to the patient")]},
+        {"contained": [observation("inner", meta=NOPAT)]},
+    ],
+)
+def test_patient_and_proxy_wait_for_a_release_and_the_label_travels_to_others(label):
+    chart = admit(ward.note("letter", **label), observation("weight"))
+    doctor, patient, proxy, partner = (user(role, chart) for role in ("doctor", "patient", "proxy", "partner"))
+    gate.correct_labels(doctor, "DocumentReference", chart["letter"], [])
+    assert seen(patient, chart) == seen(proxy, chart) == {"p", "weight"}
+    assert gate.read_chart(patient, chart.id).total == 2
+    with pytest.raises(gate.Refused):
+        read(patient, chart, "DocumentReference", "letter")
+    assert "NOPAT" in labels(read(partner, chart, "DocumentReference", "letter"))
+
+    release(doctor, chart, "DocumentReference", "letter")
+    assert seen(patient, chart) == seen(proxy, chart) == {"p", "weight", "letter"}
+    assert "nopat" not in as_text(read(partner, chart, "DocumentReference", "letter")).lower()
+    assert gate.read_record(doctor, "DocumentReference", chart["letter"]).history[-1].by == doctor.id
+    assert check(exported()).ok
+
+
+def test_what_would_give_the_record_away_waits_with_it_and_is_released_with_it():
+    cited = ref("Condition/tumour", display="Malignant tumour of pancreas")
+    story = {"status": "generated", "div": "<div>Malignant tumour of pancreas</div>"}
+    chart = admit(
+        condition("tumour", TUMOUR, meta=NOPAT, encounter=ref("Encounter/visit")),
+        encounter("visit", diagnosis=[{"condition": cited}], text=story),
+        observation("weight", encounter=ref("Encounter/visit")),
+        record("ServiceRequest", "scan", status="active", intent="order", reasonReference=[cited]),
+    )
+    doctor, patient = user("doctor", chart), user("patient", chart)
+    assert seen(patient, chart) == {"p", "visit", "weight"}
+    for copy in (gate.read_chart(patient, chart.id).resources, read(patient, chart, "Encounter", "visit")):
+        assert "pancreas" not in as_text(copy) and chart["tumour"] not in as_text(copy)
+    with pytest.raises(Conflict):
+        release(doctor, chart, "ServiceRequest", "scan")
+    release(doctor, chart, "Condition", "tumour")
+    assert seen(patient, chart) == {"p", "visit", "weight", "tumour", "scan"}
+
+
+def test_a_reports_results_and_a_documents_file_wait_with_them():
+    chart = admit(
+        record("DiagnosticReport", "panel", status="final", meta=NOPAT, result=[ref("Observation/marker")]),
+        observation("marker"),
+        ward.note("letter", meta=NOPAT, content=[{"attachment": {"url": "Binary/file"}}]),
+        ward.resource("Binary", "file", **ward.attachment("Bad news.")),
+    )
+    assert seen(user("patient", chart), chart) == {"p"}
+
+
+def test_only_a_clinician_who_may_write_the_record_releases_it_and_only_the_version_that_they_read():
+    chart = admit(observation("marker", meta=NOPAT))
+    for other in (*(user(role, chart) for role in ("patient", "proxy", "partner", "privacy-officer")), user("doctor")):
+        with pytest.raises(gate.Refused):
+            release(other, chart, "Observation", "marker")
+    chart.add(observation("marker", 99, meta=NOPAT))
+    with pytest.raises(Conflict):
+        release(user("nurse", chart), chart, "Observation", "marker", after=1)
+
+
+def test_neither_a_save_nor_a_correction_of_labels_releases_a_record():
+    chart = admit(observation("marker", meta=NOPAT))
+    doctor = user("doctor", chart)
+    copy = read(doctor, chart, "Observation", "marker") | {"status": "amended", "meta": {}}
+    gate.file(doctor, [Filing(chart.id, [Submission(copy, "", record=chart["marker"], after=1)])])
+    gate.correct_labels(doctor, "Observation", chart["marker"], [])
+    assert seen(user("patient", chart), chart) == {"p"}
+
+
+def test_the_same_file_again_undoes_no_release_and_a_corrected_result_waits_again():
+    chart = admit(observation("marker", meta=NOPAT))
+    patient = user("patient", chart)
+    release(user("doctor", chart), chart, "Observation", "marker")
+    assert "marker" in seen(patient, chart.add(observation("marker", meta=NOPAT)))
+    assert "marker" not in seen(patient, chart.add(observation("marker", 99, meta=NOPAT)))
+
+
+def test_the_label_on_a_patient_takes_nobodys_rights_away():
+    chart = admit(observation("weight"), meta=NOPAT)
+    assert seen(user("patient", chart), chart) == {"p", "weight"}
+
+
+def test_other_instructions_on_handling_travel_too():
+    chart = admit(observation("weight", meta={"security": [{"system": ACT_CODE, "code": "NORELINK"}]}))
+    assert "NORELINK" in labels(read(user("partner", chart), chart, "Observation", "weight"))

@@ -1,0 +1,38 @@
+"""What follows the migrations, where an earlier Wardkey began the log. Nothing is served until it has finished."""
+
+from collections.abc import Callable
+
+from audit.models import Bookmark, Event
+from audit.tlog.entry import ORGANISATION
+from ehr import gate
+from policies import ledger
+from policies.actors import operator
+from policies.engine import VERSION
+from privacy.cipher import Unreadable
+from privacy.models import DataKey
+
+Progress = Callable[[str, int, int], object]
+
+_FINISHED = "upgrade"  # a bookmark, whose position is the version that every chart has been brought to
+
+
+def is_due() -> bool:
+    return Bookmark.of(_FINISHED) < VERSION
+
+
+def upgrade(progress: Progress = lambda *_: None) -> list[str]:
+    """Safe to repeat if it is cut off. Returns the ids of the charts that are too damaged to be read again."""
+    reached, damaged = Bookmark.of(_FINISHED), []
+    if reached < VERSION and Event.objects.earliest("id").engine != VERSION:
+        # While every other act waits, so that no event of an earlier version can be sealed after this one.
+        with ledger.organisation(operator(), change=True) as home:
+            home.record("upgrade")
+        patients = list(DataKey.objects.exclude(owner=ORGANISATION).values_list("owner", flat=True))
+        for done, patient in enumerate(patients, 1):
+            try:
+                gate.upgrade_chart(operator(), patient)
+            except Unreadable:
+                damaged.append(patient)
+            progress("Upgrading charts", done, len(patients))
+    Bookmark.advance(_FINISHED, reached, max(reached, VERSION))
+    return damaged
