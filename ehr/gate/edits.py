@@ -22,7 +22,7 @@ from ehr.filing.people import differences, person_of
 from ehr.filing.settling import settle
 from ehr.filing.submissions import AnotherPerson, Conflict, Fault, Submission, Unfit
 from ehr.gate import index, shredding, vault
-from ehr.gate.consents import ConsentChanges, consent_name  # noqa: F401
+from ehr.gate.consents import ConsentChanges
 from ehr.gate.directory import Directory
 from ehr.gate.release import kinds_of
 from ehr.gate.sight import Sight

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass
 
 from ehr.gate import vault
-from ehr.gate.edits import consent_name
+from ehr.gate.consents import consent_name
 from ehr.gate.oversight import oversees
 from ehr.gate.sight import Sight
 from policies.actors import Actor

@@ -9,7 +9,7 @@ from django.utils.timezone import get_default_timezone
 
 from ehr import gate
 from ehr.fhir.dates import span
-from ehr.gate.edits import consent_name
+from ehr.gate.consents import consent_name
 from policies import ledger, wording
 from policies.actors import Actor
 from policies.hindsight import Reach, who_could_see
