@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ehr.consents.selectors import Selector
+from ehr.consents.selectors import Selector, Selectors
 from ehr.fhir.codec import Resource
 from ehr.fhir.dates import Span
 from ehr.fhir.types import KINDS_OF
@@ -73,13 +73,11 @@ class Sight:
         verdicts, matched = self.verdicts, _NONE
         if verdicts.selectors:
             cites = [link.id for link in facts.links if link.id]
-            cited_by = self._cited_by.get(facts.id, ()) if self._needs_cited_by else ()
-            # A consent that names a derived record holds for the twin that stands in for it.
-            subjects = [
-                _Subject(id_, facts.type, facts.dates, facts.encounters, facts.authors, cites, cited_by)
-                for id_ in (facts.id, *facts.twins)
-            ]
-            matched = frozenset(name for name, one in self._selectors.items() if any(map(one.matches, subjects)))
+            cited_by = self._cited_by.get(facts.id, ()) if self._selectors.needs_cited_by else ()
+            subject = _Subject(facts.id, facts.type, facts.dates, facts.encounters, facts.authors, cites, cited_by)
+            matched = self._selectors.matched(subject)
+            for twin in facts.twins:  # a consent that names a derived record holds for the one that stands in for it
+                matched |= self._selectors.matched(subject._replace(id=twin))
         if verdicts.minds_addressee and not verdicts.request.handles.isdisjoint(facts.addressees):
             matched |= {ADDRESSED}
         if facts.unreleased and self._awaits_release:
@@ -188,16 +186,12 @@ class Sight:
         return category_tokens(self.chain.keys)
 
     @cached_property
-    def _selectors(self) -> dict[str, Selector]:
+    def _selectors(self) -> Selectors:
         terms: dict[str, Selector] = {}
         for consent, _ in self.verdicts.request.consents:
             text = self.chain.keys.details.open(self.chain.sealed_terms[consent], f"consent/{consent}")
             terms |= _decode_terms(text)
-        return {name: terms[name] for name in self.verdicts.selectors}
-
-    @cached_property
-    def _needs_cited_by(self) -> bool:
-        return any(selector.needs_cited_by for selector in self._selectors.values())
+        return Selectors({name: terms[name] for name in self.verdicts.selectors})
 
     @cached_property
     def _whole_chart(self) -> dict[str, Facts]:

@@ -6,6 +6,7 @@ from datetime import UTC
 import msgspec
 
 from ehr.consents import codes
+from ehr.consents.selectors import Selectors
 from ehr.consents.translation import translate
 from ehr.fhir.dates import span
 from ehr.labels import CATEGORIES
@@ -138,7 +139,7 @@ def seen(person, *consents, purpose=None, action=None, on="2024-05-01", under=No
     )
 
     def permitted(record):
-        matched = {name for name, selector in selectors.items() if selector.matches(record)} | {ADDRESSED}
+        matched = Selectors(selectors).matched(record) | {ADDRESSED}
         label = ward.token(record.label) if record.label in CATEGORIES else record.label
         return decide(under, request, RecordClass(record.kind, label, frozenset(matched))).permit
 
