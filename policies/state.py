@@ -1,4 +1,4 @@
-"""Reads all that a decision depends on, for any number of chains, in one SQL statement."""
+"""Reads all that a decision depends on, in one SQL statement for up to 2,000 chains."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ from django.db import connection
 from audit.tlog.entry import Head
 from policies.engine import Policy, Provision, read_policy
 from policies.events import AccountSet, RelationshipSet
+
+_MOST_CHAINS = 2000  # a statement takes 65,535 parameters on PostgreSQL, and 32,766 on SQLite
 
 # Rows of six shapes share the columns: what, chain, three texts, three numbers, two blobs.
 _QUERY = """
@@ -61,9 +63,13 @@ def _provision(text: str) -> Provision:
 
 
 def read_state(actor: str, chains: Sequence[str]) -> State:
+    rows: list[tuple[Any, ...]] = []
+    chains = list(dict.fromkeys(chains)) or [""]
     with connection.cursor() as cursor:
-        cursor.execute(_QUERY.format(chains=", ".join(["%s"] * len(chains))), [*chains] * 4 + [actor])
-        rows: list[tuple[Any, ...]] = cursor.fetchall()
+        for start in range(0, len(chains), _MOST_CHAINS):
+            some = chains[start : start + _MOST_CHAINS]
+            cursor.execute(_QUERY.format(chains=", ".join(["%s"] * len(some))), [*some] * 4 + [actor])
+            rows += cursor.fetchall()
     states: dict[str, ChainState] = defaultdict(ChainState)
     account, policy = None, ("", 0)
     for what, chain, text1, text2, text3, number1, number2, number3, blob1, blob2 in rows:

@@ -1,5 +1,6 @@
 """FHIR JSON in and out, with each decimal's precision kept: 431.40 stays 431.40."""
 
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -20,3 +21,9 @@ def is_too_dense(data: bytes) -> bool:
     if len(data) <= _HARMLESS_VALUES:
         return False
     return sum(map(data.count, b",[{")) > max(_HARMLESS_VALUES, len(data) // _FEWEST_BYTES_A_VALUE)
+
+
+def has_more_values(data: bytes, most: int) -> bool:
+    """Whether the JSON has more than `most` commas and opening brackets outside its strings. It builds nothing."""
+    up_to_the_next = rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+")*+[,\[{]'
+    return len(data) > most and re.match(rb"(?:%b){%d}+" % (up_to_the_next, most + 1), data, re.DOTALL) is not None

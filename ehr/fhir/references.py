@@ -73,6 +73,20 @@ def target_of(key: str) -> Target:
     return Target("", "", (key,))
 
 
+def address_of(reference: str, cited_from: str = "") -> str:
+    """The reference without its version. A relative one takes the base of the fullUrl that it is cited from."""
+    cited, citing = _LITERAL.fullmatch(reference), _LITERAL.fullmatch(cited_from)
+    if not cited:
+        return reference
+    base = cited["base"] or (citing and citing["base"]) or ""
+    return f"{base}{cited['type']}/{cited['id']}".removeprefix("/")
+
+
+def is_conditional(reference: str) -> bool:
+    """Whether it is a search, such as `Practitioner?identifier=7`."""
+    return re.match(r"(?:https?://[^?]+/)?[A-Z][A-Za-z]+\?|\?", reference) is not None
+
+
 def names_of(name: str, id_: str, url: str, identifiers: Iterable[str]) -> list[str]:
     """What a resource answers to. One with a server's address doesn't answer to another server's."""
     names = [f"{name}/{id_}", f"urn:uuid:{id_}"]

@@ -23,7 +23,7 @@ class Submission:
     key: str
     source: str = PORTAL
     url: str = ""  # its fullUrl in a bundle
-    neighbours: Mapping[str, str] = field(default_factory=dict)  # that bundle's fullUrls, each with its Type/key
+    neighbours: Mapping[str, str] = field(default_factory=dict)  # the Type/key that each of its references means
     derived: bool = False
     repeated: bool = False  # this import holds its identity more than once
     place: Place = Place()  # noqa: RUF009

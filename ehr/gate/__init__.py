@@ -30,7 +30,16 @@ from ehr.gate.releasing import may_release, release_to_patient
 from ehr.gate.summaries import Recipe, forget_summaries
 from ehr.gate.upgrading import upgrade_chart
 from ehr.gate.vault import in_directory, new_patient_id, owner_of
-from ehr.gate.writing import Filed, Overtaken, awaiting_directory, correct_labels, file, refile
+from ehr.gate.writing import (
+    Filed,
+    Overtaken,
+    awaiting_directory,
+    correct_labels,
+    file,
+    refile,
+    require_access,
+    require_writer,
+)
 from policies.ledger import Refused
 
 __all__ = [
@@ -94,6 +103,8 @@ __all__ = [
     "readers",
     "refile",
     "release_to_patient",
+    "require_access",
+    "require_writer",
     "separate",
     "shared_traits",
     "unpack",

@@ -12,7 +12,7 @@ from django.utils.timezone import get_default_timezone
 from audit.tlog.entry import ORGANISATION
 from ehr.filing.extraction import Reader
 from ehr.filing.facts import EVERY_CATEGORY
-from ehr.filing.submissions import Filing, Submission, Unfit
+from ehr.filing.submissions import Fault, Filing, Submission, Unfit
 from ehr.gate import index, linking, reviews, staging, vault
 from ehr.gate.directory import Directory
 from ehr.gate.edits import Edit, Outcome
@@ -38,7 +38,7 @@ class Overtaken(Exception):
 class Filed:
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     records: list[str] = field(default_factory=list)  # the id of each submission to a chart, in their order
-    doubts: list[Submission] = field(default_factory=list)  # stored, and put before the officer as well
+    doubts: list[Fault] = field(default_factory=list)  # stored, and put before the officer as well
     organisations: set[tuple[OrganisationKind, str]] = field(default_factory=set)  # payers and pharmacies named
 
 
@@ -65,7 +65,7 @@ def file(
         {owner: kinds_of({one.type for one in some}) for owner, some in submitted.items()},
         act,
         details or {},
-        {filing.patient: Keys.generate(filing.patient) for filing in filings if filing.new},
+        _new_keys(filings),
     )
     try:
         return write.run(lambda edit: edit.take(submitted[edit.chain.name]), then)
@@ -75,6 +75,34 @@ def file(
                 if fault.for_officer and not filing.new and fault.submission in filing.submissions:
                     reviews.queue_refused_consent(actor, filing.patient, fault)
         raise
+
+
+def require_writer(actor: Actor, types: Collection[str] | None = None, patient: str = ORGANISATION) -> str:
+    """Returns the name of the actor's role. Raises `Refused` if that role writes none of these types in any chart.
+
+    This and `require_access` permit nothing. They let a caller refuse before it spends work on what was sent.
+    """
+    kinds, situation = kinds_of(types), ledger.unlocked(actor, ORGANISATION)[ORGANISATION].situation
+    rules = situation.role.rules if situation.role else ()
+    if situation.actor and any("write" in rule.actions and kinds.intersection(rule.kinds) for rule in rules):
+        return situation.actor.role
+    refusal = ledger.Refused("the rules do not permit it", patient, "write", kinds, {})
+    ledger.log_refusal(actor, refusal)
+    raise refusal
+
+
+def require_access(actor: Actor, filings: Sequence[Filing]) -> None:
+    """Raises `Refused` if the actor could make no such write in one of these charts, whatever it holds."""
+    kinds = {filing.patient: kinds_of({one.type for one in filing.submissions}) for filing in filings}
+    try:
+        _Write(actor, kinds, "write", {}, _new_keys(filings)).chains()
+    except ledger.Refused as refusal:
+        ledger.log_refusal(actor, refusal)
+        raise
+
+
+def _new_keys(filings: Sequence[Filing]) -> dict[str, Keys]:
+    return {filing.patient: Keys.generate(filing.patient) for filing in filings if filing.new}
 
 
 def correct_labels(actor: Actor, name: str, id_: str, categories: Collection[str]) -> None:
@@ -138,8 +166,10 @@ class _Write:
             reader = Reader(vocabulary(basis.vocabulary), get_default_timezone())
             edits = []
             try:
-                for chain in self._chains().values():
+                for chain in self.chains().values():
                     edit = Edit(chain, reader, batch)
+                    if edit.is_chart and not edit.before and chain.name not in self.new:
+                        self.chains()  # it refuses now, if the chart has been erased in the meantime
                     change(edit)
                     edit.finish(directory)
                     edits.append(edit)
@@ -158,7 +188,7 @@ class _Write:
                 return _filed(edits, directory)
         raise Overtaken
 
-    def _chains(self) -> dict[str, Chain]:
+    def chains(self) -> dict[str, Chain]:
         """Whoever may not write here learns nothing, not even that their submission is unfit."""
         chains = ledger.unlocked(self.actor, *self.kinds)
         for owner, chain in chains.items():

@@ -1,14 +1,17 @@
 """Turns a document into submissions: itself, or the entries of a bundle of any type, nested bundles included."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.digests import digest_of
 from ehr.fhir.elements import text
-from ehr.fhir.references import TooDeep, target_of
+from ehr.fhir.references import TooDeep, references_in, target_of
+from ehr.fhir.resolving import Candidate, Resolver
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, NOT_KEPT
 from ehr.filing.submissions import Place, Submission
 from ehr.intake.report import Remark
@@ -73,19 +76,45 @@ def _bundle(bundle: Resource, source: str, place: Place, depth: int) -> Iterator
     numbered = list(enumerate(entries))
     if bundle.get("type") == "history":
         numbered.reverse()  # it lists the newest version first
-    found: list[Submission | Remark] = []
     for number, entry in numbered:
         at = place._replace(entry=f"{place.entry}.entry[{number}]".lstrip("."))
         method = text(entry, "request.method").upper()
         if type(entry) is not dict:
-            found.append(Remark.at(at, "an entry must be an object"))
+            yield Remark.at(at, "an entry must be an object")
         elif method in ("DELETE", "PATCH"):
-            found.append(Remark.at(at, f"an import stores whole resources, and can't {method} one"))
+            yield Remark.at(at, f"an import stores whole resources, and can't {method} one")
         elif "resource" in entry:
             if text(entry, "search.mode") != "outcome":
-                found += _submissions(entry["resource"], source, at, entry, depth + 1)
+                yield from _submissions(entry["resource"], source, at, entry, depth + 1)
         elif method not in ("GET", "HEAD") and "response" not in entry:
-            found.append(Remark.at(at, "the entry has no resource"))
-    neighbours = {one.url: f"{one.type}/{one.key}" for one in found if isinstance(one, Submission) and one.url}
-    for one in found:
-        yield replace(one, neighbours=neighbours) if isinstance(one, Submission) and not one.neighbours else one
+            yield Remark.at(at, "the entry has no resource")
+
+
+def linked(entries: Sequence[Submission]) -> list[Submission]:
+    """A bundle's submissions, each with the entries that it cites. A nested bundle's own entries are tried first.
+
+    A reference that matches none is left to the gate, since its target may be in another file or a later import.
+    """
+    bundles = defaultdict(list)
+    for one in entries:
+        bundles[_bundle_of(one)].append(one)
+    whole = _resolver(entries)
+    inner = {place: _resolver(some) for place, some in bundles.items() if len(bundles) > 1}
+
+    def neighbours(one: Submission) -> dict[str, str]:
+        own, found = inner.get(_bundle_of(one), whole), {}
+        with suppress(TooDeep):  # the gate refuses it
+            for _, key in references_in(one.resource):
+                if len(matches := own.matches(key, one.url) or whole.matches(key, one.url)) == 1:
+                    [found[key]] = matches
+        return found
+
+    return [replace(one, neighbours=neighbours(one)) for one in entries]
+
+
+def _bundle_of(entry: Submission) -> str:
+    return entry.place.entry.rpartition("entry[")[0]
+
+
+def _resolver(entries: Sequence[Submission]) -> Resolver:
+    return Resolver(Candidate(one.resource, f"{one.type}/{one.key}", one.key, one.url) for one in entries)

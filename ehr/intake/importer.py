@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +11,10 @@ from ehr.fhir.codec import Resource, decode, encode
 from ehr.filing.submissions import AnotherPerson, Fault, Filing, Place, Submission, Unfit
 from ehr.intake import synthea
 from ehr.intake.documents import Document
-from ehr.intake.entries import entries_of
+from ehr.intake.entries import entries_of, linked
 from ehr.intake.files import Held
 from ehr.intake.report import Remark, Report
-from ehr.intake.routing import UNKNOWN_PATIENT, Routes, route
+from ehr.intake.routing import NEEDS_SOURCE, UNKNOWN_PATIENT, Routes, route
 from ehr.intake.sorting import Sorter, bundle_faults
 from ehr.intake.spool import Item, Spool, TableRow
 from policies import ledger
@@ -44,10 +44,14 @@ def import_records(
     actor: Actor,
     inputs: Iterable[Path | Held | Resource],
     *,
-    source: str = DEFAULT_SOURCE,
+    source: str | None = None,
     progress: Progress = lambda stage, done, total: None,
 ) -> Report:
-    """Stores what can be stored and reports the rest. If it is cut off, running it again finishes the job."""
+    """Stores what can be stored and reports the rest. If it is cut off, running it again finishes the job.
+
+    With no `source`, the ids are those of the default source, which files from several systems may share by mistake.
+    """
+    named, source = source is not None, DEFAULT_SOURCE if source is None else source
     check_source(source)
     with ledger.organisation(actor) as home:
         home.record("import", details={"source": source})
@@ -59,14 +63,17 @@ def import_records(
                 sorter.read(one)
             else:
                 sorter.add(Document(Place("input", number), one, encode(one)))
-        _Run(actor, source, spool, sorter.converter, report).store(progress)
+        _Run(actor, source, spool, sorter.converter, report, named=named).store(progress)
     return report
 
 
 class _Run:
-    def __init__(self, actor: Actor, source: str, spool: Spool, converter: synthea.Converter, report: Report) -> None:
+    def __init__(
+        self, actor: Actor, source: str, spool: Spool, converter: synthea.Converter, report: Report, *, named: bool
+    ) -> None:
         self._actor, self._source, self._spool, self._converter, self._report = actor, source, spool, converter, report
         self._repeated = spool.repeated()
+        self._named = named  # whether the user named the source
         self._disputed: set[str] = set()  # charts whose id in the source came again for another person
         self._directory_types: set[str] = set()
         self._organisations: set[tuple[OrganisationKind, str]] = set()
@@ -83,7 +90,10 @@ class _Run:
             lots, rounds_left = waiting, rounds_left - 1 if len(waiting) < len(lots) else 0
         charts = gate.awaiting_directory(self._source, self._directory_types)
         for number, patient in enumerate(charts, 1):
-            self._organisations |= gate.refile(self._actor, patient, act="write").organisations
+            try:
+                self._organisations |= gate.refile(self._actor, patient, act="write").organisations
+            except gate.Refused as refusal:
+                self._raise_unless_erased(refusal)
             progress("Linking", number, len(charts))
         introduce_all(by=self._actor, names=self._organisations)
 
@@ -92,7 +102,7 @@ class _Run:
         submissions, rejected, is_bundle = self._submissions(items)
         while submissions:
             faults = self._attempt(submissions, is_bundle)
-            if may_wait and any(fault.reason == UNKNOWN_PATIENT for fault in faults):
+            if may_wait and any(fault.reason in (UNKNOWN_PATIENT, NEEDS_SOURCE) for fault in faults):
                 return False
             remarks = [Remark.at(one.place, f"{one.type}: {reason}") for one, reason, _ in faults]
             rejected += bundle_faults(remarks) if is_bundle else remarks
@@ -104,10 +114,22 @@ class _Run:
     def _attempt(self, submissions: Sequence[Submission], is_bundle: bool) -> list[Fault]:
         """Stores all of them, or none and says why."""
         for _ in range(_ATTEMPTS):
-            routes = route(submissions, self._source, together=is_bundle)
-            with suppress(gate.Overtaken):  # another import has opened the chart, so it is found next time
+            routes = route(submissions, self._source, together=is_bundle, vouched_for=self._vouched_for)
+            try:
                 return routes.faults + self._of_disputed_charts(routes, is_bundle) or self._file(routes, is_bundle)
+            except gate.Overtaken:
+                continue  # another import has opened the chart, so it is found next time
+            except gate.Refused as refusal:
+                self._raise_unless_erased(refusal)  # the next attempt finds the mark that the erasure left
         return [Fault(one, _BUSY) for one in submissions]
+
+    def _vouched_for(self, patient: str) -> bool:
+        """Whether this chart's id in the source can be believed, though it be as common as `1`."""
+        return self._named or bool(self._report.patients.get(patient))
+
+    def _raise_unless_erased(self, refusal: gate.Refused) -> None:
+        if ledger.unlocked(self._actor, refusal.chain)[refusal.chain].exists:
+            raise refusal
 
     def _submissions(self, items: Sequence[Item]) -> tuple[list[Submission], list[Remark], bool]:
         """With the rows that make none, and whether they are one bundle."""
@@ -117,6 +139,7 @@ class _Run:
                 resource = decode(item.json)
                 is_bundle = resource["resourceType"] == "Bundle"
                 found = entries_of(resource, self._source, item.place).submissions
+                found = linked(found) if is_bundle else found
                 submissions += [replace(one, derived=True) for one in found] if item.derived else found
         rows = [item.row for item in items if isinstance(item, TableRow)]
         for made in self._converter.convert_chart(rows) if rows else ():

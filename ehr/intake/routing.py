@@ -1,7 +1,8 @@
 """Decides whose chart each submission goes to. Only a reference decides: a shared name or SSN joins nobody."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ehr import gate
@@ -10,8 +11,15 @@ from ehr.fhir.references import TooDeep, key_of, references_in, target_of
 from ehr.fhir.subjects import listed_references, owner_references
 from ehr.fhir.types import CHART_TYPES, SHARED_TYPES
 from ehr.filing.submissions import Fault, Filing, Submission
+from ehr.gate.shredding import ERASED, was_erased
 
 UNKNOWN_PATIENT = "its patient is unknown: no such Patient is in this import or was imported from this source"
+NEEDS_SOURCE = (
+    "its Patient is not in this import, and another system could have given the same id to someone else;"
+    ' include the Patient, or name the source of the ids (earlier imports that named none used "default")'
+)
+
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 
 
 class Routes(NamedTuple):
@@ -20,9 +28,14 @@ class Routes(NamedTuple):
     faults: list[Fault]
 
 
-def route(submissions: Sequence[Submission], source: str, *, together: bool) -> Routes:
-    """What came `together`, in one bundle, may belong to a chart by its links alone, as a Medication does."""
-    patients = _Patients(submissions, source)
+def route(
+    submissions: Sequence[Submission], source: str, *, together: bool, vouched_for: Callable[[str], bool]
+) -> Routes:
+    """What came `together`, in one bundle, may belong to a chart by its links alone, as a Medication does.
+
+    A stored chart that is not `vouched_for` is reached only by a reference that no other system could share.
+    """
+    patients = _Patients(submissions, source, vouched_for)
     owners: dict[Submission, str] = {}
     routes, loose = Routes([], [], []), []
     for one in submissions:
@@ -47,8 +60,8 @@ def route(submissions: Sequence[Submission], source: str, *, together: bool) -> 
         if one not in owners and one.type in SHARED_TYPES:
             routes.directory.append(one)
         elif one not in owners:
-            names_one = any(target_of(one.meaning(key)).type == "Patient" for key in listed_references(one.resource))
-            routes.faults.append(Fault(one, UNKNOWN_PATIENT if names_one else "it names no patient"))
+            named = [key for key in _references(one)[1] if target_of(key).type == "Patient"]
+            routes.faults.append(Fault(one, patients.why_unknown(named[0]) if named else "it names no patient"))
     charts = defaultdict(list)
     for one, patient in owners.items():
         charts[patient].append(one)
@@ -59,7 +72,9 @@ def route(submissions: Sequence[Submission], source: str, *, together: bool) -> 
 class _Patients:
     """Those who arrive with the submissions, and those in the store whom the submissions refer to."""
 
-    def __init__(self, submissions: Sequence[Submission], source: str) -> None:
+    def __init__(self, submissions: Sequence[Submission], source: str, vouched_for: Callable[[str], bool]) -> None:
+        self._source, self._vouched_for = source, vouched_for
+        self._reasons: dict[str, str] = {}
         arriving = [one for one in submissions if one.type == "Patient"]
         self._references = {one: _references(one) for one in submissions if one.type in CHART_TYPES}
         wanted = {key for owners, listed in self._references.values() for key in (*owners, *listed)}
@@ -69,6 +84,7 @@ class _Patients:
             key: (self._stored[f"Patient/{key}"] or [gate.new_patient_id()])[0] for key in (o.key for o in arriving)
         }
         self.new = {id_ for key, id_ in self.ids.items() if not self._stored[f"Patient/{key}"]}
+        self._arriving_charts = set(self.ids.values())
         self._arriving = defaultdict(set)
         for one in arriving:
             for name in one.names:
@@ -88,12 +104,33 @@ class _Patients:
             if name not in ("Patient", ""):
                 return Fault(submission, "its subject is a group, a thing or another record, and not one patient")
             if not self.meant_by(key):
-                return Fault(submission, UNKNOWN_PATIENT)
+                return Fault(submission, self.why_unknown(key))
         found = {patient for key in (*owners, *listed) for patient in self.meant_by(key)}
         strangers = any(target_of(key).type == "Patient" and not self.meant_by(key) for key in listed)
         if len(found) + strangers > 1:
             return Fault(submission, "it refers to more than one patient, or to an identifier that several share")
-        return found.pop() if found else None
+        if not found:
+            return None
+        [patient] = found
+        is_certain = any(_is_unique(key) for key in (*owners, *listed) if self.meant_by(key))
+        if is_certain or patient in self._arriving_charts or self._vouched_for(patient):
+            return patient
+        return Fault(submission, NEEDS_SOURCE)
+
+    def why_unknown(self, key: str) -> str:
+        if key not in self._reasons:
+            self._reasons[key] = ERASED if was_erased(self._source, _id_in(key)) else UNKNOWN_PATIENT
+        return self._reasons[key]
+
+
+def _id_in(key: str) -> str:
+    return target_of(key).id or key.removeprefix("urn:uuid:")
+
+
+def _is_unique(key: str) -> bool:
+    """A UUID, or an identifier with its system, means one thing whoever wrote it."""
+    system, bar, _ = target_of(key).names[0].partition("?")[2].partition("|")
+    return bool(_UUID.fullmatch(_id_in(key)) or (system and bar))
 
 
 def _references(submission: Submission) -> tuple[list[str], list[str]]:

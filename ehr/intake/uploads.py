@@ -11,7 +11,7 @@ from typing import IO, Any
 import msgspec
 
 from ehr.intake.files import Held, discreet_name
-from ehr.intake.importer import check_source, import_records
+from ehr.intake.importer import DEFAULT_SOURCE, check_source, import_records
 from ehr.intake.report import Remark
 from ehr.jobs import kinds
 from ehr.jobs.models import Job
@@ -50,9 +50,10 @@ class Outcome(msgspec.Struct, frozen=True):
         return self.rejected - sum(fault.count for fault in self.faults)
 
 
-def upload(*, by: Actor, files: Iterable[tuple[str, IO[bytes]]], source: str) -> str:
+def upload(*, by: Actor, files: Iterable[tuple[str, IO[bytes]]], source: str | None) -> str:
     """Returns the job's id. Raises `Refused` or `BadSource`, with nothing stored."""
-    check_source(source)
+    if source is not None:
+        check_source(source)
     ordered = sorted(files, key=lambda file: file[0])
     with ledger.organisation(by) as home:
         home.record("import", details={"source": source, "uploaded files": len(ordered)})
@@ -65,7 +66,9 @@ def upload(*, by: Actor, files: Iterable[tuple[str, IO[bytes]]], source: str) ->
 
 
 @kinds.job(_KIND)
-def import_upload(actor: Actor, progress: kinds.Progress, *, parcel: Any, names: list[str], source: str) -> Outcome:
+def import_upload(
+    actor: Actor, progress: kinds.Progress, *, parcel: Any, names: list[str], source: str | None
+) -> Outcome:
     with ledger.organisation(actor) as home:
         home.record("import", details={"source": source})
 
@@ -79,7 +82,7 @@ def import_upload(actor: Actor, progress: kinds.Progress, *, parcel: Any, names:
         how = "with rejections" if report.rejected else "and nothing was rejected"
         notify(home, [actor.id], f"Your import has ended, {how}.", Link("imports"))
     return Outcome(
-        source=source,
+        source=source or DEFAULT_SOURCE,
         created=report.outcomes["created"],
         updated=report.outcomes["updated"],
         unchanged=report.outcomes["unchanged"],

@@ -16,7 +16,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from ehr import gate
-from ehr.fhir.codec import TOO_DENSE, Resource, decode, encode, is_too_dense
+from ehr.fhir.codec import Resource, decode, encode, has_more_values
 from ehr.fhir.elements import elements, text
 from ehr.fhir.references import TooDeep
 from ehr.fhir.search import BadQuery, Pairs
@@ -24,6 +24,7 @@ from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from privacy.cipher import Unreadable
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import NOT_FOUND, Issue, Problem, outcome
+from wardkey.api.validation import MOST_VALUES
 
 FHIR_JSON, FORM = "application/fhir+json", "application/x-www-form-urlencoded"
 LONGEST_QUERY = 5000  # characters: a paging link holds the whole query, and proxies refuse URLs past 8 KB
@@ -78,11 +79,11 @@ class Endpoint(APIView):
         assert isinstance(self.request.auth, Caller)
         return self.request.auth
 
-    def sent(self, name: str) -> Resource:
+    def sent(self, name: str, most_values: int = MOST_VALUES) -> Resource:
         """The body, which must be a resource of this type."""
         if self.content_type not in _JSON:
             raise Problem(415, _ONLY_JSON)
-        return parsed(self.request.body, name)
+        return parsed(self.request.body, name, most_values)
 
     @property
     def content_type(self) -> str:
@@ -98,9 +99,9 @@ class Endpoint(APIView):
         return response
 
 
-def parsed(text: bytes, name: str) -> Resource:
-    if is_too_dense(text):
-        raise Problem(400, Issue("too-costly", f"The JSON is not read: {TOO_DENSE}."))
+def parsed(text: bytes, name: str, most_values: int = MOST_VALUES) -> Resource:
+    if has_more_values(text, most_values):
+        raise Problem(400, Issue("too-costly", f"The JSON is not read: it has over {most_values:,} values."))
     try:
         resource = decode(text.decode("utf-8-sig"))
     except RecursionError:

@@ -8,10 +8,11 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text
 from wardkey.api.bundles import etag
 from wardkey.api.caller import Caller
+from wardkey.api.links import Write
 from wardkey.api.outcomes import Issue, Problem
-from wardkey.api.writing import Write, Written
+from wardkey.api.writing import Written
 
-MOST_ENTRIES = 10_000
+MOST_ENTRIES, MOST_VALUES_IN_ALL = 10_000, 1_000_000
 NOT_CONDITIONAL = "Conditional writes are not supported. Search, then create or update."
 
 
@@ -42,7 +43,7 @@ def _write(entry: Any, where: str) -> Write:
         words = "The URL must be the resource's type for a POST, and its type and id for a PUT."
         raise Problem(400, Issue("invalid", words, f"{where}.request.url"))
     write = Write(resource, f"{where}.resource", target[2], text(entry, "request.ifMatch"))
-    write.url = text(entry, "fullUrl") or write.url
+    write.url, write.sent_id = text(entry, "fullUrl") or write.url, text(resource, "id")
     return write
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
-from ehr.fhir.codec import Resource
-from ehr.fhir.references import TooDeep, references_in
+from ehr.fhir.codec import Resource, encode, has_more_values
 from wardkey.api.outcomes import Issue, Problem
 
+# The models spend a kilobyte or more on each value and each fault, so the values are counted first.
+MOST_VALUES = 50_000
 _MOST_ISSUES = 20
 _OBSERVED = "registered preliminary final amended corrected cancelled entered-in-error unknown"
 # The models list a status's codes without checking them, and for these types list only the first few.
@@ -19,9 +21,11 @@ _STATUSES = {
 
 
 def validate(resource: Resource, where: str) -> None:
-    """Raises `Problem`. `where` is the FHIRPath of the resource in the request."""
+    """Raises `Problem`. `where` is the FHIRPath of the resource in the request. The caller has limited its depth."""
+    if has_more_values(encode(resource), MOST_VALUES):
+        raise Problem(422, Issue("too-costly", f"A resource has at most {MOST_VALUES:,} values.", where))
     if issues := _issues(resource, where):
-        raise Problem(422, *issues[:_MOST_ISSUES])
+        raise Problem(422, *issues)
 
 
 def _issues(resource: Resource, where: str) -> list[Issue]:
@@ -30,15 +34,13 @@ def _issues(resource: Resource, where: str) -> list[Issue]:
     from pydantic import ValidationError
 
     try:
-        list(references_in(resource))
         model = get_fhir_model_class(resource["resourceType"]).model_validate(resource)
-    except TooDeep:
-        return [Issue("too-costly", f"The resource is not read: {TooDeep.reason}.", where)]
     except ValidationError as error:
-        return [Issue("invalid", one["msg"], where + _path(one["loc"])) for one in error.errors()]
+        faults = error.errors(include_url=False, include_context=False, include_input=False)
+        return [Issue("invalid", one["msg"], where + _path(one["loc"])) for one in faults[:_MOST_ISSUES]]
     except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError):  # the models' own checks raise these
         return [Issue("structure", "An element has the wrong shape, or an unknown resourceType.", where)]
-    return list(_overlooked(model, resource, where))
+    return list(islice(_overlooked(model, resource, where), _MOST_ISSUES))
 
 
 def _path(steps: tuple[int | str, ...]) -> str:

@@ -8,19 +8,23 @@ from rest_framework.exceptions import MethodNotAllowed
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from ehr import emergency
+from audit.tlog.entry import ORGANISATION
+from ehr import emergency, gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.types import CHART_TYPES
+from policies.acts import PERSONAL_ROLES
 from wardkey.api import reading, transactions
 from wardkey.api.bearer import base_url
 from wardkey.api.bundles import etag
 from wardkey.api.capabilities import capability_statement
 from wardkey.api.endpoint import FORM, Endpoint, parameters_in, parsed
+from wardkey.api.links import Write
 from wardkey.api.outcomes import Issue, Problem, outcome
 from wardkey.api.paging import resume
 from wardkey.api.searching import search
 from wardkey.api.smart.views import token_url
-from wardkey.api.writing import Write, store
+from wardkey.api.validation import MOST_VALUES
+from wardkey.api.writing import refusal, store
 
 _STORED = Issue("informational", "Stored.", severity="information")
 
@@ -39,6 +43,8 @@ class _Writable(Endpoint):
             raise MethodNotAllowed(self.request.method or "")
         if "If-None-Exist" in headers:
             raise Problem(400, Issue("not-supported", transactions.NOT_CONDITIONAL))
+        self.caller.require(name, "c" if id_ is None else "u")
+        self.admit([name], id_)
         writes = [write := Write(self.sent(name), name, id_, headers.get("If-Match", ""))]
         if header := headers.get("X-Provenance"):
             provenance = parsed(header.encode("latin-1"), "Provenance")  # WSGI gives a header's bytes as Latin-1
@@ -51,13 +57,22 @@ class _Writable(Endpoint):
         response["Location"] = f"{self.caller.base}/{transactions.location(resource)}"
         return response
 
+    def admit(self, types: list[str] | None, id_: str | None = None) -> str:
+        """Refuses, before the body is parsed, a role that writes no such records. Returns the role's name."""
+        chart = ORGANISATION if id_ is None else gate.owner_of(self.caller.incoming(id_))
+        try:
+            return gate.require_writer(self.caller.actor, types, chart)
+        except gate.Refused:
+            raise refusal(updating=id_ is not None) from None
+
     def prefers(self, answer: str) -> bool:
         return f"return={answer}" in self.request.headers.get("Prefer", "")
 
 
 class Transaction(_Writable):
     def post(self, request: Request) -> Response:
-        writes = transactions.writes_of(self.sent("Bundle"))
+        most_values = MOST_VALUES if self.admit(None) in PERSONAL_ROLES else transactions.MOST_VALUES_IN_ALL
+        writes = transactions.writes_of(self.sent("Bundle", most_values))
         results = store(self.caller, writes) if writes else []
         return Response(transactions.response_to(self.caller, results, with_resources=self.prefers("representation")))
 

@@ -1,45 +1,31 @@
 """Creating and updating. One write and a transaction take the same way: all of it is stored, or none."""
 
+import logging
 import re
 import secrets
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-from uuid import uuid4
+from dataclasses import replace
+from typing import NamedTuple
 
 from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text
-from ehr.fhir.references import attachments_in, references_in, target_of
+from ehr.fhir.references import references_in, target_of
 from ehr.fhir.subjects import listed_references, owner_references
 from ehr.fhir.types import CHART_TYPES
 from ehr.filing.submissions import Conflict, Filing, Submission, Unfit
 from ehr.marking import drop_reference
 from wardkey.api.caller import Caller
 from wardkey.api.including import fetch, reference_to
+from wardkey.api.links import Links, Write
 from wardkey.api.outcomes import NOT_FOUND, NOT_WRITTEN, Issue, Problem
 from wardkey.api.validation import validate
 
 READ_ONLY = "Practitioners, organisations and the rest of the directory come in by import only."
 _VERSION = re.compile(r'(?:W/)?"?([1-9]\d{0,8})"?', re.ASCII)
-
-
-@dataclass(eq=False)
-class Write:
-    resource: Resource
-    where: str  # its FHIRPath in the request
-    id: str | None = None  # of the record to update, as the caller knows it
-    if_match: str = ""
-    url: str = field(default_factory=lambda: f"urn:uuid:{uuid4()}")  # by which the request's other writes cite it
-
-    @property
-    def type(self) -> str:
-        name: str = self.resource["resourceType"]
-        return name
-
-    def problem(self, status: int, code: str, words: str) -> Problem:
-        return Problem(status, Issue(code, words, self.where))
+_REFUSALS: dict[type[Unfit], tuple[int, str]] = {Conflict: (412, "conflict")}
+_log = logging.getLogger(__name__)
 
 
 class Written(NamedTuple):
@@ -48,32 +34,39 @@ class Written(NamedTuple):
 
 
 def store(caller: Caller, writes: Sequence[Write]) -> list[Written]:
-    """Raises `Problem`."""
+    """Raises `Problem`. Validation costs the most, so it waits until the gate has admitted the caller."""
     for write in writes:
         _check(caller, write)
-        _bring_in(caller, write.resource)
-    submissions = _submissions(caller, writes)
-    charts: dict[str, list[Write]] = defaultdict(list)
-    for write, patient in _owners(submissions).items():
-        charts[patient].append(write)
-    new = {submissions[write].key for write in writes if write.type == "Patient" and write.id is None}
-    filings = [Filing(patient, [submissions[one] for one in some], patient in new) for patient, some in charts.items()]
     try:
+        submissions, filings = _filings(caller, writes)
         filed = gate.file(caller.actor, filings)
     except gate.Refused:
-        raise (Problem(404, NOT_FOUND) if writes[0].id else Problem(403, NOT_WRITTEN)) from None
+        raise refusal(updating=writes[0].id is not None) from None
     except Unfit as unfit:
         where = {submission: write.where for write, submission in submissions.items()}
-        status, code = (412, "conflict") if isinstance(unfit, Conflict) else (422, "business-rule")
+        status, code = _REFUSALS.get(type(unfit), (422, "business-rule"))
         issues = (Issue(code, f"Not stored: {one.reason}.", where.get(one.submission, "")) for one in unfit.faults)
         raise Problem(status, *issues) from None
-    ids = dict(zip((write for some in charts.values() for write in some), filed.records, strict=True))
-    bare = [{"resourceType": write.type, "id": ids[write]} for write in writes]
-    shown = {one["id"]: one for one in fetch(caller, set(map(reference_to, bare)))}
+    ids = dict(zip((one for filing in filings for one in filing.submissions), filed.records, strict=True))
+    bare = [{"resourceType": write.type, "id": ids[submissions[write]]} for write in writes]
+    shown = _read_back(caller, bare)
     return [
         Written(caller.outgoing(shown.get(one["id"], one)), write.id is None)
         for write, one in zip(writes, bare, strict=True)
     ]
+
+
+def refusal(*, updating: bool) -> Problem:
+    return Problem(404, NOT_FOUND) if updating else Problem(403, NOT_WRITTEN)
+
+
+def _read_back(caller: Caller, stored: Sequence[Resource]) -> dict[str, Resource]:
+    """The write has committed. An error now would make the client send it again, so it is answered without content."""
+    try:
+        return {one["id"]: one for one in fetch(caller, set(map(reference_to, stored)))}
+    except Exception:
+        _log.exception("a write was stored, and could not be read back")
+        return {}
 
 
 def _check(caller: Caller, write: Write) -> None:
@@ -84,37 +77,33 @@ def _check(caller: Caller, write: Write) -> None:
         write.resource.pop("id", None)  # FHIR has the server ignore it
     elif write.resource.get("id") != write.id:
         raise write.problem(400, "invalid", "The resource's id must be the one in its URL.")
-    validate(write.resource, write.where)
 
 
-def _bring_in(caller: Caller, resource: Resource) -> None:
-    """In place."""
-    drop_reference(resource)
-    pending: list[Any] = [resource]
-    while pending:
-        node = pending.pop()
-        if type(node) is dict:
-            if type(node.get("reference")) is str:
-                node["reference"] = caller.incoming(node["reference"])
-            pending += node.values()
-        elif type(node) is list:
-            pending += node
-    for attachment in attachments_in(resource):
-        if "Binary/" in text(attachment, "url"):
-            attachment["url"] = caller.incoming(attachment["url"])
-
-
-def _submissions(caller: Caller, writes: Sequence[Write]) -> dict[Write, Submission]:
-    """A new Patient's key is the id of their chart."""
-    submissions: dict[Write, Submission] = {}
-    neighbours: dict[str, str] = {}
+def _filings(caller: Caller, writes: Sequence[Write]) -> tuple[dict[Write, Submission], list[Filing]]:
+    """Each write's submission, valid and with its references resolved, and the same by chart."""
+    submissions = {write: _submission(caller, write) for write in writes}
+    links = Links(caller, {write: one.record or one.key for write, one in submissions.items()})
+    submissions = {write: replace(one, neighbours=links.found[write]) for write, one in submissions.items()}
+    links.look_up_patients()
+    owners, charts = _owners(submissions), defaultdict(list)
+    for write, patient in owners.items():
+        charts[patient].append(submissions[write])
+    new = {submissions[write].key for write in writes if write.type == "Patient" and write.id is None}
+    filings = [Filing(patient, some, patient in new) for patient, some in charts.items()]
+    gate.require_access(caller.actor, filings)
     for write in writes:
-        record = None if write.id is None else caller.incoming(write.id)
-        key = "" if record else gate.new_patient_id() if write.type == "Patient" else secrets.token_hex(8)
-        neighbours[caller.incoming(write.url)] = f"{write.type}/{record or key}"
-        after = _version_seen(write) if record else None
-        submissions[write] = Submission(write.resource, key, neighbours=neighbours, record=record, after=after)
-    return submissions
+        validate(write.resource, write.where)
+        drop_reference(write.resource)
+    links.look_up_the_rest(owners)
+    return submissions, filings
+
+
+def _submission(caller: Caller, write: Write) -> Submission:
+    """A new Patient's key is the id of their chart."""
+    record = None if write.id is None else caller.incoming(write.id)
+    key = "" if record else gate.new_patient_id() if write.type == "Patient" else secrets.token_hex(8)
+    after = _version_seen(write) if record else None
+    return Submission(write.resource, key, record=record, after=after)
 
 
 def _version_seen(write: Write) -> int | None:

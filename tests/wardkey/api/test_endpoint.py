@@ -118,7 +118,7 @@ def test_the_capability_statement_is_public_valid_and_true():
         query += [f"_revinclude={one}" for one in described.get("searchRevInclude", ())]
         assert caller.get(f"{name}?{'&'.join(query)}").status_code == 200, name
         creates = {"code": "create"} in described["interaction"]
-        assert caller.post(name, b"{}").status_code == (400 if creates else 405)
+        assert caller.post(name, b"{}").status_code == (403 if creates else 405)
 
 
 @pytest.mark.parametrize("role", ["doctor", "reception"])

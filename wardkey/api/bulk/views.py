@@ -16,7 +16,7 @@ from ehr.exports.packing import Manifest
 from ehr.fhir.codec import encode
 from ehr.jobs.models import DONE, FAILED, Job
 from ehr.jobs.queue import find_job
-from wardkey.api.bulk.asking import GROUPS, NDJSON, order_of, require_scopes
+from wardkey.api.bulk.asking import GROUPS, MOST_NAMED, NDJSON, order_of, require_scopes
 from wardkey.api.bulk.transfer import as_agreed
 from wardkey.api.caller import ANY_TYPE, Caller
 from wardkey.api.endpoint import Endpoint, FhirJson, parameters_in
@@ -46,7 +46,7 @@ class KickOff(Endpoint):
 
     def post(self, request: Request, group: str | None = None) -> Response:
         if request.body:
-            self.pairs = [*self.pairs, *parameters_in(self.sent("Parameters"))]
+            self.pairs = [*self.pairs, *parameters_in(self.sent("Parameters", 10 * MOST_NAMED))]
         return self.get(request, group)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from django.core.management.base import CommandError, CommandParser
 
-from ehr.intake.importer import DEFAULT_SOURCE, BadSource, import_records
+from ehr.intake.importer import BadSource, import_records
 from ehr.intake.report import Report
 from policies.actors import operator
 from wardkey.cli.command import WardkeyCommand
@@ -21,9 +21,7 @@ class Command(WardkeyCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("paths", metavar="PATH", nargs="+", type=Path)
-        parser.add_argument(
-            "--source", metavar="NAME", default=DEFAULT_SOURCE, help="the system that gave the records their ids"
-        )
+        parser.add_argument("--source", metavar="NAME", help="the system that gave the records their ids")
         parser.add_argument("--json", action="store_true", help="print the result as JSON, with the patients' ids")
 
     def run(self, options: Namespace) -> None:

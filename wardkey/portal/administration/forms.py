@@ -4,7 +4,6 @@ from typing import Any
 
 from django import forms
 
-from ehr.intake.importer import DEFAULT_SOURCE
 from ehr.intake.uploads import LARGEST_UPLOAD, MOST_FILES
 from policies.accounts import LONGEST_ADDRESS
 from policies.acts import PERSONAL_ROLES
@@ -116,7 +115,11 @@ class UploadForm(forms.Form):
         error_messages={"required": "Choose at least one file."},
     )
     source = forms.CharField(
-        initial=DEFAULT_SOURCE,
+        required=False,
+        empty_value=None,
         max_length=100,
-        help_text="The system that gave the records their ids. Use the same name each time, or patients are doubled.",
+        help_text=(
+            "The system that gave the records their ids. Use the same name each time, or patients are doubled."
+            " If you leave it empty, the source is “default”."
+        ),
     )
