@@ -1,10 +1,10 @@
 """What a release holds. Values are stored as they were drawn, so a count can be below zero; only displays clamp."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
+
+from ehr.spreadsheets import csv_lines
 
 Number = int | float  # a count stays whole when it is read back
 Value = str | Number
@@ -25,17 +25,7 @@ class Answer(Struct, frozen=True):
 
     def csv(self) -> str:
         if self.rows:
-            return _csv([list(self.rows[0]), *(row.values() for row in self.rows)])
+            return "".join(csv_lines([list(self.rows[0]), *(row.values() for row in self.rows)]))
         header = [*self.cells[0].key, "value", "low", "high"]
-        return _csv([header, *([*cell.key.values(), cell.value, cell.low, cell.high] for cell in self.cells)])
-
-
-def _csv(lines: Iterable[Iterable[Value | None]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_as_text, line) for line in lines)
-    return text.getvalue()
-
-
-def _as_text(value: Value | None) -> Value | None:
-    """A spreadsheet would run a name that begins like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@")) else value
+        rows = ([*cell.key.values(), cell.value, cell.low, cell.high] for cell in self.cells)
+        return "".join(csv_lines([header, *rows]))

@@ -4,7 +4,6 @@ It prints its key, reads its peers from a line of standard input, and ends when 
 tables of synthetic patients, and its synthetic officer approves every plan that fits one of them.
 """
 
-import csv
 import io
 import json
 import math
@@ -19,6 +18,7 @@ from typing import Any
 from django.utils.timezone import localdate
 
 from audit import sequencer
+from ehr.spreadsheets import csv_lines
 from mlops.datasets import catalogue, rows
 from mlops.datasets.derivation import Deriver
 from mlops.datasets.schema import Column, DatasetError, Schema
@@ -64,19 +64,18 @@ def _stock(seed: int) -> None:
         for name, deriver in derivers.items():
             tables[name].extend(deriver.rows(patient | {"birthDate": patient["birthDate"][:4]}, records))
     for name, table in tables.items():
-        schema, text = Schema(lacking[name].schema.columns), io.StringIO()
+        schema = Schema(lacking[name].schema.columns)
         lines = (list(_cells(schema.columns, row)) for row in table)
-        csv.writer(text).writerows([[one.name for one in schema.columns], *lines])
-        file = io.BytesIO(text.getvalue().encode())
+        file = io.BytesIO("".join(csv_lines([[one.name for one in schema.columns], *lines])).encode())
         rows.upload(by=operator(), name=f"our-{name}", schema=schema, file=file, basis="Synthetic", budget=50 * EPSILON)
 
 
-def _cells(columns: tuple[Column, ...], row: Any) -> Iterator[str]:
+def _cells(columns: tuple[Column, ...], row: Any) -> Iterator[str | float]:
     for column, cell in zip(columns, row, strict=True):
         if column.type == "list":
             yield ",".join(name for name, held in zip(column.categories, cell, strict=True) if held)
         elif column.numeric:
-            yield "" if math.isnan(cell) else f"{cell:g}"
+            yield "" if math.isnan(cell) else float(f"{cell:g}")
         else:
             yield "" if cell < 0 else column.categories[cell]
 
