@@ -28,6 +28,7 @@ from policies.situation import Situation
 BATCH = 2000
 _EVENTS_UNDER_ONE_LOCK = 16
 _ATTEMPTS = 3
+_STEPS = 256
 _CHANGING = [name for name, act in ACTS.items() if {ConsentSet, ConsentEnded, Erased} & set(act.changes)]
 
 _CHARTS = """
@@ -57,7 +58,7 @@ def read_cohort(
     """What the recipe makes of each consenting patient, with no ids. Raises `Refused` or `Overtaken`.
 
     `request` is the actor's charge on the records' budget, and `actor.purpose` is the one that it was made for.
-    `details` is shown in each member's log. Progress is in 256ths, so that it gives away no number of patients.
+    `details` is shown in each member's log. Progress takes the same 256 steps whichever charts there are.
     """
     for _ in range(_ATTEMPTS):
         # While this lock is held no other act is under way, so every later event has a higher id.
@@ -73,7 +74,7 @@ def read_cohort(
 
 
 def _members(summaries: Summaries, progress: Callable[[int, int], None]) -> Iterator[_Member]:
-    last = ""
+    last, reported = "", 0
     while charts := vault.rows(_CHARTS, [summaries.recipe.id, last, ORGANISATION, BATCH]):
         consents: dict[str, tuple[str, ...]] = defaultdict(tuple)
         for patient, text in vault.rows(_CONSENTS, [last, charts[-1][0]]):
@@ -92,7 +93,15 @@ def _members(summaries: Summaries, progress: Callable[[int, int], None]) -> Iter
         for patient, rows in summaries.renew({name: (one[0], one[2]) for name, one in stale.items()}):
             yield _Member(patient, stale[patient][1], stale[patient][2].timed, rows)
         last = charts[-1][0]
-        progress(int(last[:2], 16), 256)
+        if len(charts) == BATCH:  # ids are random, so the first byte of one says how far the read has come
+            reported = _advance(progress, reported, int(last[:2], 16))
+    _advance(progress, reported, _STEPS)
+
+
+def _advance(progress: Callable[[int, int], None], reported: int, reached: int) -> int:
+    for step in range(reported + 1, reached + 1):
+        progress(step, _STEPS)
+    return reached
 
 
 def _form(texts: tuple[str, ...]) -> Form:

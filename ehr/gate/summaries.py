@@ -4,14 +4,17 @@ A summary holds for one revision of the chart and one set of verdicts. It is nev
 """
 
 import hashlib
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
+from django.db import Error as DatabaseFailure
 from django.db.transaction import atomic
 
 from ehr.fhir.codec import Resource, decode
 from ehr.fhir.elements import elements, text
+from ehr.fhir.modifiers import own_modifiers
 from ehr.gate import vault
 from ehr.gate.sight import Sight
 from ehr.models.records import Summary
@@ -22,6 +25,9 @@ from policies.engine import Verdicts
 from policies.ledger import Chain
 from policies.situation import Situation
 from privacy import masters
+from privacy.cipher import Keys
+
+_log = logging.getLogger("wardkey.research")
 
 _AT_ONCE = 250
 _LENGTH = 4  # bytes that say how much of a summary is not padding
@@ -82,21 +88,32 @@ class Summaries:
                 if not chain.exists:
                     continue
                 revision, standing = wanted[patient]
-                rows = self._rows(chain, standing)
-                if standing.stamp:
+                rows = self._rows_if_possible(chain, standing)
+                if rows is not None and standing.stamp:
                     padded = len(rows).to_bytes(_LENGTH) + rows.ljust(self.recipe.size, b"\0")
                     sealed = chain.keys.records.seal(padded, self._place(revision, standing.stamp))
                     fresh.append((self.recipe.id, standing.stamp, sealed, patient, revision))
-                yield patient, rows
+                yield patient, rows or b""
             if fresh:
                 with atomic():
                     vault.execute_many(_STORE, fresh)
 
-    def _rows(self, chain: Chain, standing: Standing) -> bytes:
+    def _rows_if_possible(self, chain: Chain, standing: Standing) -> bytes | None:
+        """None if the chart's records raise any error. A job that failed on one would tell that the chart has it."""
+        keys = chain.keys  # a missing master key is no fault of one chart, and stops the job
+        try:
+            return self._rows(chain, keys, standing)
+        except DatabaseFailure:
+            raise
+        except Exception:
+            _log.exception("a chart could not be read for a dataset, and was left out")
+            return None
+
+    def _rows(self, chain: Chain, keys: Keys, standing: Standing) -> bytes:
         # Selectors need their consents' ids. Without ids, all who gave the same consent share one table of verdicts.
         named = self._situation._replace(consents=chain.situation.consents)
         chain.situation = cohorts.under(self._situation, standing.form) if standing.stamp else named
-        sight, keys = Sight(chain, "aggregate"), chain.keys
+        sight = Sight(chain, "aggregate")
         stored = vault.by_type(keys, {*self.recipe.types, "Patient"}, bodies=True)
         sight.know(record.facts for record in stored.values())
         identity = stored.pop(chain.name, None)
@@ -106,7 +123,9 @@ class Summaries:
             record for _, record in sorted(stored.items()) if not record.facts.void and sight.shows(record.facts)
         ]
         sight.follow(record.facts for record in visible)
-        person = _coarse(decode(vault.open_body(keys, identity))) if "identity" in sight.verdicts.fields else {}
+        if own_modifiers(patient := decode(vault.open_body(keys, identity))):  # it may say that this is no real patient
+            return b""
+        person = _coarse(patient) if "identity" in sight.verdicts.fields else {}
         return self.recipe.rows(person, [sight.show(one.facts, vault.open_body(keys, one)) for one in visible])
 
     def _place(self, revision: int, stamp: str) -> str:

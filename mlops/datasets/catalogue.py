@@ -130,7 +130,7 @@ def _opened(stored: StoredDataset) -> Dataset:
     entry = unseal(stored.sealed, f"dataset/{stored.id}", Entry)
     if entry.schema:
         return Dataset(stored.id, entry.name, entry.schema, None, entry.basis, entry.parts, stored.name is None)
-    definition = read_definition(entry.definition)
+    definition = read_definition(entry.definition, stored=True)
     return Dataset(stored.id, entry.name, definition.schema, definition, removed=stored.name is None)
 
 

@@ -5,6 +5,7 @@ from importlib.resources import files
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from mlops.datasets.schema import Column, DatasetError, Schema, decode, listed, read_schema
 
@@ -106,9 +107,12 @@ class Definition(Struct, frozen=True):
         return frozenset([*types, *["Observation"] * bool(results), *["Claim"] * claims])
 
 
-def read_definition(document: bytes) -> Definition:
+def read_definition(document: bytes, *, stored: bool = False) -> Definition:
+    """Each source gives what its column holds. A `stored` definition may have keys that don't, which are ignored."""
     columns, parsed = read_schema(document).columns, decode(document, _Document)
     for column, field in zip(columns, parsed.fields, strict=True):
+        if stored and isinstance(field.source, Result):
+            field.source = replace(field.source, answers={}) if column.numeric else replace(field.source, units={})
         if fault := _fault(column, field.source, parsed.rows):
             raise DatasetError(f"the field {column.name!r} {fault}")
     schema = Schema(columns, "patient" if parsed.rows and parsed.rows.most > 1 else "")
@@ -138,6 +142,8 @@ def _fault(column: Column, source: Source, rows: Rows | None) -> str | None:
             return None if column.type == "category" else "must list its categories"
         case HasEach():
             return _unmatched(column, "list", source.codes, "codes")
+        case Result() if source.units and source.answers:
+            return "has both `units` and `answers`; a number needs only `units`, and a category only `answers`"
         case Result() if not column.numeric:
             return _unmatched(column, "category", source.answers, "answers")
     return None if source.units else "needs `units`, so that results in different units are never mixed"

@@ -1,9 +1,11 @@
 """Works out a definition's rows from one patient's records.
 
-No record may make this raise: an error that one patient could cause would tell that they are there.
+No record may make this raise: an error that one patient could cause would tell that they are there. Should one do so
+all the same, the gate leaves that patient out.
 """
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -17,14 +19,16 @@ from numpy.typing import NDArray
 from ehr.fhir.codec import Resource
 from ehr.fhir.dates import span
 from ehr.fhir.elements import Element, elements, text, texts, values
+from ehr.fhir.modifiers import is_negated, own_modifiers, unknown_modifiers
 from mlops.datasets.definitions import Claims, Definition, Has, HasEach, Result, Trait, When
 from mlops.datasets.schema import Column, folded
 from mlops.datasets.table import MISSING, row_type
 
-EDITION = 1  # raise it with any change to what a record gives, or summaries made before it will stay in use
+EDITION = 2  # raise it with any change to what a record gives, or summaries made before it will stay in use
 
 _DAY = 86_400_000
-_UNTRUE = frozenset({"entered-in-error", "cancelled", "not-done", "refuted", "draft"})
+_YEAR = re.compile(r"[0-9]{4}")
+_UNTRUE = frozenset({"entered-in-error", "cancelled", "not-done", "refuted", "draft", "proposal", "option"})
 _CODES = ("code", "vaccineCode", "medicationCodeableConcept", "type")
 _OMB = {
     "2106-3": "white", "2054-5": "black", "2028-9": "asian", "1002-5": "native", "2076-8": "pacific",
@@ -46,6 +50,7 @@ class Trace(NamedTuple):
     time: int | None = None
     value: Any = None  # before it was brought within the column's bounds
     foreign_unit: str | None = None  # that the result is in, and the definition does not know
+    comparator: str = ""  # of a result such as "<5", which counts as its limit
 
 
 class Deriver:
@@ -82,7 +87,7 @@ class Deriver:
         self, person: Resource, records: Sequence[Resource], time: int
     ) -> tuple[NDArray[np.void], dict[str, Trace]]:
         """The row of a patient who is seen at `time`. A result in a foreign unit gives way to no older one."""
-        records = [one for one in records if _stands(one)]
+        person, records = {} if own_modifiers(person) else person, [one for one in records if _stands(one)]
         findings = sorted(_findings(records), key=lambda finding: finding.time)
         row, traces = np.empty(1, self._type), {}
         for column, source in self._fields:
@@ -127,11 +132,16 @@ def _of_chart(
 
 def _age(person: Resource, year: int) -> int | None:
     born, died = text(person, "birthDate"), text(person, "deceasedDateTime")
-    return min(year, int(died) if died.isdecimal() else year) - int(born) if born.isdecimal() else None
+    if not _YEAR.fullmatch(born):
+        return None
+    return min(year, int(died) if _YEAR.fullmatch(died) else year) - int(born)
 
 
 def _stands(record: Resource) -> bool:
-    return _UNTRUE.isdisjoint([text(record, "status"), *texts(record, "verificationStatus.coding.code")])
+    """False if a modifier says that it did not happen, or changes its meaning in a way that Wardkey can't know."""
+    stated = [text(record, "status"), text(record, "intent"), *texts(record, "verificationStatus.coding.code")]
+    untrue = not _UNTRUE.isdisjoint(stated) or is_negated(record) or record.get("isSubpotent") is True
+    return not (untrue or unknown_modifiers(record))
 
 
 def _matches(held: Iterable[str], wanted: frozenset[str]) -> bool:
@@ -199,7 +209,8 @@ def _traced(findings: list[_Finding], source: Result, time: int) -> Trace:
         return Trace()
     one = found[int(place)]
     value = (_measured if source.units else _answered)(one.element, source)
-    return Trace([one.record], one.time, value, _unit(one.element) if value is None else None)
+    foreign_unit = _unit(one.element) if value is None else None
+    return Trace([one.record], one.time, value, foreign_unit, text(one.element, "valueQuantity.comparator"))
 
 
 def _counted(records: Sequence[Resource], source: Trait | Has | HasEach | Claims) -> list[Resource]:
@@ -228,7 +239,7 @@ def _trait(person: Resource, trait: str) -> str:
     if trait == "sex":
         return text(person, "gender")
     if trait == "deceased":
-        return "" if not person else "yes" if person["deceasedBoolean"] else "no"
+        return "" if not person else "yes" if person.get("deceasedBoolean") else "no"
     if trait in ("race", "ethnicity"):
         said = [one for one in elements(person, "extension") if text(one, "url").endswith(trait)]
         codes = [

@@ -1,5 +1,7 @@
 """A site's work on its own rows. They are read through the gate for each turn, so a withdrawal counts from the next."""
 
+import logging
+
 import numpy as np
 
 from mlops.datasets import rows
@@ -17,6 +19,10 @@ from mlops.registry.cards import Card, Package
 from policies.actors import Actor
 from privacy.models import organisation_keys
 
+_log = logging.getLogger("wardkey.research")
+
+_UNEXAMINED = "The model could not be examined on this hospital's rows. The server's log says where that failed."
+
 
 def answer(by: Actor, plan: Plan, source: Dataset, memory: Memory, turn: Turn) -> tuple[Share, Memory]:
     return site.answer(plan, memory, turn, _learner(by, plan, source))
@@ -27,8 +33,13 @@ def load(card: Card, package: Package) -> Model:
 
 
 def audit(by: Actor, card: Card, model: Model, source: Dataset) -> Findings:
+    """The coordinator hears of a job that fails, so only this hospital's officers are told of an error in the rows."""
     learner = _learner(by, card.plan, source)
-    return examine(model, card.threshold, learner.trained, learner.unseen)
+    try:
+        return examine(model, card.threshold, learner.trained, learner.unseen)
+    except Exception:
+        _log.exception("a model could not be examined")
+        return Findings(None, (), (), None, (), (_UNEXAMINED,))
 
 
 def _learner(by: Actor, plan: Plan, source: Dataset) -> Learner:

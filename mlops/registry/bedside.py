@@ -138,6 +138,8 @@ def _input(column: Column, source: Source, cell: Any, trace: "Trace", release: g
         shown = ", ".join(name for name, held in zip(column.categories, cell, strict=True) if held) or "none recorded"
     elif column.type == "category":
         shown = column.categories[cell]
+    elif trace.comparator:
+        shown = f"{trace.comparator[:2]}{trace.value:g}, which is taken as {cell:g}"
     elif column.minimum <= trace.value <= column.maximum:
         shown = f"{cell:g}" + (" by the year's end" if source == Trait("age") else "")  # as in training
     else:
