@@ -4,6 +4,7 @@ from ehr import gate
 from ehr.care.saving import CareError, now, put, reference, signature
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import elements
+from ehr.fhir.modifiers import unknown_modifiers
 from ehr.notifications import Link, notify, own_accounts
 from policies.actors import Actor
 from policies.ledger import Chain
@@ -14,11 +15,16 @@ REASONS = (
     "Out of stock",
     "The patient did not want it",
 )
+UNCHECKED = "This is not a plain order. Check with the prescriber that it is to be dispensed, or decline it."
+_CHECKED = "urn:wardkey:dispense/modifiers-checked-with-prescriber"
 
 
-def dispense(*, by: Actor, prescription: str, after: int) -> str:
-    """Raises `gate.NotWaiting` if it has been dispensed, declined, stopped or changed since version `after`."""
-    return _answer(by, prescription, after, "")
+def dispense(*, by: Actor, prescription: str, after: int, modifiers_checked: bool = False) -> str:
+    """Raises `gate.NotWaiting` if it has been dispensed, declined, stopped or changed since version `after`.
+
+    A prescription with an unknown modifier is dispensed only with `modifiers_checked`, and the record then says so.
+    """
+    return _answer(by, prescription, after, "", modifiers_checked)
 
 
 def decline(*, by: Actor, prescription: str, after: int, reason: str) -> str:
@@ -28,7 +34,7 @@ def decline(*, by: Actor, prescription: str, after: int, reason: str) -> str:
     return _answer(by, prescription, after, reason)
 
 
-def _answer(by: Actor, prescription: str, after: int, declined: str) -> str:
+def _answer(by: Actor, prescription: str, after: int, declined: str, modifiers_checked: bool = False) -> str:
     patient, pharmacist = gate.owner_of(prescription), signature(by)
 
     def make(task: gate.Task) -> Resource:
@@ -43,6 +49,10 @@ def _answer(by: Actor, prescription: str, after: int, declined: str) -> str:
         )
         if declined:
             return put(answer, status="declined", statusReasonCodeableConcept={"text": declined}, whenPrepared=now())
+        if unknown_modifiers(order):
+            if not modifiers_checked:
+                raise CareError(UNCHECKED, "modifiers_checked")
+            put(answer, extension=[{"url": _CHECKED, "valueBoolean": True}])
         amounts = {"quantity": request.get("quantity"), "daysSupply": request.get("expectedSupplyDuration")}
         return put(answer, status="completed", whenHandedOver=now(), **amounts)
 

@@ -10,6 +10,7 @@ from django.utils.timezone import localtime
 from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, texts
+from ehr.fhir.modifiers import unknown_modifiers
 from ehr.filing.submissions import Conflict, Filing, Submission, Unfit
 from policies.actors import Actor
 from policies.ledger import Chain
@@ -70,7 +71,10 @@ def correct(*, by: Actor, record: str, after: int, entry: Entry) -> None:
         raise CareError("This record is marked as entered in error. Make a new one instead.")
     if not (changed := entry.differences(entry.of(copy))):
         raise CareError("Nothing has been changed.")
+    modifiers = unknown_modifiers(copy)
     entry.write(copy, changed)
+    if unknown_modifiers(copy) != modifiers:  # a form shows none, so its author can't mean to remove one
+        raise CareError("This change would remove a modifier. Mark the record as entered in error, and make a new one.")
     if entry.TYPE == "Observation" and copy.get("status") == "final":
         copy["status"] = "corrected"
     amend(by, copy, labels=entry.labels)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import texts
+from ehr.fhir.modifiers import MODIFIER_ELEMENTS, unknown_modifiers
 from ehr.filing.facts import Facts
 from ehr.filing.ties import party_names
 from ehr.gate import vault
@@ -38,7 +39,8 @@ def as_claim(facts: Facts) -> Facts:
 
 def excerpt(sight: Sight, record: vault.Sealed) -> Resource:
     shown = sight.show(as_claim(record.facts), vault.open_body(sight.chain.keys, record))
-    return {name: shown[name] for name in ("resourceType", "id", "meta", *_SHOWN[record.facts.type]) if name in shown}
+    names = MODIFIER_ELEMENTS.union(("resourceType", "id", "meta"), _SHOWN[record.facts.type])
+    return {name: value for name, value in shown.items() if name in names}
 
 
 def payers(sight: Sight, chart: Mapping[str, Facts], encounter: Facts) -> list[Payer]:
@@ -66,9 +68,9 @@ def diagnoses(sight: Sight, chart: Mapping[str, Facts], visit: Facts, to: Sequen
 
 def _stands(sight: Sight, record: vault.Sealed) -> bool:
     shown = sight.show(as_claim(record.facts), vault.open_body(sight.chain.keys, record))
-    return "code" in shown and {"refuted", "entered-in-error"}.isdisjoint(
-        texts(shown, "verificationStatus.coding.code")
-    )
+    struck = {"refuted", "entered-in-error"}.intersection(texts(shown, "verificationStatus.coding.code"))
+    # A claim would carry the code without the modifier, which may say that the patient does not have it.
+    return "code" in shown and not struck and not unknown_modifiers(shown)
 
 
 def _insurers(sight: Sight, chart: Mapping[str, Facts], encounter: Facts) -> Iterator[tuple[str, str, str | None]]:

@@ -1,26 +1,27 @@
 """The top-level elements that each field of the policy stands for.
 
 A role with `unnamed` gets a record less the elements of the fields that it lacks. Any other role gets only what is
-named here, so an element that nobody thought of never reaches it.
+named here, so an element that nobody thought of never reaches it. Every role gets the elements that are modifiers.
 """
 
 from functools import lru_cache
 
+from ehr.fhir.modifiers import MODIFIER_ELEMENTS
 from policies.engine.terms import Field
 
 _PEOPLE = ("Patient", "Person", "RelatedPerson")
 _OF_A_PERSON: dict[Field, str] = {
     "name": "name birthDate",
-    "identity": "identifier gender active deceasedBoolean deceasedDateTime link",
+    "identity": "identifier gender link",
     "contact": "address telecom contact communication photo",
 }
 
-_ALWAYS = "resourceType id meta contained status patient subject"
+_ALWAYS = "resourceType id meta contained patient subject"
 _BILLS = """identifier type subType use billablePeriod created insurer provider facility priority related payee claim
     request claimResponse outcome disposition preAuthRef careTeam diagnosis procedure insurance item addItem
     adjudication total payment date recipient issuer lineItem totalNet totalGross code occurrenceDateTime quantity
     priceOverride context name servicePeriod coverage amount paymentStatus paymentDate paymentAmount"""
-_MEDICINES = """identifier statusReason statusReasonCodeableConcept intent priority doNotPerform
+_MEDICINES = """identifier statusReason statusReasonCodeableConcept priority
     medicationCodeableConcept medicationReference authoredOn requester dosageInstruction dosage dispenseRequest
     substitution effectiveDateTime effectivePeriod dateAsserted performer authorizingPrescription quantity daysSupply
     whenPrepared whenHandedOver"""
@@ -34,14 +35,13 @@ _NAMED = {
         ("MedicationAdministration", "MedicationDispense", "MedicationRequest", "MedicationStatement"), _MEDICINES
     ),
     "Medication": "code form amount ingredient",
-    "AllergyIntolerance": """clinicalStatus verificationStatus type category criticality code onsetDateTime recordedDate
-        lastOccurrence reaction""",
+    "AllergyIntolerance": "type category criticality code onsetDateTime recordedDate lastOccurrence reaction",
     "Consent": """identifier scope category dateTime performer organization sourceAttachment sourceReference policy
         policyRule verification provision""",
-    **dict.fromkeys(("Location", "Organization", "Practitioner"), "identifier active type name telecom address"),
-    "PractitionerRole": "active practitioner organization code specialty location telecom",
+    **dict.fromkeys(("Location", "Organization", "Practitioner"), "identifier type name telecom address"),
+    "PractitionerRole": "practitioner organization code specialty location telecom",
 }
-_ANY_OTHER_TYPE = """code type class category vaccineCode clinicalStatus verificationStatus encounter period created
+_ANY_OTHER_TYPE = """code type class category vaccineCode encounter period created
     effectiveDateTime effectivePeriod onsetDateTime abatementDateTime performedDateTime performedPeriod
     occurrenceDateTime recordedDate valueQuantity valueCodeableConcept valueInteger valueBoolean component"""
 
@@ -55,10 +55,17 @@ INCOME = frozenset({"63586-2", "77244-2"})  # LOINC's questions on household inc
 
 FREE_TEXT = frozenset({"note", "conclusion", "processNote", "valueBase64Binary"})
 
+# A modifier extension can hold anything. A role that lacks `unnamed` or `notes` gets one only if it is a flag, or if it
+# is a code on a record in which that role reads codes anyway.
+FLAG_MODIFIER = frozenset({"id", "url", "valueBoolean"})
+CODED_MODIFIER = FLAG_MODIFIER | {"valueCode", "valueCoding", "valueCodeableConcept"}
+KINDS_WITHOUT_CODES = frozenset({"identity", "relative", "coverage"})
+NOTE_VALUES = frozenset({"valueAnnotation", "valueMarkdown"})
+
 
 @lru_cache(maxsize=1024)
 def named(name: str, fields: frozenset[Field]) -> frozenset[str]:
-    words = [_ALWAYS, _NAMED.get(name, _ANY_OTHER_TYPE)]
+    words = [_ALWAYS, *MODIFIER_ELEMENTS, _NAMED.get(name, _ANY_OTHER_TYPE)]
     if name in _PEOPLE:
         words += [elements for field, elements in _OF_A_PERSON.items() if field in fields]
     if "notes" in fields:

@@ -3,16 +3,19 @@ that they never saw."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 from ehr.fhir.codec import Resource, decode, encode
 from ehr.fhir.digests import digest_of
 from ehr.fhir.elements import Element, text, texts, values
 from ehr.fhir.identifiers import secrecy
+from ehr.fhir.modifiers import UNKNOWN_MODIFIERS
 from ehr.fhir.references import key_of
 from ehr.filing.facts import Facts
 from ehr.redaction.lens import Lens
 from ehr.redaction.masking import Mask
+from ehr.redaction.stand_ins import remove_stand_ins
 from ehr.redaction.walk import Walk, redact
 
 _STAMPED = ("id", "meta")  # the reader's copy has Wardkey's, and the record keeps its own
@@ -34,14 +37,17 @@ def restore(body: bytes, facts: Facts, lens: Lens, edited: Resource, stamped: El
     merge = _Merge(stored, seen, lens.mask)
     Walk(facts, lens, body).resource(seen)
     added = _added_to_meta(edited, stamped or edited.get("meta"))
-    whole_copy, seen, edited = edited, _content(seen), _content(edited)
+    whole_copy, seen, edited = edited, _content(seen), deepcopy(_content(edited))
+    known = {*_leaves(seen), *_leaves(edited)}
+    remove_stand_ins(seen, lens)
+    remove_stand_ins(edited, lens)
     if _same(seen, edited) and not added:
         return None
     merged = merge.members(stored, seen, edited)
     if text(merged, "text.status") != "additional" and merged.get("text") is stored.get("text"):
         merged.pop("text", None)  # it was generated from the version before
     # What is hidden can depend on its surroundings: an income on its code, a masked number on its attachment's type.
-    known = {leaf for one in (seen, edited, redact(encode(whole_copy), facts, lens)) for leaf in _leaves(one)}
+    known.update(_leaves(redact(encode(whole_copy), facts, lens)))
     if not known.issuperset(_leaves(_content(redact(encode(merged), facts, lens)))):
         raise Unrestorable
     for name, items in added.items():
@@ -94,8 +100,9 @@ class _Merge:
             if type(value) is list and type(items := edited.get(name, [])) is list:
                 merged[name] = self._items(value, seen.get(name, []), items)
             elif name not in seen:
-                # A hidden link may be what makes the record sensitive, so it is not overwritten unseen.
-                if name in edited and type(value) is dict and key_of(value) is not None:
+                # A hidden modifier is not overwritten unseen, nor is a link, which may make the record sensitive.
+                is_link = type(value) is dict and key_of(value) is not None
+                if name in edited and (is_link or name in UNKNOWN_MODIFIERS):
                     raise Unrestorable
                 if name not in _OF_DATA or edited.get("data") == seen.get("data"):
                     merged.setdefault(name, value)

@@ -6,18 +6,19 @@ from functools import cache
 from typing import Any
 
 from ehr.fhir.codec import Resource, decode
-from ehr.fhir.elements import Element, text, texts
+from ehr.fhir.elements import Element, text, texts, values
 from ehr.fhir.identifiers import secrecy
+from ehr.fhir.modifiers import EXTENSION, UNKNOWN_MODIFIERS, every_element
 from ehr.fhir.references import attachments_in, key_of, target_of
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, KINDS_OF, kind_of
 from ehr.filing.facts import Facts
 from ehr.labels import Vocabulary
 from ehr.redaction import fields
 from ehr.redaction.lens import Lens
+from ehr.redaction.stand_ins import WITHHELD_MODIFIER, stand_in, stand_in_for_identity
 
 _CURRENCIES = "urn:iso:std:iso:4217"
 _TELLTALES = frozenset({"reference", "identifier", "value", "currency", "data", "contentType", "div"})
-_EXTENSIONS = frozenset({"extension", "modifierExtension"})
 _INCOME = re.compile("|".join(sorted(fields.INCOME)).encode())
 _NO_SUBSTANCE = frozenset({"url", "id"})
 
@@ -39,11 +40,11 @@ def redact(body: bytes, facts: Facts, lens: Lens) -> Resource:
 
 
 @cache
-def _dropped(free_text: bool, extensions: bool, money: bool, in_a_bill: bool) -> frozenset[str]:
-    """The names that go at any depth, for a reader who may or may not see these."""
-    return frozenset().union(
+def _watched(free_text: bool, extensions: bool, money: bool, in_a_bill: bool) -> frozenset[str]:
+    """The names of modifiers, and the names that go at any depth for a reader who may or may not see these."""
+    return frozenset(UNKNOWN_MODIFIERS).union(
         () if free_text else fields.FREE_TEXT,
-        () if extensions else _EXTENSIONS,
+        () if extensions else {"extension"},
         () if money else fields.MONEY,
         fields.MONEY_IN_A_BILL if in_a_bill and not money else (),
     )
@@ -61,11 +62,14 @@ class Walk:
         self.copies = self.is_consent or (self.unnamed and "name" in lens.fields and not lens.restricted)
         self.mask = lens.mask if lens.mask and lens.mask.may_be_in(body) else None
         self.gone: set[str] = set()  # references to contained resources that were dropped
-        self.dropped = _dropped(self.free_text, self.unnamed or self.is_consent, self.money, facts.kind == "claim")
-        self.body = body
+        self.watched = _watched(self.free_text, self.unnamed or self.is_consent, self.money, facts.kind == "claim")
+        self.body, self.kind = body, facts.kind
+        self.losses = 0  # how often something has been taken out, which tells whether a modifier is still whole
 
     def resource(self, resource: Resource) -> None:
         name, lens = resource["resourceType"], self.lens
+        if name == "Patient" and "identity" not in lens.fields:
+            stand_in_for_identity(resource)
         unseen = (
             fields.withheld(name, lens.fields) if self.unnamed else resource.keys() - fields.named(name, lens.fields)
         )
@@ -94,9 +98,8 @@ class Walk:
 
     def _drop_telling_extensions(self, patient: Resource) -> None:
         """A Patient takes no category, or denying one would hide the whole person. Its extensions can."""
-        extensions, tells = patient.get("extension"), Vocabulary.starter().is_sensitive
-        if type(extensions) is list:
-            extensions[:] = [one for one in extensions if self.lens.denied.isdisjoint(tells(one))]
+        if type(extensions := patient.get("extension")) is list:
+            extensions[:] = [one for one in extensions if not self._tells_of_denied(one)]
 
     def _contained(self, items: Any) -> list[Resource]:
         kept = []
@@ -120,7 +123,10 @@ class Walk:
         lost = None
         for name, value in node.items():
             shape = type(value)
-            if name in self.dropped:
+            if name in self.watched:
+                if name in UNKNOWN_MODIFIERS and values(node, name):
+                    node[name] = self._extensions(value) if name == EXTENSION else self._rules(value)
+                    continue
                 fate = _DROPPED
             elif shape is dict:
                 fate = self._element(value, False)
@@ -131,6 +137,7 @@ class Walk:
                     node[name] = self._masked(value)
                 continue
             if fate is not _KEPT:
+                self.losses += 1
                 if fate is _HIDDEN and in_list:
                     return _DROPPED
                 lost = [name] if lost is None else [*lost, name]
@@ -151,8 +158,41 @@ class Walk:
                 kept.append(self._masked(item) if self.mask else item)
             elif self._items(item) is _KEPT:
                 kept.append(item)
+        self.losses += len(items) - len(kept)
         items[:] = kept
         return _KEPT if kept else _DROPPED
+
+    def _extensions(self, given: Any) -> Any:
+        """Each modifier extension whole, or else a stand-in. A part of one could mean the opposite."""
+        shown = [
+            one if self._keeps_whole(one) else self._stand_in(one) for one in values({EXTENSION: given}, EXTENSION)
+        ]
+        return given if shown[0] is given else shown
+
+    def _keeps_whole(self, modifier: Any) -> bool:
+        if type(modifier) is not dict or self._tells_of_denied(modifier):
+            return False
+        if not (self.unnamed and "notes" in self.lens.fields):
+            plain = fields.FLAG_MODIFIER if self.kind in fields.KINDS_WITHOUT_CODES else fields.CODED_MODIFIER
+            if not (modifier.keys() <= plain or modifier == stand_in(text(modifier, "valueUri"))):
+                return False
+        if not self.free_text and any(one.keys() & fields.NOTE_VALUES for one in every_element(modifier)):
+            return False
+        losses = self.losses
+        return self._element(modifier, False) is _KEPT and self.losses == losses
+
+    def _stand_in(self, modifier: Any) -> Element:
+        """Under a restriction none is named, or a name could tell of what is withheld, and the lack of one too."""
+        url = "" if self.lens.restricted or self.lens.denied else text(modifier, "url")
+        return stand_in(self.mask.text(url) if self.mask else url)
+
+    def _rules(self, address: Any) -> str:
+        if type(address) is not str or self._tells_of_denied({"url": address}):
+            return WITHHELD_MODIFIER
+        return WITHHELD_MODIFIER if self.mask and self.mask.finds(address) else address
+
+    def _tells_of_denied(self, extension: Element) -> bool:
+        return bool(self.lens.denied) and not self.lens.denied.isdisjoint(Vocabulary.starter().is_sensitive(extension))
 
     def _masked(self, value: Any) -> Any:
         assert self.mask

@@ -11,6 +11,8 @@ from django.utils.timezone import localdate
 from ehr import gate
 from ehr.care import billing, insurer, pharmacy, prescribing
 from ehr.care.saving import version_of
+from ehr.fhir.codec import Resource
+from ehr.fhir.modifiers import unknown_modifiers
 from policies.actors import Actor
 from wardkey.access import page
 from wardkey.portal.care.fields import Versioned, amount, radios
@@ -22,11 +24,22 @@ from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.claims import claims
 from wardkey.portal.present.dates import period
 from wardkey.portal.present.fields import concept, first, joined, text, words
+from wardkey.portal.present.layouts import doses
 from wardkey.portal.present.listing import Query
 from wardkey.portal.present.lists import MEDICINES
-from wardkey.portal.present.values import dosage, quantity
+from wardkey.portal.present.values import quantity
 
 _SELF = "self"
+
+
+class DispenseForm(Versioned):
+    def __init__(self, data: Any, order: Resource) -> None:
+        super().__init__(data, initial={"after": version_of(order)})
+        if unknown_modifiers(order):
+            self.fields["modifiers_checked"] = forms.BooleanField(
+                label="I have checked with the prescriber, and it is to be dispensed",
+                error_messages={"required": pharmacy.UNCHECKED},
+            )
 
 
 class DeclineForm(Versioned):
@@ -69,7 +82,7 @@ def _sent(request: HttpRequest, answer: str) -> QueryDict | None:
 def dispense(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
     task = gate.read_task(actor, "prescriptions", own(patient, record))
     order, seen = task.record, {"after": version_of(task.record)}
-    yes = Versioned(_sent(request, "yes"), initial=seen)
+    yes = DispenseForm(_sent(request, "yes"), order)
     no = DeclineForm(_sent(request, "no"), initial=seen, auto_id="no_%s")
 
     def hand_over(given: dict[str, Any]) -> HttpResponse:
@@ -82,10 +95,10 @@ def dispense(request: HttpRequest, actor: Actor, patient: str, record: str) -> H
 
     if response := attempt(yes, hand_over) or attempt(no, decline):
         return response
-    opened = open_chart(request, patient, MEDICINES)
+    opened = open_chart(request, patient, [*MEDICINES, "Medication"])
     entry = opened.chart.entry(order)
     facts = {
-        "Directions": dosage(first(order, "dosageInstruction")),
+        "Directions": doses(order),
         "Quantity": quantity(first(order, "dispenseRequest.quantity")),
         "Supply": quantity(first(order, "dispenseRequest.expectedSupplyDuration")),
         "Prescriber": opened.chart.names(order, "requester"),

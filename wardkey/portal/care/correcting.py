@@ -48,7 +48,11 @@ def correct(request: HttpRequest, actor: Actor, patient: str, name: str, record:
             return open_chart(request, patient).render("care/conflict.html", context | clash, status=409)
         return done(request, "The change is saved.", *back)
 
-    return attempt(form, save) or open_chart(request, patient).render("care/form.html", context | {"form": form})
+    if response := attempt(form, save):
+        return response
+    opened = open_chart(request, patient)
+    entry = opened.chart.entry(latest)  # named above the form only if it has a modifier, which no field shows
+    return opened.render("care/form.html", context | {"form": form, "subject": entry if entry.cautions else None})
 
 
 def _conflict(actor: Actor, record: str, form: EntryForm, base: Entry) -> dict[str, Any]:

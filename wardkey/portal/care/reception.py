@@ -24,6 +24,7 @@ from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.posting import posted
 from wardkey.portal.present.banner import identity
 from wardkey.portal.present.dates import period
+from wardkey.portal.present.modifiers import warnings
 from wardkey.portal.present.status import current
 from wardkey.portal.viewer import viewer_of
 
@@ -60,6 +61,7 @@ def desk(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
         "covers": [
             {"id": one["id"], "insurer": opened.chart.names(one, "payor"), "period": period(one, "period")}
             | {"number": one.get("subscriberId"), "ended": (day_of(one, "period.end") or today) < today}
+            | {"warnings": warnings(one)}
             for one in covers
         ],
         "account": account and ("invited" if invitations.awaited([account]) else "in use"),

@@ -15,6 +15,7 @@ from policies.wording import capital
 from wardkey.portal.consent import words
 from wardkey.portal.consent.opening import Privacy
 from wardkey.portal.present.chart import Chart, key
+from wardkey.portal.present.modifiers import with_cautions
 from wardkey.portal.present.values import name_of
 
 RECORD_TYPES = (
@@ -48,7 +49,8 @@ def staff() -> Choices:
 
 def title(chart: Chart, resource: Resource) -> str:
     entry = chart.entry(resource)
-    return f"{entry.title}, {entry.when}" if entry.when else entry.title
+    name = with_cautions(entry.title, resource)
+    return f"{name}, {entry.when}" if entry.when else name
 
 
 def options_for(privacy: Privacy) -> Options:

@@ -5,10 +5,11 @@ from datetime import date
 from typing import Literal
 
 from ehr.fhir.codec import Resource
-from wardkey.portal.present import status
+from wardkey.portal.present import modifiers, status
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.dates import age, when
 from wardkey.portal.present.fields import codes, each, first, joined, text, words
+from wardkey.portal.present.status import Badge
 from wardkey.portal.present.values import address, name_of
 
 BANNER_TYPES = frozenset({"Patient", "AllergyIntolerance"})
@@ -28,6 +29,7 @@ class Identity:
     phone: str
     address: str
     deceased: str
+    warnings: tuple[Badge, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,7 @@ def identity(patient: Resource, today: date) -> Identity:
         phone=text(phones, "value"),
         address=next((address(item) for item in each(patient, "address") if _in_use(item)), ""),
         deceased=f"Died {died.day}" if died else "Deceased" if deceased else "",
+        warnings=modifiers.warnings(patient),
     )
 
 
@@ -67,13 +70,13 @@ def banner(chart: Chart) -> Banner:
         real.sort(key=lambda item: text(item, "criticality") != "high")
         return Banner(patient, "present", joined(*(_allergen(chart, item) for item in real)))
     if live:
-        return Banner(patient, "denied", joined(*(chart.entry(item).title for item in live)))
+        return Banner(patient, "denied", joined(*(_allergen(chart, item) for item in live)))
     ended = any(not status.void(item) for item in chart.of("AllergyIntolerance"))
     return Banner(patient, "unrecorded", "None active; see past allergies" if ended else "None recorded")
 
 
 def _allergen(chart: Chart, allergy: Resource) -> str:
-    name = chart.entry(allergy).title
+    name = modifiers.with_cautions(chart.entry(allergy).title, allergy)
     return f"{name} (high risk)" if text(allergy, "criticality") == "high" else name
 
 

@@ -11,7 +11,7 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.references import references_in
 from ehr.filing.gists import Gist, gist_of
 from ehr.gate import Shelf
-from wardkey.portal.present import status
+from wardkey.portal.present import modifiers, status
 from wardkey.portal.present.dates import When, when
 from wardkey.portal.present.fields import concept, concepts, each, first, joined, text, without_tag, words
 from wardkey.portal.present.status import Badge
@@ -45,8 +45,9 @@ class Entry:
     title: str
     when: When
     badges: tuple[Badge, ...]
-    labels: tuple[Badge, ...]
+    labels: tuple[Badge, ...]  # shown beside the title on every page: its modifiers, then its sensitivity
     void: str
+    cautions: tuple[str, ...]  # its unknown modifiers in full
 
 
 class Listed(NamedTuple):
@@ -170,7 +171,8 @@ class Chart:
         target = self.resolve(reference, within)
         name = without_tag(text(reference, "display")) or (_own_title(target) if target else "")
         reason = status.void(target) if target else ""
-        return f"{name} ({reason.lower()})" if name and reason else name
+        name = f"{name} ({reason.lower()})" if name and reason else name
+        return modifiers.with_cautions(name, target) if target else name
 
     def names(self, resource: Resource, *paths: str) -> str:
         return joined(*(self.name(item, resource) for at in paths for item in each(resource, at)), by=", ")
@@ -186,8 +188,9 @@ class Chart:
             title=self.name(first(resource, "medicationReference"), resource) or _own_title(resource) or name,
             when=dated(resource),
             badges=status.badges(resource),
-            labels=status.labels(resource),
+            labels=modifiers.warnings(resource) + status.labels(resource),
             void=status.void(resource),
+            cautions=modifiers.cautions(resource),
         )
 
 

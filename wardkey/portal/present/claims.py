@@ -1,14 +1,15 @@
 """Claims joined with the insurer's answers to them, so that nothing is counted twice."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.core.paginator import Page
 
 from ehr.care.billing import SELF_PAY
 from ehr.fhir.codec import Resource
-from wardkey.portal.present import status
+from ehr.fhir.modifiers import unknown_modifiers
+from wardkey.portal.present import modifiers, status
 from wardkey.portal.present.chart import Chart, Entry, dated, key, kind, path
 from wardkey.portal.present.dates import when
 from wardkey.portal.present.fields import codes, concept, each, first, joined, number, text, words
@@ -88,8 +89,9 @@ def _uncounted(resource: Resource) -> str:
     """Why this is no demand for payment, if so."""
     if status.state(resource) in ("cancelled", "draft"):
         return words(status.state(resource))
-    use = text(resource, "use")
-    return status.void(resource) or (words(use) if use in ("preauthorization", "predetermination") else "")
+    if (use := text(resource, "use")) in ("preauthorization", "predetermination"):
+        return status.void(resource) or words(use)
+    return status.void(resource) or ("Has a modifier" if unknown_modifiers(resource) else "")
 
 
 def _answer(case: Case) -> Resource | None:
@@ -146,8 +148,9 @@ def _claim(chart: Chart, case: Case) -> Claim:
         concept(item, "diagnosisCodeableConcept") or chart.name(first(item, "diagnosisReference"), claim)
         for item in each(claim, "diagnosis")
     )
+    entry, of_answers = chart.entry(claim), (badge for item in case[1:] for badge in modifiers.warnings(item))
     return Claim(
-        entry=chart.entry(claim),
+        entry=replace(entry, labels=tuple(dict.fromkeys([*entry.labels, *of_answers]))),
         byline=joined(
             concept(claim, "type"),
             "No insurance" if insurer == "NO_INSURANCE" else insurer,

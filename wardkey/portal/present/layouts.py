@@ -3,7 +3,7 @@
 from ehr.fhir.codec import Resource
 from wardkey.portal.present.chart import Chart, kind
 from wardkey.portal.present.dates import period, when
-from wardkey.portal.present.fields import codes, concept, concepts, each, joined, text, texts, words
+from wardkey.portal.present.fields import codes, concept, concepts, each, first, joined, text, texts, words
 from wardkey.portal.present.listing import Layout
 from wardkey.portal.present.readings import reading
 from wardkey.portal.present.values import dosage
@@ -17,6 +17,7 @@ _SETTINGS = {
     "VR": "Virtual",
     "OBSENC": "Observation",
 }
+_NOT_UNDER_WAY = ("on-hold", "cancelled", "stopped", "entered-in-error")
 
 
 def reactions(resource: Resource) -> str:
@@ -38,6 +39,16 @@ def setting(resource: Resource) -> str:
 def _result(_: Chart, resource: Resource) -> str:
     read = reading(resource)
     return joined(read.shown, read.flag.label if read.flag else "")
+
+
+def _activities(plan: Resource) -> str:
+    def named(detail: object) -> str:
+        name, state = concept(detail, "code"), text(detail, "status")
+        if first(detail, "doNotPerform") is True:
+            return name and f"{name} (do not do)"
+        return f"{name} ({words(state).lower()})" if name and state in _NOT_UNDER_WAY else name
+
+    return joined(*map(named, each(plan, "activity.detail")), by=", ")
 
 
 def _findings(_: Chart, resource: Resource) -> str:
@@ -88,7 +99,7 @@ IMMUNIZATION = Layout(
 PLAN = Layout(
     "Plan",
     "Since",
-    {"For": Chart.reasons, "Activities": lambda _, r: joined(*concepts(r, "activity.detail.code"), by=", ")},
+    {"For": Chart.reasons, "Activities": lambda _, r: _activities(r)},
 )
 RESULT = Layout("Test", "Date", {"Result": _result, "Reference range": lambda _, r: reading(r).range})
 REPORT = Layout(

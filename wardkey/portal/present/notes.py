@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from django.core.paginator import Page
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.modifiers import unknown_modifiers
 from wardkey.portal.present import status
 from wardkey.portal.present.attachments import Attachment, attachments
 from wardkey.portal.present.chart import Chart, Entry
@@ -41,7 +42,8 @@ def without_copies(resources: Sequence[Resource]) -> list[Resource]:
     def is_copy(report: Resource) -> bool:
         forms = texts(report, "presentedForm.data")
         held = {(text(report, "encounter.reference"), status.void(report), data) for data in forms}
-        return bool(held) and held <= documents and not first(report, "result", "conclusion")
+        repeats = bool(held) and held <= documents and not first(report, "result", "conclusion")
+        return repeats and not unknown_modifiers(report)
 
     return [item for item in resources if not is_copy(item)]
 

@@ -5,15 +5,20 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from django.utils.text import capfirst
+
 from ehr.fhir.codec import Resource
+from ehr.fhir.modifiers import EXTENSION
+from ehr.redaction.stand_ins import is_stand_in
 from wardkey.portal.present import layouts, values
 from wardkey.portal.present.attachments import is_attachment
 from wardkey.portal.present.chart import Chart, kind, path
 from wardkey.portal.present.dates import parse
 from wardkey.portal.present.fields import concept, each, joined, text, texts, words
+from wardkey.portal.present.modifiers import described, modifier_name
 
 MAX_DEPTH = 8
-_PLUMBING = {"resourceType", "id", "meta", "implicitRules", "fullUrl"}
+_PLUMBING = {"resourceType", "id", "meta", "fullUrl"}
 _TYPE_SUFFIX = re.compile(
     r"(?<=[a-z])(CodeableConcept|Coding|Reference|DateTime|Boolean|String|Integer|Decimal)$"
     r"|(?<=^value)[A-Z].*|(?<=^effective)[A-Z].*"
@@ -29,7 +34,6 @@ _LABELS = {
     "mothersMaidenName": "Mother's maiden name",
     "ombCategory": "Category",
 }
-_EXTENSIONS = ("extension", "modifierExtension")
 _PUBLISHER = re.compile(r"^(us-core|patient)-")
 
 
@@ -62,7 +66,9 @@ class _Outliner:
         for name, content in sorted(node.items(), key=lambda item: item[0] == "extension"):
             if name in _PLUMBING or name.startswith("_") or (name == "text" and isinstance(content, dict)):
                 continue
-            if name in _EXTENSIONS:
+            if name == EXTENSION:
+                found += [self.modifier(item, depth) for item in each(content)]
+            elif name == "extension":
                 found += [self.extension(item, depth) for item in each(content) if isinstance(item, dict)]
             else:
                 shown = filter(None, (self.value(name, item, depth) for item in each(content)))
@@ -73,6 +79,12 @@ class _Outliner:
         content = self.value("", {name: item for name, item in node.items() if name != "url"}, depth)
         name = _PUBLISHER.sub("", text(node, "url").rpartition("/")[2])
         return Field(_LABELS.get(name) or words(name) or "Extension", (content,) if content else ())
+
+    def modifier(self, node: Any, depth: int) -> Field:
+        whole = isinstance(node, dict) and not is_stand_in(node)
+        if whole and (content := self.extension(node, depth).values):
+            return Field(joined("Modifier", modifier_name(text(node, "url")), by=": "), content)
+        return Field("Modifier", (Value(capfirst(described(node))),))
 
     def value(self, name: str, node: Any, depth: int) -> Value | None:
         if isinstance(node, bool):
@@ -107,7 +119,7 @@ class _Outliner:
         entry = self.chart.entry(target)
         contained = text(node, "reference").startswith("#")
         title = name if name and text(node, "display") else entry.title
-        aside = joined(entry.when.day, entry.void)
+        aside = joined(entry.when.day, entry.void, *(() if title == name else map(capfirst, entry.cautions)))
         return Value(title or kind(text(target, "resourceType")), aside, "" if contained else path(target))
 
 

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.modifiers import unknown_modifiers
 from wardkey.portal.present.fields import codes, concept, each, first, joined, number, text
 from wardkey.portal.present.status import Badge
 from wardkey.portal.present.values import answer, magnitude, span, unit
@@ -62,13 +63,14 @@ def reading(observation: Resource) -> Reading:
         value, units = (magnitude(amount), unit(amount)) if magnitude(amount) else (answer(observation), "")
     parts = tuple((concept(component, "code") or "Part", answer(component)) for component in components)
     flags = filter(None, map(_flag, (observation, *lines.values(), *components)))
+    measures = filter(None, (_measure(name, node) for name, node in lines.items()))
     return Reading(
         value=value or (f"{len(parts)} part{'' if len(parts) == 1 else 's'}" if parts else "No value"),
         unit=units,
         flag=min(flags, key=urgency, default=None),
         range=joined(*(_ranges(node) for node in lines.values()), by=" / "),
         parts=parts,
-        measures=tuple(filter(None, (_measure(name, node) for name, node in lines.items()))),
+        measures=() if unknown_modifiers(observation) else tuple(measures),  # a plot has no room for a caution
     )
 
 

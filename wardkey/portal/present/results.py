@@ -9,7 +9,7 @@ from django.core.paginator import Page
 
 from ehr.fhir.codec import Resource
 from ehr.filing.gists import BLOOD_PRESSURE, gist_of
-from wardkey.portal.present import layouts
+from wardkey.portal.present import layouts, modifiers
 from wardkey.portal.present.chart import Chart, Entry, Listed, dated
 from wardkey.portal.present.dates import When
 from wardkey.portal.present.fields import text
@@ -106,8 +106,12 @@ def _result(chart: Chart, series: Series, points: Sequence[Resource]) -> Result:
     entry = chart.entry(latest)
     name = "Blood pressure" if series[0].gist.test == BLOOD_PRESSURE else _PROPERTY.sub("", entry.title)
     plot, caveat = _plot(name, points, len(series)) if points else (None, "")
-    previous = f"{reading(points[1]).shown}, {dated(points[1]).day or 'undated'}" if len(points) > 1 else ""
+    previous = _previous(points[1]) if len(points) > 1 else ""
     return Result(entry, name, reading(latest), series[0].id, len(series), previous, plot, caveat)
+
+
+def _previous(observation: Resource) -> str:
+    return f"{modifiers.with_cautions(reading(observation).shown, observation)}, {dated(observation).day or 'undated'}"
 
 
 def _reports(chart: Chart) -> list[Listed]:
@@ -146,5 +150,5 @@ def _plot(name: str, values: Sequence[Resource], count: int) -> tuple[Plot | Non
     )
     description = f"Trend of {name}{f' in {latest[0].unit}' if latest[0].unit else ''}. {' '.join(ranges)}"
     drawn = max(map(len, lines.values()))
-    caveat = f"{count - drawn} not plotted: older, undated, inexact or in another unit."
+    caveat = f"{count - drawn} not plotted: older, undated, inexact, with a modifier or in another unit."
     return trend(lines, limits, description), caveat if drawn < count else ""

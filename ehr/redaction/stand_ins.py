@@ -1,0 +1,45 @@
+"""What a reader gets in place of a modifier that they may not see, so that the record never passes for a plain one.
+
+A stand-in is itself a modifier, which any FHIR program must refuse to ignore. It does not say why it is there.
+"""
+
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import Element, elements, text
+from ehr.fhir.modifiers import EXTENSION, RULES, every_element
+from ehr.redaction.lens import Lens
+
+WITHHELD_MODIFIER = "urn:wardkey:withheld-modifier"
+
+_HARMLESS_LINKS = ("seealso", "replaces")  # neither says that another record is to be used instead of this one
+
+
+def stand_in(url: str = "") -> Element:
+    """`url` names the modifier, if the reader may know that much."""
+    return {"url": WITHHELD_MODIFIER} | ({"valueUri": url} if url else {"valueBoolean": True})
+
+
+def stand_in_for_identity(patient: Resource) -> None:
+    """In place. Without the field `identity` a reader is still told of a death, and of a chart that was replaced."""
+    if patient.pop("deceasedDateTime", None):
+        patient["deceasedBoolean"] = True
+    patient.pop("_deceasedDateTime", None)
+    if any(text(link, "type") not in _HARMLESS_LINKS for link in elements(patient, "link")):
+        own = patient.get(EXTENSION, [])
+        patient[EXTENSION] = [*(own if type(own) is list else [own]), stand_in("Patient.link")]
+
+
+def remove_stand_ins(copy: Resource, lens: Lens) -> None:
+    """In place. What each stood for then counts as hidden from the reader, and so survives their edit."""
+    if copy.get("resourceType") == "Patient" and "identity" not in lens.fields:
+        copy.pop("deceasedBoolean", None)
+    for element in every_element(copy):
+        if element.get(RULES) == WITHHELD_MODIFIER:
+            del element[RULES]
+        if type(modifiers := element.get(EXTENSION)) is list:
+            modifiers[:] = [one for one in modifiers if not is_stand_in(one)]
+            if not modifiers:
+                del element[EXTENSION]
+
+
+def is_stand_in(modifier: object) -> bool:
+    return text(modifier, "url") == WITHHELD_MODIFIER
