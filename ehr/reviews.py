@@ -3,11 +3,12 @@
 A new kind of review is a name in `ReviewKind`, a line in `KINDS` and a page in `wardkey.portal.reviews.kinds`.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
-from django.db.models import Count
+from django.db.models import Count, Q
 
 from audit.tlog.entry import ORGANISATION
 from ehr.fhir.codec import decode
@@ -51,6 +52,8 @@ class Queue(NamedTuple):
     reviews: list[Review]  # one page
     total: int
     waiting: Mapping[str, int]  # by kind
+    earlier: int  # how many come before this page
+    following: str  # the `after` of the next page, if there is one
 
 
 def _revoke(chain: Chain, review: Review) -> None:
@@ -95,15 +98,24 @@ def waiting_count() -> int:
     return Review.objects.filter(closed=None).count()
 
 
-def queue(*, by: Actor, kind: str | None = None, closed: bool = False, page: int = 1) -> Queue:
-    """What waits, oldest first, or what is closed, newest first. Nothing sealed is opened."""
+def queue(*, by: Actor, kind: str | None = None, closed: bool = False, after: str = "") -> Queue:
+    """What waits, oldest first, or what is closed, newest first. Nothing sealed is opened.
+
+    Reviews that are closed between two pages shift nothing. If none is left `after` that place, the page is the first.
+    """
     with ledger.organisation(by) as home:
         home.record("read-reviews")
     reviews = Review.objects.filter(closed__isnull=not closed).order_by("-closed" if closed else "opened", "id")
     reviews = reviews.filter(kind=kind) if kind else reviews
     waiting = Review.objects.filter(closed=None).values_list("kind").annotate(count=Count("id"))
-    some = reviews.defer("sealed", "sealed_finding")[(page - 1) * PAGE : page * PAGE]
-    return Queue(list(some), reviews.count(), dict(waiting))
+    rest = reviews
+    if place := re.fullmatch(r"([0-9]{1,15})-([0-9a-f]+)", after):
+        column, beyond = ("closed", "closed__lt") if closed else ("opened", "opened__gt")
+        later = reviews.filter(Q(**{beyond: place[1]}) | Q(**{column: place[1]}, id__gt=place[2]))
+        rest = later if later.exists() else reviews
+    some, total, left = list(rest.defer("sealed", "sealed_finding")[:PAGE]), reviews.count(), rest.count()
+    following = f"{some[-1].closed or some[-1].opened}-{some[-1].id}" if len(some) == PAGE < left else ""
+    return Queue(some, total, dict(waiting), total - left, following)
 
 
 def read_review(*, by: Actor, review: str) -> Matter:

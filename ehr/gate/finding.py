@@ -10,6 +10,7 @@ from audit.tlog.entry import ORGANISATION
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import elements, text
 from ehr.fhir.identifiers import bare, folded
+from ehr.fhir.search import LONGEST_SORT_VALUE, Bookmark
 from ehr.filing.facts import Facts
 from ehr.filing.people import SHORTEST_PREFIX, name_term, name_words
 from ehr.gate import index, vault
@@ -73,6 +74,7 @@ class Found(NamedTuple):
     patients: Sequence[Resource]  # one page, in order of name
     total: int
     capped: bool  # there are more matches than were counted; the reader should narrow the search
+    more: bool = False  # some follow this page
 
 
 class _Match(NamedTuple):
@@ -82,13 +84,13 @@ class _Match(NamedTuple):
 
 
 def find_patients(
-    actor: Actor, criteria: Criteria, *, select: Selection = list, start: int = 0, count: int = 25
+    actor: Actor, criteria: Criteria, *, select: Selection = list, start: int | Bookmark = 0, count: int = 25
 ) -> Found:
     """Each patient on the page has the search in their log. One who is only counted has nothing released.
 
-    `select` filters further and sorts, as for `read_chart`.
+    `select` filters further and sorts, as for `read_chart`. `start` is a number of patients, or the last page's end.
     """
-    return _find(actor, criteria, "read", slice(start, start + min(count, LARGEST_PAGE)), MOST_MATCHES, select)
+    return _find(actor, criteria, "read", start, min(count, LARGEST_PAGE), MOST_MATCHES, select)
 
 
 def look_up(actor: Actor, criteria: Criteria) -> Found:
@@ -105,7 +107,7 @@ def look_up(actor: Actor, criteria: Criteria) -> Found:
             home.record("emergency-search", details=_unnamed(criteria))
     if too_often:
         raise TooOften
-    return _find(actor, criteria, "identify", slice(0, MOST_LOOKED_UP), MOST_LOOKED_UP)
+    return _find(actor, criteria, "identify", 0, MOST_LOOKED_UP, MOST_LOOKED_UP)
 
 
 def _unnamed(criteria: Criteria) -> dict[str, list[str]]:
@@ -113,11 +115,21 @@ def _unnamed(criteria: Criteria) -> dict[str, list[str]]:
     return {"by": [name for name, value in asdict(criteria).items() if value]}
 
 
-def _find(actor: Actor, criteria: Criteria, action: _Action, page: slice, most: int, select: Selection = list) -> Found:
+def _find(
+    actor: Actor,
+    criteria: Criteria,
+    action: _Action,
+    start: int | Bookmark,
+    count: int,
+    most: int,
+    select: Selection = list,
+) -> Found:
     steps = vault.chunks(_candidates(ledger.unlocked(actor, ORGANISATION)[ORGANISATION], criteria, action), _STEP)
     matching = (match for ids in steps for match in _matches(ledger.unlocked(actor, *ids).values(), criteria, action))
     matches = list(islice((match.patient for match in matching if select([match.patient])), most + 1))
-    wanted = [one["id"] for one in select(sorted(matches[:most], key=lambda one: (_order(one), one["id"])))[page]]
+    ordered = select(sorted(matches[:most], key=lambda one: (name_order(one), one["id"])))
+    rest = ordered[start.start_in(ordered) if isinstance(start, Bookmark) else start :]
+    wanted = [one["id"] for one in rest[:count]]
     # The other patients whom a search names are no part of this one's log.
     details = {"criteria": asdict(replace(criteria, among=None)), "types": ["Patient"]}
     # What was read with no lock may be stale, so the page is decided again.
@@ -128,7 +140,7 @@ def _find(actor: Actor, criteria: Criteria, action: _Action, page: slice, most: 
         for sight, facts, _ in released:
             log_release(sight, "search" if action == "read" else "look-up", ["identity"], details, [facts])
     total = min(len(matches), most) - (len(wanted) - len(released))
-    return Found([match.patient for match in released], total, len(matches) > most)
+    return Found([match.patient for match in released], total, len(matches) > most, len(rest) > count)
 
 
 def _candidates(home: Chain, criteria: Criteria, action: _Action) -> Iterable[str]:
@@ -169,7 +181,8 @@ def _matches(chains: Iterable[Chain], criteria: Criteria, action: _Action) -> It
                 yield _Match(sight, record.facts, patient)
 
 
-def _order(patient: Resource) -> list[str]:
+def name_order(patient: Resource) -> str:
     names = elements(patient, "name")
     name = next((one for one in names if one.get("use") == "official"), names[0] if names else {})
-    return folded(f"{text(name, 'family')} {text(name, 'given')} {text(name, 'text')}")
+    words = folded(f"{text(name, 'family')} {text(name, 'given')} {text(name, 'text')}")
+    return " ".join(words)[:LONGEST_SORT_VALUE]

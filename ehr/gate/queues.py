@@ -3,6 +3,7 @@
 Order and count are taken from what the reader may see, so a hidden record changes neither.
 """
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -55,10 +56,15 @@ class QueuePage(NamedTuple):
     tasks: Sequence[Task]  # oldest first
     total: int
     capped: bool  # more wait than were counted, so an older one may be among those
+    earlier: int = 0  # how many still wait before this page
+    following: str = ""  # the `after` of the next page, if there is one
 
 
-def read_queue(actor: Actor, queue: Queue, *, start: int = 0, count: int = 25) -> QueuePage:
-    """Each patient on the page has this in their log. Raises `Refused`."""
+def read_queue(actor: Actor, queue: Queue, *, after: str = "", count: int = 25) -> QueuePage:
+    """Each patient on the page has this in their log. Raises `Refused`.
+
+    Work that is done between two pages shifts nothing. If none is left `after` that place, the page is the first.
+    """
     desk, details = DESKS[queue], {"queue": queue, "types": TYPES[queue][:1]}
     with ledger.organisation(actor) as home:
         if not _staffs(home, queue):
@@ -68,7 +74,9 @@ def read_queue(actor: Actor, queue: Queue, *, start: int = 0, count: int = 25) -
     found = list(
         islice((one for chain in chains for one in _visible(Sight(chain, "read"), queue)[1]), MOST_WAITING + 1)
     )
-    page = [one.id for one in sorted(found[:MOST_WAITING], key=lambda one: (_since(one), one.id))][start:][:count]
+    ordered = sorted((_place(one), one.id) for one in found[:MOST_WAITING])
+    rest = [one for one in ordered if one[0] > after] or ordered
+    page, following = [id_ for _, id_ in rest[:count]], rest[count - 1][0] if 0 < count < len(rest) else ""
     by_patient = defaultdict(set)
     for id_ in page:
         by_patient[vault.owner_of(id_)].add(id_)
@@ -83,7 +91,8 @@ def read_queue(actor: Actor, queue: Queue, *, start: int = 0, count: int = 25) -
                     tasks |= {one.id: _task(sight, queue, chart, one) for one in shown}
                     _log(sight, desk, details, chart, shown)
     total = min(len(found), MOST_WAITING) - (len(page) - len(tasks))
-    return QueuePage([tasks[id_] for id_ in page if id_ in tasks], total, len(found) > MOST_WAITING)
+    listed = [tasks[id_] for id_ in page if id_ in tasks]
+    return QueuePage(listed, total, len(found) > MOST_WAITING, len(ordered) - len(rest), following)
 
 
 def read_task(actor: Actor, queue: Queue, record: str) -> Task:
@@ -169,6 +178,11 @@ def _shows(sight: Sight, queue: Queue, facts: Facts) -> bool:
 
 def _since(facts: Facts) -> int:
     return facts.versions[0].saved
+
+
+def _place(facts: Facts) -> str:
+    """Sorts by time. It goes into links, so a hash stands in for the record's id."""
+    return f"{_since(facts):015}-{hashlib.sha256(facts.id.encode()).hexdigest()[:12]}"
 
 
 def _task(sight: Sight, queue: Queue, chart: Mapping[str, Facts], facts: Facts) -> Task:

@@ -1,5 +1,6 @@
 """Reading a chart, a record, and a record's earlier versions."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
 
 from django.utils.timezone import get_default_timezone
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from audit.tlog.entry import ORGANISATION
 from ehr.fhir.codec import Resource, decode
+from ehr.fhir.search import Bookmark
 from ehr.fhir.types import CHART_TYPES
 from ehr.filing.extraction import Reader
 from ehr.filing.facts import Facts
@@ -31,7 +33,7 @@ def read_chart(
     types: Collection[str] | None = None,
     *,
     select: Selection | None = None,
-    start: int = 0,
+    after: Bookmark | None = None,
     count: int | None = None,
     details: ledger.Details | None = None,
     citing: Collection[str] = (),
@@ -39,24 +41,26 @@ def read_chart(
     """The patient's records of those types, or of all, that the actor may see. Raises `Refused`.
 
     `select` filters and sorts. It is given redacted records, so no hidden value can change its result. Without it the
-    order is by id, the Patient first, and only the page that is asked for is opened.
+    order is by id, the Patient first, and only the page that is asked for is opened. A page begins `after` the
+    last record of the one before, so that writes between the two shift nothing.
 
     A role that may read the directory also gets its records of the types in `citing` that the page cites. This event
     covers them, since one in the organisation's chain would put the reads of all charts in one queue.
     """
-    kinds, page = kinds_of(types), slice(start, None if count is None else start + count)
+    kinds = kinds_of(types)
     details = {"types": None if types is None else sorted(types), **(details or {})}
     with ledger.transaction(actor, patient) as chains:
         sight = admitted_to_read(chains[patient], "search", kinds, details)
         keys, role = sight.chain.keys, sight.chain.situation.role
         if citing := (citing if role and "directory" in role.powers else ()):
             details = {**details, "with directory": True}
-        at_once = select is not None or count is None or (not start and count >= _LIKELY_ALL)
+        at_once = select is not None or count is None or (not after and count >= _LIKELY_ALL)
         stored = vault.by_type(keys, None if types is None else CHART_TYPES & {*types, "Patient"}, bodies=at_once)
         sight.know(record.facts for record in stored.values())
         asked = (record for _, record in sorted(stored.items()) if types is None or record.facts.type in types)
         visible = [record for record in asked if sight.shows(record.facts)]
-        opened = visible if select else visible[page]
+        start = bisect_right(visible, after.last.id, key=lambda record: record.facts.id) if after else 0
+        opened = visible if select else visible[start:][:count]
         if not at_once:
             opened = vault.with_bodies(opened)
         sight.follow(record.facts for record in opened)
@@ -66,10 +70,13 @@ def read_chart(
 
         # Unless the selection has to see the records first, they are opened once the lock is free again.
         selected = select(shown()) if select else None
-        released = opened if selected is None else [stored[resource["id"]] for resource in selected[page]]
+        if selected is not None and after:
+            start = after.start_in(selected)
+        page = None if selected is None else selected[start:][:count]
+        released = opened if page is None else [stored[resource["id"]] for resource in page]
         log_release(sight, "search", kinds, details, (record.facts for record in released))
     total = len(visible if selected is None else selected)
-    resources = shown() if selected is None else selected[page]
+    resources = shown() if page is None else page
     return release(sight, resources, total, more=start + len(resources) < total, cited=cited_by(resources, citing))
 
 

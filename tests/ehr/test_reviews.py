@@ -100,3 +100,20 @@ def test_a_review_lists_what_was_opened_under_its_own_grant(chart, doctor, offic
         for one in (review, second)
     ]
     assert opened == [[["Condition"]], [["Observation"]]]
+
+
+def test_reviews_that_are_closed_between_pages_hide_none(chart, officer, monkeypatch):
+    monkeypatch.setattr(reviews, "PAGE", 2)
+    for _ in range(5):
+        break_glass(by=user("doctor"), patient=chart.id, reason="Collapse")
+
+    def walk(closed):
+        found, after = [], ""
+        while after or not found:
+            page = queue(by=officer, closed=closed, after=after)
+            found, after = found + [one.id for one in page.reviews], page.following
+            for one in () if closed else page.reviews:
+                close_review(by=officer, review=one.id, finding="justified")
+        return found
+
+    assert sorted(walk(False)) == sorted(walk(True)) == sorted(Review.objects.values_list("id", flat=True))

@@ -1,6 +1,7 @@
 """Paging links. Each holds its query sealed, since links end up in logs and a query can hold a name or an SSN.
 
-A link works only for the account that got it, and grants nothing: each page is decided afresh.
+A link works only for the account that got it, and grants nothing: each page is decided afresh. It names the
+last record of the page before, never a number of records, so that writes between two pages shift nothing.
 """
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -10,7 +11,7 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
-from ehr.fhir.search import BadQuery, Pairs, whole_number
+from ehr.fhir.search import BadQuery, Bookmark, Pairs, Position, Query, whole_number
 from privacy.models import organisation_keys
 from wardkey.api.caller import Caller
 
@@ -21,7 +22,11 @@ class Place(NamedTuple):
     """Where a page starts."""
 
     owner: str = ""  # the chart, in a search of several
-    start: int = 0
+    after: Position | None = None  # made from a record as the caller saw it
+    start: int = 0  # in a list that is numbered, such as the log: where it goes on
+
+    def bookmark(self, query: Query) -> Bookmark | None:
+        return self.after and Bookmark(query, self.after)
 
 
 class Paging(NamedTuple):
@@ -62,4 +67,4 @@ def resume(caller: Caller, path: str, pairs: Pairs) -> Paging:
 
 def _cipher(caller: Caller) -> AESSIV:
     """It takes no nonce, so the same request gets the same bytes."""
-    return AESSIV(organisation_keys().pseudonym("paging/1", caller.actor.id))
+    return AESSIV(organisation_keys().pseudonym("paging/2", caller.actor.id))

@@ -65,7 +65,7 @@ def _as_written(entry: Resource) -> Resource:
 
 
 def everything(paging: Paging, patient: str) -> Resource:
-    caller, options, start = paging.caller, paging.options("_count", "_since", "_type"), paging.place.start
+    caller, options = paging.caller, paging.options("_count", "_since", "_type")
     caller.require("Patient", "r")
     count, since = page_size(options["_count"], RECORDS_A_PAGE), _since(options["_since"])
     asked = {name for value in options["_type"] for name in value.split(",")}
@@ -74,13 +74,13 @@ def everything(paging: Paging, patient: str) -> Resource:
     types = None
     if asked or not caller.may(ANY_TYPE, "r"):
         types = {"Patient"} | {name for name in CHART_TYPES.intersection(asked or CHART_TYPES) if caller.may(name, "r")}
-    select = None if since.takes_all else since.select
+    select, after = None if since.takes_all else since.select, paging.place.bookmark(since)
     # Each page brings the directory records that it cites, so that it can be read by itself.
     citing = {name for name in DIRECTORY_TYPES.intersection(asked or DIRECTORY_TYPES) if caller.may(name, "r")}
     found = gate.read_chart(
-        caller.actor, caller.incoming(patient), types, select=select, start=start, count=count, citing=citing
+        caller.actor, caller.incoming(patient), types, select=select, after=after, count=count, citing=citing
     )
-    following = Place(start=start + count) if found.more and count else None
+    following = Place(after=since.position(found.resources[-1])) if found.more and count else None
     notices = {RESTRICTED} if found.restricted else set()
     return searchset(paging, Page(list(found.resources), list(found.cited), found.total, following, notices))
 

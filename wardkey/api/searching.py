@@ -12,11 +12,11 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text
 from ehr.fhir.identifiers import bare, folded
-from ehr.fhir.search import BadQuery, Query, Test, parse, system_and_code
+from ehr.fhir.search import BadQuery, Order, Query, Test, parse, system_and_code
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from ehr.filing.people import SHORTEST_PREFIX
 from ehr.gate.finding import LARGEST_PAGE as MOST_PATIENTS_A_PAGE
-from ehr.gate.finding import MOST_MATCHES
+from ehr.gate.finding import MOST_MATCHES, name_order
 from wardkey.api.bundles import Page, searchset
 from wardkey.api.caller import Caller
 from wardkey.api.including import include, reference_to
@@ -35,6 +35,7 @@ class _Part(NamedTuple):
 
     resources: list[Resource]
     total: int
+    more: bool = False
     restricted: bool = False
 
 
@@ -68,13 +69,13 @@ def _records(paging: Paging, query: Query, count: int) -> Page:
                 raise Problem(400, Issue("too-costly", f"A count covers at most {number} patients. Name some."))
             page.following = Place(owner)
             return page
-        start = place.start if owner == place.owner else 0
-        part = _part(paging, query, owner, start, count - len(page.matches))
+        start = place if owner == place.owner else Place(owner)
+        part = _part(paging, query, start, count - len(page.matches))
         page.matches += part.resources
         page.notices |= {RESTRICTED} if part.restricted else set()
         total += part.total
-        if count and (end := start + len(part.resources)) < part.total:
-            page.following = Place(owner, end)
+        if count and part.more:
+            page.following = Place(owner, query.position(part.resources[-1])) if part.resources else start
             break
     if _has_one_owner(query) or (place == Place() and not page.following):
         page.total = total
@@ -108,28 +109,32 @@ def _owners(paging: Paging, query: Query) -> Iterator[str]:
         yield ORGANISATION  # which sorts after every patient's id
 
 
-def _part(paging: Paging, query: Query, owner: str, start: int, count: int) -> _Part:
-    actor = paging.caller.actor
+def _part(paging: Paging, query: Query, start: Place, count: int) -> _Part:
+    actor, owner, after = paging.caller.actor, start.owner, start.bookmark(query)
     try:
         if owner == ORGANISATION:
             matches = query.select(gate.read_directory(actor, query.type, query.ids))
-            return _Part(matches[start : start + count], len(matches))
+            rest = matches[after.start_in(matches) :] if after else matches
+            return _Part(rest[:count], len(matches), len(rest) > count)
         select = None if query.takes_all else query.select
         # A query that names several patients is kept out of each one's log.
         details = {"query": paging.pairs} if _has_one_owner(query) else {"by": [key for key, _ in paging.pairs]}
-        found = gate.read_chart(actor, owner, [query.type], select=select, start=start, count=count, details=details)
+        found = gate.read_chart(actor, owner, [query.type], select=select, after=after, count=count, details=details)
     except gate.Refused as refusal:
-        return _Part([], 0, refusal.restricted)
-    return _Part(list(found.resources), found.total, found.restricted)
+        return _Part([], 0, restricted=refusal.restricted)
+    return _Part(list(found.resources), found.total, found.more, found.restricted)
 
 
 def _patients(paging: Paging, query: Query, count: int) -> Page:
-    start, count = paging.place.start, min(count, MOST_PATIENTS_A_PAGE)
+    query.order["ties"] = Order(name_order)
+    start, count = paging.place.bookmark(query) or 0, min(count, MOST_PATIENTS_A_PAGE)
     try:
         found = gate.find_patients(paging.caller.actor, _narrowed(query), select=query.select, start=start, count=count)
     except gate.Refused:
         return Page(total=0)
-    following = Place(start=start + count) if count and start + count < found.total else None
+    following = None
+    if count and found.more:  # a page is empty only if the caller has just lost all who were on it
+        following = Place(after=query.position(found.patients[-1])) if found.patients else paging.place
     if found.capped:
         return Page(list(found.patients), following=following, notices={_CAPPED})
     return Page(list(found.patients), total=found.total, following=following)

@@ -2,14 +2,28 @@
 
 from ehr.fhir.search.matching import BadQuery, Test, references_at, system_and_code
 from ehr.fhir.search.parameters import TYPES_WITH_PARAMETERS, Parameter, parameters_of
-from ehr.fhir.search.query import Include, Pairs, Query, parse, whole_number
+from ehr.fhir.search.query import (
+    LONGEST_SORT_VALUE,
+    Bookmark,
+    Include,
+    Order,
+    Pairs,
+    Position,
+    Query,
+    parse,
+    whole_number,
+)
 
 __all__ = [
+    "LONGEST_SORT_VALUE",
     "TYPES_WITH_PARAMETERS",
     "BadQuery",
+    "Bookmark",
     "Include",
+    "Order",
     "Pairs",
     "Parameter",
+    "Position",
     "Query",
     "Test",
     "parameters_of",

@@ -121,7 +121,7 @@ def sort_values(parameter: Parameter, resource: Resource, zone: tzinfo) -> list[
         case "token":
             return [code for _, code in _tokens(parameter, resource)]
         case "string":
-            return [folded(one) for one in _strings(parameter, resource)]
+            return [" ".join(folded(one)) for one in _strings(parameter, resource)]
         case "reference":
             return references_at(parameter, resource)
 

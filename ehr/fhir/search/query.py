@@ -1,10 +1,12 @@
 """Reading a search's parameters. One that is not understood is an error, since ignoring it would widen the result."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
+from functools import partial
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.search import matching
@@ -13,6 +15,9 @@ from ehr.fhir.search.parameters import Parameter, parameters_of
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 
 Pairs = Sequence[tuple[str, str]]
+SortValue = str | tuple[float, float] | None  # a text, a span of time, or nothing
+
+LONGEST_SORT_VALUE = 100  # characters that decide the order. A paging link holds them.
 
 _TYPES = CHART_TYPES | DIRECTORY_TYPES
 # A total is exact whenever there is one, whatever kind was asked for. `_totalMethod` is how fhirpy asks.
@@ -25,6 +30,18 @@ class Include(NamedTuple):
     target: str  # any type, if empty
 
 
+class Order(NamedTuple):
+    value_of: Callable[[Resource], Any]  # a `SortValue`, of one type for all resources that have it
+    descending: bool = False
+
+
+class Position(NamedTuple):
+    """A resource's place in a search's order. It stays valid when that resource changes or no longer matches."""
+
+    id: str
+    values: tuple[SortValue, ...] = ()
+
+
 @dataclass
 class Query:
     type: str
@@ -32,7 +49,7 @@ class Query:
     patients: set[str] | None = None  # the charts that it is limited to
     ids: set[str] | None = None
     tests: list[Test] = field(default_factory=list)
-    order: list[tuple[Parameter, bool]] = field(default_factory=list)  # each with whether it descends
+    order: dict[str, Order] = field(default_factory=dict)  # by the parameter's name
     count: int | None = None
     includes: list[Include] = field(default_factory=list)
     revincludes: list[Include] = field(default_factory=list)
@@ -50,14 +67,36 @@ class Query:
     def select(self, resources: Iterable[Resource]) -> list[Resource]:
         """Ties keep the order that they came in, and a resource without the value goes last."""
         found = list(filter(self.matches, resources))
-        for parameter, descending in reversed(self.order):
-            keyed = [(matching.sort_values(parameter, one, self.zone), one) for one in found]
-            foremost = max if descending else min
-            valued = sorted(
-                ((foremost(keys), one) for keys, one in keyed if keys), key=itemgetter(0), reverse=descending
-            )
-            found = [one for _, one in valued] + [one for keys, one in keyed if not keys]
+        for value_of, descending in reversed(self.order.values()):
+            keyed = [(value_of(one), one) for one in found]
+            valued = sorted((pair for pair in keyed if pair[0] is not None), key=itemgetter(0), reverse=descending)
+            found = [one for _, one in valued] + [one for value, one in keyed if value is None]
         return found
+
+    def position(self, resource: Resource) -> Position:
+        return Position(resource["id"], tuple(one.value_of(resource) for one in self.order.values()))
+
+
+class Bookmark(NamedTuple):
+    """The end of one page of a search, after which the next begins."""
+
+    query: Query
+    last: Position
+
+    def start_in(self, selected: Sequence[Resource]) -> int:
+        """`selected` is in the query's order, with ties in order of id."""
+        return bisect_left(selected, True, key=self._precedes)
+
+    def _precedes(self, resource: Resource) -> bool:
+        for (value_of, descending), last in zip(self.query.order.values(), self.last.values, strict=True):
+            if (value := value_of(resource)) != last:
+                return value is None or (last is not None and (value > last) != descending)
+        return bool(resource["id"] > self.last.id)
+
+
+def _sort_value(parameter: Parameter, descending: bool, zone: tzinfo, resource: Resource) -> SortValue:
+    value: SortValue = (max if descending else min)(matching.sort_values(parameter, resource, zone), default=None)
+    return value[:LONGEST_SORT_VALUE] if isinstance(value, str) else value
 
 
 def whole_number(value: str) -> int:
@@ -87,7 +126,10 @@ def _shape_result(query: Query, key: str, value: str) -> bool:
     if key == "_count":
         query.count = whole_number(value)
     elif key == "_sort":
-        query.order += [(_parameter(query.type, one.removeprefix("-")), one[:1] == "-") for one in value.split(",")]
+        for one in value.split(","):
+            name, descending = one.removeprefix("-"), one[:1] == "-"
+            value_of = partial(_sort_value, _parameter(query.type, name), descending, query.zone)
+            query.order.setdefault(name, Order(value_of, descending))
     elif key == "_include":
         query.includes.append(include := _include(value))
         if include.source != query.type:

@@ -39,7 +39,9 @@ def test_a_search_by_the_right_ssn_and_by_a_wrong_one_are_alike_to_whoever_may_n
     doctor = user("doctor", chart)
     logged = len(events(chart))
     for search, actor in [(find_patients, doctor), (look_up, doctor), (find_patients, user("reception"))]:
-        assert search(actor, Criteria(identifier=SSN)) == search(actor, Criteria(identifier="1")) == ([], 0, False)
+        assert (
+            search(actor, Criteria(identifier=SSN)) == search(actor, Criteria(identifier="1")) == ([], 0, False, False)
+        )
     assert len(events(chart)) == logged
     assert found(user("insurer"), identifier=SSN.replace("-", "")) == [chart.id]
 
@@ -66,7 +68,7 @@ def test_counting_stops_at_a_limit_and_says_so(monkeypatch):
     monkeypatch.setattr(finding, "MOST_MATCHES", 2)
     for _ in range(3):
         admit()
-    assert find_patients(user("reception"), Criteria(name="Quennell"))[1:] == (2, True)
+    assert find_patients(user("reception"), Criteria(name="Quennell"))[1:3] == (2, True)
 
 
 def test_the_emergency_look_up_shows_identity_only_and_is_limited():

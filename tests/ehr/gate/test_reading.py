@@ -11,6 +11,7 @@ from ehr.models import records
 from policies.accounts import change_account
 from privacy.cipher import Unreadable
 from tests import ward
+from tests.ehr.gate.pages import after
 from tests.ward import admit, as_text, condition, events, read, ref, seen, user
 
 pytestmark = pytest.mark.django_db
@@ -104,7 +105,8 @@ def test_three_records_with_one_hidden_answer_as_two(role, select):
         chart = admit(condition("a"), condition("b"), *hidden)
         actor = user(role, chart)
         ward.consent(chart, "deny", categories=("HIV",))
-        pages = [gate.read_chart(actor, chart.id, ["Condition"], select=select, start=n, count=1) for n in range(3)]
+        marks = [None, *map(after, sorted([chart["a"], chart["b"]]))]
+        pages = [gate.read_chart(actor, chart.id, ["Condition"], select=select, after=one, count=1) for one in marks]
         return [(len(one.resources), one.total, one.more, one.restricted, one.kinds) for one in pages]
 
     assert answers(condition("hiv", ward.HIV)) == answers()

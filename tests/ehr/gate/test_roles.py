@@ -5,6 +5,7 @@ import pytest
 from ehr import gate
 from ehr.redaction.stamp import REDACTED
 from tests import ward
+from tests.ehr.gate.pages import after
 from tests.ward import CHARGE, PASSPORT, SSN, as_text, read, ref, seen, user
 
 pytestmark = pytest.mark.django_db
@@ -84,7 +85,7 @@ def test_reading_by_id_by_type_and_by_page_agree_with_the_whole_chart(chart, rol
         else:
             with pytest.raises(gate.Refused):
                 gate.read_record(actor, record["resourceType"], record["id"])
-    pages = [gate.read_chart(actor, chart.id, start=start, count=4) for start in range(0, len(whole), 4)]
+    pages = [gate.read_chart(actor, chart.id, after=one, count=4) for one in [None, *map(after, [*whole][3:-1:4])]]
     assert [one for page in pages for one in page.resources] == list(whole.values())
     assert [page.more for page in pages] == [True] * (len(pages) - 1) + [False]
 

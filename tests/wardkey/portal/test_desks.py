@@ -116,10 +116,21 @@ def test_a_prescriber_reads_why_a_pharmacy_declined_and_stops_the_prescription(a
     assert doctor.get("/work/").context["trays"][0]["rows"] == []
 
 
-def test_a_queue_is_paged_oldest_first_and_a_page_past_its_end_is_the_last(at, client_for, monkeypatch):
+def test_a_queue_is_paged_oldest_first_and_work_that_is_done_between_pages_hides_none(at, client_for, monkeypatch):
     monkeypatch.setattr(work, "PER_PAGE", 2)
-    for name in ("First", "Second", "Third"):
-        at.prescribe(name)
+    orders = [at.prescribe(name) for name in ("First", "Second", "Third", "Fourth", "Fifth")]
     client = client_for(at.pharmacist)
-    trays = (client.get("/work/", {"prescriptions": number}).context["trays"][0] for number in ("x", 2, 9))
-    assert [[row.title for row in tray["rows"]] for tray in trays] == [["First", "Second"], ["Third"], ["Third"]]
+
+    def shown(query):
+        page = client.get(f"/work/{query}")
+        following = re.search(r'rel="next" href="(.*?)"', page.text)
+        return [row.title for row in page.context["trays"][0]["rows"]], following and following[1]
+
+    titles, following = shown("")
+    assert titles == ["First", "Second"] and at.patient not in following
+    for order in orders[:2]:
+        pharmacy.dispense(by=at.pharmacist, prescription=order, after=1)
+    titles, following = shown(following)
+    assert (titles, shown(following)) == (["Third", "Fourth"], (["Fifth"], None))
+    pharmacy.dispense(by=at.pharmacist, prescription=orders[-1], after=1)
+    assert shown(following) == shown("?prescriptions=x") == (["Third", "Fourth"], None)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -12,7 +11,7 @@ from django.utils.timezone import localdate
 from ehr import gate
 from ehr.care import duplicates, insurer, team
 from ehr.filing.waiting import Queue
-from ehr.gate.queues import MOST_WAITING, queues_of
+from ehr.gate.queues import queues_of
 from policies.actors import Actor
 from wardkey.access import page
 from wardkey.portal.patients.forms import SearchForm
@@ -65,7 +64,7 @@ def work(request: HttpRequest, actor: Actor) -> HttpResponse:
     if not viewer.has_desk:
         raise Http404
     queues = queues_of(viewer.role)
-    trays = [_queue(actor, queue, request.GET.get(queue)) for queue in _TRAYS if queue in queues]
+    trays = [_queue(actor, queue, request.GET.get(queue, "")) for queue in _TRAYS if queue in queues]
     if viewer.has("relate"):
         trays += _front_desk(actor)
     meets_patients = viewer.has("relate") or "encounters" in queues
@@ -75,19 +74,15 @@ def work(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "home/work.html", context)
 
 
-def _queue(actor: Actor, queue: Queue, asked: str | None) -> dict[str, Any]:
-    number = Paginator(range(MOST_WAITING), PER_PAGE).get_page(asked).number
-    found = gate.read_queue(actor, queue, start=(number - 1) * PER_PAGE, count=PER_PAGE)
-    shown = Paginator(range(found.total), PER_PAGE).get_page(number)
-    if shown.number != number:  # it has shrunk since the page before
-        found = gate.read_queue(actor, queue, start=(shown.number - 1) * PER_PAGE, count=PER_PAGE)
+def _queue(actor: Actor, queue: Queue, after: str) -> dict[str, Any]:
+    found = gate.read_queue(actor, queue, after=after, count=PER_PAGE)
     rows = [_row(queue, task) for task in found.tasks]
     return _TRAYS[queue]._asdict() | {
         "name": queue,
         "rows": rows,
         "total": found.total,
         "capped": found.capped,
-        "page": shown,
+        "page": found,
     }
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
@@ -37,9 +36,8 @@ class FindingForm(forms.Form):
 
 @page
 def queue(request: HttpRequest, actor: Actor) -> HttpResponse:
-    showing, asked = request.GET.get("show", ""), request.GET.get("page", "")
-    number = int(asked) if asked.isdecimal() and len(asked) < 7 and int(asked) else 1
-    found = reviews.queue(by=actor, kind=showing if showing in KINDS else None, closed=showing == "closed", page=number)
+    showing, after = request.GET.get("show", ""), request.GET.get("after", "")
+    found = reviews.queue(by=actor, kind=showing if showing in KINDS else None, closed=showing == "closed", after=after)
     tabs = [("", "All that wait", sum(found.waiting.values()))]
     tabs += [(name, kind.label, found.waiting.get(name, 0)) for name, kind in KINDS.items()] + [("closed", "Closed", 0)]
     context = {
@@ -47,7 +45,7 @@ def queue(request: HttpRequest, actor: Actor) -> HttpResponse:
                  for name, label, count in tabs],
         "closed": showing == "closed",
         "rows": [row | {"rule": _rule(actor, row["review"])} for row in _described(actor, found.reviews)],
-        "page": Paginator(range(found.total), reviews.PAGE).get_page(number),
+        "page": found,
     }  # fmt: skip
     return render(request, "reviews/queue.html", context)
 
