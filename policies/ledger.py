@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 import msgspec
+from django.db import InterfaceError, OperationalError
 from django.db.transaction import atomic
 
 from audit import chains as audit_chains
@@ -41,6 +42,7 @@ _NO_DETAILS: Details = {}
 _PADDING = 64  # sealed details grow in steps, so that their length says little
 _LONGEST_CHAIN_NAME = 32
 _noted: ContextVar[dict[str, dict[str, int]] | None] = ContextVar("noted", default=None)
+_changed: ContextVar[bool] = ContextVar("changed", default=False)
 
 
 class Refused(Exception):
@@ -53,6 +55,10 @@ class Refused(Exception):
         super().__init__(reason)
         self.reason, self.chain, self.act, self.kinds, self.details = reason, chain, act, kinds, details
         self.restricted = False  # the actor reaches this patient, and may be told that a restriction applies
+
+
+class CommitUnknown(OperationalError):
+    """The database failed while it was committing, so the transaction may or may not have been stored."""
 
 
 def now() -> int:
@@ -70,6 +76,7 @@ class Chain:
         self.sealed_terms = own.sealed_terms
         self.holds_everything = False
         self.permitted_at: int | None = None  # the latest act that this transaction has logged as permitted
+        self.changed = False  # whether this transaction has logged an event with changes
         self.situation = Situation(
             time_of_next(now(), own.head.time), state.policy, state.policy_version, state.actor,
             own.relationships, own.consents, own.held,
@@ -129,6 +136,7 @@ class Chain:
     def append(self, event: Event) -> None:
         self.head = audit_chains.append(event, _encode(event))
         project(event)
+        self.changed |= bool(event.changes)
         if event.changes and self.name != ORGANISATION:
             self._follow(event.changes)
 
@@ -189,6 +197,7 @@ def unlocked(actor: Actor, *names: str) -> dict[str, Chain]:
 
 @contextmanager
 def transaction(actor: Actor, *names: str, change_organisation: bool = False) -> Iterator[dict[str, Chain]]:
+    committing = False
     try:
         with atomic(durable=True):
             audit_chains.lock(names, change_organisation=change_organisation)
@@ -196,9 +205,16 @@ def transaction(actor: Actor, *names: str, change_organisation: bool = False) ->
             for chain in chains.values():
                 chain.holds_everything = change_organisation
             yield chains
+            committing = True
     except Refused as refusal:
         log_refusal(actor, refusal)
         raise
+    except (OperationalError, InterfaceError) as error:
+        if committing:
+            raise CommitUnknown("the database failed during a commit, which may or may not have been stored") from error
+        raise
+    if any(chain.changed for chain in chains.values()):
+        _changed.set(True)
     if (events := _noted.get()) is not None:
         places = {name: chain.permitted_at for name, chain in chains.items() if chain.permitted_at is not None}
         events.setdefault(actor.id, {}).update(places)
@@ -207,15 +223,21 @@ def transaction(actor: Actor, *names: str, change_organisation: bool = False) ->
 @contextmanager
 def noting() -> Iterator[None]:
     """Within it, `noted` gives the place of an account's latest permitted act in each chain, once it is committed."""
-    token = _noted.set({})
+    token, changed = _noted.set({}), _changed.set(False)
     try:
         yield
     finally:
         _noted.reset(token)
+        _changed.reset(changed)
 
 
 def noted(account: str) -> Mapping[str, int]:
     return (_noted.get() or {}).get(account, {})
+
+
+def has_changed() -> bool:
+    """Whether an event with changes has been committed since `noting` began."""
+    return _changed.get()
 
 
 def log_refusal(actor: Actor, refusal: Refused) -> None:

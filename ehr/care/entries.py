@@ -13,10 +13,10 @@ from ehr.care.saving import CareError, Entry, now, put
 from ehr.care.terms import ALLERGENS, DIAGNOSES, NO_KNOWN_ALLERGY, REACTIONS, Terms, hl7
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text, texts
+from ehr.filing.sizes import LARGEST_FILE
 from ehr.labels import CATEGORIES
 from ehr.redaction.stamp import UNLABELLED
 
-LARGEST_DOCUMENT = 20 * 2**20
 # By how a file begins: its name and its sender's word for its type prove nothing.
 _SIGNATURES = {
     b"%PDF-": "application/pdf",
@@ -162,8 +162,8 @@ class Note(Document):
 
 def attachment(content: bytes) -> list[Element]:
     media_type = next((name for start, name in _SIGNATURES.items() if content.startswith(start)), None)
-    if len(content) > LARGEST_DOCUMENT:
-        raise CareError(f"The file is larger than {LARGEST_DOCUMENT >> 20} MB.", "file")
+    if len(content) > LARGEST_FILE:
+        raise CareError(f"The file is larger than {LARGEST_FILE >> 20} MB.", "file")
     if media_type is None:
         raise CareError("The file is not a PDF, or a PNG, JPEG or TIFF picture. Paste text into a note.", "file")
     return _content(media_type, content)

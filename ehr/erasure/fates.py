@@ -39,6 +39,7 @@ FATES: dict[str, Deleted | DeletedWithAccount | Handled | Kept] = {
     "ehr.Lookup": _SHREDDED,
     "ehr.Summary": _SHREDDED,
     "ehr.Batch": _NO_PATIENT,
+    "ehr.Usage": DeletedWithAccount("account"),
     "ehr.Review": Deleted("owner"),
     "ehr.Notification": Deleted("owner"),
     "ehr.Opening": Kept("it repeats what the log shows, and is dropped after 60 days"),

@@ -76,3 +76,7 @@ class Conflict(Unfit):
 
 class AnotherPerson(Unfit):
     """A Patient's id has come again, for what is plainly someone else."""
+
+
+class OverQuota(Unfit):
+    """The account has stored as much as it may for now."""

@@ -20,6 +20,7 @@ from ehr.filing.extraction import Reader
 from ehr.filing.facts import Facts, Person, Version
 from ehr.filing.people import differences, person_of
 from ehr.filing.settling import settle
+from ehr.filing.sizes import LONGEST_NOTE, too_long
 from ehr.filing.submissions import AnotherPerson, Conflict, Fault, Submission, Unfit
 from ehr.gate import index, shredding, vault
 from ehr.gate.consents import ConsentChanges
@@ -155,6 +156,8 @@ class Edit:
                 return f"the record has {MOST_VERSIONS} versions already"
             if submission.type == "Consent" and (reason := oversize(whole.resource, len(body))):
                 return reason
+            if len(body) > LONGEST_NOTE and (reason := self._too_long(whole, earlier)):
+                return reason
             self._add_version(id_, whole, body, digest)
         except (TooDeep, RecursionError):
             return TooDeep.reason
@@ -162,6 +165,13 @@ class Edit:
             return Unrestorable.reason
         self.written[id_], self._contents[id_] = submission, whole.resource
         return None
+
+    def _too_long(self, submission: Submission, earlier: Facts | None) -> str | None:
+        """An import keeps whatever another system held, and such a record can still be corrected."""
+        if submission.imported or not (reason := too_long(submission.resource)):
+            return None
+        was_so = earlier and too_long(decode(vault.open_version(self.keys, earlier, earlier.version)))
+        return None if was_so else reason
 
     def _add_version(self, id_: str, submission: Submission, body: bytes, digest: bytes) -> None:
         earlier, time, actor = self.records.get(id_), self.chain.situation.time, self.chain.actor.id

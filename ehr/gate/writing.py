@@ -13,7 +13,7 @@ from audit.tlog.entry import ORGANISATION
 from ehr.filing.extraction import Reader
 from ehr.filing.facts import EVERY_CATEGORY
 from ehr.filing.submissions import Fault, Filing, Submission, Unfit
-from ehr.gate import index, linking, reviews, staging, vault
+from ehr.gate import index, linking, quotas, reviews, staging, vault
 from ehr.gate.directory import Directory
 from ehr.gate.edits import Edit, Outcome
 from ehr.gate.publishing import Stale, authorise, publish
@@ -203,7 +203,7 @@ class _Write:
         edits = [edit for edit in edits if edit.is_chart or edit.changed]
         if not edits:
             return
-        owners = [edit.chain.name for edit in edits]
+        owners, costs = [edit.chain.name for edit in edits], quotas.costs_of(edits, self.act)
         borrowers = {
             other for edit in edits if edit.consents for other in links.linked(edit.chain.situation.relationships)
         }
@@ -219,6 +219,7 @@ class _Write:
                 publish(edit, chains[edit.chain.name], self.act, self.details, new=edit.chain.name in self.new)
                 if edit.consents:
                     linking.lend(chains[edit.chain.name], chains)
+            quotas.charge(chains[owners[0]], costs)
             store_the_rest()
             if then:
                 then(ledger.unlocked(self.actor, *owners))

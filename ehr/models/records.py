@@ -82,3 +82,13 @@ class Summary(_BehindTheGate):
     revision = models.BigIntegerField()
     stamp = models.CharField(max_length=16)  # a hash of the dataset's definition and of the verdicts that applied
     sealed = models.BinaryField()
+
+
+class Usage(_BehindTheGate):
+    """How many bytes an account has stored against one of its quotas, in the latest period in which it stored any."""
+
+    pk = models.CompositePrimaryKey("account", "quota")
+    account = models.CharField(max_length=32)
+    quota = models.CharField(max_length=16)
+    period = models.CharField(max_length=10)
+    used = models.BigIntegerField()

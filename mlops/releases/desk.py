@@ -72,9 +72,11 @@ def ask(*, by: Actor, dataset: Dataset, query: Query, reason: str = "", here: Pr
         as_payer = by if runner == by.id else Actor(runner or "", f"a repeat of the question by account {by.id}")
         if runner and not here:
             _queue(asked.id, as_payer)
+        [release] = releases([asked.id])  # before the commit, so that a charge is never answered with an error
     if runner and here:
         run_now(compute, as_payer, here, asked.id)
-    return Asked(releases([asked.id])[0], charged)
+        [release] = releases([asked.id])
+    return Asked(release, charged)
 
 
 def review(*, by: Actor, release_id: str, approve: bool, reply: str = "") -> None:

@@ -42,7 +42,7 @@ class AuditEvents(Endpoint):
 
 
 class AuditEventSearch(Endpoint):
-    takes_parameters = ("POST",)
+    takes_parameters, writes_on = ("POST",), ()
 
     def post(self, request: Request) -> Response:
         if request.body and self.content_type != FORM:

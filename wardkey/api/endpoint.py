@@ -21,6 +21,7 @@ from ehr.fhir.elements import elements, text
 from ehr.fhir.references import TooDeep
 from ehr.fhir.search import BadQuery, Pairs
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
+from policies.ledger import CommitUnknown
 from privacy.cipher import Unreadable
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import NOT_FOUND, Issue, Problem, outcome
@@ -29,6 +30,9 @@ from wardkey.api.validation import MOST_VALUES
 FHIR_JSON, FORM = "application/fhir+json", "application/x-www-form-urlencoded"
 LONGEST_QUERY = 5000  # characters: a paging link holds the whole query, and proxies refuse URLs past 8 KB
 NO_SUCH_ROUTE = Issue("not-supported", "There is no such resource type or operation. See /fhir/metadata.")
+UNKNOWN_OUTCOME = (
+    "The database failed while it was saving, so this may or may not have been done. Check before you send it again."
+)
 
 _JSON = (FHIR_JSON, "application/json", "application/json+fhir")
 _ONLY_JSON = Issue("not-supported", f"This server speaks {FHIR_JSON} only.")
@@ -55,6 +59,7 @@ class Endpoint(APIView):
     renderer_classes = (FhirJson, PlainJson)
     metadata_class = None
     takes_parameters: tuple[str, ...] = ()  # the methods that do
+    writes_on: tuple[str, ...] = ("POST", "PUT", "DELETE")  # the methods that may not be safe to send again
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
@@ -91,6 +96,8 @@ class Endpoint(APIView):
 
     def handle_exception(self, exc: Exception) -> Response:
         problem = _problem(exc)
+        if isinstance(exc, CommitUnknown) and self.request.method in self.writes_on:
+            problem = Problem(500, Issue("exception", UNKNOWN_OUTCOME))  # clients send a 503 again by themselves
         response = Response(outcome(*problem.issues), problem.status)
         if problem.status == 401:
             response["WWW-Authenticate"] = self.get_authenticate_header(self.request) or "Bearer"

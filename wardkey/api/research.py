@@ -28,10 +28,11 @@ from mlops.releases.stored import Release
 from policies import budgets
 from policies.accounts import AccountError, find_account
 from policies.actors import Actor
-from policies.ledger import Refused
+from policies.ledger import CommitUnknown, Refused
 from privacy.dp.cost import EPSILON, CostError, read_delta, read_epsilon
 from wardkey.access import declare
 from wardkey.api.caller import ANY_TYPE, Caller
+from wardkey.api.endpoint import UNKNOWN_OUTCOME
 
 _T = TypeVar("_T")
 _Amount = float | str | None
@@ -64,6 +65,7 @@ class ResearchView(APIView):
     renderer_classes = (JSONRenderer,)
     parser_classes = (MultiPartParser,)
     metadata_class = None
+    _committed: Response | None = None
 
     @property
     def actor(self) -> Actor:
@@ -96,6 +98,12 @@ class ResearchView(APIView):
     def report(self, release: Release) -> dict[str, Any]:
         return reports.of_release(release, budgets.remaining(self.actor, release.dataset.population).epsilon)
 
+    def committed(self, status: int = 200, headers: dict[str, str] | None = None) -> None:
+        """Says that the write is done. If the database fails from here on, this is the answer all the same."""
+        self._committed = Response(
+            {"detail": "this was done, and its result could not be read"}, status, headers=headers
+        )
+
     def handle_exception(self, exc: Exception) -> Response:
         match exc:
             case Refused():  # its reason is about the role, the query or the budget, and never about a patient
@@ -108,6 +116,10 @@ class ResearchView(APIView):
                 return Response({"detail": "the body is too large"}, 413)
             case OperationalError() | InterfaceError():
                 logging.getLogger(__name__).error("a request to the API failed", exc_info=exc)
+                if self._committed:
+                    return self._committed
+                if isinstance(exc, CommitUnknown) and self.request.method not in ("GET", "HEAD"):
+                    return Response({"detail": UNKNOWN_OUTCOME}, 500)
                 return Response({"detail": "the database is not available"}, 503, headers={"Retry-After": "1"})
         return super().handle_exception(exc)
 
@@ -159,6 +171,7 @@ class _Ask(ResearchView):
         query, asking = self.query(found := self.dataset(dataset))
         release, charged = desk.ask(by=self.actor, dataset=found, query=query, reason=asking.reason)
         status, place = 200 if release.state == "released" else 202, f"/api/research/releases/{release.id}"
+        self.committed(status, {"Location": place})
         return Response(self.report(release) | {"charged": charged / EPSILON}, status, headers={"Location": place})
 
 
@@ -215,6 +228,7 @@ class _Budget(ResearchView):
         amounts = {name: _epsilon(getattr(given, name), name) for name in ("epsilon", "share", "unreviewed")}
         delta = None if given.delta is None else read_delta(given.delta)
         spending.set_budget(by=self.actor, name=budget, delta=delta, **amounts)
+        self.committed()
         return Response(reports.of_budget(spending.statement(self.actor, budget)))
 
 
@@ -223,6 +237,7 @@ class _AccountShare(ResearchView):
         catalogue.require(self.actor, "budget")  # before a name is looked up
         epsilon = _epsilon(self.sent(_Share).epsilon, "epsilon")
         spending.set_share(by=self.actor, name=budget, account=find_account(user), epsilon=epsilon)
+        self.committed()
         return Response(reports.of_budget(spending.statement(self.actor, budget)))
 
 

@@ -52,6 +52,7 @@ class _Runs(ResearchView):
             validators=order.validators, parent=order.parent,
         )  # fmt: skip
         place = {"Location": f"/api/research/runs/{plan.id}"}
+        self.committed(202, place)
         return Response(reports.of_run(watching.find(self.actor, plan.id)), 202, headers=place)
 
 
@@ -65,10 +66,12 @@ class _Run(ResearchView):
             taking_part.approve(by=self.actor, run=id_, dataset=verdict.dataset)
         else:
             taking_part.decline(by=self.actor, run=id_)
+        self.committed()
         return self.get(request, id_)
 
     def delete(self, request: Request, run: str) -> Response:
         coordinating.cancel(by=self.actor, run=self._found(run).id)
+        self.committed()
         return self.get(request, run)
 
     def _found(self, run: str) -> Watched:
@@ -90,6 +93,7 @@ class _Model(ResearchView):
 
     def post(self, request: Request, model: str) -> Response:
         shelf.review(by=self.actor, model=(found := self._found(model)), approve=self.sent(_Verdict).approve)
+        self.committed()
         return self.get(request, found.id)
 
     def _found(self, model: str) -> Shelved:

@@ -90,7 +90,7 @@ class Records(_Writable):
 class Search(Endpoint):
     """Keeps a name or an SSN out of the URL."""
 
-    takes_parameters = ("POST",)
+    takes_parameters, writes_on = ("POST",), ()
 
     def post(self, request: Request, name: str) -> Response:
         if request.body and self.content_type != FORM:
@@ -120,7 +120,7 @@ class History(Endpoint):
 
 
 class Everything(Endpoint):
-    takes_parameters = ("GET", "HEAD", "POST")
+    takes_parameters, writes_on = ("GET", "HEAD", "POST"), ()
 
     def get(self, request: Request, patient: str) -> Response:
         return Response(reading.everything(resume(self.caller, f"Patient/{patient}/$everything", self.pairs), patient))

@@ -14,7 +14,7 @@ from ehr.fhir.elements import text
 from ehr.fhir.references import references_in, target_of
 from ehr.fhir.subjects import listed_references, owner_references
 from ehr.fhir.types import CHART_TYPES
-from ehr.filing.submissions import Conflict, Filing, Submission, Unfit
+from ehr.filing.submissions import Conflict, Filing, OverQuota, Submission, Unfit
 from ehr.marking import drop_reference
 from wardkey.api.caller import Caller
 from wardkey.api.including import fetch, reference_to
@@ -24,7 +24,7 @@ from wardkey.api.validation import validate
 
 READ_ONLY = "Practitioners, organisations and the rest of the directory come in by import only."
 _VERSION = re.compile(r'(?:W/)?"?([1-9]\d{0,8})"?', re.ASCII)
-_REFUSALS: dict[type[Unfit], tuple[int, str]] = {Conflict: (412, "conflict")}
+_REFUSALS: dict[type[Unfit], tuple[int, str]] = {Conflict: (412, "conflict"), OverQuota: (413, "too-costly")}
 _log = logging.getLogger(__name__)
 
 

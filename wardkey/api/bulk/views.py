@@ -27,7 +27,7 @@ _ACCEPTED = Issue("informational", "Accepted. Ask the address in Content-Locatio
 
 
 class KickOff(Endpoint):
-    takes_parameters = ("GET", "POST")
+    takes_parameters = writes_on = ("GET", "POST")
     http_method_names = ["get", "post"]  # a HEAD must start nothing
     system = False
 

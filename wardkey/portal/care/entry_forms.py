@@ -10,11 +10,11 @@ from ehr.care.charting import MISTAKES
 from ehr.care.measures import BLOOD_PRESSURE, TESTS, VITALS
 from ehr.care.prescribing import LONGEST_SUPPLY
 from ehr.care.terms import ALLERGENS, DIAGNOSES, MEDICINES, REACTIONS, SERVICES
+from ehr.filing.sizes import LARGEST_FILE, LONGEST_NOTE
 from wardkey.portal.care import fields
 from wardkey.portal.care.fields import CategoriesField, EntryForm, Once, Versioned, line, prose, radios, term
 from wardkey.portal.patients.forms import TypedDateField
 
-LONGEST_NOTE = 50_000
 _STATES = {"active": "Active", "resolved": "Resolved"}
 _FLAGS = {"": "None", "N": "Normal", "H": "High", "L": "Low", "A": "Abnormal"}
 
@@ -79,7 +79,7 @@ class NoteForm(DocumentForm):
 
 class UploadForm(DocumentForm):
     file = forms.FileField(
-        help_text=f"PDF, PNG, JPEG or TIFF, up to {entries.LARGEST_DOCUMENT >> 20} MB. Ids in it are not masked."
+        help_text=f"PDF, PNG, JPEG or TIFF, up to {LARGEST_FILE >> 20} MB. Ids in it are not masked."
     )
     field_order = ("file",)
 
