@@ -57,6 +57,8 @@ ACTS: dict[str, Act] = {
     "link": Act("patient", "review", None, (*_RELATING, *_CONSENTING), ("link",)),
     # By whoever has just changed a consent in a linked chart. The verifier compares the copy with its original.
     "follow-link": Act("patient", None, None, _CONSENTING),
+    # By whoever has just ended that proxy's access in a linked chart. It can only take access away.
+    "end-linked-proxy": Act("patient", None, None, (e.RelationshipEnded,), ("proxy",), since=2),
     # Labels and links brought up to date with the organisation's value sets and directory. No content changes.
     "refile": Act("patient", "review", None, _FILING, _DERIVED),
     # A chart that an earlier Wardkey stored, read again as this one reads it. No content changes.
@@ -166,7 +168,7 @@ def objection(situation: Situation, event: e.Event) -> str | None:
         return "the rules do not permit it"
     if act.through and act.through not in situation.ties:
         return f"the actor lacks the tie '{act.through}'"
-    if event.act == "follow-link" and not links.linked(situation.relationships):
+    if event.act in ("follow-link", "end-linked-proxy") and not links.linked(situation.relationships):
         return "the chart is linked to no other"
     if event.released is not None and act.action not in ("read", "identify") and event.act != "read-directory":
         return "this act releases no records"
