@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 Cell = str | int | float | None
 
@@ -21,7 +22,7 @@ def csv_lines(rows: Iterable[Iterable[Cell]], *, for_people: bool = False) -> It
     for row in rows:
         cells = [f"'{cell}" if _misread(cell, for_people) else cell for cell in row]
         quoted = for_people or any(isinstance(cell, str) and _OTHER_SEPARATORS.search(cell) for cell in cells)
-        quoting = csv.QUOTE_NONNUMERIC if quoted else csv.QUOTE_MINIMAL
+        quoting: Literal[0, 1, 2, 3] = csv.QUOTE_NONNUMERIC if quoted else csv.QUOTE_MINIMAL
         line = io.StringIO()
         csv.writer(line, quoting=quoting, lineterminator="\r\n" if for_people else "\n").writerow(cells)
         yield line.getvalue()

@@ -42,6 +42,10 @@ def unknown_modifiers(resource: Resource) -> list[Element]:
     return [modifier for element in every_element(resource) for modifier in own_modifiers(element)]
 
 
+def is_modified_medicine(resource: Resource) -> bool:
+    return resource["resourceType"] == "Medication" and bool(unknown_modifiers(resource))
+
+
 def every_element(resource: Resource) -> Iterator[Element]:
     """The resource and each object inside it. The caller may change one before it asks for the next."""
     pending: list[Any] = [resource]

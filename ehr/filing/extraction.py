@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ehr.fhir import dates
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, status_of, text, texts
+from ehr.fhir.modifiers import is_modified_medicine
 from ehr.fhir.references import identifiers_of, key_of, references_in
 from ehr.fhir.twins import facets, medicine
 from ehr.fhir.types import kind_of
@@ -63,6 +64,7 @@ class Reader(NamedTuple):
             stage=stage_of(resource),
             gist=gist_of(resource),
             name=_name(resource),
+            modified=is_modified_medicine(resource),
             person=person_of(resource, earlier.person if earlier else None) if name == "Patient" else None,
             carried=(earlier.carried if earlier.corrected is None else earlier.corrected) if earlier else frozenset(),
         )

@@ -27,6 +27,7 @@ class Link(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     id: str = ""
     found: bool = False
     name: str = ""  # of a medicine or an organisation
+    modified: bool = False  # as in the target's facts
 
 
 class Version(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -92,6 +93,7 @@ class Facts(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     gist: Gist | None = None  # of the latest version
     medicine: str = ""  # the code of a Medication, or of a prescription that cites none
     unreleased: bool = False  # it is labelled NOPAT, or would give away a record that is
+    modified: bool = False  # a Medication with an unknown modifier, of which its name alone would not warn
 
     @property
     def version(self) -> int:

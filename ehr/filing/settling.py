@@ -85,7 +85,8 @@ def settle(chart: Chart, around: Surroundings) -> dict[str, Facts]:
     def resolved(source: str, link: Link) -> Link:
         element, key, means = link.element, link.key, link.means
         if found := targets[source, means] or outside.get((source, means)):
-            return Link(element, key, means, found.type, stand_ins.get(found.id, found.id), True, found.name)
+            target = stand_ins.get(found.id, found.id)
+            return Link(element, key, means, found.type, target, True, found.name, found.modified)
         name, id_, _ = target_of(means)
         known = id_ and (name in CHART_TYPES or name in DIRECTORY_TYPES)
         return Link(element, key, means, name, around.future_id(source, name, id_) if known else "")

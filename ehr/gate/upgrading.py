@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ehr.consents import purposes
 from ehr.fhir.codec import Resource, decode
+from ehr.fhir.modifiers import is_modified_medicine
 from ehr.gate import linking, reviews, vault
 from ehr.gate.consents import consent_name, unknown_purpose
 from ehr.gate.edits import Edit
@@ -24,15 +25,18 @@ _ACT = "upgrade-chart"
 def upgrade_chart(actor: Actor, patient: str) -> None:
     """Safe to repeat. A chart in which nothing changes gets no event."""
     _upgrade_consents(actor, patient)
-    edit_chart(actor, patient, ["Patient"], _ACT, _find_nopat, None)
+    edit_chart(actor, patient, ["Patient"], _ACT, _reread, None)
 
 
-def _find_nopat(edit: Edit) -> None:
+def _reread(edit: Edit) -> None:
+    """Finds the label NOPAT, and medicines with a modifier."""
     for id_, record in vault.by_type(edit.keys, None, bodies=True).items():
         with suppress(Unreadable):  # nobody can read that record, and it must not stop the others
             body = vault.open_body(edit.keys, record)
             if id_ in edit.records and b"nopat" in body.lower() and has_nopat(decode(body)):
                 edit.records[id_] = replace(edit.records[id_], marks=replace(record.facts.marks, nopat=True))
+            if id_ in edit.records and record.facts.type == "Medication" and is_modified_medicine(decode(body)):
+                edit.records[id_] = replace(edit.records[id_], modified=True)
 
 
 def _upgrade_consents(actor: Actor, patient: str) -> None:

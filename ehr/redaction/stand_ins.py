@@ -4,11 +4,13 @@ A stand-in is itself a modifier, which any FHIR program must refuse to ignore. I
 """
 
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import Element, elements, text
+from ehr.fhir.elements import Element, elements, text, values
 from ehr.fhir.modifiers import EXTENSION, RULES, every_element
 from ehr.redaction.lens import Lens
 
 WITHHELD_MODIFIER = "urn:wardkey:withheld-modifier"
+# The names under which two things that are no extensions get a stand-in.
+OTHER_CHART, MODIFIED_MEDICINE = "urn:wardkey:another-chart-is-in-use", "urn:wardkey:the-medicine-has-a-modifier"
 
 _HARMLESS_LINKS = ("seealso", "replaces")  # neither says that another record is to be used instead of this one
 
@@ -18,14 +20,17 @@ def stand_in(url: str = "") -> Element:
     return {"url": WITHHELD_MODIFIER} | ({"valueUri": url} if url else {"valueBoolean": True})
 
 
+def add_stand_in(resource: Resource, url: str) -> None:
+    resource[EXTENSION] = [*values(resource, EXTENSION), stand_in(url)]
+
+
 def stand_in_for_identity(patient: Resource) -> None:
     """In place. Without the field `identity` a reader is still told of a death, and of a chart that was replaced."""
     if patient.pop("deceasedDateTime", None):
         patient["deceasedBoolean"] = True
     patient.pop("_deceasedDateTime", None)
     if any(text(link, "type") not in _HARMLESS_LINKS for link in elements(patient, "link")):
-        own = patient.get(EXTENSION, [])
-        patient[EXTENSION] = [*(own if type(own) is list else [own]), stand_in("Patient.link")]
+        add_stand_in(patient, OTHER_CHART)
 
 
 def remove_stand_ins(copy: Resource, lens: Lens) -> None:

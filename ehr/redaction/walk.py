@@ -5,6 +5,7 @@ from enum import Enum, auto
 from functools import cache
 from typing import Any
 
+from audit.tlog.entry import ORGANISATION
 from ehr.fhir.codec import Resource, decode
 from ehr.fhir.elements import Element, text, texts, values
 from ehr.fhir.identifiers import secrecy
@@ -15,7 +16,7 @@ from ehr.filing.facts import Facts
 from ehr.labels import Vocabulary
 from ehr.redaction import fields
 from ehr.redaction.lens import Lens
-from ehr.redaction.stand_ins import WITHHELD_MODIFIER, stand_in, stand_in_for_identity
+from ehr.redaction.stand_ins import MODIFIED_MEDICINE, WITHHELD_MODIFIER, add_stand_in, stand_in, stand_in_for_identity
 
 _CURRENCIES = "urn:iso:std:iso:4217"
 _TELLTALES = frozenset({"reference", "identifier", "value", "currency", "data", "contentType", "div"})
@@ -64,6 +65,7 @@ class Walk:
         self.gone: set[str] = set()  # references to contained resources that were dropped
         self.watched = _watched(self.free_text, self.unnamed or self.is_consent, self.money, facts.kind == "claim")
         self.body, self.kind = body, facts.kind
+        self.names_modified_medicine = False
         self.losses = 0  # how often something has been taken out, which tells whether a modifier is still whole
 
     def resource(self, resource: Resource) -> None:
@@ -88,6 +90,8 @@ class Walk:
             self._relink(attachment)
         contained = self._contained(resource.pop("contained")) if "contained" in resource else None
         self._members(resource, in_list=False)
+        if self.names_modified_medicine:
+            add_stand_in(resource, MODIFIED_MEDICINE)
         if contained:
             resource["contained"] = contained
 
@@ -243,6 +247,9 @@ class Walk:
         # A prescription has its medicine's labels, so whoever sees the one may know the other's name.
         if link.name:
             node.setdefault("display", link.name)
+        # The name does not carry the medicine's modifier, and the reader's copy of the chart may lack that record.
+        if link.modified and (not seen or link.id.startswith(f"{ORGANISATION}-")):
+            self.names_modified_medicine = True
         if node:
             self._members(node, False)
         if seen:

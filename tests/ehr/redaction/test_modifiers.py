@@ -79,7 +79,7 @@ def test_a_role_without_identity_learns_of_a_death_and_a_replacement_but_not_the
     patient = ward.patient(deceasedDateTime="2024-06-07", link=link)
     copy = shown(patient, "pharmacist")
     assert copy["deceasedBoolean"] is True and copy["modifierExtension"][0]["url"] == WITHHELD
-    assert "2024" not in as_text(copy) and "other" not in as_text(copy)
+    assert "2024" not in as_text(copy) and "Patient/other" not in as_text(copy) and "link" not in copy
     assert restore(*stored(patient), lens_of("pharmacist"), copy | {"language": "fr"}) == patient | {"language": "fr"}
 
 

@@ -6,6 +6,9 @@ from ehr import gate
 from ehr.care import pharmacy, saving
 from ehr.care.entries import Allergy
 from ehr.care.saving import CareError
+from ehr.filing import extraction
+from ehr.filing.submissions import Submission
+from policies.actors import operator
 from tests import desks, ward
 from tests.wardkey.api.calling import Api
 from tests.wardkey.api.test_bulk import download, exported
@@ -13,7 +16,7 @@ from tests.wardkey.portal.pages import crawl
 
 FLAG = {"url": "http://example.org/fhir/StructureDefinition/do-not-give", "valueBoolean": True}
 MODIFIED = {"modifierExtension": [FLAG]}
-CAUTION = "Caution: Do not give"
+CAUTION, OF_THE_MEDICINE = "Caution: Do not give", "Caution: The medicine has a modifier"
 
 
 @pytest.fixture
@@ -99,7 +102,27 @@ def test_every_page_that_names_the_record_warns_of_it(db, client_for, record, ro
 def test_a_prescription_carries_the_caution_of_the_medicine_that_it_names(db, client_for):
     medicine = ward.resource("Medication", "m", code=ward.ALBUTEROL, **MODIFIED)
     chart = ward.admit(medicine, ward.prescription("rx", None, medicationReference=ward.ref("Medication/m")))
-    assert CAUTION in client_for(ward.user("doctor", chart)).get(f"/patients/{chart.id}/medicines/").text
+    url = f"/patients/{chart.id}/medicines/"
+    assert CAUTION in client_for(ward.user("doctor", chart)).get(url).text
+    assert OF_THE_MEDICINE in client_for(ward.user("pharmacist")).get(url).text  # who can't open the Medication
+
+
+def test_so_it_does_of_a_medicine_in_the_directory(db, client_for):
+    chart, medicine = ward.admit(), ward.resource("Medication", "m", code=ward.ALBUTEROL, **MODIFIED)
+    gate.file(operator(), [], [Submission(medicine, "m", chart.source)])
+    chart.add(ward.prescription("rx", None, medicationReference=ward.ref("Medication/m")))
+    assert OF_THE_MEDICINE in client_for(ward.user("doctor", chart)).get(f"/patients/{chart.id}/medicines/").text
+
+
+def test_the_upgrade_finds_a_modified_medicine_that_was_stored_unnoticed(db, monkeypatch):
+    medicine = ward.resource("Medication", "m", code=ward.ALBUTEROL, **MODIFIED)
+    with monkeypatch.context() as as_in_the_first_release:
+        as_in_the_first_release.setattr(extraction, "is_modified_medicine", lambda resource: False)
+        chart = ward.admit(medicine, ward.prescription("rx", None, medicationReference=ward.ref("Medication/m")))
+    pharmacist = ward.user("pharmacist")
+    assert "modifierExtension" not in ward.read(pharmacist, chart, "MedicationRequest", "rx")
+    gate.upgrade_chart(operator(), chart.id)
+    assert "modifierExtension" in ward.read(pharmacist, chart, "MedicationRequest", "rx")
 
 
 def test_fhirs_own_modifiers_are_shown_in_lists(db, client_for):

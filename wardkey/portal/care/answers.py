@@ -37,7 +37,7 @@ class DispenseForm(Versioned):
         super().__init__(data, initial={"after": version_of(order)})
         if unknown_modifiers(order):
             self.fields["modifiers_checked"] = forms.BooleanField(
-                label="I have checked with the prescriber, and it is to be dispensed",
+                label="I have checked with the prescriber",
                 error_messages={"required": pharmacy.UNCHECKED},
             )
 
