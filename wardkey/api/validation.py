@@ -10,6 +10,7 @@ from wardkey.api.outcomes import Issue, Problem
 
 # The models spend a kilobyte or more on each value and each fault, so the values are counted first.
 MOST_VALUES = 50_000
+MOST_VALUES_OF_A_PATIENT = 10_000  # in a whole request. Patients and proxies send consents, which are small.
 _MOST_ISSUES = 20
 _OBSERVED = "registered preliminary final amended corrected cancelled entered-in-error unknown"
 # The models list a status's codes without checking them, and for these types list only the first few.

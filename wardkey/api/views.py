@@ -23,7 +23,7 @@ from wardkey.api.outcomes import Issue, Problem, outcome
 from wardkey.api.paging import resume
 from wardkey.api.searching import search
 from wardkey.api.smart.views import token_url
-from wardkey.api.validation import MOST_VALUES
+from wardkey.api.validation import MOST_VALUES, MOST_VALUES_OF_A_PATIENT
 from wardkey.api.writing import refusal, store
 
 _STORED = Issue("informational", "Stored.", severity="information")
@@ -44,8 +44,8 @@ class _Writable(Endpoint):
         if "If-None-Exist" in headers:
             raise Problem(400, Issue("not-supported", transactions.NOT_CONDITIONAL))
         self.caller.require(name, "c" if id_ is None else "u")
-        self.admit([name], id_)
-        writes = [write := Write(self.sent(name), name, id_, headers.get("If-Match", ""))]
+        most_values = MOST_VALUES_OF_A_PATIENT if self.admit([name], id_) else MOST_VALUES
+        writes = [write := Write(self.sent(name, most_values), name, id_, headers.get("If-Match", ""))]
         if header := headers.get("X-Provenance"):
             provenance = parsed(header.encode("latin-1"), "Provenance")  # WSGI gives a header's bytes as Latin-1
             writes.append(Write(provenance | {"target": [{"reference": write.url}]}, "Provenance"))
@@ -57,11 +57,11 @@ class _Writable(Endpoint):
         response["Location"] = f"{self.caller.base}/{transactions.location(resource)}"
         return response
 
-    def admit(self, types: list[str] | None, id_: str | None = None) -> str:
-        """Refuses, before the body is parsed, a role that writes no such records. Returns the role's name."""
+    def admit(self, types: list[str] | None, id_: str | None = None) -> bool:
+        """Refuses, before the body is parsed, a role that writes no such records. True for a patient or a proxy."""
         chart = ORGANISATION if id_ is None else gate.owner_of(self.caller.incoming(id_))
         try:
-            return gate.require_writer(self.caller.actor, types, chart)
+            return gate.require_writer(self.caller.actor, types, chart) in PERSONAL_ROLES
         except gate.Refused:
             raise refusal(updating=id_ is not None) from None
 
@@ -71,7 +71,7 @@ class _Writable(Endpoint):
 
 class Transaction(_Writable):
     def post(self, request: Request) -> Response:
-        most_values = MOST_VALUES if self.admit(None) in PERSONAL_ROLES else transactions.MOST_VALUES_IN_ALL
+        most_values = MOST_VALUES_OF_A_PATIENT if self.admit(None) else transactions.MOST_VALUES_IN_ALL
         writes = transactions.writes_of(self.sent("Bundle", most_values))
         results = store(self.caller, writes) if writes else []
         return Response(transactions.response_to(self.caller, results, with_resources=self.prefers("representation")))

@@ -32,13 +32,10 @@ def test_a_resource_of_countless_tiny_elements_is_refused_unvalidated_whoever_se
     chart = admit()
     doctor, patient = api("doctor", chart), api("patient", chart)
     result, choice = weight(chart.id) | filling, build(Draft(effect="deny", signed=SIGNED), chart.id) | filling
-    answers = [
-        (doctor.post("Observation", result), 400),
-        (doctor.post("", transaction(post(result))), 422),
-        (patient.post("Consent", choice), 400),
-        (patient.post("", transaction(post(choice))), 400),
-    ]
-    assert all("50,000 values" in issue(answer, status)["diagnostics"] for answer, status in answers)
+    assert "50,000 values" in issue(doctor.post("Observation", result), 400)["diagnostics"]
+    assert "50,000 values" in issue(doctor.post("", transaction(post(result))), 422)["diagnostics"]
+    assert "10,000 values" in issue(patient.post("Consent", choice), 400)["diagnostics"]
+    assert "10,000 values" in issue(patient.post("", transaction(post(choice))), 400)["diagnostics"]
     assert seen(patient.actor, chart) == {"p"}
 
 
