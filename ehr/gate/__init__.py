@@ -21,6 +21,7 @@ from ehr.gate.households import shared_traits
 from ehr.gate.index import patients_by_reference
 from ehr.gate.linking import join, separate
 from ehr.gate.previews import Preview, preview
+from ehr.gate.proxy_ties import end_proxy_access, upgrade_proxies
 from ehr.gate.queues import QueuePage, Task, read_queue, read_task
 from ehr.gate.reach import patients_reached
 from ehr.gate.readers import filed_as, readers
@@ -73,6 +74,7 @@ __all__ = [
     "cited_in_directory",
     "compare_with_log",
     "correct_labels",
+    "end_proxy_access",
     "ending_soon",
     "explain",
     "file",
@@ -109,5 +111,6 @@ __all__ = [
     "shared_traits",
     "unpack",
     "upgrade_chart",
+    "upgrade_proxies",
     "with_all_cited",
 ]

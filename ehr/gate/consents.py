@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from ehr.consents import codes, limits, purposes
+from ehr.consents import codes, limits, proxy_cards, purposes
 from ehr.consents.elements import Unenforceable
 from ehr.consents.translation import translate
-from ehr.filing.facts import Facts
+from ehr.filing.facts import PORTAL, Facts
 from ehr.filing.submissions import Fault, Submission
 from ehr.gate.consent_context import ConsentContext
 from ehr.gate.directory import Directory
@@ -18,6 +18,13 @@ _BARS_A_STRANGER = "the consent bars someone to whom no account is linked, and h
 _UNKNOWN_PURPOSE = (
     "the consent refuses a purpose that no role here acts for, so it may not stop what the patient meant;"
     " a refusal of one kind of research holds for all research"
+)
+_NOT_THEIRS = "only someone who may name a proxy changes a proxy's consent"
+_NOT_THE_CARD = "a new consent can't name a proxy; do that in the portal, under Proxies"
+_OUTLASTS_ACCESS = "a proxy's access is extended or given again only in the portal, under Proxies"
+_NOT_PLAIN = (
+    "a proxy's consent keeps its identifier and its one recipient, and permits or denies each sensitive category with"
+    " no further condition; to withhold anything else from the proxy, send a separate Consent"
 )
 
 
@@ -40,6 +47,7 @@ class ConsentChanges:
         self._chain = chain
         self.changes: list[ConsentSet | ConsentEnded] = []
         self.doubts: list[Fault] = []  # consents that are enforced, and are put before the officer as well
+        self.proxy_ends: dict[str, int] = {}  # when access stops, for each proxy whose card this write changes
         self._submissions: dict[str, Submission] = {}
 
     def add(self, facts: Facts, submission: Submission, identity: Facts, directory: Directory) -> Iterator[Fault]:
@@ -49,6 +57,9 @@ class ConsentChanges:
             translation = translate(submission.resource, name=name, context=context)
         except Unenforceable as error:
             yield Fault(submission, f"this consent can't be enforced: {error.reason}", for_officer=True)
+            return
+        if reason := self._follow_card(facts, submission, translation.provision if translation else None):
+            yield Fault(submission, reason, for_officer=submission.imported)
             return
         self._submissions[name] = submission
         if translation is None:
@@ -62,6 +73,30 @@ class ConsentChanges:
         ]
         if reason := "; and ".join(one for one in reasons if one):
             self.doubts.append(Fault(submission, reason))
+
+    def _follow_card(self, facts: Facts, submission: Submission, card: Provision | None) -> str | None:
+        """Notes what a proxy's card means for their tie, or returns why it can't be stored.
+
+        A copy of a card, such as one in an imported file, can end the proxy's access and do nothing else.
+        """
+        situation, stated = self._chain.situation, proxy_cards.proxy_of(submission.resource)
+        is_card = facts.source == PORTAL and facts.key.startswith(proxy_cards.KEY_PREFIX)
+        account = facts.key.removeprefix(proxy_cards.KEY_PREFIX) if is_card else stated
+        if not account or (is_card and not submission.record):  # whoever names a proxy sets the tie themselves
+            return None
+        if situation.role is None or "name-proxy" not in situation.role.powers:
+            return _NOT_THEIRS
+        if card and card.effect == "permit" and (card.end is None or card.end > situation.time):
+            ties = (one for one in situation.relationships if (one.tie, one.holder) == ("proxy", f"user:{account}"))
+            if not is_card:
+                return _NOT_THE_CARD
+            if stated != account or not proxy_cards.is_plain(card, account) or card.at(situation.time) is None:
+                return _NOT_PLAIN
+            if card.end is None or card.end > max((one.end or 0 for one in ties), default=0):
+                return _OUTLASTS_ACCESS
+        end = proxy_cards.access_ends(card, account, situation.time) or proxy_cards.ENDED
+        self.proxy_ends[account] = min(end, self.proxy_ends.get(account, end))
+        return None
 
     def overflowing(self, chart: Mapping[str, Facts]) -> Iterator[Fault]:
         """A proxy's room counts only what they can see, or they could fill it to learn how much others have taken."""

@@ -55,6 +55,7 @@ class Edit:
         self.changed: list[vault.NewFacts] = []
         self._consents = ConsentChanges(chain)
         self.consents, self.doubts = self._consents.changes, self._consents.doubts
+        self.proxy_ends = self._consents.proxy_ends
         self.answered: Facts | None = None  # what the actor must be able to read, for an act that only answers it
 
     @property

@@ -13,7 +13,7 @@ from audit.tlog.entry import ORGANISATION
 from ehr.filing.extraction import Reader
 from ehr.filing.facts import EVERY_CATEGORY
 from ehr.filing.submissions import Fault, Filing, Submission, Unfit
-from ehr.gate import index, linking, quotas, reviews, staging, vault
+from ehr.gate import index, linking, proxy_ties, quotas, reviews, staging, vault
 from ehr.gate.directory import Directory
 from ehr.gate.edits import Edit, Outcome
 from ehr.gate.publishing import Stale, authorise, publish
@@ -219,6 +219,7 @@ class _Write:
                 publish(edit, chains[edit.chain.name], self.act, self.details, new=edit.chain.name in self.new)
                 if edit.consents:
                     linking.lend(chains[edit.chain.name], chains)
+                    proxy_ties.follow_cards(chains[edit.chain.name], chains, edit.proxy_ends)
             quotas.charge(chains[owners[0]], costs)
             store_the_rest()
             if then:

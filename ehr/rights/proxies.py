@@ -12,9 +12,10 @@ from audit.models import Event
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.consents.drafting import Days, Draft, Named, build
+from ehr.consents.proxy_cards import KEY_PREFIX, SYSTEM, proxy_of
 from ehr.fhir.codec import Resource
 from ehr.fhir.dates import span
-from ehr.fhir.elements import elements, text
+from ehr.fhir.elements import text
 from ehr.filing.submissions import Submission
 from ehr.labels import CATEGORIES
 from ehr.notifications import Link, notify, own_accounts
@@ -23,14 +24,13 @@ from ehr.rights.consenting import active_consents, store, withdrawal
 from policies import invitations, ledger
 from policies.actors import Actor
 from policies.engine.terms import Kind
-from policies.events import RelationshipEnded, RelationshipSet
+from policies.events import RelationshipSet
 from policies.ledger import Chain
 from policies.models import Account
 
 MOST_PROXIES, MOST_CHANGES_A_DAY, LONGEST_YEARS = 10, 50, 10
 _KINDS: tuple[Kind] = ("consent",)
 _NEWS = "The hospital named a proxy for you, or changed what one can see."
-_TERMS_OF = "urn:wardkey:proxy"  # an identifier system: the consent that holds this proxy's terms
 
 
 class ProxyError(ValueError):
@@ -101,9 +101,8 @@ def name_proxy(*, by: Actor, patient: str, account: Account, terms: Terms) -> No
 
 
 def end_proxy(*, by: Actor, patient: str, account: Account) -> None:
-    """Access ends first, so that nothing which fails afterwards can leave it open."""
-    with ledger.transaction(by, patient) as chains:
-        chains[patient].record("name-proxy", changes=[RelationshipEnded("proxy", f"user:{account.id}")], kinds=_KINDS)
+    """Access ends first, in the linked charts too, so that nothing which fails afterwards can leave it open."""
+    gate.end_proxy_access(by, patient, account.id)
     if terms := [one for one in active_consents(by, patient) if proxy_of(one) == account.id]:
         store(by, patient, [withdrawal(one, localdate()) for one in terms], news=_NEWS)
 
@@ -116,11 +115,6 @@ def renew_invitation(*, by: Actor, patient: str, account: Account) -> str:
         if account.id not in _proxies(chain) or not (code := invitations.renew(account)):
             chain.refuse("name-proxy", "no such proxy is waiting for a first sign-in", kinds=_KINDS)
         return code
-
-
-def proxy_of(consent: Resource) -> str:
-    """The account whose terms this consent holds, if it is such a one."""
-    return next((text(one, "value") for one in elements(consent, "identifier") if one.get("system") == _TERMS_OF), "")
 
 
 def last_day(end: int) -> date:
@@ -179,8 +173,8 @@ def _consent(patient: str, account: Account, terms: Terms) -> Submission:
         validity=Days(last=terms.until),
         exceptions=tuple(parts),
     )
-    consent = build(draft, patient) | {"identifier": [{"system": _TERMS_OF, "value": account.id}]}
-    return Submission(consent, f"proxy-{account.id}")
+    consent = build(draft, patient) | {"identifier": [{"system": SYSTEM, "value": account.id}]}
+    return Submission(consent, KEY_PREFIX + account.id)
 
 
 def _years_after(day: date, years: int) -> date:

@@ -116,7 +116,14 @@ def test_a_16_year_old_withholds_reproductive_care_from_her_mother(site, page_of
     check(tess, "copies")
 
     follow(tess, "Proxies", "End access")
-    press(tess, "End access")
+    check(tess, "proxy-end")
+    follow(tess, "Cancel", "Choices")
+    check(tess, "consents-with-proxy")
+    follow(tess, "Withdraw and end their access")
+    check(tess, "proxy-withdraw")
+    press(tess, "Withdraw")
+    expect(tess.get_by_text("Their access has ended")).to_be_visible()
+    follow(tess, "Proxies")
     expect(tess.get_by_text("Nobody is a proxy")).to_be_visible()
     assert mother.goto(f"/patients/{patient}/").status == 404
 

@@ -10,6 +10,7 @@ from django.utils.timezone import localdate
 
 from ehr.consents.clauses import Effect
 from ehr.consents.drafting import Draft, build
+from ehr.consents.proxy_cards import proxy_of
 from ehr.fhir.codec import Resource
 from ehr.rights import consenting
 from policies.actors import Actor
@@ -54,6 +55,8 @@ def choose(request: HttpRequest, actor: Actor, patient: str, effect: Effect) -> 
 def change(request: HttpRequest, actor: Actor, patient: str, consent: str) -> HttpResponse:
     privacy = open_privacy(request, patient, _OFFERED)
     earlier, options = consent_in(privacy, consent).resources[0], options_for(privacy)
+    if proxy_of(earlier):
+        return redirect(privacy.url("proxies"))
     answers, after = answers_for(earlier, options, patient), seen_version(request, earlier)
     form = ChoiceForm(request.POST or None, effect_of(earlier), options, initial=answers)
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from django.utils.timezone import get_default_timezone
 
 from ehr import gate
 from ehr.consents import codes
+from ehr.consents.proxy_cards import proxy_of
 from ehr.consents.wording import describe
 from ehr.fhir import dates
 from ehr.fhir.codec import Resource
@@ -15,7 +17,6 @@ from ehr.fhir.elements import elements, text, texts
 from ehr.fhir.references import references_in
 from ehr.fhir.types import CHART_TYPES
 from ehr.rights.consenting import version_of
-from ehr.rights.proxies import proxy_of
 from policies import ledger
 from policies.models import Account, Organisation
 from wardkey.portal.consent import words
@@ -37,6 +38,7 @@ class Described:
     signed: str
     scan_url: str
     change_url: str
+    proxy_gone: bool = False  # a proxy's card that stands, though their access has ended, as from a linked chart
 
     @property
     def gist(self) -> str:
@@ -65,7 +67,7 @@ class Describer:
         url, state, version = self._privacy.url, _state(consent), version_of(consent)
         change = url("consent-change", consent=consent["id"])
         topic = "Sharing" if text(consent, "provision.type") == "permit" else "Hiding"
-        if proxy_of(consent):
+        if proxy := proxy_of(consent):
             topic, change = "Proxy", url("proxies")
         elif "research" in texts(consent, "scope.coding.code"):
             topic, change = "Research", url("consent-research")
@@ -82,7 +84,13 @@ class Describer:
             signed=when(consent, "dateTime").day,
             scan_url=scan if text(consent, "sourceAttachment.data") else "",
             change_url=change,
+            proxy_gone=state == "In force" and bool(proxy) and f"user:{proxy}" not in self._proxies,
         )
+
+    @cached_property
+    def _proxies(self) -> set[str]:
+        situation = ledger.unlocked(self._privacy.actor, self._privacy.patient)[self._privacy.patient].situation
+        return {one.holder for one in situation.relationships if one.tie == "proxy" and one.holds_at(situation.time)}
 
     def _name(self, reference: dict[str, Any]) -> str:
         if text(reference, "identifier.system") != codes.RECIPIENT or text(reference, "display"):

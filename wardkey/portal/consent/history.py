@@ -6,6 +6,7 @@ from django.shortcuts import redirect, render
 from django.utils.timezone import localdate
 
 from ehr import gate
+from ehr.consents.proxy_cards import proxy_of
 from ehr.fhir.codec import Resource
 from ehr.gate.endings import PAGE
 from ehr.rights.consenting import version_of, withdraw_consent
@@ -22,6 +23,7 @@ from wardkey.portal.present.listing import Query, paged
 
 _VERSIONS_A_PAGE = 10
 _HORIZONS = (30, 90, 365)
+_PROXY_ENDS = "This proxy will lose all access at once, to this record and to any that is linked to it."
 
 
 def consent_in(privacy: Privacy, consent: str) -> gate.Release:
@@ -69,11 +71,11 @@ def history(request: HttpRequest, actor: Actor, patient: str, consent: str) -> H
 def withdraw(request: HttpRequest, actor: Actor, patient: str, consent: str) -> HttpResponse:
     privacy = open_privacy(request, patient)
     [stored] = consent_in(privacy, consent).resources
-    after = seen_version(request, stored)
+    after, of_a_proxy = seen_version(request, stored), bool(proxy_of(stored))
 
     def save(signed: Signed) -> HttpResponse:
         withdraw_consent(by=actor, consent=consent, after=after, signed=signed.day, scan=signed.scan)
-        messages.success(request, "Withdrawn. It no longer applies.")
+        messages.success(request, f"Withdrawn. {'Their access has ended' if of_a_proxy else 'It no longer applies'}.")
         return redirect(privacy.url("consents"))
 
     context = {
@@ -85,6 +87,8 @@ def withdraw(request: HttpRequest, actor: Actor, patient: str, consent: str) -> 
         "cancel_url": privacy.url("consents"),
         "after": after,
     }
+    if of_a_proxy:
+        context |= {"question": "Withdraw this choice and end their access?", "warning": _PROXY_ENDS}
     # A withdrawal by phone must not wait for a paper.
     return confirm(privacy, context, save, paper=privacy.on_paper, needs_scan=False)
 

@@ -44,6 +44,7 @@ _DEEDS = {
     "ask-link": "reported that another record may be the patient's",
     "link": "linked the record to another of the patient's, or parted them",
     "follow-link": "changed a privacy choice in a linked record",
+    "end-linked-proxy": "ended a proxy's access, from a linked record",
     "enrol": "opened the patient's own account",
     "invite-patient": "invited the patient to the portal",
     "end-enrolment": "closed the patient's own account",
@@ -119,9 +120,13 @@ def _deed(entry: gate.LogEntry, kinds: set[str] | None = None) -> str:
         return f"added or changed {parts}"
     if entry.act == "read-cohort":
         return f"had the record included, with many others, in the research dataset “{entry.details.get('dataset')}”"
-    if entry.act == "name-proxy" and RelationshipEnded in changes:
+    if entry.act in ("name-proxy", "upgrade-chart") and any(map(_ends_a_proxy, entry.changes)):
         return "ended a proxy's access"
     return _DEEDS.get(entry.act, entry.act.replace("-", " "))
+
+
+def _ends_a_proxy(change: object) -> bool:
+    return isinstance(change, RelationshipEnded) and change.tie == "proxy"
 
 
 def _reason(entry: gate.LogEntry) -> str:

@@ -74,7 +74,7 @@ def end(request: HttpRequest, actor: Actor, patient: str, proxy: str) -> HttpRes
         return redirect(privacy.url("proxies"))
 
     sentences = [
-        f"{account.display_name} will lose all access to this record at once.",
+        f"{account.display_name} will lose all access at once, to this record and to any that is linked to it.",
         "They are sent no message, but they will find that the record is gone.",
         "Any choice that they made stays in force until it is withdrawn, under Choices.",
     ]
