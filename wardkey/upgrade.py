@@ -5,6 +5,7 @@ from collections.abc import Callable
 from audit.models import Bookmark, Event
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
+from ehr.erasure.leftovers import queue_leftover
 from policies import ledger
 from policies.actors import operator
 from policies.engine import VERSION
@@ -30,6 +31,8 @@ def upgrade(progress: Progress = lambda *_: None) -> list[str]:
         patients = list(DataKey.objects.exclude(owner=ORGANISATION).values_list("owner", flat=True))
         for done, patient in enumerate(patients, 1):
             try:
+                queue_leftover(operator(), patient)
+                gate.upgrade_proxies(operator(), patient)
                 gate.upgrade_chart(operator(), patient)
             except Unreadable:
                 damaged.append(patient)

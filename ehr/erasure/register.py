@@ -1,15 +1,20 @@
 """The register of requests, holds and erasures, and the signed certificate of an erasure."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
+
+import msgspec
 
 from audit import signing
 from audit.models import Event
 from ehr.models import Review
-from policies import ledger
+from policies import events as logged
+from policies import ledger, linked_charts, links
 from policies.actors import Actor
 from policies.master_keys import key_state
-from policies.models import Retention
+from policies.models import Relationship, Retention
+from policies.replay import Patient
 
 CERTIFICATE = "erasure-certificate"
 
@@ -29,6 +34,7 @@ class Erasure(NamedTuple):
 
 class Register(NamedTuple):
     requests: list[Review]  # that wait
+    charts: dict[str, list[str]]  # that each of them covers, by the chart on which it was made
     held: list[str]
     erasures: list[Erasure]  # newest first
 
@@ -38,7 +44,8 @@ def read_register(*, by: Actor) -> Register:
         home.record("read-erasures")
     requests = Review.objects.filter(kind="erasure", closed=None).order_by("opened")
     held = Retention.objects.filter(held=True).order_by("patient").values_list("patient", flat=True)
-    return Register(list(requests), list(held), _erasures())
+    charts = {one.owner: list(linked_charts.charts_of(by, one.owner)) for one in requests}
+    return Register(list(requests), charts, list(held), _erasures())
 
 
 def certificate(*, by: Actor, patient: str) -> str:
@@ -55,6 +62,7 @@ def certificate(*, by: Actor, patient: str) -> str:
         f"Event: {erasure.seq} of that chain, with the leaf hash {erasure.event}",
         f"Issued: {_moment(home.situation.time)}",
         f"Status: {'final' if erasure.final else 'not yet final'}",
+        *_linked(patient),
         "",
         "The patient's key, records and search entries are deleted, with the names of the accounts that served only",
         "them. The pseudonymous log is kept, and a keyed mark by which an import of the same patient id is refused.",
@@ -68,6 +76,20 @@ _FINAL = (
     "Every master key that wrapped the patient's key has been destroyed in this installation. No backup can give the",
     "records back, unless a copy of such a key was kept elsewhere.",
 )
+
+
+def _linked(patient: str) -> Iterator[str]:
+    """A line for each chart that was linked to this one at its erasure, unless it has been unlinked since."""
+    chart = Patient()
+    events = Event.objects.filter(chain=patient, act="link", outcome="permit").order_by("seq")
+    for data in events.values_list("data", flat=True):
+        for change in msgspec.json.decode(data, type=logged.Event).changes:
+            chart.apply(change)
+    for other in links.linked(chart.relationships.values()):
+        if Retention.objects.filter(patient=other, erased_under__isnull=False).exists():
+            yield f"Linked chart, also erased: {other}"
+        elif Relationship.objects.filter(patient=other, holder=links.link_to(patient).holder).exists():
+            yield f"Linked chart, NOT erased: {other}"
 
 
 def _not_final(surviving: list[int]) -> tuple[str, ...]:

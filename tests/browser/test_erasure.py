@@ -61,3 +61,37 @@ def test_a_patient_is_erased_once_a_legal_hold_is_lifted(site, page_of, check, t
 
     patient.reload()
     assert "/sign-in/" in patient.url
+
+
+def admit_someone_twice():
+    """Of three charts that are linked when the request is made, one turns out to be a twin's."""
+    from ehr.care.duplicates import unlink
+    from ehr.erasure.requests import ask_erasure
+    from tests import desks, ward
+
+    clerk, officer = ward.user("reception"), ward.user("privacy-officer")
+    first, second, twin = (ward.admit(given=given, family="Farrowby").id for given in ("Ines", "Inez", "Irma"))
+    for other in (second, twin):
+        desks.link(clerk, officer, first, other)
+    ask_erasure(by=ward.user("patient", first), patient=first)
+    unlink(by=officer, patient=twin, reason="Her twin")
+    return first, second, twin
+
+
+def test_an_officer_sees_which_linked_charts_an_erasure_covers(site, page_of, check):
+    first, second, twin = site.installation.call(admit_someone_twice)
+    officer = page_of("privacy-officer")
+    officer.goto(f"/patients/{second}/erasure/")
+    check(officer, "erasure-linked")
+    officer.get_by_role("link", name="Open its review").click()
+    check(officer, "review-erasure-linked")
+    officer.get_by_role("link", name="Erase all 2 charts").click()
+    charts = officer.get_by_role("region", name="This person's charts").get_by_role("listitem")
+    expect(charts.filter(has_text="Inez Farrowby")).to_contain_text("To be erased")
+    expect(charts.filter(has_text="Irma Farrowby")).to_contain_text("Stays")
+    officer.get_by_label("The request comes from").check()
+    officer.get_by_label("No law, claim").check()
+    check(officer, "erasure-approve-linked")
+    officer.get_by_role("button", name="Erase for good").click()
+    for chart, rows in ((first, 1), (second, 1), (twin, 0)):
+        expect(officer.get_by_role("row", name=chart)).to_have_count(rows)

@@ -17,6 +17,11 @@ def _id(text: str) -> str:
     return text.removeprefix("Patient/")
 
 
+def _with(charts: list[str]) -> str:
+    """The linked charts among a person's, as the end of a sentence."""
+    return f", with the linked chart{'s' * (len(charts) > 2)} {' '.join(charts[1:])}" if len(charts) > 1 else ""
+
+
 class Command(WardkeyCommand):
     help = "Ask for, hold, decline or approve a patient's erasure, and print its certificate."
     expected = (ReviewError,)
@@ -31,6 +36,13 @@ class Command(WardkeyCommand):
         for name in ("ask", "hold", "release", "decline"):
             parsers[name].add_argument("--reason", metavar="TEXT", required=name != "ask", default="")
         parsers["approve"].add_argument("--yes", action="store_true", help="do erase the patient")
+        parsers["approve"].add_argument(
+            "--charts",
+            nargs="+",
+            metavar="ID",
+            type=_id,
+            help="all of the person's charts, if links have changed since the request",
+        )
         readmit = add("readmit", self.readmit)
         readmit.add_argument("key", metavar="SOURCE_ID", type=_id, help="the Patient's id in the imported file")
         readmit.add_argument("--source", metavar="NAME", default=DEFAULT_SOURCE)
@@ -42,11 +54,14 @@ class Command(WardkeyCommand):
             return self.print_json(
                 {
                     "requests": [one.owner for one in register.requests],
+                    "charts": register.charts,
                     "held": register.held,
                     "erased": [{"patient": one.patient, "final": one.final} for one in register.erasures],
                 }
             )
-        lines = [f"{one.owner}  asked {moment(one.opened)}" for one in register.requests]
+        lines = [
+            f"{one.owner}  asked {moment(one.opened)}{_with(register.charts[one.owner])}" for one in register.requests
+        ]
         lines += [f"{patient}  under a legal hold" for patient in register.held]
         lines += [
             f"{one.patient}  erased {moment(one.time)}, {'final' if one.final else 'not yet final'}"
@@ -81,12 +96,19 @@ class Command(WardkeyCommand):
         self.stdout.write("The request is declined.")
 
     def approve(self, options: Namespace) -> None:
-        """Grant a request that a patient or an officer made, and print the certificate."""
+        """Grant a request that a patient or an officer made, for all linked charts, and print the certificate."""
         if not options.yes:
-            raise CommandError("this destroys the patient's whole record, and can't be undone; add --yes")
-        requests.erase(by=operator(), patient=options.patient)
+            charts = read_register(by=operator()).charts.get(options.patient, [])
+            raise CommandError(
+                f"this destroys the patient's whole record{_with(charts)}, and can't be undone; add --yes"
+            )
+        try:
+            charts = requests.erase(by=operator(), patient=options.patient, charts=options.charts)
+        except requests.LinksChanged as error:
+            apart = "".join(f"; {one} is not linked, and stays" for one in error.approved if one not in error.charts)
+            raise CommandError(f"{error}{apart}; to go on, add --charts {' '.join(error.charts)}") from None
         self.certificate(options)
-        self.notice("Erased. `wardkey keys status` says what makes it final.")
+        self.notice(f"Erased{_with(charts)}. `wardkey keys status` says what makes it final.")
 
     def certificate(self, options: Namespace) -> None:
         """Print an erasure's signed certificate, which wardkey-verify checks."""

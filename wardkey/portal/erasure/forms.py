@@ -26,5 +26,7 @@ class HoldForm(forms.Form):
 
 
 class ApproveForm(forms.Form):
+    # The ids of the charts that the page showed, so that no other is erased with them.
+    charts = forms.CharField(required=False, widget=forms.HiddenInput)
     verified = forms.BooleanField(label="The request comes from this patient, or from someone entitled to make it")
     free = forms.BooleanField(label="No law, claim or ongoing care requires this record to be kept")

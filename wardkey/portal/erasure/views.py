@@ -14,10 +14,13 @@ from ehr.reviews import ReviewError
 from policies.actors import Actor
 from wardkey.access import page
 from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.erasure.charts import chart_rows
 from wardkey.portal.erasure.forms import ApproveForm, AskForm, DeclineForm, HoldForm
 from wardkey.portal.patients.naming import identities
 from wardkey.portal.posting import posted
 from wardkey.portal.viewer import viewer_of
+
+_HELD = "The record, or a chart that is linked to it, is under a legal hold."
 
 
 @page
@@ -33,13 +36,22 @@ def ask(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     if _done(form, act):
         return redirect("erasure-ask", patient=patient)
     standing = requests.erasure_standing(by=actor, patient=patient)
-    context = {"form": form, "asked": standing.request, "held": standing.held, "officer": _decides(request)}
+    officer = _decides(request)
+    context = {
+        "form": form,
+        "asked": standing.request,
+        "blocked": bool(standing.held),
+        "held": patient in standing.held,
+        "officer": officer,
+        "others": len(standing.charts) - 1,
+        "charts": chart_rows(actor, standing) if officer else [],
+    }
     return open_chart(request, patient).render("erasure/ask.html", context)
 
 
 @page
 def hold(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    held = _standing(request, actor, patient).held
+    held = patient in _standing(request, actor, patient).held
     form = HoldForm(request.POST or None, initial={"held": not held})
     if _done(form, lambda: requests.set_hold(by=actor, patient=patient, **form.cleaned_data)):
         return redirect("erasure-ask", patient=patient)
@@ -57,12 +69,25 @@ def decline(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 
 @page
 def approve(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    standing, form = _standing(request, actor, patient), ApproveForm(request.POST or None)
-    obstacle = _obstacle(actor, standing) or ("The record is under a legal hold." if standing.held else "")
-    if not obstacle and _done(form, lambda: requests.erase(by=actor, patient=patient)):
-        messages.success(request, f"The record is erased. Its reference is {patient}.")
+    standing = _standing(request, actor, patient)
+    form = ApproveForm(request.POST or None, initial={"charts": " ".join(standing.charts)})
+    obstacle = _obstacle(actor, standing) or (_HELD if standing.held else "")
+    if not obstacle and form.is_valid():
+        try:
+            erased = requests.erase(by=actor, patient=patient, charts=form.cleaned_data["charts"].split() or [patient])
+        except ReviewError as error:
+            # A fresh page lists the charts as they now are, and asks for the approval again.
+            messages.error(request, _sentence(error))
+            return redirect("erasure-approve", patient=patient)
+        said = (
+            "The record is erased. Its reference is"
+            if len(erased) == 1
+            else "The charts are erased. Their references are"
+        )
+        messages.success(request, f"{said} {', '.join(erased)}.")
         return redirect("erasures")
-    return open_chart(request, patient).render("erasure/approve.html", {"form": form, "obstacle": obstacle})
+    context = {"form": form, "obstacle": obstacle, "charts": chart_rows(actor, standing), "count": len(standing.charts)}
+    return open_chart(request, patient).render("erasure/approve.html", context)
 
 
 @page
@@ -86,8 +111,12 @@ def _done(form: forms.Form, act: Callable[[], None]) -> bool:
     try:
         act()
     except ReviewError as error:
-        form.add_error(None, str(error).capitalize() + ".")
+        form.add_error(None, _sentence(error))
     return not form.errors
+
+
+def _sentence(error: ReviewError) -> str:
+    return str(error).capitalize() + "."
 
 
 def _decides(request: HttpRequest) -> bool:

@@ -10,11 +10,13 @@ from django.utils.timezone import localdate
 from ehr.alerts.rules import LABELS
 from ehr.consents.wording import describe
 from ehr.emergency_use import Step, use_of
+from ehr.erasure.requests import erasure_standing
 from ehr.reports.periods import day_of
 from ehr.reviews import Matter
 from policies import ledger
 from policies.actors import Actor
 from wardkey.portal.care import linking
+from wardkey.portal.erasure.charts import chart_rows
 from wardkey.portal.present.banner import BANNER_TYPES
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.outline import outline
@@ -61,8 +63,11 @@ def _consent(actor: Actor, matter: Matter) -> Context:
 
 
 def _erasure(actor: Actor, matter: Matter) -> Context:
-    patient = matter.review.owner
-    return {"held": ledger.unlocked(actor, patient)[patient].situation.held}
+    if matter.conclusion:
+        return {}
+    standing = erasure_standing(by=actor, patient=matter.review.owner)
+    held = {"blocked": bool(standing.held), "held": matter.review.owner in standing.held}
+    return held | {"charts": chart_rows(actor, standing), "count": len(standing.charts)}
 
 
 PAGES: dict[str, Callable[[Actor, Matter], Context]] = {

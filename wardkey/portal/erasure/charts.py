@@ -1,0 +1,25 @@
+"""The charts that an erasure would cover, by name, for the officer who decides it."""
+
+from typing import NamedTuple
+
+from ehr.erasure.requests import Standing
+from policies.actors import Actor
+from wardkey.portal.patients.naming import identities
+from wardkey.portal.present.banner import Identity
+
+
+class ChartRow(NamedTuple):
+    id: str
+    patient: Identity | None
+    covered: bool  # otherwise it has been unlinked since the request
+    new: bool  # covered, though the request does not name it
+    held: bool
+
+
+def chart_rows(actor: Actor, standing: Standing) -> list[ChartRow]:
+    people = identities(actor, [*standing.charts, *standing.unlinked])
+    rows = [
+        ChartRow(id_, people.get(id_), True, id_ not in standing.asked_for, id_ in standing.held)
+        for id_ in standing.charts
+    ]
+    return rows + [ChartRow(id_, people[id_], False, False, False) for id_ in standing.unlinked if id_ in people]
