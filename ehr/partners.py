@@ -1,40 +1,57 @@
-"""What an administrator does to partners' clients. Privacy officers are told of each act that opens a way in."""
+"""What an administrator does to partners' clients. Whatever opens a way in to patient data waits for an officer."""
 
 from collections.abc import Sequence
 
+from ehr import approvals
+from ehr.account_changes import Particulars, StaffChange
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
-from ehr.staffing import telling
-from policies import clients
+from ehr.staffing import new_standing
+from policies import clients, ledger
 from policies.accounts import AccountError
 from policies.actors import Actor
 from policies.client_keys import Jwk
-from policies.clients import Terms
+from policies.clients import Edit, Terms
 from policies.models import Client
 from policies.scopes import ANY_TYPE, BadScope, permissions
 
 
 def register(
     *, by: Actor, name: str, role: str, organisation: str, terms: Terms, keys: Sequence[Jwk] = (), url: str = ""
-) -> Client:
+) -> Client | None:
+    """None if the client waits for approval. Raises `Refused` or `AccountError`."""
     _check_scopes(terms)
-    then = telling("registered the client", to=organisation)
-    return clients.register(
-        by=by, name=name, role=role, organisation=organisation, terms=terms, keys=keys, url=url, then=then
-    )
+    _check_either(keys, url)
+    with ledger.organisation(by, change=True) as home:
+        standing, given = new_standing(home, role, organisation), Particulars(name, client=Edit(keys, url, terms))
+        approvals.submit(home, StaffChange.new(home, standing, "client", given))
+        return Client.objects.filter(account=standing.id).first()
 
 
-def set_terms(*, by: Actor, client: str, terms: Terms) -> None:
+def set_terms(*, by: Actor, client: str, terms: Terms) -> bool:
+    """True if the change waits for approval. Narrower terms hold at once."""
     _check_scopes(terms)
-    clients.set_terms(by=by, client=client, terms=terms, then=telling("changed the terms of the client"))
+    with ledger.organisation(by, change=True) as home:
+        found, edit = clients.require_client(home, client), Edit(terms=terms)
+        if not clients.allows(found, terms):
+            return _submit(home, found, edit)
+        clients.restrict(home, clients.edited(home.situation.policy, found.account.standing, edit))
+        return False
 
 
-def add_keys(*, by: Actor, client: str, keys: Sequence[Jwk] = (), url: str = "") -> None:
+def add_keys(*, by: Actor, client: str, keys: Sequence[Jwk] = (), url: str = "") -> bool:
+    """True if the change waits for approval."""
+    _check_either(keys, url)
+    with ledger.organisation(by, change=True) as home:
+        return _submit(home, clients.require_client(home, client), Edit(keys, url))
+
+
+def _submit(home: ledger.Chain, client: Client, edit: Edit) -> bool:
+    return approvals.submit(home, StaffChange.new(home, client.account.standing, "client", Particulars(client=edit)))
+
+
+def _check_either(keys: Sequence[Jwk], url: str) -> None:
     if bool(keys) == bool(url):
         raise AccountError("give either a public key or a JWKS URL")
-    if url:
-        clients.set_url(by=by, client=client, url=url, then=telling("changed the JWKS URL of the client"))
-    else:
-        clients.add_keys(by=by, client=client, keys=keys, then=telling("added a key to the client"))
 
 
 def _check_scopes(terms: Terms) -> None:

@@ -1,14 +1,24 @@
-"""What an administrator does to staff accounts. Privacy officers are told of each act that opens a way in."""
+"""What an administrator does to staff accounts. Whatever opens a way in to patient data waits for an officer."""
 
 from typing import NamedTuple
 
-from ehr.notifications import notify, with_power
+from msgspec import structs
+
+from ehr import approvals
+from ehr.account_changes import Particulars, StaffChange
 from policies import accounts, contacts, factors, invitations, ledger
-from policies.accounts import AccountError, Then
 from policies.actors import Actor
 from policies.acts import PERSONAL_ROLES
-from policies.invitations import Invited
-from policies.models import Account, Invitation, SingleSignOn
+from policies.codes import digest, new_code
+from policies.events import AccountSet, Change
+from policies.models import Account, Invitation
+
+
+class Invited(NamedTuple):
+    account: str
+    name: str
+    code: str | None  # to show once and hand over; None if it goes by e-mail, when the administrator never sees it
+    waits: bool  # no code works or is sent until an officer has approved
 
 
 class Member(NamedTuple):
@@ -35,66 +45,63 @@ def member(*, by: Actor, account: str) -> Member:
 
 def invite(*, by: Actor, name: str, role: str, organisation: str | None = None, email: str = "") -> Invited:
     """The user chooses their own user name and password. Raises `Refused` or `AccountError`."""
-    accounts.check_address(email, inviter=by.id)
-    codes = []
-
-    def open_invitation(home: ledger.Chain, account: Account) -> None:
-        codes.append(_send_code(account, email))
-        telling("invited", to=role)(home, account)
-
-    account = accounts.add_account(
-        by=by, username=None, role=role, name=name, organisation=organisation, then=open_invitation
-    )
-    return Invited(account, codes[0])
+    with ledger.organisation(by, change=True) as home:
+        return _invite(home, new_standing(home, role, organisation), email, name)
 
 
 def invite_again(*, by: Actor, account: str, email: str = "") -> Invited:
-    """Ends the last code. An account that is in use gets none, or an administrator could make it theirs."""
-    accounts.check_address(email, inviter=by.id)
+    """The last code ends at once, whether or not the new one has to wait."""
     with ledger.organisation(by, change=True) as home:
-        home.record("administer", details={"invited again": account[:32]})
-        [found] = _members([accounts.require_reach(home, account)])
-        if not (found.new and found.account.is_active):
-            raise AccountError("only an active account that nobody has taken up gets a new code")
-        telling("made a new invitation for")(home, found.account)
-        return Invited(found.account, _send_code(found.account, email))
+        standing = _standing(home, account)
+        Invitation.objects.filter(account=account).delete()
+        return _invite(home, standing, email)
 
 
-def set_role(*, by: Actor, account: Account, role: str, organisation: str | None) -> None:
-    then = telling("changed the role of", to=role)
-    accounts.change_account(by=by, account=account, role=role, organisation=organisation, then=then)
+def set_role(*, by: Actor, account: Account, role: str, organisation: str | None) -> bool:
+    """True if the change waits for approval, here and below."""
+    with ledger.organisation(by, change=True) as home:
+        moved = accounts.with_role(home.situation.policy, _standing(home, account.id), role, organisation)
+        return approvals.submit(home, StaffChange.new(home, _introduce(home, *moved)))
 
 
-def set_active(*, by: Actor, account: Account, active: bool) -> None:
-    accounts.change_account(by=by, account=account, active=active, then=telling("reactivated") if active else None)
+def set_active(*, by: Actor, account: Account, active: bool) -> bool:
+    if not active:
+        accounts.change_account(by=by, account=account, active=False)
+        return False
+    with ledger.organisation(by, change=True) as home:
+        standing = structs.replace(_standing(home, account.id), active=True)
+        return approvals.submit(home, StaffChange.new(home, standing))
 
 
-def reset_second_factor(*, by: Actor, account: Account) -> None:
-    factors.reset(by=by, account=account.id, then=telling("reset the second factor of"))
+def reset_second_factor(*, by: Actor, account: Account) -> bool:
+    with ledger.organisation(by, change=True) as home:
+        return approvals.submit(home, StaffChange.new(home, _standing(home, account.id), "second-factor"))
 
 
-def _send_code(account: Account, email: str) -> str | None:
-    contacts.set_address(account.id, email, confirmed=False)
-    code = invitations.open_invitation(account.id)
-    contacts.post([account.id], "invitation")
-    return None if email and contacts.can_mail() else code
+def new_standing(home: ledger.Chain, role: str, organisation: str | None) -> AccountSet:
+    """A step of opening an account."""
+    return _introduce(home, *accounts.new_standing(home.situation.policy, role, organisation))
 
 
-def telling(did: str, to: str = "") -> Then:
-    def tell(home: ledger.Chain, account: Account) -> None:
-        who, role = Account.objects.get(id=home.actor.id).display_name, f" ({to})" if to else ""
-        notify(home, with_power(home, "review"), f"{who} {did} {account.display_name}{role}.")
+def _introduce(home: ledger.Chain, standing: AccountSet, new_organisation: list[Change]) -> AccountSet:
+    """An organisation without accounts reaches nothing, so it is added at once."""
+    home.record("administer", changes=new_organisation, details={"account": standing.id})
+    return standing
 
-    return tell
+
+def _standing(home: ledger.Chain, account: str) -> AccountSet:
+    home.record("administer", details={"looked at": account[:32]})
+    return accounts.require_reach(home, account).standing
+
+
+def _invite(home: ledger.Chain, standing: AccountSet, email: str, name: str = "") -> Invited:
+    code = None if email and contacts.can_mail() else new_code()
+    change = StaffChange.new(home, standing, "invitation", Particulars(name, email, digest(code) if code else ""))
+    return Invited(standing.id, change.name, code, approvals.submit(home, change))
 
 
 def _members(found: list[Account]) -> list[Member]:
     ids = [account.id for account in found]
-    enrolled = factors.enrolled(ids)
+    enrolled, new = factors.enrolled(ids), invitations.unused(found)
     until = dict(Invitation.objects.filter(account__in=ids).values_list("account", "expires"))
-    linked = set(SingleSignOn.objects.filter(account__in=ids).values_list("account", flat=True))
-
-    def is_new(one: Account) -> bool:
-        return not (one.service or one.last_login or one.has_usable_password() or one.id in linked)
-
-    return [Member(one, is_new(one), until.get(one.id), one.id in enrolled) for one in found]
+    return [Member(one, one.id in new, until.get(one.id), one.id in enrolled) for one in found]

@@ -14,7 +14,7 @@ from policies.actors import Actor
 from policies.acts import PERSONAL_ROLES, proxy_account_id
 from policies.engine import Policy
 from policies.engine.policy import OPERATOR
-from policies.events import HOME, AccountSet, Change, RelationshipSet
+from policies.events import HOME, AccountSet, Change, CredentialsSet, RelationshipSet
 from policies.models import Account, Challenge, Contact, Invitation, Organisation, SingleSignOn, Token, seal_name
 from policies.organisations import introduce
 
@@ -85,8 +85,8 @@ def add_account(
     hashed = make_password(password)
     with ledger.transaction(by, ORGANISATION, *filter(None, [patient, *locking]), change_organisation=True) as chains:
         home = chains[ORGANISATION]
-        belongs_to, changes = _employer(home.situation.policy, role, organisation)
-        standing = AccountSet(secrets.token_hex(8), role, belongs_to, _groups([*groups, *filter(None, [practitioner])]))
+        standing, changes = new_standing(home.situation.policy, role, organisation)
+        standing = structs.replace(standing, groups=_groups([*groups, *filter(None, [practitioner])]))
         home.record("administer", changes=[*changes, standing])
         if patient:
             chains[patient].record("enrol", changes=[RelationshipSet("self", f"user:{standing.id}")])
@@ -115,7 +115,6 @@ def change_account(
     active: bool | None = None,
     practitioner: str | None = None,
     email: str | None = None,
-    then: Then | None = None,
 ) -> None:
     """What is None stays. Deactivation holds from the next act on, and ends sessions, tokens and codes for good."""
     check_address(email or "", inviter=by.id)
@@ -126,14 +125,7 @@ def change_account(
         standing, policy = account.standing, home.situation.policy
         changes: list[Change] = []
         if role is not None or organisation is not None:
-            role = role or standing.role
-            if role != standing.role and {role, standing.role} & {"patient", "proxy"}:
-                raise AccountError("a patient's or a proxy's account keeps its role; add another user")
-            old, new = policy.roles.get(standing.role), policy.roles.get(role)
-            if organisation is not None or not (old and new and old.organisation == new.organisation):
-                belongs_to, changes = _employer(policy, role, organisation)
-                standing = structs.replace(standing, organisation=belongs_to)
-            standing = structs.replace(standing, role=role)
+            standing, changes = with_role(policy, standing, role or standing.role, organisation)
         # A consent that names a practitioner reaches their account through a group of that name.
         named = set(standing.groups if groups is None else groups) - {account.practitioner}
         linked = account.practitioner if practitioner is None else practitioner
@@ -141,7 +133,8 @@ def change_account(
         if active is not None:
             standing = structs.replace(standing, active=active)
         details = {"practitioner": practitioner, "new e-mail address": email is not None}
-        home.record("administer", changes=[*changes, standing], details=details)
+        address = [] if email is None else [CredentialsSet(account.id, "address")]
+        home.record("administer", changes=[*changes, standing, *address], details=details)
         if practitioner is not None:
             Account.objects.filter(id=account.id).update(practitioner=practitioner)
         if email is not None:
@@ -152,8 +145,25 @@ def change_account(
             for model in (Token, Invitation, Challenge):
                 model.objects.filter(account=account).delete()
         account.refresh_from_db()
-        if then:
-            then(home, account)
+
+
+def new_standing(policy: Policy, role: str, organisation: str | None) -> tuple[AccountSet, list[Change]]:
+    """The standing of an account that is to be opened, and the introduction of its organisation if that is new."""
+    belongs_to, changes = _employer(policy, role, organisation)
+    return AccountSet(secrets.token_hex(8), role, belongs_to), changes
+
+
+def with_role(
+    policy: Policy, standing: AccountSet, role: str, organisation: str | None
+) -> tuple[AccountSet, list[Change]]:
+    """The same for an account that moves. It keeps its organisation if none is named and the kind still fits."""
+    if role != standing.role and {role, standing.role} & {"patient", "proxy"}:
+        raise AccountError("a patient's or a proxy's account keeps its role; add another user")
+    old, new = policy.roles.get(standing.role), policy.roles.get(role)
+    if organisation is None and old and new and old.organisation == new.organisation:
+        return structs.replace(standing, role=role), []
+    belongs_to, changes = _employer(policy, role, organisation)
+    return structs.replace(standing, role=role, organisation=belongs_to), changes
 
 
 def end_sessions(account: str) -> None:
@@ -166,7 +176,7 @@ def reset_password(*, by: Actor, account: Account, password: str) -> None:
         raise AccountError("the operator can't sign in")
     hashed = make_password(password)
     with ledger.organisation(by) as home:
-        home.record("administer", details={"password reset for": account.id})
+        home.record("administer", changes=[CredentialsSet(account.id, "password")])
         require_reach(home, account.id)
         Account.objects.filter(id=account.id).update(password=hashed)
 

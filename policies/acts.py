@@ -8,7 +8,7 @@ import re
 from typing import Literal, NamedTuple
 
 from audit.tlog.entry import ORGANISATION
-from policies import books, links
+from policies import account_rules, books, links
 from policies import events as e
 from policies.engine import PolicyError, read_policy, widenings
 from policies.engine.policy import OPERATOR
@@ -29,6 +29,7 @@ class Act(NamedTuple):
 _RELATING = (e.RelationshipSet, e.RelationshipEnded)
 _CONSENTING = (e.ConsentSet, e.ConsentEnded)
 _FILING = (e.RecordsWritten, *_RELATING)
+_OPENING = (e.AccountSet, e.CredentialsSet)
 _DERIVED: tuple[Tie, ...] = ("member", "payer", "pharmacy")  # these follow from the records
 _LINKING = ("link", "follow-link")
 
@@ -36,6 +37,7 @@ LONGEST_REFERRAL = 367 * 86_400_000
 MOST_REPLAYED = 5000  # provisions; a backstop, far above what `ehr.consents.limits` lets anyone enter
 
 PERSONAL_ROLES = ("patient", "proxy")  # that someone has such an account is patient data
+STAFFING_ACTS = ("administer", "approve-account")  # those that set the accounts of staff and of clients
 
 # The first event of a log. It needs no authority, since it creates all authority.
 FOUNDING = "found"
@@ -99,7 +101,11 @@ ACTS: dict[str, Act] = {
     "read-directory": Act("organisation", "directory"),
     "import": Act("organisation", "import"),
     "write-directory": Act("organisation", "import", None, (e.RecordsWritten, e.OrganisationSet)),
-    "administer": Act("organisation", "administer", None, (e.AccountSet, e.OrganisationSet)),
+    "administer": Act("organisation", "administer", None, (*_OPENING, e.OrganisationSet)),
+    "request-account": Act("organisation", "administer", None, (e.AccountRequested,), since=2),
+    "withdraw-account": Act("organisation", "administer", None, (e.AccountRequestClosed,), since=2),
+    "approve-account": Act("organisation", "review", None, (e.AccountRequestClosed, *_OPENING), since=2),
+    "decline-account": Act("organisation", "review", None, (e.AccountRequestClosed,), since=2),
     "open-proxy-account": Act("organisation", "name-proxy", None, (e.AccountSet,)),
     "open-patient-account": Act("organisation", "enrol", None, (e.AccountSet,)),
     "issue-token": Act("organisation", "administer"),
@@ -182,10 +188,12 @@ def objection(situation: Situation, event: e.Event) -> str | None:
         return "a chart has one account of its own"
     if situation.engine >= 2 and _overloads_consents(situation, event):
         return f"a chart's consents, with those of its linked charts, have at most {MOST_REPLAYED:,} provisions"
+    if event.act == "issue-token" and event.actor != OPERATOR and situation.engine >= 2:
+        return "only the operator issues a token"
     for change in event.changes:
         if reason := _objection_to(change, act, situation, event):
             return reason
-    return None
+    return account_rules.objection(situation, event) if act.chain == "organisation" else None
 
 
 def _overloads_consents(situation: Situation, event: e.Event) -> bool:
@@ -217,6 +225,8 @@ def _objection_to(change: e.Change, act: Act, situation: Situation, event: e.Eve
     match change:
         case e.AccountSet():
             return _objection_to_account(change, situation, event)
+        case e.AccountRequested():
+            return _objection_to_account(change.account, situation, event)
         case e.RelationshipSet() if event.act == "invite-patient":
             return _objection_to_invitation(change, situation, event)
         case e.RelationshipSet() if event.act == "refer":
@@ -251,7 +261,9 @@ def _objection_to_account(change: e.AccountSet, situation: Situation, event: e.E
         opened = e.AccountSet(patient_account_id(change.id.rpartition("-")[0], event.seq), "patient", None)
         if change != opened:
             return "this act opens a new patient's account and nothing else"
-    if event.act == "administer" and event.actor != OPERATOR and change.role in PERSONAL_ROLES:
+    before = situation.accounts.get(change.id, change) if situation.engine >= 2 else change
+    personal = change.role in PERSONAL_ROLES or before.role in PERSONAL_ROLES
+    if event.act in ("administer", "request-account") and event.actor != OPERATOR and personal:
         return "patients' and proxies' accounts are not an administrator's"
     if event.act == "close-erased-account" and (change.active or change.role not in PERSONAL_ROLES):
         return "this act closes a patient's or a proxy's account and nothing else"

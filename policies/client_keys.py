@@ -48,6 +48,11 @@ def usable_keys(text: str) -> list[Jwk]:
     return usable
 
 
+def thumbprint(key: Jwk) -> str:
+    """By RFC 7638. Unlike a `kid`, which its sender chooses, it tells one key from every other."""
+    return (RSAKey if key["kty"] == "RSA" else ECKey).import_key(dict(key)).thumbprint()
+
+
 def _members(text: str) -> list[dict[str, Any]]:
     try:
         document = msgspec.json.decode(text, type=dict[str, Any])

@@ -1,7 +1,7 @@
 """Other organisations' programs. Each is a service account, with public keys and the terms on which it gets tokens."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from django.db import IntegrityError
@@ -10,14 +10,14 @@ from django.db.models.functions import Greatest
 from django.db.transaction import atomic
 
 from policies import accounts, ledger, tokens
-from policies.accounts import AccountError, Then
+from policies.accounts import AccountError
 from policies.actors import Actor
 from policies.client_keys import MOST_KEYS, Jwk
 from policies.engine import Policy
 from policies.engine.terms import BREAK_GLASS
-from policies.events import HOME
-from policies.models import Account, Assertion, Client, Token
-from policies.scopes import permissions
+from policies.events import HOME, AccountSet
+from policies.models import Assertion, Client, Token
+from policies.scopes import narrowed, permissions
 
 TOKEN_SECONDS = 300
 USUAL_RATE, HIGHEST_RATE = 600, 100_000  # requests a minute
@@ -28,6 +28,14 @@ class Terms(NamedTuple):
     purposes: Sequence[str]  # the first is a token's, unless it asks for another
     scopes: Sequence[str]
     per_minute: int = USUAL_RATE
+
+
+class Edit(NamedTuple):
+    """New keys work beside the client's others and replace a URL. A URL replaces all keys."""
+
+    keys: Sequence[Jwk] = ()
+    url: str = ""
+    terms: Terms | None = None
 
 
 def roles_outside(policy: Policy) -> list[str]:
@@ -42,59 +50,73 @@ def all_clients(*, by: Actor) -> list[Client]:
     return sorted(known, key=lambda one: one.account.display_name.casefold())
 
 
-def register(
-    *, by: Actor, name: str, role: str, organisation: str, terms: Terms, keys: Sequence[Jwk], url: str, then: Then
-) -> Client:
-    """It has `keys`, or the `url` at which it publishes them. Raises `Refused` or `AccountError`."""
+def require_client(home: ledger.Chain, id_: str) -> Client:
+    """A step of an act on a client. It logs that an administrator asked."""
+    home.record("administer", details={"looked at": id_[:32]})
+    found = Client.objects.filter(account=accounts.require_reach(home, id_)).select_related("account").first()
+    return found or home.refuse("administer", "no such client")
 
-    def open_client(home: ledger.Chain, account: Account) -> None:
-        if role not in roles_outside(home.situation.policy):
+
+def edited(policy: Policy, account: AccountSet, edit: Edit) -> Client:
+    """The account's client as the edit would leave it, not yet stored. Raises `AccountError`."""
+    client = Client.objects.filter(account=account.id).first()
+    if client is None:
+        if account.role not in roles_outside(policy):
             raise AccountError("a client has the role of a partner, an insurer or a pharmacy")
-        if bool(keys) == bool(url):
-            raise AccountError("give either a public key or a JWKS URL")
-        client = Client(account=account, keys=list(keys), jwks_url=url)
-        _set_terms(home, client, terms)
-        _store(home, client)
-        then(home, account)
+        client = Client(account_id=account.id)
+    if edit.url or edit.keys:
+        client.keys, client.jwks_url = [] if edit.url else [*client.keys, *edit.keys], edit.url
+    if len({key["kid"] for key in client.keys}) < len(client.keys):
+        raise AccountError("the client has a key with that kid already")
+    if len(client.keys) > MOST_KEYS:
+        raise AccountError(f"a client has at most {MOST_KEYS} keys; revoke one first")
+    if edit.terms:
+        _check_terms(policy, account.role, edit.terms)
+        client.purposes, client.scopes = " ".join(edit.terms.purposes), " ".join(edit.terms.scopes)
+        client.per_minute = edit.terms.per_minute
+    return client
 
-    account = accounts.add_account(
-        by=by, username=None, role=role, name=name, organisation=organisation, service=True, then=open_client
+
+def allows(client: Client, terms: Terms) -> bool:
+    """Whether the client can already do all that these terms would let it."""
+    held = client.scopes.split()
+    return (
+        all(narrowed(scope, held) == [scope] for scope in terms.scopes)
+        and set(terms.purposes) <= set(client.purposes.split())
+        and terms.per_minute <= client.per_minute
     )
-    return Client.objects.get(account=account)
 
 
-def set_terms(*, by: Actor, client: str, terms: Terms, then: Then) -> None:
-    _change(by, client, lambda home, found: _set_terms(home, found, terms), then)
+def restrict(home: ledger.Chain, client: Client) -> None:
+    """Logs and stores a client from which something has only been taken away. That needs no approval."""
+    home.record("administer", details=details_of(client))
+    store(client)
 
 
-def add_keys(*, by: Actor, client: str, keys: Sequence[Jwk], then: Then) -> None:
-    """Beside those that it has, so that a partner can change over with no gap. They replace a URL."""
-
-    def add(home: ledger.Chain, found: Client) -> None:
-        found.keys, found.jwks_url = [*found.keys, *keys], ""
-
-    _change(by, client, add, then)
+def details_of(client: Client) -> ledger.Details:
+    """For the event that changes the client. `replay` reads them."""
+    return {"client": client.pk, **{name: getattr(client, name) for name in _STANDING}}
 
 
-def set_url(*, by: Actor, client: str, url: str, then: Then) -> None:
-    """In place of all its keys."""
-
-    def replace(home: ledger.Chain, found: Client) -> None:
-        found.keys, found.jwks_url = [], url
-
-    _change(by, client, replace, then)
+def store(client: Client) -> None:
+    """A step of a logged act. The client's tokens end, unless it has only gained a key or another rate."""
+    if old := Client.objects.filter(account=client.pk).first():
+        same = all(getattr(old, name) == getattr(client, name) for name in ("jwks_url", "scopes", "purposes"))
+        if not same or client.keys[: len(old.keys)] != old.keys:
+            Token.objects.filter(account=client.pk).delete()
+    client.edition += 1
+    client.save()
 
 
 def revoke(*, by: Actor, client: str, kid: str | None = None) -> None:
     """One key, or all of them and the URL."""
-
-    def remove(home: ledger.Chain, found: Client) -> None:
+    with ledger.organisation(by) as home:
+        found = require_client(home, client)
         kept = [key for key in found.keys if kid not in (None, key["kid"])]
         if kid is not None and kept == found.keys:
             raise AccountError("the client has no such key")
         found.keys, found.jwks_url = kept, ""
-
-    _change(by, client, remove, lambda home, account: None)
+        restrict(home, found)
 
 
 def find_client(id_: str) -> Client | None:
@@ -141,39 +163,11 @@ def replay(details: ledger.Details) -> None:
         Client.objects.filter(account=details["client"]).update(**standing, edition=F("edition") + 1)
 
 
-def _change(by: Actor, client: str, edit: Callable[[ledger.Chain, Client], None], then: Then) -> None:
-    """A change that takes anything away ends the client's tokens."""
-    with ledger.organisation(by) as home:
-        home.record("administer", details={"looked at": client[:32]})
-        account = accounts.require_reach(home, client)
-        found = Client.objects.filter(account=account).first() or home.refuse("administer", "no such client")
-        keys, rest = found.keys, (found.jwks_url, found.scopes, found.purposes)
-        edit(home, found)
-        _store(home, found)
-        if found.keys[: len(keys)] != keys or (found.jwks_url, found.scopes, found.purposes) != rest:
-            Token.objects.filter(account=account).delete()
-        then(home, account)
-
-
-def _set_terms(home: ledger.Chain, client: Client, terms: Terms) -> None:
-    role = home.situation.policy.roles.get(client.account.role)
-    allowed = [one for one in role.purposes if one != BREAK_GLASS] if role else []
+def _check_terms(policy: Policy, role: str, terms: Terms) -> None:
+    allowed = [one for one in policy.roles[role].purposes if one != BREAK_GLASS] if role in policy.roles else []
     if not terms.purposes or not set(terms.purposes) <= set(allowed):
-        raise AccountError(f"the policy lets the role {client.account.role} act for {', '.join(allowed)} only")
+        raise AccountError(f"the policy lets the role {role} act for {', '.join(allowed)} only")
     if not 1 <= terms.per_minute <= HIGHEST_RATE:
         raise AccountError(f"a client makes between 1 and {HIGHEST_RATE:,} requests a minute")
     if not permissions(terms.scopes):
         raise AccountError("a client needs a scope")
-    client.purposes, client.scopes = " ".join(terms.purposes), " ".join(terms.scopes)
-    client.per_minute = terms.per_minute
-
-
-def _store(home: ledger.Chain, client: Client) -> None:
-    if len({key["kid"] for key in client.keys}) < len(client.keys):
-        raise AccountError("the client has a key with that kid already")
-    if len(client.keys) > MOST_KEYS:
-        raise AccountError(f"a client has at most {MOST_KEYS} keys; revoke one first")
-    standing = {name: getattr(client, name) for name in _STANDING}
-    home.record("administer", details={"client": client.pk, **standing})
-    client.edition += 1
-    client.save()

@@ -5,7 +5,7 @@ All of it is pseudonymous. Names, reasons and query text travel in `sealed` fiel
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -40,6 +40,51 @@ class AccountSet(_Change, frozen=True, dict=True, tag="account"):
         """The names under which relationships and consents can refer to this account."""
         own = [f"user:{self.id}", f"role:{self.role}", *(f"group:{group}" for group in self.groups)]
         return frozenset([*own, f"org:{self.organisation}"] if self.organisation else own)
+
+
+Credential = Literal["invitation", "password", "address", "second-factor", "client"]
+
+
+class CredentialsSet(_Change, frozen=True, tag="credentials"):
+    """Someone other than its holder changes what opens an account, or widens the terms of a client."""
+
+    account: str
+    kind: Credential
+    sealed: bytes = b""  # the particulars, such as an address or a public key
+
+
+class AccountRequested(_Change, frozen=True, tag="account-request"):
+    """A change that waits for an officer. An account has one at most, and any other change to the account ends it."""
+
+    account: AccountSet
+    credentials: CredentialsSet | None = None
+
+    @property
+    def changes(self) -> tuple[AccountSet | CredentialsSet, ...]:
+        return (self.account, self.credentials) if self.credentials else (self.account,)
+
+
+class AccountRequestClosed(_Change, frozen=True, tag="account-request-closed"):
+    account: str
+    seq: int  # of the event that made the request
+
+
+class WaitingRequest(NamedTuple):
+    """A request, with the place, actor and time of the event that made it."""
+
+    seq: int
+    by: str
+    time: int
+    request: AccountRequested
+
+
+AccountChange = AccountSet | CredentialsSet | AccountRequested | AccountRequestClosed
+
+
+def account_of(change: AccountChange) -> str:
+    if isinstance(change, AccountRequested):
+        return change.account.id
+    return change.id if isinstance(change, AccountSet) else change.account
 
 
 class PolicyProposed(_Change, frozen=True, tag="proposal"):
@@ -154,7 +199,7 @@ BookChange = BudgetSet | ShareSet | Requested | Charged | Declined | CohortRead 
 
 Change = (
     OrganisationSet
-    | AccountSet
+    | AccountChange
     | PolicyProposed
     | PolicySet
     | RelationshipSet

@@ -6,9 +6,10 @@ from allauth.mfa.totp.internal.auth import TOTP
 from django.conf import settings
 
 from policies import contacts, ledger
-from policies.accounts import AccountError, Then, end_sessions, require_reach
+from policies.accounts import AccountError, end_sessions, require_reach
 from policies.actors import Actor
 from policies.acts import PERSONAL_ROLES
+from policies.events import CredentialsSet
 from policies.models import Account
 
 
@@ -53,16 +54,12 @@ def give_up(*, by: Actor) -> None:
         drop(by.id)
 
 
-def reset(*, by: Actor, account: str, then: Then | None = None) -> None:
+def reset(*, by: Actor, account: str) -> None:
     """For someone who has lost both app and codes. They set up a new one at their next sign-in."""
     with ledger.organisation(by) as home:
-        home.record("administer", details={"second factor reset for": account[:32]})
-        found = require_reach(home, account)
-        if account == by.id:
-            home.refuse("administer", "nobody resets their own second factor")
+        require_reach(home, account)
+        home.record("administer", changes=[CredentialsSet(account, "second-factor")])
         drop(account)
-        if then:
-            then(home, found)
 
 
 def drop(account: str) -> None:

@@ -19,7 +19,7 @@ from policies.actors import Actor
 from policies.acts import patient_account_id, proxy_account_id
 from policies.codes import digest, new_code
 from policies.events import AccountSet, RelationshipSet
-from policies.models import Account, Contact, Invitation
+from policies.models import Account, Contact, Invitation, SingleSignOn
 from privacy.models import organisation_keys
 
 DAYS = 7
@@ -87,8 +87,20 @@ def _check_inviter(chart: ledger.Chain, email: str) -> None:
 def open_invitation(account: str, born: date | None = None) -> str:
     """A step of a logged act. It replaces the account's last invitation."""
     code = new_code()
-    Invitation(account_id=account, digest=digest(code), expires=_expiry(), proof=_proof(account, born)).save()
+    open_invitation_for(account, digest(code), born)
     return code
+
+
+def open_invitation_for(account: str, code_hash: str, born: date | None = None) -> None:
+    """The same for a code that was made earlier. With no hash, only the code in a letter will work."""
+    code_hash = code_hash or digest(new_code())
+    Invitation(account_id=account, digest=code_hash, expires=_expiry(), proof=_proof(account, born)).save()
+
+
+def unused(accounts: list[Account]) -> set[str]:
+    """The ids of those of these people's accounts that nobody has ever had a way to sign in to."""
+    linked = set(SingleSignOn.objects.filter(account__in=accounts).values_list("account", flat=True))
+    return {one.id for one in accounts if not (one.service or one.last_login or one.has_usable_password())} - linked
 
 
 def renew(account: Account) -> str | None:
@@ -107,7 +119,9 @@ def redeem(*, code: str, username: str, password: str, born: date | None = None)
     valid = _open().filter(digest=digest(code), expires__gt=ledger.now(), account__is_active=True)
     invitation = valid.first()
     if invitation is None or not _proves(invitation, born):
-        raise InvitationError("this code is wrong, used or out of date, or the birth date does not go with it")
+        raise InvitationError(
+            "this code is wrong, used or out of date, still waits for approval, or does not go with the birth date"
+        )
     id_, hashed = invitation.account_id, make_password(password)
     with ledger.organisation(Actor(id_, "portal")) as home:
         if not valid.delete()[0]:

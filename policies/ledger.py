@@ -20,13 +20,14 @@ from django.db.transaction import atomic
 
 from audit import chains as audit_chains
 from audit.tlog.entry import ORGANISATION, Outcome
+from policies.account_requests import with_accounts
 from policies.actors import Actor
 from policies.acts import ACTS, objection
 from policies.bookkeeping import books_for
 from policies.clock import time_of_next
 from policies.engine import Verdicts
 from policies.engine.terms import Action, Kind
-from policies.events import AccountSet, BookChange, Change, Event, PolicyProposed, PolicySet
+from policies.events import AccountChange, AccountSet, BookChange, Change, Event, PolicyProposed, PolicySet, account_of
 from policies.models import Proposal
 from policies.projection import project
 from policies.replay import Patient
@@ -116,6 +117,8 @@ class Chain:
             self.situation = self.situation._replace(proposals=proposals)
         if changes and isinstance(changes[0], BookChange):
             self.situation = self.situation._replace(books=books_for(changes[0]))
+        if accounts := {account_of(one) for one in changes if isinstance(one, AccountChange)}:
+            self.situation = with_accounts(self.situation, accounts)
         event = self._event(act, "permit", kinds, details, verdicts, tuple(changes), released)
         if reason := objection(self.situation, event):
             self.refuse(act, reason, kinds=kinds, details=details)

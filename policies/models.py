@@ -4,11 +4,12 @@ Only `policies.projection` writes a projection, in the transaction that logs the
 makes the verifier's replay disagree.
 """
 
+import msgspec
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 
 from policies.books import Standing
-from policies.events import AccountSet, BudgetSet, RelationshipSet, Requested
+from policies.events import AccountRequested, AccountSet, BudgetSet, RelationshipSet, Requested, WaitingRequest
 from privacy.models import organisation_keys
 
 
@@ -80,6 +81,20 @@ class Account(AbstractBaseUser):
     @property
     def standing(self) -> AccountSet:
         return AccountSet(self.id, self.role, self.organisation_id, tuple(self.groups.split()), self.is_active)
+
+
+class AccountRequest(models.Model):
+    """An administrator's change that waits for an officer. A new account has no row of its own until then."""
+
+    account = models.CharField(primary_key=True, max_length=32)
+    seq = models.BigIntegerField()
+    by = models.CharField(max_length=32)
+    time = models.BigIntegerField()
+    text = models.TextField()
+
+    @property
+    def waiting(self) -> WaitingRequest:
+        return WaitingRequest(self.seq, self.by, self.time, msgspec.json.decode(self.text, type=AccountRequested))
 
 
 class Token(models.Model):

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from policies import bookkeeping
+from policies import account_requests, bookkeeping
 from policies import events as e
 from policies.models import Account, Consent, Organisation, PolicyVersion, Proposal, Relationship, Retention
 
@@ -26,6 +26,9 @@ def _apply(change: e.Change, event: e.Event) -> None:
             }
             if not Account.objects.filter(id=change.id).update(**standing):
                 Account.objects.create(id=change.id, username=change.id, password="!", **standing)
+            account_requests.project(change, event)
+        case e.CredentialsSet() | e.AccountRequested() | e.AccountRequestClosed():
+            account_requests.project(change, event)
         case e.PolicyProposed():
             Proposal(event.actor, change.base, change.text).save()
         case e.PolicySet():

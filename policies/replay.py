@@ -55,6 +55,7 @@ class World:
     proposals: dict[str, e.PolicyProposed] = field(default_factory=dict)  # by account
     organisations: dict[str, e.OrganisationSet] = field(default_factory=dict)
     accounts: dict[str, e.AccountSet] = field(default_factory=dict)
+    account_requests: dict[str, e.WaitingRequest] = field(default_factory=dict)  # by the account to be changed
     patients: dict[str, Patient] = field(default_factory=dict)  # those whose chain has changed any such state
     books: Books = field(default_factory=Books)
 
@@ -68,6 +69,7 @@ class World:
         return Situation(
             time, self.policy, self.policy_version, self.accounts.get(actor), patient.relationships.values(),
             patient.consents, patient.held, patient.erased_under is not None, self.proposals, self.books, engine,
+            self.accounts, self.account_requests,
         )  # fmt: skip
 
     def apply(self, event: e.Event) -> None:
@@ -80,6 +82,12 @@ class World:
                     self.organisations[change.id] = change
                 case e.AccountSet():
                     self.accounts[change.id] = change
+                    self.account_requests.pop(change.id, None)
+                case e.CredentialsSet() | e.AccountRequestClosed():
+                    self.account_requests.pop(change.account, None)
+                case e.AccountRequested():
+                    waiting = e.WaitingRequest(event.seq, event.actor, event.time, change)
+                    self.account_requests[change.account.id] = waiting
                 case e.PolicyProposed():
                     self.proposals[event.actor] = change
                 case e.PolicySet():

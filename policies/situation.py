@@ -6,7 +6,7 @@ from typing import NamedTuple
 from policies.books import Books
 from policies.engine import VERSION, Policy, Provision, Request, Role, Verdicts
 from policies.engine.terms import BREAK_GLASS, Action, Kind, Tie
-from policies.events import HOME, AccountSet, Decided, PolicyProposed, RelationshipSet
+from policies.events import HOME, AccountSet, Decided, PolicyProposed, RelationshipSet, WaitingRequest
 
 
 class Situation(NamedTuple):
@@ -23,6 +23,9 @@ class Situation(NamedTuple):
     proposals: Mapping[str, PolicyProposed] = {}
     books: Books = Books()  # of the organisation, when the act touches a privacy budget
     engine: int = VERSION  # the version of the rules that judge the act: an old event's own, in a replay
+    # Of the organisation, when the act changes an account: accounts, and the request that waits about each, by id.
+    accounts: Mapping[str, AccountSet] = {}
+    account_requests: Mapping[str, WaitingRequest] = {}
 
     @property
     def role(self) -> Role | None:

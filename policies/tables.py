@@ -13,6 +13,7 @@ from django.db.models import Model
 
 from policies import events as e
 from policies import models
+from policies.account_requests import row_of
 from policies.bookkeeping import span
 from policies.replay import Patient, World
 
@@ -81,6 +82,13 @@ TABLES = (
             for one in log.world.accounts.values()
         ),
         fresh=lambda key: {"username": key[0], "password": "!"},
+    ),
+    Table(
+        "account request",
+        models.AccountRequest,
+        ("account",),
+        ("seq", "by", "time", "text"),
+        lambda log: map(row_of, log.world.account_requests.values()),
     ),
     Table("policy", models.PolicyVersion, ("version",), ("text", "published_by", "time"), lambda log: log.versions),
     Table(

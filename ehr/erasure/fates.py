@@ -51,6 +51,7 @@ FATES: dict[str, Deleted | DeletedWithAccount | Handled | Kept] = {
     "jobs.Job": Kept("its arguments and results are ids and counts"),
     "jobs.Piece": Kept("an upload belongs to no chart until its job has run, and is deleted then"),
     "policies.Account": Handled("ehr.erasure.destruction"),
+    "policies.AccountRequest": _NO_PATIENT,
     "policies.Token": DeletedWithAccount("account"),
     "policies.Client": _NO_PATIENT,
     "policies.Assertion": _NO_PATIENT,

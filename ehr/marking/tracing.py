@@ -17,6 +17,7 @@ from ehr.marking.copies import Marks, marks_in
 from ehr.marking.references import Disclosure
 from policies import ledger, past
 from policies.actors import Actor
+from policies.acts import STAFFING_ACTS
 from policies.engine.terms import Field, Kind
 from policies.events import HOME, AccountSet, Event
 from policies.models import Account, Organisation
@@ -127,7 +128,7 @@ class _Holders:
     @cached_property
     def _moves(self) -> dict[str, list[tuple[int, str | None]]]:
         moves = defaultdict(list)
-        for event in past.logged(ORGANISATION, ["administer"]):
+        for event in past.logged(ORGANISATION, STAFFING_ACTS):
             for change in event.changes:
                 if isinstance(change, AccountSet):
                     moves[change.id].append((event.time, change.organisation))

@@ -19,6 +19,7 @@ from ehr.gate.release import refuse
 from ehr.reports.periods import Period, day_of
 from policies import ledger, past
 from policies.actors import Actor
+from policies.acts import STAFFING_ACTS
 from policies.engine.terms import BREAK_GLASS, Kind
 from policies.events import HOME, AccountSet, Event
 from policies.ledger import Chain
@@ -159,7 +160,7 @@ def _employers(accounts: set[str]) -> dict[str, list[tuple[int, str]]]:
     """Each account's organisations, with when it joined them, since the recipient is who they worked for then."""
     organisations = Organisation.objects.in_bulk()
     history = {id_: [(0, organisations[HOME].name)] for id_ in accounts}  # the operator's, from the founding
-    for event in past.logged(ORGANISATION, ["administer"]):
+    for event in past.logged(ORGANISATION, STAFFING_ACTS):
         for change in event.changes:
             if isinstance(change, AccountSet) and change.id in history:
                 employer = organisations.get(change.organisation or "")

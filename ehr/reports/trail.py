@@ -34,6 +34,10 @@ LARGEST_PAGE = 200
 ADMINISTRATION = (
     FOUNDING,
     "administer",
+    "request-account",
+    "withdraw-account",
+    "approve-account",
+    "decline-account",
     "issue-token",
     "rebuild",
     "upgrade",

@@ -1,4 +1,4 @@
-"""An administrator's morning: a new pharmacy and its first user, an import, and a leaver."""
+"""An administrator's morning: a new pharmacy and its first user, whom an officer approves, an import, and a leaver."""
 
 from ehr.fhir.codec import encode
 from tests import ward
@@ -23,8 +23,18 @@ def test_an_administrator_invites_imports_and_deactivates(page_of, check):
     page.get_by_label("Organisation").select_option(label="Harbour Chemist (pharmacy)")
     check(page, "admin-invite")
     page.get_by_role("button", name="Invite").click()
+    check(page, "admin-code")
     page.get_by_role("link", name="Done").click()
-    check(page, "admin-user")
+    check(page, "admin-waiting")
+
+    officer = page_of("privacy-officer")
+    officer.get_by_role("navigation", name="Main").get_by_role("link", name="Approvals").click()
+    officer.get_by_text("in the role pharmacist at Harbour Chemist").wait_for()
+    officer.get_by_label("Noor Haddad").check()
+    check(officer, "approvals")
+    officer.get_by_role("button", name="Approve ticked").click()
+    officer.get_by_text("1 change is approved").wait_for()
+    check(officer, "approvals-done")
 
     menu.get_by_role("link", name="Imports").click()
     check(page, "admin-imports")
@@ -42,4 +52,11 @@ def test_an_administrator_invites_imports_and_deactivates(page_of, check):
     page.get_by_role("link", name="Noor Haddad").click()
     page.get_by_role("link", name="Deactivate").click()
     page.get_by_role("button", name="Deactivate").click()
-    page.get_by_role("link", name="Reactivate").wait_for()
+    page.get_by_role("link", name="Reactivate").click()
+    page.get_by_role("button", name="Reactivate").click()
+    page.get_by_text("A change waits").wait_for()
+    check(page, "admin-user")
+    page.get_by_role("link", name="See or withdraw it").click()
+    page.get_by_label("Noor Haddad").check()
+    page.get_by_role("button", name="Withdraw ticked").click()
+    page.get_by_text("1 change is withdrawn").wait_for()

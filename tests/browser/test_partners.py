@@ -14,6 +14,17 @@ def test_an_administrator_registers_a_client_and_revokes_its_key(page_of, check)
     page.get_by_label("Treatment").check()
     check(page, "partner-register")
     page.get_by_role("button", name="Register").click()
+    page.get_by_label("Referral link").wait_for()
+
+    officer = page_of("privacy-officer")
+    officer.get_by_role("navigation", name="Main").get_by_role("link", name="Approvals").click()
+    officer.get_by_label("Referral link").check()
+    check(officer, "approvals-client")
+    officer.get_by_role("button", name="Approve ticked").click()
+    officer.get_by_text("1 change is approved").wait_for()
+
+    page.get_by_role("navigation", name="Main").get_by_role("link", name="Partners").click()
+    page.get_by_role("link", name="Referral link").click()
     page.get_by_text("What the partner needs").wait_for()
     check(page, "partner")
 

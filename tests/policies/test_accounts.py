@@ -69,8 +69,9 @@ def test_a_refused_account_is_not_half_made(user, last_event, asked):
     assert (Account.objects.count(), last_event()[1]) == (before, "deny")
 
 
-def test_only_an_administrator_opens_accounts_and_a_refusal_is_logged(user, last_event):
-    add_account(by=acting(user("admin")), username="bob", role="nurse")
+def test_only_the_operator_opens_a_clinicians_account_alone_and_a_refusal_is_logged(user, last_event):
+    with pytest.raises(Refused, match="an officer's approval"):
+        add_account(by=acting(user("admin")), username="bob", role="nurse")
     doctor = user("doctor")
     with pytest.raises(Refused, match="lacks the power 'administer'"):
         add_account(by=acting(doctor), username="eve", role="admin")

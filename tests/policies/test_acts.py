@@ -133,7 +133,8 @@ def test_what_an_administrator_may_not_do_to_accounts(account, words):
 
 
 def test_an_account_whose_role_has_left_the_policy_can_still_be_deactivated():
-    assert objects("admin", "administer", e.AccountSet("bob", "wizard", e.HOME, active=False)) is None
+    bob = e.AccountSet("bob", "wizard", e.HOME)
+    assert objects("admin", "administer", structs.replace(bob, active=False), accounts={"bob": bob}) is None
 
 
 def test_opening_a_proxys_account_touches_no_other_account_and_gives_no_other_standing():

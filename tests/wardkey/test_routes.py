@@ -159,6 +159,8 @@ WHO_MAY = {
     "administration/users/<account>/deactivate/": {"admin"},
     "administration/users/<account>/reactivate/": {"admin"},
     "administration/users/<account>/second-factor/": {"admin"},
+    "administration/approvals/": {"admin"},
+    "approvals/": {"privacy-officer"},
     "administration/organisations/": {"admin"},
     "administration/organisations/<organisation>/": {"admin"},
     "partners/": {"admin"},

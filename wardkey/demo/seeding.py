@@ -9,7 +9,7 @@ from typing import Any
 from django.contrib.auth.hashers import make_password
 
 from audit import sequencer
-from ehr import gate
+from ehr import gate, staffing
 from ehr.alerts.flags import flag
 from ehr.alerts.screening import screen_log
 from ehr.consents import drafting
@@ -128,7 +128,7 @@ class _Hospital:
         gate.read_chart(self.actor("insurer"), self.stories["showcase"], ["Claim"])
 
     def give_the_officer_work(self) -> None:
-        """An emergency, a look at a flagged patient, a look at a housemate, and a disclosure on paper."""
+        """An emergency, looks at a flagged patient and a housemate, a disclosure on paper, and two new colleagues."""
         officer, stories = self.actor("officer"), self.stories
         break_glass(by=self.actor("doctor2"), patient=stories["substance-use"], reason="Found unconscious at home")
         gate.read_chart(self.actor("doctor2"), stories["substance-use"], ["AllergyIntolerance", "MedicationRequest"])
@@ -141,6 +141,8 @@ class _Hospital:
         record_disclosure(
             by=officer, patient=stories["showcase"], disclosure=Outside(self.today - timedelta(12), *court)
         )
+        for name, role in (("Dr. Imogen Clarke", "doctor"), ("Kwame Boateng", "nurse")):
+            staffing.invite(by=self.actor("admin"), name=name, role=role)
         sequencer.seal()
         screen_log(operator(), lambda done, total: None)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ehr.approvals import count_waiting
 from ehr.reviews import waiting_count
 from mlops.federation.taking_part import plans_waiting
 from policies.budgets import requests_waiting
@@ -38,11 +39,13 @@ MENU: tuple[Entry, ...] = (
     Entry("Users", "users", lambda viewer: viewer.has("administer")),
     Entry("Organisations", "organisations", lambda viewer: viewer.has("administer")),
     Entry("Partners", "partners", lambda viewer: viewer.has("administer")),
+    Entry("Waiting", "account-requests", lambda viewer: viewer.has("administer"), lambda viewer: count_waiting()),
     Entry("Imports", "imports", lambda viewer: viewer.has("import")),
     Entry("Members", "patients", lambda viewer: viewer.may("read", "identity", "member")),
     Entry("Patients", "patients", lambda viewer: bool(viewer.ties("read", "identity") - {"self", "proxy", "member"})),
     Entry("Emergency", "emergency", lambda viewer: viewer.has("break-glass")),
     Entry("Reviews", "reviews", lambda viewer: viewer.has("review"), lambda viewer: waiting_count()),
+    Entry("Approvals", "approvals", lambda viewer: viewer.has("review"), lambda viewer: count_waiting()),
     Entry("Reports", "reports", lambda viewer: viewer.has("review")),
     Entry("Trace", "trace", lambda viewer: viewer.has("trace")),
     Entry("Erasures", "erasures", lambda viewer: viewer.has("erase")),

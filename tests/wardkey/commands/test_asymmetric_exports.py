@@ -17,6 +17,7 @@ from django.db import close_old_connections
 from fhir.resources.R4B import get_fhir_model_class
 from joserfc.jwk import ECKey
 
+from ehr import partners
 from ehr.fhir.codec import decode
 from ehr.fhir.types import CHART_TYPES
 from ehr.marking import transfers
@@ -84,8 +85,8 @@ def partner(tmp_path, monkeypatch, settings):
     key, chart = ECKey.generate_key("P-384"), admit(*(observation(f"o{number}", number) for number in range(200)))
     Path("private.pem").write_bytes(key.as_pem(private=True))
     Path("public.pem").write_bytes(key.as_pem(private=False))
-    client = clients.register(
-        by=operator(), name="Nightly", role="partner", organisation=PARTNER, url="", then=lambda *_: None,
+    client = partners.register(
+        by=operator(), name="Nightly", role="partner", organisation=PARTNER,
         terms=clients.Terms(["TREAT"], ["system/*.rs"]), keys=usable_keys(json.dumps(key.as_dict(private=False))),
     )  # fmt: skip
     relate(by=operator(), account=client.account, patients=[chart.id])

@@ -4,8 +4,10 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from ehr import staffing
-from policies import contacts, factors
+from audit.tlog.entry import ORGANISATION
+from ehr import approvals, staffing
+from ehr.notifications import with_power
+from policies import contacts, factors, ledger
 from policies.actors import Actor
 from policies.models import Letter
 from wardkey.access import page
@@ -26,6 +28,8 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "invitations": len(invited),
         "unprotected": sum(factors.is_required(one.account) and not one.second_factor for one in people),
         "imports": rows(actor)[:_SHOWN] if viewer_of(request).has("import") else None,
+        "waiting": approvals.count_waiting(),
+        "has_officer": bool(with_power(ledger.unlocked(actor, ORGANISATION)[ORGANISATION], "review")),
         "can_mail": contacts.can_mail(),
         "stuck_letters": Letter.objects.filter(attempts__gt=1).exists(),
         "single_sign_on": settings.WARDKEY_SINGLE_SIGN_ON,

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from wardkey.portal.administration import imports, organisations, overview, users
+from wardkey.portal.administration import approvals, imports, organisations, overview, users
 
 urlpatterns = [
     path("administration/", overview.overview, name="administration"),
@@ -14,6 +14,8 @@ urlpatterns = [
     path("administration/users/<account>/deactivate/", users.set_active, {"active": False}, name="user-deactivate"),
     path("administration/users/<account>/reactivate/", users.set_active, {"active": True}, name="user-reactivate"),
     path("administration/users/<account>/second-factor/", users.reset_second_factor, name="user-second-factor"),
+    path("administration/approvals/", approvals.listing, {"to_approve": False}, name="account-requests"),
+    path("approvals/", approvals.listing, {"to_approve": True}, name="approvals"),
     path("administration/organisations/", organisations.listing, name="organisations"),
     path("administration/organisations/<organisation>/", organisations.address, name="organisation"),
     path("administration/imports/", imports.listing, name="imports"),

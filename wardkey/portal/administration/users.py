@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from audit.tlog.entry import ORGANISATION
-from ehr import staffing
+from ehr import approvals, staffing
 from ehr.fhir.identifiers import folded
 from ehr.staffing import Member
 from policies import contacts, invitations, ledger
@@ -59,7 +59,9 @@ def invite(request: HttpRequest, actor: Actor) -> HttpResponse:
 def user(request: HttpRequest, actor: Actor, account: str) -> HttpResponse:
     member = staffing.member(by=actor, account=account)
     context = {"member": member, "email": contacts.address_of(account), "own": account == actor.id}
-    return render(request, "administration/user.html", context | {"role": words.role(member.account.role)})
+    context |= {"role": words.role(member.account.role)}
+    context |= {"waiting": approvals.waiting(by=actor, to_approve=False, account=account)}
+    return render(request, "administration/user.html", context)
 
 
 @page
@@ -73,7 +75,8 @@ def role(request: HttpRequest, actor: Actor, account: str) -> HttpResponse:
         form,
         lambda: staffing.set_role(by=actor, account=found, **form.cleaned_data),
         button="Change the role",
-        effect="It holds from their next click. Privacy officers are told.",
+        effect="If the new role reaches patient data, a privacy officer approves it first, and the old role holds until"
+        " then. To stop their access at once, deactivate the account.",
         done="The role is changed.",
     )
 
@@ -87,7 +90,7 @@ def set_active(request: HttpRequest, actor: Actor, account: str, *, active: bool
         _confirmation(request),
         lambda: staffing.set_active(by=actor, account=found, active=active),
         button="Reactivate" if active else "Deactivate",
-        effect="They can sign in again, with the role and the patients that they had. Privacy officers are told."
+        effect="Once a privacy officer approves, they can sign in again, with the role and the patients that they had."
         if active
         else "Their sessions, tokens and unused codes end at once. What they wrote stays, under their name.",
         done="The account is active again." if active else "The account is deactivated.",
@@ -104,8 +107,8 @@ def reset_second_factor(request: HttpRequest, actor: Actor, account: str) -> Htt
         _confirmation(request),
         lambda: staffing.reset_second_factor(by=actor, account=found),
         button="Reset the second factor",
-        effect="Make sure that it is really they who ask. Their sessions end, and whoever next enters their password"
-        " sets up a new app. Privacy officers are told.",
+        effect="Make sure that it is really they who ask. Once a privacy officer approves, their sessions end, and"
+        " whoever next enters their password sets up a new app.",
         done="The second factor is reset.",
         danger=True,
     )
@@ -117,24 +120,31 @@ def invite_again(request: HttpRequest, actor: Actor, account: str) -> HttpRespon
     form = AddressForm(request.POST or None, initial={"email": contacts.address_of(account)})
     if invited := attempt(form, lambda: staffing.invite_again(by=actor, account=account, **form.cleaned_data)):
         return _hand_over(request, invited)
-    return _ask(request, found, form, "Invite again", "The last code stops working.")
+    return _ask(
+        request,
+        found,
+        form,
+        "Invite again",
+        "The last code stops working at once. A privacy officer approves the new one.",
+    )
 
 
 def _step(
     request: HttpRequest,
     account: Account,
     form: forms.Form,
-    act: Callable[[], None],
+    act: Callable[[], bool],
     *,
     button: str,
     effect: str,
     done: str,
     danger: bool = False,
 ) -> HttpResponse:
-    attempt(form, act)
+    waits = attempt(form, act)
     if not form.is_valid():
         return _ask(request, account, form, button, effect, danger=danger)
-    messages.success(request, done)
+    if not waits:  # or else the account's page says what waits
+        messages.success(request, done)
     return redirect("user", account=account.id)
 
 
@@ -150,12 +160,14 @@ def _confirmation(request: HttpRequest) -> forms.Form:
     return forms.Form(posted(request))
 
 
-def _hand_over(request: HttpRequest, invited: invitations.Invited) -> HttpResponse:
-    onward = reverse("user", args=[invited.account.id])
+def _hand_over(request: HttpRequest, invited: staffing.Invited) -> HttpResponse:
+    onward = reverse("account-requests") if invited.waits else reverse("user", args=[invited.account])
     if invited.code is None:
-        messages.success(request, "The invitation is on its way by e-mail.")
+        when = "goes out when a privacy officer approves it" if invited.waits else "is on its way"
+        messages.success(request, f"The invitation by e-mail {when}.")
         return redirect(onward)
-    context = {"name": invited.account.display_name, "code": invited.code, "days": invitations.DAYS, "done_url": onward}
+    context = {"name": invited.name, "code": invited.code, "days": invitations.DAYS, "done_url": onward}
+    context |= {"needs_approval": invited.waits}
     return render(
         request, "consent/code.html", context | {"address": request.build_absolute_uri(reverse("first-sign-in"))}
     )

@@ -15,7 +15,16 @@ from ehr.reports import trail
 from ehr.reports.trail import Line, Part
 from policies import ledger
 from policies.actors import Actor
-from policies.events import AccountSet, Event, RecordsWritten, RelationshipEnded, RelationshipSet
+from policies.events import (
+    AccountRequestClosed,
+    AccountRequested,
+    AccountSet,
+    CredentialsSet,
+    Event,
+    RecordsWritten,
+    RelationshipEnded,
+    RelationshipSet,
+)
 from wardkey.access import page
 from wardkey.portal.consent.history import number
 from wardkey.portal.log import words
@@ -26,6 +35,13 @@ from wardkey.portal.present.sections import Tab
 from wardkey.portal.viewer import viewer_of
 
 _LONGEST_SHOWN = 20_000  # characters of an event; an import's can have millions
+_CREDENTIALS = {
+    "invitation": "a new invitation",
+    "password": "a new password",
+    "address": "a new e-mail address",
+    "second-factor": "their second factor reset",
+    "client": "new keys or terms",
+}
 
 
 def tabs(request: HttpRequest) -> list[Tab]:
@@ -112,6 +128,14 @@ def _changes(event: Event, part: Part) -> list[str]:
         match change:
             case AccountSet():
                 said[f"{who(change.id)} is {'an active' if change.active else 'an inactive'} {change.role}"] += 1
+            case CredentialsSet():
+                said[f"{who(change.account)} has {_CREDENTIALS[change.kind]}"] += 1
+            case AccountRequested(account, credentials):
+                standing = f"{'an active' if account.active else 'an inactive'} {account.role}"
+                also = f", with {_CREDENTIALS[credentials.kind]}" if credentials else ""
+                said[f"If an officer approves, {who(account.id)} will be {standing}{also}"] += 1
+            case AccountRequestClosed():
+                said[f"The request about {who(change.account)} waits no longer"] += 1
             case RelationshipSet():
                 said[f"{who(change.holder)} has the tie “{change.tie}”"] += 1
             case RelationshipEnded():

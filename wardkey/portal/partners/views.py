@@ -8,7 +8,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from ehr import partners
+from ehr import approvals, partners
 from policies import clients, ledger
 from policies.actors import Actor
 from policies.client_keys import ALGORITHMS
@@ -30,7 +30,11 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
 @page
 def register(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = RegistrationForm(request.POST or None, policy=_policy(actor))
-    if made := attempt(form, lambda: partners.register(by=actor, **form.client)):
+    made = attempt(form, lambda: partners.register(by=actor, **form.client))
+    if form.is_valid() and made is None:
+        messages.success(request, "Once a privacy officer approves, you will find the client's details under Partners.")
+        return redirect("account-requests")
+    if made:
         messages.success(request, "The client is registered. Send the partner the details below.")
         return redirect("partner", client=made.pk)
     context = {"form": form, "heading": "Register a client", "submit_label": "Register", "all_optional": True}
@@ -46,6 +50,7 @@ def client_page(request: HttpRequest, actor: Actor, client: str) -> HttpResponse
         "purposes": [f"{words.purpose(code)} ({code})" for code in found.purposes.split()],
         "base": request.build_absolute_uri("/fhir"),
         "token_url": token_url(request),
+        "waiting": approvals.waiting(by=actor, to_approve=False, account=client),
     }
     return render(request, "partners/client.html", context)
 
@@ -55,7 +60,10 @@ def terms(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
     found = _find(actor, client)
     now = {"purposes": found.purposes.split(), "scopes": found.scopes, "per_minute": found.per_minute}
     form = TermsForm(request.POST or None, initial=now, policy=_policy(actor), roles=[found.account.role])
-    effect = "A change of purposes or scopes ends the client's tokens. Privacy officers are told."
+    effect = (
+        "Narrower terms hold at once, and a privacy officer approves any others. A change of purposes or scopes ends"
+        " the client's tokens."
+    )
     return _step(
         request,
         found,
@@ -70,7 +78,7 @@ def add_key(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
     found, form = _find(actor, client), KeyForm(request.POST or None)
     effect = (
         "A key works beside the others until you revoke them. A URL takes the place of all keys, and a key that of a"
-        " URL. Privacy officers are told."
+        " URL. A privacy officer approves either first."
     )
     return _step(
         request,
@@ -96,15 +104,16 @@ def _step(
     request: HttpRequest,
     client: Client,
     form: forms.Form,
-    act: Callable[[], None],
+    act: Callable[[], bool | None],
     wording: Mapping[str, object],
     *,
     danger: bool = False,
 ) -> HttpResponse:
-    attempt(form, act)
+    waits = attempt(form, act)
     back = reverse("partner", args=[client.pk])
     if form.is_valid():
-        messages.success(request, str(wording["done"]))
+        if not waits:  # or else the client's page says what waits
+            messages.success(request, str(wording["done"]))
         return redirect(back)
     heading = f"{wording['submit_label']}: {client.account.display_name}"
     context = {**wording, "form": form, "heading": heading, "cancel_url": back, "danger": danger}
