@@ -1,0 +1,83 @@
+"""What 0.1.0 stored comes under today's rules, and what it logged is still judged by its own."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from audit.tlog.notes import LOG, Key
+from tests.released.frozen import MANIFEST, frozen_home, unpacked
+from wardkey.verifier.anchors import Trust
+from wardkey.verifier.verify import verify
+
+
+@pytest.fixture(scope="module")
+def upgraded(tmp_path_factory):
+    wardkey = frozen_home(tmp_path_factory.mktemp("rules") / "home")
+    wardkey.run("init")
+    return wardkey
+
+
+def verified(path, key):
+    with path.open("rb") as file:
+        return verify(file, Trust(Key.parse(key, LOG)))
+
+
+def use_the_charts():
+    """Just after the frozen log ends, by the true clock of that day."""
+    from ehr import emergency, gate
+    from policies import cohorts, ledger
+    from policies.actors import Actor, operator
+    from tests.released.frozen import MANIFEST
+
+    ledger.now = lambda: MANIFEST["ended"] + 60_000
+    patients, actors = MANIFEST["patients"], {name: Actor(id_, "test") for name, id_ in MANIFEST["accounts"].items()}
+
+    def observations():
+        found = gate.read_chart(actors["patient-nopat"], patients["nopat"], ["Observation"]).resources
+        return sorted(one["id"] for one in found)
+
+    before = observations()
+    gate.release_to_patient(actors["doctor"], "Observation", MANIFEST["records"]["nopat"]["held"], 1)
+    situation = ledger.unlocked(operator(), patients["mltraining"])[patients["mltraining"]].situation
+    consents = tuple(situation.consents.values())
+    return {
+        "before": before,
+        "after": observations(),
+        "uses": [one for one in ("STATISTICS", "TRAINING") if cohorts.admits(situation, consents, one)],
+        "emergency": emergency.break_glass(by=actors["nurse"], patient=patients["fast-clock"], reason="collapsed"),
+    }
+
+
+def test_stored_charts_come_under_the_new_rules_and_the_log_replays_under_both(upgraded, tmp_path):
+    found, records = upgraded.call(use_the_charts), MANIFEST["records"]["nopat"]
+    assert (found["before"], found["after"]) == ([records["open"]], sorted([records["open"], records["held"]]))
+    assert found["uses"] == ["STATISTICS"]
+    assert found["emergency"] < MANIFEST["fast_clock_event"]
+    upgraded.run("audit", "export", tmp_path / "log")
+    report = verified(tmp_path / "log", MANIFEST["log_key"])
+    assert report.ok, report.problems.listed
+    assert list(report.versions) == [1, 2]
+    assert json.loads((tmp_path / "log").read_text().splitlines()[report.versions[2] - 1])["act"] == "upgrade"
+
+
+def test_a_process_of_the_old_version_can_log_nothing_after_the_upgrade(upgraded):
+    columns = "chain, seq, time, act, outcome, actor, role, purpose, hash, data"  # all that 0.1.0 writes
+    database = sqlite3.connect(upgraded.home / "wardkey.sqlite3")
+    with closing(database), pytest.raises(sqlite3.IntegrityError, match="a later Wardkey"):
+        database.execute(f"INSERT INTO audit_event ({columns}) VALUES ('new', 0, 0, '', '', '', '', '', x'', x'')")
+
+
+def test_nothing_is_served_while_an_upgrade_that_was_cut_off_is_unfinished(upgraded):
+    with closing(sqlite3.connect(upgraded.home / "wardkey.sqlite3")) as database, database:
+        database.execute("DELETE FROM audit_bookmark WHERE follower = 'upgrade'")
+    assert "run `wardkey init`" in upgraded.run("serve", check=False).stderr
+    upgraded.run("init")
+    upgraded.run("audit", "compare")
+
+
+def test_a_log_whose_consents_were_past_what_the_old_verifier_replayed_verifies(tmp_path):
+    report = verified(unpacked("long-consents.log", tmp_path), MANIFEST["long_consents"]["log_key"])
+    assert report.ok, report.problems.listed
+    assert report.replayed == report.events
