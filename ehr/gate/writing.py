@@ -207,14 +207,16 @@ class _Write:
         borrowers = {
             other for edit in edits if edit.consents for other in links.linked(edit.chain.situation.relationships)
         }
+        # Nobody else knows a new chart's id. Locks on thousands of them would become one lock on the whole hospital.
+        locked = borrowers.union(owners).difference(self.new)
         with (
             staging.staged(batch, [body for edit in edits for body in edit.bodies]) as store_the_rest,
-            ledger.transaction(
-                self.actor, *borrowers.union(owners), change_organisation=ORGANISATION in owners
-            ) as chains,
+            ledger.transaction(self.actor, *locked, change_organisation=ORGANISATION in owners) as chains,
         ):
             if _Basis.now() != basis:
                 raise Stale(ORGANISATION)
+            if self.new:
+                chains |= ledger.unlocked(self.actor, *self.new)
             for edit in edits:
                 publish(edit, chains[edit.chain.name], self.act, self.details, new=edit.chain.name in self.new)
                 if edit.consents:

@@ -3,6 +3,7 @@
 import secrets
 
 import pytest
+from django.db import connection
 
 from ehr import gate
 from ehr.fhir.codec import decode
@@ -202,3 +203,17 @@ def test_a_write_is_decided_on_the_rules_at_its_commit(meanwhile):
     with pytest.raises(gate.Refused):
         write(doctor, chart, condition("late", **about(chart)))
     assert seen(user("patient", chart), chart) == {"p"}
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one writer at a time")
+def test_opening_hundreds_of_charts_at_once_takes_no_lock_that_others_wait_for():
+    held = []
+
+    def look(chains):
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT mode FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()")
+            held.extend(mode for (mode,) in cursor.fetchall())
+
+    people = (Submission({"resourceType": "Patient"}, f"p{number}", "many") for number in range(260))
+    gate.file(ward.operator(), [Filing(gate.new_patient_id(), [one], new=True) for one in people], then=look)
+    assert set(held) == {"ShareLock"}
