@@ -10,6 +10,7 @@ from ehr.care.saving import in_error
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text
 from ehr.fhir.types import kind_of
+from ehr.filing.sizes import LONGEST_NOTE
 from policies import ledger
 from policies.actors import Actor
 from policies.ledger import Chain
@@ -41,7 +42,7 @@ class Safety(NamedTuple):
 
 def form_for(resource: Resource) -> type[EntryForm] | None:
     name = resource["resourceType"]
-    is_text = name == "DocumentReference" and 0 < len(words_of(resource) or "") <= entry_forms.LONGEST_NOTE
+    is_text = name == "DocumentReference" and 0 < len(words_of(resource) or "") <= LONGEST_NOTE
     return entry_forms.NoteForm if is_text else _FORMS.get(name)
 
 
