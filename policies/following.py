@@ -1,17 +1,20 @@
 """Reading one stored chain from its start, and checking each row against the event that it holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 from django.db.models import Exists, OuterRef
+from msgspec.structs import replace
 
 from audit.models import Event as Stored
 from audit.models import Leaf, Unsealed
 from audit.tlog.entry import ORGANISATION, Head, leaf_hash
 from audit.tlog.merkle import HASH_SIZE
 from policies.engine import PolicyError
+from policies.events import Event, RecordsWritten
 from policies.past import decode
+from policies.restores import Gap
 from policies.tables import Replayed
 
 _COPIED = ("chain", "seq", "time", "act", "outcome", "actor", "role", "purpose")
@@ -35,8 +38,9 @@ class Difference(NamedTuple):
 class Follower:
     """`catch_up` can be called again, so that most of a chain is read before its lock is taken."""
 
-    def __init__(self, chain: str) -> None:
+    def __init__(self, chain: str, gaps: Sequence[Gap] = ()) -> None:
         self.log = Replayed(chain)
+        self._gaps = gaps
         self.head = Head()
         self.differences: list[Difference] = []
         self.damaged = False  # the events themselves can't be trusted, as against their copied columns
@@ -46,7 +50,7 @@ class Follower:
         events = Stored.objects.filter(chain=self.log.chain).order_by("seq")
         while True:
             unread = events if self._last is None else events.filter(seq__gt=self._last)
-            rows = list(unread.values(*_COPIED, "hash", "data", "leaf__hashes")[:_BATCH])
+            rows = list(unread.values(*_COPIED, "id", "hash", "data", "leaf__hashes", "leaf__position")[:_BATCH])
             for row in rows:
                 self._take(row)
                 self._last = row["seq"]
@@ -61,7 +65,8 @@ class Follower:
         try:
             event = decode(row["data"])
             if event.chain == self.log.chain:
-                self.log.apply(event)
+                lost = any(gap.holds(row["leaf__position"], row["id"]) for gap in self._gaps)
+                self.log.apply(_without_writes(event) if lost else event)
         except (msgspec.DecodeError, UnicodeError, RecursionError, PolicyError):
             return self._damage(row, "it can't be read as an event")
         self.head = self.head._replace(time=event.time)
@@ -77,6 +82,11 @@ class Follower:
 
     def _note(self, row: Any, problem: str) -> None:
         self.differences.append(Difference(self.log.chain, "event", str(row["seq"]), problem))
+
+
+def _without_writes(event: Event) -> Event:
+    """A restore kept each record as the backup had it, so that is the version to hold it to."""
+    return replace(event, changes=tuple(one for one in event.changes if not isinstance(one, RecordsWritten)))
 
 
 def lost_events() -> Iterator[Difference]:

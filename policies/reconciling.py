@@ -15,7 +15,7 @@ from audit import chains as audit_chains
 from audit.models import Event as Stored
 from audit.tlog.entry import ORGANISATION
 from audit.tree import LogDamaged
-from policies import ledger
+from policies import ledger, restores
 from policies.actors import Actor
 from policies.following import Difference, Follower, lost_events
 from policies.state import ChainState, State
@@ -50,7 +50,8 @@ class _Mismatch(NamedTuple):
 
 
 def compare(*, by: Actor, progress: Progress, also: Check) -> Iterator[Difference]:
-    home = Follower(ORGANISATION).catch_up()
+    gaps = restores.gaps()
+    home = Follower(ORGANISATION, gaps).catch_up()
     with _logged(by, home, "read-log", {"compared with the tables": True}):
         pass
     yield from lost_events()
@@ -58,7 +59,7 @@ def compare(*, by: Actor, progress: Progress, also: Check) -> Iterator[Differenc
     def differences(log: Replayed) -> list[Difference]:
         return [*(one.on(log.chain) for one in _mismatches(log)), *also.compare(log)]
 
-    for follower in _chains(home, progress, also.owners):
+    for follower in _chains(home, progress, also.owners, gaps):
         found = differences(follower.log)
         if found:
             with _locked(follower):
@@ -116,7 +117,10 @@ def _logged(by: Actor, home: Follower, act: str, details: ledger.Details) -> Ite
 
 
 def _chains(
-    home: Follower | None, progress: Progress, owners: Sequence[tuple[QuerySet[Any], str]] = ()
+    home: Follower | None,
+    progress: Progress,
+    owners: Sequence[tuple[QuerySet[Any], str]] = (),
+    gaps: Sequence[restores.Gap] = (),
 ) -> Iterator[Follower]:
     """Every chain of the log, and then every name that has rows in a table and no chain."""
     if home:
@@ -124,7 +128,7 @@ def _chains(
     total = Stored.objects.filter(seq=0).count()
     for done, chain in enumerate(_distinct(Stored.objects.all(), "chain"), 1):
         if chain != ORGANISATION:
-            yield Follower(chain).catch_up()
+            yield Follower(chain, gaps).catch_up()
         progress(done, max(done, total))
     seen = set()
     for rows, column in [*((_rows(table.model), table.owner) for table in TABLES if table.owner), *owners]:

@@ -6,7 +6,11 @@ import os
 import shutil
 from pathlib import Path
 
+from audit.tlog.checkpoints import Checkpoint
+from audit.tlog.notes import Key, Use
 from tests.installation import ROOT, Installation
+from wardkey.verifier.anchors import Trust
+from wardkey.verifier.verify import verify
 
 FROZEN = Path(__file__).parent / "0.1.0"
 MANIFEST = json.loads((FROZEN / "manifest.json").read_text())
@@ -39,3 +43,10 @@ def _keep_private(home):
     """Git does not keep the modes that Wardkey gave these files."""
     for path in (home, *home.rglob("*")):
         path.chmod(0o700 if path.is_dir() else 0o600)
+
+
+def verified(export, key, since=None):
+    """The verifier's report on an export."""
+    key = Key.parse(key, Use.LOG)
+    with Path(export).open("rb") as file:
+        return verify(file, Trust(key, since and Checkpoint.open(since.read_text(), key)))

@@ -36,6 +36,7 @@ class Header(msgspec.Struct, tag_field="wardkey", tag="backup", forbid_unknown_f
 class Manifest(msgspec.Struct, tag=True):
     migrations: list[tuple[str, str]]  # the last of each app
     log_key: str  # that verifies the log
+    engine: int = 1  # the version of the rules
 
 
 class Rows(msgspec.Struct, tag=True):
@@ -111,7 +112,7 @@ def _header(line: bytes) -> Header:
         return msgspec.json.decode(line, type=Header)
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise BackupError(
-            "the backup's first line is damaged, or its format is not 1, which this Wardkey reads"
+            "the backup's first line is damaged, or a later version of Wardkey made it: its format is not 1"
         ) from None
 
 

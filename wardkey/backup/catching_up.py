@@ -39,6 +39,7 @@ class CaughtUp:
     events: int = 0
     erased: set[str] = field(default_factory=set)
     records_lost: set[str] = field(default_factory=set)
+    directory_lost: bool = False
     consents_changed: set[str] = field(default_factory=set)
     emergencies: set[str] = field(default_factory=set)  # whose reviews are lost
 
@@ -90,7 +91,7 @@ def _events(export: Path, start: int) -> Iterator[bytes]:
 
 def _apply_details(event: e.Event) -> None:
     """Whom the hospital trusts is in no projection, and trust that it has ended must not come back."""
-    if event.act == "administer":
+    if event.act in ("administer", "approve-account"):
         details = open_details(event, organisation_keys())
         clients.replay(details)
         replay_requirement(details)
@@ -112,7 +113,9 @@ def _apply(data: bytes, result: CaughtUp) -> int:
                 result.erased.add(event.chain)
                 for patients in (result.records_lost, result.consents_changed, result.emergencies):
                     patients.discard(event.chain)
-            case e.RecordsWritten() if event.chain != ORGANISATION:
+            case e.RecordsWritten() if event.chain == ORGANISATION:
+                result.directory_lost = True
+            case e.RecordsWritten():
                 result.records_lost.add(event.chain)
             case e.ConsentSet() | e.ConsentEnded():
                 result.consents_changed.add(event.chain)

@@ -14,9 +14,10 @@ from audit.keyfiles import sync_folder
 from audit.tlog.entry import leaf_hash
 from policies.actors import Actor
 from policies.backups import begin_backup
+from policies.engine import VERSION
 from policies.master_keys import current_master
 from privacy import masters
-from wardkey.backup import archive, tables
+from wardkey.backup import archive, schema, tables
 from wardkey.backup.archive import BackupError, Rows
 
 Progress = Callable[[str, int, int | None], None]  # a stage, and how many of how many rows are done
@@ -48,7 +49,7 @@ def back_up(*, by: Actor, path: Path, progress: Progress) -> Verified:
         raise BackupError("a backup is kept apart from the keys; name a file outside their folder")
     backup = begin_backup(by=by, path=str(path))
     sequencer.seal()  # raises if the log is damaged, or the key on disk is not its own
-    manifest = archive.Manifest(tables.schema(), str(signing.signer().key))
+    manifest = archive.Manifest(schema.latest(), str(signing.signer().key), VERSION)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".wardkey-backup-") as folder:
         with (draft := Path(folder) / "draft").open("wb") as file, tables.snapshot():
             frames = counted(tables.dump(), "Copying", progress)
@@ -73,6 +74,7 @@ def verify(path: Path, progress: Progress) -> Verified:
     rows: Counter[str] = Counter()
     with path.open("rb") as file:
         reader = archive.Reader(file)
+        schema.require_known(reader.manifest)
         needed = {reader.header.master}
         for frame in counted(iter(reader), "Verifying", progress):
             rows[frame.model] += len(frame.rows)

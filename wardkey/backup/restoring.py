@@ -8,28 +8,29 @@ from typing import NamedTuple
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
-from django.db.transaction import atomic
 
 from audit import highwater, sequencer, signing, tree
 from audit.keyfiles import KeyFileError
 from audit.models import Event, Leaf
 from audit.tlog.checkpoints import Checkpoint
+from audit.tlog.entry import ORGANISATION
 from audit.tlog.notes import Key, NoteError, Use
 from audit.tlog.witnessing import LONGEST_BODY
 from policies import ledger
 from policies.actors import Actor
 from wardkey import installation
-from wardkey.backup import archive, tables
+from wardkey.backup import archive, schema, tables
 from wardkey.backup.archive import BackupError
 from wardkey.backup.catching_up import CaughtUp, catch_up, checkpoint_of
 from wardkey.backup.making import Progress, Verified, counted, verify
+
+_UNCHECKED = "no export or checkpoint from after the backup was given"
 
 
 class Restored(NamedTuple):
     backup: Verified
     caught_up: CaughtUp
     losses: list[str]  # that were accepted
-    checked: bool  # against anything from after the backup
     statement: str  # for auditors, signed by the new key
 
 
@@ -37,36 +38,57 @@ def restore(
     *, by: Actor, path: Path, export: Path | None, checkpoint: Path | None, accept_loss: bool, progress: Progress
 ) -> Restored:
     """All of it is stored or none. Nobody can know that the old key signed nothing later, so it never signs again."""
+    if not (export or checkpoint or accept_loss):
+        raise _loss_not_accepted(_UNCHECKED)
     backup = verify(path, progress)
     with path.open("rb") as file:
         reader = archive.Reader(file)
-        if reader.manifest.migrations != tables.schema():
-            raise BackupError("another version of Wardkey made this backup; restore it with that one, then upgrade")
         keys = _log_keys(reader.manifest, backup.time)
         exported = checkpoint_of(export, keys) if export else None
+        kept = _open(checkpoint, keys) if checkpoint else None
         evidence = {
             "the export": exported,
-            f"the checkpoint in {checkpoint}": _open(checkpoint, keys) if checkpoint else None,
+            f"the checkpoint in {checkpoint}": kept,
             "the last checkpoint that this machine signed": highwater.read(),
         }
-        _prepare_empty_database()
-        with atomic(durable=True):
-            tables.load(counted(iter(reader), "Restoring", progress))
+        settings.WARDKEY_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with schema.transaction():
+            _load(reader, progress)
             size = Leaf.objects.count()
             caught_up = catch_up(export, exported, size) if export and exported and exported.size > size else CaughtUp()
             losses = list(_losses(evidence))
+            # This machine's own checkpoint can show a loss, but can't rule one out: the log may have gone on elsewhere.
+            if not any(one and one.size >= size for one in (exported, kept)):
+                losses.append(_UNCHECKED)
             if losses and not accept_loss:
-                raise BackupError(
-                    f"{losses[0]}. Erasures and withdrawn consents among them would be undone, so nothing was restored."
-                    " Give a newer export with --log, or add --accept-loss"
-                )
+                raise _loss_not_accepted(losses[0])
+            # With the data, since `policies.restores` learns from this event which records were lost.
+            details = {"backup": backup.id, "events replayed": caught_up.events, "losses": losses}
+            ledger.unlocked(by, ORGANISATION)[ORGANISATION].record("restore", details=details)
+            installation.create_session_secret()
             # Before the commit: however this ends, the old key never meets the restored database.
             signing.set_log_key_aside()
-    with ledger.organisation(by) as home:
-        home.record("restore", details={"backup": backup.id, "events replayed": caught_up.events, "losses": losses})
-    statement = sequencer.restart(*filter(None, evidence.values()))
-    checked = any(one and one.size >= size for one in evidence.values())
-    return Restored(backup, caught_up, losses, checked, statement)
+    return Restored(backup, caught_up, losses, sequencer.restart(*filter(None, evidence.values())))
+
+
+def _loss_not_accepted(loss: str) -> BackupError:
+    return BackupError(
+        f"{loss}. Later erasures and withdrawn consents would be undone, so nothing was restored."
+        " Give the newest export of the log with --log, or add --accept-loss"
+    )
+
+
+def _load(reader: archive.Reader, progress: Progress) -> None:
+    """Makes the tables that the backup came from, fills them, and migrates them as an upgrade would have."""
+    in_use = Event._meta.db_table in connection.introspection.table_names() and Event.objects.exists()
+    if in_use or schema.is_past(reader.manifest.migrations):
+        raise BackupError(
+            "the database is not empty, and a restore overwrites nothing; set WARDKEY_HOME or DATABASE_URL to an empty"
+            " one, and don't run `wardkey init` there"
+        )
+    tables.load(counted(iter(reader), "Restoring", progress), schema.migrate(reader.manifest.migrations))
+    schema.migrate(schema.latest())
+    call_command("createcachetable", verbosity=0)
 
 
 def _log_keys(manifest: archive.Manifest, made: int) -> list[Key]:
@@ -84,18 +106,6 @@ def _open(path: Path, keys: list[Key]) -> Checkpoint:
         with suppress(NoteError):
             return Checkpoint.open(note, key)
     raise BackupError(f"{path} is not a checkpoint that this log's key signed")
-
-
-def _prepare_empty_database() -> None:
-    settings.WARDKEY_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if Event._meta.db_table in connection.introspection.table_names() and Event.objects.exists():
-        raise BackupError(
-            "the database is in use, and a restore overwrites nothing; set WARDKEY_HOME or DATABASE_URL to an empty"
-            " one, and don't run `wardkey init` there"
-        )
-    call_command("migrate", verbosity=0)
-    call_command("createcachetable", verbosity=0)
-    installation.create_session_secret()
 
 
 def _losses(evidence: dict[str, Checkpoint | None]) -> Iterator[str]:

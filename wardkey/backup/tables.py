@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.apps import apps
+from django.apps.registry import Apps
 from django.core.management.color import no_style
 from django.db import connection, models
-from django.db.migrations.loader import MigrationLoader
 from django.db.transaction import atomic
 
-from audit.models import Leaf, Unsealed
+from audit.models import Event
 from wardkey.backup.archive import Rows
 
 # Migrations fill the first two. A session or a token that came back could be one that was ended since.
@@ -21,17 +21,13 @@ _MODELS_LEFT_OUT |= {"mlops.Part"}  # or a restored site would answer again the 
 _FRAME = 2**20  # bytes, roughly
 
 
-def copied_models() -> list[type[models.Model]]:
+def copied_models(registry: Apps = apps) -> list[type[models.Model]]:
     return [
         model
-        for model in apps.get_models(include_auto_created=True)
+        for model in registry.get_models(include_auto_created=True)
         if model._meta.managed and not model._meta.proxy
         if model._meta.app_label not in _APPS_LEFT_OUT and model._meta.label not in _MODELS_LEFT_OUT
     ]
-
-
-def schema() -> list[tuple[str, str]]:
-    return sorted(MigrationLoader(None).graph.leaf_nodes())
 
 
 @contextmanager
@@ -56,7 +52,8 @@ def dump() -> Iterator[Rows]:
         columns = [field.attname for field in model._meta.local_concrete_fields if not field.generated]
         rows: list[list[Any]] = []
         size = 0
-        for row in model._base_manager.order_by().values_list(*columns).iterator(100):
+        order = ["id"] if model is Event else []  # a trigger refuses an event of an older version than the last
+        for row in model._base_manager.order_by(*order).values_list(*columns).iterator(100):
             rows.append(list(row))
             size += sum(len(value) if isinstance(value, bytes | str) else 8 for value in row)
             if size > _FRAME:
@@ -66,12 +63,12 @@ def dump() -> Iterator[Rows]:
             yield Rows(model._meta.label, columns, rows)
 
 
-def load(frames: Iterable[Rows]) -> None:
-    """Into empty tables, inside the caller's transaction, at whose end the foreign keys are checked."""
+def load(frames: Iterable[Rows], registry: Apps) -> None:
+    """Into empty tables, inside the caller's transaction. `registry` has the models as they were at the backup."""
     quote = connection.ops.quote_name
     with connection.cursor() as cursor:
         for frame in frames:
-            meta = apps.get_model(frame.model)._meta
+            meta = registry.get_model(frame.model)._meta
             by_name = {field.attname: field for field in meta.local_concrete_fields}
             fields = [by_name[name] for name in frame.columns]
             columns, marks = ", ".join(quote(str(field.column)) for field in fields), ", ".join(["%s"] * len(fields))
@@ -79,10 +76,11 @@ def load(frames: Iterable[Rows]) -> None:
                 f"INSERT INTO {quote(meta.db_table)} ({columns}) VALUES ({marks})",
                 [list(map(_prepared, fields, row)) for row in frame.rows],
             )
-        for statement in connection.ops.sequence_reset_sql(no_style(), copied_models()):
+        for statement in connection.ops.sequence_reset_sql(no_style(), copied_models(registry)):
             cursor.execute(statement)
     # The trigger has queued every event again.
-    Unsealed.objects.filter(event_id__in=Leaf.objects.values("event_id")).delete()
+    sealed = registry.get_model("audit.Leaf").objects.values("event_id")
+    registry.get_model("audit.Unsealed").objects.filter(event_id__in=sealed).delete()
 
 
 def _prepared(field: "models.Field[Any, Any]", value: object) -> Any:

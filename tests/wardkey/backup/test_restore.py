@@ -8,25 +8,29 @@ import pytest
 from django.apps import apps
 from django.conf import settings
 from django.db import connection
+from msgspec.structs import replace
 
 from audit import signing
 from ehr.emergency import break_glass
 from ehr.marking.transfers import is_required, require_transfers
 from ehr.models import Review
+from ehr.models.records import Record
 from mlops.federation import peers
 from policies import budgets, clients, ledger
 from policies.actors import Actor, operator
+from policies.engine import VERSION
 from policies.events import Requested
 from policies.models import Account, Client
 from tests import partner, ward
 from tests.installation import Installation
 from tests.wardkey.backup.operating import fill, problems_in_the_log, records_seen, wardkey
-from wardkey.backup import tables
+from wardkey.backup import archive, schema, tables
 
 
 def live_through_a_day(folder):
     """A backup made under load, and then an erasure, a withdrawal, a revoked key, a release and a new patient."""
     folder, ids, stop = Path(folder), fill(), threading.Event()
+    (folder / "early-checkpoint").write_text(wardkey("audit", "checkpoint"))
     revoked, kept = (partner.register(partner.pem(partner.new_key()), name) for name in ("Riverside", "Hillside"))
     ids |= {"revoked": revoked, "kept": kept, "riverside": Account.objects.get(id=revoked).organisation_id}
     for name, digit in (("Dropped", "a"), ("Trusted", "b")):
@@ -95,6 +99,7 @@ def restore_and_look(ids, scratch, *attempts):
         "budget": budgets.remaining(operator(), "ward").epsilon if "--log" in attempts[-1] else None,
         "problems": problems_in_the_log(scratch),
         "key": str(signing.signer().key),
+        "compared": wardkey("audit", "compare"),
         "again": wardkey("restore", *attempts[-1]),
     }
 
@@ -109,6 +114,7 @@ def test_a_newer_export_keeps_the_erasure_the_withdrawal_the_revocation_and_the_
     [said] = found["said"]
     assert f"Erased again: {ids['leaving']}" in said and ids["new"] in said and "Warning" not in said
     assert found["problems"] == []
+    assert "agree with the log" in found["compared"]
     assert found["key"] != ids["key"]
     assert (folder / "checkpoint").read_text().strip() in said
     assert "overwrites nothing" in found["again"]
@@ -127,12 +133,41 @@ def test_a_newer_checkpoint_alone_stops_the_restore_until_the_loss_is_accepted(d
     assert found["key"] != ids["key"]
 
 
+def test_with_nothing_from_after_the_backup_a_restore_waits_until_the_loss_is_accepted(day, spare, tmp_path):
+    folder, ids = day
+    backup = f"{folder}/backup"
+    attempts = [backup], [backup, "--checkpoint", f"{folder}/early-checkpoint"], [backup, "--accept-loss"]
+    found = spare.call(restore_and_look, ids, str(tmp_path), *attempts)
+    *refused, accepted = found["said"]
+    assert all(one.startswith("failed") and "--accept-loss" in one for one in refused), refused
+    assert "Warning: no export or checkpoint from after the backup" in accepted
+    assert (found["doctor"], found["problems"]) == ([2, 2, 2], [])
+
+
+def as_if_by_another_version(backup, scratch):
+    def restore(name, **changes):
+        with Path(backup).open("rb") as source, (path := Path(scratch) / name).open("wb") as target:
+            header = (reader := archive.Reader(source)).header
+            manifest = replace(reader.manifest, **changes)
+            archive.write(target, header.id, header.time, header.master, manifest, reader)
+        return wardkey("restore", path, "--accept-loss")
+
+    said = [restore(app, migrations=[*schema.latest(), (app, "9999_later")]) for app in ("ehr", "mfa")]
+    return [*said, restore("rules", engine=VERSION + 1)], connection.introspection.table_names()
+
+
+def test_a_backup_from_a_later_version_is_refused_as_that(day, spare, tmp_path):
+    said, stored = spare.call(as_if_by_another_version, f"{day[0]}/backup", str(tmp_path))
+    assert all("a later version" in one for one in said) and stored == []
+    assert "mfa.9999_later" in said[1]
+
+
 def test_a_keys_folder_that_another_wardkey_may_use_is_left_alone_unless_the_operator_agrees(day, spare, tmp_path):
     spare.env["WARDKEY_KEYS"] = str(keys := (spare.home / "keys").rename(tmp_path / "keys"))
     before = (keys / "log.key").read_bytes()
     assert "add --yes" in spare.run("restore", day[0] / "backup", check=False).stderr
     assert (keys / "log.key").read_bytes() == before
-    spare.run("restore", day[0] / "backup", "--yes")
+    spare.run("restore", day[0] / "backup", "--yes", "--accept-loss")
     assert (keys / "log.key").read_bytes() != before
 
 
@@ -153,6 +188,38 @@ def test_an_export_counts_whose_key_has_ended_since_the_backup(installation, tmp
     assert (done.returncode, "must be entered again" in done.stderr) == (0, True), done.stderr
 
 
+def write_between_two_backups(folder):
+    wardkey("backup", f"{folder}/first")
+    kept = ward.admit(ward.observation("weight"))
+    wardkey("backup", f"{folder}/second")
+    ward.admit()
+    wardkey("audit", "export", f"{folder}/export")
+    return kept["weight"]
+
+
+def restore_and_export(backup, export):
+    wardkey("restore", backup, "--log", export)
+    wardkey("audit", "export", export)
+
+
+def restore_and_delete(backup, export, record):
+    wardkey("restore", backup, "--log", export)
+    before = wardkey("audit", "compare")
+    Record.inside_the_gate.filter(id=record).delete()
+    return before, wardkey("audit", "compare")
+
+
+def test_a_record_that_one_restore_lost_and_a_second_brought_back_is_compared_again(installation, tmp_path):
+    record, export = installation.call(write_between_two_backups, str(tmp_path)), f"{tmp_path}/export"
+    first, second = Installation(tmp_path / "one"), Installation(tmp_path / "two")
+    shutil.copytree(installation.home / "keys", first.home / "keys")
+    first.call(restore_and_export, f"{tmp_path}/first", export)
+    shutil.copytree(first.home / "keys", second.home / "keys")
+    before, after = second.call(restore_and_delete, f"{tmp_path}/second", export, record)
+    first.remove(), second.remove()
+    assert "agree with the log" in before and f"record {record}: it has been deleted" in after
+
+
 def verify_damaged(backup, scratch):
     whole, said = Path(backup).read_bytes(), {}
     middle = len(whole) // 2
@@ -168,7 +235,7 @@ def verify_damaged(backup, scratch):
         (path := Path(scratch) / name).write_bytes(data)
         said[name] = wardkey("backup", "--verify", path)
     (settings.WARDKEY_KEYS / "master-1.key").unlink()
-    return said | {"keyless": wardkey("restore", backup)}
+    return said | {"keyless": wardkey("restore", backup, "--accept-loss")}
 
 
 def test_a_damaged_backup_or_a_missing_key_is_named(day, spare, tmp_path):

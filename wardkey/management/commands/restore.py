@@ -2,9 +2,11 @@
 
 from argparse import Namespace
 from contextlib import closing
+from io import StringIO
 from pathlib import Path
 
 from django.conf import settings
+from django.core.management import call_command
 from django.core.management.base import CommandParser
 
 from audit import signing
@@ -26,7 +28,7 @@ class Command(WardkeyCommand):
         add("file", metavar="FILE", type=Path)
         add("--log", metavar="EXPORT", type=Path, help="the newest export, whose erasures and consents are applied")
         add("--checkpoint", metavar="FILE", type=Path, help="the newest checkpoint, which the restored log must reach")
-        add("--accept-loss", action="store_true", help="restore even if later events are known to be missing")
+        add("--accept-loss", action="store_true", help="restore even if later events are, or may be, missing")
         add("--yes", action="store_true", help="end the log's key even in a keys folder outside this home")
 
     def run(self, options: Namespace) -> None:
@@ -43,6 +45,9 @@ class Command(WardkeyCommand):
         self._report(restored)
         self.notice(f"Give auditors this statement, and auditors and witnesses the new key: {signing.signer().key}")
         self.stdout.write(restored.statement)
+        # A backup of an earlier version has its charts upgraded, as a home would. Standard output is the statement's.
+        call_command("init", stdout=(said := StringIO()), stderr=said)
+        self.notice(said.getvalue())
 
     def _report(self, restored: Restored) -> None:
         later = restored.caught_up
@@ -55,10 +60,7 @@ class Command(WardkeyCommand):
         }.items():
             if patients:
                 self.notice(f"{what}: {' '.join(sorted(patients))}")
+        if later.directory_lost:
+            self.notice("Changes to practitioners, organisations or places since the backup are lost too.")
         for loss in restored.losses:
-            self.notice(f"Warning: {loss}. Any erasure or withdrawal among them is undone.")
-        if not restored.checked:
-            self.notice(
-                "Warning: no export or checkpoint from after the backup was given. Any erasure or withdrawal since"
-                " the backup is undone."
-            )
+            self.notice(f"Warning: {loss}. Any later erasure or withdrawal is undone.")
