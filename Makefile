@@ -19,14 +19,16 @@ lint: .venv/tools.stamp
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
-$(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Wardkey needs Python 3.11 or later: make PYTHON=...")'
-	$(PYTHON) -m venv .venv
-
-.venv/product.stamp: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --disable-pip-version-check --editable .
+.venv/product.stamp: pyproject.toml
+	$(call install,.)
 	touch $@
 
-.venv/tools.stamp: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --disable-pip-version-check --editable '.[dev]'
+.venv/tools.stamp: pyproject.toml
+	$(call install,'.[dev]')
 	touch $@ .venv/product.stamp
+
+# Until an installation has succeeded, .venv is made afresh each time, so that another PYTHON takes effect.
+define install
+	@test -e .venv/product.stamp || { $(PYTHON) deploy/check-python && $(PYTHON) -m venv --clear .venv; }
+	$(BIN)/pip install --disable-pip-version-check --editable $(1)
+endef

@@ -1,4 +1,5 @@
 # Wardkey on one machine, behind your own TLS proxy. See docs/deployment.md.
+# It needs Docker Engine 25 (for `start_interval`) and Compose 2.24 (for an optional `env_file`).
 name: wardkey
 
 x-confined: &confined

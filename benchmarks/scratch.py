@@ -49,6 +49,7 @@ def installation(settings: str) -> Iterator[Environment]:
     with tempfile.TemporaryDirectory(prefix="wardkey-benchmark-") as home, scratch_database() as url:
         real = ("REDIS_URL", "WARDKEY_")
         kept = {name: value for name, value in os.environ.items() if not name.startswith(real)}
+        kept["WARDKEY_REQUESTS_PER_MINUTE"] = "100000000"  # one account makes all the requests
         yield kept | {"WARDKEY_HOME": home, "DATABASE_URL": url, "DJANGO_SETTINGS_MODULE": settings}
 
 

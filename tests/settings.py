@@ -16,4 +16,5 @@ _in_file = DATABASES["default"]["ENGINE"] == "wardkey.sqlite"
 DATABASES["default"]["TEST"] = {"NAME": str(WARDKEY_HOME / "test.sqlite3") if _in_file else f"test_{os.getpid()}"}
 # So that `force_login` is enough. The sign-in tests turn it on, and so does every served installation.
 WARDKEY_REQUIRE_SECOND_FACTOR = False
+WARDKEY_STALL_SECONDS = 3600  # the `db` fixture keeps one transaction open for a whole test
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -13,6 +13,7 @@ from django.shortcuts import render
 from policies.actors import Actor
 from policies.ledger import Refused
 from privacy.cipher import Unreadable
+from wardkey import rates, refusals
 
 AccessRule = Literal["public", "session", "token"]
 _P = ParamSpec("_P")
@@ -42,8 +43,12 @@ def page(
     def guarded(request: HttpRequest, /, *args: _P.args, **kwargs: _P.kwargs) -> HttpResponseBase:
         if not request.user.is_authenticated:
             return redirect_to_login(request.get_full_path())
+        actor = Actor(str(request.user.pk), "portal")
         try:
-            return view(request, Actor(str(request.user.pk), "portal"), *args, **kwargs)
+            rates.admit(request, actor, employed=request.user.organisation_id is not None)
+            return view(request, actor, *args, **kwargs)
+        except rates.TooOften as error:
+            return refusals.too_often(request, error)
         except Refused as refusal:
             if refusal.restricted:
                 return render(request, "restricted.html", status=403)

@@ -13,6 +13,7 @@ from policies.founding import found, is_founded
 from privacy.models import organisation_keys
 from wardkey import upgrade
 from wardkey.operations.safety import hazards
+from wardkey.postgresql.base import without_time_limits
 
 _OWN_APPS = ("audit", "privacy", "policies", "ehr", "jobs", "exports", "mlops")
 
@@ -25,7 +26,8 @@ def create(hospital: str, progress: upgrade.Progress = lambda *_: None) -> list[
     """Safe to repeat: it brings the database up to this version, and replaces no key. Returns what `upgrade` does."""
     settings.WARDKEY_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
     _refuse_a_later_version(MigrationExecutor(connection))
-    call_command("migrate", verbosity=0)
+    with without_time_limits():
+        call_command("migrate", verbosity=0)
     call_command("createcachetable", verbosity=0)
     found(hospital)
     organisation_keys()
@@ -47,7 +49,7 @@ def create_session_secret() -> None:
     create_secret_file(settings.WARDKEY_SECRET_FILE, secrets.token_urlsafe(48))
 
 
-def check() -> None:
+def check(*, upgraded: bool = True) -> None:
     """Raises unless the database is this version's and the keys on disk are its own."""
     missing = NotReady(f"there is no Wardkey in {settings.WARDKEY_HOME}; run `wardkey init`, or set WARDKEY_HOME")
     if connection.vendor == "sqlite" and not settings.WARDKEY_HOME.is_dir():
@@ -61,7 +63,7 @@ def check() -> None:
         raise earlier
     if not is_founded():
         raise missing
-    if upgrade.is_due():
+    if upgraded and upgrade.is_due():
         raise earlier
     organisation_keys()
     if not settings.WARDKEY_SECRET_FILE.exists():

@@ -1,5 +1,6 @@
 """Django settings, from the environment and from WARDKEY_HOME. Loading them creates nothing."""
 
+import os
 import secrets
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ WARDKEY_DEMO = WARDKEY_DEMO_FILE.exists()
 if WARDKEY_DEMO:  # whatever the shell holds, the demo's sign-ins reach no real database, broker, keys or mail
     for _name in ("DATABASE_URL", "REDIS_URL", "WARDKEY_KEYS", "WARDKEY_PRODUCTION", "EMAIL_URL", "OIDC_ISSUER"):
         env.ENVIRON.pop(_name, None)
+# Celery prefers these to what it is told, so one that is meant for another program would choose Wardkey's broker.
+for _name in [name for name in os.environ if name.startswith("CELERY_")]:
+    del os.environ[_name]
 WARDKEY_KEYS = Path(env.str("WARDKEY_KEYS", "") or WARDKEY_HOME / "keys").expanduser().resolve()
 WARDKEY_PRODUCTION = env.bool("WARDKEY_PRODUCTION", False)
 
@@ -34,6 +38,19 @@ TIME_ZONE = env.str("WARDKEY_TIME_ZONE", "UTC")
 WARDKEY_AGE_OF_MAJORITY = env.int("WARDKEY_AGE_OF_MAJORITY", 18)  # a child's proxies end then
 WARDKEY_CURRENCY = env.str("WARDKEY_CURRENCY", "USD")  # of the claims that billing makes
 USE_I18N = False
+
+
+def _positive(name: str) -> int | None:
+    if not (text := env.str(name, "").strip()):
+        return None
+    if not (text.isdecimal() and len(text) <= 9 and int(text)):
+        raise SystemExit(f"wardkey: {name} must be a whole number from 1 to 999999999")
+    return int(text)
+
+
+WARDKEY_REQUESTS_PER_MINUTE = _positive("WARDKEY_REQUESTS_PER_MINUTE")  # `wardkey.rates` has the default
+# How long a process may stand still in a transaction. The waits for a lock and for a client are multiples of it.
+WARDKEY_STALL_SECONDS = min(_positive("WARDKEY_STALL_SECONDS") or 10, 3600)
 
 INSTALLED_APPS = [
     "wardkey",
@@ -68,7 +85,8 @@ MIDDLEWARE = [
     "wardkey.access.never_stored",
     "wardkey.disclosing.noting",
     "csp.middleware.CSPMiddleware",
-    "django.contrib.sessions.middleware.SessionMiddleware",
+    "wardkey.refusals.turning_away",
+    "wardkey.portal.saving.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -82,6 +100,7 @@ if env.str("DATABASE_URL", ""):
     _database = env.db_url("DATABASE_URL")
     if _database["ENGINE"] != "django.db.backends.postgresql":
         raise SystemExit("wardkey: DATABASE_URL must name a PostgreSQL database; leave it unset for SQLite")
+    _database["ENGINE"] = "wardkey.postgresql"
     # Prepared statements spare the planner the gate's few, fixed queries.
     _database["OPTIONS"] = {"server_side_binding": True, "prepare_threshold": 3} | _database.get("OPTIONS", {})
 else:
@@ -90,7 +109,6 @@ else:
         "NAME": WARDKEY_HOME / "wardkey.sqlite3",
         "OPTIONS": {
             "transaction_mode": "IMMEDIATE",
-            "timeout": 60,
             "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
         },
     }
@@ -159,10 +177,13 @@ ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_USER_MODEL_EMAIL_FIELD = None
 ACCOUNT_SESSION_REMEMBER = False
 ACCOUNT_RATE_LIMITS = {
-    "ask_reset": "20/m/ip,3/h/key",
+    # A whole hospital can share one address, so correct sign-ins are not limited by address: see `AccountAdapter`.
+    "login": None,
+    "login_failed": "5/5m/key",
+    "stranger_failed": "30/m/ip,2000/d/ip",
+    "ask_reset": "20/m/ip,2000/d/ip,3/h/key",
     "change_address": "5/h/user",
-    "enter_code": "20/m/ip",
-    "single_sign_on": "120/m/ip",
+    "enter_code": "20/m/ip,2000/d/ip",
 }
 
 WARDKEY_REQUIRE_SECOND_FACTOR = not WARDKEY_DEMO

@@ -2,6 +2,8 @@
 
 from django.urls import include, path
 
+handler500 = "wardkey.refusals.server_error"
+
 urlpatterns = [
     path("", include("wardkey.serving.health")),
     path("", include("wardkey.operations.metrics")),

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
 from django.conf import settings
@@ -16,8 +17,18 @@ TASK = "wardkey.job"
 _log = logging.getLogger("wardkey.jobs")
 _IN_A_FILE = settings.CELERY_BROKER_URL.startswith("sqla+")
 
+
+def _verifying(url: str) -> str:
+    """Left to itself, kombu takes any certificate from a `rediss://` server."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss":
+        return url
+    options = dict(parse_qsl(parts.query)) | {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
+    return parts._replace(query=urlencode(options)).geturl()
+
+
 # Without Celery's Django fix-up, which would load every view into the worker to run the system checks.
-app = Celery("wardkey", broker=settings.CELERY_BROKER_URL, fixups=[])
+app = Celery("wardkey", broker=_verifying(settings.CELERY_BROKER_URL), fixups=[])
 app.conf.update(task_ignore_result=True, task_publish_retry=False)
 
 

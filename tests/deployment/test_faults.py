@@ -117,6 +117,8 @@ def test_a_full_disk_stops_the_answers_and_freeing_it_brings_them_back(site):
         pytest.skip("only root can mount a small disk")
     with site.disk.full():
         site.load.stumbles()
+        wait_for(lambda: fetch(f"{site.url}/health/ready", headers=site.load.headers)[0] == 503)
+        assert "the disk of" in site.wardkey.run("doctor", check=False).stderr
     site.recover()
     site.load.goes_on()
 

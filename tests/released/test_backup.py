@@ -1,6 +1,5 @@
 """A backup that 0.1.0 made is restored by today's code, into SQLite or the PostgreSQL that DATABASE_URL names."""
 
-
 from django.conf import settings
 from django.db import connection
 

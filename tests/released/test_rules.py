@@ -6,10 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from audit.tlog.notes import LOG, Key
-from tests.released.frozen import MANIFEST, frozen_home, unpacked
-from wardkey.verifier.anchors import Trust
-from wardkey.verifier.verify import verify
+from tests.released.frozen import MANIFEST, frozen_home, unpacked, verified
 
 
 @pytest.fixture(scope="module")
@@ -17,11 +14,6 @@ def upgraded(tmp_path_factory):
     wardkey = frozen_home(tmp_path_factory.mktemp("rules") / "home")
     wardkey.run("init")
     return wardkey
-
-
-def verified(path, key):
-    with path.open("rb") as file:
-        return verify(file, Trust(Key.parse(key, LOG)))
 
 
 def use_the_charts():

@@ -1,12 +1,14 @@
 """Bearer tokens, in the Authorization header only: a cookie opens nothing here, and a URL is no place for a secret."""
 
+from django.conf import settings
 from rest_framework.authentication import BaseAuthentication
-from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.exceptions import AuthenticationFailed, Throttled
 from rest_framework.request import Request
 
 from policies.clients import within_rate
 from policies.scopes import permissions
 from policies.tokens import grant_of
+from wardkey import rates
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import Issue, Problem
 
@@ -24,10 +26,15 @@ class BearerAuthentication(BaseAuthentication):
             return None
         if (grant := grant_of(token.strip())) is None:
             raise AuthenticationFailed
+        if grant.scopes and not request.path.startswith("/fhir"):
+            raise AuthenticationFailed  # a client's token is for the FHIR API alone
+        if not grant.scopes or settings.WARDKEY_REQUESTS_PER_MINUTE:  # a client's default is its registered rate
+            try:
+                rates.admit(request, grant.actor, employed=bool(grant.actor.employer))
+            except rates.TooOften as error:
+                raise Throttled(error.retry_after, str(error)) from None
         if not grant.scopes:
             caller = Caller(grant.actor, base_url(request))
-        elif not request.path.startswith("/fhir"):
-            raise AuthenticationFailed  # a client's token is for the FHIR API alone
         elif not within_rate(grant.actor.id):
             raise Problem(429, _TOO_OFTEN)
         else:

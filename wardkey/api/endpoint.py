@@ -102,7 +102,7 @@ class Endpoint(APIView):
         if problem.status == 401:
             response["WWW-Authenticate"] = self.get_authenticate_header(self.request) or "Bearer"
         elif problem.status in (429, 503):
-            response["Retry-After"] = "60" if problem.status == 429 else "1"
+            response["Retry-After"] = str(getattr(exc, "wait", 60)) if problem.status == 429 else "1"
         return response
 
 
@@ -144,6 +144,8 @@ def _problem(error: Exception) -> Problem:
             return Problem(401, Issue("login", "Send a bearer token that has not expired."))
         case exceptions.NotAcceptable() | Http404():  # the latter is DRF's answer to an unknown `format`
             return Problem(406, _ONLY_JSON)
+        case exceptions.Throttled():
+            return Problem(429, Issue("throttled", str(error.detail)))
         case exceptions.MethodNotAllowed():
             return Problem(405, Issue("not-supported", "This method is not supported here. See /fhir/metadata."))
         case RequestDataTooBig():

@@ -14,6 +14,7 @@ from django.db.transaction import atomic
 
 from policies.engine import VERSION
 from wardkey.backup.archive import BackupError, Manifest
+from wardkey.postgresql.base import without_time_limits
 
 Migration = tuple[str, str]  # its app and its name
 
@@ -36,7 +37,7 @@ def require_known(manifest: Manifest) -> None:
 @contextmanager
 def transaction() -> Iterator[None]:
     """One in which migrations can run. SQLite must stop enforcing foreign keys before it begins, to alter a table."""
-    with connection.constraint_checks_disabled(), atomic(durable=True):
+    with without_time_limits(), connection.constraint_checks_disabled(), atomic(durable=True):
         yield
         connection.check_constraints()
 

@@ -12,6 +12,7 @@ from django.db.transaction import atomic
 
 from audit.models import Event
 from wardkey.backup.archive import Rows
+from wardkey.postgresql.base import without_time_limits
 
 # Migrations fill the first two. A session or a token that came back could be one that was ended since.
 # An export is a copy that lasts a day.
@@ -34,7 +35,7 @@ def copied_models(registry: Apps = apps) -> list[type[models.Model]]:
 def snapshot() -> Iterator[None]:
     """Every read inside sees the database of one moment, and no writer waits for it."""
     if connection.vendor == "postgresql":
-        with atomic(durable=True), connection.cursor() as cursor:
+        with without_time_limits(), atomic(durable=True), connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             yield
     else:

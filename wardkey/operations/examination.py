@@ -27,6 +27,7 @@ from wardkey.backup.making import last_finished
 from wardkey.operations.safety import hazards
 from wardkey.serving.health import LONGEST_UNSEALED_MS, unsealed_for
 from wardkey.serving.presence import is_present
+from wardkey.serving.storage import write_failure
 
 Level = Literal["ok", "warning", "fault"]
 _Said = Iterator[tuple[Level, str]]
@@ -52,6 +53,17 @@ def examine() -> Iterator[Finding]:
         yield from (Finding(subject, level, text) for level, text in said or [("ok", "")])
         if said and look is _installation:  # all else needs the database and the master key
             return
+
+
+def _storage() -> _Said:
+    if _has_database() and (failure := write_failure()):
+        yield "fault", f"{failure}; no chart is served, since no read can be logged"
+
+
+def _has_database() -> bool:
+    if connection.vendor == "sqlite":
+        return settings.WARDKEY_HOME.is_dir()
+    return Event._meta.db_table in connection.introspection.table_names()
 
 
 def _installation() -> _Said:
@@ -133,6 +145,7 @@ def _upkeep() -> _Said:
 
 
 _SUBJECTS: dict[str, Callable[[], _Said]] = {
+    "storage": _storage,  # first, since on a full disk SQLite may not even open
     "installation": _installation,
     "settings": _settings,
     "keys": _keys,

@@ -13,6 +13,7 @@ from privacy import masters
 from privacy.models import DataKey
 from wardkey.access import public
 from wardkey.serving.presence import is_present
+from wardkey.serving.storage import write_failure
 
 LONGEST_UNSEALED_MS = 60_000
 
@@ -30,7 +31,7 @@ def readiness() -> dict[str, bool]:
     except Error:
         key, working, sealing = None, False, False
     return {
-        "database": key is not None,
+        "database": key is not None and write_failure() is None,
         "keys": key is not None and _opens(key),
         "worker": working,
         "sequencer": sealing,

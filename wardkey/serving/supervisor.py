@@ -15,6 +15,7 @@ from django.db import connection
 
 from ehr.jobs import broker
 from wardkey.serving.health import readiness
+from wardkey.sqlite.lock import WriteLock
 
 ADDRESS = "127.0.0.1"
 DEFAULT_PORT = 8000
@@ -85,10 +86,27 @@ def serve(port: int, on_ready: Callable[[str], object], web_processes: int | Non
         while not asked_to_stop:
             for child in children:
                 child.revive()
+            _free_write_lock(children)
             if not announced and _is_ready(port):
                 announced = True
                 on_ready(f"http://{ADDRESS}:{port}")
             time.sleep(0.2)
+
+
+def _free_write_lock(children: list[_Child]) -> None:
+    """PostgreSQL ends a frozen process's transaction itself. SQLite has no server, so the supervisor does it."""
+    if connection.vendor != "sqlite":
+        return
+    holder = WriteLock(connection.settings_dict["NAME"]).frozen_holder(settings.WARDKEY_STALL_SECONDS)
+    if holder is None:
+        return
+    with suppress(ProcessLookupError, PermissionError):
+        if os.getsid(holder) in {child.process.pid for child in children}:
+            _log.error("process %d froze while it held the database's write lock; replacing it", holder)
+            os.kill(holder, signal.SIGKILL)
+        else:  # not ours to end, but most likely a command that was suspended with Ctrl-Z
+            _log.error("process %d stands still and holds the database's write lock; resume or end it", holder)
+            os.kill(holder, signal.SIGCONT)
 
 
 def count_web_processes(asked: int | None) -> int:

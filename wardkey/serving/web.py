@@ -1,16 +1,22 @@
-"""The web server: granian, with one thread in each of its processes."""
+"""The web server: granian, with one thread for Django in each of its processes."""
 
 import multiprocessing
 import os
+import resource
 import threading
-from typing import Any
+from contextlib import suppress
 
+from django.conf import settings
 from granian import Granian
-from granian.constants import Interfaces
+from granian.constants import HTTPModes, Interfaces
+from granian.http import HTTP1Settings
 from granian.log import LogLevels
 
 from wardkey.logs import DiscreetFormatter
+from wardkey.serving.gateway import PIECE, Gateway
 from wardkey.wsgi import application
+
+_MOST_OPEN_FILES = 65_536
 
 
 def run(address: str, port: int, processes: int) -> None:
@@ -19,18 +25,30 @@ def run(address: str, port: int, processes: int) -> None:
         "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "discreet"}},
         "loggers": {"_granian": {"handlers": ["stderr"], "propagate": False}},
     }
+    _allow_many_connections()
+    # The time-out also ends silent and idle connections. Only HTTP/1 has one, so HTTP/2 is not offered.
+    http = HTTP1Settings(header_read_timeout=min(3000 * settings.WARDKEY_STALL_SECONDS, 60_000), max_buffer_size=PIECE)
     server = Granian(
-        "wardkey.wsgi:application", address=address, port=port, interface=Interfaces.WSGI, workers=processes,
-        blocking_threads=1, respawn_failed_workers=True, respawn_interval=0, workers_kill_timeout=5,
+        "wardkey.wsgi:application", address=address, port=port, interface=Interfaces.RSGI, workers=processes,
+        http=HTTPModes.http1, http1_settings=http, websockets=False,
+        respawn_failed_workers=True, respawn_interval=0, workers_kill_timeout=5,
         log_level=LogLevels.error, log_dictconfig=logs,
     )  # fmt: skip
     server.serve(target_loader=_load, wrap_loader=False)
 
 
-def _load() -> Any:
+def _allow_many_connections() -> None:
+    """Under the usual limit of 1,024 open files, as many silent connections would keep everyone else out."""
+    usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MOST_OPEN_FILES if most == resource.RLIM_INFINITY else min(most, _MOST_OPEN_FILES)
+    with suppress(ValueError):  # macOS reports a higher limit than it grants
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(usual, wanted), most))
+
+
+def _load() -> Gateway:
     """Runs in each of granian's own children, which would otherwise outlive it and keep the port."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    return application
+    return Gateway(application)
 
 
 def _end_with_parent() -> None:

@@ -4,25 +4,41 @@ SQLite's own busy handler sleeps and retries, which starves some writers for sec
 The lock also keeps a write from overlapping a checkpoint, which SQLite before 3.51.3 is reported to mishandle.
 """
 
-import fcntl
-import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from django.conf import settings
+from django.db import OperationalError
 from django.db.backends.sqlite3 import base
+
+from wardkey import pulse
+from wardkey.sqlite.lock import WriteLock
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._lock: int | None = None
+        self.write_lock = WriteLock(self.settings_dict["NAME"])
+        # Longer than it takes to end a frozen holder, so that whoever waits behind one is served in the end.
+        self.lock_timeout: float = 2 * settings.WARDKEY_STALL_SECONDS
         self.execute_wrappers.append(self._queue_writes)
 
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        connection = super().get_new_connection(conn_params | {"timeout": self.lock_timeout})
+        if not self.write_lock.held:
+            self.write_lock = WriteLock(self.settings_dict["NAME"])  # Django renames the database for a test run
+        pulse.vouch_for(self)
+        return connection
+
+    def note_progress(self) -> None:
+        self.write_lock.note_progress()
+
     def _queue_writes(self, execute: Callable[..., Any], sql: str, *args: Any) -> Any:
-        if self._lock is not None or sql.lstrip(" \n(")[:6].upper() == "SELECT":
+        if self.write_lock.held or sql.lstrip(" \n(")[:6].upper() == "SELECT":
+            self.write_lock.note_progress()
             return execute(sql, *args)
-        self._acquire()
+        self.write_lock.acquire(self.lock_timeout)
         with self._released_unless_in_transaction():
             return execute(sql, *args)
 
@@ -35,11 +51,13 @@ class DatabaseWrapper(base.DatabaseWrapper):
             super()._rollback()  # type: ignore[misc]
 
     def _close(self) -> None:
-        self._acquire()
+        # Only the last connection runs a checkpoint, and while another holds the lock this one is not the last.
+        with suppress(OperationalError):
+            self.write_lock.acquire(self.lock_timeout)
         try:
             super()._close()  # type: ignore[misc]
         finally:
-            self._release()
+            self.write_lock.release()
 
     @contextmanager
     def _released_unless_in_transaction(self) -> Iterator[None]:
@@ -47,14 +65,4 @@ class DatabaseWrapper(base.DatabaseWrapper):
             yield
         finally:
             if self.connection is None or not self.connection.in_transaction:
-                self._release()
-
-    def _acquire(self) -> None:
-        if self._lock is None:
-            self._lock = os.open(f"{self.settings_dict['NAME']}.lock", os.O_CREAT | os.O_RDWR, 0o600)
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
-
-    def _release(self) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
+                self.write_lock.release()

@@ -1,12 +1,17 @@
 """Routes through which the tests queue and watch jobs from the real web server."""
 
 import json
+import os
+import signal
+import time
+import zlib
 
-from django.http import JsonResponse, StreamingHttpResponse
+from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 from django.urls import include, path
 from django.views.decorators.csrf import csrf_exempt
 
 from ehr.jobs.queue import enqueue, find_job
+from policies import ledger
 from policies.actors import operator
 from tests.ehr.jobs import kinds
 
@@ -33,7 +38,42 @@ def broken_stream(request):
     return StreamingHttpResponse(parts())
 
 
+@csrf_exempt
+def echo(request, rest=""):
+    headers = {name: request.headers.get(name) for name in ("X-Forwarded-For", "X-Note")}
+    body = [len(request.body), zlib.crc32(request.body)]
+    return JsonResponse({"body": body, "rest": rest, "query": request.GET.dict(), "cookies": request.COOKIES} | headers)
+
+
+def large(request, megabytes):
+    if "streamed" in request.GET:
+        return StreamingHttpResponse(bytes(2**10) for _ in range(megabytes * 2**10))
+    return HttpResponse(bytes(megabytes * 2**20))
+
+
+def freeze(request):
+    with ledger.organisation(operator()) as home:
+        home.record("read-log")
+        os.kill(os.getpid(), signal.SIGSTOP)
+    return HttpResponse()
+
+
+def compute(request, seconds):
+    with ledger.organisation(operator()) as home:
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            pass
+        home.record("read-log")
+    return HttpResponse()
+
+
+handler500 = "wardkey.refusals.server_error"
+
 urlpatterns = [
+    path("echo/<path:rest>", echo),
+    path("large/<int:megabytes>", large),
+    path("freeze", freeze),
+    path("compute/<int:seconds>", compute),
     path("queue/<name>", queue),
     path("watch/<job_id>", watch),
     path("logged-act", logged_act),

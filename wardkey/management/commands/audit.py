@@ -18,6 +18,7 @@ from audit.tlog.checkpoints import Checkpoint
 from ehr import gate
 from policies import ledger, reconciling
 from policies.actors import operator
+from wardkey import installation
 from wardkey.cli.command import WardkeyCommand, subcommands
 from wardkey.cli.progress import Progress
 
@@ -27,6 +28,7 @@ _EXPORT_OPENING = b'{"wardkey":"log"'
 
 class Command(WardkeyCommand):
     help = "Print the log's key or a checkpoint, export the log, or compare the tables with it and rebuild them."
+    needs_installation = False
 
     def add_arguments(self, parser: CommandParser) -> None:
         add = subcommands(parser)
@@ -36,6 +38,11 @@ class Command(WardkeyCommand):
         add("compare", self.compare).add_argument("--json", action="store_true", help="print the differences as JSON")
         add("rebuild", self.rebuild)
         add("restart", self.restart).add_argument("--yes", action="store_true", help="do replace the log's key")
+
+    def run(self, options: Namespace) -> None:
+        # A restore that was killed has left the log without a key, and an upgrade can't finish until it has one.
+        installation.check(upgraded=options.run != self.restart)
+        options.run(options)
 
     def key(self, options: Namespace) -> None:
         """Print the key that verifies the log. It is no secret."""

@@ -19,10 +19,17 @@ from policies.actors import NOBODY, Actor
 from policies.events import HOME
 from policies.models import Account, Organisation
 from privacy.models import organisation_keys
-from wardkey.portal.signin.attempts import address, log, log_pause
+from wardkey import rates, refusals
+from wardkey.portal.signin.attempts import STRANGER_FAILED, address, allows, is_regular, log, log_pause, note_regular
 from wardkey.portal.signin.guard import SECOND_FACTOR, SIGNED_IN_AT
 
 _SHOWN = "shown-so-far"  # in the session: what has been proved on the way in
+_CHECKS_PER_MINUTE = 60  # of one account's password
+
+
+def _account_named(credentials: dict[str, Any]) -> str:
+    name = str(credentials.get("username", "")).lower()
+    return Account.objects.filter(username=name).values_list("id", flat=True).first() or NOBODY
 
 
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
@@ -41,15 +48,31 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         error: ValidationError = super().validation_error(code, *args)
         return error
 
+    def pre_authenticate(self, request: HttpRequest, **credentials: Any) -> None:
+        """allauth limits the failures for each user name. These limits are for each address."""
+        account = _account_named(credentials)
+        if not is_regular(request, account) and not allows(request, STRANGER_FAILED, count=False):
+            raise self.validation_error("too_many_login_attempts")
+        super().pre_authenticate(request, **credentials)
+        # Checking a password is slow by design, so even a right one can't be sent without end.
+        if account != NOBODY and not rates.within(f"password/{account}", _CHECKS_PER_MINUTE, rates.MINUTE):
+            self._rollback_login_failed_rl_usage()
+            raise self.validation_error("too_many_login_attempts")
+
     def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:
         # What was typed is not kept: it is often a password, or a person's name.
-        name = str(credentials.get("username", "")).lower()
-        account = Account.objects.filter(username=name).values_list("id", flat=True).first()
-        log(request, account or NOBODY, "sign-in", failed=True)
+        account = _account_named(credentials)
+        if not is_regular(request, account):
+            allows(request, STRANGER_FAILED)
+        log(request, account, "sign-in", failed=True)
 
     def pre_login(self, request: HttpRequest, user: Account, **options: Any) -> HttpResponse | None:
         request.session.pop(SECOND_FACTOR, None)
         request.session[_SHOWN] = "single sign-on" if options["signal_kwargs"] else "password"
+        try:  # counted apart from the account's requests, so that one which has used those up can still sign in
+            rates.spend(f"sign-in/{user.id}", employed=user.is_active and user.organisation_id is not None)
+        except rates.TooOften as error:
+            return refusals.too_often(request, error)
         if user.is_active:
             return None
         log(request, user.id, "sign-in", failed=True, refused="the account is not active")
@@ -61,6 +84,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         except ledger.Refused:
             raise ImmediateHttpResponse(redirect("account_inactive")) from None
         super().login(request, user)
+        note_regular(request, user.id)
         request.session[SIGNED_IN_AT] = time.time()
 
     def logout(self, request: HttpRequest) -> None:

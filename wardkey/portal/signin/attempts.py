@@ -9,6 +9,9 @@ from django.shortcuts import render
 from policies import ledger
 from policies.actors import NOBODY, Actor
 
+STRANGER_FAILED = "stranger_failed"  # one of ACCOUNT_RATE_LIMITS
+_REGULAR_SECONDS = 30 * 24 * 3600
+
 
 def address(request: HttpRequest) -> str:
     return str(get_adapter().get_client_ip(request))
@@ -33,9 +36,26 @@ def log_pause(request: HttpRequest) -> None:
         log(request, NOBODY, "sign-in", failed=True, refused="too many attempts")
 
 
+def note_regular(request: HttpRequest, account: str) -> None:
+    cache.set(f"regular/{account}/{address(request)}", True, _REGULAR_SECONDS)
+
+
+def is_regular(request: HttpRequest, account: str) -> bool:
+    """The account has signed in from this address lately, so it neither causes a pause there nor suffers one."""
+    return bool(cache.get(f"regular/{account}/{address(request)}"))
+
+
+def allows(request: HttpRequest, action: str, key: str | None = None, *, count: bool = True) -> bool:
+    """Whether the request is within one of ACCOUNT_RATE_LIMITS."""
+    options = {"app": "allauth.account", "limit_get": True, "dry_run": not count}
+    return bool(ratelimit.consume(request, action=action, key=key, **options))
+
+
 def too_many(request: HttpRequest, action: str, key: str | None = None) -> HttpResponse | None:
     """Counts the request against one of ACCOUNT_RATE_LIMITS, and gives the answer for one that is over it."""
-    if ratelimit.consume(request, app="allauth.account", action=action, key=key, limit_get=True):
-        return None
+    return None if allows(request, action, key) else paused(request)
+
+
+def paused(request: HttpRequest) -> HttpResponse:
     log_pause(request)
     return render(request, "429.html", status=429)

@@ -14,8 +14,11 @@ from requests import RequestException
 
 from policies.actors import NOBODY
 from policies.single_sign_on import recognise
+from wardkey import rates
 from wardkey.access import public
-from wardkey.portal.signin.attempts import log, too_many, via
+from wardkey.portal.signin.attempts import STRANGER_FAILED, address, log, paused, too_many, via
+
+_EXCHANGES_PER_MINUTE = 2_000  # from one address; a sign-in takes two
 
 
 class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
@@ -41,14 +44,18 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
 
 def _refused(request: HttpRequest, why: str, *, unknown: bool = False) -> HttpResponse:
+    if answer := too_many(request, STRANGER_FAILED):
+        return answer
     log(request, NOBODY, "sign-in", failed=True, by="single sign-on", refused=why)
     return render(request, "signin/provider_refused.html", {"unknown": unknown}, status=403)
 
 
 @public
 def exchange(request: HttpRequest, provider_id: str, *, returning: bool) -> HttpResponse:
+    if not rates.within(f"single sign-on/{address(request)}", _EXCHANGES_PER_MINUTE, rates.MINUTE):
+        return paused(request)
     try:
-        view = views.callback if returning else views.login
-        return too_many(request, "single_sign_on") or view(request, provider_id)
+        answer: HttpResponse = (views.callback if returning else views.login)(request, provider_id)
+        return answer
     except RequestException:
         return _refused(request, "the provider can't be reached")

@@ -73,6 +73,12 @@ def arrive(provider):
     return as_
 
 
+def test_a_shift_signs_on_from_one_address_while_refusals_there_are_paused(ada, arrive):
+    refused = [arrive({"sub": "nobody"})[1].status_code for _ in range(31)]
+    assert refused == [403] * 30 + [429]
+    assert {arrive(ADA)[1].status_code for _ in range(35)} == {302}
+
+
 def test_staff_are_known_by_address_once_and_by_subject_afterwards(ada, arrive):
     assert "Use single sign-on" in Client().get("/sign-in/").text
     client, answer = arrive(ADA, onward="/patients/")
