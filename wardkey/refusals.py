@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from http import HTTPStatus
 
-from django.conf import settings
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
@@ -14,14 +13,13 @@ from django.views import defaults
 from policies.ledger import CommitUnknown
 from wardkey.api.outcomes import Issue, outcome
 from wardkey.rates import TooOften
-from wardkey.serving.gateway import TURNED_AWAY
+from wardkey.serving.gateway import LARGEST_BODY, TURNED_AWAY
 
-_MEGABYTES = (settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0) >> 20
 # For each status: FHIR's issue type, a heading, and what to do.
 _WORDS = {
     400: ("structure", "The request arrived damaged", "Its body was cut off or malformed. Send it again."),
     408: ("timeout", "The request arrived too slowly", "Nothing was changed. Check your connection and send it again."),
-    413: ("too-long", "The request is too large", f"A body has at most {_MEGABYTES} MB. Import what is larger."),
+    413: ("too-long", "The request is too large", "Send it in parts, or use the `wardkey` command."),
     429: ("throttled", "Too many requests", "Wait a minute, then try again."),
     503: ("transient", "Wardkey is not available", "The server or its database is not answering. Try again shortly."),
 }
@@ -31,6 +29,8 @@ def refusal(request: HttpRequest, status: int, advice: str = "", retry_after: in
     """Needs neither the database nor a session."""
     code, heading, usual_advice = _WORDS[status]
     advice = advice or usual_advice
+    if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+        advice = f"At most {request.META[LARGEST_BODY] >> 20} MB can be sent here, and nothing was stored. {advice}"
     response: HttpResponse
     if request.path.startswith("/fhir"):
         response = JsonResponse(outcome(Issue(code, f"{heading}. {advice}")), content_type="application/fhir+json")

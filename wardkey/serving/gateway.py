@@ -8,23 +8,24 @@ import asyncio
 import io
 import sys
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar
 
 from django.conf import settings
-from django.http import HttpResponse, StreamingHttpResponse
+from django.core.handlers.wsgi import WSGIHandler
+from django.http import StreamingHttpResponse
 from granian.rsgi import RSGIProtocolClosed, RSGIReadError, Scope
 
 TURNED_AWAY = "wardkey.turned_away"  # in the WSGI environment: the status with which Django must refuse the request
-MOST_HELD = 256 * 2**20  # bytes of bodies and answers on their way, in each web process
+LARGEST_BODY = "wardkey.largest_body"  # in the same place: the limit for this request's path, in bytes
+MOST_HELD = 384 * 2**20  # bytes of bodies and answers on their way, in each web process: more than the largest upload
 PIECE = 64 * 2**10
 SLOWEST_RATE = 8 * 2**10  # bytes a second
 
 _T = TypeVar("_T")
-_Application = Callable[[dict[str, Any], Callable[..., object]], HttpResponse | StreamingHttpResponse]
 
 
 class _Answer(NamedTuple):
@@ -81,8 +82,10 @@ class _Transfer:
 class Gateway:
     """An RSGI application."""
 
-    def __init__(self, application: _Application) -> None:
-        self._application = application
+    def __init__(self, application: WSGIHandler, larger_bodies: Mapping[str, int]) -> None:
+        """`larger_bodies` gives the paths that take more than Django's usual limit, and how many bytes."""
+        self._application: Callable[..., Any] = application
+        self._larger_bodies = larger_bodies
         self._django = ThreadPoolExecutor(1, "django")
         self._transfers = _Transfers()
 
@@ -111,10 +114,11 @@ class Gateway:
 
     async def _receive(self, environ: dict[str, Any], pieces: AsyncIterator[bytes], transfer: _Transfer) -> None:
         body, refusal = io.BytesIO(), None
-        declared, longest = int(environ.get("CONTENT_LENGTH", 0)), settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+        declared = int(environ.get("CONTENT_LENGTH", 0))
+        environ[LARGEST_BODY] = self._larger_bodies.get(environ["PATH_INFO"], settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
         try:
             while not refusal:
-                if max(declared, body.tell()) > longest:
+                if max(declared, body.tell()) > environ[LARGEST_BODY]:
                     refusal = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
                 elif body.tell() > PIECE and self._transfers.held > MOST_HELD:  # by bodies that wait for Django
                     refusal = HTTPStatus.SERVICE_UNAVAILABLE

@@ -7,11 +7,13 @@ import threading
 from contextlib import suppress
 
 from django.conf import settings
+from django.urls import reverse
 from granian import Granian
 from granian.constants import HTTPModes, Interfaces
 from granian.http import HTTP1Settings
 from granian.log import LogLevels
 
+from ehr.intake.uploads import LARGEST_UPLOAD
 from wardkey.logs import DiscreetFormatter
 from wardkey.serving.gateway import PIECE, Gateway
 from wardkey.wsgi import application
@@ -48,7 +50,7 @@ def _allow_many_connections() -> None:
 def _load() -> Gateway:
     """Runs in each of granian's own children, which would otherwise outlive it and keep the port."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    return Gateway(application)
+    return Gateway(application, {reverse("imports"): LARGEST_UPLOAD})
 
 
 def _end_with_parent() -> None:

@@ -66,7 +66,12 @@ class WriteLock:
 
         # `flock` has no time-out, and polling would starve some writers. So a thread stands in the kernel's queue.
         taken: Future[None] = Future()
-        threading.Thread(target=lambda: taken.set_result(fcntl.flock(descriptor, fcntl.LOCK_EX)), daemon=True).start()
+
+        def queue() -> None:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            taken.set_result(None)
+
+        threading.Thread(target=queue, daemon=True).start()
         try:
             taken.result(seconds)
         except BaseException as error:

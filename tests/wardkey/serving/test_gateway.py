@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from ehr.intake.uploads import LARGEST_UPLOAD
 from tests.installation import Installation, fetch, wait_for
 
 CAP = 32 * 2**20
@@ -82,6 +83,12 @@ def test_a_body_is_read_whole_up_to_the_cap_and_refused_past_it(site, chunked):
     assert (status, json.loads(answer)["issue"][0]["code"]) == (413, "too-long")
 
 
+def test_an_upload_has_a_limit_of_its_own(site, begin):
+    assert post(site, "/administration/imports/", bytes(LARGEST_UPLOAD))[0] == 302  # to the sign-in page
+    answer = answer_on(begin(head("/administration/imports/", LARGEST_UPLOAD + 1)))
+    assert (answer.status, b"At most 256 MB" in answer.read()) == (413, True)
+
+
 def test_a_body_that_breaks_off_reaches_no_view(begin):
     start = b"POST /echo/x HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n"
     assert answer_on(begin(start + b"not a size\r\n")).status == 400
@@ -124,7 +131,7 @@ def test_an_answer_that_fails_midway_does_not_pass_for_whole(begin):
 
 
 def test_when_memory_runs_out_the_longest_stalled_upload_makes_room(site, begin):
-    first, *_, last = [begin(head("/echo/x", CAP) + bytes(CAP - 1)) for _ in range(9)]
+    first, *_, last = [begin(head("/echo/x", CAP) + bytes(CAP - 1)) for _ in range(13)]
     last.sendall(b"!")
     assert answer_on(last).status == 200
     with suppress(ConnectionError):

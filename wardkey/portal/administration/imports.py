@@ -54,7 +54,7 @@ def rows(actor: Actor) -> list[Row]:
     return [Row(job, uploads.outcome_of(job)) for job in uploads.own_imports(actor)]
 
 
-@csrf_exempt  # `_listing` checks: that reads the body, and only someone who may import gets to send a large one
+@csrf_exempt  # `_listing` checks: that reads the body, and a large one is parsed only for someone who may import
 @page
 def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
     _admit(request)
