@@ -13,7 +13,6 @@ from granian.constants import HTTPModes, Interfaces
 from granian.http import HTTP1Settings
 from granian.log import LogLevels
 
-from ehr.intake.uploads import LARGEST_UPLOAD
 from wardkey.logs import DiscreetFormatter
 from wardkey.serving.gateway import PIECE, Gateway
 from wardkey.wsgi import application
@@ -49,6 +48,8 @@ def _allow_many_connections() -> None:
 
 def _load() -> Gateway:
     """Runs in each of granian's own children, which would otherwise outlive it and keep the port."""
+    from ehr.intake.uploads import LARGEST_UPLOAD  # not before `wardkey.wsgi` has set Django up
+
     threading.Thread(target=_end_with_parent, daemon=True).start()
     return Gateway(application, {reverse("imports"): LARGEST_UPLOAD})
 
