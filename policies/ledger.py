@@ -7,6 +7,7 @@ Whatever else the block writes commits with its events or not at all. A refusal 
 transaction of its own, and only then reaches the caller.
 """
 
+import sqlite3
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 import msgspec
+import psycopg
 from django.db import InterfaceError, OperationalError
 from django.db.transaction import atomic
 
@@ -213,7 +215,7 @@ def transaction(actor: Actor, *names: str, change_organisation: bool = False) ->
         log_refusal(actor, refusal)
         raise
     except (OperationalError, InterfaceError) as error:
-        if committing:
+        if committing and not _was_rolled_back(error):
             raise CommitUnknown("the database failed during a commit, which may or may not have been stored") from error
         raise
     if any(chain.changed for chain in chains.values()):
@@ -221,6 +223,14 @@ def transaction(actor: Actor, *names: str, change_organisation: bool = False) ->
     if (events := _noted.get()) is not None:
         places = {name: chain.permitted_at for name, chain in chains.items() if chain.permitted_at is not None}
         events.setdefault(actor.id, {}).update(places)
+
+
+def _was_rolled_back(error: Exception) -> bool:
+    """The database turned the commit down, as on a full disk. An error that ends the session proves nothing."""
+    cause = error.__cause__
+    if isinstance(cause, psycopg.Error):
+        return cause.diag.severity_nonlocalized == "ERROR"
+    return isinstance(cause, sqlite3.Error) and cause.sqlite_errorcode == sqlite3.SQLITE_FULL
 
 
 @contextmanager

@@ -37,6 +37,7 @@ class Load:
         self.spare, *self.patients = patients
         self.written, self.read, self.refused, self.released = set(), set(), set(), {}
         self.failures, self.surprises = 0, []
+        self.may_crash = False  # the database, in the middle of a commit
         self._numbers, self._stop = count(1), threading.Event()
         work = {self._write: 0.05, self._read: 0.02, self._pry: 0.2, self._release: 0.7}
         self._threads = [threading.Thread(target=self._repeat, args=one) for one in work.items()]
@@ -53,6 +54,8 @@ class Load:
 
     def ask(self, who, path, body=None, json_type="application/fhir+json"):
         status, text = fetch(self.url + path, self.tokens[who], body, self.headers | {"Content-Type": json_type})
+        if status == 500 and self.may_crash and b"may or may not" in text:
+            return 503, text  # a failure like any other, since only what was acknowledged is reckoned
         return status, json.loads(text) if status < 500 else text
 
     def goes_on(self, jobs=True):

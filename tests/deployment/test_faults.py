@@ -93,10 +93,12 @@ def test_work_goes_on_after_kill_9(site, part):
 
 @deployed
 def test_work_goes_on_after_postgresql_crashes(site):
+    site.load.may_crash = True
     site.kill("postgres")
     site.load.stumbles()
     site.recover()
     site.load.goes_on()
+    site.load.may_crash = False
 
 
 @deployed

@@ -140,7 +140,7 @@ def test_an_ambiguous_hl7_consent_changes_nothing_and_waits_once_for_the_officer
     [rejected] = report.rejected
     assert "has no type, so its limits" in rejected.reason
     assert views == DEFAULT
-    assert import_records(operator(), [path]).rejected == [rejected]
+    assert import_records(operator(), [path], source="default").rejected == [rejected]
     review = Review.objects.get(owner=patient, kind="consent", closed=None)
     keys = ledger.unlocked(operator(), patient)[patient].keys
     matter = decode(keys.details.open(bytes(review.sealed), f"review/{review.id}"))

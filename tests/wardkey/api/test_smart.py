@@ -6,6 +6,7 @@ import time
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
+from django.apps import apps
 from django.test import Client
 
 from ehr import partners
@@ -198,7 +199,7 @@ def test_a_client_that_is_made_staff_gets_no_token(partner):
 def test_a_client_comes_back_from_a_backup(partner):
     frames = [frame for frame in tables.dump() if frame.model == "policies.Client"]
     Registered.objects.all().delete()
-    tables.load(frames)
+    tables.load(frames, apps)
     assert partner.ask().status_code == 200
 
 

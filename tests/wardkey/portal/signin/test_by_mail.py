@@ -84,7 +84,7 @@ def test_a_patient_is_invited_by_mail_and_erasure_takes_their_address_and_second
         by=ward.user("reception"), patient=chart.id, born=date(1967, 3, 14), email="oq@example.org"
     )
     typed = {"code": code_in(*post_office.collect()), "username": "oq", "password": PASSWORD, "again": PASSWORD}
-    assert "does not go with it" in client.post("/first-sign-in/", typed).text
+    assert "does not go with the birth date" in client.post("/first-sign-in/", typed).text
     client.post("/first-sign-in/", typed | {"born": "14 March 1967"})
     sign_in(client, "oq")
     enrol(client)
