@@ -11,6 +11,7 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import render
 
 from policies.actors import Actor
+from policies.events import HOME
 from policies.ledger import Refused
 from privacy.cipher import Unreadable
 from wardkey import rates, refusals
@@ -43,12 +44,12 @@ def page(
     def guarded(request: HttpRequest, /, *args: _P.args, **kwargs: _P.kwargs) -> HttpResponseBase:
         if not request.user.is_authenticated:
             return redirect_to_login(request.get_full_path())
-        actor = Actor(str(request.user.pk), "portal")
+        actor, employed = Actor(str(request.user.pk), "portal"), request.user.organisation_id is not None
         try:
-            rates.admit(request, actor, employed=request.user.organisation_id is not None)
+            rates.admit(request, actor, employed=employed)
             return view(request, actor, *args, **kwargs)
         except rates.TooOften as error:
-            return refusals.too_often(request, error)
+            return refusals.too_often(request, error, offer_emergency=request.user.organisation_id == HOME)
         except Refused as refusal:
             if refusal.restricted:
                 return render(request, "restricted.html", status=403)

@@ -85,7 +85,7 @@ MIDDLEWARE = [
     "wardkey.access.never_stored",
     "wardkey.disclosing.noting",
     "csp.middleware.CSPMiddleware",
-    "wardkey.refusals.turning_away",
+    "wardkey.screening.ScreeningMiddleware",
     "wardkey.portal.saving.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

@@ -61,6 +61,7 @@ def test_a_clinician_past_the_limit_breaks_the_glass_and_reads_that_chart_alone(
     assert [api.get(f"Patient/{own}").status_code for _ in range(7)][-1] == 429
     assert api.post(f"Patient/{first}/$break-glass", REASON).status_code == 200
     assert api.get(f"Patient/{first}/$everything").status_code == 200
+    assert 'href="/emergency/"' in browser.get("/").text
     assert browser.get("/emergency/").status_code == 200
     opened = browser.post(f"/patients/{second}/emergency/", {"nature": "Major trauma or bleeding"}, follow=True)
     assert "Emergency access</strong> until" in opened.text

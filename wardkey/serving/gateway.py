@@ -13,10 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakValueDictionary
 
 from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
-from django.http import StreamingHttpResponse
+from django.http import StreamingHttpResponse, parse_cookie
 from granian.rsgi import RSGIProtocolClosed, RSGIReadError, Scope
 
 TURNED_AWAY = "wardkey.turned_away"  # in the WSGI environment: the status with which Django must refuse the request
@@ -24,6 +25,13 @@ LARGEST_BODY = "wardkey.largest_body"  # in the same place: the limit for this r
 MOST_HELD = 384 * 2**20  # bytes of bodies and answers on their way, in each web process: more than the largest upload
 PIECE = 64 * 2**10
 SLOWEST_RATE = 8 * 2**10  # bytes a second
+# The longest silences, in multiples of WARDKEY_STALL_SECONDS. A reader's progress shows only once the kernel has sent a
+# third of its buffer of some megabytes, which takes minutes at the slowest rate.
+SENDER_PATIENCE, READER_PATIENCE = 3, 30
+
+_LONGEST_MEDIA_HEADER = 1024  # Django takes quadratic time to split one, before any middleware runs
+_CHECKS_A_PASSWORD = frozenset({"/sign-in/", "/first-sign-in/", "/password/reset/"})
+_TURNS_AT_ONCE = 2  # of one client in Django's queue: one is answered while the next waits
 
 _T = TypeVar("_T")
 
@@ -56,7 +64,10 @@ class _Transfer:
 
     def __init__(self, among: _Transfers) -> None:
         self._among, self._held = among, 0
-        self._patience = self._seconds_left = 3.0 * settings.WARDKEY_STALL_SECONDS
+        self.allow(SENDER_PATIENCE)
+
+    def allow(self, patience: int) -> None:
+        self._patience = self._seconds_left = float(patience * settings.WARDKEY_STALL_SECONDS)
 
     def hold(self, size: int) -> None:
         self._among.held += size - self._held
@@ -88,6 +99,7 @@ class Gateway:
         self._larger_bodies = larger_bodies
         self._django = ThreadPoolExecutor(1, "django")
         self._transfers = _Transfers()
+        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def __call__(self, scope: Scope, protocol: Any) -> None:
         environ, transfer, unread = _environ(scope), _Transfer(self._transfers), None
@@ -95,7 +107,9 @@ class Gateway:
             if environ.pop("HTTP_TRANSFER_ENCODING", None) or environ.get("CONTENT_LENGTH", "0") != "0":
                 unread = aiter(protocol.reader())
                 await self._receive(environ, unread, transfer)
-            answer = await self._in_django(self._answer, environ, time.monotonic())
+            queued = time.monotonic()
+            async with self._turns.setdefault(_client_of(environ), asyncio.Semaphore(_TURNS_AT_ONCE)):
+                answer = await self._in_django(self._answer, environ, queued)
             environ["wsgi.input"].close()
             if answer.stream is None and len(answer.content) <= PIECE:
                 protocol.write_bytes(answer.status, answer.headers, answer.content)
@@ -152,6 +166,7 @@ class Gateway:
                 await transfer.wait(writer.write_bytes(content[start : start + PIECE]), len(content))
                 transfer.moved(min(PIECE, len(content) - start))
 
+        transfer.allow(READER_PATIENCE)
         try:
             await write(answer.content)
             pieces = _gathered(iter(answer.stream or ()))
@@ -164,6 +179,14 @@ class Gateway:
             if answer.stream:
                 with suppress(RuntimeError):  # the process is ending
                     self._django.submit(answer.stream.close)
+
+
+def _client_of(environ: dict[str, Any]) -> str:
+    """Clients take turns, so a backlog of one delays the others by little. Slow sign-ins count as one client."""
+    if environ["REQUEST_METHOD"] == "POST" and environ["PATH_INFO"] in _CHECKS_A_PASSWORD:
+        return "signing in"
+    token: str = environ.get("HTTP_AUTHORIZATION", "")
+    return token or parse_cookie(environ.get("HTTP_COOKIE", "")).get(settings.SESSION_COOKIE_NAME, "")
 
 
 def _gathered(parts: Iterator[bytes]) -> Iterator[bytes]:
@@ -204,4 +227,7 @@ def _environ(scope: Scope) -> dict[str, Any]:
         key = key if key in ("CONTENT_TYPE", "CONTENT_LENGTH") else f"HTTP_{key}"
         repeated = key in environ and key != "CONTENT_LENGTH"
         environ[key] = f"{environ[key]}{'; ' if key == 'HTTP_COOKIE' else ','}{value}" if repeated else value
+    for key in ("CONTENT_TYPE", "HTTP_ACCEPT"):
+        if len(environ.get(key, "")) > _LONGEST_MEDIA_HEADER:
+            environ[key], environ[TURNED_AWAY] = "", HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE
     return environ

@@ -39,7 +39,8 @@ def _sqlite_failure(connection: sqlite.DatabaseWrapper, patience: float) -> str 
         return f"the disk of {folder} takes no writes: {os.strerror(error.errno or 0).lower()}"
     if not connection.write_lock.held:
         connection.write_lock.acquire(patience)
-        connection.write_lock.release()
+        with atomic():  # which meets another program's lock too, and ends by releasing ours
+            pass
     return None
 
 

@@ -1,10 +1,9 @@
 """The web server: granian, with one thread for Django in each of its processes."""
 
-import multiprocessing
-import os
 import resource
-import threading
 from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
 
 from django.conf import settings
 from django.urls import reverse
@@ -14,6 +13,7 @@ from granian.http import HTTP1Settings
 from granian.log import LogLevels
 
 from wardkey.logs import DiscreetFormatter
+from wardkey.serving import watchdog
 from wardkey.serving.gateway import PIECE, Gateway
 from wardkey.wsgi import application
 
@@ -35,7 +35,7 @@ def run(address: str, port: int, processes: int) -> None:
         respawn_failed_workers=True, respawn_interval=0, workers_kill_timeout=5,
         log_level=LogLevels.error, log_dictconfig=logs,
     )  # fmt: skip
-    server.serve(target_loader=_load, wrap_loader=False)
+    server.serve(target_loader=partial(_load, watchdog.watch()), wrap_loader=False)
 
 
 def _allow_many_connections() -> None:
@@ -46,15 +46,9 @@ def _allow_many_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(usual, wanted), most))
 
 
-def _load() -> Gateway:
-    """Runs in each of granian's own children, which would otherwise outlive it and keep the port."""
+def _load(line: Connection) -> Gateway:
+    """Runs in each of granian's own children."""
     from ehr.intake.uploads import LARGEST_UPLOAD  # not before `wardkey.wsgi` has set Django up
 
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    watchdog.report(line)
     return Gateway(application, {reverse("imports"): LARGEST_UPLOAD})
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

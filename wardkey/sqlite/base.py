@@ -25,7 +25,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.execute_wrappers.append(self._queue_writes)
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
-        connection = super().get_new_connection(conn_params | {"timeout": self.lock_timeout})
+        # Only another program can make SQLite itself wait. The wait must end before the waiter passes for frozen.
+        connection = super().get_new_connection(conn_params | {"timeout": settings.WARDKEY_STALL_SECONDS / 2})
         if not self.write_lock.held:
             self.write_lock = WriteLock(self.settings_dict["NAME"])  # Django renames the database for a test run
         pulse.vouch_for(self)

@@ -3,10 +3,11 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
@@ -91,11 +92,20 @@ def test_a_lock_that_is_never_given_up_means_not_ready_and_a_clear_503(site):
     assert break_glass(site)[0] == 200
 
 
+def test_another_programs_lock_on_sqlite_means_503_and_costs_no_process(site):
+    if site.database:
+        pytest.skip("the database is not SQLite")
+    with closing(sqlite3.connect(site.home / "wardkey.sqlite3", timeout=60)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert (break_glass(site)[0], fetch(f"{site.url}/health/ready")[0]) == (503, 503)
+    assert "froze" not in site.log.read_text()
+
+
 def test_a_process_that_computes_for_longer_than_a_frozen_one_may_wait_keeps_its_transaction(site):
     assert fetch(f"{site.url}/compute/6")[0] == 200
 
 
-def test_a_frozen_web_process_loses_its_transaction(site):
+def test_a_frozen_web_process_loses_its_transaction_and_is_replaced(site):
     def is_frozen():
         family = ",".join(map(str, descendants(site.server.pid)))
         return "T" in subprocess.run(["ps", "-o", "stat=", "-p", family], capture_output=True, text=True).stdout
@@ -107,11 +117,10 @@ def test_a_frozen_web_process_loses_its_transaction(site):
     with ThreadPoolExecutor(1) as pool:
         pool.submit(fetch, f"{site.url}/freeze")
         try:
-            wait_for(is_frozen)
+            wait_for(lambda: is_frozen() or "froze" in site.log.read_text())
             site.call(deactivate)
-            if not site.database:
-                assert wait_for(is_served)
-                assert "froze while it held the database's write lock" in site.log.read_text()
+            assert wait_for(is_served)
+            assert "froze" in site.log.read_text()
         finally:
             for process in descendants(site.server.pid):
                 with suppress(ProcessLookupError):

@@ -89,6 +89,25 @@ def test_an_upload_has_a_limit_of_its_own(site, begin):
     assert (answer.status, b"At most 256 MB" in answer.read()) == (413, True)
 
 
+@pytest.mark.parametrize("name", ["Content-Type", "Accept"])
+def test_a_header_that_is_slow_to_split_is_refused_unsplit(site, name):
+    assert fetch(f"{site.url}/fhir/metadata", headers={name: 'text/plain; a="' + ";" * 50_000})[0] == 431
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "GET /hold-the-thread HTTP/1.1\r\nAuthorization: Bearer one",
+        "POST /first-sign-in/ HTTP/1.1\r\nCookie: sessionid={}",
+    ],
+    ids=["one client", "sign-ins"],
+)
+def test_a_backlog_does_not_go_before_another_client(site, begin, start):
+    backlog = [begin(f"{start.format(number)}\r\nHost: localhost\r\n\r\n".encode()) for number in range(12)]
+    other = int(fetch(f"{site.url}/hold-the-thread", "another")[1])
+    assert sum(int(answer_on(one).read()) > other for one in backlog) >= 4
+
+
 def test_a_body_that_breaks_off_reaches_no_view(begin):
     start = b"POST /echo/x HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n"
     assert answer_on(begin(start + b"not a size\r\n")).status == 400

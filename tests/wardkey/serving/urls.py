@@ -5,6 +5,7 @@ import os
 import signal
 import time
 import zlib
+from itertools import count
 
 from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 from django.urls import include, path
@@ -14,6 +15,10 @@ from ehr.jobs.queue import enqueue, find_job
 from policies import ledger
 from policies.actors import operator
 from tests.ehr.jobs import kinds
+from wardkey.serving import gateway
+
+gateway.READER_PATIENCE = gateway.SENDER_PATIENCE  # short enough to wait for
+_answered = count()
 
 
 @csrf_exempt
@@ -67,12 +72,20 @@ def compute(request, seconds):
     return HttpResponse()
 
 
+@csrf_exempt
+def hold_the_thread(request):
+    time.sleep(0.3)
+    return HttpResponse(str(next(_answered)))
+
+
 handler500 = "wardkey.refusals.server_error"
 
 urlpatterns = [
     path("echo/<path:rest>", echo),
     path("large/<int:megabytes>", large),
     path("freeze", freeze),
+    path("hold-the-thread", hold_the_thread),
+    path("first-sign-in/", hold_the_thread),
     path("compute/<int:seconds>", compute),
     path("queue/<name>", queue),
     path("watch/<job_id>", watch),
