@@ -43,12 +43,13 @@ def replace_log_key() -> None:
     create_key(Use.LOG)
 
 
-def log_keys_ended_since(milliseconds: int) -> list[Key]:
+def log_keys_ended_since(key: Key, milliseconds: int) -> list[Key]:
+    """Since a time at which `key` was in use, or since its own end if that time was told by a fast clock."""
     paths = Path(settings.WARDKEY_KEYS).glob("log-ended-*.key")
-    ended = {path: path.stem.removeprefix("log-ended-") for path in paths}
-    return [
-        _read(path, Use.LOG).key for path, ns in ended.items() if ns.isdecimal() and int(ns) >= milliseconds * 10**6
-    ]
+    stamps = {path: path.stem.removeprefix("log-ended-") for path in paths}
+    ended = [(int(ns), _read(path, Use.LOG).key) for path, ns in stamps.items() if ns.isdecimal()]
+    since = min([milliseconds * 10**6, *(ns for ns, one in ended if str(one) == str(key))])
+    return [one for ns, one in ended if ns >= since]
 
 
 def signer(use: Use = Use.LOG) -> Signer:

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from ehr.account_changes import StaffChange
+from ehr.fhir.identifiers import folded
 from ehr.notifications import Link, notify, with_power
 from policies import account_rules, ledger
 from policies.account_requests import with_accounts
 from policies.accounts import AccountError
 from policies.actors import Actor
+from policies.acts import PERSONAL_ROLES
 from policies.events import AccountRequestClosed
 from policies.ledger import Chain
 from policies.models import Account, AccountRequest
@@ -69,6 +71,14 @@ def waiting(*, by: Actor, to_approve: bool, account: str | None = None) -> list[
         )
         for id_, one in situation.account_requests.items()
     )
+
+
+def namesakes(requests: Iterable[Waiting]) -> set[int]:
+    """The requests that would open an account under the name of an existing one."""
+    opening = {one.id: tuple(folded(one.change.name)) for one in requests if one.change.before is None}
+    staff = Account.objects.exclude(role__in=PERSONAL_ROLES) if opening else ()
+    taken = {tuple(folded(one.display_name)) for one in staff}
+    return {id_ for id_, name in opening.items() if name in taken}
 
 
 def count_waiting() -> int:

@@ -65,12 +65,21 @@ def _revoke(chain: Chain, review: Review) -> None:
         )
 
 
+def _revoke_if_yet_to_begin(chain: Chain, review: Review) -> None:
+    """Access that a fast clock dated would otherwise open by itself, with no review waiting."""
+    ties = (one for one in chain.situation.relationships if one.tie == "emergency")
+    if any(one.holder == f"user:{review.subject}" and (one.start or 0) > chain.situation.time for one in ties):
+        _revoke(chain, review)
+
+
 KINDS: dict[str, Kind] = {
     "emergency": Kind(
         "Emergency access",
         {
-            "justified": Finding("Justified"),
-            "excessive": Finding("Justified, but more was opened than it needed", needs_note=True),
+            "justified": Finding("Justified", then=_revoke_if_yet_to_begin),
+            "excessive": Finding(
+                "Justified, but more was opened than it needed", needs_note=True, then=_revoke_if_yet_to_begin
+            ),
             "unjustified": Finding("Not justified", needs_note=True, then=_revoke),
         },
     ),

@@ -64,7 +64,9 @@ ACTS: dict[str, Act] = {
     # Labels and links brought up to date with the organisation's value sets and directory. No content changes.
     "refile": Act("patient", "review", None, _FILING, _DERIVED),
     # A chart that an earlier Wardkey stored, read again as this one reads it. No content changes.
-    "upgrade-chart": Act("patient", "administer", None, (*_FILING, e.ConsentSet), (*_DERIVED, "proxy"), since=2),
+    "upgrade-chart": Act(
+        "patient", "administer", None, (*_FILING, e.ConsentSet), (*_DERIVED, "proxy", "emergency"), since=2
+    ),
     "explain": Act("patient", "review", "read"),
     "read-access-log": Act("patient", None, "read"),
     "read-audience": Act("patient", None, "read"),
@@ -110,9 +112,8 @@ ACTS: dict[str, Act] = {
     "open-patient-account": Act("organisation", "enrol", None, (e.AccountSet,)),
     "issue-token": Act("organisation", "administer"),
     "rebuild": Act("organisation", "administer"),
-    "upgrade": Act(
-        "organisation", "administer", since=2
-    ),  # the first event of a version, in a log that began before it
+    # The first event of a version, in a log that began before it.
+    "upgrade": Act("organisation", "administer", since=2),
     "read-policy": Act("organisation", "policy"),
     "propose-policy": Act("organisation", "policy", None, (e.PolicyProposed,)),
     "publish-policy": Act("organisation", "policy", None, (e.PolicySet,)),
@@ -184,6 +185,9 @@ def objection(situation: Situation, event: e.Event) -> str | None:
         return "only the operator ties an account of their choice to a chart"
     if event.act == "upgrade-chart" and event.actor != OPERATOR:
         return "only the operator upgrades a chart"
+    granted = (one.tie for one in event.changes if isinstance(one, e.RelationshipSet))
+    if event.act == "upgrade-chart" and "emergency" in granted:
+        return "an upgrade gives no emergency access"
     if event.act == "invite-patient" and len(event.changes) > 1:
         return "a chart has one account of its own"
     if situation.engine >= 2 and _overloads_consents(situation, event):

@@ -68,8 +68,13 @@ def wrap(keys: Keys, version: int) -> bytes:
     return _sealer(version).seal(keys.secret, keys.owner)
 
 
+class KeyMismatch(KeyFileError):
+    """The master key is there, and does not open this data key."""
+
+
 def unwrap(owner: str, wrapped: bytes, version: int) -> Keys:
     try:
         return Keys(owner, _sealer(version).open(bytes(wrapped), owner))
     except Unreadable:
-        raise KeyFileError(f"{_path(version)} is not the master key that this database was made with") from None
+        cause = f"{_path(version)} is not the master key that this database was made with"
+        raise KeyMismatch(f"{cause}, or the key of {owner} in the database is damaged") from None

@@ -14,6 +14,7 @@ from privacy.models import organisation_keys
 from wardkey import upgrade
 from wardkey.operations.safety import hazards
 from wardkey.postgresql.base import without_time_limits
+from wardkey.serving.presence import is_present
 
 _OWN_APPS = ("audit", "privacy", "policies", "ehr", "jobs", "exports", "mlops")
 
@@ -25,7 +26,11 @@ class NotReady(Exception):
 def create(hospital: str, progress: upgrade.Progress = lambda *_: None) -> list[str]:
     """Safe to repeat: it brings the database up to this version, and replaces no key. Returns what `upgrade` does."""
     settings.WARDKEY_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _refuse_a_later_version(MigrationExecutor(connection))
+    _refuse_a_later_version(migrations := MigrationExecutor(connection))
+    if migrations.migration_plan(migrations.loader.graph.leaf_nodes()) and any(
+        map(is_present, ("worker", "scheduler"))
+    ):
+        raise NotReady("an earlier Wardkey is running on this database; stop all of its parts, and then upgrade")
     with without_time_limits():
         call_command("migrate", verbosity=0)
     call_command("createcachetable", verbosity=0)

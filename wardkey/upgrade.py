@@ -8,8 +8,11 @@ from ehr import gate
 from ehr.erasure.leftovers import queue_leftover
 from policies import ledger
 from policies.actors import operator
+from policies.acts import PERSONAL_ROLES
 from policies.engine import VERSION
+from policies.models import Invitation, Token
 from privacy.cipher import Unreadable
+from privacy.masters import KeyMismatch
 from privacy.models import DataKey
 
 Progress = Callable[[str, int, int], object]
@@ -28,13 +31,15 @@ def upgrade(progress: Progress = lambda *_: None) -> list[str]:
         # While every other act waits, so that no event of an earlier version can be sealed after this one.
         with ledger.organisation(operator(), change=True) as home:
             home.record("upgrade")
+            Invitation.objects.exclude(account__role__in=PERSONAL_ROLES).delete()  # no officer has approved them
+            Token.objects.all().delete()  # nothing tells whether a fast clock dated them
         patients = list(DataKey.objects.exclude(owner=ORGANISATION).values_list("owner", flat=True))
         for done, patient in enumerate(patients, 1):
             try:
                 queue_leftover(operator(), patient)
                 gate.upgrade_proxies(operator(), patient)
                 gate.upgrade_chart(operator(), patient)
-            except Unreadable:
+            except (Unreadable, KeyMismatch):
                 damaged.append(patient)
             progress("Upgrading charts", done, len(patients))
     Bookmark.advance(_FINISHED, reached, max(reached, VERSION))

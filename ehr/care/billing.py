@@ -11,7 +11,7 @@ from ehr.care.terms import hl7
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text
 from ehr.gate.unbilled import Payer
-from ehr.notifications import Link, notify, own_accounts, with_power
+from ehr.notifications import Link, notify, with_power
 from policies.actors import Actor
 from policies.events import HOME
 from policies.ledger import Chain
@@ -58,7 +58,7 @@ def claim(
         notify(chain, staff, "A claim has come in.", Link("adjudicate", (patient, filed)))
         if payers[0].barred:
             news = "Your insurer can't see a new claim, or pay it, unless your privacy choices allow that."
-            notify(chain, own_accounts(chain), news, Link("privacy", (patient,)))
+            notify(chain, gate.patient_if_reader(chain, filed), news, Link("privacy", (patient,)))
 
     return gate.answer(by, "unbilled", encounter, after=after, make=make, then=tell)
 
@@ -71,7 +71,7 @@ def mark_self_paid(*, by: Actor, encounter: str, after: int, charge: Decimal) ->
 
     def tell(chain: Chain, filed: str, _: str) -> None:
         link = Link("chart-section", (chain.name, "claims"))
-        notify(chain, own_accounts(chain), "A visit has been billed to you, and to no insurer.", link)
+        notify(chain, gate.patient_if_reader(chain, filed), "A visit has been billed to you, and to no insurer.", link)
 
     return gate.answer(by, "unbilled", encounter, after=after, make=make, then=tell)
 

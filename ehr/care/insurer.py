@@ -9,7 +9,7 @@ from ehr.care.terms import hl7
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, values
 from ehr.filing.waiting import DECISION
-from ehr.notifications import Link, notify, own_accounts
+from ehr.notifications import Link, notify
 from policies.actors import Actor
 from policies.ledger import Chain
 from policies.models import Account
@@ -71,7 +71,7 @@ def _answer(by: Actor, claim: str, after: int, paid: Decimal, denial: str) -> st
 
     def tell(chain: Chain, answer: str, biller: str) -> None:
         link = Link("chart-section", (patient, "claims"))
-        notify(chain, own_accounts(chain), "Your insurer has answered a claim.", link)
+        notify(chain, gate.patient_if_reader(chain, answer), "Your insurer has answered a claim.", link)
         if denial:
             notify(chain, gate.readers(chain, answer, [biller]), "An insurer has denied a claim that you made.", link)
 

@@ -5,7 +5,7 @@ from ehr.care.saving import CareError, now, put, reference, signature
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import elements
 from ehr.fhir.modifiers import unknown_modifiers
-from ehr.notifications import Link, notify, own_accounts
+from ehr.notifications import Link, notify
 from policies.actors import Actor
 from policies.ledger import Chain
 
@@ -58,7 +58,7 @@ def _answer(by: Actor, prescription: str, after: int, declined: str, modifiers_c
 
     def tell(chain: Chain, answer: str, prescriber: str) -> None:
         deed, link = "declined" if declined else "dispensed", Link("record", (patient, "MedicationDispense", answer))
-        notify(chain, own_accounts(chain), f"A pharmacy has {deed} a prescription of yours.", link)
+        notify(chain, gate.patient_if_reader(chain, answer), f"A pharmacy has {deed} a prescription of yours.", link)
         if declined:
             notify(chain, gate.readers(chain, answer, [prescriber]), "A pharmacy has declined your prescription.", link)
 

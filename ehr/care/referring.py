@@ -9,7 +9,7 @@ from ehr.care import saving
 from ehr.care.charting import blank_order
 from ehr.care.saving import CareError, put
 from ehr.care.team import carers, end_of
-from ehr.notifications import Link, notify, own_accounts
+from ehr.notifications import Link, notify
 from ehr.rights.proxies import last_day
 from policies import ledger
 from policies.actors import Actor
@@ -51,6 +51,8 @@ def refer(*, by: Actor, patient: str, to: str, until: date, reason: str, encount
         occurrencePeriod={"start": localdate().isoformat(), "end": until.isoformat()},
     )
 
+    submission = saving.new(letter, key)
+
     def grant(chain: Chain) -> None:
         held = (one for one in chain.situation.relationships if (one.tie, one.holder) == (tie.tie, to))
         chain.record("refer", changes=[] if any(one.end is None or one.end >= end for one in held) else [tie])
@@ -58,6 +60,7 @@ def refer(*, by: Actor, patient: str, to: str, until: date, reason: str, encount
         staff = Account.objects.filter(**{column: to.partition(":")[2]}, service=False).values_list("id", flat=True)
         told = gate.readers(chain, patient, staff)
         notify(chain, told, "A patient has been referred to you.", Link("chart", (patient,)))
-        notify(chain, own_accounts(chain), "Your doctor has made a referral.", Link("privacy", (patient,)))
+        told = gate.patient_if_reader(chain, gate.filed_as(chain, submission))
+        notify(chain, told, "Your doctor has made a referral.", Link("privacy", (patient,)))
 
-    return saving.add(by, patient, [saving.new(letter, key)], grant)[0]
+    return saving.add(by, patient, [submission], grant)[0]

@@ -18,6 +18,8 @@ class Room(NamedTuple):
 
 
 IN_A_CHART, FOR_A_PROXY = Room(50, 250), Room(10, 50)
+# Consents that have run out decide nothing, but each decision reads them until they are withdrawn.
+WITH_ENDED_IN_A_CHART, WITH_ENDED_FOR_A_PROXY = Room(1000, 1000), Room(100, 100)
 
 
 def oversize(consent: Resource, size: int) -> str | None:

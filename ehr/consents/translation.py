@@ -68,7 +68,7 @@ def translate(consent: Resource, *, name: str, context: Context) -> Translation 
 
     root = read(consent)
     local = frozenset(code for clause in root.walk() for code in clause.local_purposes)
-    return Translation(provision(root), selectors, local)
+    return Translation(purposes.with_research_refused(provision(root)), selectors, local)
 
 
 def _selector(clause: Clause, context: Context) -> Selector:

@@ -17,11 +17,12 @@ from ehr.notifications import Link, notify, own_accounts, with_power
 from ehr.reviews import Conclusion, Matter, ReviewError, checked_note, conclude, open_matter, require_another_person
 from policies import ledger, linked_charts
 from policies.actors import Actor
-from policies.events import Erased, HoldSet
+from policies.events import Erased, Event, HoldSet
 from policies.ledger import Chain, Details
 from policies.master_keys import newest_master
 
 Chains = Mapping[str, Chain]
+_CLOSING = {"withdraw-erasure": "Withdrawn", "decline-erasure": "Declined"}
 
 
 class Standing(NamedTuple):
@@ -119,10 +120,26 @@ def erase(*, by: Actor, patient: str, charts: Collection[str] | None = None) -> 
         approved = _asked_for(open_matter(chains[request.owner], request)) if charts is None else charts
         if set(approved) != set(chains):
             raise LinksChanged(approved, chains)
+        _require_no_doubt(by, chains)
         unused = {account.id: account for name in chains for account in destroy(name)}
         if closed := [replace(account.standing, active=False) for account in unused.values()]:
             home.record("close-erased-account", changes=closed)
     return list(chains)
+
+
+def replay_request(event: Event) -> None:
+    """For a restore. A request that was withdrawn or declined since the backup must not come back to be approved."""
+    if event.act not in ("ask-erasure", *_CLOSING):
+        return
+    chains = linked_charts.charts_of(Actor(event.actor, "restore"), event.chain)
+    if not chains[event.chain].exists:  # the chart was opened after the backup, and is lost
+        return
+    reason = ledger.open_details(event, chains[event.chain].keys).get("reason", "")
+    if event.act in _CLOSING:
+        for request in waiting_requests(chains):
+            conclude(chains[request.owner], request, Conclusion(_CLOSING[event.act], reason))
+    else:
+        open_request(chains, event.chain, str(event.seq), {"reason": reason, "role": event.role}, asker=event.actor)
 
 
 def readmit(*, by: Actor, source: str, key: str) -> None:
@@ -149,6 +166,19 @@ def waiting_requests(chains: Chains) -> list[Review]:
     """The first chart's own comes first. There are several only if charts were linked after each had one."""
     waiting = {one.owner: one for one in Review.objects.filter(owner__in=chains, kind="erasure", closed=None)}
     return [waiting[name] for name in chains if name in waiting]
+
+
+def _require_no_doubt(by: Actor, chains: Chains) -> None:
+    """An erasure would take away the only pointer to a chart that may be this person's too."""
+    reports = list(Review.objects.filter(kind="link", closed=None))
+    owners = ledger.unlocked(by, *(one.owner for one in reports))
+    pairs = [{one.owner, open_matter(owners[one.owner], one).about["other"]} for one in reports]
+    others = {name for pair in pairs if not pair.isdisjoint(chains) for name in pair - chains.keys()}
+    if doubtful := sorted(name for name, chain in ledger.unlocked(by, *others).items() if chain.exists):
+        raise ReviewError(
+            f"nothing was erased, since a report that chart {doubtful[0]} is this person's too waits under Reviews;"
+            " decide that first"
+        )
 
 
 def _requests(chains: Chains) -> list[Review]:

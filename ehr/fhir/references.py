@@ -13,7 +13,7 @@ DEEPEST = 64
 
 _LITERAL = re.compile(r"(?P<base>https?://[^?]+/|/)?(?P<type>[A-Z][A-Za-z]+)/(?P<id>[^/?]+)(?:/_history/[^/]+)?")
 _CONDITIONAL = re.compile(r"(?:https?://[^?]+/)?(?P<type>[A-Z][A-Za-z]+)?\?(?P<by>identifier|_id)=(?P<value>[^&]+)")
-_REFERENCE_ELEMENTS = frozenset({"identifier", "type", "display", "id", "extension"})
+_REFERENCE_ELEMENTS = frozenset({"identifier", "type", "display", "id", "extension", "_type", "_display"})
 _ATTACHMENTS = {
     "DocumentReference": ("content.attachment",),
     "DiagnosticReport": ("presentedForm",),
@@ -80,6 +80,14 @@ def address_of(reference: str, cited_from: str = "") -> str:
         return reference
     base = cited["base"] or (citing and citing["base"]) or ""
     return f"{base}{cited['type']}/{cited['id']}".removeprefix("/")
+
+
+def implied_id(name: str, url: str, request_url: str = "") -> str:
+    """The id that a bundle's entry gives a resource of this type which has none of its own."""
+    for address in (request_url, url):
+        if (target := target_of(address)).type == name and target.id:
+            return target.id
+    return url.removeprefix("urn:uuid:") if url.startswith("urn:") else ""
 
 
 def is_conditional(reference: str) -> bool:

@@ -51,6 +51,7 @@ class Reader(NamedTuple):
             source=origin.source,
             key=origin.key,
             url=origin.url,
+            aliases=origin.aliases,
             identifiers=identifiers_of(resource),
             derived=submission.derived,
             revised=origin.revised if isinstance(origin, Facts) else self.revised(resource),

@@ -94,6 +94,7 @@ class Facts(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     medicine: str = ""  # the code of a Medication, or of a prescription that cites none
     unreleased: bool = False  # it is labelled NOPAT, or would give away a record that is
     modified: bool = False  # a Medication with an unknown modifier, of which its name alone would not warn
+    aliases: tuple[str, ...] = ()  # as in the submission that made it
 
     @property
     def version(self) -> int:

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from ehr.fhir.lookalikes import Clue, clues_in, clues_to
 from ehr.fhir.references import target_of
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from ehr.filing.facts import Facts, Link
@@ -19,6 +20,7 @@ from policies.engine.terms import OrganisationKind
 
 Chart = Mapping[str, Facts]
 Wanted = tuple[str, str]  # a source, and a reference in it
+Cites = list[tuple[str, str]]  # each an element, and the id of what it cites
 
 _AUTHORS = frozenset(
     {"author", "performer", "recorder", "asserter", "requester", "participant", "serviceProvider", "custodian"}
@@ -30,6 +32,9 @@ _IN_ENCOUNTER = frozenset({"encounter", "context", "item", "partOf"})
 _LENDS_NO_LABEL = frozenset({"Practitioner", "PractitionerRole", "Group"})
 _BORROWS_NO_LABEL = frozenset({"Patient", "RelatedPerson", "Person", "Coverage", "Consent"})
 _PARTS = frozenset({"Binary", "Medication"})
+# Where a report, a panel, a plan or a document lists what it consists of.
+_CONTENTS = frozenset({"result", "hasMember", "media", "goal", "section"})
+_NO_CONTENT = _BORROWS_NO_LABEL | {"Encounter"}
 
 
 class Surroundings(Protocol):
@@ -93,10 +98,12 @@ def settle(chart: Chart, around: Surroundings) -> dict[str, Facts]:
 
     links = {id_: tuple(resolved(record.source, link) for link in record.links) for id_, record in chart.items()}
     lenders = {one.id: one.marks.categories for one in outside.values() if one.type not in _LENDS_NO_LABEL}
-    categories = spread({id_: _node(record, links[id_], lenders, twins[id_]) for id_, record in chart.items()})
+    cites, guesses = _citations(chart, links)
+    nodes = {id_: _node(record, cites[id_], lenders, twins[id_]) for id_, record in chart.items()}
+    categories = spread(nodes | guesses)
     authors = {id_: _authors(record, links[id_]) for id_, record in chart.items()}
     wholes = _wholes(chart, links)
-    unreleased = _unreleased(chart, links, wholes)
+    unreleased = _unreleased(chart, cites, guesses, wholes)
 
     def settled(record: Facts) -> Facts:
         own = links[record.id]
@@ -153,34 +160,57 @@ def _wholes(chart: Chart, links: Mapping[str, Iterable[Link]]) -> dict[str, set[
     return wholes
 
 
-def _unreleased(chart: Chart, links: Mapping[str, Iterable[Link]], wholes: Mapping[str, set[str]]) -> set[str]:
-    """NOPAT spreads as a category does, and to a file or a medicine that only such records cite."""
-    if not any(record.marks.nopat for record in chart.values()):
+def _citations(chart: Chart, links: Mapping[str, Iterable[Link]]) -> tuple[dict[str, Cites], dict[str, Node]]:
+    """Whose labels each record takes, and a node for each clue that a dangling link gives.
+
+    Such a node cites all the records that fit the clue, so the work stays linear however many share it.
+    """
+    cites: dict[str, Cites] = {id_: [] for id_ in chart}
+    dangling: dict[Clue, list[tuple[str, str]]] = defaultdict(list)
+    for id_, own in links.items():
+        for link in own if chart[id_].type != "Consent" else ():
+            if link.found:
+                cites[id_].append((link.element, link.id))
+            elif link.type in CHART_TYPES or link.type not in DIRECTORY_TYPES:
+                for clue in clues_in(link.means):
+                    dangling[clue].append((id_, link.element))
+    fitting: dict[Clue, Cites] = defaultdict(list)
+    for id_, record in chart.items() if dangling else ():
+        for clue in clues_to(record.type, (record.key, record.url, *record.aliases), record.identifiers):
+            if clue in dangling:
+                fitting[clue].append(("", id_))
+    for clue in fitting:
+        for id_, element in dangling[clue]:
+            cites[id_].append((element, "?".join(clue)))
+    return cites, {"?".join(clue): Node("", Marks(), found) for clue, found in fitting.items()}
+
+
+def _unreleased(
+    chart: Chart, cites: Mapping[str, Cites], guesses: Mapping[str, Node], wholes: Mapping[str, set[str]]
+) -> set[str]:
+    """NOPAT covers a record's contents, spreads as a category does, and reaches a file that only such records cite."""
+    held = {id_ for id_, record in chart.items() if record.marks.nopat}
+    if not held:
         return set()
-    nodes = {
-        id_: Node(
-            record.type,
-            Marks(frozenset({NOPAT} if record.marks.nopat else ())),
-            [(link.element, link.id) for link in links[id_] if link.found and record.type != "Consent"],
-        )
-        for id_, record in chart.items()
-    }
-    found = {id_ for id_, labels in spread(nodes).items() if labels}
+    for whole in (pending := list(held)):
+        for element, part in cites[whole]:
+            if element in _CONTENTS and part in chart and part not in held and chart[part].type not in _NO_CONTENT:
+                held.add(part)
+                pending.append(part)
+    marks = {True: Marks(frozenset({NOPAT})), False: Marks()}
+    nodes = {id_: Node(record.type, marks[id_ in held], cites[id_]) for id_, record in chart.items()}
+    found = {id_ for id_, labels in spread({**nodes, **guesses}).items() if labels}
     return found | {part for part, citing in wholes.items() if citing <= found}
 
 
-def _node(record: Facts, links: Iterable[Link], lenders: Mapping[str, frozenset[str]], twins: Iterable[Facts]) -> Node:
+def _node(record: Facts, cites: Cites, lenders: Mapping[str, frozenset[str]], twins: Iterable[Facts]) -> Node:
     if record.type == "Consent":
         return Node(record.type, record.marks)
     gained = record.carried
     for twin in twins:
         gained |= twin.corrected or twin.carried
-    cites = []
-    for link in links:
-        if link.id in lenders and record.type not in _BORROWS_NO_LABEL:
-            gained |= lenders[link.id]
-        elif link.found:
-            cites.append((link.element, link.id))
+    if record.type not in _BORROWS_NO_LABEL:
+        gained = gained.union(*(lenders[cited] for _, cited in cites if cited in lenders))
     marks = record.marks
     if gained:
         marks = Marks(marks.categories | gained, marks.screens - gained, marks.level)

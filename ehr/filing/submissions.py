@@ -30,6 +30,8 @@ class Submission:
     record: str | None = None
     after: int | None = None  # the version that its author saw
     labels: frozenset[str] | None = None  # the categories that its author gives it
+    aliases: tuple[str, ...] = ()  # the id and the fullUrl that its sender gave a new record, where neither is its key
+    common_id: bool = False  # any system could have given its id: no source was named, and it is no UUID
 
     @property
     def type(self) -> str:

@@ -19,6 +19,7 @@ _UNINSURED = frozenset({"noinsurance", "uninsured"})
 _NO_EVIDENCE = frozenset({"", "self", "selfpay", "selfpaid", "none", "unknown"})
 _PEOPLE = frozenset({"Patient", "RelatedPerson", "Practitioner", "PractitionerRole"})
 _FOREVER = 2**62
+_RECENT = 7 * 86_400_000  # a start or an end this far back stays in a tie, in case the clock is ahead
 
 
 def party_names(record: Facts, chart: Mapping[str, Facts], links: Links) -> Iterator[str]:
@@ -70,12 +71,17 @@ def _covered(coverages: Collection[Facts], now: int) -> Iterator[RelationshipSet
         for holder in coverage.addressees:
             periods[holder].append(_closed(coverage.dates))
     for holder, spans in periods.items():
-        if remaining := sorted(span for span in spans if span[1] > now):
+        if remaining := sorted(span for span in spans if span[1] > now) or _just_ended(spans, now):
             start, end = remaining[0]
             for later_start, later_end in remaining[1:]:
                 if later_start <= end:
                     end = max(end, later_end)
-            yield RelationshipSet("member", holder, None if start <= now else start, None if end == _FOREVER else end)
+            begins = start if start > now - _RECENT else None
+            yield RelationshipSet("member", holder, begins, None if end == _FOREVER else end)
+
+
+def _just_ended(spans: Collection[tuple[int, int]], now: int) -> list[tuple[int, int]]:
+    return sorted(span for span in spans if span[1] > now - _RECENT)
 
 
 def _latest_payers(evidence: Collection[Facts]) -> set[str]:

@@ -24,7 +24,7 @@ from ehr.gate.previews import Preview, preview
 from ehr.gate.proxy_ties import end_proxy_access, upgrade_proxies
 from ehr.gate.queues import QueuePage, Task, read_queue, read_task
 from ehr.gate.reach import patients_reached
-from ehr.gate.readers import filed_as, readers
+from ehr.gate.readers import filed_as, patient_if_reader, readers
 from ehr.gate.reading import read_chart, read_record
 from ehr.gate.release import Release, Saved
 from ehr.gate.releasing import may_release, release_to_patient
@@ -89,6 +89,7 @@ __all__ = [
     "owner_of",
     "pack_chart",
     "pack_directory",
+    "patient_if_reader",
     "patients_by_reference",
     "patients_reached",
     "practitioner_id",

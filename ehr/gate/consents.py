@@ -1,12 +1,15 @@
 """What a write changes in a chart's consents: each Consent translated, within the chart's limits."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
 
 from ehr.consents import codes, limits, proxy_cards, purposes
 from ehr.consents.elements import Unenforceable
 from ehr.consents.translation import translate
+from ehr.fhir.codec import Resource, decode
 from ehr.filing.facts import PORTAL, Facts
 from ehr.filing.submissions import Fault, Submission
+from ehr.gate import vault
 from ehr.gate.consent_context import ConsentContext
 from ehr.gate.directory import Directory
 from ehr.gate.sight import Sight, seal_terms
@@ -18,6 +21,10 @@ _BARS_A_STRANGER = "the consent bars someone to whom no account is linked, and h
 _UNKNOWN_PURPOSE = (
     "the consent refuses a purpose that no role here acts for, so it may not stop what the patient meant;"
     " a refusal of one kind of research holds for all research"
+)
+_IDLE_REFUSAL = (
+    "the consent refuses a purpose only inside a provision for other purposes, or refuses research only for writing,"
+    " so that refusal stops nothing; enter it as a consent of its own"
 )
 _NOT_THEIRS = "only someone who may name a proxy changes a proxy's consent"
 _NOT_THE_CARD = "a new consent can't name a proxy; do that in the portal, under Proxies"
@@ -33,13 +40,22 @@ def consent_name(record: str) -> str:
     return record.partition("-")[2]
 
 
-def unknown_purpose(provision: Provision, policy: Policy, local: Iterable[str] = ()) -> str | None:
+def stored_consent(chain: Chain, name: str) -> Resource:
+    """Its text, for an officer's review. A restore can have lost it."""
+    stored = vault.by_type(chain.keys, ["Consent"], bodies=True)
+    bodies = (vault.open_body(chain.keys, record) for id_, record in stored.items() if consent_name(id_) == name)
+    return next(map(decode, bodies), {"resourceType": "Consent", "id": name})
+
+
+def doubtful_purpose(provision: Provision, policy: Policy, local: Iterable[str] = ()) -> str | None:
     """The reason for a review, if a refusal rests on a purpose that nobody would ever ask with.
 
     `local` are the codes that are known to be of no standard system. Such a code means only itself.
     """
     known = {*codes.PURPOSE_SYSTEMS, *local, *(purpose for role in policy.roles.values() for purpose in role.purposes)}
-    return None if known.issuperset(purposes.refused_for(provision)) else _UNKNOWN_PURPOSE
+    if not known.issuperset(purposes.refused_for(provision)):
+        return _UNKNOWN_PURPOSE
+    return _IDLE_REFUSAL if purposes.has_idle_refusal(provision) else None
 
 
 class ConsentChanges:
@@ -69,7 +85,7 @@ class ConsentChanges:
         self.changes.append(ConsentSet(name, provision, seal_terms(chain.keys, name, translation.selectors)))
         reasons = [
             context.bars_a_stranger(provision) and _BARS_A_STRANGER,
-            unknown_purpose(provision, chain.situation.policy, translation.local_purposes),
+            doubtful_purpose(provision, chain.situation.policy, translation.local_purposes),
         ]
         if reason := "; and ".join(one for one in reasons if one):
             self.doubts.append(Fault(submission, reason))
@@ -102,16 +118,25 @@ class ConsentChanges:
         """A proxy's room counts only what they can see, or they could fill it to learn how much others have taken."""
         if not self.changes:
             return
-        situation, room = self._chain.situation, limits.IN_A_CHART
-        held = {name: self._size(root) for name, root in situation.consents.items() if not root.borrowed}
+        situation, room, whole_room = self._chain.situation, limits.IN_A_CHART, limits.WITH_ENDED_IN_A_CHART
+        held = {name: root for name, root in situation.consents.items() if not root.borrowed}
         if situation.ties == {"proxy"}:
-            sight, room = Sight(self._chain, "read"), limits.FOR_A_PROXY
+            sight, room, whole_room = Sight(self._chain, "read"), limits.FOR_A_PROXY, limits.WITH_ENDED_FOR_A_PROXY
             seen = {consent_name(one.id) for one in chart.values() if one.type == "Consent" and sight.permits(one)}
-            held = {name: size for name, size in held.items() if name in seen}
-        changed = {one.id: self._size(one.provision) if isinstance(one, ConsentSet) else 0 for one in self.changes}
-        for name, reason in limits.overflowing(room, held, changed):
+            held = {name: root for name, root in held.items() if name in seen}
+        faults = self._past(room, held, self._size_in_force) or {
+            name: f"counting those that have run out, {reason}"
+            for name, reason in self._past(whole_room, held, attrgetter("size")).items()
+        }
+        for name, reason in faults.items():
             # Whoever sends one is told at once. One in a file might be a refusal that nobody would see again.
             yield Fault(self._submissions[name], reason, for_officer=self._submissions[name].imported)
 
-    def _size(self, root: Provision) -> int:
+    def _past(
+        self, room: limits.Room, held: Mapping[str, Provision], size: Callable[[Provision], int]
+    ) -> dict[str, str]:
+        changed = {one.id: size(one.provision) if isinstance(one, ConsentSet) else 0 for one in self.changes}
+        return dict(limits.overflowing(room, {name: size(root) for name, root in held.items()}, changed))
+
+    def _size_in_force(self, root: Provision) -> int:
         return 0 if root.end is not None and root.end <= self._chain.situation.time else root.size

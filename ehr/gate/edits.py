@@ -231,8 +231,12 @@ class Edit:
 
 
 def _check_same_person(stored: Facts, person: Person, arriving: Submission) -> None:
-    traits = differences(person, person_of(arriving.resource, None))
+    other = person_of(arriving.resource, None)
+    traits = differences(person, other)
     if len(traits) > 1 or (stored.source, stored.key) != (arriving.source, arriving.key):
         differ = " and ".join(traits) or "ids"
         reason = f"another person has this id already (the {differ} differ); import this one under another source"
+        raise AnotherPerson(Fault(arriving, reason))
+    if arriving.common_id and person.terms and person.terms.isdisjoint(other.terms):
+        reason = "a stored patient has this id, and shares no name, birth date or identifier with it; name the source"
         raise AnotherPerson(Fault(arriving, reason))

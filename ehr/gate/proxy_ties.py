@@ -6,14 +6,13 @@ from msgspec.structs import replace
 
 from ehr.consents import proxy_cards
 from ehr.consents.proxy_cards import ENDED
-from ehr.fhir.codec import decode
 from ehr.filing.facts import PORTAL
 from ehr.gate import reviews, vault
-from ehr.gate.consents import consent_name
+from ehr.gate.consents import consent_name, stored_consent
 from ehr.notifications import Link, notify, own_accounts
-from policies import ledger, linked_charts, links
+from policies import ledger, linked_charts, links, past
 from policies.actors import Actor
-from policies.events import RelationshipEnded, RelationshipSet
+from policies.events import ConsentEnded, RelationshipEnded, RelationshipSet
 from policies.ledger import Chain
 
 _UPGRADE = "upgrade-chart"
@@ -63,9 +62,10 @@ def upgrade_proxies(actor: Actor, patient: str) -> None:
 
 def _upgrade_tie(chain: Chain, locked: Mapping[str, Chain], account: str) -> None:
     id_ = vault.record_id(chain.keys, PORTAL, "Consent", proxy_cards.KEY_PREFIX + account)
-    if (record := vault.by_id(chain.keys, [id_], bodies=True).get(id_)) is None:
-        return  # a proxy whom the operator named has no card
     card = chain.situation.consents.get(consent_name(id_))
+    changes = (change for event in past.changes_to(chain.name) for change in event.changes)
+    if card is None and ConsentEnded(consent_name(id_)) not in changes:  # by the log: a restore can lose the record
+        return  # a proxy whom the operator named has no card
     if (end := proxy_cards.access_ends(card, account, chain.situation.time)) is not None:
         follow_cards(chain, locked, {account: end}, _UPGRADE)
     if end == ENDED:
@@ -73,7 +73,7 @@ def _upgrade_tie(chain: Chain, locked: Mapping[str, Chain], account: str) -> Non
         notify(chain, own_accounts(chain), news, Link("access-log", (chain.name,)))
     elif card and proxy_cards.is_plain(card, account):
         return
-    consent = decode(vault.open_body(chain.keys, record))
+    consent = stored_consent(chain, consent_name(id_))
     if reviews.queue_stored_consent(chain, consent, _OUTLASTED if end == ENDED else _NOT_PLAIN):
         chain.record(_UPGRADE, details={"queued for review": consent_name(id_)})
 

@@ -6,6 +6,7 @@ from copy import copy
 from ehr.filing.submissions import Submission
 from ehr.gate import vault
 from ehr.gate.sight import Sight
+from ehr.notifications import own_accounts
 from policies.actors import Actor
 from policies.events import AccountSet, RelationshipSet
 from policies.ledger import Chain
@@ -18,6 +19,11 @@ def readers(chain: Chain, record: str, accounts: Iterable[str], *, organisation:
     people = Account.objects.filter(id__in=accounts)
     people = people.filter(organisation=organisation) if organisation else people
     return [one.id for one in people if sight_of(chain, one.standing).shows(facts)]
+
+
+def patient_if_reader(chain: Chain, record: str) -> list[str]:
+    """The patient's own accounts, unless the record has not been released to them."""
+    return readers(chain, record, own_accounts(chain))
 
 
 def filed_as(chain: Chain, submission: Submission) -> str:

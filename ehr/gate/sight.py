@@ -142,14 +142,16 @@ class Sight:
     def _lens(self, facts: Facts) -> Lens:
         verdicts, cleared = self.verdicts, self._cleared(facts)
         # A narrative can retell an unreleased record that this one cites.
-        restricted = verdicts.restricted or (
-            self._awaits_release and not all(self._sees(link) for link in facts.links if link.found)
-        )
-        if (cleared, restricted) not in self._lenses:
-            self._lenses[cleared, restricted] = Lens(
-                verdicts.fields, verdicts.kinds, self._sees, restricted, self._denied(cleared), self._mask
+        waits = self._awaits_release and any(self._is_unreleased(link) for link in facts.links if link.found)
+        if (cleared, waits) not in self._lenses:
+            restricted, denied = verdicts.restricted or waits, self._denied(cleared)
+            self._lenses[cleared, waits] = Lens(
+                verdicts.fields, verdicts.kinds, self._sees, restricted, denied, self._mask, waits
             )
-        return self._lenses[cleared, restricted]
+        return self._lenses[cleared, waits]
+
+    def _is_unreleased(self, link: Link) -> bool:
+        return link.id in self._known and self._known[link.id].unreleased
 
     def _sees(self, link: Link) -> bool:
         verdict = self._by_type(link)

@@ -5,18 +5,17 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from ehr.consents import purposes
-from ehr.fhir.codec import Resource, decode
+from ehr.fhir.codec import decode
 from ehr.fhir.modifiers import is_modified_medicine
 from ehr.gate import linking, reviews, vault
-from ehr.gate.consents import consent_name, unknown_purpose
+from ehr.gate.consents import doubtful_purpose, stored_consent
 from ehr.gate.edits import Edit
 from ehr.gate.writing import edit_chart
 from ehr.labels.handling import has_nopat
 from policies import ledger, links
 from policies.actors import Actor
 from policies.engine import Provision
-from policies.events import ConsentSet
-from policies.ledger import Chain
+from policies.events import ConsentSet, RelationshipEnded
 from privacy.cipher import Unreadable
 
 _ACT = "upgrade-chart"
@@ -24,6 +23,7 @@ _ACT = "upgrade-chart"
 
 def upgrade_chart(actor: Actor, patient: str) -> None:
     """Safe to repeat. A chart in which nothing changes gets no event."""
+    _end_overlong_emergencies(actor, patient)
     _upgrade_consents(actor, patient)
     edit_chart(actor, patient, ["Patient"], _ACT, _reread, None)
 
@@ -39,6 +39,16 @@ def _reread(edit: Edit) -> None:
                 edit.records[id_] = replace(edit.records[id_], modified=True)
 
 
+def _end_overlong_emergencies(actor: Actor, patient: str) -> None:
+    """After a fast clock, 0.1.0 gave emergency access for as much longer as the clock had been ahead."""
+    with ledger.transaction(actor, patient) as chains:
+        situation = chains[patient].situation
+        latest = situation.time + situation.policy.emergency_minutes * 60_000
+        grants = (one for one in situation.relationships if one.tie == "emergency" and (one.end or 0) > latest)
+        if ended := [RelationshipEnded(one.tie, one.holder) for one in grants]:
+            chains[patient].record(_ACT, changes=ended)
+
+
 def _upgrade_consents(actor: Actor, patient: str) -> None:
     """Goes by the log, and not by the Consent's text, which can be older after a restore."""
     early = ledger.unlocked(actor, patient)[patient].situation
@@ -46,14 +56,15 @@ def _upgrade_consents(actor: Actor, patient: str) -> None:
         return
     with ledger.transaction(actor, patient, *links.linked(early.relationships)) as chains:
         chain = chains[patient]
-        own = {name: _as_now_read(root) for name, root in chain.situation.consents.items() if not root.borrowed}
+        stored = {name: root for name, root in chain.situation.consents.items() if not root.borrowed}
+        own = {name: purposes.with_research_refused(_as_now_read(root)) for name, root in stored.items()}
         changed = sorted(name for name, root in own.items() if root != chain.situation.consents[name])
         if changed:
             chain.record(_ACT, changes=[ConsentSet(name, own[name], chain.sealed_terms[name]) for name in changed])
             linking.lend(chain, chains)
         for name, root in own.items():
-            reason = unknown_purpose(root, chain.situation.policy)
-            if reason and reviews.queue_stored_consent(chain, _text_of(chain, name), reason):
+            reason = doubtful_purpose(root, chain.situation.policy)
+            if reason and reviews.queue_stored_consent(chain, stored_consent(chain, name), reason):
                 chain.record(_ACT, details={"queued for review": name})
 
 
@@ -65,9 +76,3 @@ def _as_now_read(provision: Provision) -> Provision:
         actions=purposes.actions(provision.actions, meant),
         exceptions=tuple(map(_as_now_read, provision.exceptions)),
     )
-
-
-def _text_of(chain: Chain, name: str) -> Resource:
-    stored = vault.by_type(chain.keys, ["Consent"], bodies=True)
-    bodies = (vault.open_body(chain.keys, record) for id_, record in stored.items() if consent_name(id_) == name)
-    return next(map(decode, bodies), {"resourceType": "Consent", "id": name})

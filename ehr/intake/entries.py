@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 from ehr.fhir.codec import Resource
 from ehr.fhir.digests import digest_of
 from ehr.fhir.elements import text
-from ehr.fhir.references import TooDeep, references_in, target_of
+from ehr.fhir.references import TooDeep, address_of, implied_id, references_in
 from ehr.fhir.resolving import Candidate, Resolver
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, NOT_KEPT
 from ehr.filing.submissions import Place, Submission
 from ehr.intake.report import Remark
+from ehr.labels.handling import as_held_by
 
 DEEPEST_BUNDLE = 5
 MOST_ENTRIES = 500_000
 
 # FHIR allows less, but real systems use longer ids and underscores.
 _ID = re.compile(r"[\w.:@+=~-]{1,256}")
+_TWO_SERVERS = "an earlier entry has this id under another fullUrl; import each server's records under its own source"
 
 
 class Entries(NamedTuple):
@@ -30,7 +32,18 @@ class Entries(NamedTuple):
 
 def entries_of(resource: Resource, source: str, place: Place) -> Entries:
     found = list(_submissions(resource, source, place, {}, 0))
-    return Entries([one for one in found if isinstance(one, Submission)], [o for o in found if isinstance(o, Remark)])
+    submissions = [one for one in found if isinstance(one, Submission)]
+    return Entries(submissions, [*(one for one in found if isinstance(one, Remark)), *_clashes(submissions)])
+
+
+def _clashes(submissions: Sequence[Submission]) -> Iterator[Remark]:
+    """Within one source, the second would be stored as a new version of the first."""
+    addresses: dict[tuple[str, str], str] = {}
+    for one in submissions:
+        if one.url.startswith(("http://", "https://")):
+            address = address_of(one.url).partition("://")[2].casefold()
+            if addresses.setdefault((one.type, one.key), address) != address:
+                yield Remark.at(one.place, _TWO_SERVERS)
 
 
 def _submissions(
@@ -48,7 +61,8 @@ def _submissions(
     else:
         url = text(entry, "fullUrl")
         try:
-            key = resource.get("id") or _implied_id(name, url, entry) or digest_of(resource)[:16].hex()
+            key = resource.get("id") or implied_id(name, url, text(entry, "request.url"))
+            key = key or digest_of(resource)[:16].hex()
         except RecursionError:
             yield Remark.at(place, TooDeep.reason)
             return
@@ -56,13 +70,6 @@ def _submissions(
             yield Submission(resource, key, source, url, place=place)
         else:
             yield Remark.at(place, "its id is not a FHIR id: text of letters, digits, dots and dashes")
-
-
-def _implied_id(name: str, url: str, entry: Resource) -> str:
-    for address in (text(entry, "request.url"), url):
-        if (target := target_of(address)).type == name and target.id:
-            return target.id
-    return url.removeprefix("urn:uuid:") if url.startswith("urn:") else ""
 
 
 def _bundle(bundle: Resource, source: str, place: Place, depth: int) -> Iterator[Submission | Remark]:
@@ -85,7 +92,7 @@ def _bundle(bundle: Resource, source: str, place: Place, depth: int) -> Iterator
             yield Remark.at(at, f"an import stores whole resources, and can't {method} one")
         elif "resource" in entry:
             if text(entry, "search.mode") != "outcome":
-                yield from _submissions(entry["resource"], source, at, entry, depth + 1)
+                yield from _submissions(as_held_by(bundle, entry["resource"]), source, at, entry, depth + 1)
         elif method not in ("GET", "HEAD") and "response" not in entry:
             yield Remark.at(at, "the entry has no resource")
 

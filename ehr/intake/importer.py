@@ -14,7 +14,7 @@ from ehr.intake.documents import Document
 from ehr.intake.entries import entries_of, linked
 from ehr.intake.files import Held
 from ehr.intake.report import Remark, Report
-from ehr.intake.routing import NEEDS_SOURCE, UNKNOWN_PATIENT, Routes, route
+from ehr.intake.routing import NEEDS_SOURCE, UNKNOWN_PATIENT, Routes, is_common_id, route
 from ehr.intake.sorting import Sorter, bundle_faults
 from ehr.intake.spool import Item, Spool, TableRow
 from policies import ledger
@@ -25,6 +25,7 @@ from policies.organisations import introduce_all
 DEFAULT_SOURCE = "default"
 _ROUNDS = 5  # in which a lot may wait for a patient whom another lot brings
 _ATTEMPTS = 5
+_ALL_REJECTED = "an import named this patient, and none of its records for them could be stored"
 _BUSY = "other writes kept changing its chart; import it again"
 _DISPUTED = "two different people have its patient's id, so it can't be told whose it is"
 
@@ -75,6 +76,7 @@ class _Run:
         self._repeated = spool.repeated()
         self._named = named  # whether the user named the source
         self._disputed: set[str] = set()  # charts whose id in the source came again for another person
+        self._matched: set[str] = set()
         self._directory_types: set[str] = set()
         self._organisations: set[tuple[OrganisationKind, str]] = set()
 
@@ -96,6 +98,9 @@ class _Run:
                 self._raise_unless_erased(refusal)
             progress("Linking", number, len(charts))
         introduce_all(by=self._actor, names=self._organisations)
+        # The cause of a rejection shows that the patient is here, so their log must show that somebody asked.
+        for patient in sorted(self._matched - self._report.patients.keys()):
+            ledger.log_refusal(self._actor, ledger.Refused(_ALL_REJECTED, patient, "write", ["identity"], {}))
 
     def _store(self, items: Sequence[Item], *, may_wait: bool) -> bool:
         """False, with nothing stored, if it is about a patient whom another lot may yet bring."""
@@ -115,6 +120,7 @@ class _Run:
         """Stores all of them, or none and says why."""
         for _ in range(_ATTEMPTS):
             routes = route(submissions, self._source, together=is_bundle, vouched_for=self._vouched_for)
+            self._matched |= routes.matched
             try:
                 return routes.faults + self._of_disputed_charts(routes, is_bundle) or self._file(routes, is_bundle)
             except gate.Overtaken:
@@ -150,6 +156,10 @@ class _Run:
                 submissions.append(
                     Submission(made.resource, made.resource["id"], self._source, derived=True, place=place)
                 )
+        if not self._named:
+            submissions = [
+                replace(one, common_id=is_common_id(one.key)) if one.type == "Patient" else one for one in submissions
+            ]
         here = Counter(identities := [(one.type, one.key) for one in submissions])
         return (
             [

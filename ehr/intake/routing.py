@@ -26,6 +26,7 @@ class Routes(NamedTuple):
     filings: list[Filing]
     directory: list[Submission]
     faults: list[Fault]
+    matched: set[str]  # the stored charts that any submission names
 
 
 def route(
@@ -37,7 +38,7 @@ def route(
     """
     patients = _Patients(submissions, source, vouched_for)
     owners: dict[Submission, str] = {}
-    routes, loose = Routes([], [], []), []
+    routes, loose = Routes([], [], [], patients.matched), []
     for one in submissions:
         if one.type == "Patient":
             owners[one] = patients.ids[one.key]
@@ -84,6 +85,7 @@ class _Patients:
             key: (self._stored[f"Patient/{key}"] or [gate.new_patient_id()])[0] for key in (o.key for o in arriving)
         }
         self.new = {id_ for key, id_ in self.ids.items() if not self._stored[f"Patient/{key}"]}
+        self.matched = {id_ for found in self._stored.values() for id_ in found}
         self._arriving_charts = set(self.ids.values())
         self._arriving = defaultdict(set)
         for one in arriving:
@@ -123,6 +125,10 @@ class _Patients:
         return self._reasons[key]
 
 
+def is_common_id(id_: str) -> bool:
+    return not _UUID.fullmatch(id_)
+
+
 def _id_in(key: str) -> str:
     return target_of(key).id or key.removeprefix("urn:uuid:")
 
@@ -130,7 +136,7 @@ def _id_in(key: str) -> str:
 def _is_unique(key: str) -> bool:
     """A UUID, or an identifier with its system, means one thing whoever wrote it."""
     system, bar, _ = target_of(key).names[0].partition("?")[2].partition("|")
-    return bool(_UUID.fullmatch(_id_in(key)) or (system and bar))
+    return bool(system and bar) or not is_common_id(_id_in(key))
 
 
 def _references(submission: Submission) -> tuple[list[str], list[str]]:

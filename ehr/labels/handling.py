@@ -5,6 +5,7 @@ from typing import Any
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text, texts
+from ehr.fhir.types import CHART_TYPES
 
 # No disclosure to the patient, family or caregivers without a clinician's authorisation.
 NOPAT = "NOPAT"
@@ -25,6 +26,20 @@ def travelling(meta: Any) -> list[Element]:
 def has_nopat(resource: Resource) -> bool:
     """Under any system and in any letter case, on the resource or on one that it contains."""
     return any(any(map(_is_nopat, elements(holder, name))) for holder, name in _label_lists(resource))
+
+
+def as_held_by(bundle: Resource, resource: Any) -> Any:
+    """An entry's resource, with its bundle's NOPAT if it is a record of a chart. The bundle itself is not stored."""
+    labels = [label for label in elements(bundle, "meta.security") if _is_nopat(label)]
+    name = text(resource, "resourceType")
+    if not labels or name in ("Patient", "Consent") or not (name in CHART_TYPES or name == "Bundle"):
+        return resource
+    meta = next(iter(elements(resource, "meta")), {})
+    return (
+        resource
+        if has_nopat(resource)
+        else resource | {"meta": meta | {"security": elements(meta, "security") + labels}}
+    )
 
 
 def drop_nopat(resource: Resource) -> None:

@@ -15,3 +15,4 @@ class Lens(NamedTuple):
     restricted: bool = False  # some records of those kinds may be held back
     denied: frozenset[str] = frozenset()  # the categories that they may not see on such a record
     mask: Mask | None = None  # for the patient's national ids that they may not see
+    cites_unreleased: bool = False  # the record cites one that has not been released to them

@@ -97,7 +97,7 @@ class Walk:
 
     def _keeps_narrative(self, resource: Resource) -> bool:
         if text(resource, "text.status") == "additional" and resource["resourceType"] != "Patient":
-            return self.free_text  # it says more than the elements do, as a note would
+            return self.free_text and not self.lens.cites_unreleased  # it says more than the elements, like a note
         return "narrative" in self.lens.fields and not self.lens.restricted
 
     def _drop_telling_extensions(self, patient: Resource) -> None:
@@ -245,7 +245,7 @@ class Walk:
             if link.type not in DIRECTORY_TYPES:
                 node.pop("display", None)
         # A prescription has its medicine's labels, so whoever sees the one may know the other's name.
-        if link.name:
+        if link.name and (not self.is_consent or self.lens.sees(link)):
             node.setdefault("display", link.name)
         # The name does not carry the medicine's modifier, and the reader's copy of the chart may lack that record.
         if link.modified and (not seen or link.id.startswith(f"{ORGANISATION}-")):

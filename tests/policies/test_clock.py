@@ -12,10 +12,13 @@ from ehr import emergency
 from ehr.alerts import screening
 from ehr.consents.drafting import Days
 from ehr.jobs.models import DONE, QUEUED, Job
+from ehr.models import Review
+from ehr.reviews import close_review
 from policies import ledger, tokens
 from policies.actors import operator
 from policies.hindsight import who_could_see
 from tests import ward
+from tests.wardkey.api.calling import api, issue
 from tests.wardkey.verifier.logs import check, exported
 from wardkey.deadlines import correct_deadlines
 from wardkey.operations.examination import _SUBJECTS
@@ -126,3 +129,30 @@ def test_doctor_says_what_happened(clock, chart):
     [(level, text)] = _SUBJECTS["clock"]()
     assert level == "warning"
     assert "24.0 hours ahead of this machine's clock (1, in 1 of its chains)" in text
+
+
+def test_a_write_under_the_fast_clock_moves_no_insurers_cover(clock):
+    today = timezone.localdate()
+    old = ward.coverage("old", "Old Mutual", period={"start": "2020-01-01", "end": str(today + timedelta(1))})
+    new = ward.coverage("new", "New Mutual", period={"start": str(today + timedelta(2))})
+    with clock(72):
+        chart = ward.admit(old, new)
+    assert [bool(ward.seen(ward.user("insurer", org=f"{one} Mutual"), chart)) for one in ("Old", "New")] == [
+        True,
+        False,
+    ]
+
+
+def test_emergency_access_from_the_fast_clock_never_opens_once_its_review_is_closed(clock, chart):
+    doctor, officer = ward.user("doctor"), ward.user("privacy-officer")
+    with clock(24):
+        emergency.break_glass(by=doctor, patient=chart.id, reason="collapsed")
+    close_review(by=officer, review=Review.objects.get(kind="emergency").id, finding="justified")
+    with clock(25):
+        assert not ward.seen(doctor, chart)
+
+
+def test_an_export_since_a_time_from_the_fast_clock_is_refused(chart):
+    tomorrow = f"{timezone.now() + timedelta(1):%Y-%m-%dT%H:%M:%SZ}"
+    answer = api("partner", chart).get(f"Patient/$export?_since={tomorrow}", Prefer="respond-async")
+    assert "in the future" in issue(answer, 400)["diagnostics"]

@@ -73,3 +73,24 @@ def test_a_log_whose_consents_were_past_what_the_old_verifier_replayed_verifies(
     report = verified(unpacked("long-consents.log", tmp_path), MANIFEST["long_consents"]["log_key"])
     assert report.ok, report.problems.listed
     assert report.replayed == report.events
+
+
+def upgrade_beside_a_worker():
+    from tests.wardkey.backup.operating import wardkey
+    from wardkey.serving.presence import present
+
+    with present("worker"):
+        return wardkey("init")
+
+
+def test_an_upgrade_waits_for_the_old_parts_ends_unapproved_codes_and_passes_a_damaged_key(tmp_path):
+    wardkey, damaged = frozen_home(tmp_path / "home"), MANIFEST["patients"]["modifier"]
+    invite = "INSERT INTO policies_invitation (account_id, digest, expires, proof, tries) VALUES (?, ?, 9e15, '', 0)"
+    with closing(sqlite3.connect(wardkey.home / "wardkey.sqlite3")) as database:
+        with database:
+            database.executemany(invite, [(MANIFEST["accounts"][name], name) for name in ("nurse", "patient-nopat")])
+            database.execute("UPDATE privacy_datakey SET wrapped = zeroblob(61) WHERE owner = ?", [damaged])
+        assert "stop all of its parts" in wardkey.call(upgrade_beside_a_worker)
+        assert damaged in wardkey.run("init").stderr
+        assert database.execute("SELECT digest FROM policies_invitation").fetchall() == [("patient-nopat",)]
+        assert database.execute("SELECT * FROM policies_token").fetchall() == []

@@ -12,6 +12,7 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.references import TooDeep, attachments_in, is_conditional, references_in, target_of
 from ehr.fhir.resolving import Candidate, Resolver
+from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from wardkey.api.caller import Caller
 from wardkey.api.conditional import StoredRecords
 from wardkey.api.outcomes import Issue, Problem
@@ -22,7 +23,8 @@ _NO_MATCH = Issue(
     "Not stored: the conditional reference matches no entry, and no record that you may see. It takes one"
     " `identifier` or `_id`.",
 )
-_SEVERAL = Issue("multiple-matches", "Not stored: the reference matches more than one entry or record.")
+_NOT_IN_DIRECTORY = "Not stored: no such {} is in the directory. Import it first, or cite it by `identifier` alone."
+_SEVERAL = Issue("multiple-matches", "Not stored: the reference matches more than one entry or record. Cite one by id.")
 
 
 @dataclass(eq=False)
@@ -33,6 +35,7 @@ class Write:
     if_match: str = ""
     url: str = field(default_factory=lambda: f"urn:uuid:{uuid4()}")  # by which the request's other writes cite it
     sent_id: str = ""  # by which they may cite it too
+    sent_url: str = ""  # its fullUrl, if the sender gave one
 
     @property
     def type(self) -> str:
@@ -88,6 +91,8 @@ class Links:
         elif key not in self._stored_references(write):
             where = f"{write.where}.{element}" if element in write.resource else write.where
             issue = _SEVERAL if matches else _NO_ENTRY if key.startswith("urn:") else _NO_MATCH
+            if issue is _NO_MATCH and (name := target_of(key).type) in DIRECTORY_TYPES - CHART_TYPES:
+                issue = Issue("not-found", _NOT_IN_DIRECTORY.format(name))
             raise Problem(422, issue._replace(where=where))
 
     def _stored_references(self, write: Write) -> set[str]:

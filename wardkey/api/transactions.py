@@ -6,6 +6,8 @@ from typing import Any
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text
+from ehr.fhir.references import implied_id
+from ehr.labels.handling import as_held_by
 from wardkey.api.bundles import etag
 from wardkey.api.caller import Caller
 from wardkey.api.links import Write
@@ -22,7 +24,7 @@ def writes_of(bundle: Resource) -> list[Write]:
         raise Problem(400, Issue("not-supported", "Send a Bundle of type transaction, with a list of entries."))
     if len(entries) > MOST_ENTRIES:
         raise Problem(413, Issue("too-long", f"A transaction has at most {MOST_ENTRIES:,} entries."))
-    writes = [_write(entry, f"Bundle.entry[{number}]") for number, entry in enumerate(entries)]
+    writes = [_write(bundle, entry, f"Bundle.entry[{number}]") for number, entry in enumerate(entries)]
     urls: set[str] = set()
     for write in writes:
         if write.url in urls:
@@ -31,7 +33,7 @@ def writes_of(bundle: Resource) -> list[Write]:
     return writes
 
 
-def _write(entry: Any, where: str) -> Write:
+def _write(bundle: Resource, entry: Any, where: str) -> Write:
     resource = entry.get("resource") if type(entry) is dict else None
     method, url = text(entry, "request.method"), text(entry, "request.url")
     if method not in ("POST", "PUT") or type(resource) is not dict or type(resource.get("resourceType")) is not str:
@@ -42,8 +44,10 @@ def _write(entry: Any, where: str) -> Write:
     if not target or target[1] != resource["resourceType"] or (method == "PUT") != bool(target[2]):
         words = "The URL must be the resource's type for a POST, and its type and id for a PUT."
         raise Problem(400, Issue("invalid", words, f"{where}.request.url"))
-    write = Write(resource, f"{where}.resource", target[2], text(entry, "request.ifMatch"))
-    write.url, write.sent_id = text(entry, "fullUrl") or write.url, text(resource, "id")
+    write = Write(as_held_by(bundle, resource), f"{where}.resource", target[2], text(entry, "request.ifMatch"))
+    write.sent_url = text(entry, "fullUrl")
+    write.url = write.sent_url or write.url
+    write.sent_id = text(resource, "id") or implied_id(write.type, write.sent_url)
     return write
 
 

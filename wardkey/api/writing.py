@@ -103,7 +103,8 @@ def _submission(caller: Caller, write: Write) -> Submission:
     record = None if write.id is None else caller.incoming(write.id)
     key = "" if record else gate.new_patient_id() if write.type == "Patient" else secrets.token_hex(8)
     after = _version_seen(write) if record else None
-    return Submission(write.resource, key, record=record, after=after)
+    aliases = tuple(filter(None, (write.sent_id, write.sent_url)))
+    return Submission(write.resource, key, record=record, after=after, aliases=aliases)
 
 
 def _version_seen(write: Write) -> int | None:

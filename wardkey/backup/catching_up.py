@@ -1,8 +1,8 @@
 """Carrying a restored database forward through a newer export of its log.
 
 Roles, relationships, consents, policy, holds, erasures and spent budget are events, so they all come back as they last
-stood. So do the keys and terms of partners' clients, which are in events' sealed details. Records don't: the log holds
-only commitments to them.
+stood. So do requests for erasure and the keys and terms of partners' clients, which are in events' sealed details.
+Records don't: the log holds only commitments to them.
 """
 
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.entry import ORGANISATION, leaf_hash
 from audit.tlog.notes import Key
 from ehr.erasure.destruction import destroy
+from ehr.erasure.requests import replay_request
 from ehr.marking.transfers import replay_requirement
 from mlops.models import Peer
 from policies import clients
@@ -105,8 +106,9 @@ def _apply(data: bytes, result: CaughtUp) -> int:
     project(event)
     if event.outcome == "permit":
         _apply_details(event)
+        replay_request(event)
     result.events += 1
-    for change in event.changes:
+    for change in event.changes if event.act != "upgrade-chart" else ():  # the restore ends by upgrading again
         match change:
             case e.Erased():
                 destroy(event.chain)

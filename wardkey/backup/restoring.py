@@ -93,7 +93,8 @@ def _load(reader: archive.Reader, progress: Progress) -> None:
 
 def _log_keys(manifest: archive.Manifest, made: int) -> list[Key]:
     """The backup's, and those that the log has had since. One that ended earlier may have been stolen."""
-    keys = [Key.parse(manifest.log_key, Use.LOG), *signing.log_keys_ended_since(made)]
+    own = Key.parse(manifest.log_key, Use.LOG)
+    keys = [own, *signing.log_keys_ended_since(own, made)]
     with suppress(KeyFileError):
         keys.append(signing.signer().key)
     return list({str(key): key for key in keys}.values())

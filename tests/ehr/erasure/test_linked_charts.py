@@ -220,3 +220,18 @@ def test_a_restore_that_catches_up_erases_each_chart_again(installation, tmp_pat
     finally:
         spare.remove()
     assert (tables, parent_is_active) == (["audit.Event", "policies.Retention"], False)
+
+
+@pytest.mark.parametrize("order", [min, max])
+def test_an_erasure_waits_for_the_decision_on_a_reported_duplicate(officer, order):
+    charts = [admit().id, admit().id]
+    desks.report_duplicate(user("reception"), *charts)
+    ask_erasure(by=operator(), patient=order(charts))
+    with pytest.raises(ReviewError, match="decide that first"):
+        erase(by=officer, patient=order(charts))
+    assert all(chain.exists for chain in ledger.unlocked(officer, *charts).values())
+
+
+def test_the_command_names_the_linked_charts_whichever_one_it_is_given(officer, pair):
+    ask_erasure(by=officer, patient=pair[0].id)
+    assert pair[0].id in wardkey("erase", "approve", pair[1].id)

@@ -122,3 +122,31 @@ def test_a_refused_purpose_is_enforced_or_goes_to_review(chart, system, code, le
     filed = post(operator(), chart, consent(chart, **root))
     assert research_uses(chart) == left
     assert waiting(chart).exists() == bool(filed.doubts) == reviewed
+
+
+@pytest.mark.parametrize(
+    ("root", "refusal", "left", "reviewed"),
+    [
+        ({}, {}, {"STATISTICS"}, False),
+        ({}, {"action": [codes.concept(codes.CONSENT_ACTION, "use")]}, {"STATISTICS"}, False),
+        ({}, {"action": [codes.concept(codes.CONSENT_ACTION, "collect")]}, {"STATISTICS", "TRAINING"}, True),
+        ({"action": [codes.concept(codes.CONSENT_ACTION, "access")]}, {}, {"STATISTICS", "TRAINING"}, True),
+    ],
+)
+def test_a_refusal_of_training_inside_a_permit_of_treatment_is_not_passed_over(chart, root, refusal, left, reviewed):
+    treatment, training = ([codes.coding(codes.ACT_REASON, code)] for code in ("TREAT", "MLTRAINING"))
+    nested = [{"type": "deny", "purpose": training} | refusal]
+    post(operator(), chart, consent(chart, type="permit", purpose=treatment, provision=nested, **root))
+    assert research_uses(chart) == set()
+    post(operator(), chart, build(research(statistics=True, training=True, signed=ward.SIGNED), chart.id))
+    assert (research_uses(chart), waiting(chart).exists()) == (left, reviewed)
+    assert ward.seen(ward.user("doctor", chart), chart) >= {"p", "asthma"}
+
+
+def test_consents_that_have_run_out_have_a_stated_limit_too(chart):
+    def ended():
+        return consent(chart, **years_denied(chart, 99)["provision"], period={"end": "2020-01-01"})
+
+    post(operator(), chart, *(ended() for _ in range(10)))
+    with pytest.raises(Unfit, match="counting those that have run out"):
+        post(operator(), chart, ended())

@@ -3,8 +3,11 @@
 import pytest
 
 from ehr import gate
+from ehr.care import pharmacy
+from ehr.consents.drafting import Draft, build
 from ehr.fhir.elements import texts
 from ehr.filing.submissions import Conflict, Filing, Submission
+from ehr.notifications import read_notifications
 from tests import ward
 from tests.ward import admit, as_text, condition, encounter, observation, read, record, ref, seen, user
 from tests.wardkey.verifier.logs import check, exported
@@ -114,3 +117,39 @@ def test_the_label_on_a_patient_takes_nobodys_rights_away():
 def test_other_instructions_on_handling_travel_too():
     chart = admit(observation("weight", meta={"security": [{"system": ACT_CODE, "code": "NORELINK"}]}))
     assert "NORELINK" in labels(read(user("partner", chart), chart, "Observation", "weight"))
+
+
+def test_all_that_a_report_or_a_document_consists_of_waits_whatever_its_own_labels():
+    results = [ref("Observation/marker"), ref("Observation/other")]
+    story = {"status": "additional", "div": "<div>Malignant tumour of pancreas</div>"}
+    chart = admit(
+        record("DiagnosticReport", "panel", meta=NOPAT, result=results, media=[{"link": ref("Media/scan")}]),
+        record("Composition", "summary", meta=NOPAT, section=[{"entry": [ref("Condition/tumour")]}]),
+        *(observation("marker", meta=NOPAT), observation("other"), record("Media", "scan"), condition("tumour")),
+        encounter("visit", diagnosis=[{"condition": ref("Condition/tumour")}], text=story),
+    )
+    patient = user("patient", chart)
+    assert seen(patient, chart) == {"p", "visit"}
+    assert "pancreas" not in as_text(read(patient, chart, "Encounter", "visit"))
+
+
+def test_a_consent_that_names_a_held_medicine_does_not_give_its_name_back():
+    chart = admit(
+        ward.resource("Medication", "drug", code={"text": "Temozolomide"}) | {"subject": ref("Patient/p")},
+        record("MedicationRequest", "order", meta=NOPAT, medicationReference=ref("Medication/drug")),
+    )
+    patient, named = user("patient", chart), [{"meaning": "instance", "reference": ref(f"Medication/{chart['drug']}")}]
+    consent = build(Draft(effect="deny", signed=ward.SIGNED), chart.id) | {"provision": {"type": "deny", "data": named}}
+    gate.file(patient, [Filing(chart.id, [Submission(consent, "naming")])])
+    [copy] = gate.read_chart(patient, chart.id, ["Consent"]).resources
+    assert "Temozolomide" not in as_text(copy)
+
+
+@pytest.mark.parametrize(("label", "told"), [({}, 1), ({"meta": NOPAT}, 0)])
+def test_the_patient_is_not_notified_of_what_is_done_with_a_held_record(label, told):
+    chart = admit()
+    order = Submission(ward.prescription("order", subject=ref(f"Patient/{chart.id}"), **label), "order")
+    [prescription] = gate.file(user("doctor", chart), [Filing(chart.id, [order])]).records
+    patient, pharmacist = user("patient", chart), user("pharmacist", org=ward.PHARMACY)
+    pharmacy.dispense(by=pharmacist, prescription=prescription, after=1)
+    assert len(read_notifications(by=patient)) == told

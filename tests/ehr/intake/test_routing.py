@@ -8,7 +8,7 @@ from ehr.intake.importer import import_records
 from policies import ledger
 from policies.actors import operator
 from tests.ehr.intake.importing import bundle, load, new_source, reasons, records_of
-from tests.ward import observation, patient, ref, resource, user
+from tests.ward import events, observation, patient, ref, resource, user
 
 pytestmark = pytest.mark.django_db
 UUID = "3d195286-ce77-f5b3-b64f-3eacfb9c273e"
@@ -82,3 +82,23 @@ def erase_before(monkeypatch, module, step, chart):
         return real(*arguments, **options)
 
     monkeypatch.setattr(module, step, once)
+
+
+def test_with_no_source_named_a_bare_patient_does_not_take_over_a_chart():
+    [chart] = unnamed(patient("2")).patients
+    report = unnamed(resource("Patient", "2"), observation("o", subject=ref("Patient/2")))
+    assert "shares no name" in reasons(report)[0] and len(report.rejected) == 2
+    assert [one["resourceType"] for one in records_of(chart) if "name" in one] == ["Patient"]
+
+
+def test_two_servers_records_with_one_id_are_not_taken_for_versions_of_one():
+    both = bundle(patient(), observation("1"), observation("1", 99))
+    for entry, server in zip(both["entry"][1:], ("lab", "ward"), strict=True):
+        entry["fullUrl"] = f"http://{server}.example/Observation/1"
+    assert "under its own source" in reasons(load(both))[0]
+
+
+def test_a_rejection_that_shows_a_patient_to_be_here_is_in_their_log():
+    [chart] = unnamed(patient("1")).patients
+    unnamed(observation("o", subject=ref("Patient?identifier=urn:mrn|MRN-1"), effectiveDateTime="never"))
+    assert (events(chart)[-1].act, events(chart)[-1].outcome) == ("write", "deny")

@@ -115,3 +115,60 @@ def test_an_update_keeps_a_reference_that_dangled_when_it_was_imported():
     copy = doctor.read("Observation", chart["o"])
     issue(doctor.put(copy | {"encounter": ref("urn:uuid:another")}), 422)
     assert doctor.put(copy | {"status": "amended"}).body["encounter"] == ref("urn:uuid:later")
+
+
+@pytest.mark.parametrize("way", ["api", "import"])
+@pytest.mark.parametrize(
+    ("visit_url", "reference"),
+    [
+        (f"{LAB}/Encounter/e1", ref("Encounter/e1")),
+        (f"{LAB}/Encounter/e1", ref("https://LAB.example:443/fhir/Encounter/e1")),
+        (f"{LAB}/Encounter/e1", ref("Encounter/e1 ")),
+        (f"{LAB}/Encounter/e1", ref("e1")),
+        ("urn:uuid:abc", ref("Encounter/abc")),
+        ("urn:uuid:abc", ref("Encounter/urn:uuid:ABC")),
+        (None, ref("/Encounter?identifier=urn:visits|7")),
+        (None, {"identifier": {"value": "7"}}),
+        (None, {"identifier": VISIT_NUMBER[0], "_display": {"id": "d"}}),
+    ],
+)
+def test_a_visit_with_no_id_lends_its_labels_along_a_misspelt_reference_too(way, visit_url, reference):
+    chart = admit()
+    patient = chart.id if way == "api" else "p"
+    visit = {name: value for name, value in hiv_visit(patient).items() if name != "id"}
+    results = [
+        weight(patient, encounter=one) | {"id": key} for key, one in [("a", reference), ("b", ref("Encounter/e2"))]
+    ]
+    bundle = transaction(*map(post, results), post(visit, visit_url))
+    if way == "api":
+        assert api("doctor", chart).post("", bundle).status_code == 200
+    else:
+        assert reasons(load(bundle, source=chart.source)) == []
+    [unrelated] = api("partner", chart).found(f"Observation?patient={chart.id}")
+    assert unrelated["encounter"] == ref("Encounter/e2")
+
+
+def test_labels_follow_an_identifier_between_the_api_and_an_import_in_either_order():
+    cited = {"identifier": VISIT_NUMBER[0]}
+    imported_first, posted_last = admit(hiv_visit("p")), admit(observation("o", encounter=cited))
+    doctor = api("doctor", imported_first, posted_last)
+    assert doctor.post("Observation", weight(imported_first.id, encounter=cited)).status_code == 201
+    assert doctor.post("Encounter", hiv_visit(posted_last.id)).status_code == 201
+    assert [seen(user("partner", chart), chart) for chart in (imported_first, posted_last)] == [{"p"}, {"p"}]
+
+
+def test_a_missing_practitioner_is_refused_with_its_remedy():
+    chart = admit()
+    result = weight(chart.id, performer=[ref("Practitioner?identifier=urn:npi|0")])
+    assert "Import it first" in issue(api("doctor", chart).post("Observation", result), 422)["diagnostics"]
+
+
+@pytest.mark.parametrize("way", ["api", "import"])
+def test_a_bundles_nopat_holds_back_its_records(way):
+    chart = admit()
+    bundle = transaction(post(weight(chart.id if way == "api" else "p"))) | {"meta": {"security": [{"code": "NOPAT"}]}}
+    if way == "api":
+        api("doctor", chart).post("", bundle)
+    else:
+        load(bundle, source=chart.source)
+    assert [len(seen(user(role, chart), chart)) for role in ("doctor", "patient")] == [2, 1]

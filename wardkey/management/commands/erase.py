@@ -9,6 +9,7 @@ from ehr.erasure.register import certificate, read_register
 from ehr.intake.importer import DEFAULT_SOURCE
 from ehr.reviews import ReviewError
 from policies.actors import operator
+from policies.linked_charts import charts_of
 from wardkey.cli.command import WardkeyCommand, subcommands
 from wardkey.cli.times import moment
 
@@ -98,7 +99,7 @@ class Command(WardkeyCommand):
     def approve(self, options: Namespace) -> None:
         """Grant a request that a patient or an officer made, for all linked charts, and print the certificate."""
         if not options.yes:
-            charts = read_register(by=operator()).charts.get(options.patient, [])
+            charts = list(charts_of(operator(), options.patient))
             raise CommandError(
                 f"this destroys the patient's whole record{_with(charts)}, and can't be undone; add --yes"
             )

@@ -11,6 +11,7 @@ from ehr import approvals
 from ehr.approvals import ANSWERED, Answer
 from policies.actors import Actor
 from wardkey.access import page
+from wardkey.portal.log import words
 
 _PAGE = 200
 
@@ -23,10 +24,14 @@ def listing(request: HttpRequest, actor: Actor, *, to_approve: bool) -> HttpResp
         _answer(request, actor, how)
         return redirect(request.path)
     shown = Paginator(approvals.waiting(by=actor, to_approve=to_approve), _PAGE).get_page(request.GET.get("page"))
+    approvable = [one for one in shown if not one.obstacle]
+    roles = Counter(words.role(one.change.request.account.role) for one in approvable)
     context = {
         "page": shown,
         "to_approve": to_approve,
-        "approvable": [one.id for one in shown if not one.obstacle],
+        "approvable": [one.id for one in approvable],
+        "roles": sorted(roles.items()),
+        "namesakes": approvals.namesakes(shown),
         "no_approver": not all(one.has_approver for one in shown),
     }
     return render(request, "administration/approvals.html", context)

@@ -1,6 +1,7 @@
 """The forms of administration."""
 
 from typing import Any
+from unicodedata import bidirectional, category
 
 from django import forms
 
@@ -15,6 +16,7 @@ from policies.models import Organisation
 from wardkey.portal.log import words
 
 KINDS = {"hospital": "This hospital", "insurer": "Insurer", "pharmacy": "Pharmacy", "partner": "Partner hospital"}
+_REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}  # these could disguise a name
 UPLOAD_LIMIT = f"{MOST_FILES} files and {LARGEST_UPLOAD >> 20} MB"
 
 
@@ -72,6 +74,12 @@ class AddressForm(forms.Form):
 class InviteForm(RoleForm, AddressForm):
     name = forms.CharField(label="Full name", max_length=200, help_text="Patients see it in their log.")
     field_order = ["name", "role", "organisation", "email"]
+
+    def clean_name(self) -> str:
+        name: str = " ".join(self.cleaned_data["name"].split())
+        if any(category(one) == "Cc" or bidirectional(one) in _REORDERING for one in name):
+            raise forms.ValidationError("A name can't hold control characters.")
+        return name
 
 
 class PremisesForm(forms.Form):

@@ -12,6 +12,7 @@ from django.urls import reverse
 from audit.tlog.entry import ORGANISATION
 from ehr import approvals, staffing
 from ehr.fhir.identifiers import folded
+from ehr.notifications import with_power
 from ehr.staffing import Member
 from policies import contacts, invitations, ledger
 from policies.actors import Actor
@@ -25,6 +26,14 @@ from wardkey.portal.log import words
 from wardkey.portal.posting import posted
 
 _PAGE = 50
+_REACTIVATION = "Once a privacy officer approves, they can sign in again, with the role and the patients that they had."
+_DEACTIVATION = (
+    "Their sessions, tokens and unused codes end at once. What they wrote stays, under their name. Reactivation needs"
+    " a privacy officer's approval."
+)
+_LAST_OFFICER = (
+    " This is the last officer, so nobody could approve that, or any other change, until the operator adds one."
+)
 
 
 @page
@@ -90,9 +99,7 @@ def set_active(request: HttpRequest, actor: Actor, account: str, *, active: bool
         _confirmation(request),
         lambda: staffing.set_active(by=actor, account=found, active=active),
         button="Reactivate" if active else "Deactivate",
-        effect="Once a privacy officer approves, they can sign in again, with the role and the patients that they had."
-        if active
-        else "Their sessions, tokens and unused codes end at once. What they wrote stays, under their name.",
+        effect=_REACTIVATION if active else _DEACTIVATION + (_LAST_OFFICER if _officers(actor) == [found.id] else ""),
         done="The account is active again." if active else "The account is deactivated.",
         danger=not active,
     )
@@ -175,6 +182,10 @@ def _hand_over(request: HttpRequest, invited: staffing.Invited) -> HttpResponse:
 
 def _policy(actor: Actor) -> Policy:
     return ledger.unlocked(actor, ORGANISATION)[ORGANISATION].situation.policy
+
+
+def _officers(actor: Actor) -> list[str]:
+    return with_power(ledger.unlocked(actor, ORGANISATION)[ORGANISATION], "review")
 
 
 def _standing(member: Member) -> str:

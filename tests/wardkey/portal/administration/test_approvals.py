@@ -292,3 +292,17 @@ def test_the_verifier_condemns_a_change_that_was_not_approved_as_requested(admin
         assert "exactly what was requested" in found(request, approval | {"changes": [closed, *changes]})
     of_version_1 = [one | {"v": 1} for one in (*events[: events.index(request)], alone)]
     assert check(forged(of_version_1)).ok
+
+
+def test_the_officer_is_shown_what_a_long_list_could_hide(admin, officer, ada):
+    assert "control characters" in invite(admin, name="Noor \u202eHaddad").text
+    for name, role in [("ada nunez", "nurse"), ("Noor Haddad", "nurse"), ("Sam Ito", "doctor")]:
+        invite(admin, role, name)
+    page = officer.get(APPROVALS).text
+    assert page.count("has this name already") == 1
+    assert "Doctor <strong>1</strong>, Nurse <strong>2</strong>" in page
+
+
+def test_an_administrator_is_warned_before_deactivating_the_last_officer(admin, officer, ada):
+    pages = [admin.get(f"{USERS}{id_}/deactivate/").text for id_ in (actor("ruth").id, ada.id)]
+    assert ["the last officer" in page for page in pages] == [True, False]
