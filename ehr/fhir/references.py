@@ -114,9 +114,14 @@ def attachments_in(resource: Resource) -> list[Element]:
 
 def references_in(resource: Resource) -> Iterator[tuple[str, str]]:
     """(top-level element, key) for each reference that leaves the resource. Raises TooDeep past the limit."""
+    return ((element, key) for element, key, _ in references_with_identifiers(resource))
+
+
+def references_with_identifiers(resource: Resource) -> Iterator[tuple[str, str, str]]:
+    """The same, each with the identifier that it gives as well, as a search."""
     for attachment in attachments_in(resource):
         if (url := text(attachment, "url")).startswith("urn:uuid:") or "Binary/" in url:
-            yield "attachment", url
+            yield "attachment", url, ""
     for element, value in resource.items():
         level: list[Any] = [value]
         for _ in range(DEEPEST):
@@ -124,7 +129,8 @@ def references_in(resource: Resource) -> Iterator[tuple[str, str]]:
             for node in level:
                 if type(node) is dict:
                     if ("reference" in node or "identifier" in node) and (key := key_of(node)) and key[0] != "#":
-                        yield element, key
+                        both = "reference" in node and "identifier" in node
+                        yield element, key, (both and key_of({"identifier": node["identifier"]})) or ""
                     below += node.values()
                 elif type(node) is list:
                     below += node

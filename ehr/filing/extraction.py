@@ -10,7 +10,7 @@ from ehr.fhir import dates
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, status_of, text, texts
 from ehr.fhir.modifiers import is_modified_medicine
-from ehr.fhir.references import identifiers_of, key_of, references_in
+from ehr.fhir.references import identifiers_of, key_of, references_with_identifiers
 from ehr.fhir.twins import facets, medicine
 from ehr.fhir.types import kind_of
 from ehr.filing.facts import Facts, Link, Party, Version
@@ -40,7 +40,8 @@ class Reader(NamedTuple):
     def facts(self, id_: str, submission: Submission, version: Version, earlier: Facts | None) -> Facts:
         """Raises TooDeep."""
         resource, name = submission.resource, submission.type
-        links = tuple(Link(at, key, submission.meaning(key)) for at, key in dict.fromkeys(references_in(resource)))
+        cited = {(at, key): identifier for at, key, identifier in references_with_identifiers(resource)}
+        links = tuple(Link(at, key, submission.meaning(key), identifier=also) for (at, key), also in cited.items())
         # An amended record keeps its place in its source.
         origin = earlier if earlier and submission.record else submission
         return Facts(

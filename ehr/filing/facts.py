@@ -28,6 +28,7 @@ class Link(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     found: bool = False
     name: str = ""  # of a medicine or an organisation
     modified: bool = False  # as in the target's facts
+    identifier: str = ""  # as a search, where the reference gives one beside its key
 
 
 class Version(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):

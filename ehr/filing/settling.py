@@ -91,10 +91,11 @@ def settle(chart: Chart, around: Surroundings) -> dict[str, Facts]:
         element, key, means = link.element, link.key, link.means
         if found := targets[source, means] or outside.get((source, means)):
             target = stand_ins.get(found.id, found.id)
-            return Link(element, key, means, found.type, target, True, found.name, found.modified)
+            return Link(element, key, means, found.type, target, True, found.name, found.modified, link.identifier)
         name, id_, _ = target_of(means)
         known = id_ and (name in CHART_TYPES or name in DIRECTORY_TYPES)
-        return Link(element, key, means, name, around.future_id(source, name, id_) if known else "")
+        future = around.future_id(source, name, id_) if known else ""
+        return Link(element, key, means, name, future, identifier=link.identifier)
 
     links = {id_: tuple(resolved(record.source, link) for link in record.links) for id_, record in chart.items()}
     lenders = {one.id: one.marks.categories for one in outside.values() if one.type not in _LENDS_NO_LABEL}
@@ -172,7 +173,7 @@ def _citations(chart: Chart, links: Mapping[str, Iterable[Link]]) -> tuple[dict[
             if link.found:
                 cites[id_].append((link.element, link.id))
             elif link.type in CHART_TYPES or link.type not in DIRECTORY_TYPES:
-                for clue in clues_in(link.means):
+                for clue in clues_in(link.means) + clues_in(link.identifier):
                     dangling[clue].append((id_, link.element))
     fitting: dict[Clue, Cites] = defaultdict(list)
     for id_, record in chart.items() if dangling else ():

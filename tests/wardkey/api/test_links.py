@@ -129,6 +129,7 @@ def test_an_update_keeps_a_reference_that_dangled_when_it_was_imported():
         ("urn:uuid:abc", ref("Encounter/urn:uuid:ABC")),
         (None, ref("/Encounter?identifier=urn:visits|7")),
         (None, {"identifier": {"value": "7"}}),
+        (None, ref("Encounter/unknown", identifier=VISIT_NUMBER[0])),
         (None, {"identifier": VISIT_NUMBER[0], "_display": {"id": "d"}}),
     ],
 )
