@@ -3,6 +3,7 @@
 from wardkey import settings as wardkey
 
 SECRET_KEY, ALLOWED_HOSTS, DATABASES = wardkey.SECRET_KEY, wardkey.ALLOWED_HOSTS, wardkey.DATABASES
+WARDKEY_STALL_SECONDS = wardkey.WARDKEY_STALL_SECONDS  # its database backends read this
 ROOT_URLCONF = "benchmarks.baseline.urls"
 INSTALLED_APPS = [
     "django.contrib.auth",
