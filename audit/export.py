@@ -13,7 +13,7 @@ _BATCH = 500  # short reads, which hold back neither SQLite's checkpoints nor Po
 _MILESTONES = 64
 
 
-def sealed_events(size: int) -> Iterator[bytes]:
+def sequenced_events(size: int) -> Iterator[bytes]:
     """The stored bytes of the first `size` events."""
     for start in range(0, size, _BATCH):
         leaves = Leaf.objects.filter(position__gte=start, position__lt=min(start + _BATCH, size))
@@ -23,7 +23,7 @@ def sealed_events(size: int) -> Iterator[bytes]:
 def export(checkpoint: Checkpoint) -> Iterator[bytes]:
     """The lines of a file for `wardkey-verify`: a header, and the events that `checkpoint` covers."""
     yield msgspec.json.encode(LogHeader(1, [*_earlier(checkpoint), str(checkpoint)])) + b"\n"
-    for data in sealed_events(checkpoint.size):
+    for data in sequenced_events(checkpoint.size):
         yield data + b"\n"
 
 

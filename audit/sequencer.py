@@ -38,7 +38,7 @@ def begin() -> None:
     """Makes the log's key, unless the log has been signed before, and ties the database to it by a checkpoint."""
     if not SignedCheckpoint.objects.exists():
         signing.create_key(Use.LOG)
-    seal()
+    sequence()
 
 
 def latest() -> Checkpoint | None:
@@ -65,15 +65,15 @@ def _latest(key: Key) -> Checkpoint | None:
         raise KeyFileError(f"{signing.key_path(Use.LOG)} is not the key that signed this database's log") from None
 
 
-def seal() -> Checkpoint:
+def sequence() -> Checkpoint:
     """A checkpoint over every event that was committed before the call. It is durable before anyone sees it."""
     while True:
-        checkpoint, more = _seal_batch()
+        checkpoint, more = _sequence_batch()
         if not more:
             return checkpoint
 
 
-def _seal_batch() -> tuple[Checkpoint, bool]:
+def _sequence_batch() -> tuple[Checkpoint, bool]:
     with _in_turn():
         signer = signing.signer()
         before = _latest(signer.key)
@@ -148,7 +148,7 @@ def restart(*also_known: Checkpoint) -> str:
 def seal_and_witness() -> Checkpoint:
     """Like `seal`, with a cosignature from each witness that gives one in seconds. The others have a `trouble`."""
     for _ in range(_ROUNDS):
-        checkpoint = seal()
+        checkpoint = sequence()
         behind = (one for one in Witness.objects.all() if not witnesses.has_cosigned(one, checkpoint))
         requests = [witnesses.Request(one, checkpoint) for one in behind]
         deadline = time.monotonic() + 2 * witnesses.PATIENCE
@@ -173,7 +173,7 @@ def run(stop: threading.Event) -> None:
 def _step(collector: witnesses.Collector) -> bool:
     try:
         # An idle sequencer only reads, and takes no lock.
-        if checkpoint := seal() if Unsealed.objects.exists() else latest():
+        if checkpoint := sequence() if Unsealed.objects.exists() else latest():
             collector.step(checkpoint)
     except (KeyFileError, LogDamaged) as error:
         logger.error("events are not being sealed: %s", error)

@@ -36,7 +36,7 @@ class Counts(NamedTuple):
     by_quarter: Counter[tuple[int, str]]  # and by outcome
 
 
-def sealed_size() -> int:
+def tree_size() -> int:
     last: int = Leaf.objects.aggregate(last=Max("position", default=-1))["last"]
     return last + 1
 
@@ -44,7 +44,7 @@ def sealed_size() -> int:
 def advance() -> bool:
     """Tallies one batch, and says whether there was one. Any number may run at once: each event is counted once."""
     start = Bookmark.of(FOLLOWER)
-    stop = min(start + _BATCH, sealed_size())
+    stop = min(start + _BATCH, tree_size())
     if stop <= start:
         return False
     counted = Counter(_events(start, stop))
@@ -81,7 +81,7 @@ def totals() -> Counter[str]:
         reached = Bookmark.of(FOLLOWER)
         outcomes = Counter(dict(Tally.objects.values_list("outcome").annotate(sum=Sum("events"))))
         if Bookmark.of(FOLLOWER) == reached:
-            return outcomes + Counter(sort.outcome for _, sort in _events(reached, sealed_size()))
+            return outcomes + Counter(sort.outcome for _, sort in _events(reached, tree_size()))
 
 
 def stretches(start: int | None, end: int | None, **sort: str) -> Iterator[tuple[int, int | None]]:

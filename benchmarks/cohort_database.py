@@ -14,19 +14,19 @@ from msgspec.structs import replace
 from audit import chains
 from audit.models import Event as Stored
 from ehr import gate
-from ehr.consents import drafting
-from ehr.filing import facts
-from ehr.filing.submissions import Filing, Submission
+from ehr.consent import drafting
 from ehr.gate import vault
+from ehr.metadata import records as metadata_format
+from ehr.metadata.submissions import ChartChanges, Submission
 from mlops.datasets import catalogue
-from mlops.releases import desk, spending
+from mlops.releases import requesting, spending
 from mlops.releases.queries import Question, plan
 from policies.actors import operator
-from policies.events import ConsentSet, Event, RecordsWritten
+from policies.engine.events import ConsentSet, Event, RecordsWritten
+from policies.ledger.history import decode
 from policies.models import Consent
-from policies.past import decode
-from privacy.cipher import Keys
 from privacy.dp.cost import EPSILON
+from privacy.keys.cipher import Keys
 from privacy.models import DataKey, store_keys
 from wardkey import installation
 
@@ -43,7 +43,7 @@ class _Pattern(NamedTuple):
 
 
 class _Copy(NamedTuple):
-    facts: list[vault.NewFacts]
+    facts: list[vault.NewMetadata]
     bodies: list[vault.NewBody]
     consent: Consent
 
@@ -58,7 +58,7 @@ def fill(patients: int, events: int = 1) -> int:
         with atomic():
             store_keys(*keys)
             copies = [_copy(patterns[n % len(patterns)], own, events) for n, own in zip(numbers, keys, strict=True)]
-            vault.store_facts([one for copy in copies for one in copy.facts])
+            vault.store_metadata([one for copy in copies for one in copy.facts])
             vault.store_bodies([one for copy in copies for one in copy.bodies])
             Consent.objects.bulk_create(copy.consent for copy in copies)
     return patients
@@ -83,18 +83,21 @@ def _pattern(sex: str, race: str, positives: int) -> _Pattern:
         }
         for test in range(TESTS)
     )
-    gate.file(operator(), [Filing(id_, [Submission(one, one["id"], "benchmark") for one in resources], new=True)])
+    gate.file(operator(), [ChartChanges(id_, [Submission(one, one["id"], "benchmark") for one in resources], new=True)])
     keys = DataKey.objects.get(owner=id_).unwrap()
     records = [
-        (facts.encode(one.facts), vault.open_body(keys, one)) for one in vault.by_type(keys, None, bodies=True).values()
+        (metadata_format.encode(one.metadata), vault.open_body(keys, one))
+        for one in vault.by_type(keys, None, bodies=True).values()
     ]
     return _Pattern(id_, records, decode(Stored.objects.get(chain=id_).data))
 
 
 def _copy(pattern: _Pattern, keys: Keys, events: int) -> _Copy:
     old, new = pattern.id.encode(), keys.owner.encode()
-    records = [(facts.decode(known.replace(old, new)), body.replace(old, new)) for known, body in pattern.records]
-    sealed = [vault.seal_facts(keys, known) for known, _ in records]
+    records = [
+        (metadata_format.decode(known.replace(old, new)), body.replace(old, new)) for known, body in pattern.records
+    ]
+    sealed = [vault.seal_metadata(keys, known) for known, _ in records]
     vault.advance(keys.owner, 0, secrets.token_bytes(16))
     given = pattern.event.changes[-1]
     assert isinstance(given, ConsentSet)
@@ -114,7 +117,7 @@ def release() -> int:
     dataset = catalogue.find(operator(), "covid-surveillance")
     epsilon = 1 + secrets.randbelow(100_000) / EPSILON  # a repeat would be answered from storage
     query = plan(Question(statistic="count", by=("sex", "race", "covid"), epsilon=str(epsilon)), dataset.schema)
-    asked = desk.ask(by=operator(), dataset=dataset, query=query, here=lambda done, total: None)
+    asked = requesting.ask(by=operator(), dataset=dataset, query=query, here=lambda done, total: None)
     assert asked.charged
     return round(sum(cell.value for cell in asked.release.outcome.answer.cells))
 

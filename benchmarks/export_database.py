@@ -26,9 +26,9 @@ def found(folder: Path) -> dict[str, int]:
     """Imports the charts, and refers the patterns to a partner. Returns how many records it sees of each."""
     from ehr import gate
     from ehr.gate import vault
-    from ehr.intake.importer import import_records
-    from policies.accounts import add_account
-    from policies.relationships import relate
+    from ehr.importers.importer import import_records
+    from policies.accounts.users import add_account
+    from policies.wards.relationships import relate
     from wardkey import installation
 
     installation.create("Benchmark Hospital")
@@ -45,16 +45,16 @@ def grow(patterns: dict[str, int], wanted: int) -> int:
     from django.db.transaction import atomic
 
     from ehr import gate
-    from ehr.filing import facts
     from ehr.gate import vault
-    from policies.accounts import find_account
-    from policies.relationships import relate
-    from privacy.cipher import Keys
+    from ehr.metadata import records as metadata_format
+    from policies.accounts.users import find_account
+    from policies.wards.relationships import relate
+    from privacy.keys.cipher import Keys
     from privacy.models import DataKey, store_keys
 
     def records_of(keys: Keys) -> list[tuple[bytes, bytes]]:
         stored = vault.by_type(keys, None, bodies=True).values()
-        return [(facts.encode(one.facts), vault.open_body(keys, one)) for one in stored]
+        return [(metadata_format.encode(one.metadata), vault.open_body(keys, one)) for one in stored]
 
     originals = {id_: records_of(DataKey.objects.get(owner=id_).unwrap()) for id_ in patterns}
     added, copies = 0, []
@@ -64,9 +64,9 @@ def grow(patterns: dict[str, int], wanted: int) -> int:
                 break
             store_keys(keys := Keys.generate(gate.new_patient_id()))
             old, new = pattern.encode(), keys.owner.encode()
-            records = [(facts.decode(known.replace(old, new)), body) for known, body in originals[pattern]]
+            records = [(metadata_format.decode(known.replace(old, new)), body) for known, body in originals[pattern]]
             vault.advance(keys.owner, 0, secrets.token_bytes(16))
-            vault.store_facts([vault.seal_facts(keys, known) for known, _ in records])
+            vault.store_metadata([vault.seal_metadata(keys, known) for known, _ in records])
             vault.store_bodies([vault.seal_body(keys, known, body) for known, body in records])
             added += patterns[pattern]
             copies.append(keys.owner)
@@ -77,8 +77,8 @@ def grow(patterns: dict[str, int], wanted: int) -> int:
 
 def make(marked: bool) -> Run:
     """Runs the job, as a worker would. The unmarked one has the marking call replaced by nothing."""
-    from ehr.exports import orders
-    from ehr.exports.models import Export, Order
+    from ehr.disclosure.exports import orders
+    from ehr.disclosure.exports.models import Export, Order
     from ehr.fhir.types import CHART_TYPES
     from ehr.jobs import attempts, kinds
 
@@ -93,13 +93,13 @@ def make(marked: bool) -> Run:
         attempts.perform(job)
         return 0
 
-    with nullcontext() if marked else patch("ehr.marking.Marker.mark", lambda self, record, disclosure: record):
+    with nullcontext() if marked else patch("ehr.marks.Marker.mark", lambda self, record, disclosure: record):
         return _timed(work)
 
 
 def download() -> Run:
-    from ehr.exports.fetching import fetch_file
-    from ehr.exports.models import Export
+    from ehr.disclosure.exports.fetching import fetch_file
+    from ehr.disclosure.exports.models import Export
     from ehr.jobs.models import Job
 
     export, partner = Export.objects.get(), _partner()
@@ -108,7 +108,7 @@ def download() -> Run:
 
 
 def _partner() -> Actor:
-    from policies.accounts import find_account
+    from policies.accounts.users import find_account
 
     return Actor(find_account("partner").id, "benchmark")
 

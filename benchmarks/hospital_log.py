@@ -11,12 +11,12 @@ import msgspec
 from msgspec import structs
 
 from audit.tlog.entry import ORGANISATION, Head, leaf_hash
-from policies import events as e
-from policies.acts import ACTS, objection
 from policies.engine import VERSION, Provision
+from policies.engine import events as e
+from policies.engine.acts import ACTS, denial_reason
 from policies.engine.policy import OPERATOR
+from policies.engine.replay import World
 from policies.engine.terms import CATEGORY_TOKENS, KINDS, Kind
-from policies.replay import World
 
 Logged = tuple[e.Event, bytes]
 
@@ -103,15 +103,15 @@ class Hospital:
 
     def _log(self, actor: str, chain: str, act: str, *changes: e.Change, kinds: tuple[Kind, ...] = ()) -> Logged:
         self._time += self._chance.randrange(_MILLISECONDS_APART * 2)
-        situation, action = self._world.situation(actor, chain, self._time), ACTS[act].action
-        head, purpose = self._heads.get(chain, Head()), situation.default_purpose(action)
+        context, action = self._world.context(actor, chain, self._time), ACTS[act].action
+        head, purpose = self._heads.get(chain, Head()), context.default_purpose(action)
         event = e.Event(
             v=VERSION, chain=chain, seq=head.seq, prev=head.prev, time=self._time, act=act, outcome="permit",
             actor=actor, role=self._world.accounts[actor].role, purpose=purpose, changes=changes,
-            decided=situation.decided(situation.verdicts(action, purpose), kinds) if action else None,
+            decided=context.decided(context.verdicts(action, purpose), kinds) if action else None,
             released=self._chance.randbytes(32).hex() if action == "read" else None, sealed=self._chance.randbytes(93),
         )  # fmt: skip
-        if objection(situation, event):
+        if denial_reason(context, event):
             event = structs.replace(event, outcome="deny", changes=(), released=None)
         self._world.apply(event)
         self._heads[chain] = Head(head.seq + 1, leaf_hash(data := _encode(event)).hex())

@@ -15,11 +15,11 @@ class Loaded(NamedTuple):
 
 
 def into_wardkey(folder: Path) -> Loaded:
-    from ehr.intake.importer import import_records
-    from policies.accounts import add_account
+    from ehr.importers.importer import import_records
+    from policies.accounts.users import add_account
     from policies.actors import operator
-    from policies.relationships import relate
-    from policies.tokens import issue_token
+    from policies.oauth.tokens import issue_token
+    from policies.wards.relationships import relate
     from wardkey import installation
 
     installation.create("Benchmark Hospital")

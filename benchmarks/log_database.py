@@ -19,13 +19,13 @@ from audit.models import Event, Leaf, SignedCheckpoint
 from audit.search import Search
 from audit.tlog.entry import ORGANISATION
 from benchmarks.hospital_log import Hospital
-from ehr.reports.periods import Period, day_of
-from ehr.reports.standing import read_standing
-from policies import ledger
+from ehr.oversight.reports.log_status import read_standing
+from ehr.periods import Period, day_of
+from policies import clock, ledger
 from policies.actors import Actor, operator
-from policies.events import HOME, AccountSet, RelationshipSet
-from policies.projection import project
-from privacy.cipher import Keys
+from policies.engine.events import HOME, AccountSet, RelationshipSet
+from policies.ledger.projection import project
+from privacy.keys.cipher import Keys
 from privacy.models import store_keys
 from wardkey import installation
 from wardkey.portal.log import plots
@@ -34,7 +34,7 @@ WRITERS, WRITING_SECONDS = 16, 15
 
 
 def fill(events: int) -> None:
-    with patch("policies.founding.now", return_value=ledger.now() - Hospital.span(events)):
+    with patch("policies.ledger.founding.now", return_value=clock.now() - Hospital.span(events)):
         installation.create("Synthetic General Hospital")
     history = Hospital(bytes(Event.objects.get().data), events).history()
     logged = iter(tqdm(islice(history, events - 1), "making events", total=events - 1, disable=None, leave=False))
@@ -52,7 +52,7 @@ def fill(events: int) -> None:
 def seal_backlog() -> float:
     """Events a second."""
     start = time.perf_counter()
-    return sequencer.seal().size / (time.perf_counter() - start)
+    return sequencer.sequence().size / (time.perf_counter() - start)
 
 
 def tally_backlog() -> float:
@@ -60,12 +60,12 @@ def tally_backlog() -> float:
     start = time.perf_counter()
     while tallies.advance():
         pass
-    return tallies.sealed_size() / (time.perf_counter() - start)
+    return tallies.tree_size() / (time.perf_counter() - start)
 
 
 def state_page() -> float:
     """Seconds to gather the log's state, and to count and plot every day of it."""
-    period = Period(day_of(Event.objects.earliest("id").time), day_of(ledger.now()))
+    period = Period(day_of(Event.objects.earliest("id").time), day_of(clock.now()))
     start = time.perf_counter()
     counts = read_standing(by=operator(), period=period).counts
     plots.over_time(counts, period)
@@ -98,7 +98,7 @@ def slowest_searches() -> list[tuple[float, Search]]:
 
 def sealing_delay() -> tuple[float, float]:
     """Events a second from writers that never pause, and p99 of the seconds until a reader sees one sealed."""
-    first, stop = sequencer.seal().size, threading.Event()
+    first, stop = sequencer.sequence().size, threading.Event()
     seen: dict[int, int] = {}  # when each size was first seen
     deadline = time.monotonic() + WRITING_SECONDS
     with ThreadPoolExecutor(WRITERS + 1) as pool:
@@ -106,7 +106,7 @@ def sealing_delay() -> tuple[float, float]:
         writers = [pool.submit(_read_until, deadline) for _ in range(WRITERS)]
         try:
             while not all(one.done() for one in writers) or first + sum(one.result() for one in writers) not in seen:
-                seen.setdefault(SignedCheckpoint.objects.latest("id").size, ledger.now())
+                seen.setdefault(SignedCheckpoint.objects.latest("id").size, clock.now())
                 time.sleep(0.02)
         finally:
             stop.set()

@@ -61,16 +61,16 @@ def _site(environment: Environment, name: str, line: Connection) -> None:
     empty: Any = types.SimpleNamespace(answer=_answer_emptily, load=lambda *_: None, audit=lambda *_: None)
     sys.modules["mlops.federation.training"] = empty
 
-    from mlops.federation import peers, taking_part, watching
+    from mlops.federation import participation, peers, run_status
     from mlops.releases.spending import set_budget
     from policies.actors import operator
     from wardkey import celery
     from wardkey.serving import scheduler
 
     def approve() -> None:
-        while not taking_part.plans_waiting():
+        while not participation.plans_waiting():
             time.sleep(0.2)
-        taking_part.approve(by=operator(), run=watching.runs(operator())[0].id)
+        participation.approve(by=operator(), run=run_status.runs(operator())[0].id)
 
     line.send(_found(name))
     for peer, key, url in line.recv():
@@ -85,16 +85,16 @@ def _site(environment: Environment, name: str, line: Connection) -> None:
 def _coordinate(keys: dict[str, str], rounds: int) -> list[float]:
     """Seconds from the close of each round to the close of the next, by the coordinator's log."""
     from audit.models import Event
-    from mlops.federation import coordinating, peers, watching
+    from mlops.federation import coordinating, peers, run_status
     from policies.actors import operator
-    from policies.past import decode
+    from policies.ledger.history import decode
 
     for name, key in keys.items():
         peers.introduce(by=operator(), name=name, key=key)
     own = {"target": "charges", "rounds": _WARM_UP + rounds, "patience": 60}
     plan = coordinating.start(by=operator(), name="empty", dataset=_DATASET, sites=list(keys), settings=own)
     give_up = time.monotonic() + 900
-    while (run := watching.find(operator(), plan.id)).open and time.monotonic() < give_up:
+    while (run := run_status.find(operator(), plan.id)).open and time.monotonic() < give_up:
         time.sleep(1)
     if run.state != "done" or [point.sites for point in run.curve] != [len(keys)] * (_WARM_UP + rounds):
         raise RuntimeError(f"the run is {run.state}: {run.cause or run.step}")

@@ -5,12 +5,12 @@ from django.db import connection
 from audit import sequencer, tallies
 from audit.models import Bookmark
 from benchmarks.cohort_database import fill, release
-from ehr import emergency
-from ehr.alerts import screening
 from ehr.gate import vault
-from policies.accounts import add_account
+from ehr.oversight.alerts import screening
+from ehr.workflows import emergency
+from policies.accounts.users import add_account
 from policies.actors import Actor, operator
-from policies.tokens import issue_token
+from policies.oauth.tokens import issue_token
 from privacy.models import DataKey
 
 __all__ = ["break_glass", "grow", "release"]
@@ -19,7 +19,7 @@ __all__ = ["break_glass", "grow", "release"]
 def grow(patients: int) -> tuple[int, int]:
     """Returns the numbers of records and events. No backlog is left for the server to work off while it is timed."""
     fill(patients - DataKey.objects.count(), events=4)
-    events = sequencer.seal().size
+    events = sequencer.sequence().size
     while tallies.advance():
         pass
     Bookmark.advance(screening.FOLLOWER, Bookmark.of(screening.FOLLOWER), events)

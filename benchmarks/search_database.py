@@ -20,14 +20,14 @@ from audit.models import Event as Stored
 from benchmarks.search import Cost
 from ehr import gate
 from ehr.fhir.codec import Resource, encode
-from ehr.filing.people import person_of
-from ehr.filing.submissions import Filing, Submission
 from ehr.gate import index, vault
-from policies.accounts import add_account
+from ehr.metadata.people import person_of
+from ehr.metadata.submissions import ChartChanges, Submission
+from policies.accounts.users import add_account
 from policies.actors import Actor, operator
-from policies.events import RecordsWritten
-from policies.past import decode
-from privacy.cipher import Keys
+from policies.engine.events import RecordsWritten
+from policies.ledger.history import decode
+from privacy.keys.cipher import Keys
 from privacy.models import DataKey, store_keys
 from wardkey import installation
 
@@ -87,7 +87,7 @@ class Hospital:
         self._given, self._family = _Names(self._chance, 3000, 8), _Names(self._chance, 50_000, 12)
         self._people: list[Person] = []
         id_ = gate.new_patient_id()
-        gate.file(operator(), [Filing(id_, [Submission(self._next().resource(id_), id_, "benchmark")], new=True)])
+        gate.file(operator(), [ChartChanges(id_, [Submission(self._next().resource(id_), id_, "benchmark")], new=True)])
         self._facts = vault.whole_chart(DataKey.objects.get(owner=id_).unwrap())[id_]
         self._event = decode(Stored.objects.get(chain=id_).data)
 
@@ -113,9 +113,9 @@ class Hospital:
         id_ = keys.owner
         resource = self._next().resource(id_)
         facts = replace(self._facts, id=id_, key=id_, identifiers=(), person=person_of(resource, None))
-        sealed = vault.seal_facts(keys, facts)
+        sealed = vault.seal_metadata(keys, facts)
         vault.advance(id_, 0, secrets.token_bytes(16))
-        vault.store_facts([sealed])
+        vault.store_metadata([sealed])
         vault.store_bodies([vault.seal_body(keys, facts, encode(resource))])
         event = replace(self._event, chain=id_, changes=(RecordsWritten((sealed.logged,)),), sealed=None)
         chains.append(event, msgspec.json.encode(event))

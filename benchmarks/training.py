@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.tables import HOSPITALS, Split, fifths, part, read, split
 from mlops.federation.rehearsal import Rehearsal, rehearse
 from mlops.learning.baselines import leaderboard
-from mlops.learning.examination import examine, score
+from mlops.learning.evaluation import examine, score
 from mlops.learning.leakage import attackers
 from mlops.modelling.features import Rows
 from mlops.modelling.recipe import draw_up

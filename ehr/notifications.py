@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from ehr.models import Notification
-from policies import contacts
+from policies.accounts import contacts
 from policies.actors import Actor
 from policies.engine.terms import Power
 from policies.ledger import Chain
@@ -40,7 +40,7 @@ def notify(chain: Chain, accounts: Iterable[str], text: str, link: Link | None =
     """A step of an act on this chain, inside its transaction. Whoever acts is not told of their own act."""
     content = msgspec.json.encode((text, link))
     content += b" " * (-len(content) % _PADDING)
-    seal, time = chain.keys.details.seal, chain.situation.time
+    seal, time = chain.keys.details.seal, chain.context.time
     told = sorted(set(accounts) - {chain.actor.id})
     Notification.objects.bulk_create(
         Notification(account=account, owner=chain.name, time=time, sealed=seal(content, _place(account, time)))
@@ -61,12 +61,12 @@ def in_role(*roles: str, organisation: str | None = None) -> list[str]:
 
 def with_power(chain: Chain, power: Power) -> list[str]:
     """Unlike a role's name, this holds when an organisation rewrites its policy."""
-    return in_role(*(name for name, role in chain.situation.policy.roles.items() if power in role.powers))
+    return in_role(*(name for name, role in chain.context.policy.roles.items() if power in role.powers))
 
 
 def own_accounts(chain: Chain) -> list[str]:
     """The patient's, and no proxy's: to a proxy, the bare fact of an event could give withheld care away."""
-    ties, time = chain.situation.relationships, chain.situation.time
+    ties, time = chain.context.relationships, chain.context.time
     return [one.holder.removeprefix("user:") for one in ties if one.tie == "self" and one.holds_at(time)]
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from audit.tlog.entry import ORGANISATION
 from policies import ledger
 from policies.actors import Actor
-from policies.bookkeeping import read_books
-from policies.events import BudgetSet, Charged, Declined, Released, Requested, ShareSet
+from policies.engine.events import BudgetSet, Charged, Declined, Released, Requested, ShareSet
 from policies.ledger import Chain, Details
+from policies.ledger.budget_tables import read_budget_ledger
 from policies.models import Budget, Spending
 from privacy.dp.cost import EPSILON, Cost
 
@@ -55,7 +55,7 @@ def set_share(home: Chain, population: str, account: str, epsilon: int | None) -
 def request(home: Chain, asked: Requested, details: Details) -> bool:
     """True if it has been charged, and False if it waits for an officer. Raises `Refused` if the budget falls short."""
     home.record("request-release", changes=[asked], details=details)
-    if home.situation.books.needs_approval(asked, sets_budgets=sets_budgets(home)):
+    if home.context.budget_ledger.needs_approval(asked, sets_budgets=sets_budgets(home)):
         return False
     home.record("request-release", changes=[Charged(asked.id)])
     return True
@@ -76,15 +76,18 @@ def requests_waiting() -> int:
 
 
 def sets_budgets(home: Chain) -> bool:
-    role = home.situation.role
+    role = home.context.role
     return role is not None and "budget" in role.powers
 
 
 def quote(by: Actor, asked: Requested) -> Quote:
-    books, exempt = read_books(asked.population), sets_budgets(ledger.unlocked(by, ORGANISATION)[ORGANISATION])
-    left = books.remaining(asked.population, by.id, sets_budgets=exempt)
+    budget_ledger, exempt = (
+        read_budget_ledger(asked.population),
+        sets_budgets(ledger.unlocked(by, ORGANISATION)[ORGANISATION]),
+    )
+    left = budget_ledger.remaining(asked.population, by.id, sets_budgets=exempt)
     short = asked.epsilon > left.epsilon or asked.delta > left.delta
-    return Quote(left, short, books.needs_approval(asked, sets_budgets=exempt))
+    return Quote(left, short, budget_ledger.needs_approval(asked, sets_budgets=exempt))
 
 
 def remaining(by: Actor, population: str) -> Cost:

@@ -1,15 +1,15 @@
 """Accounts, and the projections of the log: organisations, roles, relationships, consents and policy versions.
 
-Only `policies.projection` writes a projection, in the transaction that logs the change. A row put in by any other way
-makes the verifier's replay disagree.
+Only `policies.ledger.projection` writes a projection, in the transaction that logs the change. A row put in by any
+other way makes the verifier's replay disagree.
 """
 
 import msgspec
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 
-from policies.books import Standing
-from policies.events import AccountRequested, AccountSet, BudgetSet, RelationshipSet, Requested, WaitingRequest
+from policies.engine.budget_rules import BudgetRequest
+from policies.engine.events import AccountRequested, AccountSet, BudgetSet, RelationshipSet, Requested, WaitingRequest
 from privacy.models import organisation_keys
 
 
@@ -265,9 +265,9 @@ class Spending(models.Model):
     stage = models.CharField(max_length=8, default="waiting")
 
     @property
-    def standing(self) -> Standing:
+    def standing(self) -> BudgetRequest:
         asked = Requested(self.id, self.population, self.use, self.epsilon, self.delta)  # type: ignore[arg-type]
-        return Standing(asked, self.by, self.stage)  # type: ignore[arg-type]
+        return BudgetRequest(asked, self.by, self.stage)  # type: ignore[arg-type]
 
 
 class CohortPart(models.Model):

@@ -5,8 +5,8 @@ from functools import cache
 from django.db import models
 
 from audit.tlog.entry import ORGANISATION
-from privacy import masters
-from privacy.cipher import Keys
+from privacy.keys import masters
+from privacy.keys.cipher import Keys
 
 
 class DataKey(models.Model):

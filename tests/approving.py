@@ -1,6 +1,6 @@
 """An officer who approves every account change that waits."""
 
-from ehr import approvals
+from ehr.administration import approvals
 from tests import ward
 
 

@@ -5,9 +5,9 @@ from datetime import date
 from decimal import Decimal
 
 from ehr import gate
-from ehr.care import billing, charting, duplicates, prescribing, reception
-from ehr.care.entries import Diagnosis
-from ehr.care.terms import SERVICES
+from ehr.workflows import billing, charting, duplicates, prescribing, reception
+from ehr.workflows.entries import Diagnosis
+from ehr.workflows.terms import SERVICES
 from policies.actors import Actor
 from tests import ward
 

@@ -7,7 +7,7 @@ from django.db import OperationalError, connection
 from django.db.transaction import atomic
 
 from audit.models import Event
-from policies import ledger
+from policies.ledger import transactions
 
 
 @contextmanager
@@ -30,6 +30,6 @@ def database_lost(act, *, acknowledged=True):
             raise OperationalError("the connection is lost")
         return run(sql, *arguments)
 
-    with patch.object(ledger, "atomic", committing), connection.execute_wrapper(execute):
+    with patch.object(transactions, "atomic", committing), connection.execute_wrapper(execute):
         yield
     assert lost, f"no {act} was committed"

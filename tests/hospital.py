@@ -12,6 +12,8 @@ from datetime import date
 from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
 
+from policies import clock
+
 PASSWORD = "a long synthetic passphrase"
 ROLES = (
     *("doctor", "nurse", "reception", "billing", "pharmacist", "insurer", "partner", "patient", "proxy"),
@@ -51,13 +53,13 @@ def seed():
     """Fills the database in use, and returns the fields of a `Hospital`."""
     from django.contrib.auth.hashers import make_password
 
-    from ehr.intake.importer import import_records
+    from ehr.importers.importer import import_records
     from policies import ledger
-    from policies.accounts import add_account
+    from policies.accounts.users import add_account
     from policies.actors import operator
-    from policies.events import RelationshipSet
+    from policies.engine.events import RelationshipSet
     from policies.models import Account
-    from policies.relationships import relate
+    from policies.wards.relationships import relate
     from wardkey.demo import synthetic
 
     by, patients = operator(), {}
@@ -78,6 +80,6 @@ def seed():
         relate(by=by, account=users[name], patients=list(patients.values()))
     relate(by=by, account=users["partner"], patients=[patients["showcase"]])
     with ledger.transaction(by, patients["teenager"]) as chains:
-        tie = RelationshipSet("proxy", f"user:{users['proxy'].id}", end=ledger.now() + 365 * 86_400_000)
+        tie = RelationshipSet("proxy", f"user:{users['proxy'].id}", end=clock.now() + 365 * 86_400_000)
         chains[patients["teenager"]].record("name-proxy", changes=[tie], kinds=["consent"])
     return asdict(Hospital({name: user.id for name, user in users.items()}, patients))

@@ -3,8 +3,8 @@
 import re
 
 from ehr.fhir.codec import decode, encode
-from ehr.marking import drop_reference
-from ehr.marking.ids import MARKED, Ids
+from ehr.marks import drop_reference
+from ehr.marks.ids import MARKED, Ids
 
 REFERENCE = re.compile(r"WK1(?:-[A-Z2-7]{4}){13}")
 

@@ -20,10 +20,10 @@ def pem(key):
 
 def register(public, organisation, role="partner", scopes="system/*.rs", per_minute=600, url=""):
     """Returns the client's id."""
-    from ehr import partners
+    from ehr.administration import partners
     from policies.actors import operator
-    from policies.client_keys import read_keys
-    from policies.clients import Terms
+    from policies.oauth.client_keys import read_keys
+    from policies.oauth.clients import Terms
 
     terms = Terms(["HPAYMT" if role == "insurer" else "TREAT"], scopes.split(), per_minute)
     keys = [] if url else read_keys(public)

@@ -19,16 +19,16 @@ import msgspec
 
 from audit.models import Event as Row
 from ehr import gate
-from ehr.consents.drafting import Draft, Named, build
+from ehr.consent.drafting import Draft, Named, build
 from ehr.fhir.codec import encode
-from ehr.filing.submissions import Filing, Submission
-from policies import ledger
-from policies.accounts import add_account
+from ehr.metadata.submissions import ChartChanges, Submission
+from policies import clock, ledger
+from policies.accounts.organisations import introduce_all
+from policies.accounts.users import add_account
 from policies.actors import Actor, operator
-from policies.events import Event, RelationshipSet
+from policies.engine.events import Event, RelationshipSet
 from policies.models import Account
-from policies.organisations import introduce_all
-from policies.relationships import relate
+from policies.wards.relationships import relate
 from tests.marks import plain
 
 SSN, PASSPORT, CHARGE = "999-41-7258", "X73920158X", Decimal("431.40")
@@ -157,7 +157,7 @@ class Chart:
     def add(self, *records):
         """Files them as an import would. A key that comes again makes a new version."""
         submissions = [Submission(one, one["id"], self.source) for one in records]
-        filed = gate.file(operator(), [Filing(self.id, submissions, new=not self.ids)])
+        filed = gate.file(operator(), [ChartChanges(self.id, submissions, new=not self.ids)])
         introduce_all(by=operator(), names=filed.organisations)
         self.ids |= zip((one["id"] for one in records), filed.records, strict=True)
         return self
@@ -192,7 +192,7 @@ def user(role, *charts, org=None, username=None, **more):
         with ledger.transaction(operator(), id_) as chains:
             chains[id_].record(
                 "name-proxy",
-                changes=[RelationshipSet("proxy", f"user:{account.id}", end=ledger.now() + _YEAR)],
+                changes=[RelationshipSet("proxy", f"user:{account.id}", end=clock.now() + _YEAR)],
                 kinds=["consent"],
             )
     return Actor(account.id, "test")
@@ -205,7 +205,7 @@ def account_of(actor):
 def break_glass(actor, chart):
     id_ = getattr(chart, "id", chart)
     with ledger.transaction(actor, id_) as chains:
-        grant = RelationshipSet("emergency", f"user:{actor.id}", end=ledger.now() + 600_000)
+        grant = RelationshipSet("emergency", f"user:{actor.id}", end=clock.now() + 600_000)
         chains[id_].record("break-glass", changes=[grant])
 
 
@@ -214,13 +214,13 @@ def consent(chart, effect, *recipients, by=None, **choices):
     id_ = getattr(chart, "id", chart)
     named = tuple(Named(f"user:{one.id}") for one in recipients)
     made = build(Draft(effect=effect, signed=SIGNED, recipients=named, **choices), id_)
-    return gate.file(by or operator(), [Filing(id_, [Submission(made, secrets.token_hex(8))])]).records[0]
+    return gate.file(by or operator(), [ChartChanges(id_, [Submission(made, secrets.token_hex(8))])]).records[0]
 
 
 def withdraw(consent_id, by=None):
     id_ = gate.owner_of(consent_id)
     ended = build(Draft(effect="deny", signed=SIGNED), id_) | {"status": "inactive"}
-    gate.file(by or user("privacy-officer"), [Filing(id_, [Submission(ended, "", record=consent_id)])])
+    gate.file(by or user("privacy-officer"), [ChartChanges(id_, [Submission(ended, "", record=consent_id)])])
 
 
 def seen(actor, chart, types=None):

@@ -5,15 +5,15 @@ from django.urls import path
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from mlops.federation import messages, switchboard
-from wardkey.access import declare
+from mlops.federation import messages, server
+from wardkey.web.access import declare
 
 
 @csrf_exempt
 @require_POST
 def call(request: HttpRequest) -> HttpResponse:
     try:
-        status, reply = switchboard.receive(request.read)
+        status, reply = server.receive(request.read)
     except messages.Unheard as unheard:
         return HttpResponse(f"{unheard}\n", "text/plain; charset=utf-8", unheard.status)
     return HttpResponse(reply, messages.MEDIA_TYPE, status)

@@ -9,7 +9,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from audit import sequencer
 from audit.keyfiles import create_secret_file
-from policies.founding import found, is_founded
+from policies.ledger.founding import found, is_founded
 from privacy.models import organisation_keys
 from wardkey import upgrade
 from wardkey.operations.safety import hazards

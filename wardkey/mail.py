@@ -8,8 +8,8 @@ from django.conf import settings
 from django.core.mail import EmailMessage
 from django.template.loader import render_to_string
 
-from policies import contacts, invitations, recovery
-from policies.ledger import now
+from policies.accounts import contacts, invitations, recovery
+from policies.clock import now
 from policies.models import Contact, Letter
 
 MOST_ATTEMPTS = 8  # over about two hours

@@ -48,7 +48,7 @@ def _positive(name: str) -> int | None:
     return int(text)
 
 
-WARDKEY_REQUESTS_PER_MINUTE = _positive("WARDKEY_REQUESTS_PER_MINUTE")  # `wardkey.rates` has the default
+WARDKEY_REQUESTS_PER_MINUTE = _positive("WARDKEY_REQUESTS_PER_MINUTE")  # `wardkey.web.rates` has the default
 # How long a process may stand still in a transaction. The waits for a lock and for a client are multiples of it.
 WARDKEY_STALL_SECONDS = min(_positive("WARDKEY_STALL_SECONDS") or 10, 3600)
 
@@ -58,7 +58,7 @@ INSTALLED_APPS = [
     "mlops",
     "ehr",
     "ehr.jobs",
-    "ehr.exports",
+    "ehr.disclosure.exports",
     "policies",
     "privacy",
     "audit",
@@ -82,10 +82,10 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "wardkey.access.never_stored",
-    "wardkey.disclosing.noting",
+    "wardkey.web.access.never_stored",
+    "wardkey.web.disclosing.noting",
     "csp.middleware.CSPMiddleware",
-    "wardkey.screening.ScreeningMiddleware",
+    "wardkey.web.screening.ScreeningMiddleware",
     "wardkey.portal.saving.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -133,11 +133,11 @@ CELERY_BROKER_URL = env.str("REDIS_URL", "") or f"sqla+sqlite:///{WARDKEY_HOME /
 WARDKEY_JOBS: list[str] = [
     "mlops.releases.job",
     "mlops.federation.coordinating",
-    "mlops.federation.taking_part",
-    "ehr.relabelling",
-    "ehr.exports.packing",
-    "ehr.intake.uploads",
-    "ehr.alerts.screening",
+    "mlops.federation.participation",
+    "ehr.oversight.relabelling",
+    "ehr.disclosure.exports.packing",
+    "ehr.importers.uploads",
+    "ehr.oversight.alerts.screening",
 ]
 WARDKEY_JOB_LEASE_SECONDS = max(env.int("WARDKEY_JOB_LEASE_SECONDS", 30), 1)
 

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from audit.models import Bookmark, Event
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
-from ehr.erasure.leftovers import queue_leftover
+from ehr.oversight.erasure.leftovers import queue_leftover
 from policies import ledger
 from policies.actors import operator
-from policies.acts import PERSONAL_ROLES
 from policies.engine import VERSION
+from policies.engine.acts import PERSONAL_ROLES
 from policies.models import Invitation, Token
-from privacy.cipher import Unreadable
-from privacy.masters import KeyMismatch
+from privacy.keys.cipher import Unreadable
+from privacy.keys.masters import KeyMismatch
 from privacy.models import DataKey
 
 Progress = Callable[[str, int, int], object]

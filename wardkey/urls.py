@@ -2,7 +2,7 @@
 
 from django.urls import include, path
 
-handler500 = "wardkey.refusals.server_error"
+handler500 = "wardkey.web.refusals.server_error"
 
 urlpatterns = [
     path("", include("wardkey.serving.health")),

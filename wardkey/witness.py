@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 from audit.tlog.notes import NoteError
 from audit.tlog.witnessing import LONGEST_BODY, SIZE_TYPE, Submission
 from audit.watching import Declined, cosign
-from wardkey.access import public
+from wardkey.web.access import public
 
 
 @public

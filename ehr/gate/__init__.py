@@ -9,7 +9,7 @@ from ehr.gate.access_log import LogEntry, LogPage, LogQuery, read_log, read_rece
 from ehr.gate.amending import amend
 from ehr.gate.answering import NotWaiting, answer
 from ehr.gate.audience import Audience, Reach, read_audience
-from ehr.gate.browsing import Heading, Shelf, browse
+from ehr.gate.browsing import Heading, LazyChart, browse
 from ehr.gate.cohort import read_cohort
 from ehr.gate.comparing import compare_with_log
 from ehr.gate.directory import cited_in_directory, practitioner_id, read_directory, with_all_cited
@@ -33,7 +33,7 @@ from ehr.gate.upgrading import upgrade_chart
 from ehr.gate.vault import in_directory, new_patient_id, owner_of
 from ehr.gate.writing import (
     Filed,
-    Overtaken,
+    WriteContention,
     awaiting_directory,
     correct_labels,
     file,
@@ -50,12 +50,12 @@ __all__ = [
     "Filed",
     "Found",
     "Heading",
+    "LazyChart",
     "LogEntry",
     "LogPage",
     "LogQuery",
     "NoSuchRecord",
     "NotWaiting",
-    "Overtaken",
     "Preview",
     "QueuePage",
     "Reach",
@@ -63,9 +63,9 @@ __all__ = [
     "Refused",
     "Release",
     "Saved",
-    "Shelf",
     "Task",
     "TooOften",
+    "WriteContention",
     "amend",
     "answer",
     "awaiting_directory",

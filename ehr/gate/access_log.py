@@ -14,11 +14,11 @@ from ehr.gate.oversight import admitted, oversees
 from ehr.gate.release import refuse
 from policies import ledger
 from policies.actors import Actor
+from policies.engine.events import Change, Event
 from policies.engine.terms import BREAK_GLASS, Kind
-from policies.events import Change, Event
+from policies.ledger.history import decode
 from policies.models import Account
-from policies.past import decode
-from privacy.cipher import Keys
+from privacy.keys.cipher import Keys
 from privacy.models import organisation_keys
 
 LARGEST_PAGE = 1000
@@ -84,9 +84,9 @@ def read_receipt(actor: Actor, patient: str) -> Iterator[bytes]:
     """The lines of a file for `wardkey-verify`. It is the whole chain, so only one who may see all of it gets it."""
     details = {"receipt": True}
     with ledger.transaction(actor, patient) as chains:
-        sight = admitted(chains[patient], _ACT, "log", details)
-        if not oversees(sight):
-            refuse(sight, _ACT, "a receipt holds everyone's entries", ["log"], details)
+        access = admitted(chains[patient], _ACT, "log", details)
+        if not oversees(access):
+            refuse(access, _ACT, "a receipt holds everyone's entries", ["log"], details)
     return receipts.receipt(patient)
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from ehr.fhir.codec import Resource
-from ehr.filing.submissions import Filing, Submission
 from ehr.gate.vault import owner_of
 from ehr.gate.writing import Filed, file
+from ehr.metadata.submissions import ChartChanges, Submission
 from policies.actors import Actor
 
 
@@ -15,4 +15,4 @@ def amend(actor: Actor, resource: Resource, *, after: int, labels: Collection[st
     Raises what `file` does, and `Conflict` if there is a later version.
     """
     id_, given = resource["id"], None if labels is None else frozenset(labels)
-    return file(actor, [Filing(owner_of(id_), [Submission(resource, "", record=id_, after=after, labels=given)])])
+    return file(actor, [ChartChanges(owner_of(id_), [Submission(resource, "", record=id_, after=after, labels=given)])])

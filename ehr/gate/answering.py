@@ -8,15 +8,15 @@ import secrets
 from collections.abc import Callable, Mapping
 
 from ehr.fhir.codec import Resource
-from ehr.filing.facts import Facts
-from ehr.filing.submissions import Submission
-from ehr.filing.waiting import Queue, denied_claims
 from ehr.gate import vault
+from ehr.gate.access import ChartAccess
 from ehr.gate.edits import Edit
 from ehr.gate.queues import DESKS, Task, task_in
 from ehr.gate.readers import filed_as
-from ehr.gate.sight import Sight
 from ehr.gate.writing import edit_chart
+from ehr.metadata.queues import Queue, denied_claims
+from ehr.metadata.records import RecordMetadata
+from ehr.metadata.submissions import Submission
 from ehr.redaction.stamp import CONFIDENTIALITY
 from policies.actors import Actor
 from policies.ledger import Chain
@@ -51,17 +51,17 @@ def answer(
     made: list[tuple[Submission, str]] = []
 
     def change(edit: Edit) -> None:
-        sight = Sight(edit.chain, "read")
-        sight.know(edit.before.values())
-        if not (task := task_in(sight, queue, edit.before, record)):
+        access = ChartAccess(edit.chain, "read")
+        access.know(edit.before.values())
+        if not (task := task_in(access, queue, edit.before, record)):
             edit.chain.refuse(act, "no such record, or it is withheld", kinds=[DESKS[queue].kind])
-        edit.answered = facts = edit.before[record]
-        if not task.waits or facts.version != after:
+        edit.answered = metadata = edit.before[record]
+        if not task.waits or metadata.version != after:
             raise NotWaiting
         resource = make(task) | {"resourceType": name}
-        cited = [facts, *(edit.before[one["id"]] for one in task.diagnoses)]
-        made.append((Submission(resource | _level(cited), secrets.token_hex(8)), facts.versions[0].by))
-        edit.take([made[-1][0], *_cancellations(edit, sight, record)])
+        cited = [metadata, *(edit.before[one["id"]] for one in task.diagnoses)]
+        made.append((Submission(resource | _level(cited), secrets.token_hex(8)), metadata.versions[0].by))
+        edit.take([made[-1][0], *_cancellations(edit, access, record)])
 
     def finish(chains: Mapping[str, Chain]) -> None:
         submission, author = made[-1]
@@ -70,14 +70,14 @@ def answer(
     return edit_chart(actor, patient, [name], act, change, finish).records[0]
 
 
-def _level(cited: list[Facts]) -> Resource:
+def _level(cited: list[RecordMetadata]) -> Resource:
     """Categories spread along links. A level of confidentiality does not, so it is copied."""
     level = next((level for level in ("V", "R") if any(one.marks.level == level for one in cited)), None)
     return {"meta": {"security": [{"system": CONFIDENTIALITY, "code": level}]}} if level else {}
 
 
-def _cancellations(edit: Edit, sight: Sight, encounter: str) -> list[Submission]:
+def _cancellations(edit: Edit, access: ChartAccess, encounter: str) -> list[Submission]:
     """A new claim replaces those that were denied, or the encounter would be charged twice."""
-    denied = filter(sight.shows, denied_claims(edit.before, encounter))
-    copies = (sight.show(one, vault.open_version(edit.keys, one, one.version)) for one in denied)
+    denied = filter(access.shows, denied_claims(edit.before, encounter))
+    copies = (access.show(one, vault.open_version(edit.keys, one, one.version)) for one in denied)
     return [Submission(copy | {"status": "cancelled"}, "", record=copy["id"]) for copy in copies]

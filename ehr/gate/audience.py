@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ehr.gate.access import category_tokens
 from ehr.gate.onlookers import Onlooker, Onlookers
 from ehr.gate.oversight import admitted
-from ehr.gate.sight import category_tokens
 from policies import ledger
 from policies.actors import Actor
 from policies.engine import Verdicts
@@ -45,14 +45,14 @@ def read_audience(actor: Actor, patient: str) -> Audience:
     """Raises `Refused` unless the actor may read consents here."""
     with ledger.transaction(actor, patient) as chains:
         onlookers = Onlookers(admitted(chains[patient], "read-audience", "consent", {}))
-        everyone, roles = onlookers.everyone(), chains[patient].situation.policy.roles
+        everyone, roles = onlookers.everyone(), chains[patient].context.policy.roles
     reaches = (reach_of(one) for one in everyone)
     breakers = (onlookers.in_role(name, emergency=True) for name, role in roles.items() if "break-glass" in role.powers)
     research = {}
     for name, role in roles.items():
         for purpose in (one for one in role.purposes if RESEARCH in lineage(one)):
             researcher = onlookers.in_role(name)
-            reach = reach_of(researcher, researcher.chain.situation.verdicts("aggregate", purpose))
+            reach = reach_of(researcher, researcher.chain.context.verdicts("aggregate", purpose))
             if purpose not in research or any(extent != "none" for extent in reach.kinds.values()):
                 research[purpose] = reach
     return Audience(onlookers.whole, [one for one in reaches if one.kinds], list(map(reach_of, breakers)), research)
@@ -61,7 +61,7 @@ def read_audience(actor: Actor, patient: str) -> Audience:
 def reach_of(onlooker: Onlooker, verdicts: Verdicts | None = None) -> Reach:
     chain = onlooker.chain
     verdicts = verdicts or chain.verdicts("read")
-    request, role = verdicts.request, chain.situation.role
+    request, role = verdicts.request, chain.context.role
     rules = [
         rule
         for rule in (role.rules if role else ())
@@ -76,7 +76,7 @@ def reach_of(onlooker: Onlooker, verdicts: Verdicts | None = None) -> Reach:
         category: _extent(bool(row & mask([token])) for row in labelled if row)
         for category, token in category_tokens(chain.keys).items()
     }
-    held = [one for one in chain.situation.relationships if one.holder in request.handles and one.tie in request.ties]
+    held = [one for one in chain.context.relationships if one.holder in request.handles and one.tie in request.ties]
     ends = [one.end for one in held if one.end is not None]
     return Reach(
         handle=onlooker.handle,

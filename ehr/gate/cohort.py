@@ -14,16 +14,16 @@ from django.db.models import Max
 from audit.models import Event as StoredEvent
 from audit.tlog.entry import ORGANISATION
 from ehr.gate import vault
-from ehr.gate.summaries import Recipe, Standing, Summaries
-from ehr.gate.writing import Overtaken
-from policies import cohorts, ledger
+from ehr.gate.summaries import Eligibility, Recipe, Summaries
+from ehr.gate.writing import WriteContention
+from policies import ledger
 from policies.actors import Actor
-from policies.acts import ACTS
-from policies.cohorts import Form
-from policies.engine import Provision
-from policies.events import CohortRead, ConsentEnded, ConsentSet, Erased
-from policies.past import decode
-from policies.situation import Situation
+from policies.engine import Provision, cohorts
+from policies.engine.acts import ACTS
+from policies.engine.cohorts import Form
+from policies.engine.context import DecisionContext
+from policies.engine.events import CohortRead, ConsentEnded, ConsentSet, Erased
+from policies.ledger.history import decode
 
 BATCH = 2000
 _EVENTS_UNDER_ONE_LOCK = 16
@@ -55,7 +55,7 @@ def read_cohort(
     details: ledger.Details,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[bytes]:
-    """What the recipe makes of each consenting patient, with no ids. Raises `Refused` or `Overtaken`.
+    """What the recipe makes of each consenting patient, with no ids. Raises `Refused` or `WriteContention`.
 
     `request` is the actor's charge on the records' budget, and `actor.purpose` is the one that it was made for.
     `details` is shown in each member's log. Progress takes the same 256 steps whichever charts there are.
@@ -64,13 +64,13 @@ def read_cohort(
         # While this lock is held no other act is under way, so every later event has a higher id.
         with ledger.organisation(actor, change=True) as home:
             home.record("read-cohort", changes=[CohortRead(request, b"")], details=details)
-            began, purpose = home.situation, home.purpose()
+            began, purpose = home.context, home.purpose()
             latest = StoredEvent.objects.aggregate(latest=Max("id"))["latest"]
         members = list(_members(Summaries(actor, recipe, began, purpose), progress))
         logged = _log(actor, request, members, began, latest, details)
         if logged is not None:
             return logged
-    raise Overtaken
+    raise WriteContention
 
 
 def _members(summaries: Summaries, progress: Callable[[int, int], None]) -> Iterator[_Member]:
@@ -80,7 +80,7 @@ def _members(summaries: Summaries, progress: Callable[[int, int], None]) -> Iter
         for patient, text in vault.rows(_CONSENTS, [last, charts[-1][0]]):
             consents[patient] += (text,)
         standings = {texts: summaries.standing(_form(texts)) for texts in {(), *consents.values()}}
-        stale: dict[str, tuple[int, int, Standing]] = {}
+        stale: dict[str, tuple[int, int, Eligibility]] = {}
         for patient, revision, wrapped, master, position, stamp, sealed in charts:
             standing = standings[consents[patient]]
             if not standing.member or not position:
@@ -109,7 +109,7 @@ def _form(texts: tuple[str, ...]) -> Form:
 
 
 def _log(
-    actor: Actor, request: str, members: list[_Member], began: Situation, latest: int, details: ledger.Details
+    actor: Actor, request: str, members: list[_Member], began: DecisionContext, latest: int, details: ledger.Details
 ) -> list[bytes] | None:
     """None if the policy or the actor's account has changed, so that everything must be decided again."""
     members.sort(key=lambda member: member.patient)
@@ -117,7 +117,7 @@ def _log(
     changed: set[str] = set()
     for some in vault.chunks(members, _EVENTS_UNDER_ONE_LOCK * cohorts.MEMBERS_IN_AN_EVENT):
         with ledger.organisation(actor, change=True) as home:
-            now = home.situation
+            now = home.context
             if (now.policy_version, now.actor) != (began.policy_version, began.actor):
                 return None
             latest = _note_changes(latest, changed)

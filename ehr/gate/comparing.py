@@ -10,16 +10,16 @@ from django.db.models.functions import Length
 
 from audit.keyfiles import KeyFileError
 from ehr.fhir.digests import digest_of
-from ehr.filing import facts as facts_format
-from ehr.filing.facts import Facts
 from ehr.gate import vault
+from ehr.metadata import records as metadata_format
+from ehr.metadata.records import RecordMetadata
 from ehr.models.records import Batch, Body, Chart, Record
-from policies import reconciling
 from policies.actors import Actor
-from policies.following import Difference
-from policies.reconciling import Check, Progress
-from policies.tables import Replayed
-from privacy.cipher import Keys, Unreadable
+from policies.ledger import reconciling
+from policies.ledger.chain_reader import Difference
+from policies.ledger.reconciling import Check, Progress
+from policies.ledger.tables import Replayed
+from privacy.keys.cipher import Keys, Unreadable
 from privacy.models import DataKey
 
 _RECORDS_AT_ONCE = 500
@@ -83,11 +83,11 @@ def _records(log: Replayed, keys: Keys | None) -> Iterator[tuple[str, str]]:
         yield from _bodies(keys, sound)
 
 
-def _facts(keys: Keys, row: Record, version: int, commitment: str) -> Facts | str:
+def _facts(keys: Keys, row: Record, version: int, commitment: str) -> RecordMetadata | str:
     """The facts if they are those that were logged, or else what is wrong."""
     try:
         encoded = keys.records.open(bytes(row.facts), f"{row.id}/{row.version}/facts")
-        facts = facts_format.decode(encoded)
+        facts = metadata_format.decode(encoded)
     except (Unreadable, msgspec.DecodeError):
         return "it is corrupt"
     if row.version < version:
@@ -101,7 +101,7 @@ def _facts(keys: Keys, row: Record, version: int, commitment: str) -> Facts | st
     return facts
 
 
-def _bodies(keys: Keys, records: list[Facts]) -> Iterator[tuple[str, str]]:
+def _bodies(keys: Keys, records: list[RecordMetadata]) -> Iterator[tuple[str, str]]:
     digests = {(facts.id, n, one.batch): one.digest for facts in records for n, one in enumerate(facts.versions, 1)}
     rows = _published_bodies().filter(record__in=[facts.id for facts in records])
     sizes = {row[:3]: row[3] for row in rows.values_list("record", "version", "batch", Length("sealed"))}

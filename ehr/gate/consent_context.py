@@ -6,20 +6,20 @@ from typing import get_args
 
 from django.utils.timezone import get_default_timezone
 
-from ehr.consents.codes import RECIPIENT
 from ehr.fhir.elements import Element, text
 from ehr.fhir.references import key_of, target_of
 from ehr.fhir.types import CHART_TYPES
-from ehr.filing.facts import Facts, Link
 from ehr.gate import vault
+from ehr.gate.access import category_tokens
 from ehr.gate.directory import Directory
-from ehr.gate.sight import category_tokens
+from ehr.metadata.records import Link, RecordMetadata
+from ehr.provisions.codes import RECIPIENT
+from policies.accounts.organisations import organisation_id
 from policies.engine import Provision
+from policies.engine.events import HOME
 from policies.engine.terms import OrganisationKind
-from policies.events import HOME
 from policies.ledger import Chain
 from policies.models import Account, Organisation
-from policies.organisations import organisation_id
 
 _NOBODY: frozenset[str] = frozenset()
 _NAME = re.compile(r"[A-Za-z0-9.-]{1,64}")
@@ -28,7 +28,7 @@ _NAME = re.compile(r"[A-Za-z0-9.-]{1,64}")
 class ConsentContext:
     """A practitioner is known by a group that their account joins when it is linked, so the order doesn't matter."""
 
-    def __init__(self, chain: Chain, consent: Facts, identity: Facts, directory: Directory) -> None:
+    def __init__(self, chain: Chain, consent: RecordMetadata, identity: RecordMetadata, directory: Directory) -> None:
         self._chain, self._directory = chain, directory
         self._links = {link.key: link for link in consent.links}
         # A consent sent through the API may cite things by the ids that they had in the patient's source.
@@ -83,7 +83,7 @@ class ConsentContext:
         key = key_of(reference) or ""
         return self._links.get(key) or Link("", key, key)
 
-    def _entry(self, reference: Element) -> Facts | None:
+    def _entry(self, reference: Element) -> RecordMetadata | None:
         wanted = (self._source, self._link(reference).means)
         return self._directory.look_up([wanted]).get(wanted)
 
@@ -95,7 +95,7 @@ class ConsentContext:
         known = _NAME.fullmatch(name) and (
             (what == "user" and Account.objects.filter(id=name).exists())
             or (what == "org" and Organisation.objects.filter(id=name).exists())
-            or (what == "role" and name in self._chain.situation.policy.roles)
+            or (what == "role" and name in self._chain.context.policy.roles)
             or what == "group"
         )
         return frozenset({handle}) if known else _NOBODY
@@ -118,7 +118,7 @@ class ConsentContext:
             return frozenset(f"org:{id_}" for id_ in known)
         return _NOBODY
 
-    def _standing_for(self, entry: Facts) -> frozenset[str]:
+    def _standing_for(self, entry: RecordMetadata) -> frozenset[str]:
         if entry.type == "Practitioner":
             return frozenset({f"group:{entry.id}"})
         if entry.type == "Organization" and entry.name:

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import attrgetter
 
-from ehr.consents import codes, limits, proxy_cards, purposes
-from ehr.consents.elements import Unenforceable
-from ehr.consents.translation import translate
 from ehr.fhir.codec import Resource, decode
-from ehr.filing.facts import PORTAL, Facts
-from ehr.filing.submissions import Fault, Submission
 from ehr.gate import vault
+from ehr.gate.access import ChartAccess, seal_terms
 from ehr.gate.consent_context import ConsentContext
 from ehr.gate.directory import Directory
-from ehr.gate.sight import Sight, seal_terms
+from ehr.metadata.records import PORTAL, RecordMetadata
+from ehr.metadata.submissions import Fault, Submission
+from ehr.provisions import codes, limits, proxy_cards, purposes
+from ehr.provisions.elements import Unenforceable
+from ehr.provisions.translation import translate
 from policies.engine import Policy, Provision
-from policies.events import ConsentEnded, ConsentSet
+from policies.engine.events import ConsentEnded, ConsentSet
 from policies.ledger import Chain
 
 _BARS_A_STRANGER = "the consent bars someone to whom no account is linked, and holds for them only once one is"
@@ -66,63 +66,69 @@ class ConsentChanges:
         self.proxy_ends: dict[str, int] = {}  # when access stops, for each proxy whose card this write changes
         self._submissions: dict[str, Submission] = {}
 
-    def add(self, facts: Facts, submission: Submission, identity: Facts, directory: Directory) -> Iterator[Fault]:
-        chain, name = self._chain, consent_name(facts.id)
-        context = ConsentContext(chain, facts, identity, directory)
+    def add(
+        self, metadata: RecordMetadata, submission: Submission, identity: RecordMetadata, directory: Directory
+    ) -> Iterator[Fault]:
+        chain, name = self._chain, consent_name(metadata.id)
+        resolver = ConsentContext(chain, metadata, identity, directory)
         try:
-            translation = translate(submission.resource, name=name, context=context)
+            translation = translate(submission.resource, name=name, context=resolver)
         except Unenforceable as error:
             yield Fault(submission, f"this consent can't be enforced: {error.reason}", for_officer=True)
             return
-        if reason := self._follow_card(facts, submission, translation.provision if translation else None):
+        if reason := self._follow_card(metadata, submission, translation.provision if translation else None):
             yield Fault(submission, reason, for_officer=submission.imported)
             return
         self._submissions[name] = submission
         if translation is None:
             self.changes.append(ConsentEnded(name))
             return
-        provision = translation.provision.begun_by(chain.situation.time)
+        provision = translation.provision.begun_by(chain.context.time)
         self.changes.append(ConsentSet(name, provision, seal_terms(chain.keys, name, translation.selectors)))
         reasons = [
-            context.bars_a_stranger(provision) and _BARS_A_STRANGER,
-            doubtful_purpose(provision, chain.situation.policy, translation.local_purposes),
+            resolver.bars_a_stranger(provision) and _BARS_A_STRANGER,
+            doubtful_purpose(provision, chain.context.policy, translation.local_purposes),
         ]
         if reason := "; and ".join(one for one in reasons if one):
             self.doubts.append(Fault(submission, reason))
 
-    def _follow_card(self, facts: Facts, submission: Submission, card: Provision | None) -> str | None:
+    def _follow_card(self, metadata: RecordMetadata, submission: Submission, card: Provision | None) -> str | None:
         """Notes what a proxy's card means for their tie, or returns why it can't be stored.
 
         A copy of a card, such as one in an imported file, can end the proxy's access and do nothing else.
         """
-        situation, stated = self._chain.situation, proxy_cards.proxy_of(submission.resource)
-        is_card = facts.source == PORTAL and facts.key.startswith(proxy_cards.KEY_PREFIX)
-        account = facts.key.removeprefix(proxy_cards.KEY_PREFIX) if is_card else stated
+        context, stated = self._chain.context, proxy_cards.proxy_of(submission.resource)
+        is_card = metadata.source == PORTAL and metadata.key.startswith(proxy_cards.KEY_PREFIX)
+        account = metadata.key.removeprefix(proxy_cards.KEY_PREFIX) if is_card else stated
         if not account or (is_card and not submission.record):  # whoever names a proxy sets the tie themselves
             return None
-        if situation.role is None or "name-proxy" not in situation.role.powers:
+        if context.role is None or "name-proxy" not in context.role.powers:
             return _NOT_THEIRS
-        if card and card.effect == "permit" and (card.end is None or card.end > situation.time):
-            ties = (one for one in situation.relationships if (one.tie, one.holder) == ("proxy", f"user:{account}"))
+        if card and card.effect == "permit" and (card.end is None or card.end > context.time):
+            ties = (one for one in context.relationships if (one.tie, one.holder) == ("proxy", f"user:{account}"))
             if not is_card:
                 return _NOT_THE_CARD
-            if stated != account or not proxy_cards.is_plain(card, account) or card.at(situation.time) is None:
+            if stated != account or not proxy_cards.is_plain(card, account) or card.at(context.time) is None:
                 return _NOT_PLAIN
             if card.end is None or card.end > max((one.end or 0 for one in ties), default=0):
                 return _OUTLASTS_ACCESS
-        end = proxy_cards.access_ends(card, account, situation.time) or proxy_cards.ENDED
+        end = proxy_cards.access_ends(card, account, context.time) or proxy_cards.ENDED
         self.proxy_ends[account] = min(end, self.proxy_ends.get(account, end))
         return None
 
-    def overflowing(self, chart: Mapping[str, Facts]) -> Iterator[Fault]:
+    def overflowing(self, chart: Mapping[str, RecordMetadata]) -> Iterator[Fault]:
         """A proxy's room counts only what they can see, or they could fill it to learn how much others have taken."""
         if not self.changes:
             return
-        situation, room, whole_room = self._chain.situation, limits.IN_A_CHART, limits.WITH_ENDED_IN_A_CHART
-        held = {name: root for name, root in situation.consents.items() if not root.borrowed}
-        if situation.ties == {"proxy"}:
-            sight, room, whole_room = Sight(self._chain, "read"), limits.FOR_A_PROXY, limits.WITH_ENDED_FOR_A_PROXY
-            seen = {consent_name(one.id) for one in chart.values() if one.type == "Consent" and sight.permits(one)}
+        context, room, whole_room = self._chain.context, limits.IN_A_CHART, limits.WITH_ENDED_IN_A_CHART
+        held = {name: root for name, root in context.consents.items() if not root.borrowed}
+        if context.ties == {"proxy"}:
+            access, room, whole_room = (
+                ChartAccess(self._chain, "read"),
+                limits.FOR_A_PROXY,
+                limits.WITH_ENDED_FOR_A_PROXY,
+            )
+            seen = {consent_name(one.id) for one in chart.values() if one.type == "Consent" and access.permits(one)}
             held = {name: root for name, root in held.items() if name in seen}
         faults = self._past(room, held, self._size_in_force) or {
             name: f"counting those that have run out, {reason}"
@@ -139,4 +145,4 @@ class ConsentChanges:
         return dict(limits.overflowing(room, {name: size(root) for name, root in held.items()}, changed))
 
     def _size_in_force(self, root: Provision) -> int:
-        return 0 if root.end is not None and root.end <= self._chain.situation.time else root.size
+        return 0 if root.end is not None and root.end <= self._chain.context.time else root.size

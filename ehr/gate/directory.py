@@ -13,21 +13,21 @@ from audit.tlog.entry import ORGANISATION
 from ehr.fhir.codec import Resource, encode
 from ehr.fhir.references import target_of
 from ehr.fhir.types import CHART_TYPES
-from ehr.filing.facts import Facts, Link
-from ehr.filing.settling import Wanted
 from ehr.gate import index, vault
-from ehr.redaction import Lens, redact
+from ehr.metadata.records import Link, RecordMetadata
+from ehr.metadata.resolving import Wanted
+from ehr.redaction import RedactionRules, redact
 from ehr.redaction.stamp import stamp
 from policies import ledger
+from policies.accounts.organisations import organisation_id
 from policies.actors import Actor
 from policies.engine.terms import Field, OrganisationKind
-from policies.organisations import organisation_id
-from privacy.cipher import Keys
+from privacy.keys.cipher import Keys
 from privacy.models import organisation_keys
 
 # One view for every role. A practitioner's national ids and an organisation's revenue are not in it.
 _FIELDS: frozenset[Field] = frozenset({"name", "identity", "contact", "notes", "unnamed"})
-_LENS = Lens(_FIELDS, frozenset(), lambda link: True)
+_LENS = RedactionRules(_FIELDS, frozenset(), lambda link: True)
 # Inside a JSON string a quote is escaped, so no text can pass for a reference.
 _CITATION = re.compile(rf'"reference":"([A-Za-z]+/{ORGANISATION}-[0-9a-f]+)"'.encode())
 
@@ -35,14 +35,14 @@ _CITATION = re.compile(rf'"reference":"([A-Za-z]+/{ORGANISATION}-[0-9a-f]+)"'.en
 class Directory:
     """As one write sees it: what is stored, and what arrives with that write."""
 
-    def __init__(self, arriving: Iterable[Facts] = ()) -> None:
-        self._arriving = {facts.id: facts for facts in arriving}
+    def __init__(self, arriving: Iterable[RecordMetadata] = ()) -> None:
+        self._arriving = {metadata.id: metadata for metadata in arriving}
         self._terms = defaultdict(set)
         for term, id_ in index.directory_entries(self._arriving.values()):
             self._terms[term].add(id_)
         self.organisations: dict[tuple[OrganisationKind, str], str] = {}  # the payers and pharmacies that were named
 
-    def look_up(self, wanted: Collection[Wanted]) -> dict[Wanted, Facts]:
+    def look_up(self, wanted: Collection[Wanted]) -> dict[Wanted, RecordMetadata]:
         if not wanted:
             return {}
         terms = {one: [index.directory_term(one[0], name) for name in target_of(one[1]).names] for one in wanted}
@@ -55,12 +55,12 @@ class Directory:
             if len(found) == 1:
                 [ids[one]] = found
         records = vault.by_id(organisation_keys(), set(ids.values()) - self._arriving.keys())
-        known = {id_: record.facts for id_, record in records.items()} | self._arriving
+        known = {id_: record.metadata for id_, record in records.items()} | self._arriving
         return {one: known[id_] for one, id_ in ids.items() if id_ in known}
 
-    def links(self, facts: Facts) -> tuple[Link, ...]:
+    def links(self, metadata: RecordMetadata) -> tuple[Link, ...]:
         """A directory record's own links are resolved when it is read, so they never go stale."""
-        return _resolved(facts, self.look_up([(facts.source, link.means) for link in facts.links]))
+        return _resolved(metadata, self.look_up([(metadata.source, link.means) for link in metadata.links]))
 
     def around(self, keys: Keys) -> "_Surroundings":
         return _Surroundings(self, keys)
@@ -71,7 +71,7 @@ class _Surroundings:
     directory: Directory
     keys: Keys
 
-    def look_up(self, wanted: Collection[Wanted]) -> Mapping[Wanted, Facts]:
+    def look_up(self, wanted: Collection[Wanted]) -> Mapping[Wanted, RecordMetadata]:
         return self.directory.look_up(wanted)
 
     def future_id(self, source: str, name: str, key: str) -> str:
@@ -89,7 +89,7 @@ def read_directory(actor: Actor, types: str | Collection[str], ids: Collection[s
     names = [types] if isinstance(types, str) else sorted(types)
     with ledger.organisation(actor) as home:
         records = _stored(home.keys, names, ids)
-        released = " ".join(f"{record.facts.id}/{record.facts.version}" for record in records)
+        released = " ".join(f"{record.metadata.id}/{record.metadata.version}" for record in records)
         home.record("read-directory", details={"types": names}, released=released.encode())
     return _opened(home.keys, records)
 
@@ -126,26 +126,28 @@ def _followed(
 
 def _stored(keys: Keys, types: Collection[str], ids: Collection[str] | None) -> list[vault.Sealed]:
     stored = vault.by_type(keys, types, bodies=True) if ids is None else vault.by_id(keys, ids, bodies=True)
-    return [record for _, record in sorted(stored.items()) if record.facts.type in types]
+    return [record for _, record in sorted(stored.items()) if record.metadata.type in types]
 
 
 def _opened(keys: Keys, records: Sequence[vault.Sealed]) -> list[Resource]:
-    found = Directory().look_up({(one.facts.source, link.means) for one in records for link in one.facts.links})
-    return [_shown(one.facts, vault.open_body(keys, one), found) for one in records]
+    found = Directory().look_up({(one.metadata.source, link.means) for one in records for link in one.metadata.links})
+    return [_shown(one.metadata, vault.open_body(keys, one), found) for one in records]
 
 
-def _resolved(facts: Facts, found: Mapping[Wanted, Facts]) -> tuple[Link, ...]:
+def _resolved(metadata: RecordMetadata, found: Mapping[Wanted, RecordMetadata]) -> tuple[Link, ...]:
     return tuple(
         replace(link, type=target.type, id=target.id, found=True, name=target.name)
-        if (target := found.get((facts.source, link.means)))
+        if (target := found.get((metadata.source, link.means)))
         else link
-        for link in facts.links
+        for link in metadata.links
     )
 
 
-def _shown(facts: Facts, body: bytes, found: Mapping[Wanted, Facts]) -> Resource:
-    resource = redact(body, replace(facts, links=_resolved(facts, found)), _LENS)
-    return stamp(resource, facts, _FIELDS, frozenset(), datetime.fromtimestamp(facts.versions[-1].saved / 1000, UTC))
+def _shown(metadata: RecordMetadata, body: bytes, found: Mapping[Wanted, RecordMetadata]) -> Resource:
+    resource = redact(body, replace(metadata, links=_resolved(metadata, found)), _LENS)
+    return stamp(
+        resource, metadata, _FIELDS, frozenset(), datetime.fromtimestamp(metadata.versions[-1].saved / 1000, UTC)
+    )
 
 
 def practitioner_id(source: str, name: str) -> str | None:

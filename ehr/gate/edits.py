@@ -9,25 +9,25 @@ from typing import Literal
 from msgspec.structs import replace
 
 from audit.tlog.entry import ORGANISATION
-from ehr.consents.limits import oversize
 from ehr.fhir.codec import Resource, decode, encode
 from ehr.fhir.digests import digest_of
 from ehr.fhir.references import TooDeep, target_of
 from ehr.fhir.subjects import listed_references, owner_references
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
-from ehr.filing.amounts import unreadable_amount
-from ehr.filing.extraction import Reader
-from ehr.filing.facts import Facts, Person, Version
-from ehr.filing.people import differences, person_of
-from ehr.filing.settling import settle
-from ehr.filing.sizes import LONGEST_NOTE, too_long
-from ehr.filing.submissions import AnotherPerson, Conflict, Fault, Submission, Unfit
 from ehr.gate import index, shredding, vault
+from ehr.gate.access import ChartAccess
 from ehr.gate.consents import ConsentChanges
 from ehr.gate.directory import Directory
 from ehr.gate.release import kinds_of
-from ehr.gate.sight import Sight
-from ehr.labels.handling import drop_nopat
+from ehr.metadata.amounts import unreadable_amount
+from ehr.metadata.extraction import Extractor
+from ehr.metadata.labels.handling import drop_nopat
+from ehr.metadata.people import differences, person_of
+from ehr.metadata.records import Person, RecordMetadata, Version
+from ehr.metadata.resolving import resolve_chart
+from ehr.metadata.sizes import LONGEST_NOTE, too_long
+from ehr.metadata.submissions import AnotherPerson, Conflict, Fault, InvalidRecord, Submission
+from ehr.provisions.limits import oversize
 from ehr.redaction import Unrestorable
 from policies.ledger import Chain
 
@@ -40,11 +40,11 @@ Outcome = Literal["created", "updated", "unchanged"]
 class Edit:
     """Changes to the records of one owner, from one revision. Nothing is stored until it is published."""
 
-    def __init__(self, chain: Chain, reader: Reader, batch: int) -> None:
+    def __init__(self, chain: Chain, reader: Extractor, batch: int) -> None:
         self.chain, self.keys, self._reader, self._batch = chain, chain.keys, reader, batch
         # Read before the records: if they change in between, the edit is found stale and is redone.
         self.revision = vault.revision(chain.name)
-        self.before: dict[str, Facts] = vault.whole_chart(self.keys) if self.is_chart and self.revision else {}
+        self.before: dict[str, RecordMetadata] = vault.whole_chart(self.keys) if self.is_chart and self.revision else {}
         self.records = dict(self.before)
         self.outcomes: Counter[Outcome] = Counter()
         self.ids: list[str] = []  # of the submissions, in their order
@@ -52,30 +52,32 @@ class Edit:
         self._contents: dict[str, Resource] = {}  # of those records, with whatever their author was not shown
         self._arriving: dict[str, str] = {}  # from Type/key to Type/id
         self.bodies: list[vault.NewBody] = []
-        self.changed: list[vault.NewFacts] = []
+        self.changed: list[vault.NewMetadata] = []
         self._consents = ConsentChanges(chain)
         self.consents, self.doubts = self._consents.changes, self._consents.doubts
         self.proxy_ends = self._consents.proxy_ends
-        self.answered: Facts | None = None  # what the actor must be able to read, for an act that only answers it
+        self.answered: RecordMetadata | None = (
+            None  # what the actor must be able to read, for an act that only answers it
+        )
 
     @property
     def is_chart(self) -> bool:
         return self.chain.name != ORGANISATION
 
     def take(self, submissions: Sequence[Submission]) -> None:
-        """Raises `Unfit` with every submission that can't be stored."""
+        """Raises `InvalidRecord` with every submission that can't be stored."""
         self.ids = [self._id_of(submission) for submission in submissions]
         if any(one.record for one in submissions):
             named = zip(submissions, self.ids, strict=True)
             self._arriving = {f"{one.type}/{one.key}": f"{one.type}/{id_}" for one, id_ in named}
         if not self.is_chart:
-            self.before = {id_: record.facts for id_, record in vault.by_id(self.keys, self.ids).items()}
+            self.before = {id_: record.metadata for id_, record in vault.by_id(self.keys, self.ids).items()}
             self.records = dict(self.before)
         # Versions of one record are stored oldest first, whatever their order in the file.
         pairs = sorted(zip(self.ids, submissions, strict=True), key=lambda p: self._reader.revised(p[1].resource) or 0)
         faults = [Fault(one, reason) for id_, one in pairs if (reason := self._take(id_, one))]
         if faults:
-            raise Unfit(*faults)
+            raise InvalidRecord(*faults)
 
     def correct(self, name: str, id_: str, categories: frozenset[str]) -> None:
         """Gives the latest version a clinician's labels."""
@@ -104,13 +106,15 @@ class Edit:
 
     def finish(self, directory: Directory) -> None:
         if self.is_chart:
-            self.records = settle(self.records, directory.around(self.keys))
+            self.records = resolve_chart(self.records, directory.around(self.keys))
             submissions = [(id_, one) for id_, one in self.written.items() if one]
             faults = [fault for id_, one in submissions for fault in self._faults(self.records[id_], one, directory)]
             if faults := faults or list(self._consents.overflowing(self.before)):
-                raise Unfit(*faults)
+                raise InvalidRecord(*faults)
         self.changed = [
-            vault.seal_facts(self.keys, facts) for id_, facts in self.records.items() if facts != self.before.get(id_)
+            vault.seal_metadata(self.keys, metadata)
+            for id_, metadata in self.records.items()
+            if metadata != self.before.get(id_)
         ]
 
     def index_entries(self) -> tuple[set[index.Entry], set[index.Entry]]:
@@ -167,7 +171,7 @@ class Edit:
         self.written[id_], self._contents[id_] = submission, whole.resource
         return None
 
-    def _too_long(self, submission: Submission, earlier: Facts | None) -> str | None:
+    def _too_long(self, submission: Submission, earlier: RecordMetadata | None) -> str | None:
         """An import keeps whatever another system held, and such a record can still be corrected."""
         if submission.imported or not (reason := too_long(submission.resource)):
             return None
@@ -175,26 +179,26 @@ class Edit:
         return None if was_so else reason
 
     def _add_version(self, id_: str, submission: Submission, body: bytes, digest: bytes) -> None:
-        earlier, time, actor = self.records.get(id_), self.chain.situation.time, self.chain.actor.id
+        earlier, time, actor = self.records.get(id_), self.chain.context.time, self.chain.actor.id
         version = Version(digest, time, actor, submission.imported, self._batch, submission.labels)
-        self.records[id_] = facts = self._reader.facts(id_, submission, version, earlier)
-        self.bodies.append(vault.seal_body(self.keys, facts, body))
+        self.records[id_] = metadata = self._reader.metadata(id_, submission, version, earlier)
+        self.bodies.append(vault.seal_body(self.keys, metadata, body))
         self.outcomes["updated" if earlier else "created"] += 1
 
     @cached_property
-    def _sight(self) -> Sight:
-        sight = Sight(self.chain, "read")
-        sight.know(self.before.values())
-        return sight
+    def _sight(self) -> ChartAccess:
+        access = ChartAccess(self.chain, "read")
+        access.know(self.before.values())
+        return access
 
-    def _shown(self, name: str, id_: str) -> Facts:
+    def _shown(self, name: str, id_: str) -> RecordMetadata:
         """Nobody changes what they can't see, nor learns from a conflict that it is there."""
-        facts = self.before.get(id_)
-        if facts is None or facts.type != name or not self._sight.shows(facts):
+        metadata = self.before.get(id_)
+        if metadata is None or metadata.type != name or not self._sight.shows(metadata):
             self.chain.refuse("write", "no such record, or it is withheld", kinds=kinds_of([name]))
-        return facts
+        return metadata
 
-    def _amended(self, submission: Submission, earlier: Facts) -> tuple[Submission, bool]:
+    def _amended(self, submission: Submission, earlier: RecordMetadata) -> tuple[Submission, bool]:
         """With what its author was not shown put back, and whether they changed their copy.
 
         If they did it is a new version, though it be the same: "unchanged" would confirm a guess at a hidden value.
@@ -209,7 +213,7 @@ class Edit:
         whole = dataclasses.replace(submission, resource=restored or decode(body), neighbours=neighbours)
         return whole, restored is not None
 
-    def _adds_nothing(self, submission: Submission, digest: bytes, earlier: Facts) -> bool:
+    def _adds_nothing(self, submission: Submission, digest: bytes, earlier: RecordMetadata) -> bool:
         if not submission.imported:
             return digest == earlier.versions[-1].digest and submission.labels in (None, earlier.corrected)
         # Only imported versions count, so that the same file again undoes no correction made since.
@@ -220,17 +224,17 @@ class Edit:
         is_older = revised is not None and earlier.revised is not None and revised < earlier.revised
         return is_older or (submission.derived and not earlier.derived)
 
-    def _faults(self, facts: Facts, submission: Submission, directory: Directory) -> Iterable[Fault]:
-        content = self._contents[facts.id]
+    def _faults(self, metadata: RecordMetadata, submission: Submission, directory: Directory) -> Iterable[Fault]:
+        content = self._contents[metadata.id]
         listed = [key for key in listed_references(content) if target_of(submission.meaning(key)).type == "Patient"]
-        own = {link.key for link in facts.links if link.found and link.id == self.chain.name}
+        own = {link.key for link in metadata.links if link.found and link.id == self.chain.name}
         if not own.issuperset(owner_references(content) + listed):
             yield Fault(submission, "it is not about this patient")
-        elif facts.type == "Consent":
-            yield from self._consents.add(facts, submission, self.records[self.chain.name], directory)
+        elif metadata.type == "Consent":
+            yield from self._consents.add(metadata, submission, self.records[self.chain.name], directory)
 
 
-def _check_same_person(stored: Facts, person: Person, arriving: Submission) -> None:
+def _check_same_person(stored: RecordMetadata, person: Person, arriving: Submission) -> None:
     other = person_of(arriving.resource, None)
     traits = differences(person, other)
     if len(traits) > 1 or (stored.source, stored.key) != (arriving.source, arriving.key):

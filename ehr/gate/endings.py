@@ -6,8 +6,9 @@ from ehr.fhir.codec import Resource
 from ehr.gate import vault
 from ehr.gate.finding import Criteria, find_patients
 from ehr.gate.oversight import admitted, oversees
-from policies import ledger, links
+from policies import ledger
 from policies.actors import Actor
+from policies.engine import links
 from policies.ledger import Chain
 from policies.models import Consent, Relationship
 
@@ -54,5 +55,5 @@ def ending_soon(actor: Actor, *, days: int, start: int = 0) -> Endings:
 def birth_date_for_proxy(chain: Chain) -> str:
     """A step of naming a proxy, for one who may do that and reads no chart. Raises `Refused`."""
     chain.record("name-proxy", details={"read": "birth date"}, kinds=["consent"])
-    person = vault.by_id(chain.keys, [chain.name])[chain.name].facts.person
+    person = vault.by_id(chain.keys, [chain.name])[chain.name].metadata.person
     return person.birth if person else ""

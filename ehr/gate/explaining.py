@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ehr.gate import vault
-from ehr.gate.sight import Sight, category_tokens
+from ehr.gate.access import ChartAccess, category_tokens
 from policies import ledger
 from policies.actors import Actor
 from policies.engine import Decision, RecordClass, Request, Role, decide
+from policies.engine.events import RelationshipSet
 from policies.engine.terms import ADDRESSED, KINDS, LEVELS, UNRELEASED, Action, Field, Kind
-from policies.events import RelationshipSet
 
 
 class NoSuchRecord(LookupError):
@@ -47,29 +47,29 @@ def explain(
     details = {"about": account, "purpose": purpose, "action": action, "record": record[:64]}
     with ledger.transaction(actor, patient) as chains:
         chains[patient].record("explain", kinds=["consent"], details=details)
-        sight = Sight(ledger.unlocked(Actor(account, "explanation", purpose), patient)[patient], action)
-        stored = vault.by_id(sight.chain.keys, [record]).get(record) if record else None
-        classes = [(stored.facts.kind, sight.matched(stored.facts))] if stored else list(_classes(sight))
+        access = ChartAccess(ledger.unlocked(Actor(account, "explanation", purpose), patient)[patient], action)
+        stored = vault.by_id(access.chain.keys, [record]).get(record) if record else None
+        classes = [(stored.metadata.kind, access.matched(stored.metadata))] if stored else list(_classes(access))
     if record and not stored:
         raise NoSuchRecord
-    situation, request = sight.chain.situation, sight.verdicts.request
-    labels = {level: level for level in LEVELS} | category_tokens(sight.chain.keys)
+    context, request = access.chain.context, access.verdicts.request
+    labels = {level: level for level in LEVELS} | category_tokens(access.chain.keys)
     cases = [
         Case(
             kind,
             ADDRESSED in matched,
             matched - {ADDRESSED, UNRELEASED},
-            {name: decide(situation.policy, request, RecordClass(kind, one, matched)) for name, one in labels.items()},
+            {name: decide(context.policy, request, RecordClass(kind, one, matched)) for name, one in labels.items()},
         )
         for kind, matched in classes
     ]
-    relationships = [one for one in situation.relationships if one.holder in request.handles]
-    return Explanation(situation.policy_version, request, situation.role, relationships, sight.verdicts.fields, cases)
+    relationships = [one for one in context.relationships if one.holder in request.handles]
+    return Explanation(context.policy_version, request, context.role, relationships, access.verdicts.fields, cases)
 
 
-def _classes(sight: Sight) -> Iterator[tuple[Kind, frozenset[str]]]:
-    for picked_by in [frozenset[str](), *(frozenset({name}) for name in sorted(sight.verdicts.selectors))]:
+def _classes(access: ChartAccess) -> Iterator[tuple[Kind, frozenset[str]]]:
+    for picked_by in [frozenset[str](), *(frozenset({name}) for name in sorted(access.verdicts.selectors))]:
         for kind in KINDS:
             yield kind, picked_by
-            if sight.verdicts.minds_addressee:
+            if access.verdicts.minds_addressee:
                 yield kind, picked_by | {ADDRESSED}

@@ -12,16 +12,16 @@ from audit.tlog.entry import ORGANISATION
 from ehr.fhir.codec import Resource
 from ehr.fhir.types import CHART_TYPES
 from ehr.gate import vault
+from ehr.gate.access import ChartAccess
 from ehr.gate.directory import read_directory
 from ehr.gate.reading import admitted_to_read
 from ehr.gate.release import kinds_of, log_release, must_be_told
-from ehr.gate.sight import Sight
 from policies import ledger
 from policies.actors import Actor
+from policies.engine.context import DecisionContext
 from policies.engine.terms import Tie
-from policies.interval import Interval
-from policies.situation import Situation
-from privacy.cipher import Keys
+from policies.ledger.interval import Interval
+from privacy.keys.cipher import Keys
 from privacy.models import organisation_keys
 
 # Makes what the recipient gets from records of one type, their owner, and the patient's event that released them.
@@ -56,15 +56,15 @@ def pack_chart(
     """
     kinds, details = kinds_of(types), _details(export, types)
     with ledger.transaction(actor, patient) as chains:
-        sight = admitted_to_read(chains[patient], "search", kinds, details)
-        keys, grounds = sight.chain.keys, _grounds(sight)
+        access = admitted_to_read(chains[patient], "search", kinds, details)
+        keys, grounds = access.chain.keys, _grounds(access)
         stored = vault.by_type(keys, {*types, "Patient"}, bodies=True)
-        records = _visible(sight, stored, types)
+        records = _visible(access, stored, types)
         if interval:
-            records = _news(sight, stored.values(), records, interval, through)
-        log_release(sight, "search", kinds, details, (record.facts for record in records))
-    shown, event = _shown(sight, records), sight.chain.head.seq - 1
-    return Packed(_sealed(keys, export, grounds, shown, lambda some: write(some, patient, event)), must_be_told(sight))
+            records = _news(access, stored.values(), records, interval, through)
+        log_release(access, "search", kinds, details, (record.metadata for record in records))
+    shown, event = _shown(access, records), access.chain.head.seq - 1
+    return Packed(_sealed(keys, export, grounds, shown, lambda some: write(some, patient, event)), must_be_told(access))
 
 
 def pack_directory(export: str, resources: Sequence[Resource]) -> Mapping[str, bytes]:
@@ -85,67 +85,73 @@ def unpack(
         return write(read_directory(actor, name, ids), owner, None)
     kinds, details = kinds_of(types), _details(export, types) | {"download": True}
     with ledger.transaction(actor, owner) as chains:
-        sight = admitted_to_read(chains[owner], "search", kinds, details)
-        parcel = _opened(sight.chain.keys, export, name, sealed)
-        if parcel.grounds == _grounds(sight):
+        access = admitted_to_read(chains[owner], "search", kinds, details)
+        parcel = _opened(access.chain.keys, export, name, sealed)
+        if parcel.grounds == _grounds(access):
             versions = " ".join(parcel.versions).encode()
-            sight.chain.record("search", details=details, kinds=kinds, verdicts=sight.verdicts, released=versions)
+            access.chain.record("search", details=details, kinds=kinds, verdicts=access.verdicts, released=versions)
             return parcel.content
-        records = _visible(sight, vault.by_id(sight.chain.keys, {owner, *_ids(parcel)}, bodies=True), [name])
-        log_release(sight, "search", kinds, details, (record.facts for record in records))
-    return write(_shown(sight, records), owner, sight.chain.head.seq - 1)
+        records = _visible(access, vault.by_id(access.chain.keys, {owner, *_ids(parcel)}, bodies=True), [name])
+        log_release(access, "search", kinds, details, (record.metadata for record in records))
+    return write(_shown(access, records), owner, access.chain.head.seq - 1)
 
 
 def _details(export: str, types: Collection[str]) -> dict[str, object]:
     return {"types": None if CHART_TYPES.issubset(types) else sorted(types), "export": export}
 
 
-def _visible(sight: Sight, stored: Mapping[str, vault.Sealed], types: Collection[str]) -> list[vault.Sealed]:
-    sight.know(record.facts for record in stored.values())
-    records = [one for _, one in sorted(stored.items()) if one.facts.type in types and sight.shows(one.facts)]
-    sight.follow(record.facts for record in records)
+def _visible(access: ChartAccess, stored: Mapping[str, vault.Sealed], types: Collection[str]) -> list[vault.Sealed]:
+    access.know(record.metadata for record in stored.values())
+    records = [one for _, one in sorted(stored.items()) if one.metadata.type in types and access.shows(one.metadata)]
+    access.follow(record.metadata for record in records)
     return records
 
 
-def _shown(sight: Sight, records: Sequence[vault.Sealed]) -> list[Resource]:
-    return [sight.show(record.facts, vault.open_body(sight.chain.keys, record)) for record in records]
+def _shown(access: ChartAccess, records: Sequence[vault.Sealed]) -> list[Resource]:
+    return [access.show(record.metadata, vault.open_body(access.chain.keys, record)) for record in records]
 
 
-def _rules(sight: Sight) -> bytes:
-    chain = sight.chain
-    rules = chain.situation.policy_version, sight.verdicts.request, chain.sealed_terms
+def _rules(access: ChartAccess) -> bytes:
+    chain = access.chain
+    rules = chain.context.policy_version, access.verdicts.request, chain.sealed_terms
     return hashlib.sha256(msgspec.msgpack.encode(rules, order="deterministic")).digest()
 
 
-def _grounds(sight: Sight) -> bytes:
+def _grounds(access: ChartAccess) -> bytes:
     """Any write or relabelling raises the chart's revision."""
-    return _rules(sight) + vault.revision(sight.chain.name).to_bytes(8)
+    return _rules(access) + vault.revision(access.chain.name).to_bytes(8)
 
 
 def _news(
-    sight: Sight, known: Collection[vault.Sealed], records: list[vault.Sealed], interval: Interval, through: Tie | None
+    access: ChartAccess,
+    known: Collection[vault.Sealed],
+    records: list[vault.Sealed],
+    interval: Interval,
+    through: Tie | None,
 ) -> list[vault.Sealed]:
-    passed = interval.of(sight.chain.name, sight.chain.situation.time)
-    same = [record for record in records if record.facts.id not in passed.written]
-    for earlier in _other_sights(sight, passed.situations):
+    passed = interval.of(access.chain.name, access.chain.context.time)
+    same = [record for record in records if record.metadata.id not in passed.written]
+    for earlier in _other_sights(access, passed.contexts):
         if through and through not in earlier.verdicts.request.ties:
             return records
-        earlier.know(record.facts for record in known)
-        same = [record for record in same if earlier.shows(record.facts)]
-        earlier.follow(record.facts for record in same)
-        bodies = ((record, vault.open_body(sight.chain.keys, record)) for record in same)
-        same = [one for one, body in bodies if earlier.show(one.facts, body) == sight.show(one.facts, body)]
-    old = {record.facts.id for record in same}
-    return [record for record in records if record.facts.id not in old]
+        earlier.know(record.metadata for record in known)
+        same = [record for record in same if earlier.shows(record.metadata)]
+        earlier.follow(record.metadata for record in same)
+        bodies = ((record, vault.open_body(access.chain.keys, record)) for record in same)
+        same = [one for one, body in bodies if earlier.show(one.metadata, body) == access.show(one.metadata, body)]
+    old = {record.metadata.id for record in same}
+    return [record for record in records if record.metadata.id not in old]
 
 
-def _other_sights(sight: Sight, situations: Sequence[tuple[Situation, Mapping[str, bytes]]]) -> Iterator[Sight]:
+def _other_sights(
+    access: ChartAccess, contexts: Sequence[tuple[DecisionContext, Mapping[str, bytes]]]
+) -> Iterator[ChartAccess]:
     """One for each set of rules that is not today's. They are for comparing: nothing is released on them."""
-    met = {_rules(sight)}
-    for situation, terms in situations:
-        chain = copy(sight.chain)
-        chain.situation, chain.sealed_terms = situation, dict(terms)
-        if (rules := _rules(earlier := Sight(chain, "read"))) not in met:
+    met = {_rules(access)}
+    for context, terms in contexts:
+        chain = copy(access.chain)
+        chain.context, chain.sealed_terms = context, dict(terms)
+        if (rules := _rules(earlier := ChartAccess(chain, "read"))) not in met:
             met.add(rules)
             yield earlier
 

@@ -11,12 +11,12 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.elements import elements, text
 from ehr.fhir.identifiers import bare, folded
 from ehr.fhir.search import LONGEST_SORT_VALUE, Bookmark
-from ehr.filing.facts import Facts
-from ehr.filing.people import SHORTEST_PREFIX, name_term, name_words
 from ehr.gate import index, vault
+from ehr.gate.access import ChartAccess
 from ehr.gate.reading import Selection
 from ehr.gate.release import log_release
-from ehr.gate.sight import Sight
+from ehr.metadata.people import SHORTEST_PREFIX, name_term, name_words
+from ehr.metadata.records import RecordMetadata
 from policies import ledger
 from policies.actors import Actor
 from policies.ledger import Chain
@@ -78,8 +78,8 @@ class Found(NamedTuple):
 
 
 class _Match(NamedTuple):
-    sight: Sight
-    facts: Facts
+    access: ChartAccess
+    metadata: RecordMetadata
     patient: Resource
 
 
@@ -98,7 +98,7 @@ def look_up(actor: Actor, criteria: Criteria) -> Found:
     if not criteria.terms:
         raise ValueError("a look-up needs a name, a birth date or an identifier")
     with ledger.organisation(actor) as home:
-        time = home.situation.time
+        time = home.context.time
         hour = Event.objects.filter(actor=actor.id, time__gt=time - 3_600_000, time__lte=time)
         too_often = hour.filter(act="emergency-search", outcome="permit").count() >= LOOK_UPS_AN_HOUR
         if too_often:
@@ -137,14 +137,14 @@ def _find(
         released = list(_matches([chains[id_] for id_ in wanted], criteria, action))
         if action == "read":
             chains[ORGANISATION].record("find-patients", details=_unnamed(criteria))
-        for sight, facts, _ in released:
-            log_release(sight, "search" if action == "read" else "look-up", ["identity"], details, [facts])
+        for access, metadata, _ in released:
+            log_release(access, "search" if action == "read" else "look-up", ["identity"], details, [metadata])
     total = min(len(matches), most) - (len(wanted) - len(released))
     return Found([match.patient for match in released], total, len(matches) > most, len(rest) > count)
 
 
 def _candidates(home: Chain, criteria: Criteria, action: _Action) -> Iterable[str]:
-    role, account = home.situation.role, home.situation.actor
+    role, account = home.context.role, home.context.actor
     if role is None or account is None:
         return ()
     ties = {tie for rule in role.rules if action in rule.actions and "identity" in rule.kinds for tie in rule.ties}
@@ -152,7 +152,7 @@ def _candidates(home: Chain, criteria: Criteria, action: _Action) -> Iterable[st
     if terms := criteria.terms:
         limits.append(set(index.owners_of_all(terms)))
     narrowed = sorted(set.intersection(*limits)) if limits else None
-    if "staff" in ties & home.situation.ties:
+    if "staff" in ties & home.context.ties:
         return _everyone() if narrowed is None else narrowed
     tied = Relationship.objects.filter(holder__in=account.handles, tie__in=ties).values_list("patient", flat=True)
     if narrowed is None:
@@ -168,17 +168,17 @@ def _everyone() -> Iterator[str]:
 
 
 def _matches(chains: Iterable[Chain], criteria: Criteria, action: _Action) -> Iterator[_Match]:
-    sights = [Sight(chain, action) for chain in chains if chain.exists and chain.name != ORGANISATION]
-    sights = [sight for sight in sights if "identity" in sight.verdicts.kinds]
-    stored = vault.identities([sight.chain.keys for sight in sights])
-    for sight in sights:
-        record = stored.get(sight.chain.name)
-        if record and sight.shows(record.facts):
-            sight.know([record.facts])
-            sight.follow([record.facts])
-            patient = sight.show(record.facts, vault.open_body(sight.chain.keys, record))
+    sights = [ChartAccess(chain, action) for chain in chains if chain.exists and chain.name != ORGANISATION]
+    sights = [access for access in sights if "identity" in access.verdicts.kinds]
+    stored = vault.identities([access.chain.keys for access in sights])
+    for access in sights:
+        record = stored.get(access.chain.name)
+        if record and access.shows(record.metadata):
+            access.know([record.metadata])
+            access.follow([record.metadata])
+            patient = access.show(record.metadata, vault.open_body(access.chain.keys, record))
             if criteria.hold_for(patient):
-                yield _Match(sight, record.facts, patient)
+                yield _Match(access, record.metadata, patient)
 
 
 def name_order(patient: Resource) -> str:

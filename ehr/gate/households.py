@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
-from ehr.alerts.households import Resident, Trait, shared
 from ehr.fhir.codec import decode
 from ehr.gate import vault
+from ehr.oversight.alerts.households import Resident, Trait, shared
 from policies import ledger
 from policies.actors import Actor
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ehr.fhir.references import target_of
-from ehr.filing.facts import Facts, Link
-from ehr.filing.settling import may_be_in_directory
-from ehr.filing.waiting import Queue, waiting
 from ehr.gate import vault
+from ehr.metadata.queues import Queue, waiting
+from ehr.metadata.records import Link, RecordMetadata
+from ehr.metadata.resolving import may_be_in_directory
 from privacy.models import organisation_keys
 
 Entry = tuple[str, str]  # a term, and the patient or directory record that it finds
@@ -35,7 +35,7 @@ def queue_term(queue: Queue, holder: str) -> str:
     return f"queue\0{queue}\0{holder}"
 
 
-def chart_entries(patient: str, chart: Mapping[str, Facts]) -> set[Entry]:
+def chart_entries(patient: str, chart: Mapping[str, RecordMetadata]) -> set[Entry]:
     terms = {
         awaiting_term(record.source, link.type) for record in chart.values() for link in record.links if _awaits(link)
     }
@@ -51,7 +51,7 @@ def _awaits(link: Link) -> bool:
     return may_be_in_directory(link.means)
 
 
-def directory_entries(records: Iterable[Facts]) -> set[Entry]:
+def directory_entries(records: Iterable[RecordMetadata]) -> set[Entry]:
     return {(directory_term(record.source, name), record.id) for record in records for name in record.names}
 
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import msgspec
 
-from ehr.consents.selectors import Selector
+from ehr.gate.access import category_tokens, seal_terms
 from ehr.gate.publishing import Stale
-from ehr.gate.sight import category_tokens, seal_terms
-from policies import links
-from policies.events import Change, ConsentEnded, ConsentSet, RelationshipEnded
+from ehr.provisions.selectors import Selector
+from policies.engine import links
+from policies.engine.events import Change, ConsentEnded, ConsentSet, RelationshipEnded
 from policies.ledger import Chain, Details
 
 
@@ -29,7 +29,7 @@ def separate(one: Chain, other: Chain, details: Details) -> None:
 
 def lend(lender: Chain, locked: Mapping[str, Chain]) -> None:
     """In the transaction that has changed the lender's consents, so that no decision falls in between."""
-    for name in links.linked(lender.situation.relationships):
+    for name in links.linked(lender.context.relationships):
         if name not in locked:  # the link is newer than the plan for this write
             raise Stale(lender.name)
         if locked[name].exists and (changes := _borrowing(locked[name], lender)):
@@ -37,18 +37,18 @@ def lend(lender: Chain, locked: Mapping[str, Chain]) -> None:
 
 
 def _held(borrower: Chain, lender: Chain) -> list[str]:
-    return sorted(name for name in borrower.situation.consents if name.startswith(links.borrowed_name(lender.name)))
+    return sorted(name for name in borrower.context.consents if name.startswith(links.borrowed_name(lender.name)))
 
 
 def _borrowing(borrower: Chain, lender: Chain) -> list[Change]:
     """What brings the borrower's copies up to date."""
     theirs, ours = category_tokens(lender.keys), category_tokens(borrower.keys)
-    due = links.lent(lender.name, lender.situation.consents, {theirs[name]: ours[name] for name in theirs})
+    due = links.lent(lender.name, lender.context.consents, {theirs[name]: ours[name] for name in theirs})
     changes: list[Change] = [ConsentEnded(name) for name in _held(borrower, lender) if name not in due]
     for name, provision in sorted(due.items()):
         terms = _terms(lender, name.removeprefix(links.borrowed_name(lender.name)))
         terms = {links.borrowed_name(lender.name, selector): one for selector, one in terms.items()}
-        if borrower.situation.consents.get(name) != provision or _terms(borrower, name) != terms:
+        if borrower.context.consents.get(name) != provision or _terms(borrower, name) != terms:
             changes.append(ConsentSet(name, provision, seal_terms(borrower.keys, name, terms)))
     return changes
 

@@ -5,13 +5,13 @@ from copy import copy
 from dataclasses import dataclass
 
 from ehr.gate import vault
+from ehr.gate.access import ChartAccess
 from ehr.gate.consents import consent_name
 from ehr.gate.oversight import oversees
-from ehr.gate.sight import Sight
 from policies.actors import Actor
 from policies.engine import Role
+from policies.engine.events import HOME, AccountSet, RelationshipSet
 from policies.engine.terms import Tie
-from policies.events import HOME, AccountSet, RelationshipSet
 from policies.ledger import Chain
 from policies.models import Account, Organisation
 
@@ -32,13 +32,13 @@ class Onlooker:
 class Onlookers:
     """One who does not oversee the chart is told of roles only, under the consents that they can see themselves."""
 
-    def __init__(self, asker: Sight) -> None:
+    def __init__(self, asker: ChartAccess) -> None:
         self._chain, self.whole = asker.chain, oversees(asker)
-        self._situation = asker.chain.situation
+        self._situation = asker.chain.context
         self._roles = self._situation.policy.roles
         if not self.whole:
             stored = vault.by_type(asker.chain.keys, ["Consent"])
-            seen = {consent_name(id_) for id_, record in stored.items() if asker.shows(record.facts)}
+            seen = {consent_name(id_) for id_, record in stored.items() if asker.shows(record.metadata)}
             consents = {name: root for name, root in self._situation.consents.items() if name in seen}
             self._situation = self._situation._replace(relationships=(), consents=consents)
 
@@ -57,13 +57,13 @@ class Onlookers:
         ties: set[Tie] = {"emergency"} if emergency else _ties(role) - {"staff", "emergency"}
         standing = AccountSet("", name, HOME if role.organisation == "hospital" else None)
         chain = self._as(standing)
-        chain.situation = chain.situation._replace(relationships=[RelationshipSet(tie, handle) for tie in ties])
+        chain.context = chain.context._replace(relationships=[RelationshipSet(tie, handle) for tie in ties])
         return Onlooker(handle, "", name, "", chain)
 
     def everyone(self) -> list[Onlooker]:
         """Those with a tie, those whom a consent names, and the roles that need no tie."""
-        situation = self._situation
-        holders = {one.holder for one in situation.relationships if one.holds_at(situation.time) and one.tie != "self"}
+        context = self._situation
+        holders = {one.holder for one in context.relationships if one.holds_at(context.time) and one.tie != "self"}
         roles = [
             self.in_role(name)
             for name, role in self._roles.items()
@@ -71,7 +71,7 @@ class Onlookers:
         ]
         if not self.whole:
             return roles
-        named = {handle for root in situation.consents.values() for part in root.walk() for handle in part.recipients}
+        named = {handle for root in context.consents.values() for part in root.walk() for handle in part.recipients}
         people = self._people(_ids("user:", holders | named) + _members(set(_ids("group:", named))))
         return [*people, *self._staff_of(_ids("org:", holders)), *roles]
 
@@ -92,7 +92,7 @@ class Onlookers:
     def _as(self, standing: AccountSet) -> Chain:
         """For asking the engine only: nothing is ever logged on it."""
         chain = copy(self._chain)
-        chain.actor, chain.situation = Actor(standing.id, "supposed"), self._situation._replace(actor=standing)
+        chain.actor, chain.context = Actor(standing.id, "supposed"), self._situation._replace(actor=standing)
         return chain
 
 

@@ -1,19 +1,20 @@
-"""Keeping a proxy's tie in step with their card. This only takes access away: `ehr.rights.proxies` alone grants it."""
+"""Keeping a proxy's tie in step with their card. This only takes access away: `ehr.consent.proxies` alone grants it."""
 
 from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from ehr.consents import proxy_cards
-from ehr.consents.proxy_cards import ENDED
-from ehr.filing.facts import PORTAL
 from ehr.gate import reviews, vault
 from ehr.gate.consents import consent_name, stored_consent
+from ehr.metadata.records import PORTAL
 from ehr.notifications import Link, notify, own_accounts
-from policies import ledger, linked_charts, links, past
+from ehr.provisions import proxy_cards
+from ehr.provisions.proxy_cards import ENDED
+from policies import ledger
 from policies.actors import Actor
-from policies.events import ConsentEnded, RelationshipEnded, RelationshipSet
-from policies.ledger import Chain
+from policies.engine import links
+from policies.engine.events import ConsentEnded, RelationshipEnded, RelationshipSet
+from policies.ledger import Chain, history, linked_charts
 
 _UPGRADE = "upgrade-chart"
 _OUTLASTED = "a proxy kept their access after this consent was withdrawn or had ended; that access has ended now"
@@ -28,14 +29,14 @@ def follow_cards(chain: Chain, locked: Mapping[str, Chain], ends: Mapping[str, i
     """
     for account, end in sorted(ends.items()):
         tie = _tie_of(chain, account)
-        if end > chain.situation.time:
+        if end > chain.context.time:
             if tie and (tie.end is None or end < tie.end):
                 chain.record(act, changes=[replace(tie, end=end)], kinds=["consent"])
             continue
         ended = RelationshipEnded("proxy", f"user:{account}")
         if tie:
             chain.record(act, changes=[ended], kinds=["consent"])
-        for name in links.linked(chain.situation.relationships):
+        for name in links.linked(chain.context.relationships):
             if name in locked and _tie_of(locked[name], account):
                 locked[name].record("end-linked-proxy", changes=[ended])
 
@@ -51,22 +52,22 @@ def end_proxy_access(actor: Actor, patient: str, account: str) -> None:
 
 def upgrade_proxies(actor: Actor, patient: str) -> None:
     """0.1.0 left a proxy's tie as it was when their card changed. Safe to repeat."""
-    if not any(one.tie == "proxy" for one in ledger.unlocked(actor, patient)[patient].situation.relationships):
+    if not any(one.tie == "proxy" for one in ledger.unlocked(actor, patient)[patient].context.relationships):
         return
     with linked_charts.transaction(actor, patient) as chains:
         chain = chains[patient]
-        for tie in list(chain.situation.relationships):
-            if tie.tie == "proxy" and tie.holds_at(chain.situation.time):
+        for tie in list(chain.context.relationships):
+            if tie.tie == "proxy" and tie.holds_at(chain.context.time):
                 _upgrade_tie(chain, chains, tie.holder.removeprefix("user:"))
 
 
 def _upgrade_tie(chain: Chain, locked: Mapping[str, Chain], account: str) -> None:
     id_ = vault.record_id(chain.keys, PORTAL, "Consent", proxy_cards.KEY_PREFIX + account)
-    card = chain.situation.consents.get(consent_name(id_))
-    changes = (change for event in past.changes_to(chain.name) for change in event.changes)
+    card = chain.context.consents.get(consent_name(id_))
+    changes = (change for event in history.changes_to(chain.name) for change in event.changes)
     if card is None and ConsentEnded(consent_name(id_)) not in changes:  # by the log: a restore can lose the record
         return  # a proxy whom the operator named has no card
-    if (end := proxy_cards.access_ends(card, account, chain.situation.time)) is not None:
+    if (end := proxy_cards.access_ends(card, account, chain.context.time)) is not None:
         follow_cards(chain, locked, {account: end}, _UPGRADE)
     if end == ENDED:
         news = "A proxy could still read your record after the choice that named them had ended. Now they can't."
@@ -80,5 +81,5 @@ def _upgrade_tie(chain: Chain, locked: Mapping[str, Chain], account: str) -> Non
 
 def _tie_of(chain: Chain, account: str) -> RelationshipSet | None:
     return next(
-        (one for one in chain.situation.relationships if (one.tie, one.holder) == ("proxy", f"user:{account}")), None
+        (one for one in chain.context.relationships if (one.tie, one.holder) == ("proxy", f"user:{account}")), None
     )

@@ -10,11 +10,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from ehr.fhir.codec import Resource
-from ehr.filing.facts import PORTAL, Facts
-from ehr.filing.waiting import ANYONE, TYPES, Queue, denied_claims, waiting
 from ehr.gate import index, unbilled, vault
+from ehr.gate.access import ChartAccess
 from ehr.gate.release import log_release, refuse
-from ehr.gate.sight import Sight
+from ehr.metadata.queues import ANYONE, TYPES, Queue, denied_claims, waiting
+from ehr.metadata.records import PORTAL, RecordMetadata
 from policies import ledger
 from policies.actors import Actor
 from policies.engine import Role
@@ -72,7 +72,7 @@ def read_queue(actor: Actor, queue: Queue, *, after: str = "", count: int = 25) 
         home.record("find-patients", details=details)
     chains = (c for ids in vault.chunks(_candidates(home, queue), _STEP) for c in ledger.unlocked(actor, *ids).values())
     found = list(
-        islice((one for chain in chains for one in _visible(Sight(chain, "read"), queue)[1]), MOST_WAITING + 1)
+        islice((one for chain in chains for one in _visible(ChartAccess(chain, "read"), queue)[1]), MOST_WAITING + 1)
     )
     ordered = sorted((_place(one), one.id) for one in found[:MOST_WAITING])
     rest = [one for one in ordered if one[0] > after] or ordered
@@ -85,11 +85,11 @@ def read_queue(actor: Actor, queue: Queue, *, after: str = "", count: int = 25) 
         # What was read with no lock may be stale, so the page is decided again.
         with ledger.transaction(actor, *by_patient) as locked:
             for patient, ids in by_patient.items():
-                sight = Sight(locked[patient], "read")
-                chart, visible = _visible(sight, queue)
+                access = ChartAccess(locked[patient], "read")
+                chart, visible = _visible(access, queue)
                 if shown := [one for one in visible if one.id in ids]:
-                    tasks |= {one.id: _task(sight, queue, chart, one) for one in shown}
-                    _log(sight, desk, details, chart, shown)
+                    tasks |= {one.id: _task(access, queue, chart, one) for one in shown}
+                    _log(access, desk, details, chart, shown)
     total = min(len(found), MOST_WAITING) - (len(page) - len(tasks))
     listed = [tasks[id_] for id_ in page if id_ in tasks]
     return QueuePage(listed, total, len(found) > MOST_WAITING, len(ordered) - len(rest), following)
@@ -100,29 +100,34 @@ def read_task(actor: Actor, queue: Queue, record: str) -> Task:
     patient, desk = vault.owner_of(record), DESKS[queue]
     details = {"queue": queue, "types": TYPES[queue][:1], "record": record[:64]}
     with ledger.transaction(actor, patient) as chains:
-        sight = Sight(chains[patient], "read")
+        access = ChartAccess(chains[patient], "read")
         types = [*TYPES[queue], *(("Coverage", "Condition") if queue == "unbilled" else ())]
-        chart = _facts(sight, queue, types)
-        if not (task := task_in(sight, queue, chart, record)):
-            refuse(sight, desk.act, "no such record, or it is withheld", [desk.kind], details)
-        _log(sight, desk, details, chart, [chart[one["id"]] for one in (task.record, *task.diagnoses)])
+        chart = _facts(access, queue, types)
+        if not (task := task_in(access, queue, chart, record)):
+            refuse(access, desk.act, "no such record, or it is withheld", [desk.kind], details)
+        _log(access, desk, details, chart, [chart[one["id"]] for one in (task.record, *task.diagnoses)])
     return task
 
 
-def task_in(sight: Sight, queue: Queue, chart: Mapping[str, Facts], record: str) -> Task | None:
+def task_in(access: ChartAccess, queue: Queue, chart: Mapping[str, RecordMetadata], record: str) -> Task | None:
     """None unless the record is the reader's to deal with. The caller logs."""
-    facts = chart.get(record)
-    if not (facts and facts.type == TYPES[queue][0] and _staffs(sight.chain, queue) and _shows(sight, queue, facts)):
+    metadata = chart.get(record)
+    if not (
+        metadata
+        and metadata.type == TYPES[queue][0]
+        and _staffs(access.chain, queue)
+        and _shows(access, queue, metadata)
+    ):
         return None
-    waits = any(one.id == record for one in _waiting(sight, queue, chart))
+    waits = any(one.id == record for one in _waiting(access, queue, chart))
     if queue != "unbilled":
-        addressed = not sight.verdicts.request.handles.isdisjoint(facts.addressees)
-        return _task(sight, queue, chart, facts)._replace(waits=waits) if waits or addressed else None
-    if (facts.source, facts.stage) != (PORTAL, "finished"):
+        addressed = not access.verdicts.request.handles.isdisjoint(metadata.addressees)
+        return _task(access, queue, chart, metadata)._replace(waits=waits) if waits or addressed else None
+    if (metadata.source, metadata.stage) != (PORTAL, "finished"):
         return None
-    payers = unbilled.payers(sight, chart, facts)
-    diagnoses = [unbilled.excerpt(sight, one) for one in unbilled.diagnoses(sight, chart, facts, payers)]
-    return _task(sight, queue, chart, facts)._replace(waits=waits, payers=payers, diagnoses=diagnoses)
+    payers = unbilled.payers(access, chart, metadata)
+    diagnoses = [unbilled.excerpt(access, one) for one in unbilled.diagnoses(access, chart, metadata, payers)]
+    return _task(access, queue, chart, metadata)._replace(waits=waits, payers=payers, diagnoses=diagnoses)
 
 
 def queues_of(role: Role) -> list[Queue]:
@@ -139,63 +144,69 @@ def queues_of(role: Role) -> list[Queue]:
 
 
 def _staffs(chain: Chain, queue: Queue) -> bool:
-    return chain.situation.role is not None and queue in queues_of(chain.situation.role)
+    return chain.context.role is not None and queue in queues_of(chain.context.role)
 
 
 def _candidates(home: Chain, queue: Queue) -> list[str]:
-    role, account = home.situation.role, home.situation.actor
+    role, account = home.context.role, home.context.actor
     assert role and account  # or the queue would have been refused
     found = index.owners([index.queue_term(queue, holder) for holder in (ANYONE, *account.handles)])
     charts = sorted({patient for patients in found.values() for patient in patients})
     rules = (rule for rule in role.rules if "read" in rule.actions and DESKS[queue].kind in rule.kinds)
-    if "staff" in home.situation.ties and any("staff" in rule.ties for rule in rules):
+    if "staff" in home.context.ties and any("staff" in rule.ties for rule in rules):
         return charts
     tied = Relationship.objects.filter(holder__in=account.handles).values_list("patient", flat=True)
     return sorted({id_ for ids in vault.chunks(charts) for id_ in tied.filter(patient__in=ids)})
 
 
-def _facts(sight: Sight, queue: Queue, types: Iterable[str]) -> dict[str, Facts]:
-    if not sight.chain.exists or DESKS[queue].kind not in sight.verdicts.kinds:
+def _facts(access: ChartAccess, queue: Queue, types: Iterable[str]) -> dict[str, RecordMetadata]:
+    if not access.chain.exists or DESKS[queue].kind not in access.verdicts.kinds:
         return {}
-    chart = {id_: one.facts for id_, one in vault.by_type(sight.chain.keys, ["Patient", *types]).items()}
-    sight.know(chart.values())
+    chart = {id_: one.metadata for id_, one in vault.by_type(access.chain.keys, ["Patient", *types]).items()}
+    access.know(chart.values())
     return chart
 
 
-def _visible(sight: Sight, queue: Queue) -> tuple[dict[str, Facts], list[Facts]]:
-    chart = _facts(sight, queue, TYPES[queue])
-    return chart, [one for one in _waiting(sight, queue, chart) if _shows(sight, queue, one)]
+def _visible(access: ChartAccess, queue: Queue) -> tuple[dict[str, RecordMetadata], list[RecordMetadata]]:
+    chart = _facts(access, queue, TYPES[queue])
+    return chart, [one for one in _waiting(access, queue, chart) if _shows(access, queue, one)]
 
 
-def _waiting(sight: Sight, queue: Queue, chart: Mapping[str, Facts]) -> Iterator[Facts]:
-    holders = sight.verdicts.request.handles | {ANYONE}
+def _waiting(access: ChartAccess, queue: Queue, chart: Mapping[str, RecordMetadata]) -> Iterator[RecordMetadata]:
+    holders = access.verdicts.request.handles | {ANYONE}
     return (one.record for one in waiting(chart) if one.queue == queue and one.holder in holders)
 
 
-def _shows(sight: Sight, queue: Queue, facts: Facts) -> bool:
-    return unbilled.billable(sight, facts) if queue == "unbilled" else sight.shows(facts)
+def _shows(access: ChartAccess, queue: Queue, metadata: RecordMetadata) -> bool:
+    return unbilled.billable(access, metadata) if queue == "unbilled" else access.shows(metadata)
 
 
-def _since(facts: Facts) -> int:
-    return facts.versions[0].saved
+def _since(metadata: RecordMetadata) -> int:
+    return metadata.versions[0].saved
 
 
-def _place(facts: Facts) -> str:
+def _place(metadata: RecordMetadata) -> str:
     """Sorts by time. It goes into links, so a hash stands in for the record's id."""
-    return f"{_since(facts):015}-{hashlib.sha256(facts.id.encode()).hexdigest()[:12]}"
+    return f"{_since(metadata):015}-{hashlib.sha256(metadata.id.encode()).hexdigest()[:12]}"
 
 
-def _task(sight: Sight, queue: Queue, chart: Mapping[str, Facts], facts: Facts) -> Task:
-    keys, identity = sight.chain.keys, chart[sight.chain.name]
-    stored = vault.by_id(keys, [facts.id, identity.id], bodies=True)
-    sight.follow([facts, identity])
-    patient = sight.show(identity, vault.open_body(keys, stored[identity.id])) if sight.shows(identity) else None
+def _task(access: ChartAccess, queue: Queue, chart: Mapping[str, RecordMetadata], metadata: RecordMetadata) -> Task:
+    keys, identity = access.chain.keys, chart[access.chain.name]
+    stored = vault.by_id(keys, [metadata.id, identity.id], bodies=True)
+    access.follow([metadata, identity])
+    patient = access.show(identity, vault.open_body(keys, stored[identity.id])) if access.shows(identity) else None
     if queue != "unbilled":
-        return Task(sight.show(facts, vault.open_body(keys, stored[facts.id])), patient, _since(facts))
-    denied = any(map(sight.shows, denied_claims(chart, facts.id)))
-    return Task(unbilled.excerpt(sight, stored[facts.id]), patient, _since(facts), denied=denied)
+        return Task(access.show(metadata, vault.open_body(keys, stored[metadata.id])), patient, _since(metadata))
+    denied = any(map(access.shows, denied_claims(chart, metadata.id)))
+    return Task(unbilled.excerpt(access, stored[metadata.id]), patient, _since(metadata), denied=denied)
 
 
-def _log(sight: Sight, desk: Desk, details: ledger.Details, chart: Mapping[str, Facts], shown: list[Facts]) -> None:
-    identity = chart[sight.chain.name]
-    log_release(sight, desk.act, [desk.kind, "identity"], details, [*shown, *filter(sight.shows, [identity])])
+def _log(
+    access: ChartAccess,
+    desk: Desk,
+    details: ledger.Details,
+    chart: Mapping[str, RecordMetadata],
+    shown: list[RecordMetadata],
+) -> None:
+    identity = chart[access.chain.name]
+    log_release(access, desk.act, [desk.kind, "identity"], details, [*shown, *filter(access.shows, [identity])])

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from ehr.filing.facts import Facts
-from ehr.filing.submissions import Fault, OverQuota, Submission
 from ehr.gate import vault
 from ehr.gate.consents import consent_name
 from ehr.gate.edits import Edit
-from policies.acts import PERSONAL_ROLES
+from ehr.metadata.records import RecordMetadata
+from ehr.metadata.submissions import Fault, OverQuota, Submission
+from policies.engine.acts import PERSONAL_ROLES
+from policies.engine.events import ConsentEnded, ConsentSet
 from policies.engine.policy import OPERATOR
-from policies.events import ConsentEnded, ConsentSet
 from policies.ledger import Chain
 
 LEAST_COST = 16 * 2**10  # of a version, which also lengthens the log and every later read of its chart
@@ -44,13 +44,13 @@ def costs_of(edits: Sequence[Edit], act: str) -> list[Cost]:
     """The operator's imports cost nothing, and neither does work in an emergency."""
     if act == "register-unidentified":
         return []
-    charged = (one for one in edits if one.chain.actor.id != OPERATOR and "emergency" not in one.chain.situation.ties)
+    charged = (one for one in edits if one.chain.actor.id != OPERATOR and "emergency" not in one.chain.context.ties)
     return [cost for edit in charged for cost in _costs(edit)]
 
 
 def _costs(edit: Edit) -> Iterator[Cost]:
     entered = {one.id for one in edit.consents if isinstance(one, ConsentSet)}
-    withdrawn = {one.id for one in edit.consents if isinstance(one, ConsentEnded)} & {*edit.chain.situation.consents}
+    withdrawn = {one.id for one in edit.consents if isinstance(one, ConsentEnded)} & {*edit.chain.context.consents}
     for body in edit.bodies:
         submission, size, name = edit.written[body.record], len(body.sealed), consent_name(body.record)
         earlier = edit.before.get(body.record)
@@ -61,13 +61,13 @@ def _costs(edit: Edit) -> Iterator[Cost]:
             yield Cost(submission, max(size, LEAST_COST), is_choice and size <= SMALL_CONSENT)
 
 
-def _size_of(edit: Edit, record: Facts) -> int:
+def _size_of(edit: Edit, record: RecordMetadata) -> int:
     return len(vault.open_version(edit.keys, record, record.version))
 
 
 def charge(chain: Chain, costs: Sequence[Cost]) -> None:
     """Raises `OverQuota`. The account's row stays locked until the commit, so writes at once can't overdraw it."""
-    account, size = chain.situation.actor, sum(cost.size for cost in costs)
+    account, size = chain.context.actor, sum(cost.size for cost in costs)
     quota = PERSONAL if account and account.role in PERSONAL_ROLES else STAFF
     if not costs or _take(chain, quota, size):
         return
@@ -80,6 +80,6 @@ def charge(chain: Chain, costs: Sequence[Cost]) -> None:
 
 
 def _take(chain: Chain, quota: Quota, size: int) -> bool:
-    today, limit = datetime.fromtimestamp(chain.situation.time / 1000, UTC).date(), quota.megabytes * 2**20
+    today, limit = datetime.fromtimestamp(chain.context.time / 1000, UTC).date(), quota.megabytes * 2**20
     period = str(today.year if quota.period == "year" else today)
     return size <= limit and bool(vault.rows(_TAKE, [chain.actor.id, quota.name, period, size, limit]))

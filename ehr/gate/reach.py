@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from ehr.gate import vault
+from ehr.gate.access import ChartAccess
 from ehr.gate.release import kinds_of, must_be_told
-from ehr.gate.sight import Sight
 from policies import ledger
 from policies.actors import Actor
 from policies.engine.terms import Tie
@@ -21,16 +21,16 @@ def patients_reached(actor: Actor, types: Collection[str], first: str = "") -> I
     kinds = kinds_of(types)
     with ledger.organisation(actor) as home:
         home.record("find-patients", details={"types": sorted(types)})
-    role, account = home.situation.role, home.situation.actor
+    role, account = home.context.role, home.context.actor
     assert role and account  # or the act would have been refused
     ties = {tie for rule in role.rules if "read" in rule.actions and kinds & set(rule.kinds) for tie in rule.ties}
-    everyone = "staff" in ties & home.situation.ties
+    everyone = "staff" in ties & home.context.ties
     last = first[:-1]
     while ids := vault.patients_after(last, _STEP) if everyone else _tied_after(last, account.handles, ties):
         for chain in ledger.unlocked(actor, *ids).values():
             if chain.name >= first and chain.exists:
-                sight = Sight(chain, "read")
-                if not kinds.isdisjoint(sight.verdicts.kinds) or must_be_told(sight):
+                access = ChartAccess(chain, "read")
+                if not kinds.isdisjoint(access.verdicts.kinds) or must_be_told(access):
                     yield chain.name
         last = ids[-1]
 

@@ -3,22 +3,22 @@
 from collections.abc import Iterable
 from copy import copy
 
-from ehr.filing.submissions import Submission
 from ehr.gate import vault
-from ehr.gate.sight import Sight
+from ehr.gate.access import ChartAccess
+from ehr.metadata.submissions import Submission
 from ehr.notifications import own_accounts
 from policies.actors import Actor
-from policies.events import AccountSet, RelationshipSet
+from policies.engine.events import AccountSet, RelationshipSet
 from policies.ledger import Chain
 from policies.models import Account
 
 
 def readers(chain: Chain, record: str, accounts: Iterable[str], *, organisation: str | None = None) -> list[str]:
     """Those of the accounts that may read the record. A step of an act on this chain, inside its transaction."""
-    facts = vault.by_id(chain.keys, [record])[record].facts
+    metadata = vault.by_id(chain.keys, [record])[record].metadata
     people = Account.objects.filter(id__in=accounts)
     people = people.filter(organisation=organisation) if organisation else people
-    return [one.id for one in people if sight_of(chain, one.standing).shows(facts)]
+    return [one.id for one in people if access_of(chain, one.standing).shows(metadata)]
 
 
 def patient_if_reader(chain: Chain, record: str) -> list[str]:
@@ -31,9 +31,9 @@ def filed_as(chain: Chain, submission: Submission) -> str:
     return submission.record or vault.record_id(chain.keys, submission.source, submission.type, submission.key)
 
 
-def sight_of(chain: Chain, standing: AccountSet, *supposed: RelationshipSet) -> Sight:
+def access_of(chain: Chain, standing: AccountSet, *supposed: RelationshipSet) -> ChartAccess:
     """For asking the engine only: nothing is ever logged on it."""
-    theirs, situation = copy(chain), chain.situation
+    theirs, context = copy(chain), chain.context
     theirs.actor = Actor(standing.id, "supposed")
-    theirs.situation = situation._replace(actor=standing, relationships=[*situation.relationships, *supposed])
-    return Sight(theirs, "read")
+    theirs.context = context._replace(actor=standing, relationships=[*context.relationships, *supposed])
+    return ChartAccess(theirs, "read")

@@ -10,14 +10,14 @@ from audit.tlog.entry import ORGANISATION
 from ehr.fhir.codec import Resource, decode
 from ehr.fhir.search import Bookmark
 from ehr.fhir.types import CHART_TYPES
-from ehr.filing.extraction import Reader
-from ehr.filing.facts import Facts
-from ehr.filing.settling import settle
-from ehr.filing.submissions import Submission
 from ehr.gate import vault
+from ehr.gate.access import ChartAccess
 from ehr.gate.directory import Directory, cited_by
 from ehr.gate.release import Release, Saved, kinds_of, log_release, refuse, release
-from ehr.gate.sight import Sight
+from ehr.metadata.extraction import Extractor
+from ehr.metadata.records import RecordMetadata
+from ehr.metadata.resolving import resolve_chart
+from ehr.metadata.submissions import Submission
 from ehr.models.value_sets import vocabulary, vocabulary_edition
 from policies import ledger
 from policies.actors import Actor
@@ -50,23 +50,23 @@ def read_chart(
     kinds = kinds_of(types)
     details = {"types": None if types is None else sorted(types), **(details or {})}
     with ledger.transaction(actor, patient) as chains:
-        sight = admitted_to_read(chains[patient], "search", kinds, details)
-        keys, role = sight.chain.keys, sight.chain.situation.role
+        access = admitted_to_read(chains[patient], "search", kinds, details)
+        keys, role = access.chain.keys, access.chain.context.role
         if citing := (citing if role and "directory" in role.powers else ()):
             details = {**details, "with directory": True}
         at_once = select is not None or count is None or (not after and count >= _LIKELY_ALL)
         stored = vault.by_type(keys, None if types is None else CHART_TYPES & {*types, "Patient"}, bodies=at_once)
-        sight.know(record.facts for record in stored.values())
-        asked = (record for _, record in sorted(stored.items()) if types is None or record.facts.type in types)
-        visible = [record for record in asked if sight.shows(record.facts)]
-        start = bisect_right(visible, after.last.id, key=lambda record: record.facts.id) if after else 0
+        access.know(record.metadata for record in stored.values())
+        asked = (record for _, record in sorted(stored.items()) if types is None or record.metadata.type in types)
+        visible = [record for record in asked if access.shows(record.metadata)]
+        start = bisect_right(visible, after.last.id, key=lambda record: record.metadata.id) if after else 0
         opened = visible if select else visible[start:][:count]
         if not at_once:
             opened = vault.with_bodies(opened)
-        sight.follow(record.facts for record in opened)
+        access.follow(record.metadata for record in opened)
 
         def shown() -> list[Resource]:
-            return [sight.show(record.facts, vault.open_body(keys, record)) for record in opened]
+            return [access.show(record.metadata, vault.open_body(keys, record)) for record in opened]
 
         # Unless the selection has to see the records first, they are opened once the lock is free again.
         selected = select(shown()) if select else None
@@ -74,10 +74,10 @@ def read_chart(
             start = after.start_in(selected)
         page = None if selected is None else selected[start:][:count]
         released = opened if page is None else [stored[resource["id"]] for resource in page]
-        log_release(sight, "search", kinds, details, (record.facts for record in released))
+        log_release(access, "search", kinds, details, (record.metadata for record in released))
     total = len(visible if selected is None else selected)
     resources = shown() if page is None else page
-    return release(sight, resources, total, more=start + len(resources) < total, cited=cited_by(resources, citing))
+    return release(access, resources, total, more=start + len(resources) < total, cited=cited_by(resources, citing))
 
 
 def read_record(actor: Actor, name: str, id_: str, version: int | None = None) -> Release:
@@ -85,43 +85,43 @@ def read_record(actor: Actor, name: str, id_: str, version: int | None = None) -
     patient, kinds = vault.owner_of(id_), kinds_of([name])
     details = {"types": [name], "record": id_[:64], "version": version}
     with ledger.transaction(actor, patient) as chains:
-        sight = admitted_to_read(chains[patient], "read", kinds, details)
-        keys = sight.chain.keys
+        access = admitted_to_read(chains[patient], "read", kinds, details)
+        keys = access.chain.keys
         stored = vault.by_id(keys, {id_, patient}, bodies=True)
-        sight.know(record.facts for record in stored.values())
+        access.know(record.metadata for record in stored.values())
         record = stored.get(id_)
-        if record is None or record.facts.type != name or not sight.shows(record.facts):
-            refuse(sight, "read", "no such record, or it is withheld", kinds, details)
-        facts = latest = record.facts
+        if record is None or record.metadata.type != name or not access.shows(record.metadata):
+            refuse(access, "read", "no such record, or it is withheld", kinds, details)
+        metadata = latest = record.metadata
         if version is None or version == latest.version:
             body = vault.open_body(keys, record)
         else:
-            earlier = _earlier(sight, latest, version) if 0 < version < latest.version else None
-            if earlier is None or not sight.shows(earlier[0]):
-                refuse(sight, "read", "no such version, or it is withheld", kinds, details)
-            facts, body = earlier
-        sight.follow([facts])
-        log_release(sight, "read", kinds, details, [facts])
+            earlier = _earlier(access, latest, version) if 0 < version < latest.version else None
+            if earlier is None or not access.shows(earlier[0]):
+                refuse(access, "read", "no such version, or it is withheld", kinds, details)
+            metadata, body = earlier
+        access.follow([metadata])
+        log_release(access, "read", kinds, details, [metadata])
     history = [Saved(number, one.saved, one.by) for number, one in enumerate(latest.versions, 1)]
-    return release(sight, [sight.show(facts, body)], 1, history=history)
+    return release(access, [access.show(metadata, body)], 1, history=history)
 
 
-def admitted_to_read(chain: ledger.Chain, act: str, kinds: Collection[Kind], details: ledger.Details) -> Sight:
-    sight = Sight(chain, "read")
-    if not chain.exists or chain.name == ORGANISATION or sight.verdicts.kinds.isdisjoint(kinds):
-        refuse(sight, act, "the rules do not permit it", kinds, details)
-    return sight
+def admitted_to_read(chain: ledger.Chain, act: str, kinds: Collection[Kind], details: ledger.Details) -> ChartAccess:
+    access = ChartAccess(chain, "read")
+    if not chain.exists or chain.name == ORGANISATION or access.verdicts.kinds.isdisjoint(kinds):
+        refuse(access, act, "the rules do not permit it", kinds, details)
+    return access
 
 
-def _earlier(sight: Sight, latest: Facts, number: int) -> tuple[Facts, bytes]:
+def _earlier(access: ChartAccess, latest: RecordMetadata, number: int) -> tuple[RecordMetadata, bytes]:
     """An earlier version, judged as if it were in today's chart: with today's value sets, and today's links."""
-    keys = sight.chain.keys
+    keys = access.chain.keys
     body = vault.open_version(keys, latest, number)
     # The fullUrls of the bundle that it came in are gone, and most mean what the latest version's do.
     neighbours = {link.key: link.means for link in latest.links}
     submission = Submission(decode(body), latest.key, latest.source, latest.url, neighbours)
-    reader = Reader(vocabulary(vocabulary_edition()), get_default_timezone())
-    own = reader.facts(latest.id, submission, latest.versions[number - 1], None)
+    reader = Extractor(vocabulary(vocabulary_edition()), get_default_timezone())
+    own = reader.metadata(latest.id, submission, latest.versions[number - 1], None)
     own = replace(own, versions=latest.versions[:number], person=latest.person)
-    facts = settle(vault.whole_chart(keys) | {own.id: own}, Directory().around(keys))[own.id]
-    return replace(facts, categories=facts.categories | latest.categories), body
+    metadata = resolve_chart(vault.whole_chart(keys) | {own.id: own}, Directory().around(keys))[own.id]
+    return replace(metadata, categories=metadata.categories | latest.categories), body

@@ -6,8 +6,8 @@ from typing import NoReturn
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.types import KINDS_OF
-from ehr.filing.facts import Facts
-from ehr.gate.sight import Sight
+from ehr.gate.access import ChartAccess
+from ehr.metadata.records import RecordMetadata
 from policies.engine.terms import BREAK_GLASS, Kind
 from policies.ledger import Details, Refused
 
@@ -46,24 +46,26 @@ def kinds_of(types: Collection[str] | None) -> frozenset[Kind]:
     return frozenset().union(*(KINDS_OF.get(name, ()) for name in (KINDS_OF if types is None else types)))
 
 
-def must_be_told(sight: Sight) -> bool:
-    role = sight.chain.situation.role
-    return role is not None and role.clinical and sight.verdicts.restricted
+def must_be_told(access: ChartAccess) -> bool:
+    role = access.chain.context.role
+    return role is not None and role.clinical and access.verdicts.restricted
 
 
-def refuse(sight: Sight, act: str, reason: str, kinds: Collection[Kind], details: Details) -> NoReturn:
-    refusal = Refused(reason if sight.chain.exists else "no such patient", sight.chain.name, act, kinds, details)
-    refusal.restricted = sight.chain.exists and must_be_told(sight)
+def refuse(access: ChartAccess, act: str, reason: str, kinds: Collection[Kind], details: Details) -> NoReturn:
+    refusal = Refused(reason if access.chain.exists else "no such patient", access.chain.name, act, kinds, details)
+    refusal.restricted = access.chain.exists and must_be_told(access)
     raise refusal
 
 
-def log_release(sight: Sight, act: str, kinds: Collection[Kind], details: Details, released: Iterable[Facts]) -> None:
-    versions = " ".join(sorted(f"{facts.id}/{facts.version}" for facts in released))
-    sight.chain.record(act, details=details, kinds=kinds, verdicts=sight.verdicts, released=versions.encode())
+def log_release(
+    access: ChartAccess, act: str, kinds: Collection[Kind], details: Details, released: Iterable[RecordMetadata]
+) -> None:
+    versions = " ".join(sorted(f"{metadata.id}/{metadata.version}" for metadata in released))
+    access.chain.record(act, details=details, kinds=kinds, verdicts=access.verdicts, released=versions.encode())
 
 
 def release(
-    sight: Sight,
+    access: ChartAccess,
     resources: Sequence[Resource],
     total: int,
     *,
@@ -71,8 +73,8 @@ def release(
     history: Sequence[Saved] = (),
     cited: Sequence[Resource] = (),
 ) -> Release:
-    chain, request = sight.chain, sight.verdicts.request
-    grants = (one for one in chain.situation.relationships if one.tie == "emergency" and one.holder in request.handles)
+    chain, request = access.chain, access.verdicts.request
+    grants = (one for one in chain.context.relationships if one.tie == "emergency" and one.holder in request.handles)
     until = next(grants).end if request.purpose == BREAK_GLASS else None
-    told, event = must_be_told(sight), chain.head.seq - 1
-    return Release(chain.name, resources, total, more, sight.verdicts.kinds, told, until, event, history, cited)
+    told, event = must_be_told(access), chain.head.seq - 1
+    return Release(chain.name, resources, total, more, access.verdicts.kinds, told, until, event, history, cited)

@@ -12,7 +12,7 @@ _OF_THE_DESKS: frozenset[Kind] = frozenset({"identity", "relative", "coverage", 
 
 def may_release(chain: Chain, kind: Kind) -> bool:
     """A clinician releases what they may write. Reception and billing release their own kinds of record."""
-    role = chain.situation.role
+    role = chain.context.role
     return role is not None and (role.clinical or kind in _OF_THE_DESKS) and kind in chain.verdicts("write").kinds
 
 

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from audit.models import Event as StoredEvent
 from audit.tlog.entry import ORGANISATION
-from policies import cohorts
-from policies.events import CohortRead, Event
+from policies.engine import cohorts
+from policies.engine.events import CohortRead, Event
+from policies.ledger.history import decode
 from policies.models import CohortPart
-from policies.past import decode
 
 
 def candidates(patient: str) -> QuerySet[StoredEvent]:

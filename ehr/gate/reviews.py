@@ -3,7 +3,7 @@
 from typing import Literal
 
 from ehr.fhir.codec import Resource, encode
-from ehr.filing.submissions import Fault, Submission
+from ehr.metadata.submissions import Fault, Submission
 from ehr.models import Review
 from policies import ledger
 from policies.actors import Actor
@@ -22,7 +22,7 @@ def open_review(chain: Chain, kind: ReviewKind, cause: str, matter: Details, *, 
     """A step of an act on this chain, inside its transaction. False if the same cause has been queued before."""
     id_ = review_id(chain, kind, cause)
     sealed = chain.keys.details.seal(encode(matter), f"review/{id_}")
-    defaults = {"kind": kind, "owner": chain.name, "subject": subject, "opened": chain.situation.time, "sealed": sealed}
+    defaults = {"kind": kind, "owner": chain.name, "subject": subject, "opened": chain.context.time, "sealed": sealed}
     return Review.objects.get_or_create(id=id_, defaults=defaults)[1]
 
 

@@ -9,7 +9,7 @@ from django.db.transaction import atomic
 
 from ehr.gate import vault
 from ehr.models.records import Batch, Body
-from policies.ledger import now
+from policies.clock import now
 
 _SLICE = 4 * 2**20
 _ABANDONED_AFTER = 24 * 3600 * 1000

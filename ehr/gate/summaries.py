@@ -16,16 +16,16 @@ from ehr.fhir.codec import Resource, decode
 from ehr.fhir.elements import elements, text
 from ehr.fhir.modifiers import own_modifiers
 from ehr.gate import vault
-from ehr.gate.sight import Sight
+from ehr.gate.access import ChartAccess
 from ehr.models.records import Summary
-from policies import cohorts, ledger
+from policies import ledger
 from policies.actors import Actor
-from policies.cohorts import Form
-from policies.engine import Verdicts
+from policies.engine import Verdicts, cohorts
+from policies.engine.cohorts import Form
+from policies.engine.context import DecisionContext
 from policies.ledger import Chain
-from policies.situation import Situation
-from privacy import masters
-from privacy.cipher import Keys
+from privacy.keys import masters
+from privacy.keys.cipher import Keys
 
 _log = logging.getLogger("wardkey.research")
 
@@ -49,7 +49,7 @@ class Recipe(NamedTuple):
     rows: Callable[[Resource, Sequence[Resource]], bytes]  # from the Patient, and the permitted records of those types
 
 
-class Standing(NamedTuple):
+class Eligibility(NamedTuple):
     """Of all patients whose consents have one form."""
 
     form: Form
@@ -59,28 +59,28 @@ class Standing(NamedTuple):
 
 
 class Summaries:
-    def __init__(self, actor: Actor, recipe: Recipe, situation: Situation, purpose: str) -> None:
+    def __init__(self, actor: Actor, recipe: Recipe, context: DecisionContext, purpose: str) -> None:
         self.recipe = recipe
-        self._actor, self._situation, self._purpose = actor, situation, purpose
+        self._actor, self._situation, self._purpose = actor, context, purpose
 
-    def standing(self, form: Form) -> Standing:
+    def standing(self, form: Form) -> Eligibility:
         if not cohorts.admits(self._situation, form, self._purpose):
-            return Standing(form, False, "", ())
+            return Eligibility(form, False, "", ())
         parts = [part for root in form for part in root.walk()]
         timed = form if any(part.start is not None or part.end is not None for part in parts) else ()
         if any(part.selector for part in parts):  # what its sealed terms match is worked out each time
-            return Standing(form, True, "", timed)
+            return Eligibility(form, True, "", timed)
         verdicts = Verdicts(self._situation.policy, cohorts.request(self._situation, form, self._purpose))
         if verdicts.minds_addressee:
-            return Standing(form, True, "", timed)
+            return Eligibility(form, True, "", timed)
         view = msgspec.json.encode([self.recipe.edition, verdicts.table(), verdicts.fields], order="deterministic")
-        return Standing(form, True, hashlib.sha256(view).hexdigest()[:16], timed)
+        return Eligibility(form, True, hashlib.sha256(view).hexdigest()[:16], timed)
 
     def open(self, patient: str, revision: int, wrapped: bytes, master: int, stamp: str, sealed: bytes) -> bytes:
         padded = masters.unwrap(patient, wrapped, master).records.open(sealed, self._place(revision, stamp))
         return padded[_LENGTH : _LENGTH + int.from_bytes(padded[:_LENGTH])]
 
-    def renew(self, wanted: Mapping[str, tuple[int, Standing]]) -> Iterator[tuple[str, bytes]]:
+    def renew(self, wanted: Mapping[str, tuple[int, Eligibility]]) -> Iterator[tuple[str, bytes]]:
         """Opens these charts. One that has moved past the revision given is used as it is, and not kept."""
         for patients in vault.chunks(wanted, _AT_ONCE):
             fresh = []
@@ -98,7 +98,7 @@ class Summaries:
                 with atomic():
                     vault.execute_many(_STORE, fresh)
 
-    def _rows_if_possible(self, chain: Chain, standing: Standing) -> bytes | None:
+    def _rows_if_possible(self, chain: Chain, standing: Eligibility) -> bytes | None:
         """None if the chart's records raise any error. A job that failed on one would tell that the chart has it."""
         keys = chain.keys  # a missing master key is no fault of one chart, and stops the job
         try:
@@ -109,24 +109,24 @@ class Summaries:
             _log.exception("a chart could not be read for a dataset, and was left out")
             return None
 
-    def _rows(self, chain: Chain, keys: Keys, standing: Standing) -> bytes:
+    def _rows(self, chain: Chain, keys: Keys, standing: Eligibility) -> bytes:
         # Selectors need their consents' ids. Without ids, all who gave the same consent share one table of verdicts.
-        named = self._situation._replace(consents=chain.situation.consents)
-        chain.situation = cohorts.under(self._situation, standing.form) if standing.stamp else named
-        sight = Sight(chain, "aggregate")
+        named = self._situation._replace(consents=chain.context.consents)
+        chain.context = cohorts.under(self._situation, standing.form) if standing.stamp else named
+        access = ChartAccess(chain, "aggregate")
         stored = vault.by_type(keys, {*self.recipe.types, "Patient"}, bodies=True)
-        sight.know(record.facts for record in stored.values())
+        access.know(record.metadata for record in stored.values())
         identity = stored.pop(chain.name, None)
-        if identity is None or not sight.shows(identity.facts):
+        if identity is None or not access.shows(identity.metadata):
             return b""
         visible = [
-            record for _, record in sorted(stored.items()) if not record.facts.void and sight.shows(record.facts)
+            record for _, record in sorted(stored.items()) if not record.metadata.void and access.shows(record.metadata)
         ]
-        sight.follow(record.facts for record in visible)
+        access.follow(record.metadata for record in visible)
         if own_modifiers(patient := decode(vault.open_body(keys, identity))):  # it may say that this is no real patient
             return b""
-        person = _coarse(patient) if "identity" in sight.verdicts.fields else {}
-        return self.recipe.rows(person, [sight.show(one.facts, vault.open_body(keys, one)) for one in visible])
+        person = _coarse(patient) if "identity" in access.verdicts.fields else {}
+        return self.recipe.rows(person, [access.show(one.metadata, vault.open_body(keys, one)) for one in visible])
 
     def _place(self, revision: int, stamp: str) -> str:
         return f"summary/{self.recipe.id}/{revision}/{stamp}"

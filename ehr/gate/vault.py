@@ -9,9 +9,9 @@ from django.db import connection
 from psycopg.pq import Format
 
 from audit.tlog.entry import ORGANISATION
-from ehr.filing import facts as facts_format
-from ehr.filing.facts import Facts
-from privacy.cipher import Keys
+from ehr.metadata import records as facts_format
+from ehr.metadata.records import RecordMetadata
+from privacy.keys.cipher import Keys
 
 _T = TypeVar("_T")
 MOST_IDS = 2000  # in one statement
@@ -25,7 +25,7 @@ _BODIES = f"SELECT r.id, b.sealed FROM {_JOINED} WHERE "
 class Sealed(NamedTuple):
     """A record's facts, opened, with its latest content still sealed, if that was asked for."""
 
-    facts: Facts
+    metadata: RecordMetadata
     body: bytes | None
 
 
@@ -84,7 +84,9 @@ def execute_many(sql: str, arguments: Sequence[Sequence[Any]]) -> None:
 
 def _opened(keys: Keys, found: Iterable[tuple[Any, ...]]) -> dict[str, Sealed]:
     unseal, decode = keys.records.open, facts_format.decode
-    return {id_: Sealed(decode(unseal(facts, f"{id_}/{version}/facts")), body) for id_, version, facts, body in found}
+    return {
+        id_: Sealed(decode(unseal(metadata, f"{id_}/{version}/facts")), body) for id_, version, metadata, body in found
+    }
 
 
 def by_type(keys: Keys, types: Collection[str] | None, *, bodies: bool = False) -> dict[str, Sealed]:
@@ -106,9 +108,9 @@ def by_id(keys: Keys, ids: Iterable[str], *, bodies: bool = False) -> dict[str, 
 def with_bodies(records: Sequence[Sealed]) -> list[Sealed]:
     """For facts that were fetched without them in this transaction."""
     bodies: dict[str, bytes] = {}
-    for chunk in chunks(record.facts.id for record in records):
+    for chunk in chunks(record.metadata.id for record in records):
         bodies |= dict(rows_among(f"{_BODIES}r.id", chunk))
-    return [Sealed(record.facts, bodies.get(record.facts.id)) for record in records]
+    return [Sealed(record.metadata, bodies.get(record.metadata.id)) for record in records]
 
 
 def identities(keys: Collection[Keys]) -> dict[str, Sealed]:
@@ -121,51 +123,51 @@ def identities(keys: Collection[Keys]) -> dict[str, Sealed]:
     return found
 
 
-def whole_chart(keys: Keys) -> dict[str, Facts]:
-    return {id_: record.facts for id_, record in by_type(keys, None).items()}
+def whole_chart(keys: Keys) -> dict[str, RecordMetadata]:
+    return {id_: record.metadata for id_, record in by_type(keys, None).items()}
 
 
 def open_body(keys: Keys, record: Sealed) -> bytes:
-    return keys.records.open(record.body or b"", f"{record.facts.id}/{record.facts.version}")
+    return keys.records.open(record.body or b"", f"{record.metadata.id}/{record.metadata.version}")
 
 
-def open_version(keys: Keys, facts: Facts, version: int) -> bytes:
+def open_version(keys: Keys, metadata: RecordMetadata, version: int) -> bytes:
     found = rows(
         "SELECT sealed FROM ehr_body WHERE record = %s AND version = %s AND batch = %s",
-        [facts.id, version, facts.versions[version - 1].batch],
+        [metadata.id, version, metadata.versions[version - 1].batch],
     )
-    return keys.records.open(found[0][0] if found else b"", f"{facts.id}/{version}")
+    return keys.records.open(found[0][0] if found else b"", f"{metadata.id}/{version}")
 
 
-def seal_body(keys: Keys, facts: Facts, body: bytes) -> NewBody:
-    sealed = keys.records.seal(body, f"{facts.id}/{facts.version}")
-    return NewBody(facts.id, facts.version, facts.versions[-1].batch, sealed)
+def seal_body(keys: Keys, metadata: RecordMetadata, body: bytes) -> NewBody:
+    sealed = keys.records.seal(body, f"{metadata.id}/{metadata.version}")
+    return NewBody(metadata.id, metadata.version, metadata.versions[-1].batch, sealed)
 
 
 def store_bodies(bodies: Sequence[NewBody]) -> None:
     execute_many("INSERT INTO ehr_body (record, version, batch, sealed) VALUES (%s, %s, %s, %s)", bodies)
 
 
-class NewFacts(NamedTuple):
+class NewMetadata(NamedTuple):
     row: tuple[str, str, str, int, int, bytes]
     logged: tuple[str, int, str]  # as in `RecordsWritten`
 
 
-def commitment(keys: Keys, facts: Facts, encoded: bytes) -> str:
+def commitment(keys: Keys, metadata: RecordMetadata, encoded: bytes) -> str:
     """The facts hold the labels and every version's digest, so this binds the whole record."""
-    return keys.commitment(f"{facts.id}/{facts.version}", encoded)
+    return keys.commitment(f"{metadata.id}/{metadata.version}", encoded)
 
 
-def seal_facts(keys: Keys, facts: Facts) -> NewFacts:
-    encoded = facts_format.encode(facts)
-    sealed = keys.records.seal(encoded, f"{facts.id}/{facts.version}/facts")
-    return NewFacts(
-        (facts.id, keys.owner, facts.type, facts.version, facts.versions[-1].batch, sealed),
-        (facts.id, facts.version, commitment(keys, facts, encoded)),
+def seal_metadata(keys: Keys, metadata: RecordMetadata) -> NewMetadata:
+    encoded = facts_format.encode(metadata)
+    sealed = keys.records.seal(encoded, f"{metadata.id}/{metadata.version}/facts")
+    return NewMetadata(
+        (metadata.id, keys.owner, metadata.type, metadata.version, metadata.versions[-1].batch, sealed),
+        (metadata.id, metadata.version, commitment(keys, metadata, encoded)),
     )
 
 
-def store_facts(changed: Sequence[NewFacts]) -> None:
+def store_metadata(changed: Sequence[NewMetadata]) -> None:
     execute_many(
         "INSERT INTO ehr_record (id, owner, type, version, batch, facts) VALUES (%s, %s, %s, %s, %s, %s)"
         " ON CONFLICT (id) DO UPDATE SET version = excluded.version, batch = excluded.batch, facts = excluded.facts",

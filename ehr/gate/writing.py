@@ -10,27 +10,28 @@ from typing import NamedTuple
 from django.utils.timezone import get_default_timezone
 
 from audit.tlog.entry import ORGANISATION
-from ehr.filing.extraction import Reader
-from ehr.filing.facts import EVERY_CATEGORY
-from ehr.filing.submissions import Fault, Filing, Submission, Unfit
 from ehr.gate import index, linking, proxy_ties, quotas, reviews, staging, vault
 from ehr.gate.directory import Directory
 from ehr.gate.edits import Edit, Outcome
 from ehr.gate.publishing import Stale, authorise, publish
 from ehr.gate.release import kinds_of
+from ehr.metadata.extraction import Extractor
+from ehr.metadata.records import EVERY_CATEGORY
+from ehr.metadata.submissions import ChartChanges, Fault, InvalidRecord, Submission
 from ehr.models.value_sets import vocabulary, vocabulary_edition
-from policies import ledger, links
+from policies import ledger
 from policies.actors import Actor
+from policies.engine import links
 from policies.engine.terms import Kind, OrganisationKind
 from policies.ledger import Chain, Details
-from privacy.cipher import Keys
+from privacy.keys.cipher import Keys
 
 _ATTEMPTS = 40
 
 Then = Callable[[Mapping[str, Chain]], None]
 
 
-class Overtaken(Exception):
+class WriteContention(Exception):
     """Another write has just opened a chart for the same patient, or others keep changing this one. Try again."""
 
 
@@ -44,36 +45,36 @@ class Filed:
 
 def file(
     actor: Actor,
-    filings: Sequence[Filing],
+    changes: Sequence[ChartChanges],
     directory: Sequence[Submission] = (),
     *,
     act: str = "write",
     details: Details | None = None,
     then: Then | None = None,
 ) -> Filed:
-    """Stores all of the submissions or none. Raises `Refused`, `Unfit` or `Overtaken`.
+    """Stores all of the submissions or none. Raises `Refused`, `InvalidRecord` or `WriteContention`.
 
     `then` runs in the same transaction, with the chains as the write has left them, for acts that must go with it.
     """
     submitted = {ORGANISATION: list(directory)} if directory else {}
-    for filing in filings:
-        if filing.new and not any(one.type == "Patient" for one in filing.submissions):
+    for change in changes:
+        if change.new and not any(one.type == "Patient" for one in change.submissions):
             raise ValueError("a new chart needs its Patient")
-        submitted.setdefault(filing.patient, []).extend(filing.submissions)
+        submitted.setdefault(change.patient, []).extend(change.submissions)
     write = _Write(
         actor,
         {owner: kinds_of({one.type for one in some}) for owner, some in submitted.items()},
         act,
         details or {},
-        _new_keys(filings),
+        _new_keys(changes),
     )
     try:
         return write.run(lambda edit: edit.take(submitted[edit.chain.name]), then)
-    except Unfit as unfit:
-        for filing in filings:
-            for fault in unfit.faults:
-                if fault.for_officer and not filing.new and fault.submission in filing.submissions:
-                    reviews.queue_refused_consent(actor, filing.patient, fault)
+    except InvalidRecord as invalid:
+        for change in changes:
+            for fault in invalid.faults:
+                if fault.for_officer and not change.new and fault.submission in change.submissions:
+                    reviews.queue_refused_consent(actor, change.patient, fault)
         raise
 
 
@@ -82,27 +83,27 @@ def require_writer(actor: Actor, types: Collection[str] | None = None, patient: 
 
     This and `require_access` permit nothing. They let a caller refuse before it spends work on what was sent.
     """
-    kinds, situation = kinds_of(types), ledger.unlocked(actor, ORGANISATION)[ORGANISATION].situation
-    rules = situation.role.rules if situation.role else ()
-    if situation.actor and any("write" in rule.actions and kinds.intersection(rule.kinds) for rule in rules):
-        return situation.actor.role
+    kinds, context = kinds_of(types), ledger.unlocked(actor, ORGANISATION)[ORGANISATION].context
+    rules = context.role.rules if context.role else ()
+    if context.actor and any("write" in rule.actions and kinds.intersection(rule.kinds) for rule in rules):
+        return context.actor.role
     refusal = ledger.Refused("the rules do not permit it", patient, "write", kinds, {})
     ledger.log_refusal(actor, refusal)
     raise refusal
 
 
-def require_access(actor: Actor, filings: Sequence[Filing]) -> None:
+def require_access(actor: Actor, changes: Sequence[ChartChanges]) -> None:
     """Raises `Refused` if the actor could make no such write in one of these charts, whatever it holds."""
-    kinds = {filing.patient: kinds_of({one.type for one in filing.submissions}) for filing in filings}
+    kinds = {change.patient: kinds_of({one.type for one in change.submissions}) for change in changes}
     try:
-        _Write(actor, kinds, "write", {}, _new_keys(filings)).chains()
+        _Write(actor, kinds, "write", {}, _new_keys(changes)).chains()
     except ledger.Refused as refusal:
         ledger.log_refusal(actor, refusal)
         raise
 
 
-def _new_keys(filings: Sequence[Filing]) -> dict[str, Keys]:
-    return {filing.patient: Keys.generate(filing.patient) for filing in filings if filing.new}
+def _new_keys(changes: Sequence[ChartChanges]) -> dict[str, Keys]:
+    return {change.patient: Keys.generate(change.patient) for change in changes if change.new}
 
 
 def correct_labels(actor: Actor, name: str, id_: str, categories: Collection[str]) -> None:
@@ -111,7 +112,7 @@ def correct_labels(actor: Actor, name: str, id_: str, categories: Collection[str
         raise ValueError("no such category, or a record that takes none")
 
     def correct(edit: Edit) -> None:
-        role = edit.chain.situation.role
+        role = edit.chain.context.role
         if role is None or not role.clinical:
             edit.chain.refuse("write", "only a clinician corrects labels")
         edit.correct(name, id_, frozenset(categories))
@@ -163,7 +164,7 @@ class _Write:
     def run(self, change: Callable[[Edit], None], then: Then | None = None) -> Filed:
         for attempt in range(_ATTEMPTS):
             basis, batch, directory = _Basis.now(), staging.new_batch(), Directory()
-            reader = Reader(vocabulary(basis.vocabulary), get_default_timezone())
+            reader = Extractor(vocabulary(basis.vocabulary), get_default_timezone())
             edits = []
             try:
                 for chain in self.chains().values():
@@ -186,7 +187,7 @@ class _Write:
                 time.sleep(random.uniform(0, 0.01 * attempt))
             else:
                 return _filed(edits, directory)
-        raise Overtaken
+        raise WriteContention
 
     def chains(self) -> dict[str, Chain]:
         """Whoever may not write here learns nothing, not even that their submission is unfit."""
@@ -205,7 +206,7 @@ class _Write:
             return
         owners, costs = [edit.chain.name for edit in edits], quotas.costs_of(edits, self.act)
         borrowers = {
-            other for edit in edits if edit.consents for other in links.linked(edit.chain.situation.relationships)
+            other for edit in edits if edit.consents for other in links.linked(edit.chain.context.relationships)
         }
         # Nobody else knows a new chart's id. Locks on thousands of them would become one lock on the whole hospital.
         locked = borrowers.union(owners).difference(self.new)

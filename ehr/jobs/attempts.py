@@ -14,7 +14,8 @@ from django.db import DatabaseError, InterfaceError, OperationalError, connectio
 from ehr.jobs.kinds import JobFailed, Progress, named
 from ehr.jobs.models import DONE, FAILED, QUEUED, RUNNING, Job, Piece, lease_end, lease_ms
 from policies.actors import Actor
-from policies.ledger import Refused, now
+from policies.clock import now
+from policies.ledger import Refused
 
 _log = logging.getLogger("wardkey.jobs")
 

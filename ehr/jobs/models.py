@@ -6,7 +6,7 @@ import msgspec
 from django.conf import settings
 from django.db import models
 
-from policies.ledger import now
+from policies.clock import now
 from privacy.models import organisation_keys
 
 QUEUED, RUNNING, DONE, FAILED = "queued", "running", "done", "failed"

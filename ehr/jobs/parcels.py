@@ -13,10 +13,10 @@ import msgspec
 from audit.keyfiles import KeyFileError
 from ehr.jobs.kinds import JobFailed
 from ehr.jobs.models import QUEUED, RUNNING, Job, Piece
-from policies.ledger import now
-from policies.master_keys import current_master
-from privacy import masters
-from privacy.cipher import Keys
+from policies.clock import now
+from policies.keys.master_keys import current_master
+from privacy.keys import masters
+from privacy.keys.cipher import Keys
 
 _PIECE = 4 * 2**20  # bytes in one statement, so that no request waits long behind it
 _UNCLAIMED_MS = 3600 * 1000

@@ -10,7 +10,7 @@ from ehr.jobs import attempts, broker
 from ehr.jobs.kinds import Progress, Work, name_of, queue_of
 from ehr.jobs.models import RUNNING, Job, lease_end
 from policies.actors import Actor
-from policies.ledger import now
+from policies.clock import now
 
 LARGEST_ORDER = 4 * 2**20  # bytes of JSON: room for 100,000 ids
 

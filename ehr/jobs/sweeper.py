@@ -8,7 +8,7 @@ from django.db import connection
 
 from ehr.jobs import broker, parcels
 from ehr.jobs.models import DONE, FAILED, QUEUED, RUNNING, Job, lease_ms
-from policies.ledger import now
+from policies.clock import now
 
 MOST_ATTEMPTS = 3
 KEPT_MS = 30 * 24 * 3600 * 1000

@@ -5,7 +5,7 @@ from functools import lru_cache
 import msgspec
 from django.db import models
 
-from ehr.labels import Entry, Vocabulary
+from ehr.metadata.labels import AddedCode, Vocabulary
 
 
 class ValueSet(models.Model):
@@ -15,7 +15,7 @@ class ValueSet(models.Model):
     category = models.CharField(max_length=8, default="")
     screen = models.BooleanField(default=False)
     codes = models.IntegerField(default=0)
-    entries = models.BinaryField()  # JSON: a list of `Entry`
+    entries = models.BinaryField()  # JSON: a list of `AddedCode`
     added = models.BigIntegerField()
     added_by = models.CharField(max_length=32)
 
@@ -34,5 +34,5 @@ def vocabulary(edition: int) -> Vocabulary:
         return Vocabulary.starter()
     stored = ValueSet.objects.filter(id__lte=edition).values_list("entries", flat=True)
     return Vocabulary.starter().extended(
-        entry for entries in stored for entry in msgspec.json.decode(entries, type=list[Entry])
+        entry for entries in stored for entry in msgspec.json.decode(entries, type=list[AddedCode])
     )

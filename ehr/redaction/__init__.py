@@ -1,8 +1,8 @@
 """Takes from a record all that its reader may not see, at any depth. Pure code."""
 
-from ehr.redaction.lens import Lens
 from ehr.redaction.masking import Mask
 from ehr.redaction.restoring import Unrestorable, restore
+from ehr.redaction.rules import RedactionRules
 from ehr.redaction.walk import redact
 
-__all__ = ["Lens", "Mask", "Unrestorable", "redact", "restore"]
+__all__ = ["Mask", "RedactionRules", "Unrestorable", "redact", "restore"]

@@ -12,9 +12,9 @@ from ehr.fhir.elements import Element, text, texts, values
 from ehr.fhir.identifiers import secrecy
 from ehr.fhir.modifiers import UNKNOWN_MODIFIERS
 from ehr.fhir.references import key_of
-from ehr.filing.facts import Facts
-from ehr.redaction.lens import Lens
+from ehr.metadata.records import RecordMetadata
 from ehr.redaction.masking import Mask
+from ehr.redaction.rules import RedactionRules
 from ehr.redaction.stand_ins import remove_stand_ins
 from ehr.redaction.walk import Walk, redact
 
@@ -28,27 +28,29 @@ class Unrestorable(ValueError):
     reason = "the change would replace or uncover something in the record that you may not see"
 
 
-def restore(body: bytes, facts: Facts, lens: Lens, edited: Resource, stamped: Element | None = None) -> Resource | None:
+def restore(
+    body: bytes, metadata: RecordMetadata, rules: RedactionRules, edited: Resource, stamped: Element | None = None
+) -> Resource | None:
     """The next version of the record, or None if `edited` is the reader's copy as they got it. Raises `Unrestorable`.
 
     `stamped` is the meta that the copy was given. Without it, no change to meta is taken.
     """
     stored, seen = decode(body), decode(body)
-    merge = _Merge(stored, seen, lens.mask)
-    Walk(facts, lens, body).resource(seen)
+    merge = _Merge(stored, seen, rules.mask)
+    Walk(metadata, rules, body).resource(seen)
     added = _added_to_meta(edited, stamped or edited.get("meta"))
     whole_copy, seen, edited = edited, _content(seen), deepcopy(_content(edited))
     known = {*_leaves(seen), *_leaves(edited)}
-    remove_stand_ins(seen, lens)
-    remove_stand_ins(edited, lens)
+    remove_stand_ins(seen, rules)
+    remove_stand_ins(edited, rules)
     if _same(seen, edited) and not added:
         return None
     merged = merge.members(stored, seen, edited)
     if text(merged, "text.status") != "additional" and merged.get("text") is stored.get("text"):
         merged.pop("text", None)  # it was generated from the version before
     # What is hidden can depend on its surroundings: an income on its code, a masked number on its attachment's type.
-    known.update(_leaves(redact(encode(whole_copy), facts, lens)))
-    if not known.issuperset(_leaves(_content(redact(encode(merged), facts, lens)))):
+    known.update(_leaves(redact(encode(whole_copy), metadata, rules)))
+    if not known.issuperset(_leaves(_content(redact(encode(merged), metadata, rules)))):
         raise Unrestorable
     for name, items in added.items():
         meta, kept = merged.get("meta"), values(merged, f"meta.{name}")

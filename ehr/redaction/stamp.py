@@ -4,9 +4,9 @@ from datetime import datetime
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element
-from ehr.filing.facts import Facts
-from ehr.labels import handling
-from ehr.labels.marks import CATEGORY_NAMES
+from ehr.metadata.labels import handling
+from ehr.metadata.labels.marks import CATEGORY_NAMES
+from ehr.metadata.records import RecordMetadata
 from policies.engine.terms import FIELDS, Field
 
 _TERMINOLOGY = "http://terminology.hl7.org/CodeSystem/"
@@ -19,26 +19,30 @@ WAITS_WITH_ANOTHER = {"system": "urn:wardkey:label", "code": "nopat-inherited"}
 
 
 def stamp(
-    resource: Resource, facts: Facts, fields: frozenset[Field], categories: frozenset[str], saved: datetime
+    resource: Resource, metadata: RecordMetadata, fields: frozenset[Field], categories: frozenset[str], saved: datetime
 ) -> Resource:
     """REDACTED is set by role, whether or not anything was taken out."""
     came_with = resource.pop("meta", None)
     meta = came_with if type(came_with) is dict and "unnamed" in fields else {}
-    level = facts.marks.level or "N"
-    if level != "V" and (categories or facts.unlabelled):
+    level = metadata.marks.level or "N"
+    if level != "V" and (categories or metadata.unlabelled):
         level = "R"
     security: list[Element] = [{"system": CONFIDENTIALITY, "code": level}]
     security += [{"system": ACT_CODE, "code": code, "display": CATEGORY_NAMES[code]} for code in sorted(categories)]
     if came_with:
         security += handling.travelling(came_with)  # any other label that it came with is replaced by Wardkey's
-    if facts.unreleased:
-        security += [dict(UNRELEASED)] if facts.marks.nopat else [dict(UNRELEASED), dict(WAITS_WITH_ANOTHER)]
-    if facts.unlabelled:
+    if metadata.unreleased:
+        security += [dict(UNRELEASED)] if metadata.marks.nopat else [dict(UNRELEASED), dict(WAITS_WITH_ANOTHER)]
+    if metadata.unlabelled:
         security.append(dict(UNLABELLED))
     if fields != FIELDS:
         security.append(dict(REDACTED))
-    meta |= {"versionId": str(facts.version), "lastUpdated": saved.isoformat("T", "milliseconds"), "security": security}
-    if not (latest := facts.versions[-1]).imported:
+    meta |= {
+        "versionId": str(metadata.version),
+        "lastUpdated": saved.isoformat("T", "milliseconds"),
+        "security": security,
+    }
+    if not (latest := metadata.versions[-1]).imported:
         meta["source"] = f"urn:wardkey:account:{latest.by}"  # set here, so that no writer can claim another's name
     resource.pop("id", None)
-    return {"resourceType": facts.type, "id": facts.id, "meta": meta, **resource}
+    return {"resourceType": metadata.type, "id": metadata.id, "meta": meta, **resource}

@@ -6,7 +6,7 @@ A stand-in is itself a modifier, which any FHIR program must refuse to ignore. I
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text, values
 from ehr.fhir.modifiers import EXTENSION, RULES, every_element
-from ehr.redaction.lens import Lens
+from ehr.redaction.rules import RedactionRules
 
 WITHHELD_MODIFIER = "urn:wardkey:withheld-modifier"
 # The names under which two things that are no extensions get a stand-in.
@@ -33,9 +33,9 @@ def stand_in_for_identity(patient: Resource) -> None:
         add_stand_in(patient, OTHER_CHART)
 
 
-def remove_stand_ins(copy: Resource, lens: Lens) -> None:
+def remove_stand_ins(copy: Resource, rules: RedactionRules) -> None:
     """In place. What each stood for then counts as hidden from the reader, and so survives their edit."""
-    if copy.get("resourceType") == "Patient" and "identity" not in lens.fields:
+    if copy.get("resourceType") == "Patient" and "identity" not in rules.fields:
         copy.pop("deceasedBoolean", None)
     for element in every_element(copy):
         if element.get(RULES) == WITHHELD_MODIFIER:

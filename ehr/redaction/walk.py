@@ -12,10 +12,10 @@ from ehr.fhir.identifiers import secrecy
 from ehr.fhir.modifiers import EXTENSION, UNKNOWN_MODIFIERS, every_element
 from ehr.fhir.references import attachments_in, key_of, target_of
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, KINDS_OF, kind_of
-from ehr.filing.facts import Facts
-from ehr.labels import Vocabulary
+from ehr.metadata.labels import Vocabulary
+from ehr.metadata.records import RecordMetadata
 from ehr.redaction import fields
-from ehr.redaction.lens import Lens
+from ehr.redaction.rules import RedactionRules
 from ehr.redaction.stand_ins import MODIFIED_MEDICINE, WITHHELD_MODIFIER, add_stand_in, stand_in, stand_in_for_identity
 
 _CURRENCIES = "urn:iso:std:iso:4217"
@@ -24,19 +24,19 @@ _INCOME = re.compile("|".join(sorted(fields.INCOME)).encode())
 _NO_SUBSTANCE = frozenset({"url", "id"})
 
 
-class _Fate(Enum):
+class _Outcome(Enum):
     KEPT = auto()
     DROPPED = auto()
     HIDDEN = auto()  # a reference to what the reader may not see: the list item that it is part of goes with it
 
 
-_KEPT, _DROPPED, _HIDDEN = _Fate
+_KEPT, _DROPPED, _HIDDEN = _Outcome
 
 
-def redact(body: bytes, facts: Facts, lens: Lens) -> Resource:
+def redact(body: bytes, metadata: RecordMetadata, rules: RedactionRules) -> Resource:
     """A fresh copy of the record for this reader, with Wardkey's ids in its references."""
     resource: Resource = decode(body)
-    Walk(facts, lens, body).resource(resource)
+    Walk(metadata, rules, body).resource(resource)
     return resource
 
 
@@ -52,35 +52,35 @@ def _watched(free_text: bool, extensions: bool, money: bool, in_a_bill: bool) ->
 
 
 class Walk:
-    def __init__(self, facts: Facts, lens: Lens, body: bytes) -> None:
-        self.lens, self.links = lens, {link.key: link for link in facts.links}
-        self.unnamed, self.money = "unnamed" in lens.fields, "money" in lens.fields
+    def __init__(self, metadata: RecordMetadata, rules: RedactionRules, body: bytes) -> None:
+        self.rules, self.links = rules, {link.key: link for link in metadata.links}
+        self.unnamed, self.money = "unnamed" in rules.fields, "money" in rules.fields
         # A consent is shown whole or not at all: without the records that it names it would read as another.
-        self.is_consent = facts.type == "Consent"
-        labelled = facts.corrected is not None
-        self.free_text = self.is_consent or ("notes" in lens.fields and (labelled or not lens.denied))
+        self.is_consent = metadata.type == "Consent"
+        labelled = metadata.corrected is not None
+        self.free_text = self.is_consent or ("notes" in rules.fields and (labelled or not rules.denied))
         # Displays and narratives are copies of other fields and records, so they stay only where none is held back.
-        self.copies = self.is_consent or (self.unnamed and "name" in lens.fields and not lens.restricted)
-        self.mask = lens.mask if lens.mask and lens.mask.may_be_in(body) else None
+        self.copies = self.is_consent or (self.unnamed and "name" in rules.fields and not rules.restricted)
+        self.mask = rules.mask if rules.mask and rules.mask.may_be_in(body) else None
         self.gone: set[str] = set()  # references to contained resources that were dropped
-        self.watched = _watched(self.free_text, self.unnamed or self.is_consent, self.money, facts.kind == "claim")
-        self.body, self.kind = body, facts.kind
+        self.watched = _watched(self.free_text, self.unnamed or self.is_consent, self.money, metadata.kind == "claim")
+        self.body, self.kind = body, metadata.kind
         self.names_modified_medicine = False
         self.losses = 0  # how often something has been taken out, which tells whether a modifier is still whole
 
     def resource(self, resource: Resource) -> None:
-        name, lens = resource["resourceType"], self.lens
-        if name == "Patient" and "identity" not in lens.fields:
+        name, rules = resource["resourceType"], self.rules
+        if name == "Patient" and "identity" not in rules.fields:
             stand_in_for_identity(resource)
         unseen = (
-            fields.withheld(name, lens.fields) if self.unnamed else resource.keys() - fields.named(name, lens.fields)
+            fields.withheld(name, rules.fields) if self.unnamed else resource.keys() - fields.named(name, rules.fields)
         )
         for element in unseen:
             resource.pop(element, None)
             resource.pop(f"_{element}", None)
         if "text" in resource and not self._keeps_narrative(resource):
             del resource["text"]
-        if name == "Patient" and lens.denied:
+        if name == "Patient" and rules.denied:
             self._drop_telling_extensions(resource)
         elif name == "Binary" and "data" in resource and not self._attachment(resource):
             del resource["data"]
@@ -97,8 +97,8 @@ class Walk:
 
     def _keeps_narrative(self, resource: Resource) -> bool:
         if text(resource, "text.status") == "additional" and resource["resourceType"] != "Patient":
-            return self.free_text and not self.lens.cites_unreleased  # it says more than the elements, like a note
-        return "narrative" in self.lens.fields and not self.lens.restricted
+            return self.free_text and not self.rules.cites_unreleased  # it says more than the elements, like a note
+        return "narrative" in self.rules.fields and not self.rules.restricted
 
     def _drop_telling_extensions(self, patient: Resource) -> None:
         """A Patient takes no category, or denying one would hide the whole person. Its extensions can."""
@@ -121,9 +121,9 @@ class Walk:
 
     def _may_contain(self, resource: Resource) -> bool:
         kind = kind_of(resource)
-        return kind in self.lens.kinds and (kind != "note" or self.free_text)
+        return kind in self.rules.kinds and (kind != "note" or self.free_text)
 
-    def _members(self, node: Element, in_list: bool) -> _Fate:
+    def _members(self, node: Element, in_list: bool) -> _Outcome:
         lost = None
         for name, value in node.items():
             shape = type(value)
@@ -151,7 +151,7 @@ class Walk:
             del node[name]
         return _DROPPED if node.keys() <= _NO_SUBSTANCE else _KEPT
 
-    def _items(self, items: list[Any]) -> _Fate:
+    def _items(self, items: list[Any]) -> _Outcome:
         kept = []
         for item in items:
             shape = type(item)
@@ -176,7 +176,7 @@ class Walk:
     def _keeps_whole(self, modifier: Any) -> bool:
         if type(modifier) is not dict or self._tells_of_denied(modifier):
             return False
-        if not (self.unnamed and "notes" in self.lens.fields):
+        if not (self.unnamed and "notes" in self.rules.fields):
             plain = fields.FLAG_MODIFIER if self.kind in fields.KINDS_WITHOUT_CODES else fields.CODED_MODIFIER
             if not (modifier.keys() <= plain or modifier == stand_in(text(modifier, "valueUri"))):
                 return False
@@ -187,7 +187,7 @@ class Walk:
 
     def _stand_in(self, modifier: Any) -> Element:
         """Under a restriction none is named, or a name could tell of what is withheld, and the lack of one too."""
-        url = "" if self.lens.restricted or self.lens.denied else text(modifier, "url")
+        url = "" if self.rules.restricted or self.rules.denied else text(modifier, "url")
         return stand_in(self.mask.text(url) if self.mask else url)
 
     def _rules(self, address: Any) -> str:
@@ -196,7 +196,9 @@ class Walk:
         return WITHHELD_MODIFIER if self.mask and self.mask.finds(address) else address
 
     def _tells_of_denied(self, extension: Element) -> bool:
-        return bool(self.lens.denied) and not self.lens.denied.isdisjoint(Vocabulary.starter().is_sensitive(extension))
+        return bool(self.rules.denied) and not self.rules.denied.isdisjoint(
+            Vocabulary.starter().is_sensitive(extension)
+        )
 
     def _masked(self, value: Any) -> Any:
         assert self.mask
@@ -204,14 +206,14 @@ class Walk:
             return self.mask.text(value)
         return self.mask.text(str(value)) if type(value) is int and self.mask.finds(str(value)) else value
 
-    def _element(self, node: Element, in_list: bool) -> _Fate:
+    def _element(self, node: Element, in_list: bool) -> _Outcome:
         if _TELLTALES.isdisjoint(node):
             return self._members(node, in_list)
         if not self.money and ("currency" in node or node.get("system") == _CURRENCIES):
             return _DROPPED
-        if "value" in node and (field := secrecy(node)) and field not in self.lens.fields:
+        if "value" in node and (field := secrecy(node)) and field not in self.rules.fields:
             return _DROPPED
-        if "div" in node and not (self.free_text or "narrative" in self.lens.fields):
+        if "div" in node and not (self.free_text or "narrative" in self.rules.fields):
             return _DROPPED
         if ("contentType" in node or "data" in node) and "dimensions" not in node and not self._attachment(node):
             return _DROPPED
@@ -221,22 +223,22 @@ class Walk:
 
     def _attachment(self, node: Element) -> bool:
         names_records = self.is_consent and type(node.get("data")) is list  # a provision, which is no attachment
-        if self.free_text and self.lens.mask and "data" in node and not names_records:
-            self.lens.mask.attachment(node)
+        if self.free_text and self.rules.mask and "data" in node and not names_records:
+            self.rules.mask.attachment(node)
         return self.free_text
 
     def _relink(self, attachment: Element) -> None:
         link = self.links.get(text(attachment, "url"))
         if link and link.found:
             del attachment["url"]
-            if self.lens.sees(link):
+            if self.rules.sees(link):
                 attachment["url"] = f"{link.type}/{link.id}"
 
-    def _reference(self, node: Element, key: str) -> _Fate:
+    def _reference(self, node: Element, key: str) -> _Outcome:
         link = self.links.get(key)
         if link is None or not link.found:
             return self._loose_reference(node, key)
-        seen = self.is_consent or self.lens.sees(link)
+        seen = self.is_consent or self.rules.sees(link)
         if not seen and not (link.type == "Medication" and link.name):
             return _HIDDEN
         node.pop("reference", None)
@@ -245,7 +247,7 @@ class Walk:
             if link.type not in DIRECTORY_TYPES:
                 node.pop("display", None)
         # A prescription has its medicine's labels, so whoever sees the one may know the other's name.
-        if link.name and (not self.is_consent or self.lens.sees(link)):
+        if link.name and (not self.is_consent or self.rules.sees(link)):
             node.setdefault("display", link.name)
         # The name does not carry the medicine's modifier, and the reader's copy of the chart may lack that record.
         if link.modified and (not seen or link.id.startswith(f"{ORGANISATION}-")):
@@ -256,16 +258,16 @@ class Walk:
             node["reference"] = f"{link.type}/{link.id}"
         return _KEPT
 
-    def _loose_reference(self, node: Element, key: str) -> _Fate:
+    def _loose_reference(self, node: Element, key: str) -> _Outcome:
         """One that dangles, or points to a contained resource. It stays as it came, less what its target would hide."""
         name, _, names = target_of(key)
         if name not in DIRECTORY_TYPES and not self.is_consent:
-            if key in self.gone or (name in CHART_TYPES and self.lens.kinds.isdisjoint(KINDS_OF[name])):
+            if key in self.gone or (name in CHART_TYPES and self.rules.kinds.isdisjoint(KINDS_OF[name])):
                 return _HIDDEN
             if not self.copies:
                 node.pop("display", None)
         by_system = "?" in key and secrecy({"system": names[0].partition("?")[2].partition("|")[0]})
-        if by_system and by_system not in self.lens.fields:
+        if by_system and by_system not in self.rules.fields:
             return _DROPPED
         return self._members(node, False)
 

@@ -14,14 +14,14 @@ from mlops.datasets.schema import DatasetError, Schema, listed
 from mlops.models import StoredDataset, UploadedRows, seal, unseal
 from policies import ledger
 from policies.actors import Actor
-from policies.books import RECORDS
+from policies.engine.budget_rules import RECORDS
 from policies.engine.terms import Power
 
 MOST_DATASETS = 200
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
-class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class StoredDefinition(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What is stored of a dataset: a definition, or an uploaded table's schema."""
 
     format: int
@@ -84,7 +84,7 @@ def define(*, by: Actor, name: str, document: bytes) -> Dataset:
     id_ = secrets.token_hex(8)
     with ledger.organisation(by) as home:
         home.record("define-dataset", details={"dataset": name[:64], "id": id_})
-        return store(id_, Entry(format=1, name=free_name(name), definition=document))
+        return store(id_, StoredDefinition(format=1, name=free_name(name), definition=document))
 
 
 def remove(*, by: Actor, name: str) -> None:
@@ -109,13 +109,13 @@ def free_name(name: str) -> str:
     return name
 
 
-def store(id_: str, entry: Entry) -> Dataset:
+def store(id_: str, entry: StoredDefinition) -> Dataset:
     """A step of a logged act, inside its transaction."""
     return _opened(StoredDataset.objects.create(id=id_, name=entry.name, sealed=seal(entry, f"dataset/{id_}")))
 
 
 def powers(by: Actor) -> frozenset[Power]:
-    role = ledger.unlocked(by, ORGANISATION)[ORGANISATION].situation.role
+    role = ledger.unlocked(by, ORGANISATION)[ORGANISATION].context.role
     return role.powers if role else frozenset()
 
 
@@ -127,7 +127,7 @@ def require(by: Actor, *any_of: Power) -> None:
 
 
 def _opened(stored: StoredDataset) -> Dataset:
-    entry = unseal(stored.sealed, f"dataset/{stored.id}", Entry)
+    entry = unseal(stored.sealed, f"dataset/{stored.id}", StoredDefinition)
     if entry.schema:
         return Dataset(stored.id, entry.name, entry.schema, None, entry.basis, entry.parts, stored.name is None)
     definition = read_definition(entry.definition, stored=True)

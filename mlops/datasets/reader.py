@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ehr.intake.synthea.cells import BadCell, readings, tidy
+from ehr.importers.synthea.cells import BadCell, readings, tidy
 from mlops.datasets.schema import Column, DatasetError, Schema, folded, listed
 from mlops.datasets.sheets import Cell, Line, Sheet, as_text, open_sheet
 from mlops.datasets.table import MISSING, Table, row_type

@@ -11,7 +11,7 @@ from django.utils.timezone import localdate
 
 from ehr import gate
 from mlops.datasets import catalogue
-from mlops.datasets.catalogue import Dataset, Entry
+from mlops.datasets.catalogue import Dataset, StoredDefinition
 from mlops.datasets.definitions import Definition
 from mlops.datasets.derivation import EDITION, Deriver
 from mlops.datasets.reader import read_table
@@ -20,7 +20,7 @@ from mlops.datasets.table import Table, row_type
 from mlops.models import UploadedRows
 from policies import budgets, ledger
 from policies.actors import Actor
-from policies.books import PURPOSES
+from policies.engine.budget_rules import PURPOSES
 from policies.models import Spending
 from privacy.models import organisation_keys
 
@@ -44,7 +44,7 @@ def upload(
     parts = range(0, len(content), _PART)
     with ledger.organisation(by) as home:
         home.record("upload-dataset", details={"dataset": name, "id": id_, "basis": basis})
-        entry = Entry(format=1, name=catalogue.free_name(name), schema=schema, basis=basis, parts=len(parts))
+        entry = StoredDefinition(format=1, name=catalogue.free_name(name), schema=schema, basis=basis, parts=len(parts))
         for number, start in enumerate(parts):
             UploadedRows(id_, number, seal(content[start : start + _PART], f"rows/{id_}/{number}")).save(
                 force_insert=True

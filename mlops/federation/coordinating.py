@@ -20,10 +20,10 @@ from mlops.federation.protocol.plan import Plan, Site, new_plan
 from mlops.federation.protocol.turns import Course, Offer, Share
 from mlops.modelling.recipe import Recipe, check_continues, draw_up, inherited, misfit
 from mlops.models import Part, Run, Seat, seal, unseal
-from mlops.registry import shelf
+from mlops.registry import registered
 from mlops.registry.cards import Card, Package, pack
-from mlops.registry.shelf import Shelved
-from policies import ledger
+from mlops.registry.registered import ModelVersion
+from policies import clock, ledger
 from policies.actors import Actor
 from policies.engine.policy import OPERATOR
 from policies.ledger import Chain
@@ -49,7 +49,7 @@ def start(
     With `parent` it continues that model, and with this hospital as the only site that is fine-tuning.
     """
     catalogue.require(by, "release")
-    earlier = shelf.find(by, parent) if parent else None
+    earlier = registered.find(by, parent) if parent else None
     source = catalogue.by_id(earlier.dataset) if earlier and not dataset else catalogue.find(by, dataset)
     recipe = _continued(earlier, source.schema, settings) if earlier else draw_up(source.schema, settings)
     if not recipe.private:
@@ -64,7 +64,7 @@ def start(
         home.record("start-run", details={"run": plan.id, "model": plan.name, "sites": [one.name for one in roster]})
         if Run.objects.filter(state__in=OPEN).count() >= MOST_OPEN:
             raise FederationError(f"{MOST_OPEN} runs are open already; cancel one first")
-        time, sealed = home.situation.time, seal(plan, f"run/{plan.id}/plan")
+        time, sealed = home.context.time, seal(plan, f"run/{plan.id}/plan")
         run = Run.objects.create(
             id=plan.id, by=by.id, time=time, dataset=source.id, state="gathering", due=time + GATHERING_MS,
             sealed_plan=sealed,
@@ -73,7 +73,7 @@ def start(
     return plan
 
 
-def _continued(earlier: Shelved, schema: Schema, settings: Mapping[str, Any]) -> Recipe:
+def _continued(earlier: ModelVersion, schema: Schema, settings: Mapping[str, Any]) -> Recipe:
     before = earlier.card.plan.recipe
     if fault := misfit(before, schema):
         raise FederationError(f"the dataset does not fit {earlier.label}: {fault}")
@@ -109,7 +109,7 @@ def offer_of(seat: Seat) -> Offer:
 
 def wake(run: str) -> None:
     """Inside the transaction that gave the run a reason to move."""
-    Run.objects.filter(id=run).update(job=enqueue(advance, COORDINATOR, run), due=ledger.now() + _LOOK_AGAIN_MS)
+    Run.objects.filter(id=run).update(job=enqueue(advance, COORDINATOR, run), due=clock.now() + _LOOK_AGAIN_MS)
 
 
 def schedule() -> None:
@@ -120,7 +120,7 @@ def schedule() -> None:
             for run in Run.objects.filter(job=id_):
                 if _end(home, run, "failed", f"the coordinator's job failed: {cause}"):
                     home.record("close-round", details={"run": run.id, "failure": cause})
-    for id_ in Run.objects.filter(state__in=OPEN, due__lte=ledger.now()).values_list("id", flat=True):
+    for id_ in Run.objects.filter(state__in=OPEN, due__lte=clock.now()).values_list("id", flat=True):
         with atomic():
             wake(id_)
 
@@ -133,7 +133,7 @@ def advance(actor: Actor, progress: Progress, run_id: str) -> None:
         course = _advanced(plan, before, seats) if before else _begun(plan, run, seats)
         if course is None or (course.turn and course.turn.number == run.turn):
             due = course.opened + 1000 * plan.recipe.settings.deadline if course else run.time + GATHERING_MS
-            if due > ledger.now():
+            if due > clock.now():
                 Run.objects.filter(id=run.id, turn=run.turn).update(due=due)
             return
         if _store(actor, run, plan, course):
@@ -145,15 +145,15 @@ def _begun(plan: Plan, run: Run, seats: list[Seat]) -> Course | None:
     from mlops.federation.protocol.coordinator import begin
     from mlops.modelling.model import Model
 
-    awaited = ("invited",) if ledger.now() < run.time + GATHERING_MS else ()
+    awaited = ("invited",) if clock.now() < run.time + GATHERING_MS else ()
     absent = [one.site for one in seats if one.state not in ("joined", *awaited)]
     if len(set(plan.trainers) - set(absent)) < plan.quorum:
         cause = f"{listed(map(plan.name_of, absent))} did not join, and the run needs {plan.quorum} to train"
         return Course(offers=(), model=b"", failure=cause)
     if any(one.state in awaited for one in seats):
         return None
-    parent = Model.load(plan.recipe, shelf.by_id(plan.parent.id).package.weights) if plan.parent else None
-    return begin(plan, [offer_of(one) for one in seats if one.state == "joined"], ledger.now(), parent)
+    parent = Model.load(plan.recipe, registered.by_id(plan.parent.id).package.weights) if plan.parent else None
+    return begin(plan, [offer_of(one) for one in seats if one.state == "joined"], clock.now(), parent)
 
 
 def _advanced(plan: Plan, course: Course, seats: list[Seat]) -> Course:
@@ -166,7 +166,7 @@ def _advanced(plan: Plan, course: Course, seats: list[Seat]) -> Course:
     }
     back = {one.site for one in seats if one.heard > course.opened}
     gone = [one.site for one in seats if one.state != "joined"]
-    return advance(plan, replace(course, away=course.away - back), shares, ledger.now(), gone)
+    return advance(plan, replace(course, away=course.away - back), shares, clock.now(), gone)
 
 
 def _store(actor: Actor, run: Run, plan: Plan, course: Course) -> bool:
@@ -185,7 +185,7 @@ def _store(actor: Actor, run: Run, plan: Plan, course: Course) -> bool:
             _end(home, run, "done" if package else "failed", course.failure)
         if package:
             audits = Part.objects.filter(id=run.id, state="joined").exists()
-            shelf.register(home, run.id, package, run.dataset, "auditing" if audits else "waiting")
+            registered.register(home, run.id, package, run.dataset, "auditing" if audits else "waiting")
     return True
 
 

@@ -13,7 +13,7 @@ from mlops.federation.protocol.signing import Identity
 from mlops.models import Peer, seal, unseal
 from policies import ledger
 from policies.actors import Actor
-from policies.events import HOME
+from policies.engine.events import HOME
 from policies.models import Organisation
 from privacy.models import organisation_keys
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mlops.datasets.table import Table
-from mlops.federation.keeping import Kept
 from mlops.federation.protocol import coordinator, site
 from mlops.federation.protocol.plan import Plan, Site, new_plan
 from mlops.federation.protocol.signing import Identity
 from mlops.federation.protocol.turns import Course
-from mlops.learning.chance import Chance
+from mlops.federation.saved_models import Kept
 from mlops.learning.learner import Learner
+from mlops.learning.randomness import Chance
 from mlops.modelling.features import Rows
 from mlops.modelling.model import Model
 from mlops.modelling.recipe import Recipe, RecipeError

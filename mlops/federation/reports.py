@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from mlops.federation.watching import Watched
+from mlops.federation.run_status import Watched
 from mlops.modelling.results import Findings
-from mlops.registry.shelf import Shelved
+from mlops.registry.registered import ModelVersion
 
 
 def of_run(run: Watched) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def of_run(run: Watched) -> dict[str, Any]:
     }
 
 
-def of_model(model: Shelved, findings: Findings | None = None) -> dict[str, Any]:
+def of_model(model: ModelVersion, findings: Findings | None = None) -> dict[str, Any]:
     card, plan = model.card, model.card.plan
     return {
         "id": model.id,

@@ -11,7 +11,7 @@ from mlops.federation import peers
 from mlops.federation.protocol import site
 from mlops.federation.protocol.plan import Plan
 from mlops.federation.protocol.turns import Memory, Share, Turn
-from mlops.learning.examination import examine
+from mlops.learning.evaluation import examine
 from mlops.learning.learner import Learner
 from mlops.modelling.model import Model
 from mlops.modelling.results import Findings

@@ -8,8 +8,8 @@ from opacus import GradSampleModule
 from opacus.optimizers import DPOptimizer
 from torch.nn.utils import clip_grad_norm_, parameters_to_vector, vector_to_parameters
 
-from mlops.learning.chance import Chance
 from mlops.learning.networks import Batch, Network
+from mlops.learning.randomness import Chance
 from mlops.modelling.features import Numbers
 from mlops.modelling.recipe import Recipe
 

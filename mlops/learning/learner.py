@@ -12,9 +12,9 @@ import torch
 from mlops.datasets.table import Table
 from mlops.federation.protocol.site import Work
 from mlops.learning.accounting import calibrate
-from mlops.learning.chance import Chance
 from mlops.learning.descent import descend
 from mlops.learning.networks import Batch
+from mlops.learning.randomness import Chance
 from mlops.modelling import metrics, moments
 from mlops.modelling.features import Numbers, Rows, in_group, usable
 from mlops.modelling.model import Model

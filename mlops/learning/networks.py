@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mlops.datasets.table import MISSING
-from mlops.learning.chance import Chance
+from mlops.learning.randomness import Chance
 from mlops.modelling.model import NORM_EPSILON, rectified
 from mlops.modelling.recipe import PAPERS, Recipe
 

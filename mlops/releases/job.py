@@ -10,7 +10,7 @@ from mlops.datasets.schema import DatasetError
 from mlops.models import StoredRelease, seal
 from mlops.releases.answers import Answer
 from mlops.releases.stored import Outcome, Release, releases
-from policies import budgets, ledger
+from policies import budgets, clock, ledger
 from policies.actors import Actor
 from policies.models import Spending
 from privacy.dp.cost import plain
@@ -29,7 +29,7 @@ def compute(actor: Actor, progress: Progress, release_id: str) -> None:
         drawn = answer(release.query, load(actor, release.dataset, release.id, progress))
     except DatasetError as error:
         raise JobFailed(str(error)) from None
-    except gate.Overtaken:
+    except gate.WriteContention:
         raise JobFailed("the policy or the account kept changing while the records were read") from None
     except ledger.Refused:
         if _released(release_id):
@@ -56,6 +56,6 @@ def _text(release: Release, drawn: Answer) -> str:
         "epsilon": plain(query.epsilon),
         "groups for one person": query.max_groups,
         "rows for one person in a group": query.max_rows,
-        "computed": f"{datetime.fromtimestamp(ledger.now() // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC",
+        "computed": f"{datetime.fromtimestamp(clock.now() // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC",
     }
     return "".join(f"{name}: {value}\n" for name, value in lines.items()) + "\n" + drawn.csv()

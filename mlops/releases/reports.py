@@ -6,9 +6,9 @@ import msgspec
 
 from mlops.datasets.catalogue import Dataset
 from mlops.datasets.schema import Column
-from mlops.releases.desk import Quote
 from mlops.releases.forecast import Forecast
 from mlops.releases.queries import Query
+from mlops.releases.requesting import Quote
 from mlops.releases.spending import Charge, Statement
 from mlops.releases.stored import Release
 from privacy.dp.cost import DELTA, EPSILON

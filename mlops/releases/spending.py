@@ -7,9 +7,9 @@ from mlops.datasets.schema import DatasetError
 from mlops.releases.stored import releases
 from policies import budgets, ledger
 from policies.actors import Actor
-from policies.bookkeeping import read_books
-from policies.books import RECORDS
-from policies.events import BudgetSet
+from policies.engine.budget_rules import RECORDS
+from policies.engine.events import BudgetSet
+from policies.ledger.budget_tables import read_budget_ledger
 from policies.models import Account, Spending
 from privacy.dp.cost import Cost
 
@@ -46,18 +46,23 @@ def statements(by: Actor) -> list[Statement]:
 def statement(by: Actor, name: str) -> Statement:
     """`name` is "records" or any dataset's."""
     name, population = _population(by, name)
-    books, officer = read_books(population), "budget" in catalogue.powers(by)
-    named = {account for _, account in (*books.spent, *books.shares) if account} if officer else {by.id}
+    budget_ledger, officer = read_budget_ledger(population), "budget" in catalogue.powers(by)
+    named = {account for _, account in (*budget_ledger.spent, *budget_ledger.shares) if account} if officer else {by.id}
     holders = [
         Holder(
             account,
-            books.spent.get((population, account.id), Cost()).epsilon,
-            books.share(population, account.id, sets_budgets="budget" in catalogue.powers(Actor(account.id, by.via))),
+            budget_ledger.spent.get((population, account.id), Cost()).epsilon,
+            budget_ledger.share(
+                population, account.id, sets_budgets="budget" in catalogue.powers(Actor(account.id, by.via))
+            ),
         )
-        for account in Account.objects.filter(id__in=named if books.budgets else ()).order_by("username")
+        for account in Account.objects.filter(id__in=named if budget_ledger.budgets else ()).order_by("username")
     ]
-    spent, left = books.spent.get((population, None), Cost()), books.remaining(population, by.id, sets_budgets=officer)
-    return Statement(name, books.budgets.get(population), spent, left, holders)
+    spent, left = (
+        budget_ledger.spent.get((population, None), Cost()),
+        budget_ledger.remaining(population, by.id, sets_budgets=officer),
+    )
+    return Statement(name, budget_ledger.budgets.get(population), spent, left, holders)
 
 
 def charges(by: Actor, name: str) -> list[Charge]:
@@ -87,7 +92,7 @@ def set_budget(
     """What is None stays as it is. A budget may be set below what is spent, which only leaves nothing."""
     population = _population(by, name)[1]
     with ledger.organisation(by) as home:
-        old = read_books(population).budgets.get(population)
+        old = read_budget_ledger(population).budgets.get(population)
         if (total := old.epsilon if old and epsilon is None else epsilon) is None:
             raise DatasetError("a new budget needs its epsilon")
         budgets.set_budget(home, population, epsilon=total, delta=delta, share=share, unreviewed=unreviewed)

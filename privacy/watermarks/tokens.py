@@ -5,7 +5,7 @@ from base64 import b32decode, b32encode
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
-from privacy.cipher import Keys
+from privacy.keys.cipher import Keys
 
 
 class Tokens:

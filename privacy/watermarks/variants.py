@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from privacy.cipher import Keys
+from privacy.keys.cipher import Keys
 from privacy.watermarks.oblivious import POSITIONS
 
 _TAG = re.compile(r"wkt1-([0-9a-f]{16})-([0-9]{1,12})-([0-9a-f]{24})", re.IGNORECASE)

@@ -11,11 +11,11 @@ from msgspec import structs
 
 from audit import sequencer
 from audit.models import Event
-from policies import ledger
+from policies import clock, ledger
 from policies.actors import Actor, operator
 from policies.engine import Provision
-from policies.events import HOME, AccountSet, ConsentEnded, ConsentSet, Erased, PolicySet, RelationshipEnded
-from policies.events import RelationshipSet as Tie
+from policies.engine.events import HOME, AccountSet, ConsentEnded, ConsentSet, Erased, PolicySet, RelationshipEnded
+from policies.engine.events import RelationshipSet as Tie
 from privacy.models import DataKey
 from tests.audit import ward
 from tests.wardkey.verifier.logs import check, exported, messages
@@ -25,7 +25,7 @@ WRITERS, ACTS_EACH = 16, 30
 
 def narrow_the_policy():
     with ledger.organisation(operator(), change=True) as home:
-        policy, version = home.situation.policy, home.situation.policy_version
+        policy, version = home.context.policy, home.context.policy_version
         narrower = structs.replace(policy, emergency_minutes=policy.emergency_minutes - 1)
         home.record("publish-policy", changes=[PolicySet(version + 1, narrower.text())])
 
@@ -56,7 +56,7 @@ def write(seed, staff, patients):
             case 6:
                 narrow_the_policy()
             case 7:
-                glass = Tie("emergency", f"user:{user}", end=ledger.now() + 200)
+                glass = Tie("emergency", f"user:{user}", end=clock.now() + 200)
                 ward.act(user, patient, "break-glass", glass)
             case _:
                 ward.read(user, patient)
@@ -65,7 +65,7 @@ def write(seed, staff, patients):
 
 def busy_day():
     staff, patients = [ward.hire("doctor") for _ in range(3)], [ward.admit() for _ in range(5)]
-    morning, stop = sequencer.seal(), threading.Event()
+    morning, stop = sequencer.sequence(), threading.Event()
     sequencer.INTERVAL = 0.01
     with ThreadPoolExecutor(WRITERS + 2) as pool:
         for _ in range(2):
@@ -92,7 +92,7 @@ def test_a_second_act_in_one_transaction_meets_the_changes_of_the_first(db):
     doctor, patient = ward.hire("doctor"), ward.admit()
     with ledger.transaction(Actor(doctor, "test"), patient) as chains:
         stale = chains[patient].verdicts("read")
-        chains[patient].record("break-glass", changes=[Tie("emergency", f"user:{doctor}", end=ledger.now() + 1000)])
+        chains[patient].record("break-glass", changes=[Tie("emergency", f"user:{doctor}", end=clock.now() + 1000)])
         assert chains[patient].record("read", kinds=["note"]).purpose == "BTG"
         with pytest.raises(RuntimeError, match="stale"):
             chains[patient].record("read", kinds=["note"], verdicts=stale)

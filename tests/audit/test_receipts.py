@@ -40,4 +40,4 @@ def test_another_patients_events_do_not_pass_under_this_ones_header(db):
 
 
 def test_an_earlier_checkpoint_is_not_silently_ignored(patient):
-    assert "only a whole log" in messages(check(receipt(patient), since=sequencer.seal()))
+    assert "only a whole log" in messages(check(receipt(patient), since=sequencer.sequence()))

@@ -24,11 +24,11 @@ from tests.wardkey.verifier.logs import check, exported
 
 def test_a_checkpoint_covers_every_event_and_extends_those_before(db, monkeypatch):
     monkeypatch.setattr(sequencer, "_BATCH", 4)
-    checkpoints = [sequencer.seal()]
+    checkpoints = [sequencer.sequence()]
     for count in (1, 4, 9):
         for _ in range(count):
             ward.admit()
-        checkpoints.append(Checkpoint.open(str(sequencer.seal()), signing.signer().key))
+        checkpoints.append(Checkpoint.open(str(sequencer.sequence()), signing.signer().key))
         assert checkpoints[-1].size == Event.objects.count()
     for old, new in pairwise(checkpoints):
         proof = tree.consistency_proof(old.size, new.size)
@@ -40,8 +40,8 @@ def test_a_checkpoint_covers_every_event_and_extends_those_before(db, monkeypatc
 
 
 def test_with_nothing_new_nothing_is_signed(db):
-    first, count = sequencer.seal(), SignedCheckpoint.objects.count()
-    assert (sequencer.seal(), SignedCheckpoint.objects.count()) == (first, count)
+    first, count = sequencer.sequence(), SignedCheckpoint.objects.count()
+    assert (sequencer.sequence(), SignedCheckpoint.objects.count()) == (first, count)
 
 
 def test_an_event_that_commits_after_a_higher_id_is_still_sealed(db):
@@ -50,9 +50,9 @@ def test_an_event_that_commits_after_a_higher_id_is_still_sealed(db):
         Event.objects.create(id=id_, chain=f"late{id_}", seq=0, time=0, engine=VERSION, hash=leaf_hash(data), data=data)
 
     insert(10**9 + 1)
-    size = sequencer.seal().size
+    size = sequencer.sequence().size
     insert(10**9)
-    assert sequencer.seal().size == size + 1
+    assert sequencer.sequence().size == size + 1
     assert Leaf.objects.get(position=size).event_id == 10**9
 
 
@@ -60,8 +60,8 @@ def test_a_failure_while_signing_loses_no_event(db, monkeypatch):
     ward.admit()
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Checkpoint, "sign", lambda *_: 1 / 0)
-        sequencer.seal()
-    assert sequencer.seal().size == Event.objects.count()
+        sequencer.sequence()
+    assert sequencer.sequence().size == Event.objects.count()
 
 
 @pytest.mark.parametrize(
@@ -75,10 +75,10 @@ def test_the_database_refuses_to_change_the_log(db, table, column):
 
 
 def test_a_tree_that_is_not_the_signed_one_is_not_extended(db):
-    Leaf.objects.create(position=sequencer.seal().size, event_id=10**9, hashes=b"x" * 32)
+    Leaf.objects.create(position=sequencer.sequence().size, event_id=10**9, hashes=b"x" * 32)
     ward.admit()
     with pytest.raises(tree.LogDamaged, match="does not match"):
-        sequencer.seal()
+        sequencer.sequence()
 
 
 def test_the_key_of_a_signed_log_is_never_replaced(db, settings, tmp_path):
@@ -89,21 +89,21 @@ def test_the_key_of_a_signed_log_is_never_replaced(db, settings, tmp_path):
     assert not list(tmp_path.iterdir())
     signing.create_key(Use.LOG)
     with pytest.raises(KeyFileError, match="not the key that signed"):
-        sequencer.seal()
+        sequencer.sequence()
     signing.key_path(Use.LOG).write_text('{"format": 2}')
     with pytest.raises(KeyFileError, match="format 1"):
-        sequencer.seal()
+        sequencer.sequence()
 
 
 def run_through_a_failure():
-    real, failures = sequencer.seal, [RuntimeError()]
+    real, failures = sequencer.sequence, [RuntimeError()]
 
     def seal():
         if failures:
             raise failures.pop()
         return real()
 
-    sequencer.seal, sequencer._AFTER_FAILURE = seal, 0.01
+    sequencer.sequence, sequencer._AFTER_FAILURE = seal, 0.01
     ward.admit()
     stop = threading.Event()
     (thread := threading.Thread(target=sequencer.run, args=[stop], daemon=True)).start()
@@ -121,10 +121,10 @@ def test_the_loop_outlasts_a_failure_and_seals_once_more_when_stopped(installati
 def test_an_older_backup_is_not_forked_but_goes_on_under_a_new_key(db, settings, tmp_path):
     settings.WARDKEY_KEYS = shutil.copytree(settings.WARDKEY_KEYS, tmp_path / "keys")
     settings.WARDKEY_HOME, old_key = tmp_path, signing.signer().key
-    highwater.write(lost := Checkpoint.sign(signing.signer(), sequencer.seal().size + 5, b"r" * 32))
+    highwater.write(lost := Checkpoint.sign(signing.signer(), sequencer.sequence().size + 5, b"r" * 32))
     ward.admit()
     with pytest.raises(tree.LogDamaged, match="audit restart"):
-        sequencer.seal()
+        sequencer.sequence()
     with pytest.raises(CommandError, match="add --yes"):
         call_command("audit", "restart")
     call_command("audit", "restart", "--yes", stdout=(out := io.StringIO()))
@@ -140,9 +140,9 @@ def test_a_checkpoint_is_marked_outside_the_database_once_it_is_committed(
     settings.WARDKEY_HOME = tmp_path / "not made yet, as on a second machine"
     ward.admit()
     with django_capture_on_commit_callbacks(execute=True):
-        checkpoint = sequencer.seal()
+        checkpoint = sequencer.sequence()
         assert highwater.read() is None
     assert highwater.read() == checkpoint
     highwater.write(Checkpoint.sign(signing.signer(), checkpoint.size, b"r" * 32))
     with pytest.raises(tree.LogDamaged, match="does not hold"):
-        sequencer.seal()
+        sequencer.sequence()

@@ -31,11 +31,11 @@ def log(db, monkeypatch):
     """Some events are tallied, some only sealed and some not even that. Their times are in no order."""
     monkeypatch.setattr(tallies, "_BATCH", 64)
     append(0, 300)
-    sequencer.seal()
+    sequencer.sequence()
     while tallies.advance():
         pass
     append(300, 3)
-    sequencer.seal()
+    sequencer.sequence()
     append(303, 3)
 
 
@@ -46,7 +46,7 @@ def test_counts_are_of_the_sealed_events_however_far_the_job_has_got(log):
         counts = tallies.count(start, end)
         assert counts.by_sort == Counter(sealed.values_list("role", "purpose", "act", "outcome"))
         assert counts.by_quarter == Counter((one.time // QUARTER * QUARTER, one.outcome) for one in sealed)
-        assert counts.checkpoint.size == tallies.sealed_size()
+        assert counts.checkpoint.size == tallies.tree_size()
         tallies.advance()
 
 
@@ -65,7 +65,7 @@ def test_a_batch_that_another_worker_has_tallied_is_not_counted_again(log, monke
 @pytest.mark.parametrize("caught_up", [False, True])
 def test_a_search_by_purpose_finds_what_a_scan_would(log, search, caught_up):
     if caught_up:
-        sequencer.seal()
+        sequencer.sequence()
         tallies.advance()
     found = more = search.page(size=7)
     while more:

@@ -105,7 +105,7 @@ def test_a_witness_that_fails_is_named_and_the_checkpoint_is_still_given(
     capsys.readouterr()
     call_command("audit", "checkpoint")
     out, err = capsys.readouterr()
-    assert out == str(sequencer.seal())
+    assert out == str(sequencer.sequence())
     assert trouble in err
     assert {path for path, _ in stand_in.asked} == {"/w/add-checkpoint"}
 
@@ -113,7 +113,7 @@ def test_a_witness_that_fails_is_named_and_the_checkpoint_is_still_given(
 def test_a_slow_witness_holds_up_no_sealing_and_is_asked_once_at_a_time(stand_in):
     released, collector = threading.Event(), witnesses.Collector()
     stand_in.answer = lambda submission: released.wait() and cosigning(submission)
-    first = sequencer.seal()
+    first = sequencer.sequence()
     collector.step(first)
     wait_for(lambda: stand_in.asked)
     ward.admit()

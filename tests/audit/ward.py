@@ -5,8 +5,8 @@ import secrets
 from audit.tlog.entry import ORGANISATION
 from policies import ledger
 from policies.actors import Actor, operator
-from policies.events import HOME, AccountSet, ConsentSet, RecordsWritten, RelationshipSet
-from privacy.cipher import Keys
+from policies.engine.events import HOME, AccountSet, ConsentSet, RecordsWritten, RelationshipSet
+from privacy.keys.cipher import Keys
 from privacy.models import store_keys
 
 

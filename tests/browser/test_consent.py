@@ -14,10 +14,10 @@ def admit(story, username):
     import json
 
     from ehr.fhir.codec import decode, encode
-    from ehr.intake.importer import import_records
-    from policies.accounts import add_account, find_account
+    from ehr.importers.importer import import_records
+    from policies.accounts.users import add_account, find_account
     from policies.actors import operator
-    from policies.relationships import relate
+    from policies.wards.relationships import relate
     from wardkey.demo import synthetic
 
     chart = next(one for one in synthetic.charts(3, today=TODAY) if one.story == story)

@@ -65,8 +65,8 @@ def test_a_patient_is_erased_once_a_legal_hold_is_lifted(site, page_of, check, t
 
 def admit_someone_twice():
     """Of three charts that are linked when the request is made, one turns out to be a twin's."""
-    from ehr.care.duplicates import unlink
-    from ehr.erasure.requests import ask_erasure
+    from ehr.oversight.erasure.requests import ask_erasure
+    from ehr.workflows.duplicates import unlink
     from tests import desks, ward
 
     clerk, officer = ward.user("reception"), ward.user("privacy-officer")

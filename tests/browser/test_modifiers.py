@@ -9,9 +9,9 @@ CAUTION = "Caution: Do not give"
 def send_modified_prescription(doctor):
     """Returns the new patient's id."""
     from ehr import gate
-    from ehr.care import saving
+    from ehr.workflows import saving
     from policies.actors import Actor, operator
-    from policies.relationships import relate
+    from policies.wards.relationships import relate
     from tests import ward
     from wardkey.demo.synthetic import PHARMACIES
 

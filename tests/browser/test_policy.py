@@ -5,8 +5,8 @@ from datetime import date
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from policies import versions
 from policies.actors import operator
+from policies.editing import versions
 from tests import ward
 from tests.hospital import PASSWORD
 

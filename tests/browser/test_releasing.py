@@ -8,7 +8,7 @@ from tests.hospital import PASSWORD
 def admit_with_bad_news(doctor):
     from policies.actors import operator
     from policies.models import Account
-    from policies.relationships import relate
+    from policies.wards.relationships import relate
     from tests import ward
 
     nopat = {"security": [{"system": "http://terminology.hl7.org/CodeSystem/v3-ActCode", "code": "NOPAT"}]}

@@ -35,7 +35,7 @@ def a_doctor_is_turned_away():
 
     chart = ward.admit(given="Wilhelmina", family="Achterberg")
     ward.seen(ward.user("doctor", name="Piet Kooistra"), chart)
-    sequencer.seal()
+    sequencer.sequence()
     return chart.id
 
 
@@ -67,9 +67,9 @@ def test_an_auditor_looks_through_the_log_and_takes_proof_away(site, page_of, ch
 
 def a_nurse_opens_her_sisters_chart():
     from audit import sequencer
-    from ehr.alerts.screening import KIND, screen_log
-    from ehr.emergency import break_glass
     from ehr.jobs.models import Job
+    from ehr.oversight.alerts.screening import KIND, screen_log
+    from ehr.workflows.emergency import break_glass
     from policies.actors import operator
     from tests import ward
 
@@ -79,7 +79,7 @@ def a_nurse_opens_her_sisters_chart():
     nurse = ward.user("nurse", name="Sigrid Tollefsen")
     break_glass(by=nurse, patient=chart.id, reason="Needed her allergies")
     ward.seen(nurse, chart)
-    sequencer.seal()
+    sequencer.sequence()
     screen_log(operator(), lambda done, total: None)  # sooner than its next turn
 
 

@@ -17,7 +17,7 @@ def prepare():
     from django.conf import settings
 
     from policies.actors import operator
-    from policies.tokens import issue_token
+    from policies.oauth.tokens import issue_token
     from tests.mlops.research import uploaded
     from tests.ward import account_of, admit, observation, user
 
@@ -122,10 +122,10 @@ def reckon(patients, token):
     from audit.models import Event as Row
     from ehr import gate
     from ehr.jobs.models import Job
-    from policies.events import Event
+    from policies.engine.events import Event
     from policies.ledger import open_details
     from policies.models import Spending
-    from policies.tokens import grant_of
+    from policies.oauth.tokens import grant_of
     from privacy.models import DataKey
 
     wait_for(lambda: not Job.objects.filter(state__in=["queued", "running"]).exists())

@@ -6,9 +6,9 @@ from ehr import notifications
 from ehr.models import Notification
 from ehr.notifications import Link, in_role, notify, own_accounts, read_notifications, unread_count
 from policies import ledger
-from policies.accounts import change_account
+from policies.accounts.users import change_account
 from policies.actors import operator
-from privacy.cipher import Unreadable
+from privacy.keys.cipher import Unreadable
 from tests.ward import account_of, admit, user
 
 pytestmark = pytest.mark.django_db

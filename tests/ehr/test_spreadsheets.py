@@ -8,8 +8,8 @@ from django.test import RequestFactory
 
 import ehr
 from mlops.releases.answers import Answer, Cell
-from wardkey import disclosing
 from wardkey.portal.downloads import csv_download
+from wardkey.web import disclosing
 
 SIGNS = "=+-@\uff1d\uff0b\uff0d\uff20"
 FORMULAS = [*(f"{sign}SUM(A1)" for sign in SIGNS), " =1+1", "\t=1+1", "\u3000@A1"]

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlops.datasets.schema import read_schema
 from mlops.datasets.table import Table, row_type
-from mlops.learning.chance import Chance
+from mlops.learning.randomness import Chance
 from mlops.modelling.recipe import draw_up
 
 _NUMBERS = {"age": (0, 100), "marker": (-8, 8), "height": (-8, 8), "pulse": (-8, 8), "cost": (0, 2000)}

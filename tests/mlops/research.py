@@ -4,11 +4,11 @@ import io
 import secrets
 
 from ehr import gate
-from ehr.consents import drafting
-from ehr.filing.submissions import Filing, Submission
+from ehr.consent import drafting
+from ehr.metadata.submissions import ChartChanges, Submission
 from mlops.datasets import catalogue
 from mlops.datasets.rows import upload
-from mlops.releases import desk, spending
+from mlops.releases import requesting, spending
 from mlops.releases.queries import Question, plan
 from policies.actors import operator
 from privacy.dp.cost import read_epsilon
@@ -33,9 +33,9 @@ def agree(chart, statistics=True, training=False, withheld=()):
     """Enters a research consent, and returns its id."""
     id_ = getattr(chart, "id", chart)
     draft = drafting.research(statistics=statistics, training=training, signed=SIGNED, withheld=withheld)
-    return gate.file(operator(), [Filing(id_, [Submission(drafting.build(draft, id_), secrets.token_hex(8))])]).records[
-        0
-    ]
+    return gate.file(
+        operator(), [ChartChanges(id_, [Submission(drafting.build(draft, id_), secrets.token_hex(8))])]
+    ).records[0]
 
 
 def swab(key, positive=True, day="2021-03-04", **more):
@@ -53,7 +53,7 @@ def swab(key, positive=True, day="2021-03-04", **more):
 def ask(actor, name, statistic="count", epsilon="1", queued=False, **options):
     dataset = catalogue.find(actor, name)
     query = plan(Question(statistic=statistic, epsilon=epsilon, **options), dataset.schema)
-    return desk.ask(by=actor, dataset=dataset, query=query, here=None if queued else lambda done, total: None)
+    return requesting.ask(by=actor, dataset=dataset, query=query, here=None if queued else lambda done, total: None)
 
 
 def exact(actor, name="medical-costs", statistic="count", **options):

@@ -13,11 +13,11 @@ from ehr.jobs.models import QUEUED, Job
 from mlops.datasets import catalogue
 from mlops.datasets.rows import upload
 from mlops.datasets.schema import read_schema
-from mlops.federation import coordinating, courier, peers, switchboard, taking_part
+from mlops.federation import client, coordinating, participation, peers, server
 from mlops.federation.protocol.plan import Site, new_plan
 from mlops.modelling.model import Model
 from mlops.modelling.recipe import draw_up
-from mlops.registry import shelf
+from mlops.registry import registered
 from mlops.registry.cards import Card, pack
 from policies import ledger
 from policies.actors import operator
@@ -43,7 +43,7 @@ def upload_markers(seed=0, count=300):
 def call():
     """This hospital, as a site, calls itself as the coordinator."""
     key = peers.identity().key
-    return courier.exchange(key, partial(switchboard.answer, key))
+    return client.exchange(key, partial(server.answer, key))
 
 
 def work():
@@ -52,7 +52,7 @@ def work():
     for job in queued:
         with suppress(JobFailed):
             attempts.perform(attempts.claim(job.id))
-    taking_part.schedule()
+    participation.schedule()
     coordinating.schedule()
     return bool(queued)
 
@@ -72,9 +72,9 @@ def proposed(dataset="markers", name="screen", by=None, parent="", **settings):
 
 
 def trained(dataset="markers", **options):
-    taking_part.approve(by=operator(), run=(run := proposed(dataset, **options)))
+    participation.approve(by=operator(), run=(run := proposed(dataset, **options)))
     settle()
-    return shelf.by_id(run)
+    return registered.by_id(run)
 
 
 def shelved(dataset="covid-blood-tests", target="covid", *, approve=True, **settings):
@@ -84,7 +84,7 @@ def shelved(dataset="covid-blood-tests", target="covid", *, approve=True, **sett
     plan = new_plan("screen", dataset, recipe, us, [us])
     card = Card(1, plan, hashlib.sha256(weights).hexdigest(), (us.key,), (), 0.4, None, None)
     with ledger.organisation(operator()) as home:
-        shelf.register(home, plan.id, pack(card, weights, peers.identity()), dataset, "waiting")
+        registered.register(home, plan.id, pack(card, weights, peers.identity()), dataset, "waiting")
     if approve:
-        shelf.review(by=operator(), model=shelf.by_id(plan.id), approve=True)
-    return shelf.by_id(plan.id)
+        registered.review(by=operator(), model=registered.by_id(plan.id), approve=True)
+    return registered.by_id(plan.id)

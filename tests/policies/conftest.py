@@ -4,9 +4,9 @@ import pytest
 
 from audit.models import Event
 from policies import ledger
-from policies.accounts import add_account
+from policies.accounts.users import add_account
 from policies.actors import Actor, operator
-from privacy.cipher import Keys
+from privacy.keys.cipher import Keys
 from privacy.models import store_keys
 
 
@@ -31,7 +31,7 @@ def new_patient(db):
 
 @pytest.fixture
 def ties(db):
-    return lambda account, patient: ledger.unlocked(Actor(account.id, "test"), patient)[patient].situation.ties
+    return lambda account, patient: ledger.unlocked(Actor(account.id, "test"), patient)[patient].context.ties
 
 
 @pytest.fixture

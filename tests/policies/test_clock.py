@@ -8,20 +8,21 @@ from django.contrib.sessions.models import Session
 from django.utils import timezone
 
 from audit import sequencer
-from ehr import emergency
-from ehr.alerts import screening
-from ehr.consents.drafting import Days
+from ehr.consent.drafting import Days
 from ehr.jobs.models import DONE, QUEUED, Job
 from ehr.models import Review
-from ehr.reviews import close_review
-from policies import ledger, tokens
+from ehr.oversight.alerts import screening
+from ehr.oversight.reviews import close_review
+from ehr.workflows import emergency
+from policies import clock as time_source
 from policies.actors import operator
-from policies.hindsight import who_could_see
+from policies.ledger.past_access import who_could_see
+from policies.oauth import tokens
 from tests import ward
 from tests.wardkey.api.calling import api, issue
 from tests.wardkey.verifier.logs import check, exported
-from wardkey.deadlines import correct_deadlines
-from wardkey.operations.examination import _SUBJECTS
+from wardkey.operations.diagnosis import _SUBJECTS
+from wardkey.serving.deadlines import correct_deadlines
 
 HOUR = 3_600_000
 
@@ -30,9 +31,9 @@ HOUR = 3_600_000
 def clock(db, monkeypatch):
     @contextmanager
     def ahead(hours):
-        true = ledger.now
+        true = time_source.now
         with monkeypatch.context() as patch:
-            patch.setattr(ledger, "now", lambda: true() + int(hours * HOUR))
+            patch.setattr(time_source, "now", lambda: true() + int(hours * HOUR))
             yield
 
     return ahead
@@ -105,17 +106,17 @@ def test_a_change_from_the_fast_clock_counts_when_asking_who_could_see(clock, ch
     with clock(24):
         early = ward.user("doctor", chart)
     late, officer = ward.user("doctor", chart), ward.user("privacy-officer")
-    spells = who_could_see(by=officer, patient=chart.id, start=0, end=ledger.now() + HOUR)
+    spells = who_could_see(by=officer, patient=chart.id, start=0, end=time_source.now() + HOUR)
     assert {early.id, late.id} <= {spell.account for spell in spells}
 
 
 def test_alerts_go_on_and_idle_sessions_end(chart, settings, monkeypatch):
-    now, true = timezone.now(), ledger.now
+    now, true = timezone.now(), time_source.now
     Job.objects.create(id="early", kind=screening.KIND, state=DONE, created=true(), due=true() + 24 * HOUR)
     Session.objects.create(session_key="early", expire_date=now + timedelta(1))
-    sequencer.seal()
+    sequencer.sequence()
     correct_deadlines()
-    monkeypatch.setattr(ledger, "now", lambda: true() + screening.INTERVAL_MS + 1)
+    monkeypatch.setattr(time_source, "now", lambda: true() + screening.INTERVAL_MS + 1)
     screening.schedule()
     assert Job.objects.filter(kind=screening.KIND, state=QUEUED).exists()
     assert Session.objects.get().expire_date < now + timedelta(seconds=settings.SESSION_COOKIE_AGE + 60)

@@ -157,6 +157,7 @@ def live():
 
 def admit_patients():
     from ehr.intake.importer import import_records
+
     from policies.actors import operator
     from tests import ward as w
 
@@ -189,11 +190,11 @@ def admit_patients():
 
 def open_accounts(charts):
     from django.test import Client
-
     from ehr.rights.proxies import Terms, invite_proxy
+    from policies.invitations import redeem
+
     from policies import factors
     from policies.actors import Actor
-    from policies.invitations import redeem
     from tests import ward
     from tests.hospital import app_code
 
@@ -215,6 +216,7 @@ def open_accounts(charts):
 
 def give_consents(charts, users):
     from ehr.erasure.requests import ask_erasure
+
     from tests import ward
     from tests.mlops import research
 
@@ -234,17 +236,17 @@ def give_consents(charts, users):
 
 def administer(charts, users):
     """Staff, the policy, an emergency, a link, a hold and some refusals."""
-    from msgspec.structs import replace
-
-    from ehr import reviews, staffing
     from ehr.care import duplicates
     from ehr.emergency import break_glass
     from ehr.erasure.requests import set_hold
+    from msgspec.structs import replace
+    from policies.invitations import redeem
+
+    from ehr import reviews, staffing
     from ehr.models import Review
     from policies import versions
     from policies.actors import Actor, operator
     from policies.engine import default_policy
-    from policies.invitations import redeem
     from policies.ledger import Refused
     from tests import ward
 
@@ -302,10 +304,10 @@ def do_research(users):
 def give_a_partner_copies(chart, partner):
     from django.core.handlers.wsgi import WSGIHandler
     from joserfc.jwk import ECKey
+    from policies.relationships import relate
 
     from policies.actors import operator
     from policies.models import Account
-    from policies.relationships import relate
     from tests.partner import register
     from tests.wardkey.api.calling import Api
     from tests.wardkey.api.test_bulk import work
@@ -330,10 +332,11 @@ def give_a_partner_copies(chart, partner):
 
 def go_on_after_the_backup(charts, users, consents):
     """A restore gets the erasure and the withdrawal from the export, and loses every kind of write."""
-    from ehr import gate
     from ehr.intake.importer import import_records
-    from policies.actors import operator
     from policies.relationships import relate
+
+    from ehr import gate
+    from policies.actors import operator
     from tests import ward
 
     ordinary = charts["ordinary"]

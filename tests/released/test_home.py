@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ehr.models.records import Record
-from mlops.registry import shelf
+from mlops.registry import registered
 from policies.actors import operator
 from tests.released.frozen import FROZEN, MANIFEST, frozen_home, unpacked, verified
 from tests.released.opening import PATIENTS, RECORDS, SOUND, look_around
@@ -22,7 +22,7 @@ def upgrade_and_use(folder):
         for copy in (PARTNER / "everything.json", PARTNER / "asymmetric" / "Observation.ndjson")
     ]
     found["verdict"] = _dispute(Path(folder))
-    found["weights"] = shelf.find(operator(), MANIFEST["model"]["name"]).package.weights.hex()
+    found["weights"] = registered.find(operator(), MANIFEST["model"]["name"]).package.weights.hex()
     return found | look_around("records-in-home.json", folder)
 
 

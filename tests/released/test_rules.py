@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from policies import clock
 from tests.released.frozen import MANIFEST, frozen_home, unpacked, verified
 
 
@@ -18,12 +19,14 @@ def upgraded(tmp_path_factory):
 
 def use_the_charts():
     """Just after the frozen log ends, by the true clock of that day."""
-    from ehr import emergency, gate
-    from policies import cohorts, ledger
+    from ehr import gate
+    from ehr.workflows import emergency
+    from policies import ledger
     from policies.actors import Actor, operator
+    from policies.engine import cohorts
     from tests.released.frozen import MANIFEST
 
-    ledger.now = lambda: MANIFEST["ended"] + 60_000
+    clock.now = lambda: MANIFEST["ended"] + 60_000
     patients, actors = MANIFEST["patients"], {name: Actor(id_, "test") for name, id_ in MANIFEST["accounts"].items()}
 
     def observations():
@@ -32,12 +35,12 @@ def use_the_charts():
 
     before = observations()
     gate.release_to_patient(actors["doctor"], "Observation", MANIFEST["records"]["nopat"]["held"], 1)
-    situation = ledger.unlocked(operator(), patients["mltraining"])[patients["mltraining"]].situation
-    consents = tuple(situation.consents.values())
+    context = ledger.unlocked(operator(), patients["mltraining"])[patients["mltraining"]].context
+    consents = tuple(context.consents.values())
     return {
         "before": before,
         "after": observations(),
-        "uses": [one for one in ("STATISTICS", "TRAINING") if cohorts.admits(situation, consents, one)],
+        "uses": [one for one in ("STATISTICS", "TRAINING") if cohorts.admits(context, consents, one)],
         "emergency": emergency.break_glass(by=actors["nurse"], patient=patients["fast-clock"], reason="collapsed"),
     }
 

@@ -5,7 +5,7 @@ import pytest
 
 from ehr.notifications import notify
 from policies import ledger
-from policies.accounts import add_account
+from policies.accounts.users import add_account
 from policies.actors import operator
 from policies.models import Letter
 from wardkey import mail, signin_settings

@@ -9,14 +9,14 @@ from django.utils.timezone import localdate
 
 from audit.models import Event
 from ehr import gate
-from ehr.erasure.requests import ask_erasure, erase
-from ehr.intake.uploads import upload
+from ehr.consent.proxies import Terms, invite_proxy
+from ehr.consent.recording import active_consents
+from ehr.importers.uploads import upload
 from ehr.models import Review
-from ehr.reports.disclosures import Outside, record_disclosure
-from ehr.rights.consenting import active_consents
-from ehr.rights.proxies import Terms, invite_proxy
+from ehr.oversight.erasure.requests import ask_erasure, erase
+from ehr.oversight.reports.disclosures import Outside, record_disclosure
 from policies.actors import operator
-from policies.events import HOME
+from policies.engine.events import HOME
 from tests import desks
 from tests.hospital import USERS
 from tests.mlops import research, runs

@@ -9,14 +9,14 @@ from audit.search import Search
 from ehr.fhir import dates
 from ehr.fhir.codec import Resource
 from ehr.fhir.search import BadQuery, system_and_code
-from ehr.reports import trail
+from ehr.oversight.reports import log_search
 from policies.models import Relationship
 from wardkey.api import balp
-from wardkey.api.bundles import Page, searchset
 from wardkey.api.caller import Caller
 from wardkey.api.endpoint import FORM, Endpoint
 from wardkey.api.outcomes import NOT_FOUND, Issue, Problem
-from wardkey.api.paging import Paging, Place, page_size, resume
+from wardkey.api.search.bundles import Page, searchset
+from wardkey.api.search.paging import Paging, Place, page_size, resume
 
 TYPE = "AuditEvent"
 PARAMETERS = {
@@ -56,7 +56,7 @@ class AuditEvent(Endpoint):
         caller = self.caller
         caller.require(TYPE, "r")
         id_ = int(event) if event.isascii() and event.isdigit() and len(event) < 19 else 0
-        found = trail.read_event(by=caller.actor, part=trail.part_for_event(caller.actor, id_), event=id_)
+        found = log_search.read_event(by=caller.actor, part=log_search.part_for_event(caller.actor, id_), event=id_)
         if found is None:
             raise Problem(404, NOT_FOUND)
         return Response(caller.outgoing(balp.audit_event(found.line, caller.base)))
@@ -66,12 +66,14 @@ def _search(paging: Paging) -> Resource:
     caller = paging.caller
     caller.require(TYPE, "s")
     given = paging.options(*PARAMETERS, "_count", "_sort")
-    count = page_size(given.pop("_count") or [str(_USUAL_PAGE)], trail.LARGEST_PAGE)
+    count = page_size(given.pop("_count") or [str(_USUAL_PAGE)], log_search.LARGEST_PAGE)
     if set(given.pop("_sort")) - {"-date"}:
         raise BadQuery("parameter '_sort': the order is always -date")
     search = _asked(caller, given)
-    part = trail.part_for(caller.actor, search.chain or "")
-    found = trail.search_log(by=caller.actor, part=part, search=search, before=paging.place.start or None, count=count)
+    part = log_search.part_for(caller.actor, search.chain or "")
+    found = log_search.search_log(
+        by=caller.actor, part=part, search=search, before=paging.place.start or None, count=count
+    )
     events = [balp.audit_event(line, caller.base) for line in found.lines]
     return searchset(paging, Page(events, following=Place(start=found.older) if found.older else None))
 

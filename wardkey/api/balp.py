@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ehr.fhir.codec import Resource
-from ehr.reports.trail import Line
+from ehr.oversight.reports.log_search import Line
 
 _HL7 = "http://terminology.hl7.org/CodeSystem/"
 _DICOM = "http://dicom.nema.org/resources/ontology/DCM"

@@ -5,12 +5,12 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed, Throttled
 from rest_framework.request import Request
 
-from policies.clients import within_rate
-from policies.scopes import permissions
-from policies.tokens import grant_of
-from wardkey import rates
+from policies.oauth.clients import within_rate
+from policies.oauth.scopes import permissions
+from policies.oauth.tokens import grant_of
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import Issue, Problem
+from wardkey.web import rates
 
 _TOO_OFTEN = Issue("throttled", "This client has used up its requests for this minute.")
 

@@ -13,11 +13,11 @@ from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import elements, text
-from ehr.marking import Marker, recipient_of
+from ehr.marks import Marker, recipient_of
 from policies import ledger
 from policies.actors import Actor
 from wardkey.api.outcomes import Issue, Problem
-from wardkey.disclosing import disclosure
+from wardkey.web.disclosing import disclosure
 
 Permission = Literal["c", "r", "u", "s"]  # create, read, update and search, as SMART's scopes spell them
 ANY_TYPE = "*"

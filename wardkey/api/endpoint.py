@@ -22,10 +22,10 @@ from ehr.fhir.references import TooDeep
 from ehr.fhir.search import BadQuery, Pairs
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from policies.ledger import CommitUnknown
-from privacy.cipher import Unreadable
+from privacy.keys.cipher import Unreadable
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import NOT_FOUND, Issue, Problem, outcome
-from wardkey.api.validation import MOST_VALUES
+from wardkey.api.write.validation import MOST_VALUES
 
 FHIR_JSON, FORM = "application/fhir+json", "application/x-www-form-urlencoded"
 LONGEST_QUERY = 5000  # characters: a paging link holds the whole query, and proxies refuse URLs past 8 KB
@@ -153,7 +153,7 @@ def _problem(error: Exception) -> Problem:
             return Problem(413, Issue("too-long", f"A body has at most {megabytes} MB. Import what is larger."))
         case SuspiciousOperation():
             return Problem(400, Issue("invalid", "The request has too many parameters, or a malformed header."))
-        case gate.Overtaken():
+        case gate.WriteContention():
             return Problem(409, Issue("lock-error", "Others keep changing this chart. Nothing was stored: try again."))
     _log.error("a request to the API failed", exc_info=error)
     if isinstance(error, Unreadable):

@@ -12,12 +12,12 @@ from django.views.decorators.http import require_safe
 
 from ehr.fhir.search import TYPES_WITH_PARAMETERS, parameters_of
 from ehr.fhir.types import CHART_TYPES
-from wardkey.access import public
 from wardkey.api import audit_events
 from wardkey.api.bulk.asking import GROUPS, NDJSON
 from wardkey.api.capabilities import TYPES, includes_of
 from wardkey.api.endpoint import FHIR_JSON, FORM
-from wardkey.api.searching import CHAINS
+from wardkey.api.search.searching import CHAINS
+from wardkey.web.access import public
 
 _Json = dict[str, Any]
 

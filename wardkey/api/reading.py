@@ -8,10 +8,10 @@ from ehr import gate
 from ehr.fhir import search
 from ehr.fhir.codec import Resource
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
-from wardkey.api.bundles import Page, entry, etag, paged, searchset
 from wardkey.api.caller import ANY_TYPE, Caller
 from wardkey.api.outcomes import NOT_FOUND, RESTRICTED, Problem
-from wardkey.api.paging import Paging, Place, page_size
+from wardkey.api.search.bundles import Page, entry, etag, paged, searchset
+from wardkey.api.search.paging import Paging, Place, page_size
 
 VERSIONS_A_PAGE, RECORDS_A_PAGE = 20, 2000
 

@@ -21,18 +21,18 @@ from rest_framework.views import APIView
 from mlops.datasets import catalogue
 from mlops.datasets.catalogue import Dataset
 from mlops.datasets.schema import LONGEST_SCHEMA, DatasetError, read_schema
-from mlops.releases import desk, reports, spending
+from mlops.releases import reports, requesting, spending
 from mlops.releases.forecast import USUAL_GROUP, epsilon_for, forecast
 from mlops.releases.queries import Query, QueryError, Question, plan
 from mlops.releases.stored import Release
 from policies import budgets
-from policies.accounts import AccountError, find_account
+from policies.accounts.users import AccountError, find_account
 from policies.actors import Actor
 from policies.ledger import CommitUnknown, Refused
 from privacy.dp.cost import EPSILON, CostError, read_delta, read_epsilon
-from wardkey.access import declare
 from wardkey.api.caller import ANY_TYPE, Caller
 from wardkey.api.endpoint import UNKNOWN_OUTCOME
+from wardkey.web.access import declare
 
 _T = TypeVar("_T")
 _Amount = float | str | None
@@ -163,13 +163,13 @@ class _Forecast(ResearchView):
     def post(self, request: Request, dataset: str) -> Response:
         query, asking = self.query(found := self.dataset(dataset))
         expected = forecast(query, found.schema, asking.group_size)
-        return Response(reports.of_quote(query, expected, desk.quote(self.actor, found, query)))
+        return Response(reports.of_quote(query, expected, requesting.quote(self.actor, found, query)))
 
 
 class _Ask(ResearchView):
     def post(self, request: Request, dataset: str) -> Response:
         query, asking = self.query(found := self.dataset(dataset))
-        release, charged = desk.ask(by=self.actor, dataset=found, query=query, reason=asking.reason)
+        release, charged = requesting.ask(by=self.actor, dataset=found, query=query, reason=asking.reason)
         status, place = 200 if release.state == "released" else 202, f"/api/research/releases/{release.id}"
         self.committed(status, {"Location": place})
         return Response(self.report(release) | {"charged": charged / EPSILON}, status, headers={"Location": place})
@@ -180,19 +180,21 @@ class _Releases(ResearchView):
         start = request.query_params.get("from", "0")
         if not start.isdecimal() or len(start) > 8:
             raise QueryError("from must be a whole number")
-        return Response({"releases": [reports.of_request(one) for one in desk.recent(self.actor, start=int(start))]})
+        return Response(
+            {"releases": [reports.of_request(one) for one in requesting.recent(self.actor, start=int(start))]}
+        )
 
 
 class _Release(ResearchView):
     def get(self, request: Request, release: str) -> Response:
-        return Response(self.report(desk.read(self.actor, release)))
+        return Response(self.report(requesting.read(self.actor, release)))
 
 
 class _Download(ResearchView):
     signed = False
 
     def get(self, request: Request, release: str) -> HttpResponse:
-        found = desk.read(self.actor, release)
+        found = requesting.read(self.actor, release)
         if found.state != "released":
             return Response({"detail": f"the release is {found.state}"}, 409)
         if self.signed:
@@ -202,14 +204,14 @@ class _Download(ResearchView):
 
 class _Requests(ResearchView):
     def get(self, request: Request) -> Response:
-        waiting = desk.waiting(self.actor)
+        waiting = requesting.waiting(self.actor)
         return Response({"requests": [reports.of_request(one) | {"reason": one.order.reason} for one in waiting]})
 
 
 class _Review(ResearchView):
     def post(self, request: Request, release: str) -> Response:
         verdict = self.sent(_Verdict)
-        desk.review(by=self.actor, release_id=release, approve=verdict.approve, reply=verdict.reply)
+        requesting.review(by=self.actor, release_id=release, approve=verdict.approve, reply=verdict.reply)
         return Response(status=204)
 
 

@@ -10,12 +10,12 @@ from rest_framework.response import Response
 
 from mlops.datasets import catalogue
 from mlops.datasets.schema import DatasetError
-from mlops.federation import coordinating, peers, reports, taking_part, watching
-from mlops.federation.watching import Watched
-from mlops.registry import shelf
-from mlops.registry.shelf import Shelved
-from wardkey.access import declare
+from mlops.federation import coordinating, participation, peers, reports, run_status
+from mlops.federation.run_status import Watched
+from mlops.registry import registered
+from mlops.registry.registered import ModelVersion
 from wardkey.api.research import ResearchView
+from wardkey.web.access import declare
 
 
 class _Order(Struct, forbid_unknown_fields=True):
@@ -43,7 +43,7 @@ class _Peers(ResearchView):
 
 class _Runs(ResearchView):
     def get(self, request: Request) -> Response:
-        return Response({"runs": [reports.of_run(one) for one in watching.runs(self.actor)]})
+        return Response({"runs": [reports.of_run(one) for one in run_status.runs(self.actor)]})
 
     def post(self, request: Request) -> Response:
         order = self.sent(_Order)
@@ -53,7 +53,7 @@ class _Runs(ResearchView):
         )  # fmt: skip
         place = {"Location": f"/api/research/runs/{plan.id}"}
         self.committed(202, place)
-        return Response(reports.of_run(watching.find(self.actor, plan.id)), 202, headers=place)
+        return Response(reports.of_run(run_status.find(self.actor, plan.id)), 202, headers=place)
 
 
 class _Run(ResearchView):
@@ -63,9 +63,9 @@ class _Run(ResearchView):
     def post(self, request: Request, run: str) -> Response:
         id_, verdict = self._found(run).id, self.sent(_PlanVerdict)
         if verdict.approve:
-            taking_part.approve(by=self.actor, run=id_, dataset=verdict.dataset)
+            participation.approve(by=self.actor, run=id_, dataset=verdict.dataset)
         else:
-            taking_part.decline(by=self.actor, run=id_)
+            participation.decline(by=self.actor, run=id_)
         self.committed()
         return self.get(request, id_)
 
@@ -76,29 +76,29 @@ class _Run(ResearchView):
 
     def _found(self, run: str) -> Watched:
         try:
-            return watching.find(self.actor, run)
+            return run_status.find(self.actor, run)
         except DatasetError:
             raise exceptions.NotFound("there is no such run") from None
 
 
 class _Models(ResearchView):
     def get(self, request: Request) -> Response:
-        return Response({"models": [reports.of_model(one) for one in shelf.models(self.actor)]})
+        return Response({"models": [reports.of_model(one) for one in registered.models(self.actor)]})
 
 
 class _Model(ResearchView):
     def get(self, request: Request, model: str) -> Response:
         found, officer = self._found(model), "budget" in catalogue.powers(self.actor)
-        return Response(reports.of_model(found, shelf.findings(self.actor, found) if officer else None))
+        return Response(reports.of_model(found, registered.findings(self.actor, found) if officer else None))
 
     def post(self, request: Request, model: str) -> Response:
-        shelf.review(by=self.actor, model=(found := self._found(model)), approve=self.sent(_Verdict).approve)
+        registered.review(by=self.actor, model=(found := self._found(model)), approve=self.sent(_Verdict).approve)
         self.committed()
         return self.get(request, found.id)
 
-    def _found(self, model: str) -> Shelved:
+    def _found(self, model: str) -> ModelVersion:
         try:
-            return shelf.find(self.actor, model)
+            return registered.find(self.actor, model)
         except DatasetError as error:
             raise exceptions.NotFound(str(error)) from None
 

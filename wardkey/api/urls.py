@@ -2,12 +2,12 @@
 
 from django.urls import URLPattern, path
 
-from wardkey.access import declare
 from wardkey.api import audit_events, openapi, views
 from wardkey.api.bulk import views as bulk
 from wardkey.api.bulk.transfer import Transfer
 from wardkey.api.endpoint import Endpoint, Unknown
 from wardkey.api.smart import views as smart
+from wardkey.web.access import declare
 
 
 def _with_token(route: str, view: type[Endpoint]) -> URLPattern:

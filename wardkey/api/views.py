@@ -9,22 +9,24 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from audit.tlog.entry import ORGANISATION
-from ehr import emergency, gate
+from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.types import CHART_TYPES
-from policies.acts import PERSONAL_ROLES
-from wardkey.api import reading, transactions
+from ehr.workflows import emergency
+from policies.engine.acts import PERSONAL_ROLES
+from wardkey.api import reading
 from wardkey.api.bearer import base_url
-from wardkey.api.bundles import etag
 from wardkey.api.capabilities import capability_statement
 from wardkey.api.endpoint import FORM, Endpoint, parameters_in, parsed
-from wardkey.api.links import Write
 from wardkey.api.outcomes import Issue, Problem, outcome
-from wardkey.api.paging import resume
-from wardkey.api.searching import search
+from wardkey.api.search.bundles import etag
+from wardkey.api.search.paging import resume
+from wardkey.api.search.searching import search
 from wardkey.api.smart.views import token_url
-from wardkey.api.validation import MOST_VALUES, MOST_VALUES_OF_A_PATIENT
-from wardkey.api.writing import refusal, store
+from wardkey.api.write import transactions
+from wardkey.api.write.links import Write
+from wardkey.api.write.validation import MOST_VALUES, MOST_VALUES_OF_A_PATIENT
+from wardkey.api.write.writing import refusal, store
 
 _STORED = Issue("informational", "Stored.", severity="information")
 

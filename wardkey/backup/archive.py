@@ -13,8 +13,8 @@ from typing import IO, Any, Literal
 
 import msgspec
 
-from privacy import masters
-from privacy.cipher import Keys, Unreadable
+from privacy.keys import masters
+from privacy.keys.cipher import Keys, Unreadable
 
 _OPENING = b'{"wardkey":"backup"'
 _LONGEST_HEADER = 4096

@@ -16,14 +16,15 @@ from audit import models as audit
 from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.entry import ORGANISATION, leaf_hash
 from audit.tlog.notes import Key
-from ehr.erasure.destruction import destroy
-from ehr.erasure.requests import replay_request
-from ehr.marking.transfers import replay_requirement
+from ehr.disclosure.transfers import replay_requirement
+from ehr.oversight.erasure.destruction import destroy
+from ehr.oversight.erasure.requests import replay_request
 from mlops.models import Peer
-from policies import clients
-from policies import events as e
-from policies.ledger import now, open_details
-from policies.projection import project
+from policies.clock import now
+from policies.engine import events as e
+from policies.ledger import open_details
+from policies.ledger.projection import project
+from policies.oauth import clients
 from privacy.models import organisation_keys
 from wardkey.backup.archive import BackupError
 from wardkey.verifier.anchors import Trust

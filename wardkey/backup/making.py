@@ -13,10 +13,10 @@ from audit import sequencer, signing
 from audit.keyfiles import sync_folder
 from audit.tlog.entry import leaf_hash
 from policies.actors import Actor
-from policies.backups import begin_backup
 from policies.engine import VERSION
-from policies.master_keys import current_master
-from privacy import masters
+from policies.keys.backups import begin_backup
+from policies.keys.master_keys import current_master
+from privacy.keys import masters
 from wardkey.backup import archive, schema, tables
 from wardkey.backup.archive import BackupError, Rows
 
@@ -48,7 +48,7 @@ def back_up(*, by: Actor, path: Path, progress: Progress) -> Verified:
     if path.is_relative_to(settings.WARDKEY_KEYS):
         raise BackupError("a backup is kept apart from the keys; name a file outside their folder")
     backup = begin_backup(by=by, path=str(path))
-    sequencer.seal()  # raises if the log is damaged, or the key on disk is not its own
+    sequencer.sequence()  # raises if the log is damaged, or the key on disk is not its own
     manifest = archive.Manifest(schema.latest(), str(signing.signer().key), VERSION)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".wardkey-backup-") as folder:
         with (draft := Path(folder) / "draft").open("wb") as file, tables.snapshot():

@@ -62,7 +62,7 @@ def restore(
                 losses.append(_UNCHECKED)
             if losses and not accept_loss:
                 raise _loss_not_accepted(losses[0])
-            # With the data, since `policies.restores` learns from this event which records were lost.
+            # With the data, since `policies.ledger.restores` learns from this event which records were lost.
             details = {"backup": backup.id, "events replayed": caught_up.events, "losses": losses}
             ledger.unlocked(by, ORGANISATION)[ORGANISATION].record("restore", details=details)
             installation.create_session_secret()

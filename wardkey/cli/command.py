@@ -10,9 +10,9 @@ from django.db import OperationalError
 
 from audit.keyfiles import KeyFileError
 from audit.tree import LogDamaged
-from policies.accounts import AccountError
+from policies.accounts.users import AccountError
 from policies.ledger import Refused
-from privacy.cipher import Unreadable
+from privacy.keys.cipher import Unreadable
 from wardkey import installation
 
 Subcommand = Callable[[argparse.Namespace], None]

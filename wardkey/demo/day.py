@@ -5,11 +5,11 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 from ehr import gate
-from ehr.care import billing, charting, duplicates, insurer, pharmacy, prescribing, reception
-from ehr.care.entries import Diagnosis, Note
-from ehr.care.measures import BLOOD_PRESSURE
-from ehr.care.particulars import Particulars
-from ehr.care.team import assign
+from ehr.workflows import billing, charting, duplicates, insurer, pharmacy, prescribing, reception
+from ehr.workflows.demographics import Demographics
+from ehr.workflows.entries import Diagnosis, Note
+from ehr.workflows.measures import BLOOD_PRESSURE
+from ehr.workflows.team import assign
 from policies.actors import Actor
 from policies.models import Account
 
@@ -19,12 +19,12 @@ _PULSE, _TEMPERATURE = "8867-4", "8310-5"
 def fill_the_queues(actor: Callable[[str], Actor], showcase: str, today: date) -> None:
     """`actor` takes a user name of the demo, and `showcase` is the id of the patient who is being seen now."""
     desks = _Desks(actor)
-    ada = desks.register(Particulars(given="Ada", family="Lindqvist", born=date(1979, 4, 12), sex="female"), today)
+    ada = desks.register(Demographics(given="Ada", family="Lindqvist", born=date(1979, 4, 12), sex="female"), today)
     paid = desks.claim(desks.visit(ada, "Upper respiratory infection", "Three days of cough. Chest clear."), "142.00")
     insurer.approve(by=actor("insurer"), claim=paid, after=1, paid=Decimal("117.00"))
     desks.claim(desks.visit(ada, "Migraine", "Two attacks this month, each with aura."), "186.50")
 
-    theo = desks.register(Particulars(given="Theo", family="Abernathy", born=date(1961, 10, 3), sex="male"), today)
+    theo = desks.register(Demographics(given="Theo", family="Abernathy", born=date(1961, 10, 3), sex="male"), today)
     visit = desks.visit(theo, "Essential hypertension", "Raised on three readings. Starting treatment.")
     desks.prescribe(theo, "Amlodipine 5 mg tablet", visit)
     sent_back = desks.prescribe(theo, "Atorvastatin 20 mg tablet", visit)
@@ -32,7 +32,7 @@ def fill_the_queues(actor: Callable[[str], Actor], showcase: str, today: date) -
 
     desks.begin(showcase, "Follow-up visit")
     desks.register_again(theo)
-    walk_in = Particulars(given="Marcus", family="Oyelaran", born=date(1996, 7, 21), sex="male")
+    walk_in = Demographics(given="Marcus", family="Oyelaran", born=date(1996, 7, 21), sex="male")
     reception.register(by=actor("reception"), particulars=walk_in)
 
 
@@ -43,7 +43,7 @@ class _Desks:
             Account.objects.get(id=actor(user).id).organisation_id or "" for user in ("pharmacist", "insurer")
         )
 
-    def register(self, particulars: Particulars, today: date) -> str:
+    def register(self, particulars: Demographics, today: date) -> str:
         patient = reception.register(by=self.clerk, particulars=particulars)
         number, start = f"M{particulars.born:%y%m%d}", today - timedelta(400)
         reception.record_coverage(
@@ -91,7 +91,9 @@ class _Desks:
 
     def register_again(self, patient: str) -> None:
         """Under another spelling, and reports the two charts."""
-        known = Particulars.of(gate.read_record(self.clerk, "Patient", patient).resources[0])
-        misspelt = Particulars(given=known.given, family=known.family.replace("a", "e"), born=known.born, sex=known.sex)
+        known = Demographics.of(gate.read_record(self.clerk, "Patient", patient).resources[0])
+        misspelt = Demographics(
+            given=known.given, family=known.family.replace("a", "e"), born=known.born, sex=known.sex
+        )
         second = reception.register(by=self.clerk, particulars=misspelt)
         duplicates.ask_to_link(by=self.clerk, patient=patient, other=second, reason="The same photo id and birth date")

@@ -13,8 +13,8 @@ from django.db import connection
 
 from mlops.datasets import catalogue
 from mlops.datasets.definitions import ready_documents
-from mlops.federation import coordinating, peers, taking_part, watching
-from policies.accounts import find_account
+from mlops.federation import coordinating, participation, peers, run_status
+from policies.accounts.users import find_account
 from policies.actors import Actor, operator
 from wardkey.demo import home
 from wardkey.demo.synthetic import HOSPITAL
@@ -41,7 +41,7 @@ def federate(url: str) -> None:
         others = [(HOSPITAL, peers.identity().key, url), *((one, keys[one], "") for one in keys if one != name)]
         print(json.dumps(others), file=process.stdin, flush=True)
     define_costs()
-    if not watching.runs(operator()):
+    if not run_status.runs(operator()):
         _start_runs()
     connection.close()
     for process in processes.values():
@@ -76,7 +76,7 @@ def _start_runs() -> None:
         for name, (dataset, own) in _MODELS.items()
     ]
     for plan in plans:
-        while not (run := watching.find(officer, plan.id)).part and run.open:
+        while not (run := run_status.find(officer, plan.id)).part and run.open:
             time.sleep(0.2)
         if run.part == "invited":
-            taking_part.approve(by=officer, run=plan.id)
+            participation.approve(by=officer, run=plan.id)

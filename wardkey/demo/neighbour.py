@@ -22,7 +22,7 @@ from ehr.spreadsheets import csv_lines
 from mlops.datasets import catalogue, rows
 from mlops.datasets.derivation import Deriver
 from mlops.datasets.schema import Column, DatasetError, Schema
-from mlops.federation import peers, taking_part, watching
+from mlops.federation import participation, peers, run_status
 from mlops.modelling.recipe import misfit
 from policies.actors import operator
 from privacy.dp.cost import EPSILON
@@ -83,12 +83,12 @@ def _cells(columns: tuple[Column, ...], row: Any) -> Iterator[str | float]:
 def _approve_plans() -> None:
     while True:
         time.sleep(0.5)
-        for run in watching.runs(operator()) if taking_part.plans_waiting() else ():
+        for run in run_status.runs(operator()) if participation.plans_waiting() else ():
             own = (one for one in catalogue.datasets(operator()) if one.definition is None)
             fitting = next((one.name for one in own if not misfit(run.plan.recipe, one.schema)), "none")
             try:
                 if run.part == "invited":
-                    taking_part.approve(by=operator(), run=run.id, dataset=fitting)
+                    participation.approve(by=operator(), run=run.id, dataset=fitting)
             except DatasetError:
                 with suppress(DatasetError):  # it has been cancelled since
-                    taking_part.decline(by=operator(), run=run.id)
+                    participation.decline(by=operator(), run=run.id)

@@ -9,23 +9,24 @@ from typing import Any
 from django.contrib.auth.hashers import make_password
 
 from audit import sequencer
-from ehr import gate, staffing
-from ehr.alerts.flags import flag
-from ehr.alerts.screening import screen_log
-from ehr.consents import drafting
-from ehr.consents.drafting import Draft, Named
-from ehr.emergency import break_glass
-from ehr.filing.submissions import Filing, Submission
-from ehr.intake.importer import DEFAULT_SOURCE, Progress, import_records
-from ehr.reports.disclosures import Outside, record_disclosure
-from ehr.rights.proxies import Terms, invite_proxy
+from ehr import gate
+from ehr.administration import staffing
+from ehr.consent import drafting
+from ehr.consent.drafting import Draft, Named
+from ehr.consent.proxies import Terms, invite_proxy
+from ehr.importers.importer import DEFAULT_SOURCE, Progress, import_records
+from ehr.metadata.submissions import ChartChanges, Submission
+from ehr.oversight.alerts.flags import flag
+from ehr.oversight.alerts.screening import screen_log
+from ehr.oversight.reports.disclosures import Outside, record_disclosure
+from ehr.workflows.emergency import break_glass
 from mlops.releases.spending import set_budget
-from policies.accounts import add_account, new_password, set_home_address
+from policies.accounts.invitations import redeem
+from policies.accounts.users import add_account, new_password, set_home_address
 from policies.actors import Actor, operator
-from policies.books import RECORDS
-from policies.invitations import redeem
+from policies.engine.budget_rules import RECORDS
 from policies.models import Account
-from policies.relationships import relate
+from policies.wards.relationships import relate
 from privacy.dp.cost import EPSILON
 from wardkey import installation
 from wardkey.demo import day, synthetic
@@ -143,7 +144,7 @@ class _Hospital:
         )
         for name, role in (("Dr. Imogen Clarke", "doctor"), ("Kwame Boateng", "nurse")):
             staffing.invite(by=self.actor("admin"), name=name, role=role)
-        sequencer.seal()
+        sequencer.sequence()
         screen_log(operator(), lambda done, total: None)
 
     def _add(self, user: str, role: str, name: str, note: str, **standing: Any) -> None:
@@ -157,4 +158,4 @@ class _Hospital:
 
     def _consent(self, patient: str, draft: Draft) -> None:
         consent = Submission(drafting.build(draft, patient), secrets.token_hex(8))
-        gate.file(self.actor("officer"), [Filing(patient, [consent])])
+        gate.file(self.actor("officer"), [ChartChanges(patient, [consent])])

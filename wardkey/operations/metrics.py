@@ -16,12 +16,12 @@ from prometheus_client.registry import Collector
 from audit import tallies
 from audit.models import Unsealed, Witness
 from ehr.jobs.models import DONE, FAILED, QUEUED, RUNNING, Job
-from ehr.reviews import waiting_count
-from policies.ledger import now
+from ehr.oversight.reviews import waiting_count
+from policies.clock import now
 from policies.models import Budget, Spending
 from privacy.dp.cost import EPSILON
-from wardkey.access import public
 from wardkey.serving.health import readiness, unsealed_for
+from wardkey.web.access import public
 
 
 def _gauge(name: str, meaning: str, label: str, values: dict[str, float]) -> Metric:
@@ -38,7 +38,7 @@ def _log() -> Iterator[Metric]:
     outcomes = tallies.totals()
     yield CounterMetricFamily("wardkey_events", "Sealed events", outcomes.total())
     yield CounterMetricFamily("wardkey_refusals", "Sealed events that record a refusal", outcomes["deny"])
-    sealed = tallies.sealed_size()
+    sealed = tallies.tree_size()
     behind = {one.name: float(sealed - one.size) for one in Witness.objects.all()}
     yield _gauge("witness_lag_events", "Sealed events that the witness has not cosigned", "witness", behind)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from privacy.cipher import Unreadable
+from privacy.keys.cipher import Unreadable
 from privacy.watermarks.oblivious import POSITIONS
 from privacy.watermarks.transcripts import Invalid, Receipt
 from privacy.watermarks.variants import Pair

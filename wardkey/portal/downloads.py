@@ -8,7 +8,7 @@ from django.utils.http import content_disposition_header
 from django.utils.timezone import localdate
 
 from ehr.spreadsheets import csv_lines
-from wardkey import disclosing
+from wardkey.web import disclosing
 
 Cell = str | int
 

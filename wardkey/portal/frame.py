@@ -8,12 +8,12 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from ehr.notifications import unread_count
-from policies.events import HOME
+from policies.engine.events import HOME
 from policies.models import Organisation
-from wardkey import disclosing
 from wardkey.portal.navigation import MENU
 from wardkey.portal.signin.guard import lacks_second_factor
 from wardkey.portal.viewer import Viewer, viewer_of
+from wardkey.web import disclosing
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ehr.approvals import count_waiting
-from ehr.reviews import waiting_count
-from mlops.federation.taking_part import plans_waiting
+from ehr.administration.approvals import count_waiting
+from ehr.oversight.reviews import waiting_count
+from mlops.federation.participation import plans_waiting
 from policies.budgets import requests_waiting
+from policies.editing.versions import awaiting
 from policies.engine.terms import Action, Kind
-from policies.versions import awaiting
 from wardkey.portal.viewer import Viewer
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class MenuItem:
     label: str
     route: str  # a URL's name
     offered: Callable[[Viewer], bool]
@@ -29,35 +29,37 @@ class ChartLink:
 
 
 # A role's first entry is its home page.
-MENU: tuple[Entry, ...] = (
-    Entry("My record", "my-record", lambda viewer: viewer.may("read", "identity", "self")),
-    Entry("People I act for", "my-record", lambda viewer: viewer.may("read", "identity", "proxy")),
-    Entry("My privacy", "my-privacy", lambda viewer: viewer.may("read", "consent", "self")),
-    Entry("My proxy number", "proxy-number", lambda viewer: viewer.account.role == "proxy"),
-    Entry("My work", "work", lambda viewer: viewer.has_desk),
-    Entry("Administration", "administration", lambda viewer: viewer.has("administer")),
-    Entry("Users", "users", lambda viewer: viewer.has("administer")),
-    Entry("Organisations", "organisations", lambda viewer: viewer.has("administer")),
-    Entry("Partners", "partners", lambda viewer: viewer.has("administer")),
-    Entry("Waiting", "account-requests", lambda viewer: viewer.has("administer"), lambda viewer: count_waiting()),
-    Entry("Imports", "imports", lambda viewer: viewer.has("import")),
-    Entry("Members", "patients", lambda viewer: viewer.may("read", "identity", "member")),
-    Entry("Patients", "patients", lambda viewer: bool(viewer.ties("read", "identity") - {"self", "proxy", "member"})),
-    Entry("Emergency", "emergency", lambda viewer: viewer.has("break-glass")),
-    Entry("Reviews", "reviews", lambda viewer: viewer.has("review"), lambda viewer: waiting_count()),
-    Entry("Approvals", "approvals", lambda viewer: viewer.has("review"), lambda viewer: count_waiting()),
-    Entry("Reports", "reports", lambda viewer: viewer.has("review")),
-    Entry("Trace", "trace", lambda viewer: viewer.has("trace")),
-    Entry("Erasures", "erasures", lambda viewer: viewer.has("erase")),
-    Entry("Consents", "consents-ending", lambda viewer: viewer.has("review") and viewer.may("read", "consent")),
-    Entry("Policy", "policy", lambda viewer: viewer.has("policy"), lambda viewer: awaiting(viewer.account.id)),
-    Entry("Research", "research", lambda viewer: viewer.has("release")),
-    Entry("Budgets", "budgets", lambda viewer: viewer.has("budget"), lambda viewer: requests_waiting()),
-    Entry("Budgets", "budgets", lambda viewer: viewer.has("release") and not viewer.has("budget")),
-    Entry("Models", "models", lambda viewer: viewer.has("budget"), lambda viewer: plans_waiting()),
-    Entry("Models", "models", lambda viewer: viewer.has("release") and not viewer.has("budget")),
-    Entry("Log", "log", lambda viewer: viewer.has("audit")),
-    Entry("Log", "log-events", lambda viewer: viewer.has("administer") and not viewer.has("audit")),
+MENU: tuple[MenuItem, ...] = (
+    MenuItem("My record", "my-record", lambda viewer: viewer.may("read", "identity", "self")),
+    MenuItem("People I act for", "my-record", lambda viewer: viewer.may("read", "identity", "proxy")),
+    MenuItem("My privacy", "my-privacy", lambda viewer: viewer.may("read", "consent", "self")),
+    MenuItem("My proxy number", "proxy-number", lambda viewer: viewer.account.role == "proxy"),
+    MenuItem("My work", "work", lambda viewer: viewer.has_desk),
+    MenuItem("Administration", "administration", lambda viewer: viewer.has("administer")),
+    MenuItem("Users", "users", lambda viewer: viewer.has("administer")),
+    MenuItem("Organisations", "organisations", lambda viewer: viewer.has("administer")),
+    MenuItem("Partners", "partners", lambda viewer: viewer.has("administer")),
+    MenuItem("Waiting", "account-requests", lambda viewer: viewer.has("administer"), lambda viewer: count_waiting()),
+    MenuItem("Imports", "imports", lambda viewer: viewer.has("import")),
+    MenuItem("Members", "patients", lambda viewer: viewer.may("read", "identity", "member")),
+    MenuItem(
+        "Patients", "patients", lambda viewer: bool(viewer.ties("read", "identity") - {"self", "proxy", "member"})
+    ),
+    MenuItem("Emergency", "emergency", lambda viewer: viewer.has("break-glass")),
+    MenuItem("Reviews", "reviews", lambda viewer: viewer.has("review"), lambda viewer: waiting_count()),
+    MenuItem("Approvals", "approvals", lambda viewer: viewer.has("review"), lambda viewer: count_waiting()),
+    MenuItem("Reports", "reports", lambda viewer: viewer.has("review")),
+    MenuItem("Trace", "trace", lambda viewer: viewer.has("trace")),
+    MenuItem("Erasures", "erasures", lambda viewer: viewer.has("erase")),
+    MenuItem("Consents", "consents-ending", lambda viewer: viewer.has("review") and viewer.may("read", "consent")),
+    MenuItem("Policy", "policy", lambda viewer: viewer.has("policy"), lambda viewer: awaiting(viewer.account.id)),
+    MenuItem("Research", "research", lambda viewer: viewer.has("release")),
+    MenuItem("Budgets", "budgets", lambda viewer: viewer.has("budget"), lambda viewer: requests_waiting()),
+    MenuItem("Budgets", "budgets", lambda viewer: viewer.has("release") and not viewer.has("budget")),
+    MenuItem("Models", "models", lambda viewer: viewer.has("budget"), lambda viewer: plans_waiting()),
+    MenuItem("Models", "models", lambda viewer: viewer.has("release") and not viewer.has("budget")),
+    MenuItem("Log", "log", lambda viewer: viewer.has("audit")),
+    MenuItem("Log", "log-events", lambda viewer: viewer.has("administer") and not viewer.has("audit")),
 )
 
 # After the chart's own tabs.

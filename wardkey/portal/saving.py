@@ -11,7 +11,7 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
-from ehr.filing.submissions import OverQuota
+from ehr.metadata.submissions import OverQuota
 from policies import ledger
 
 _log = logging.getLogger("wardkey.portal")

@@ -50,6 +50,6 @@ def viewer_of(request: HttpRequest) -> Viewer:
         if not isinstance(account, Account):
             raise LookupError("nobody is signed in")
         home = ledger.unlocked(Actor(account.id, "portal"), ORGANISATION)[ORGANISATION]
-        known["viewer"] = Viewer(account, home.situation.role or _NO_ROLE)
+        known["viewer"] = Viewer(account, home.context.role or _NO_ROLE)
     viewer: Viewer = known["viewer"]
     return viewer

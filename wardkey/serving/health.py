@@ -8,12 +8,12 @@ from django.views.decorators.http import require_safe
 from audit.keyfiles import KeyFileError
 from audit.models import Event, Unsealed
 from audit.tlog.entry import ORGANISATION
-from policies.ledger import now
-from privacy import masters
+from policies.clock import now
+from privacy.keys import masters
 from privacy.models import DataKey
-from wardkey.access import public
 from wardkey.serving.presence import is_present
 from wardkey.serving.storage import write_failure
+from wardkey.web.access import public
 
 LONGEST_UNSEALED_MS = 60_000
 

@@ -4,17 +4,17 @@ import signal
 import threading
 
 from audit import sequencer
-from ehr.alerts import screening
 from ehr.jobs import sweeper
-from mlops.federation import coordinating, courier, taking_part
-from wardkey import chores
+from ehr.oversight.alerts import screening
+from mlops.federation import client, coordinating, participation
+from wardkey.serving import chores
 from wardkey.serving.presence import present
 
 # Each queues a recurring job if that is due.
 _SCHEDULES = (
     screening.schedule,
     coordinating.schedule,
-    taking_part.schedule,
+    participation.schedule,
 )
 
 
@@ -32,4 +32,4 @@ def start(stop: threading.Event) -> None:
     """All but the sequencer, each in a thread."""
     threading.Thread(target=sweeper.run, args=[stop, *_SCHEDULES], daemon=True).start()
     threading.Thread(target=chores.run, args=[stop], daemon=True).start()
-    threading.Thread(target=courier.run, args=[stop], daemon=True).start()
+    threading.Thread(target=client.run, args=[stop], daemon=True).start()

@@ -48,7 +48,7 @@ def _allow_many_connections() -> None:
 
 def _load(line: Connection) -> Gateway:
     """Runs in each of granian's own children."""
-    from ehr.intake.uploads import LARGEST_UPLOAD  # not before `wardkey.wsgi` has set Django up
+    from ehr.importers.uploads import LARGEST_UPLOAD  # not before `wardkey.wsgi` has set Django up
 
     watchdog.report(line)
     return Gateway(application, {reverse("imports"): LARGEST_UPLOAD})

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from policies import cohorts
-from policies.events import CohortRead, Event
-from policies.replay import Patient, World
+from policies.engine import cohorts
+from policies.engine.events import CohortRead, Event
+from policies.engine.replay import Patient, World
 
 _NO_CONSENTS = Patient()
 
@@ -14,13 +14,13 @@ def cohort_faults(part: CohortRead, event: Event, world: World, length: Callable
     if len(part.members) % cohorts.MEMBER_SIZE:
         yield "the cohort's list of members is malformed"
         return
-    situation, last = world.before(event), ""
+    context, last = world.before(event), ""
     admitted: dict[cohorts.Form, bool] = {}
     for member, position in cohorts.unpack(part.members):
         patient = world.patients.get(member, _NO_CONSENTS)
         form = tuple(patient.consents.values())
         if form not in admitted:
-            admitted[form] = cohorts.admits(situation, form, event.purpose)
+            admitted[form] = cohorts.admits(context, form, event.purpose)
         if member <= last:  # their own log would not find the entry
             yield f"the cohort lists {member} twice or out of order"
         elif not 0 < position <= length(member):

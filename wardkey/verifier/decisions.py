@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Iterator
 
 from audit.tlog.entry import ORGANISATION
-from policies import events as e
-from policies.acts import ACTS, FOUNDING, objection
 from policies.engine import PolicyError, Provision, default_policy
+from policies.engine import events as e
+from policies.engine.acts import ACTS, FOUNDING, denial_reason
+from policies.engine.context import DecisionContext
 from policies.engine.policy import OPERATOR
+from policies.engine.replay import World
 from policies.engine.terms import KINDS, LABELS
-from policies.replay import World
-from policies.situation import Situation
 from wardkey.verifier.cohorts import cohort_faults
 from wardkey.verifier.linked_charts import borrowing_faults
 from wardkey.verifier.report import Report
@@ -68,19 +68,19 @@ def _too_deep(provision: Provision, depth: int = 1) -> bool:
     return depth > DEEPEST_CONSENT or any(_too_deep(one, depth + 1) for one in provision.exceptions)
 
 
-def _faults(situation: Situation, event: e.Event) -> Iterator[str]:
-    role = situation.actor.role if situation.actor else ""
+def _faults(context: DecisionContext, event: e.Event) -> Iterator[str]:
+    role = context.actor.role if context.actor else ""
     if event.role != role:
         given = f"the role '{role}'" if role else "no account"
         yield f"{event.actor} acted in the role '{event.role}', but the log gives them {given}"
     if event.decided is not None:
         try:
-            if event.decided != usual_decision(situation, event.decided, event.purpose):
-                yield from _differences(situation, event.decided, event.purpose)
+            if event.decided != usual_decision(context, event.decided, event.purpose):
+                yield from _differences(context, event.decided, event.purpose)
         except TooLarge as error:
             yield str(error)
     if event.outcome == "permit":
-        if reason := objection(situation, event):
+        if reason := denial_reason(context, event):
             yield f"'{event.act}' by {event.actor} was permitted, but {reason}"
     # A refusal is logged after the fact and may have causes beyond the rules, so any may stand, if it did nothing.
     elif event.changes or event.released is not None:
@@ -89,14 +89,14 @@ def _faults(situation: Situation, event: e.Event) -> Iterator[str]:
         yield "the refusal does not say what was decided"
 
 
-def _differences(situation: Situation, logged: e.Decided, purpose: str) -> Iterator[str]:
-    if logged.engine != situation.engine:
-        yield f"it was decided by engine {logged.engine}, but the event has version {situation.engine}"
+def _differences(context: DecisionContext, logged: e.Decided, purpose: str) -> Iterator[str]:
+    if logged.engine != context.engine:
+        yield f"it was decided by engine {logged.engine}, but the event has version {context.engine}"
         return
-    check_size(situation.request(logged.action, purpose), len(logged.verdicts))
-    verdicts = situation.verdicts(logged.action, purpose)
+    check_size(context.request(logged.action, purpose), len(logged.verdicts))
+    verdicts = context.verdicts(logged.action, purpose)
     verdicts.add_rows(frozenset(row.split()) for row in logged.verdicts)  # those that records made the gate work out
-    right = situation.decided(verdicts, logged.kinds)
+    right = context.decided(verdicts, logged.kinds)
     if logged.policy != right.policy:
         yield f"it was decided under policy {logged.policy}, but policy {right.policy} was in force"
     for what, used, true in (("ties", logged.ties, right.ties), ("consents", logged.consents, right.consents)):

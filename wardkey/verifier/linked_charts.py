@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import permutations
 
-from policies import links
-from policies.engine import Provision
+from policies.engine import Provision, links
+from policies.engine.replay import Patient, World
 from policies.engine.terms import CATEGORY_TOKENS
-from policies.replay import Patient, World
 
 _Consents = frozenset[tuple[str, Provision]]
 

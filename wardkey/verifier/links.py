@@ -6,8 +6,8 @@ import msgspec
 
 from audit.tlog.entry import Entry
 from policies.clock import SKEW_MS
+from policies.engine.events import Event
 from policies.engine.versions import KNOWN_VERSIONS, VERSION
-from policies.events import Event
 from wardkey.verifier.report import Report, moment
 
 MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)

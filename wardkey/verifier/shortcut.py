@@ -9,9 +9,9 @@ from functools import lru_cache
 from msgspec import json, structs
 
 from policies.engine import Policy, Provision, Request, Verdicts
+from policies.engine.context import DecisionContext
+from policies.engine.events import Decided
 from policies.engine.terms import ADDRESSED, UNRELEASED, Kind
-from policies.events import Decided
-from policies.situation import Situation
 
 # Rows of the table times provisions in force. Since version 2 the rules of acts keep a chart to an eighth of this.
 # Version 1 had no limit, but would have spent minutes on each read of a chart that came near it.
@@ -30,14 +30,14 @@ def check_size(request: Request, rows: int = 0) -> None:
         raise TooLarge(f"its consents and verdicts are past the {MOST_WORK:,} steps that this verifier replays")
 
 
-def usual_decision(situation: Situation, logged: Decided, purpose: str) -> Decided:
-    """What `situation.decided` gives for this action and these kinds, before any record has added a row."""
-    policy, version = situation.policy, situation.policy_version
-    if situation.consents:
-        decided = _decide_unnamed(policy, situation.request(logged.action, purpose))
+def usual_decision(context: DecisionContext, logged: Decided, purpose: str) -> Decided:
+    """What `context.decided` gives for this action and these kinds, before any record has added a row."""
+    policy, version = context.policy, context.policy_version
+    if context.consents:
+        decided = _decide_unnamed(policy, context.request(logged.action, purpose))
         return structs.replace(decided, policy=version, kinds=logged.kinds)
-    role = situation.actor.role if situation.actor else ""
-    request = Request(role, _ASKER, purpose, logged.action, situation.ties, (), situation.engine)
+    role = context.actor.role if context.actor else ""
+    request = Request(role, _ASKER, purpose, logged.action, context.ties, (), context.engine)
     return _without_consents(policy, version, request, logged.kinds)
 
 
@@ -92,4 +92,4 @@ def _unnamed(provision: Provision, handles: frozenset[str], aliases: dict[str, s
 @lru_cache(maxsize=8192)
 def _decide(policy: Policy, request: Request) -> Decided:
     check_size(request)
-    return Situation(0, policy, 0, None).decided(Verdicts(policy, request), ())
+    return DecisionContext(0, policy, 0, None).decided(Verdicts(policy, request), ())

@@ -4,7 +4,7 @@ from typing import IO
 
 import msgspec
 
-from policies.events import Event, TransferSigned
+from policies.engine.events import Event, TransferSigned
 from privacy.watermarks.transcripts import Invalid, digest
 from wardkey.verifier.anchors import Trust
 from wardkey.verifier.verify import verify

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ehr import gate
-from ehr.filing.submissions import Conflict, Unfit
+from ehr.metadata.submissions import Conflict, InvalidRecord
 from ehr.redaction.stamp import ACT_CODE, CONFIDENTIALITY
 from tests.ward import (
     CHARGE,
@@ -104,7 +104,7 @@ def test_a_note_is_edited_around_its_masks():
     chart = admit(note("note", f"SSN {SSN}, passport {PASSPORT}."))
     doctor = user("doctor", chart)
     copy = read(doctor, chart, "DocumentReference", "note")
-    with pytest.raises(Unfit, match="may not see"):
+    with pytest.raises(InvalidRecord, match="may not see"):
         gate.amend(doctor, copy | {"content": [{"attachment": attachment("Which is [masked]?")}]}, after=1)
     gate.amend(doctor, copy | {"content": [{"attachment": attachment("Checked: [masked] and [masked].")}]}, after=1)
     whole = read(user("patient", chart), chart, "DocumentReference", "note")
@@ -121,7 +121,7 @@ def test_no_edit_uncovers_what_is_hidden():
     pay = read(doctor, chart, "Observation", "pay") | {"code": {"text": "Weight"}}
     remark = read(doctor, chart, "Condition", "c") | {"note": [{"text": "1[masked]"}]}
     for copy in (letter, pay, remark):
-        with pytest.raises(Unfit, match="may not see"):
+        with pytest.raises(InvalidRecord, match="may not see"):
             gate.amend(doctor, copy, after=1)
 
 
@@ -130,7 +130,7 @@ def test_a_hidden_link_is_not_overwritten():
         encounter("clinic", reasonCode=[HIV]), encounter("visit"), encounter("later", partOf=ref("Encounter/clinic"))
     )
     gate.correct_labels(user("doctor", desk.chart), "Encounter", desk.chart["later"], [])
-    with pytest.raises(Unfit, match="may not see"):
+    with pytest.raises(InvalidRecord, match="may not see"):
         desk.save(desk.copy("Encounter", "later") | {"partOf": ref(f"Encounter/{desk.chart['visit']}")})
 
 

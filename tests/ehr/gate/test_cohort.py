@@ -8,19 +8,21 @@ from django.db import connection
 from django.utils.timezone import localdate
 
 from ehr import gate
-from ehr.consents.drafting import Days, Named
-from ehr.erasure.requests import ask_erasure, erase
+from ehr.consent.drafting import Days, Named
 from ehr.gate import cohort, vault
 from ehr.jobs import attempts
 from ehr.jobs.models import Job
-from ehr.reports.disclosures import accountable, accounting
+from ehr.oversight.erasure.requests import ask_erasure, erase
+from ehr.oversight.reports.disclosures import accountable, accounting
 from mlops.datasets import catalogue
 from mlops.datasets.rows import load
-from mlops.releases import desk
-from policies import acts, budgets, cohorts, ledger, reconciling
+from mlops.releases import requesting
+from policies import budgets, ledger
 from policies.actors import operator
-from policies.books import RECORDS
-from policies.events import Charged, CohortRead, Requested
+from policies.engine import acts, cohorts
+from policies.engine.budget_rules import RECORDS
+from policies.engine.events import Charged, CohortRead, Requested
+from policies.ledger import reconciling
 from policies.models import Budget, CohortPart, Spending
 from tests.mlops.research import agree, ask, exact, set_budget, swab
 from tests.ward import HIV, admit, condition, consent, encounter, events, ref, user, withdraw
@@ -74,7 +76,7 @@ def test_a_patient_who_withdraws_is_absent_from_what_was_queued_before(researche
     queued = ask(researcher, "medical-costs", epsilon="1001", queued=True).release
     withdraw(given)
     attempts.perform(attempts.claim(Job.objects.get(state="queued").id))
-    assert desk.read(researcher, queued.id).outcome.answer.cells[0].value == 1
+    assert requesting.read(researcher, queued.id).outcome.answer.cells[0].value == 1
     # Computing it again would show, by the difference, that someone had left.
     assert ask(researcher, "medical-costs", epsilon="1000").release.outcome == before.outcome
     assert before.outcome.answer.cells[0].value == 2
@@ -188,7 +190,7 @@ def test_replay_catches_a_position_before_a_withdrawal_or_past_the_chain(researc
 def test_replay_catches_a_charge_without_approval_and_a_cohort_without_a_charge(researcher, monkeypatch):
     request = ask(researcher, "medical-costs", "extract", size=1).release.id
     with monkeypatch.context() as patch, ledger.organisation(researcher) as home:
-        patch.setattr(acts.books, "objection", lambda *_: None)
+        patch.setattr(acts.budget_ledger, "objection", lambda *_: None)
         home.record("read-cohort", changes=[CohortRead(request, b"")])
         home.record("request-release", changes=[Charged(request)])
     assert [one.partition("but ")[2] for one in problems()] == [

@@ -13,12 +13,14 @@ from audit.tree import LogDamaged
 from ehr import gate
 from ehr.gate import comparing
 from ehr.models.records import Batch, Body, Chart, Record
-from policies import ledger, reconciling, versions
+from policies import ledger
 from policies import models as m
 from policies.actors import operator
+from policies.editing import versions
 from policies.engine import default_policy
-from policies.events import HoldSet
-from policies.tables import TABLES
+from policies.engine.events import HoldSet
+from policies.ledger import reconciling
+from policies.ledger.tables import TABLES
 from privacy.models import DataKey
 from tests import ward
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from django.db import connection
 
 from ehr import gate
-from ehr.intake.importer import import_records
-from policies.events import ConsentEnded, ConsentSet
+from ehr.importers.importer import import_records
+from policies.engine.events import ConsentEnded, ConsentSet
 from tests import ward
 from tests.wardkey.verifier.logs import check, exported, messages
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from ehr import gate
-from ehr.consents.codes import RECORD_TYPES
-from ehr.consents.drafting import Named
+from ehr.consent.drafting import Named
 from ehr.fhir.types import CHART_TYPES
-from ehr.filing.submissions import Filing, Submission
+from ehr.metadata.submissions import ChartChanges, Submission
+from ehr.provisions.codes import RECORD_TYPES
 from tests import ward
 from tests.ward import SENSITIVE, admit, as_text, condition, consent, read, ref, seen, user
 
@@ -35,7 +35,7 @@ def one_of_each(**elements):
         records = [ward.record(name, name, language=language, **elements) for name in TYPES]
         labels = None if elements else frozenset()
         submissions = [Submission(one, one["id"], chart.source, labels=labels) for one in records]
-        chart.ids |= zip(TYPES, gate.file(ward.operator(), [Filing(chart.id, submissions)]).records, strict=True)
+        chart.ids |= zip(TYPES, gate.file(ward.operator(), [ChartChanges(chart.id, submissions)]).records, strict=True)
     return chart
 
 

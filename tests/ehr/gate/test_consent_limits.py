@@ -5,13 +5,15 @@ from base64 import b64encode
 
 import pytest
 
-from ehr import emergency, gate
-from ehr.consents import codes, limits
-from ehr.consents.drafting import Draft, build, research
-from ehr.filing.submissions import Filing, Submission, Unfit
+from ehr import gate
+from ehr.consent.drafting import Draft, build, research
+from ehr.metadata.submissions import ChartChanges, InvalidRecord, Submission
 from ehr.models import Review
-from policies import cohorts, ledger
+from ehr.provisions import codes, limits
+from ehr.workflows import emergency
+from policies import ledger
 from policies.actors import operator
+from policies.engine import cohorts
 from policies.engine import consent as engine
 from tests import ward
 from tests.wardkey.verifier.logs import check, exported
@@ -29,7 +31,7 @@ def consent(chart, **provision):
 
 
 def post(by, chart, *consents, source=""):
-    return gate.file(by, [Filing(chart.id, [Submission(one, secrets.token_hex(8), source) for one in consents])])
+    return gate.file(by, [ChartChanges(chart.id, [Submission(one, secrets.token_hex(8), source) for one in consents])])
 
 
 def years_denied(chart, count, first=1800):
@@ -44,7 +46,7 @@ def waiting(chart):
 def test_a_chart_at_the_limit_is_read_in_an_emergency_and_its_log_replays(chart):
     patient, doctor = ward.user("patient", chart), ward.user("doctor", chart)
     post(patient, chart, years_denied(chart, 99), years_denied(chart, 99, 1850), years_denied(chart, 49, 1950))
-    with pytest.raises(Unfit, match="250 provisions in all"):
+    with pytest.raises(InvalidRecord, match="250 provisions in all"):
         post(patient, chart, years_denied(chart, 1))
     assert ward.seen(doctor, chart) == {"p"}
     emergency.break_glass(by=doctor, patient=chart.id, reason="collapsed")
@@ -63,7 +65,7 @@ def test_a_table_of_verdicts_visits_each_provision_at_most_twice(chart, monkeypa
 def test_an_import_past_the_limit_waits_for_the_officer_and_a_withdrawal_makes_room(chart):
     held = post(operator(), chart, *(consent(chart, type="permit") for _ in range(50)), source="ward").records
     refusal = consent(chart, type="deny")
-    with pytest.raises(Unfit, match="room for 50 consents"):
+    with pytest.raises(InvalidRecord, match="room for 50 consents"):
         post(operator(), chart, refusal, source="ward")
     assert waiting(chart).count() == 1
     ward.withdraw(held[0])
@@ -74,7 +76,7 @@ def test_a_chart_that_is_over_the_limit_can_be_brought_under_it(chart, monkeypat
     held = post(operator(), chart, *(years_denied(chart, 3) for _ in range(3))).records
     monkeypatch.setattr(limits, "IN_A_CHART", limits.Room(1, 1))
     ward.withdraw(held[0])
-    assert len(ledger.unlocked(operator(), chart.id)[chart.id].situation.consents) == 2
+    assert len(ledger.unlocked(operator(), chart.id)[chart.id].context.consents) == 2
 
 
 def test_a_scan_has_the_same_limit_as_in_the_portal_whatever_the_status(chart):
@@ -84,23 +86,23 @@ def test_a_scan_has_the_same_limit_as_in_the_portal_whatever_the_status(chart):
 
     patient = ward.user("patient", chart)
     post(patient, chart, scanned(limits.LARGEST_SCAN))
-    with pytest.raises(Unfit, match="at most 10 MB"):
+    with pytest.raises(InvalidRecord, match="at most 10 MB"):
         post(patient, chart, scanned(limits.LARGEST_SCAN + 1))
 
 
 def test_refused_consents_cannot_fill_the_disk_through_the_officers_queue(chart):
     patient, scan = ward.user("patient", chart), {"data": b64encode(bytes(2**20)).decode()}
     for number in range(15):
-        with pytest.raises(Unfit, match="clinical code"):
+        with pytest.raises(InvalidRecord, match="clinical code"):
             post(patient, chart, consent(chart, type="deny", code=[{"text": str(number)}]) | {"sourceAttachment": scan})
     sizes = [len(one.sealed) for one in waiting(chart)]
     assert len(sizes) == 10 and max(sizes) < 2000
 
 
 def research_uses(chart):
-    situation = ledger.unlocked(operator(), chart.id)[chart.id].situation
-    form = tuple(situation.consents.values())
-    return {purpose for purpose in ("STATISTICS", "TRAINING") if cohorts.admits(situation, form, purpose)}
+    context = ledger.unlocked(operator(), chart.id)[chart.id].context
+    form = tuple(context.consents.values())
+    return {purpose for purpose in ("STATISTICS", "TRAINING") if cohorts.admits(context, form, purpose)}
 
 
 @pytest.mark.parametrize(
@@ -148,5 +150,5 @@ def test_consents_that_have_run_out_have_a_stated_limit_too(chart):
         return consent(chart, **years_denied(chart, 99)["provision"], period={"end": "2020-01-01"})
 
     post(operator(), chart, *(ended() for _ in range(10)))
-    with pytest.raises(Unfit, match="counting those that have run out"):
+    with pytest.raises(InvalidRecord, match="counting those that have run out"):
         post(operator(), chart, ended())

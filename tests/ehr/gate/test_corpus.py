@@ -9,15 +9,15 @@ import pytest
 from django.db.transaction import atomic, set_rollback
 
 from ehr import gate
+from ehr.fhir.duplicates import facets
 from ehr.fhir.elements import elements, text
-from ehr.fhir.twins import facets
 from ehr.fhir.types import kind_of
-from ehr.labels import CATEGORIES
+from ehr.metadata.labels import CATEGORIES
 from policies.models import Organisation, Relationship
 from tests import ward
 from tests.corpus import FHIR, needs_corpus
-from tests.ehr.intake.importing import charts, load, new_source, reasons, records_of
-from tests.ehr.labels.test_corpus import CLINICAL, listed, listed_in
+from tests.ehr.importers.importing import charts, load, new_source, reasons, records_of
+from tests.ehr.metadata.labels.test_corpus import CLINICAL, listed, listed_in
 from tests.ward import as_text, user
 
 pytestmark = [needs_corpus, pytest.mark.django_db]

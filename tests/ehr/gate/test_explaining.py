@@ -3,7 +3,7 @@
 import pytest
 
 from ehr import gate
-from ehr.consents.drafting import Named
+from ehr.consent.drafting import Named
 from tests import ward
 from tests.ward import HIV, SENSITIVE, admit, condition, consent, events, seen, user
 

@@ -5,10 +5,11 @@ from datetime import timedelta
 import pytest
 from django.utils.timezone import localdate
 
-from ehr import emergency, gate
-from ehr.consents.drafting import Days, Draft, Named
-from ehr.rights.consenting import give_consent
-from ehr.rights.proxies import Terms, invite_proxy
+from ehr import gate
+from ehr.consent.drafting import Days, Draft, Named
+from ehr.consent.proxies import Terms, invite_proxy
+from ehr.consent.recording import give_consent
+from ehr.workflows import emergency
 from tests import ward
 from tests.ward import admit, allergy, claim, condition, consent, encounter, note, prescription, ref, seen, user
 

@@ -6,13 +6,13 @@ import pytest
 from django.utils.timezone import localdate
 
 from ehr import gate
+from ehr.consent.proxies import Terms, end_proxy, invite_proxy, name_proxy
+from ehr.consent.recording import active_consents, withdraw_consent
 from ehr.gate.consents import ConsentChanges
-from ehr.intake.importer import import_records
+from ehr.importers.importer import import_records
 from ehr.models import Review
 from ehr.notifications import read_notifications
-from ehr.rights.consenting import active_consents, withdraw_consent
-from ehr.rights.proxies import Terms, end_proxy, invite_proxy, name_proxy
-from policies import ledger
+from policies import clock, ledger
 from policies.actors import Actor, operator
 from tests import ward
 from tests.desks import link
@@ -62,8 +62,8 @@ def until(days):
 
 
 def days_later(monkeypatch, days):
-    then = ledger.now() + days * DAY
-    monkeypatch.setattr(ledger, "now", lambda: then)
+    then = clock.now() + days * DAY
+    monkeypatch.setattr(clock, "now", lambda: then)
 
 
 def under_choices(family):

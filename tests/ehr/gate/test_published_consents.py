@@ -4,7 +4,7 @@ import pytest
 
 from ehr import gate
 from ehr.fhir.codec import decode
-from ehr.intake.importer import import_records
+from ehr.importers.importer import import_records
 from ehr.models import Review
 from policies import ledger
 from policies.actors import Actor, operator
@@ -124,7 +124,7 @@ def test_an_ihe_consent_is_enforced(name):
     assert report.rejected == []
     assert views == DEFAULT | ENFORCED[name]
     chain = ledger.unlocked(Actor(user("researcher").id, "test"), patient)[patient]
-    assert len(chain.situation.consents) == 1
+    assert len(chain.context.consents) == 1
     assert bool(chain.verdicts("aggregate").kinds) == (name == "consent-basic-research")
 
 

@@ -2,13 +2,14 @@ import base64
 
 import pytest
 
-from ehr import emergency, gate
-from ehr.consents.drafting import Draft, build
+from ehr import gate
+from ehr.consent.drafting import Draft, build
+from ehr.consent.recording import ConsentError, give_consent, withdraw_consent
 from ehr.gate import quotas
-from ehr.rights.consenting import ConsentError, give_consent, withdraw_consent
-from policies import ledger
+from ehr.workflows import emergency
+from policies import clock
 from tests import ward
-from tests.ehr.intake.importing import load, reasons
+from tests.ehr.importers.importing import load, reasons
 from tests.ward import SIGNED, admit, ref, seen, user
 from tests.wardkey.api.calling import api, issue
 
@@ -67,10 +68,10 @@ def test_a_quota_is_one_accounts_and_is_renewed(small, monkeypatch):
     chart = admit()
     doctor, heavy = api("doctor", chart), document(chart.id, scan(300_000))
     assert (fill(doctor, "DocumentReference", heavy), fill(api("nurse", chart), "DocumentReference", heavy)) == (2, 2)
-    tomorrow = ledger.now() + 86_400_000
-    monkeypatch.setattr(ledger, "now", lambda: tomorrow)
+    tomorrow = clock.now() + 86_400_000
+    monkeypatch.setattr(clock, "now", lambda: tomorrow)
     for number in range(2):
-        gate.file(doctor.actor, [ward.Filing(chart.id, [ward.Submission(heavy, f"next-{number}")])])
+        gate.file(doctor.actor, [ward.ChartChanges(chart.id, [ward.Submission(heavy, f"next-{number}")])])
     assert len(seen(doctor.actor, chart, ["DocumentReference"])) == 6
 
 

@@ -8,8 +8,8 @@ from audit import chains
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.models import records
-from policies.accounts import change_account
-from privacy.cipher import Unreadable
+from policies.accounts.users import change_account
+from privacy.keys.cipher import Unreadable
 from tests import ward
 from tests.ehr.gate.pages import after
 from tests.ward import admit, as_text, condition, events, read, ref, seen, user

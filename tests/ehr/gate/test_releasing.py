@@ -3,11 +3,11 @@
 import pytest
 
 from ehr import gate
-from ehr.care import pharmacy
-from ehr.consents.drafting import Draft, build
+from ehr.consent.drafting import Draft, build
 from ehr.fhir.elements import texts
-from ehr.filing.submissions import Conflict, Filing, Submission
+from ehr.metadata.submissions import ChartChanges, Conflict, Submission
 from ehr.notifications import read_notifications
+from ehr.workflows import pharmacy
 from tests import ward
 from tests.ward import admit, as_text, condition, encounter, observation, read, record, ref, seen, user
 from tests.wardkey.verifier.logs import check, exported
@@ -96,7 +96,7 @@ def test_neither_a_save_nor_a_correction_of_labels_releases_a_record():
     chart = admit(observation("marker", meta=NOPAT))
     doctor = user("doctor", chart)
     copy = read(doctor, chart, "Observation", "marker") | {"status": "amended", "meta": {}}
-    gate.file(doctor, [Filing(chart.id, [Submission(copy, "", record=chart["marker"], after=1)])])
+    gate.file(doctor, [ChartChanges(chart.id, [Submission(copy, "", record=chart["marker"], after=1)])])
     gate.correct_labels(doctor, "Observation", chart["marker"], [])
     assert seen(user("patient", chart), chart) == {"p"}
 
@@ -140,7 +140,7 @@ def test_a_consent_that_names_a_held_medicine_does_not_give_its_name_back():
     )
     patient, named = user("patient", chart), [{"meaning": "instance", "reference": ref(f"Medication/{chart['drug']}")}]
     consent = build(Draft(effect="deny", signed=ward.SIGNED), chart.id) | {"provision": {"type": "deny", "data": named}}
-    gate.file(patient, [Filing(chart.id, [Submission(consent, "naming")])])
+    gate.file(patient, [ChartChanges(chart.id, [Submission(consent, "naming")])])
     [copy] = gate.read_chart(patient, chart.id, ["Consent"]).resources
     assert "Temozolomide" not in as_text(copy)
 
@@ -149,7 +149,7 @@ def test_a_consent_that_names_a_held_medicine_does_not_give_its_name_back():
 def test_the_patient_is_not_notified_of_what_is_done_with_a_held_record(label, told):
     chart = admit()
     order = Submission(ward.prescription("order", subject=ref(f"Patient/{chart.id}"), **label), "order")
-    [prescription] = gate.file(user("doctor", chart), [Filing(chart.id, [order])]).records
+    [prescription] = gate.file(user("doctor", chart), [ChartChanges(chart.id, [order])]).records
     patient, pharmacist = user("patient", chart), user("pharmacist", org=ward.PHARMACY)
     pharmacy.dispense(by=pharmacist, prescription=prescription, after=1)
     assert len(read_notifications(by=patient)) == told

@@ -7,10 +7,10 @@ from django.db import connection
 
 from ehr import gate
 from ehr.fhir.codec import decode
-from ehr.filing.submissions import Conflict, Filing, Submission, Unfit
 from ehr.gate import staging, writing
+from ehr.metadata.submissions import ChartChanges, Conflict, InvalidRecord, Submission
 from ehr.models.records import Batch, Body
-from policies.accounts import change_account
+from policies.accounts.users import change_account
 from tests import ward
 from tests.ward import SSN, SSN_SYSTEM, admit, as_text, condition, events, read, ref, seen, user
 
@@ -19,11 +19,13 @@ pytestmark = pytest.mark.django_db
 
 def write(actor, chart, *resources, **more):
     submissions = [Submission(one, secrets.token_hex(8), **more) for one in resources]
-    return gate.file(actor, [Filing(chart.id, submissions)])
+    return gate.file(actor, [ChartChanges(chart.id, submissions)])
 
 
 def amend(actor, chart, resource, **more):
-    return gate.file(actor, [Filing(chart.id, [Submission(resource, "", record=resource["id"], **more)])]).outcomes
+    return gate.file(
+        actor, [ChartChanges(chart.id, [Submission(resource, "", record=resource["id"], **more)])]
+    ).outcomes
 
 
 def about(chart):
@@ -54,18 +56,18 @@ def test_one_patients_record_sent_under_another_is_refused():
     doctor = user("doctor", ann, bob)
     appointment = ward.resource("Appointment", "a", participant=[{"actor": about(bob)["subject"]}])
     for resource in (condition("c", **about(bob)), appointment):
-        with pytest.raises(Unfit, match="not about this patient"):
+        with pytest.raises(InvalidRecord, match="not about this patient"):
             write(doctor, ann, resource)
     with pytest.raises(gate.Refused):
         amend(doctor, ann, read(doctor, bob, "Condition", "asthma") | about(ann))
-    with pytest.raises(Unfit, match="not about this patient"):
+    with pytest.raises(InvalidRecord, match="not about this patient"):
         amend(doctor, bob, read(doctor, bob, "Condition", "asthma") | about(ann))
 
 
 def test_two_filings_for_one_chart_are_both_stored():
     chart = admit()
-    filings = [Filing(chart.id, [Submission(condition(key), key, chart.source)]) for key in "ab"]
-    assert gate.file(ward.operator(), filings).outcomes == {"created": 2}
+    changes = [ChartChanges(chart.id, [Submission(condition(key), key, chart.source)]) for key in "ab"]
+    assert gate.file(ward.operator(), changes).outcomes == {"created": 2}
 
 
 def test_the_second_of_two_editors_gets_a_conflict():
@@ -150,7 +152,7 @@ def test_a_clinicians_label_replaces_what_was_found_and_spreads():
 def test_a_staged_write_that_fails_at_the_last_moment_leaves_nothing(monkeypatch):
     monkeypatch.setattr(staging, "_SLICE", 1000)
     chart, staged = admit(), []
-    filings = [Filing(chart.id, [Submission(condition(f"c{n}"), f"c{n}", chart.source) for n in range(30)])]
+    changes = [ChartChanges(chart.id, [Submission(condition(f"c{n}"), f"c{n}", chart.source) for n in range(30)])]
     before = Body.inside_the_gate.count()
 
     def fail(chains):
@@ -158,9 +160,9 @@ def test_a_staged_write_that_fails_at_the_last_moment_leaves_nothing(monkeypatch
         raise OSError
 
     with pytest.raises(OSError):
-        gate.file(ward.operator(), filings, then=fail)
+        gate.file(ward.operator(), changes, then=fail)
     assert (staged, Body.inside_the_gate.count(), Batch.inside_the_gate.count()) == ([30], before, 0)
-    assert gate.file(ward.operator(), filings).outcomes == {"created": 30}
+    assert gate.file(ward.operator(), changes).outcomes == {"created": 30}
     assert len(seen(user("doctor", chart), chart)) == 31
 
 
@@ -215,5 +217,5 @@ def test_opening_hundreds_of_charts_at_once_takes_no_lock_that_others_wait_for()
             held.extend(mode for (mode,) in cursor.fetchall())
 
     people = (Submission({"resourceType": "Patient"}, f"p{number}", "many") for number in range(260))
-    gate.file(ward.operator(), [Filing(gate.new_patient_id(), [one], new=True) for one in people], then=look)
+    gate.file(ward.operator(), [ChartChanges(gate.new_patient_id(), [one], new=True) for one in people], then=look)
     assert set(held) == {"ShareLock"}

@@ -10,9 +10,10 @@ from ehr.jobs import attempts, broker, sweeper
 from ehr.jobs.kinds import JobFailed, job
 from ehr.jobs.models import Job
 from ehr.jobs.queue import LARGEST_ORDER, enqueue, find_job, run_now
-from policies.accounts import add_account, change_account
+from policies.accounts.users import add_account, change_account
 from policies.actors import Actor, operator
-from policies.ledger import Refused, now
+from policies.clock import now
+from policies.ledger import Refused
 from tests.ehr.jobs import kinds
 
 

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from ehr.fhir.codec import decode, encode
 from ehr.fhir.types import CHART_TYPES
-from ehr.filing.ties import derived_ties
-from ehr.redaction import Lens, Mask, Unrestorable, redact, restore
+from ehr.metadata.ties import derived_ties
+from ehr.redaction import Mask, RedactionRules, Unrestorable, redact, restore
 from policies.engine import default_policy
 from policies.engine.terms import KINDS
 from tests import ward
-from tests.ehr.filing.charts import settled
+from tests.ehr.metadata.charts import settled
 from tests.ward import SSN, SSN_SYSTEM, as_text, ref
 
 ROLES = ["doctor", "reception", "billing", "pharmacist", "insurer", "proxy", "patient"]
@@ -36,7 +36,7 @@ paths = st.lists(st.sampled_from([None, "extension", "item", "component", "novel
 def lens_of(role, **more):
     fields = default_policy().roles[role].fields
     mask = None if "ssn" in fields else Mask.of([SSN.replace("-", "")])
-    return Lens(fields, frozenset(KINDS), lambda link: link.id != "hiv", mask=mask)._replace(**more)
+    return RedactionRules(fields, frozenset(KINDS), lambda link: link.id != "hiv", mask=mask)._replace(**more)
 
 
 def stored(resource):
@@ -79,14 +79,14 @@ SECRETS = [
 @settings(max_examples=12)
 @given(paths, st.sampled_from(["Observation", "Claim", "Medication", "Basic"]), st.booleans())
 def test_a_secret_planted_at_any_depth_reaches_only_roles_with_its_field(field, marker, secret, path, name, contained):
-    body, facts = stored(planted(secret, path, name, contained))
+    body, metadata = stored(planted(secret, path, name, contained))
     for role in ROLES:
-        lens = lens_of(role)
-        text = as_text(redact(body, facts, lens))
-        if "extension" in path and "unnamed" not in lens.fields:
+        rules = lens_of(role)
+        text = as_text(redact(body, metadata, rules))
+        if "extension" in path and "unnamed" not in rules.fields:
             assert marker not in text  # a role with named fields gets no extension at all
         else:
-            assert (marker in text) == (field in lens.fields)
+            assert (marker in text) == (field in rules.fields)
             assert text.count("Keepsake") == sum(map(bool, path))
 
 
@@ -104,13 +104,13 @@ def test_a_reference_to_a_withheld_record_goes_with_its_display(path, role):
 def test_no_shape_makes_filing_redaction_or_restoring_raise(name, elements, edit, data):
     resource = elements | {"resourceType": name, "id": "p" if name == "Patient" else "r"}
     derived_ties(settled(ward.claim("bill"), resource), 0)
-    body, facts = stored(resource)
-    lens = lens_of(data.draw(st.sampled_from(ROLES)), denied=data.draw(st.sampled_from([frozenset(), {"SEX"}])))
-    copy = decode(encode(redact(body, facts, lens)))
-    assert restore(body, facts, lens, copy) is None
+    body, metadata = stored(resource)
+    rules = lens_of(data.draw(st.sampled_from(ROLES)), denied=data.draw(st.sampled_from([frozenset(), {"SEX"}])))
+    copy = decode(encode(redact(body, metadata, rules)))
+    assert restore(body, metadata, rules, copy) is None
     changed = data.draw(st.sampled_from(sorted({"novel", *copy} - {"resourceType"})))
     with suppress(Unrestorable):  # a refusal, which the gate reports
-        assert restore(body, facts, lens, copy | {changed: edit, "language": "fr"})["language"] == "fr"
+        assert restore(body, metadata, rules, copy | {changed: edit, "language": "fr"})["language"] == "fr"
 
 
 @settings(max_examples=100)

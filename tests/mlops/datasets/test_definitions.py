@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ehr.intake.importer import import_records
+from ehr.importers.importer import import_records
 from mlops.datasets.definitions import read_definition, ready_documents
 from mlops.datasets.derivation import Deriver
 from mlops.datasets.schema import DatasetError

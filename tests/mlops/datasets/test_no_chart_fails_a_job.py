@@ -14,7 +14,7 @@ from mlops.datasets.definitions import read_definition
 from mlops.datasets.derivation import Deriver
 from mlops.datasets.schema import DatasetError
 from mlops.datasets.table import MISSING, Table
-from mlops.releases import desk
+from mlops.releases import requesting
 from mlops.releases.queries import Question, plan
 from mlops.releases.statistics import answer
 from tests import ward
@@ -151,7 +151,7 @@ def test_a_new_field_with_both_answers_and_units_is_refused(researcher):
 
 
 def test_a_stored_field_with_both_answers_and_units_is_read_as_its_column_needs(researcher):
-    catalogue.store("ab" * 8, catalogue.Entry(format=1, name="mixed", definition=MIXED))
+    catalogue.store("ab" * 8, catalogue.StoredDefinition(format=1, name="mixed", definition=MIXED))
     agree(ward.admit(ward.observation("weight")))
     agree(ward.admit(ward.observation("weight", valueQuantity=None, valueCodeableConcept={"text": "Heavy"})))
     assert ask(researcher, "mixed", epsilon="0.000001").release.state == "released"
@@ -181,6 +181,6 @@ def test_progress_is_the_same_whichever_charts_there_are(researcher, monkeypatch
     for epsilon in "1234":
         query = plan(Question(statistic="count", epsilon=epsilon), dataset.schema)
         reports.append(steps := [])
-        desk.ask(by=researcher, dataset=dataset, query=query, here=lambda *step, steps=steps: steps.append(step))
+        requesting.ask(by=researcher, dataset=dataset, query=query, here=lambda *step, steps=steps: steps.append(step))
         agree(ward.admit())
     assert reports == [[(done, 256) for done in range(1, 257)]] * 4

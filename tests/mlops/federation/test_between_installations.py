@@ -55,10 +55,10 @@ class Desk:
         return printed.getvalue().strip()
 
     def run():
-        from mlops.federation import reports, watching
+        from mlops.federation import reports, run_status
         from policies.actors import operator
 
-        return next(map(reports.of_run, watching.runs(operator())), {})
+        return next(map(reports.of_run, run_status.runs(operator())), {})
 
     def stock(seed):
         from tests.mlops.runs import upload_markers
@@ -73,11 +73,11 @@ class Desk:
         Learner.train = lambda *_: (stalled.set(), time.sleep(600))
         return stalled.wait(120)
 
-    def books():
+    def budget_ledger():
         from audit.models import Event
         from policies.ledger import open_details
+        from policies.ledger.history import decode
         from policies.models import Spending
-        from policies.past import decode
         from privacy.models import organisation_keys
 
         events = Event.objects.filter(act="answer-round").order_by("seq").values_list("data", flat=True)

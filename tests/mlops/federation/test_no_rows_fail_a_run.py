@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mlops.federation import training
-from mlops.learning.examination import examine
+from mlops.learning.evaluation import examine
 from mlops.learning.learner import Learner
 from mlops.modelling.model import LARGEST_WEIGHT, Model
 from tests.mlops.cohorts import patients, recipe, table_of

@@ -7,7 +7,7 @@ from sklearn import metrics as reference
 from torch.nn.utils import vector_to_parameters
 
 from mlops.federation.rehearsal import rehearse
-from mlops.learning.examination import examine, score
+from mlops.learning.evaluation import examine, score
 from mlops.learning.leakage import infer_membership
 from mlops.learning.learner import Learner
 from mlops.learning.networks import Batch, Network

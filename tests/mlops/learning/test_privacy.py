@@ -8,10 +8,10 @@ import torch
 from opacus.accountants import PRVAccountant
 
 from mlops.learning.accounting import calibrate
-from mlops.learning.chance import Chance
 from mlops.learning.descent import descend
 from mlops.learning.learner import Learner
 from mlops.learning.networks import Batch
+from mlops.learning.randomness import Chance
 from mlops.modelling import metrics, moments
 from mlops.modelling.model import LARGEST_WEIGHT, Model
 from mlops.modelling.recipe import RecipeError

@@ -1,4 +1,4 @@
-"""What consents permit and deny, rule by rule. Reading them from FHIR is tested with `ehr.consents`."""
+"""What consents permit and deny, rule by rule. Reading them from FHIR is tested with `ehr.provisions`."""
 
 import pytest
 from msgspec import structs

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from nacl import bindings as group
 
 from audit.tlog.notes import Signer, Use
-from privacy.cipher import Unreadable
+from privacy.keys.cipher import Unreadable
 from privacy.watermarks.disputes import judge, open_bits
 from privacy.watermarks.oblivious import POSITIONS, BadPoint, Choice, Sender
 from privacy.watermarks.transcripts import (

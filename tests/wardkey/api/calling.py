@@ -4,7 +4,7 @@ from django.test import Client
 
 from ehr.fhir.codec import decode, encode
 from policies.actors import operator
-from policies.tokens import issue_token
+from policies.oauth.tokens import issue_token
 from tests.marks import without_references
 from tests.ward import account_of, user
 

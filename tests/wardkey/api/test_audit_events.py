@@ -3,7 +3,7 @@ from fhir.resources.R4B.bundle import Bundle
 
 from audit.models import Event
 from ehr import gate
-from ehr.emergency import break_glass
+from ehr.workflows.emergency import break_glass
 from tests.ward import admit, condition, read, seen, user
 from tests.wardkey.api.calling import Api, all_of, api, issue
 from wardkey.api.endpoint import FORM

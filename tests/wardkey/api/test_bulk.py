@@ -6,18 +6,18 @@ from datetime import UTC, datetime
 import pytest
 
 from ehr import gate
-from ehr.erasure.requests import ask_erasure, erase
-from ehr.exports import orders, packing
-from ehr.exports.models import KEPT_MS, Export, Parcel
+from ehr.disclosure.exports import orders, packing
+from ehr.disclosure.exports.models import KEPT_MS, Export, Parcel
 from ehr.fhir.codec import decode, encode
-from ehr.filing.submissions import Submission
 from ehr.jobs import attempts
 from ehr.jobs.models import Job
-from ehr.marking import drop_reference
-from policies import ledger
-from policies.accounts import change_account
+from ehr.marks import drop_reference
+from ehr.metadata.submissions import Submission
+from ehr.oversight.erasure.requests import ask_erasure, erase
+from policies import clock
+from policies.accounts.users import change_account
 from policies.actors import operator
-from policies.relationships import relate
+from policies.wards.relationships import relate
 from tests.ward import (
     HIV,
     SSN,
@@ -230,8 +230,8 @@ def test_an_export_expires_and_its_space_is_freed(monkeypatch):
     manifest = exported(doctor)
     orders.clear_expired()
     assert Parcel.objects.exists()
-    later = ledger.now() + KEPT_MS
-    monkeypatch.setattr(ledger, "now", lambda: later)
+    later = clock.now() + KEPT_MS
+    monkeypatch.setattr(clock, "now", lambda: later)
     doctor = Api(doctor.actor)
     assert [doctor.get(url).status_code for url in (manifest["status"], manifest["output"][0]["url"])] == [404, 404]
     orders.clear_expired()

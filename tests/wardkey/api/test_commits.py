@@ -5,7 +5,7 @@ from tests.mlops.research import uploaded
 from tests.ward import admit, observation
 from tests.wardkey.api import test_research
 from tests.wardkey.api.calling import api, issue
-from tests.wardkey.api.test_writing import post, transaction, weight
+from tests.wardkey.api.write.test_writing import post, transaction, weight
 
 pytestmark = pytest.mark.django_db
 REASON = {"resourceType": "Parameters", "parameter": [{"name": "reason", "valueString": "Collapse"}]}

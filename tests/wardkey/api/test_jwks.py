@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from django.core.cache import cache
 
-from policies.client_keys import read_keys
+from policies.oauth.client_keys import read_keys
 from tests.partner import Partner, new_key, pem
 from wardkey.api.smart import jwks
 

@@ -5,13 +5,13 @@ from django.test.utils import CaptureQueriesContext
 from audit.models import Event
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
-from ehr.consents.drafting import Named
+from ehr.consent.drafting import Named
 from ehr.fhir.codec import decode, encode
-from ehr.filing.submissions import Submission
+from ehr.metadata.submissions import Submission
 from policies import ledger
 from policies.actors import operator
 from policies.engine import read_policy
-from policies.events import PolicySet
+from policies.engine.events import PolicySet
 from tests import ward
 from tests.marks import unmarked
 from tests.ward import HIV, SSN, admit, as_text, claim, condition, consent, encounter, events, note, observation, ref
@@ -127,10 +127,10 @@ def test_everything_brings_no_directory_record_to_a_role_that_may_not_read_them(
     partner, path = api("partner", chart), f"Patient/{chart.id}/$everything"
     assert len(partner.found(path, "include")) == 1
     with ledger.organisation(ward.user("privacy-officer"), change=True) as home:
-        policy = decode(home.situation.policy.text())
+        policy = decode(home.context.policy.text())
         policy["roles"]["partner"]["powers"] = []
         narrower = read_policy(encode(policy).decode()).text()
-        home.record("publish-policy", changes=[PolicySet(home.situation.policy_version + 1, narrower)])
+        home.record("publish-policy", changes=[PolicySet(home.context.policy_version + 1, narrower)])
     assert (len(partner.found(path)), partner.found(path, "include")) == (2, [])
 
 

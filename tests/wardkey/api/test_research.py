@@ -8,7 +8,7 @@ from ehr.jobs import attempts
 from ehr.jobs.models import Job
 from mlops.datasets.definitions import ready_documents
 from policies.actors import operator
-from policies.tokens import issue_token
+from policies.oauth.tokens import issue_token
 from tests.mlops.research import uploaded
 from tests.mlops.tables import CSV, DOCUMENT
 from tests.ward import account_of, user

@@ -9,14 +9,15 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from django.apps import apps
 from django.test import Client
 
-from ehr import partners
-from policies import clients, ledger
-from policies.accounts import change_account
+from ehr.administration import partners
+from policies import clock, ledger
+from policies.accounts.users import change_account
 from policies.actors import operator
-from policies.client_keys import read_keys
 from policies.models import Account
 from policies.models import Client as Registered
-from policies.scopes import BadScope, narrowed
+from policies.oauth import clients
+from policies.oauth.client_keys import read_keys
+from policies.oauth.scopes import BadScope, narrowed
 from tests.partner import TOKEN_URL, Partner, new_key, pem
 from tests.ward import admit, condition, events, observation, user
 from tests.wardkey.api.calling import issue
@@ -44,8 +45,8 @@ def test_a_client_finds_the_endpoint_and_gets_five_minutes(partner, monkeypatch)
     assert (events("org")[-1].act, events("org")[-1].actor) == ("sign-in", partner.id)
     caller = partner.api()
     assert len(caller.found("Condition")) == 1
-    later = ledger.now() + 300_000
-    monkeypatch.setattr(ledger, "now", lambda: later)
+    later = clock.now() + 300_000
+    monkeypatch.setattr(clock, "now", lambda: later)
     assert caller.get("Condition").status_code == 401
 
 
@@ -156,8 +157,8 @@ def test_a_token_is_for_a_registered_purpose():
 
 
 def test_the_rate_limit_is_the_clients_own_and_ends_with_the_minute(monkeypatch):
-    partner, other, now = Partner(per_minute=3), Partner("Lakeside Hospital"), ledger.now()
-    monkeypatch.setattr(ledger, "now", lambda: now)
+    partner, other, now = Partner(per_minute=3), Partner("Lakeside Hospital"), clock.now()
+    monkeypatch.setattr(clock, "now", lambda: now)
     caller = partner.api()
     assert [caller.get("Patient").status_code for _ in range(2)] == [200, 200]
     over = caller.get("Patient")

@@ -22,7 +22,7 @@ KEY = new_key()
 def seed_with_tokens(public):
     from policies.actors import operator
     from policies.models import Account
-    from policies.tokens import issue_token
+    from policies.oauth.tokens import issue_token
     from wardkey.demo.synthetic import PARTNER
 
     patient, accounts = seed()["patients"]["showcase"], Account.objects.exclude(role="operator")

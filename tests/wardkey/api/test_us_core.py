@@ -3,7 +3,7 @@
 import pytest
 
 from ehr import gate
-from ehr.filing.submissions import Submission
+from ehr.metadata.submissions import Submission
 from policies.actors import operator
 from tests.partner import Partner
 from tests.ward import HIV, admit, condition, consent, encounter, ref, resource

@@ -8,8 +8,8 @@ from django.core.management import CommandError, call_command
 
 from audit import signing
 from audit.tlog.notes import Key, Use
-from ehr.emergency import break_glass
-from ehr.erasure.requests import ask_erasure
+from ehr.oversight.erasure.requests import ask_erasure
+from ehr.workflows.emergency import break_glass
 from policies.actors import Actor
 from tests import ward
 from wardkey.verifier.anchors import Trust

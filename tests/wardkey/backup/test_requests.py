@@ -2,11 +2,11 @@
 
 import shutil
 
-from ehr import approvals, partners, staffing
-from ehr.erasure.requests import ask_erasure, withdraw_erasure
+from ehr.administration import approvals, partners, staffing
 from ehr.models import Review
-from policies.clients import Terms
+from ehr.oversight.erasure.requests import ask_erasure, withdraw_erasure
 from policies.models import Account, Client
+from policies.oauth.clients import Terms
 from tests import partner, ward
 from tests.approving import approve_all
 from tests.installation import Installation

@@ -11,16 +11,17 @@ from django.db import connection
 from msgspec.structs import replace
 
 from audit import signing
-from ehr.emergency import break_glass
-from ehr.marking.transfers import is_required, require_transfers
+from ehr.disclosure.transfers import is_required, require_transfers
 from ehr.models import Review
 from ehr.models.records import Record
+from ehr.workflows.emergency import break_glass
 from mlops.federation import peers
-from policies import budgets, clients, ledger
+from policies import budgets, ledger
 from policies.actors import Actor, operator
 from policies.engine import VERSION
-from policies.events import Requested
+from policies.engine.events import Requested
 from policies.models import Account, Client
+from policies.oauth import clients
 from tests import partner, ward
 from tests.installation import Installation
 from tests.wardkey.backup.operating import fill, problems_in_the_log, records_seen, wardkey

@@ -17,15 +17,15 @@ from django.db import close_old_connections
 from fhir.resources.R4B import get_fhir_model_class
 from joserfc.jwk import ECKey
 
-from ehr import partners
+from ehr.administration import partners
+from ehr.disclosure import transfers
 from ehr.fhir.codec import decode
 from ehr.fhir.types import CHART_TYPES
-from ehr.marking import transfers
 from ehr.models import Transfer
-from policies import clients
 from policies.actors import Actor, operator
-from policies.client_keys import usable_keys
-from policies.relationships import relate
+from policies.oauth import clients
+from policies.oauth.client_keys import usable_keys
+from policies.wards.relationships import relate
 from privacy.watermarks.transcripts import Offer, Receipt, read
 from privacy.watermarks.variants import Variant, tags_in
 from tests.marks import without_references

@@ -14,11 +14,11 @@ from django.core.management import CommandError, call_command
 
 from ehr import gate
 from ehr.fhir.codec import encode
-from ehr.intake.importer import import_records
-from policies.accounts import find_account
+from ehr.importers.importer import import_records
+from policies.accounts.users import find_account
 from policies.actors import Actor, operator
 from tests import ward
-from tests.ehr.intake.importing import bundle, lines
+from tests.ehr.importers.importing import bundle, lines
 from tests.ward import condition, patient
 
 SECRETS = ["Quennell", "Odalys", "Larkspur", ward.SSN, ward.SSN.replace("-", ""), ward.PASSPORT, "1980-02-29"]

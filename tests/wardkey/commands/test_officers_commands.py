@@ -10,14 +10,16 @@ from django.db import connection
 from msgspec.structs import replace
 
 from ehr import gate
-from ehr.erasure import requests as erasure
 from ehr.models.value_sets import vocabulary
-from policies import reconciling, relationships, versions
+from ehr.oversight.erasure import requests as erasure
 from policies.actors import operator
+from policies.editing import versions
 from policies.engine import default_policy
+from policies.ledger import reconciling
 from policies.models import Relationship
+from policies.wards import relationships
 from tests import ward
-from tests.ehr.test_relabelling import DOCUMENT, coded_chart
+from tests.ehr.oversight.test_relabelling import DOCUMENT, coded_chart
 
 
 @pytest.fixture

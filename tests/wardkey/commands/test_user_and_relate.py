@@ -9,11 +9,11 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.utils.timezone import localdate
 
-from policies import ledger
-from policies.accounts import find_account
+from policies import clock
+from policies.accounts.users import find_account
 from policies.actors import Actor
 from tests import ward
-from tests.ehr.intake.importing import load
+from tests.ehr.importers.importing import load
 from tests.ward import admit, seen
 
 pytestmark = pytest.mark.django_db
@@ -45,7 +45,7 @@ def test_a_referral_is_to_the_whole_partner_hospital_and_ends_with_its_last_day(
         wardkey(f"user add {name} --role partner --org Riverside")
     wardkey(f"relate ada {chart.id} --until 2099-12-31")
     for now, visible in [(4102444799999, {"p"}), (4102444800000, set())]:
-        monkeypatch.setattr(ledger, "now", lambda now=now: now)
+        monkeypatch.setattr(clock, "now", lambda now=now: now)
         assert seen(actor("bo"), chart) == visible
 
 
@@ -69,8 +69,8 @@ def test_a_proxy_reads_the_chart_less_its_sensitive_records_until_their_last_day
     chart, last = admit(ward.condition("asthma"), ward.condition("hiv", ward.HIV)), localdate() + timedelta(days=3)
     assert f"until {last}." in wardkey(f"user add carer --role proxy --patient Patient/{chart.id} --until {last}")
     assert seen(actor("carer"), chart) == {"p", "asthma"}
-    later = ledger.now() + 5 * 86_400_000
-    monkeypatch.setattr(ledger, "now", lambda: later)
+    later = clock.now() + 5 * 86_400_000
+    monkeypatch.setattr(clock, "now", lambda: later)
     assert seen(actor("carer"), chart) == set()
 
 

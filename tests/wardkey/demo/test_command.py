@@ -17,7 +17,7 @@ SIGN_IN = re.compile(r"^  (\w+) +([0-9a-f-]{27})  (\S+)", re.MULTILINE)
 
 def empty_trays():
     from ehr import gate
-    from ehr.care import duplicates, team
+    from ehr.workflows import duplicates, team
     from policies.actors import Actor
     from policies.models import Account
 

@@ -15,7 +15,7 @@ import pytest
 from fhir.resources.R4B.bundle import Bundle
 
 from ehr.fhir.codec import decode, encode
-from ehr.labels import Node, Vocabulary, spread
+from ehr.metadata.labels import Node, Vocabulary, spread
 from wardkey.demo.synthetic import DOCTORS, INSURERS, PARTNER, PHARMACIES, charts, directory
 from wardkey.demo.synthetic.knowledge.sensitive import SENSITIVE
 

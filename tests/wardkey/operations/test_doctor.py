@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from privacy import masters
+from privacy.keys import masters
 from wardkey import installation as this
-from wardkey.operations.examination import examine
+from wardkey.operations.diagnosis import examine
 from wardkey.operations.safety import hazards
 
 

@@ -29,13 +29,13 @@ def test_metrics_need_the_token(client, settings, token, sent):
 
 def test_a_refusal_counts_once_sealed_whether_or_not_it_is_tallied(scrape):
     chart, stranger = admit(), user("doctor")
-    sequencer.seal()
+    sequencer.sequence()
     before = scrape()
     with pytest.raises(gate.Refused):
         gate.read_chart(stranger, chart.id)
     waiting = scrape()
     assert (waiting["unsealed_events"], waiting["sequencer_lag_seconds"] > 0) == (1, True)
-    sequencer.seal()
+    sequencer.sequence()
     for _ in ("before the tally", "after it"):
         after = scrape()
         assert (after["refusals_total"], after["sequencer_lag_seconds"]) == (before["refusals_total"] + 1, 0)

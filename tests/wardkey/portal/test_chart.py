@@ -8,8 +8,8 @@ import pytest
 
 from audit.models import Event
 from ehr import gate
-from ehr.consents.drafting import Draft, Named, build
-from ehr.filing.submissions import Filing, Submission
+from ehr.consent.drafting import Draft, Named, build
+from ehr.metadata.submissions import ChartChanges, Submission
 from policies.models import Relationship
 from tests.wardkey.portal.pages import crawl
 from wardkey.portal.present.sections import SECTIONS
@@ -35,7 +35,7 @@ def write(hospital, elena):
 
     def file(resource, user="doctor", **how):
         submission = Submission(resource, **(how or {"key": "written"}))
-        gate.file(hospital.actor(user), [Filing(elena, [submission])])
+        gate.file(hospital.actor(user), [ChartChanges(elena, [submission])])
         found = gate.read_chart(hospital.actor(user), elena, [submission.type]).resources
         newest = max(found, key=lambda one: one["meta"]["lastUpdated"])
         return f"/patients/{elena}/records/{submission.type}/{newest['id']}/"

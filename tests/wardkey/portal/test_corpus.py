@@ -6,10 +6,10 @@ from decimal import Decimal
 
 import pytest
 
-from ehr.intake.importer import import_records
-from policies.accounts import add_account
+from ehr.importers.importer import import_records
+from policies.accounts.users import add_account
 from policies.actors import operator
-from policies.relationships import relate
+from policies.wards.relationships import relate
 from tests.corpus import FHIR, needs_corpus
 from tests.wardkey.portal.pages import crawl
 

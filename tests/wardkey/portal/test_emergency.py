@@ -2,8 +2,8 @@
 
 import pytest
 
-from ehr.filing.submissions import Unfit
 from ehr.gate import finding
+from ehr.metadata.submissions import InvalidRecord
 from ehr.models import Review
 from tests.ward import HIV, account_of, admit, condition, consent, resource, seen, user
 
@@ -63,7 +63,7 @@ def test_a_refused_consent_is_shown_with_its_cause_its_terms_and_the_way_to_a_pa
         scope={"coding": [{"system": "http://terminology.hl7.org/CodeSystem/consentscope", "code": "patient-privacy"}]},
         provision={"actor": [{"reference": {"display": "Dr <b>Not-Him</b>"}}]},
     )  # fmt: skip
-    with pytest.raises(Unfit):
+    with pytest.raises(InvalidRecord):
         chart.add(ambiguous)
     browser, address = signed_in(user("privacy-officer")), f"/reviews/{Review.objects.get(owner=chart.id).id}/"
     text = browser.get(address).text

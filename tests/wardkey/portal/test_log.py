@@ -9,7 +9,7 @@ from audit.models import Event, Witness
 from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.notes import Signer, Use
 from ehr import gate
-from policies import ledger
+from policies import clock
 from tests.wardkey.verifier.logs import check, messages
 
 NAMES = re.compile("Márquez|Osei")
@@ -21,7 +21,7 @@ def patient(hospital):
     gate.read_chart(hospital.actor("doctor"), patient, ["Condition"])
     with pytest.raises(gate.Refused):
         gate.read_chart(hospital.actor("stranger"), patient)
-    sequencer.seal()
+    sequencer.sequence()
     return patient
 
 
@@ -46,23 +46,23 @@ def test_the_signed_report_verifies_and_agrees_with_a_count_of_the_export(patien
 
 
 def test_a_witness_counts_for_what_it_has_signed_and_not_for_what_it_claims(patient, client_of, monkeypatch):
-    verifier, witness, checkpoint = client_of("verifier"), Signer("w", Use.WITNESS, bytes(32)), sequencer.seal()
+    verifier, witness, checkpoint = client_of("verifier"), Signer("w", Use.WITNESS, bytes(32)), sequencer.sequence()
     Witness.objects.create(name="w", key=str(witness.key), size=10**6, trouble="it gave no answer")
     assert "Not proved: that the log was never rewritten" in verifier.get("/log/").text
     Witness.objects.update(cosigned=str(checkpoint.with_signatures(witness.cosign(checkpoint.note, 2**60))))
-    sequencer.seal()
+    sequencer.sequence()
     page = verifier.get("/log/").text
     assert "Not proved: that the log" not in page
     assert "rewritten unseen: 1 now" in page and "It gave no answer" in page
-    monkeypatch.setattr(sequencer, "seal_and_witness", sequencer.seal)  # this witness has no address to ask
+    monkeypatch.setattr(sequencer, "seal_and_witness", sequencer.sequence)  # this witness has no address to ask
     assert f"what follows the first {checkpoint.size} events".encode() in saved(verifier.post("/log/report/"))
 
 
 def test_a_sequencer_that_has_stopped_is_pointed_out(patient, client_of, monkeypatch):
     verifier = client_of("verifier")
     assert "not being sealed" not in verifier.get("/log/").text
-    later = ledger.now() + 120_000
-    monkeypatch.setattr(ledger, "now", lambda: later)
+    later = clock.now() + 120_000
+    monkeypatch.setattr(clock, "now", lambda: later)
     assert "not being sealed" in verifier.get("/log/").text
 
 

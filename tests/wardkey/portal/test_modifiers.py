@@ -3,11 +3,11 @@
 import pytest
 
 from ehr import gate
-from ehr.care import pharmacy, saving
-from ehr.care.entries import Allergy
-from ehr.care.saving import CareError
-from ehr.filing import extraction
-from ehr.filing.submissions import Submission
+from ehr.metadata import extraction
+from ehr.metadata.submissions import Submission
+from ehr.workflows import pharmacy, saving
+from ehr.workflows.entries import Allergy
+from ehr.workflows.saving import CareError
 from policies.actors import operator
 from tests import desks, ward
 from tests.wardkey.api.calling import Api

@@ -8,13 +8,13 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from django.test import Client as Browser
 from jwt.algorithms import ECAlgorithm
 
-from ehr import approvals, partners
-from policies import clients
-from policies.accounts import AccountError
+from ehr.administration import approvals, partners
+from policies.accounts.users import AccountError
 from policies.actors import operator
-from policies.client_keys import read_keys
 from policies.ledger import Refused
 from policies.models import Account, Client
+from policies.oauth import clients
+from policies.oauth.client_keys import read_keys
 from tests.approving import approve_all
 from tests.partner import TOKEN_URL, Partner, assertion, new_key, pem, token_request
 from tests.ward import account_of, user

@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 from django.forms import ValidationError
 
-from ehr.intake.importer import import_records
+from ehr.importers.importer import import_records
 from policies.actors import operator
 from tests.hospital import USERS
 from wardkey.portal import frame

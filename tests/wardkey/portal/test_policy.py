@@ -10,14 +10,14 @@ from django.utils.timezone import localdate
 from msgspec.structs import replace
 
 from ehr import gate
-from ehr.consents.drafting import Named
+from ehr.consent.drafting import Named
 from ehr.jobs.models import Job
 from ehr.models.value_sets import vocabulary
-from policies import versions
 from policies.actors import operator
+from policies.editing import versions
 from policies.engine import default_policy
 from tests import ward
-from tests.ehr.test_relabelling import DOCUMENT, work
+from tests.ehr.oversight.test_relabelling import DOCUMENT, work
 from tests.marks import REFERENCE
 
 pytestmark = pytest.mark.django_db

@@ -7,10 +7,10 @@ from django.utils.timezone import localdate
 
 from audit.models import Event
 from ehr import gate
-from ehr.emergency import break_glass
 from ehr.models import Review
-from ehr.reports import emergencies, trail
-from ehr.reviews import close_review
+from ehr.oversight.reports import emergencies, log_search
+from ehr.oversight.reviews import close_review
+from ehr.workflows.emergency import break_glass
 from tests.ward import admit, user
 from wardkey.portal.downloads import csv_download
 from wardkey.portal.reports import patient as patient_reports
@@ -48,7 +48,7 @@ def test_a_proxys_access_log_holds_their_own_entries_only(hospital, client_of):
 
 
 def test_activity_names_the_patients_whom_the_reader_may_see(hospital, client_of, monkeypatch):
-    monkeypatch.setattr(trail, "LARGEST_PAGE", 2)
+    monkeypatch.setattr(log_search, "LARGEST_PAGE", 2)
     doctor, stranger = hospital.actor("doctor"), admit(given="Noor", family="Lindqvist")
     for _ in range(3):
         gate.read_chart(doctor, hospital.patients["showcase"], ["Condition"])

@@ -5,7 +5,7 @@ from ehr.gate import quotas
 from tests import desks
 from tests.faults import database_lost
 from tests.ward import account_of, admit, seen, user
-from tests.wardkey.portal.test_desks import filled
+from tests.wardkey.portal.test_workflows import filled
 
 pytestmark = pytest.mark.django_db
 

@@ -5,7 +5,7 @@ import tempfile
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
-from ehr.marking.transfers import is_required
+from ehr.disclosure.transfers import is_required
 from policies.models import Organisation
 from tests.marks import REFERENCE
 

@@ -8,7 +8,7 @@ from django.test import Client
 from mlops.federation import peers
 from policies.actors import operator
 from policies.models import Account
-from policies.tokens import issue_token
+from policies.oauth.tokens import issue_token
 from tests.mlops import research, runs
 
 

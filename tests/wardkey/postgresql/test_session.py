@@ -16,7 +16,7 @@ def read_behind_a_deactivation():
 
     from ehr import gate
     from policies import ledger
-    from policies.accounts import change_account
+    from policies.accounts.users import change_account
     from policies.actors import operator
     from tests.ward import account_of, admit, user
 

@@ -33,7 +33,7 @@ def prepare():
     from django.test import Client
 
     from policies.actors import operator
-    from policies.tokens import issue_token
+    from policies.oauth.tokens import issue_token
     from tests.hospital import sign_in_fully
     from tests.ward import account_of, admit, user
 
@@ -44,7 +44,7 @@ def prepare():
 
 
 def deactivate():
-    from policies.accounts import change_account
+    from policies.accounts.users import change_account
     from policies.actors import operator
     from policies.models import Account
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from ehr.intake.uploads import LARGEST_UPLOAD
+from ehr.importers.uploads import LARGEST_UPLOAD
 from tests.installation import Installation, fetch, wait_for
 
 CAP = 32 * 2**20
@@ -18,7 +18,7 @@ FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 def two_charts():
     from policies.actors import operator
-    from policies.tokens import issue_token
+    from policies.oauth.tokens import issue_token
     from tests.ward import account_of, admit, user
 
     charts = [admit(), admit()]

@@ -22,7 +22,7 @@ def test_a_sequencer_that_runs_but_does_not_seal_is_not_ready(client, db, monkey
     monkeypatch.setattr("wardkey.serving.health.now", lambda: logged + LONGEST_UNSEALED_MS + 1)
     with present("worker"), present("scheduler"):
         assert client.get("/health").json()["sequencer"] is False
-        sequencer.seal()
+        sequencer.sequence()
         assert client.get("/health").status_code == 200
 
 

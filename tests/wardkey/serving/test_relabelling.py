@@ -9,7 +9,7 @@ from django.test import Client
 from policies.actors import Actor
 from policies.models import Account
 from tests import ward
-from tests.ehr.test_relabelling import DOCUMENT, coded_chart
+from tests.ehr.oversight.test_relabelling import DOCUMENT, coded_chart
 from tests.hospital import sign_in_fully
 from tests.installation import wait_for
 from tests.wardkey.serving.processes import children

@@ -78,7 +78,7 @@ def hold_the_thread(request):
     return HttpResponse(str(next(_answered)))
 
 
-handler500 = "wardkey.refusals.server_error"
+handler500 = "wardkey.web.refusals.server_error"
 
 urlpatterns = [
     path("echo/<path:rest>", echo),

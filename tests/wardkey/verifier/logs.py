@@ -20,7 +20,7 @@ def history():
     for patient in (first, second):
         ward.relate(doctor, patient)
         assert ward.read(doctor, patient)
-    sequencer.seal()
+    sequencer.sequence()
     ward.consent(first, Provision("deny", labels=frozenset({"c1"}), recipients=frozenset({f"user:{doctor}"})))
     assert ward.read(doctor, first)
     assert not ward.read(nurse, first)
@@ -29,7 +29,7 @@ def history():
 
 
 def exported():
-    return list(export(sequencer.seal()))
+    return list(export(sequencer.sequence()))
 
 
 def check(lines, **trust):

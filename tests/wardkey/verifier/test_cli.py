@@ -92,13 +92,15 @@ def test_a_problem_gives_status_1_and_its_line(log, run):
 
 def test_a_key_and_a_checkpoint_may_be_files_saved_on_windows(log, run, tmp_path):
     (tmp_path / "key").write_text(f"{signing.signer().key}\n", encoding="utf-8-sig", newline="\r\n")
-    (tmp_path / "kept").write_text(f"\n{sequencer.seal()}\n".replace("\n", " \n"), encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / "kept").write_text(
+        f"\n{sequencer.sequence()}\n".replace("\n", " \n"), encoding="utf-8-sig", newline="\r\n"
+    )
     assert run(log, "--since", tmp_path / "kept", key=tmp_path / "key")[0] == 0
 
 
 def test_a_bad_argument_is_a_problem_that_names_its_cause(log, run, tmp_path):
     other = Signer("other", Use.LOG, bytes(32))
-    (tmp_path / "kept").write_text(str(other.sign(sequencer.seal().note.text)))
+    (tmp_path / "kept").write_text(str(other.sign(sequencer.sequence().note.text)))
     for (status, text), cause in [
         (run(tmp_path / "absent", "--json"), "absent can't be read"),
         (run(log, "--json", key="nonsense"), "--key is neither a key nor a file"),

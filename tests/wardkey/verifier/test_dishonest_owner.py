@@ -5,11 +5,12 @@ from django.db import connection
 
 from audit import sequencer
 from audit.models import Event, Leaf, SignedCheckpoint
-from policies import ledger
+from policies import clock, ledger
 from policies.engine import Provision, Verdicts, default_policy, read_policy
-from policies.events import HOME, AccountSet, Erased, HoldSet, PolicySet, RelationshipSet
+from policies.engine.context import DecisionContext
+from policies.engine.events import HOME, AccountSet, Erased, HoldSet, PolicySet, RelationshipSet
+from policies.ledger import transactions
 from policies.models import Account, Consent, PolicyVersion, Relationship, Retention
-from policies.situation import Situation
 from tests.audit import ward
 from tests.wardkey.verifier.logs import check, events_of, exported, forged, history, messages
 
@@ -57,7 +58,7 @@ def test_an_edit_to_the_last_event_of_a_chain_is_placed_between_two_checkpoints(
 def test_a_deleted_event_is_caught(scene, unguarded, sealed):
     assert ward.read(*scene)
     if sealed:
-        sequencer.seal()
+        sequencer.sequence()
     with connection.cursor() as cursor:
         cursor.execute("DELETE FROM audit_event WHERE id = %s", [Event.objects.latest("id").id])
     assert "and the file has only" in messages(check(exported()))
@@ -79,7 +80,7 @@ def test_reordered_events_are_caught_even_in_different_chains(scene, unguarded):
 
 
 def test_a_log_rolled_back_to_an_earlier_checkpoint_is_caught_by_a_later_one(scene, unguarded):
-    kept = sequencer.seal()
+    kept = sequencer.sequence()
     SignedCheckpoint.objects.filter(size=kept.size).delete()
     Leaf.objects.filter(position__gte=sequencer.latest().size).delete()
     assert check(exported()).ok
@@ -87,7 +88,7 @@ def test_a_log_rolled_back_to_an_earlier_checkpoint_is_caught_by_a_later_one(sce
 
 
 def test_a_log_rewritten_under_the_real_key_is_caught_only_by_an_earlier_checkpoint(scene):
-    kept = sequencer.seal()
+    kept = sequencer.sequence()
     assert ward.read(*scene)
     assert check(exported(), since=kept).since == kept.size
     rewritten = forged(event for event in events_of(exported()) if event["outcome"] != "deny")
@@ -158,7 +159,7 @@ def test_an_engine_that_ignores_consent_is_caught(scene, monkeypatch):
         return verdicts
 
     with monkeypatch.context() as patch:
-        patch.setattr(Situation, "verdicts", lenient)
+        patch.setattr(DecisionContext, "verdicts", lenient)
         assert ward.read(*scene)
     assert "it permitted identity records labelled [c1], which the rules deny" in messages(check(exported()))
 
@@ -194,16 +195,16 @@ WIDER = default_policy().text().replace('"emergency_minutes":240', '"emergency_m
 def test_a_gate_that_permits_despite_an_objection_is_caught(scene, monkeypatch, role, chain, act, change, reason):
     assert read_policy(WIDER).emergency_minutes == 600
     ward.hire(role, "me")
-    monkeypatch.setattr(ledger, "objection", lambda *_: None)
+    monkeypatch.setattr(transactions, "denial_reason", lambda *_: None)
     assert ward.act("me", scene[1] if chain == "patient" else chain, act, *filter(None, [change]), kinds=["note"])
     assert reason in messages(check(exported()))
 
 
 def test_expired_access_is_caught_and_a_clock_set_back_to_hide_it_is_shown(scene, monkeypatch):
-    locum, patient, then = ward.hire("doctor"), scene[1], ledger.now()
+    locum, patient, then = ward.hire("doctor"), scene[1], clock.now()
     ward.relate(locum, patient, end=then + 3_600_000)
     with monkeypatch.context() as patch:
-        patch.setattr(ledger, "now", lambda: then + 7_200_000)
+        patch.setattr(clock, "now", lambda: then + 7_200_000)
         ward.admit()
     assert ward.read(locum, patient)
     report = check(lines := exported())

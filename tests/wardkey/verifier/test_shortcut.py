@@ -3,8 +3,8 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from policies.engine import Provision, default_policy
-from policies.events import HOME, AccountSet, RelationshipSet
-from policies.situation import Situation
+from policies.engine.context import DecisionContext
+from policies.engine.events import HOME, AccountSet, RelationshipSet
 from wardkey.verifier.shortcut import usual_decision
 
 NAMES = ["a", "b", "z", "#0", "#1", "000000001", "addressed", "unreleased", "asker", "others"]
@@ -39,9 +39,9 @@ ASKERS = [
 @given(st.dictionaries(st.sampled_from(NAMES), CONSENTS, max_size=3), st.sampled_from(ASKERS))
 def test_taking_the_names_out_of_a_request_changes_no_decision(consents, asker):
     role, action, purpose = asker
-    situation = Situation(10, default_policy(), 1, AccountSet("me", role, HOME, ("icu",)), TIES, consents)
-    plain = situation.decided(situation.verdicts(action, purpose), ["note"])
-    assert usual_decision(situation, plain, purpose) == plain
+    context = DecisionContext(10, default_policy(), 1, AccountSet("me", role, HOME, ("icu",)), TIES, consents)
+    plain = context.decided(context.verdicts(action, purpose), ["note"])
+    assert usual_decision(context, plain, purpose) == plain
 
 
 def test_versions_of_a_policy_share_a_decision_only_where_they_agree():
@@ -50,6 +50,6 @@ def test_versions_of_a_policy_share_a_decision_only_where_they_agree():
     changes = [{}, {"emergency_minutes": 30}, {"research": "opt-out"}, {"roles": {}}]
     changes.append({"research": "opt-out", "roles": first.roles | {"researcher": nameless}})
     for version, change in enumerate(changes):
-        situation = Situation(10, structs.replace(first, **change), version, AccountSet("me", "researcher", HOME))
-        plain = situation.decided(situation.verdicts("aggregate", "STATISTICS"), ["clinical"])
-        assert usual_decision(situation, plain, "STATISTICS") == plain
+        context = DecisionContext(10, structs.replace(first, **change), version, AccountSet("me", "researcher", HOME))
+        plain = context.decided(context.verdicts("aggregate", "STATISTICS"), ["clinical"])
+        assert usual_decision(context, plain, "STATISTICS") == plain

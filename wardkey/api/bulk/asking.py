@@ -5,10 +5,10 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from ehr.exports.models import Order
+from ehr.disclosure.exports.models import Order
 from ehr.fhir.search import BadQuery, Pairs
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
-from policies import ledger
+from policies import clock
 from policies.clock import LEEWAY_MS
 from policies.engine.terms import Tie
 from wardkey.api.caller import ANY_TYPE, Caller
@@ -63,7 +63,7 @@ def _since(values: list[str]) -> int | None:
         since = int((timezone.make_aware(moment) if timezone.is_naive(moment) else moment).timestamp() * 1000)
     except (ValueError, OverflowError):
         raise BadQuery("parameter '_since': it must be one instant, like 2024-05-17T09:30:00Z") from None
-    if since > ledger.now() + LEEWAY_MS:  # an empty answer would make the client skip what is written until then
+    if since > clock.now() + LEEWAY_MS:  # an empty answer would make the client skip what is written until then
         raise BadQuery("parameter '_since': it is in the future. If a wrong clock gave it, export without it once")
     return since
 

@@ -6,10 +6,10 @@ import msgspec
 from django.http import HttpResponse
 from rest_framework.request import Request
 
-from ehr.exports.orders import find_export
-from ehr.marking import transfers
+from ehr.disclosure import transfers
+from ehr.disclosure.exports.orders import find_export
 from policies.actors import Actor
-from policies.clients import find_client
+from policies.oauth.clients import find_client
 from privacy.watermarks.transcripts import Invalid, RecipientKey, recipient_keys
 from wardkey.api.caller import Caller
 from wardkey.api.endpoint import Endpoint

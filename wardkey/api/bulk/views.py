@@ -9,10 +9,10 @@ from django.utils.http import http_date
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from ehr.exports.fetching import fetch_file
-from ehr.exports.models import Export
-from ehr.exports.orders import TooMany, cancel_export, find_export, order_export
-from ehr.exports.packing import Manifest
+from ehr.disclosure.exports.fetching import fetch_file
+from ehr.disclosure.exports.models import Export
+from ehr.disclosure.exports.orders import TooMany, cancel_export, find_export, order_export
+from ehr.disclosure.exports.packing import Manifest
 from ehr.fhir.codec import encode
 from ehr.jobs.models import DONE, FAILED, Job
 from ehr.jobs.queue import find_job

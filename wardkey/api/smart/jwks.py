@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 
 from django.core.cache import cache
 
-from policies.accounts import AccountError
-from policies.client_keys import LONGEST_TEXT, Jwk, usable_keys
+from policies.accounts.users import AccountError
 from policies.models import Client
+from policies.oauth.client_keys import LONGEST_TEXT, Jwk, usable_keys
 
 LONGEST_URL, SECONDS = 500, 4.0
 KEPT_SECONDS = 15  # a failure too, since anyone who knows a client's id can ask for a fetch

@@ -13,11 +13,12 @@ from joserfc import jws
 from joserfc.errors import JoseError
 from joserfc.jwk import Key, KeySet
 
-from policies import clients, ledger
+from policies import ledger
 from policies.actors import Actor
-from policies.client_keys import ALGORITHMS
 from policies.models import Client, Token
-from policies.scopes import BadScope, narrowed
+from policies.oauth import clients
+from policies.oauth.client_keys import ALGORITHMS
+from policies.oauth.scopes import BadScope, narrowed
 from wardkey.api.smart import jwks
 
 METHOD = "private_key_jwt"

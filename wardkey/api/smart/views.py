@@ -5,10 +5,10 @@ from django.urls import reverse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST, require_safe
 
-from policies.client_keys import ALGORITHMS
-from wardkey.access import public
+from policies.oauth.client_keys import ALGORITHMS
 from wardkey.api.smart.server import METHOD, TokenServer
 from wardkey.portal.signin.attempts import address
+from wardkey.web.access import public
 
 
 def token_url(request: HttpRequest) -> str:

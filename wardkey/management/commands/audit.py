@@ -16,8 +16,9 @@ from audit.export import export
 from audit.models import Witness
 from audit.tlog.checkpoints import Checkpoint
 from ehr import gate
-from policies import ledger, reconciling
+from policies import ledger
 from policies.actors import operator
+from policies.ledger import reconciling
 from wardkey import installation
 from wardkey.cli.command import WardkeyCommand, subcommands
 from wardkey.cli.progress import Progress

@@ -8,9 +8,9 @@ from django.core.management.base import CommandError, CommandParser
 
 from mlops.datasets import catalogue
 from mlops.datasets.schema import LONGEST_SCHEMA, DatasetError, read_schema
-from mlops.releases import desk, reports, spending
+from mlops.releases import reports, requesting, spending
 from mlops.releases.queries import QueryError
-from policies.accounts import find_account
+from policies.accounts.users import find_account
 from policies.actors import operator
 from privacy.dp.cost import CostError, plain, read_delta, read_epsilon
 from wardkey.cli.command import WardkeyCommand, subcommands
@@ -110,7 +110,7 @@ class Command(WardkeyCommand):
 
     def requests(self, options: Namespace) -> None:
         """Show the requests that wait for approval."""
-        waiting = desk.waiting(operator())
+        waiting = requesting.waiting(operator())
         if options.json:
             return self.print_json({"requests": [reports.of_request(one) for one in waiting]})
         lines = [f"{one.id}  {one.dataset.name}, epsilon {plain(one.query.epsilon)}: {one.query}" for one in waiting]
@@ -118,12 +118,12 @@ class Command(WardkeyCommand):
 
     def approve(self, options: Namespace) -> None:
         """Approve someone else's request, which charges for it."""
-        desk.review(by=operator(), release_id=options.id, approve=True, reply=options.reply)
+        requesting.review(by=operator(), release_id=options.id, approve=True, reply=options.reply)
         self.stdout.write("Approved. A worker computes it.")
 
     def decline(self, options: Namespace) -> None:
         """Decline someone else's request."""
-        desk.review(by=operator(), release_id=options.id, approve=False, reply=options.reply)
+        requesting.review(by=operator(), release_id=options.id, approve=False, reply=options.reply)
         self.stdout.write("Declined.")
 
 

@@ -8,8 +8,8 @@ from django.core.management.base import CommandParser
 
 from audit.tlog.kept import key_or_file
 from audit.tlog.notes import NoteError, Use
-from ehr.marking.claims import make_claim, settle
-from ehr.marking.copies import NotText
+from ehr.disclosure.copies import NotText
+from ehr.disclosure.disputes import make_claim, settle
 from policies.actors import operator
 from privacy.watermarks import disputes
 from privacy.watermarks.transcripts import Claim, Invalid

@@ -5,7 +5,7 @@ from argparse import Namespace
 from django.core.management.base import CommandError, CommandParser
 
 from wardkey.cli.command import WardkeyCommand
-from wardkey.operations.examination import examine
+from wardkey.operations.diagnosis import examine
 
 
 class Command(WardkeyCommand):

@@ -4,12 +4,12 @@ from argparse import Namespace
 
 from django.core.management.base import CommandError, CommandParser
 
-from ehr.erasure import requests
-from ehr.erasure.register import certificate, read_register
-from ehr.intake.importer import DEFAULT_SOURCE
-from ehr.reviews import ReviewError
+from ehr.importers.importer import DEFAULT_SOURCE
+from ehr.oversight.erasure import requests
+from ehr.oversight.erasure.register import certificate, read_register
+from ehr.oversight.reviews import ReviewError
 from policies.actors import operator
-from policies.linked_charts import charts_of
+from policies.ledger.linked_charts import charts_of
 from wardkey.cli.command import WardkeyCommand, subcommands
 from wardkey.cli.times import moment
 

@@ -8,8 +8,8 @@ import msgspec
 from django.core.management.base import CommandError, CommandParser
 
 from mlops.datasets.schema import DatasetError
-from mlops.federation import coordinating, reports, taking_part, watching
-from mlops.federation.watching import Watched
+from mlops.federation import coordinating, participation, reports, run_status
+from mlops.federation.run_status import Watched
 from mlops.modelling.recipe import Network
 from policies.actors import operator
 from wardkey.cli.command import WardkeyCommand, subcommands
@@ -59,7 +59,7 @@ class Command(WardkeyCommand):
 
     def list(self, options: Namespace) -> None:
         """Show the runs that this hospital coordinates or is invited to."""
-        runs = watching.runs(operator())
+        runs = run_status.runs(operator())
         if options.json:
             self.print_json({"runs": [reports.of_run(one) for one in runs]})
         else:
@@ -73,7 +73,7 @@ class Command(WardkeyCommand):
         """Follow a run to its end, and fail unless it gives a model."""
         self._mind_the_server()
         last = ""
-        while (run := watching.find(operator(), options.id)).open:
+        while (run := run_status.find(operator(), options.id)).open:
             loss = f", loss {run.curve[-1].loss:.3f}" if run.curve else ""
             if last != (last := run.step + loss):
                 self.notice(last)
@@ -84,17 +84,17 @@ class Command(WardkeyCommand):
 
     def approve(self, options: Namespace) -> None:
         """Let this hospital take part. Its budget is charged once, when the run begins."""
-        taking_part.approve(by=operator(), run=watching.find(operator(), options.id).id, dataset=options.dataset)
+        participation.approve(by=operator(), run=run_status.find(operator(), options.id).id, dataset=options.dataset)
         self._report(options.id, options)
 
     def decline(self, options: Namespace) -> None:
         """Decline a plan, or withdraw this hospital from a run."""
-        taking_part.decline(by=operator(), run=watching.find(operator(), options.id).id)
+        participation.decline(by=operator(), run=run_status.find(operator(), options.id).id)
         self._report(options.id, options)
 
     def cancel(self, options: Namespace) -> None:
         """End a run that this hospital coordinates."""
-        coordinating.cancel(by=operator(), run=watching.find(operator(), options.id).id)
+        coordinating.cancel(by=operator(), run=run_status.find(operator(), options.id).id)
         self._report(options.id, options)
 
     def _mind_the_server(self) -> None:
@@ -102,7 +102,7 @@ class Command(WardkeyCommand):
             self.notice("Runs move only while `wardkey serve` is running.")
 
     def _report(self, id_: str, options: Namespace) -> None:
-        report = reports.of_run(run := watching.find(operator(), id_))
+        report = reports.of_run(run := run_status.find(operator(), id_))
         if run.open:
             self._mind_the_server()
         if options.json:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from django.core.management.base import CommandError, CommandParser
 
-from ehr.intake.importer import BadSource, import_records
-from ehr.intake.report import Report
+from ehr.importers.importer import BadSource, import_records
+from ehr.importers.report import Report
 from policies.actors import operator
 from wardkey.cli.command import WardkeyCommand
 from wardkey.cli.progress import Progress

@@ -7,9 +7,9 @@ from pathlib import Path
 from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 
-from ehr.erasure.register import read_register
+from ehr.oversight.erasure.register import read_register
 from policies.actors import operator
-from policies.master_keys import KeyState, KeyStateError, key_state, plan_retirement, retire, rotate
+from policies.keys.master_keys import KeyState, KeyStateError, key_state, plan_retirement, retire, rotate
 from wardkey.backup.archive import BackupError
 from wardkey.backup.making import verify
 from wardkey.cli.command import WardkeyCommand, subcommands

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from django.core.management.base import CommandError, CommandParser
 
-from ehr import relabelling
 from ehr.jobs.kinds import JobFailed
-from ehr.labels import CATEGORIES, ValueSetError
+from ehr.metadata.labels import CATEGORIES, ValueSetError
+from ehr.oversight import relabelling
 from policies.actors import operator
 from wardkey.cli.command import WardkeyCommand, subcommands
 from wardkey.cli.progress import Progress

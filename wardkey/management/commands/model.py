@@ -6,8 +6,8 @@ from django.core.management.base import CommandParser
 
 from mlops.datasets.schema import DatasetError
 from mlops.federation import reports
-from mlops.registry import shelf
-from mlops.registry.shelf import Shelved
+from mlops.registry import registered
+from mlops.registry.registered import ModelVersion
 from policies.actors import operator
 from wardkey.cli.command import WardkeyCommand, subcommands
 
@@ -24,7 +24,7 @@ class Command(WardkeyCommand):
 
     def list(self, options: Namespace) -> None:
         """Show the models."""
-        models = shelf.models(operator())
+        models = registered.models(operator())
         if options.json:
             self.print_json({"models": [reports.of_model(one) for one in models]})
         else:
@@ -32,21 +32,21 @@ class Command(WardkeyCommand):
 
     def card(self, options: Namespace) -> None:
         """Print a model's card and this hospital's audit of it, as JSON."""
-        model = shelf.find(operator(), options.model)
-        self.print_json(reports.of_model(model, shelf.findings(operator(), model)))
+        model = registered.find(operator(), options.model)
+        self.print_json(reports.of_model(model, registered.findings(operator(), model)))
 
     def approve(self, options: Namespace) -> None:
         """Let clinicians run it on their patients' charts."""
-        shelf.review(by=operator(), model=(model := shelf.find(operator(), options.model)), approve=True)
+        registered.review(by=operator(), model=(model := registered.find(operator(), options.model)), approve=True)
         self.stdout.write(f"Approved {model.label}.")
 
     def withdraw(self, options: Namespace) -> None:
         """Take it out of use. Its assessments stay in the charts."""
-        shelf.review(by=operator(), model=(model := shelf.find(operator(), options.model)), approve=False)
+        registered.review(by=operator(), model=(model := registered.find(operator(), options.model)), approve=False)
         self.stdout.write(f"Withdrew {model.label}.")
 
 
-def _line(model: Shelved) -> str:
+def _line(model: ModelVersion) -> str:
     plan, score = model.card.plan, model.card.score
     measure = "AUC" if plan.recipe.classifies else "R2"
     scored = f"{measure} {score.main:.2f} ±{score.margin:.2f}" if score and score.main is not None else "not scored"

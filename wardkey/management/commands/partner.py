@@ -7,11 +7,11 @@ from typing import get_args
 from django.core.management.base import CommandError, CommandParser
 from tqdm import tqdm
 
-from ehr.marking.transfers import require_transfers
+from ehr.disclosure.transfers import require_transfers
+from policies.accounts.organisations import organisation_id
 from policies.actors import operator
 from policies.engine.terms import OrganisationKind
 from policies.models import Organisation
-from policies.organisations import organisation_id
 from privacy.watermarks.oblivious import BadPoint
 from privacy.watermarks.transcripts import Invalid
 from wardkey import installation

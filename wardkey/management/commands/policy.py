@@ -7,13 +7,13 @@ from pathlib import Path
 
 from django.core.management.base import CommandError, CommandParser
 
-from policies import versions
 from policies.actors import operator
-from policies.differences import differences
+from policies.editing import versions
+from policies.editing.differences import differences
+from policies.editing.preview import DAYS, preview
 from policies.engine import Policy, PolicyError, read_policy, widenings
 from policies.ledger import Refused
 from policies.models import Account
-from policies.preview import DAYS, preview
 from wardkey.cli.command import WardkeyCommand, subcommands
 from wardkey.cli.times import moment
 

@@ -6,10 +6,10 @@ from django.core.management.base import CommandError, CommandParser
 from django.utils.timezone import get_default_timezone
 
 from ehr.fhir.dates import span
-from policies import ledger
-from policies.accounts import find_account
+from policies import clock
+from policies.accounts.users import find_account
 from policies.actors import operator
-from policies.relationships import relate, unrelate
+from policies.wards.relationships import relate, unrelate
 from wardkey.cli.command import WardkeyCommand
 
 
@@ -41,6 +41,6 @@ def _end_of(day: str | None) -> int | None:
         end = span(day, get_default_timezone())[1]
     except ValueError as error:
         raise CommandError(f"--until is {error}") from None
-    if end <= ledger.now():
+    if end <= clock.now():
         raise CommandError("--until is in the past")
     return end

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ehr.jobs.kinds import JobFailed
 from mlops.datasets import catalogue
 from mlops.datasets.schema import DatasetError
-from mlops.releases import desk, reports
+from mlops.releases import reports, requesting
 from mlops.releases.forecast import USUAL_GROUP, Forecast, epsilon_for, forecast
 from mlops.releases.queries import STATISTICS, Query, QueryError, Question, plan
 from policies import budgets
@@ -68,11 +68,11 @@ class Command(WardkeyCommand):
             query = replace(query, epsilon=epsilon_for(options.error, query, dataset.schema, options.group_size))
         expected = forecast(query, dataset.schema, options.group_size)
         if options.dry_run:
-            return self._forecast(query, expected, desk.quote(by, dataset, query), as_json=options.json)
+            return self._forecast(query, expected, requesting.quote(by, dataset, query), as_json=options.json)
         if options.signed and not options.signed.resolve().parent.is_dir():
             raise CommandError(f"there is no folder for {options.signed}")
         with closing(Progress()) as progress:
-            release, charged = desk.ask(
+            release, charged = requesting.ask(
                 by=by, dataset=dataset, query=query, reason=options.reason, here=partial(progress, "Reading")
             )
         if release.state == "lost":
@@ -90,7 +90,7 @@ class Command(WardkeyCommand):
         cost = f"Spent epsilon {plain(charged)}" if charged else "Answered before, so nothing was spent"
         return self.notice(" ".join([f"{query}. {cost}; {plain(left)} is left.", *expected.limits]))
 
-    def _forecast(self, query: Query, expected: Forecast, quote: desk.Quote, *, as_json: bool) -> None:
+    def _forecast(self, query: Query, expected: Forecast, quote: requesting.Quote, *, as_json: bool) -> None:
         if as_json:
             return self.print_json(reports.of_quote(query, expected, quote))
         cost = "nothing, as it was asked this month" if quote.earlier else f"epsilon {plain(query.epsilon)}"

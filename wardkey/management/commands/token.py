@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from django.core.management.base import CommandParser
 
-from policies.accounts import find_account
+from policies.accounts.users import find_account
 from policies.actors import operator
-from policies.tokens import issue_token
+from policies.oauth.tokens import issue_token
 from wardkey.cli.command import WardkeyCommand
 
 

@@ -10,8 +10,8 @@ from django.core.management.base import CommandParser
 from tqdm import tqdm
 
 from audit.tlog.entry import ORGANISATION
-from ehr.marking.copies import NotText
-from ehr.marking.tracing import Disclosed, Match, trace
+from ehr.disclosure.copies import NotText
+from ehr.disclosure.tracing import Disclosed, Match, trace
 from policies.actors import operator
 from wardkey.cli.command import WardkeyCommand
 from wardkey.portal.tracing import words

@@ -18,7 +18,7 @@ from wardkey.cli.progress import Progress
 
 if TYPE_CHECKING:
     from mlops.datasets.table import Table
-    from mlops.federation.keeping import Kept
+    from mlops.federation.saved_models import Kept
 
 _FINE_TUNING_ROUNDS = 5  # with many more, one site's rows would undo what the others taught
 
@@ -84,7 +84,7 @@ class Command(WardkeyCommand):
         test = usable(recipe, self._table(options.test, schema, recipe))
         with closing(Progress()) as progress:
             from mlops.federation.rehearsal import rehearse
-            from mlops.learning.examination import examine
+            from mlops.learning.evaluation import examine
 
             validating = list(map(str, options.validate))
             run = rehearse(recipe, tables, partial(progress, "rounds"), validating=validating, earlier=earlier)
@@ -147,7 +147,7 @@ def _check_paths(options: Namespace) -> None:
 
 
 def _earlier(path: Path) -> "Kept":
-    from mlops.federation.keeping import LARGEST_FILE, read_kept
+    from mlops.federation.saved_models import LARGEST_FILE, read_kept
 
     with _about(path), path.open("rb") as file:
         return read_kept(file.read(LARGEST_FILE + 1))

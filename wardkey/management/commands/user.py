@@ -9,10 +9,11 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import CommandParser
 
 from ehr import gate
-from ehr.intake.importer import DEFAULT_SOURCE
-from ehr.rights import proxies
-from policies import accounts, factors, ledger
-from policies.accounts import AccountError
+from ehr.consent import proxies
+from ehr.importers.importer import DEFAULT_SOURCE
+from policies import ledger
+from policies.accounts import second_factor, users
+from policies.accounts.users import AccountError
 from policies.actors import operator
 from policies.models import Account, Organisation
 from wardkey.cli.command import WardkeyCommand, subcommands
@@ -57,7 +58,7 @@ class Command(WardkeyCommand):
                 until = proxies.enrol_proxy(ledger.unlocked(home.actor, acts_for)[acts_for], account, until)
 
         known = set(Organisation.objects.values_list("id", flat=True))
-        account = accounts.add_account(
+        account = users.add_account(
             by=operator(),
             username=options.name,
             role=options.role,
@@ -79,15 +80,15 @@ class Command(WardkeyCommand):
             self.notice(
                 "No imported claim or coverage names that insurer, so it has no members yet. Check its spelling."
             )
-        if password and factors.is_required(account):
+        if password and second_factor.is_required(account):
             self.notice("At their first sign-in they set up an authenticator app.")
 
     def set(self, options: Namespace) -> None:
         """Change a user's role, organisation, groups, standing or home address."""
-        account, practitioner = accounts.find_account(options.name), _practitioner(options)
+        account, practitioner = users.find_account(options.name), _practitioner(options)
         if options.address is not None:
-            accounts.check_home_address(account, options.address)
-        accounts.change_account(
+            users.check_home_address(account, options.address)
+        users.change_account(
             by=operator(),
             account=account,
             role=options.role,
@@ -98,7 +99,7 @@ class Command(WardkeyCommand):
             practitioner=practitioner,
         )
         if options.address is not None:
-            accounts.set_home_address(by=operator(), account=account, address=options.address)
+            users.set_home_address(by=operator(), account=account, address=options.address)
         self.stdout.write(
             f"{account.username} is {'an active' if account.is_active else 'an inactive'} {account.role}."
         )
@@ -106,17 +107,17 @@ class Command(WardkeyCommand):
     def reset(self, options: Namespace) -> None:
         """Give a user a new password, which ends their sessions."""
         password = _new_password(options)
-        accounts.reset_password(by=operator(), account=accounts.find_account(options.name), password=password)
+        users.reset_password(by=operator(), account=users.find_account(options.name), password=password)
         self.stdout.write("The password is set." if options.password_stdin else f"Password: {password}")
 
     def reset_second_factor(self, options: Namespace) -> None:
         """Remove a user's authenticator app and recovery codes, which ends their sessions."""
-        factors.reset(by=operator(), account=accounts.find_account(options.name).id)
+        second_factor.reset(by=operator(), account=users.find_account(options.name).id)
         self.stdout.write("The second factor is removed.")
 
     def list(self, options: Namespace) -> None:
         """List the users."""
-        users = [
+        listed = [
             {
                 "id": account.id,
                 "name": account.username,
@@ -124,11 +125,11 @@ class Command(WardkeyCommand):
                 "org": account.organisation.name if account.organisation else None,
                 "active": account.is_active,
             }
-            for account in accounts.all_accounts(by=operator())
+            for account in users.all_accounts(by=operator())
         ]
         if options.json:
-            return self.print_json({"users": users})
-        for user in users:
+            return self.print_json({"users": listed})
+        for user in listed:
             self.stdout.write(
                 f"{user['name']:<24} {user['role']:<16} {user['org'] or ''}{'' if user['active'] else ' (inactive)'}"
             )
@@ -157,7 +158,7 @@ def _password(parser: ArgumentParser) -> None:
 
 def _new_password(options: Namespace) -> str:
     if not options.password_stdin:
-        return accounts.new_password()
+        return users.new_password()
     password = sys.stdin.readline().rstrip("\r\n")
     try:
         validate_password(password)

@@ -7,11 +7,11 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from ehr import approvals
-from ehr.approvals import ANSWERED, Answer
+from ehr.administration import approvals
+from ehr.administration.approvals import ANSWERED, Answer
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.log import words
+from wardkey.web.access import page
 
 _PAGE = 200
 

@@ -5,13 +5,13 @@ from unicodedata import bidirectional, category
 
 from django import forms
 
-from ehr.intake.uploads import LARGEST_UPLOAD, MOST_FILES
-from policies.accounts import LONGEST_ADDRESS
-from policies.acts import PERSONAL_ROLES
-from policies.contacts import can_mail
+from ehr.importers.uploads import LARGEST_UPLOAD, MOST_FILES
+from policies.accounts.contacts import can_mail
+from policies.accounts.users import LONGEST_ADDRESS
 from policies.engine import Policy
+from policies.engine.acts import PERSONAL_ROLES
+from policies.engine.events import HOME
 from policies.engine.policy import OPERATOR
-from policies.events import HOME
 from policies.models import Organisation
 from wardkey.portal.log import words
 

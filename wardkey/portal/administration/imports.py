@@ -8,16 +8,16 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.csrf import csrf_exempt, csrf_protect
 
-from ehr.intake import uploads
-from ehr.intake.importer import BadSource
+from ehr.importers import uploads
+from ehr.importers.importer import BadSource
 from ehr.jobs.models import FAILED, QUEUED, RUNNING, Job
-from policies import ledger
+from policies import clock
 from policies.actors import Actor
-from policies.wording import capital
-from wardkey.access import page
+from policies.editing.wording import capital
 from wardkey.portal.administration.forms import UPLOAD_LIMIT, UploadForm
 from wardkey.portal.present.status import Badge
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 _FOLLOWED_MS = 10 * 60_000  # after that the page stops reloading, which would keep an idle session open
 
@@ -83,7 +83,7 @@ def follow(request: HttpRequest, actor: Actor, upload: str) -> HttpResponse:
         raise Http404
     row = Row(job, uploads.outcome_of(job))
     response = render(request, "administration/import.html", {"row": row})
-    if row.pending and ledger.now() - job.created < _FOLLOWED_MS:
+    if row.pending and clock.now() - job.created < _FOLLOWED_MS:
         response["Refresh"] = "3"
     return response
 

@@ -6,12 +6,12 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from ehr.marking.transfers import is_required, require_transfers
-from policies import organisations
+from ehr.disclosure.transfers import is_required, require_transfers
+from policies.accounts import organisations
 from policies.actors import Actor
-from policies.events import HOME
-from wardkey.access import page
+from policies.engine.events import HOME
 from wardkey.portal.administration.forms import KINDS, OrganisationForm, OutsiderForm, PremisesForm
+from wardkey.web.access import page
 
 _PAGE = 50
 

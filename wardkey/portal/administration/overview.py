@@ -5,14 +5,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from audit.tlog.entry import ORGANISATION
-from ehr import approvals, staffing
+from ehr.administration import approvals, staffing
 from ehr.notifications import with_power
-from policies import contacts, factors, ledger
+from policies import ledger
+from policies.accounts import contacts, second_factor
 from policies.actors import Actor
 from policies.models import Letter
-from wardkey.access import page
 from wardkey.portal.administration.imports import rows
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 _SHOWN = 10
 
@@ -26,7 +27,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "active": len(active) - len(invited),
         "invited": invited[:_SHOWN],
         "invitations": len(invited),
-        "unprotected": sum(factors.is_required(one.account) and not one.second_factor for one in people),
+        "unprotected": sum(second_factor.is_required(one.account) and not one.second_factor for one in people),
         "imports": rows(actor)[:_SHOWN] if viewer_of(request).has("import") else None,
         "waiting": approvals.count_waiting(),
         "has_officer": bool(with_power(ledger.unlocked(actor, ORGANISATION)[ORGANISATION], "review")),

@@ -10,20 +10,21 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from audit.tlog.entry import ORGANISATION
-from ehr import approvals, staffing
+from ehr.administration import approvals, staffing
+from ehr.administration.staffing import Member
 from ehr.fhir.identifiers import folded
 from ehr.notifications import with_power
-from ehr.staffing import Member
-from policies import contacts, invitations, ledger
+from policies import ledger
+from policies.accounts import contacts, invitations
 from policies.actors import Actor
 from policies.engine import Policy
-from policies.events import HOME
+from policies.engine.events import HOME
 from policies.models import Account
-from wardkey.access import page
-from wardkey.portal.administration.desk import attempt
+from wardkey.portal.administration.access import attempt
 from wardkey.portal.administration.forms import AddressForm, FilterForm, InviteForm, RoleForm
 from wardkey.portal.log import words
 from wardkey.portal.posting import posted
+from wardkey.web.access import page
 
 _PAGE = 50
 _REACTIVATION = "Once a privacy officer approves, they can sign in again, with the role and the patients that they had."
@@ -57,7 +58,7 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
 def invite(request: HttpRequest, actor: Actor) -> HttpResponse:
     with ledger.organisation(actor) as home:
         home.record("administer", details={"listed": "roles and organisations"})
-    form = InviteForm(request.POST or None, policy=home.situation.policy)
+    form = InviteForm(request.POST or None, policy=home.context.policy)
     if invited := attempt(form, lambda: staffing.invite(by=actor, **form.cleaned_data)):
         return _hand_over(request, invited)
     context = {"form": form, "heading": "Invite a user", "submit_label": "Invite", "cancel_url": reverse("users")}
@@ -181,7 +182,7 @@ def _hand_over(request: HttpRequest, invited: staffing.Invited) -> HttpResponse:
 
 
 def _policy(actor: Actor) -> Policy:
-    return ledger.unlocked(actor, ORGANISATION)[ORGANISATION].situation.policy
+    return ledger.unlocked(actor, ORGANISATION)[ORGANISATION].context.policy
 
 
 def _officers(actor: Actor) -> list[str]:

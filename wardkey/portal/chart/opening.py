@@ -18,11 +18,11 @@ from ehr import gate
 from ehr.redaction.obligations import NOTICE, has_notice
 from policies import ledger
 from wardkey.portal import navigation
-from wardkey.portal.care.offers import linked_charts
 from wardkey.portal.present.banner import BANNER_TYPES, banner
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.sections import Tab, offered
 from wardkey.portal.viewer import viewer_of
+from wardkey.portal.workflows.offers import linked_charts
 
 _T = TypeVar("_T")
 
@@ -81,7 +81,7 @@ def browse_chart(
     """As `open_chart`, but opens only the records that `present` asks for. It may run twice, so must change nothing."""
     today = localdate()
 
-    def look(shelf: gate.Shelf) -> _T:
+    def look(shelf: gate.LazyChart) -> _T:
         chart = Chart((), readable=shelf.readable, today=today, shelf=shelf)
         chart.of(*BANNER_TYPES)
         return present(chart)

@@ -11,14 +11,14 @@ from ehr.fhir.types import KINDS_OF
 from policies import ledger
 from policies.actors import Actor
 from policies.models import Account
-from wardkey.access import page
-from wardkey.portal.care.offers import record_actions
 from wardkey.portal.chart.opening import browse_chart
 from wardkey.portal.labels.offer import may_label, waiting
 from wardkey.portal.present import record as presenter
 from wardkey.portal.present.attachments import attachments
 from wardkey.portal.present.listing import Query
 from wardkey.portal.present.sections import SECTIONS, listed_under, offered
+from wardkey.portal.workflows.offers import record_actions
+from wardkey.web.access import page
 
 # The type is the sender's claim. Any other is saved as bare bytes, so that opening the file runs nothing.
 _PLAIN_FILES = {"application/pdf", "image/gif", "image/jpeg", "image/png", "image/tiff", "text/plain"}

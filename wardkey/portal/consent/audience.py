@@ -8,18 +8,18 @@ from django.shortcuts import redirect
 from django.utils.timezone import localdate
 
 from ehr import gate
-from ehr.consents.phrases import PURPOSES
+from ehr.consent.phrases import PURPOSES
+from ehr.consent.proxies import last_day
 from ehr.fhir.types import kind_of
-from ehr.rights.proxies import last_day
 from policies.actors import Actor
+from policies.editing.wording import capital
 from policies.engine.terms import Field, Kind, Tie
-from policies.wording import capital
-from wardkey.access import page
 from wardkey.portal.consent import words
 from wardkey.portal.consent.opening import open_privacy
 from wardkey.portal.consent.options import staff
 from wardkey.portal.present.chart import Chart, newest_first
 from wardkey.portal.present.listing import Query, paged
+from wardkey.web.access import page
 
 _GROUPS: dict[str, set[Tie]] = {
     "Proxies": {"proxy"},

@@ -8,13 +8,12 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.timezone import localdate
 
-from ehr.consents.clauses import Effect
-from ehr.consents.drafting import Draft, build
-from ehr.consents.proxy_cards import proxy_of
+from ehr.consent import recording
+from ehr.consent.drafting import Draft, build
 from ehr.fhir.codec import Resource
-from ehr.rights import consenting
+from ehr.provisions.clauses import Effect
+from ehr.provisions.proxy_cards import proxy_of
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.consent.describing import Describer
 from wardkey.portal.consent.forms import EVERYTHING, ChoiceForm, ResearchForm, SelfPayForm
 from wardkey.portal.consent.history import consent_in, seen_version
@@ -22,6 +21,7 @@ from wardkey.portal.consent.opening import Privacy, open_privacy
 from wardkey.portal.consent.options import RECORD_TYPES, options_for
 from wardkey.portal.consent.refilling import answers_for, effect_of
 from wardkey.portal.consent.steps import Signed, ask
+from wardkey.web.access import page
 
 _OFFERED = ("Encounter", *RECORD_TYPES)
 _HEADINGS = {"deny": "Hide part of the record", "permit": "Share a sensitive topic"}
@@ -44,7 +44,7 @@ def choose(request: HttpRequest, actor: Actor, patient: str, effect: Effect) -> 
 
     def save(signed: Signed) -> HttpResponse:
         draft = replace(form.draft(signed.day), scan=signed.scan)
-        consenting.give_consent(by=actor, patient=patient, draft=draft, key=signed.key, everything=form.everything)
+        recording.give_consent(by=actor, patient=patient, draft=draft, key=signed.key, everything=form.everything)
         return _saved(privacy)
 
     context = _context(privacy, _HEADINGS[effect], effect)
@@ -62,7 +62,7 @@ def change(request: HttpRequest, actor: Actor, patient: str, consent: str) -> Ht
 
     def save(signed: Signed) -> HttpResponse:
         draft = replace(form.draft(signed.day), scan=signed.scan)
-        consenting.supersede_consent(by=actor, consent=consent, after=after, draft=draft, everything=form.everything)
+        recording.supersede_consent(by=actor, consent=consent, after=after, draft=draft, everything=form.everything)
         return _saved(privacy)
 
     context = _context(privacy, "Change a choice", form.effect, [earlier]) | {"after": after, "afresh": not answers}
@@ -79,7 +79,7 @@ def self_pay(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 
     def save(signed: Signed) -> HttpResponse:
         care = form.draft(signed.day)
-        consenting.self_pay(
+        recording.self_pay(
             by=actor, patient=patient, signed=signed.day, encounters=care.encounters, days=care.data_period,
             scan=signed.scan, key=signed.key,
         )  # fmt: skip
@@ -97,13 +97,13 @@ def research(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
         del form.fields["withheld"]
 
     def review() -> dict[str, Any]:
-        return _review(privacy, consenting.research_draft(actor, patient, signed=localdate(), **form.answers))
+        return _review(privacy, recording.research_draft(actor, patient, signed=localdate(), **form.answers))
 
     def save(signed: Signed) -> HttpResponse:
-        consenting.answer_research(by=actor, patient=patient, signed=signed.day, scan=signed.scan, **form.answers)
+        recording.answer_research(by=actor, patient=patient, signed=signed.day, scan=signed.scan, **form.answers)
         return _saved(privacy)
 
-    context = _context(privacy, "Research", "research", consenting.research_answers(actor, patient))
+    context = _context(privacy, "Research", "research", recording.research_answers(actor, patient))
     return ask(privacy, form, context, review=review, save=save, paper=privacy.on_paper)
 
 

@@ -12,11 +12,11 @@ from audit.keyfiles import KeyFileError
 from audit.tree import LogDamaged
 from ehr import gate
 from ehr.fhir.codec import encode
-from ehr.marking import Disclosure, mark
+from ehr.marks import Disclosure, mark
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.consent.opening import open_privacy
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 
 @page

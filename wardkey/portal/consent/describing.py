@@ -8,16 +8,16 @@ from typing import Any
 from django.utils.timezone import get_default_timezone
 
 from ehr import gate
-from ehr.consents import codes
-from ehr.consents.proxy_cards import proxy_of
-from ehr.consents.wording import describe
+from ehr.consent.recording import version_of
+from ehr.consent.wording import describe
 from ehr.fhir import dates
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import elements, text, texts
 from ehr.fhir.references import references_in
 from ehr.fhir.types import CHART_TYPES
-from ehr.rights.consenting import version_of
-from policies import ledger
+from ehr.provisions import codes
+from ehr.provisions.proxy_cards import proxy_of
+from policies import clock, ledger
 from policies.models import Account, Organisation
 from wardkey.portal.consent import words
 from wardkey.portal.consent.opening import Privacy
@@ -89,8 +89,8 @@ class Describer:
 
     @cached_property
     def _proxies(self) -> set[str]:
-        situation = ledger.unlocked(self._privacy.actor, self._privacy.patient)[self._privacy.patient].situation
-        return {one.holder for one in situation.relationships if one.tie == "proxy" and one.holds_at(situation.time)}
+        context = ledger.unlocked(self._privacy.actor, self._privacy.patient)[self._privacy.patient].context
+        return {one.holder for one in context.relationships if one.tie == "proxy" and one.holds_at(context.time)}
 
     def _name(self, reference: dict[str, Any]) -> str:
         if text(reference, "identifier.system") != codes.RECIPIENT or text(reference, "display"):
@@ -111,5 +111,5 @@ def _state(consent: Resource) -> str:
     if consent.get("status") != "active":
         return "Withdrawn" if consent.get("status") == "inactive" else "Not in force"
     start, end = dates.period(next(iter(elements(consent, "provision.period")), {}), get_default_timezone())
-    now = ledger.now()
+    now = clock.now()
     return "Ended" if end is not None and end <= now else "Not yet started" if start and now < start else "In force"

@@ -4,8 +4,8 @@ from typing import Any
 
 from django import forms
 
-from ehr.consents.drafting import Scan
-from ehr.consents.limits import LARGEST_SCAN
+from ehr.consent.drafting import Scan
+from ehr.provisions.limits import LARGEST_SCAN
 
 _SIGNATURES = {b"%PDF-": "application/pdf", b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 

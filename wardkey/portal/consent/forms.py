@@ -7,10 +7,10 @@ from django import forms
 from django.http import QueryDict
 from django.utils.timezone import localdate
 
-from ehr.consents.clauses import Effect
-from ehr.consents.drafting import Days, Draft, Named
-from ehr.consents.phrases import plural
-from policies.wording import capital
+from ehr.consent.drafting import Days, Draft, Named
+from ehr.consent.phrases import plural
+from ehr.provisions.clauses import Effect
+from policies.editing.wording import capital
 from wardkey.portal.consent import words
 from wardkey.portal.consent.fields import day_field, offer, ticks
 from wardkey.portal.consent.options import RECORD_TYPES, Options

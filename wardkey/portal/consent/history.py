@@ -6,20 +6,20 @@ from django.shortcuts import redirect, render
 from django.utils.timezone import localdate
 
 from ehr import gate
-from ehr.consents.proxy_cards import proxy_of
+from ehr.consent.proxies import last_day
+from ehr.consent.recording import version_of, withdraw_consent
 from ehr.fhir.codec import Resource
 from ehr.gate.endings import PAGE
-from ehr.rights.consenting import version_of, withdraw_consent
-from ehr.rights.proxies import last_day
+from ehr.provisions.proxy_cards import proxy_of
 from policies.actors import Actor
 from policies.models import Account
-from wardkey.access import page
 from wardkey.portal.consent import words
 from wardkey.portal.consent.describing import Describer
 from wardkey.portal.consent.opening import Privacy, open_privacy
 from wardkey.portal.consent.steps import Signed, confirm
 from wardkey.portal.present.banner import identity
 from wardkey.portal.present.listing import Query, paged
+from wardkey.web.access import page
 
 _VERSIONS_A_PAGE = 10
 _HORIZONS = (30, 90, 365)

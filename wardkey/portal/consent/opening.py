@@ -65,4 +65,4 @@ def open_privacy(request: HttpRequest, patient: str, types: Collection[str] = ()
     if "consent" not in chain.verdicts("read").kinds:
         gate.read_chart(actor, patient, ["Consent"], count=0)
     # Consents are asked for too, so that a proxy who is denied the chart can still withdraw their own.
-    return Privacy(open_chart(request, patient, {"Consent", *types}), actor, patient, chain.situation.ties)
+    return Privacy(open_chart(request, patient, {"Consent", *types}), actor, patient, chain.context.ties)

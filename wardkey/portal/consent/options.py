@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from ehr import gate
-from ehr.consents.drafting import Named
+from ehr.consent.drafting import Named
 from ehr.fhir.codec import Resource
 from ehr.fhir.references import references_in
 from policies import ledger
+from policies.editing.wording import capital
 from policies.engine import Role
+from policies.engine.events import HOME
 from policies.engine.terms import RESEARCH, lineage
-from policies.events import HOME
 from policies.models import Account, Organisation
-from policies.wording import capital
 from wardkey.portal.consent import words
 from wardkey.portal.consent.opening import Privacy
 from wardkey.portal.present.chart import Chart, key
@@ -61,7 +61,7 @@ def options_for(privacy: Privacy) -> Options:
         ":".join(one.handle.split(":")[:2]): _person(one.name, one.role) if one.handle[0] == "u" else one.name
         for one in reaches
     }
-    policy = ledger.unlocked(actor, privacy.patient)[privacy.patient].situation.policy
+    policy = ledger.unlocked(actor, privacy.patient)[privacy.patient].context.policy
     bound = {name: role for name, role in policy.roles.items() if _bound_by_consent(role)}
     accounts = list(Account.objects.filter(role__in=bound, is_active=True).exclude(organisation=None))
     people = _by_label(

@@ -10,16 +10,16 @@ from django.urls import reverse
 from django.utils.timezone import localdate
 
 from ehr import gate
-from ehr.rights import proxies
-from policies import invitations
+from ehr.consent import proxies
+from policies.accounts import invitations
 from policies.actors import Actor
 from policies.models import Account
-from wardkey.access import page
 from wardkey.portal.consent.audience import row
 from wardkey.portal.consent.opening import Privacy, open_privacy
 from wardkey.portal.consent.proxy_forms import KnownProxyForm, NewProxyForm, TermsForm
 from wardkey.portal.consent.steps import Signed, ask, confirm
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 
 @page

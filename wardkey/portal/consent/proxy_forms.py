@@ -6,9 +6,9 @@ from django import forms
 from django.http import QueryDict
 from django.utils.timezone import localdate
 
-from ehr.labels import CATEGORIES
-from ehr.rights.proxies import Limit, Terms
-from policies.invitations import find_proxy
+from ehr.consent.proxies import Limit, Terms
+from ehr.metadata.labels import CATEGORIES
+from policies.accounts.invitations import find_proxy
 from wardkey.portal.consent import words
 from wardkey.portal.consent.fields import day_field, ticks
 

@@ -5,10 +5,10 @@ from typing import Any
 from django.http import QueryDict
 from django.utils.timezone import localdate
 
-from ehr.consents.clauses import Effect
-from ehr.consents.drafting import build
+from ehr.consent.drafting import build
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text, texts
+from ehr.provisions.clauses import Effect
 from wardkey.portal.consent.forms import EVERYONE, EVERYTHING, ChoiceForm
 from wardkey.portal.consent.options import Options
 

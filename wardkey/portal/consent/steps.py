@@ -9,9 +9,9 @@ from django import forms
 from django.http import HttpResponse
 from django.utils.timezone import localdate
 
-from ehr.consents.drafting import Scan
-from ehr.rights.consenting import ConsentError
-from ehr.rights.proxies import ProxyError
+from ehr.consent.drafting import Scan
+from ehr.consent.proxies import ProxyError
+from ehr.consent.recording import ConsentError
 from wardkey.portal.consent.fields import PaperForm
 from wardkey.portal.consent.opening import Privacy
 

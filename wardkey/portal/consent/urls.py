@@ -2,7 +2,7 @@
 
 from django.urls import include, path
 
-from wardkey.portal.consent import audience, choosing, copies, history, looks, proxies
+from wardkey.portal.consent import access_log, audience, choosing, copies, history, proxies
 
 _of_a_patient = [
     path("", audience.overview, name="privacy"),
@@ -22,7 +22,7 @@ _of_a_patient = [
     path("proxies/<proxy>/", proxies.change, name="proxy-change"),
     path("proxies/<proxy>/end/", proxies.end, name="proxy-end"),
     path("proxies/<proxy>/code/", proxies.new_code, name="proxy-code"),
-    path("log/", looks.access_log, name="access-log"),
+    path("log/", access_log.access_log, name="access-log"),
     path("copies/", copies.copies, name="my-data"),
     path("copies/record/", copies.download, name="download-record"),
     path("copies/receipt/", copies.receipt, name="download-receipt"),

@@ -2,8 +2,8 @@
 
 from datetime import UTC, date, datetime
 
-from ehr.consents.phrases import PURPOSES
-from ehr.labels.marks import CATEGORY_NAMES
+from ehr.consent.phrases import PURPOSES
+from ehr.metadata.labels.marks import CATEGORY_NAMES
 from policies.engine.terms import Kind
 
 KINDS: dict[Kind, str] = {

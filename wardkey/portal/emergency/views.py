@@ -6,11 +6,11 @@ from django.shortcuts import redirect, render
 from django.utils.timezone import localdate
 from django.views.decorators.http import require_POST
 
-from ehr import emergency, gate
+from ehr import gate
 from ehr.gate.finding import LOOK_UPS_AN_HOUR
+from ehr.workflows import emergency
 from policies import ledger
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.emergency.forms import ReasonForm, StrangerForm
 from wardkey.portal.patients.forms import SearchForm
@@ -18,6 +18,7 @@ from wardkey.portal.patients.naming import identities
 from wardkey.portal.posting import posted
 from wardkey.portal.present.banner import identity
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 
 @page

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ehr.erasure.requests import Standing
+from ehr.oversight.erasure.requests import ErasureStatus
 from policies.actors import Actor
 from wardkey.portal.patients.naming import identities
 from wardkey.portal.present.banner import Identity
@@ -16,7 +16,7 @@ class ChartRow(NamedTuple):
     held: bool
 
 
-def chart_rows(actor: Actor, standing: Standing) -> list[ChartRow]:
+def chart_rows(actor: Actor, standing: ErasureStatus) -> list[ChartRow]:
     people = identities(actor, [*standing.charts, *standing.unlinked])
     rows = [
         ChartRow(id_, people.get(id_), True, id_ not in standing.asked_for, id_ in standing.held)

@@ -2,7 +2,7 @@
 
 from django import forms
 
-from ehr.reviews import LONGEST_NOTE
+from ehr.oversight.reviews import LONGEST_NOTE
 
 
 def _reason(help_text: str, *, required: bool = True) -> forms.CharField:

@@ -8,17 +8,17 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 
-from ehr.erasure import register as erasures
-from ehr.erasure import requests
-from ehr.reviews import ReviewError
+from ehr.oversight.erasure import register as erasures
+from ehr.oversight.erasure import requests
+from ehr.oversight.reviews import ReviewError
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.erasure.charts import chart_rows
 from wardkey.portal.erasure.forms import ApproveForm, AskForm, DeclineForm, HoldForm
 from wardkey.portal.patients.naming import identities
 from wardkey.portal.posting import posted
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 _HELD = "The record, or a chart that is linked to it, is under a legal hold."
 
@@ -123,13 +123,13 @@ def _decides(request: HttpRequest) -> bool:
     return viewer_of(request).has("erase")
 
 
-def _standing(request: HttpRequest, actor: Actor, patient: str) -> requests.Standing:
+def _standing(request: HttpRequest, actor: Actor, patient: str) -> requests.ErasureStatus:
     if not _decides(request):
         raise Http404
     return requests.erasure_standing(by=actor, patient=patient)
 
 
-def _obstacle(actor: Actor, standing: requests.Standing) -> str:
+def _obstacle(actor: Actor, standing: requests.ErasureStatus) -> str:
     """Said ahead of time. The verbs would refuse anyway."""
     if standing.request is None or standing.request.conclusion:
         return "No request to erase this record is waiting."

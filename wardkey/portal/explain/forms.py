@@ -10,7 +10,7 @@ from django import forms
 from django.db.models import Q
 from django.utils.timezone import localdate
 
-from policies import wording
+from policies.editing import wording
 from policies.engine import Policy
 from policies.models import Account, Relationship
 from wardkey.portal.patients.forms import TypedDateField

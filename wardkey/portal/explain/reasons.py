@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ehr.gate import Explanation
 from ehr.gate.explaining import Case
-from ehr.labels.marks import CATEGORY_NAMES
-from policies import wording
+from ehr.metadata.labels.marks import CATEGORY_NAMES
+from policies.editing import wording
 from policies.engine import Decision
 from policies.engine.terms import BREAK_GLASS, NORMAL, Kind
 

@@ -10,11 +10,11 @@ from django.utils.timezone import get_default_timezone
 from ehr import gate
 from ehr.fhir.dates import span
 from ehr.gate.consents import consent_name
-from policies import ledger, wording
+from policies import ledger
 from policies.actors import Actor
-from policies.hindsight import Reach, who_could_see
+from policies.editing import wording
+from policies.ledger.past_access import Reach, who_could_see
 from policies.models import Account
-from wardkey.access import page
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.consent.describing import Describer
 from wardkey.portal.consent.opening import Privacy, open_privacy
@@ -22,11 +22,12 @@ from wardkey.portal.explain import reasons
 from wardkey.portal.explain.forms import DayForm, QuestionForm
 from wardkey.portal.posting import posted
 from wardkey.portal.present.dates import moment
+from wardkey.web.access import page
 
 
 @page
 def explain(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    policy = _admit(actor, patient).situation.policy
+    policy = _admit(actor, patient).context.policy
     form, answer = QuestionForm(posted(request), patient, policy), None
     if form.is_valid():
         asked = form.cleaned_data

@@ -7,10 +7,10 @@ from django.utils.timezone import localdate
 from ehr import gate
 from ehr.gate.finding import LARGEST_PAGE
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.navigation import MENU
 from wardkey.portal.present.banner import identity
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 
 @page

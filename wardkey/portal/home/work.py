@@ -9,11 +9,10 @@ from django.urls import reverse
 from django.utils.timezone import localdate
 
 from ehr import gate
-from ehr.care import duplicates, insurer, team
-from ehr.filing.waiting import Queue
 from ehr.gate.queues import queues_of
+from ehr.metadata.queues import Queue
+from ehr.workflows import duplicates, insurer, team
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.patients.forms import SearchForm
 from wardkey.portal.patients.naming import identities
 from wardkey.portal.present.banner import Identity, identity
@@ -22,6 +21,7 @@ from wardkey.portal.present.fields import first, text
 from wardkey.portal.present.status import Badge
 from wardkey.portal.present.values import Money, dosage
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 PER_PAGE = 25
 

@@ -2,7 +2,7 @@
 
 from django import forms
 
-from ehr.labels.marks import CATEGORY_NAMES
+from ehr.metadata.labels.marks import CATEGORY_NAMES
 
 NONE = "none"
 

@@ -13,7 +13,7 @@ from policies.actors import Actor
 def may_label(actor: Actor, resource: Resource) -> bool:
     patient, kind = gate.owner_of(resource["id"]), kind_of(resource)
     chain = ledger.unlocked(actor, patient)[patient]
-    role = chain.situation.role
+    role = chain.context.role
     return (
         bool(role and role.clinical) and kind not in ("identity", "consent") and kind in chain.verdicts("write").kinds
     )

@@ -6,20 +6,21 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from ehr import gate, relabelling
-from ehr.filing.submissions import Conflict
-from ehr.labels import ValueSetError
-from ehr.labels.marks import CATEGORY_NAMES
+from ehr import gate
+from ehr.metadata.labels import ValueSetError
+from ehr.metadata.labels.marks import CATEGORY_NAMES
+from ehr.metadata.submissions import Conflict
+from ehr.oversight import relabelling
 from ehr.redaction.stamp import ACT_CODE, UNLABELLED
 from policies.actors import Actor
 from policies.models import Account
-from wardkey.access import page
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.labels.forms import NONE, LabelsForm, ValueSetForm
 from wardkey.portal.labels.offer import may_label
-from wardkey.portal.policy.desk import Desk
+from wardkey.portal.policy.editor import Desk
 from wardkey.portal.posting import posted
 from wardkey.portal.present.dates import moment
+from wardkey.web.access import page
 
 
 @page
@@ -54,7 +55,7 @@ def release(request: HttpRequest, actor: Actor, patient: str, name: str, record:
         raise Http404
     try:
         gate.release_to_patient(actor, name, record, version)
-    except (Conflict, gate.Overtaken):
+    except (Conflict, gate.WriteContention):
         messages.error(request, "The record has changed, or has been released already. Read it again first.")
     else:
         messages.success(request, "You have released the record.")

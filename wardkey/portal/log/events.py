@@ -11,11 +11,11 @@ from django.urls import reverse
 
 from audit.search import Search
 from audit.tlog.entry import ORGANISATION
-from ehr.reports import trail
-from ehr.reports.trail import Line, Part
+from ehr.oversight.reports import log_search
+from ehr.oversight.reports.log_search import Line, Part
 from policies import ledger
 from policies.actors import Actor
-from policies.events import (
+from policies.engine.events import (
     AccountRequestClosed,
     AccountRequested,
     AccountSet,
@@ -25,7 +25,6 @@ from policies.events import (
     RelationshipEnded,
     RelationshipSet,
 )
-from wardkey.access import page
 from wardkey.portal.consent.history import number
 from wardkey.portal.log import words
 from wardkey.portal.log.forms import EventForm
@@ -33,6 +32,7 @@ from wardkey.portal.patients.naming import identities
 from wardkey.portal.present.banner import Identity
 from wardkey.portal.present.sections import Tab
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 _LONGEST_SHOWN = 20_000  # characters of an event; an import's can have millions
 _CREDENTIALS = {
@@ -54,13 +54,13 @@ def tabs(request: HttpRequest) -> list[Tab]:
 @page
 def search(request: HttpRequest, actor: Actor) -> HttpResponse:
     part = _part(actor)
-    form = EventForm(request.GET, part, ledger.unlocked(actor, ORGANISATION)[ORGANISATION].situation.policy)
+    form = EventForm(request.GET, part, ledger.unlocked(actor, ORGANISATION)[ORGANISATION].context.policy)
     asked = form.search if form.is_valid() else Search()
     if part == "named" and asked.actor is None:
         asked = asked._replace(besides=actor.id)  # naming patients is logged, and would fill the next page
-    found = trail.search_log(
+    found = log_search.search_log(
         by=actor,
-        part=trail.part_for(actor, asked.chain) if part == "named" and asked.chain else part,
+        part=log_search.part_for(actor, asked.chain) if part == "named" and asked.chain else part,
         search=asked,
         before=number(request.GET.get("before")),
         count=50 if form.is_valid() else 0,
@@ -80,8 +80,8 @@ def search(request: HttpRequest, actor: Actor) -> HttpResponse:
 @page
 def inspect(request: HttpRequest, actor: Actor, event: int) -> HttpResponse:
     part, event = _part(actor), min(event, 2**62)
-    found = trail.read_event(
-        by=actor, part=trail.part_for_event(actor, event) if part == "named" else part, event=event
+    found = log_search.read_event(
+        by=actor, part=log_search.part_for_event(actor, event) if part == "named" else part, event=event
     )
     if found is None or (logged := found.line.event) is None:
         raise Http404
@@ -99,7 +99,7 @@ def inspect(request: HttpRequest, actor: Actor, event: int) -> HttpResponse:
 
 def _part(actor: Actor) -> Part:
     """One who has only their own part asks for the verifier's, and is refused."""
-    part = trail.part_for(actor)
+    part = log_search.part_for(actor)
     return "pseudonymous" if part == "own" else part
 
 
@@ -121,7 +121,7 @@ def _row(line: Line, people: Mapping[str, Identity]) -> dict[str, Any]:
 def _changes(event: Event, part: Part) -> list[str]:
     def who(holder: str) -> str:
         id_ = holder.removeprefix("user:")
-        return trail.names_in(part, [id_]).get(id_, id_)
+        return log_search.names_in(part, [id_]).get(id_, id_)
 
     said: Counter[str] = Counter()
     for change in event.changes:

@@ -8,10 +8,10 @@ from django.http import QueryDict
 from django.utils.timezone import localdate
 
 from audit.search import Search
-from ehr.reports.periods import Period, midnight
-from ehr.reports.trail import ADMINISTRATION, Part
-from policies.acts import ACTS, FOUNDING
+from ehr.oversight.reports.log_search import ADMINISTRATION, Part
+from ehr.periods import Period, midnight
 from policies.engine import Policy
+from policies.engine.acts import ACTS, FOUNDING
 from policies.engine.terms import BREAK_GLASS
 from wardkey.portal.log import words
 from wardkey.portal.patients.forms import TypedDateField

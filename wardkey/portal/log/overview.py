@@ -15,15 +15,15 @@ from audit.tallies import Counts
 from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.notes import to_base64
 from audit.tree import LogDamaged
-from ehr.reports import standing
-from ehr.reports.periods import Period
-from policies import ledger
+from ehr.oversight.reports import log_status
+from ehr.periods import Period
+from policies import clock
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.downloads import download
 from wardkey.portal.log import plots, words
 from wardkey.portal.log.events import tabs
 from wardkey.portal.log.forms import PeriodForm, last_30_days
+from wardkey.web.access import page
 
 _LATE_MS = 60_000  # an event is usually sealed within a second
 _TEXT = "text/plain; charset=utf-8"
@@ -57,26 +57,26 @@ def report(request: HttpRequest, actor: Actor) -> HttpResponseBase:
     form = PeriodForm(request.POST, last_30_days())
     if not form.is_valid():
         return _overview(request, actor, form)
-    return download([standing.signed_report(by=actor, period=form.period).encode()], _TEXT, "log-report", "txt")
+    return download([log_status.signed_report(by=actor, period=form.period).encode()], _TEXT, "log-report", "txt")
 
 
 @page
 @require_POST
 @_unless_sealing_has_stopped
 def checkpoint(request: HttpRequest, actor: Actor) -> HttpResponseBase:
-    return download([str(standing.take_checkpoint(by=actor)).encode()], _TEXT, "checkpoint", "txt")
+    return download([str(log_status.take_checkpoint(by=actor)).encode()], _TEXT, "checkpoint", "txt")
 
 
 @page
 @require_POST
 @_unless_sealing_has_stopped
 def export(request: HttpRequest, actor: Actor) -> HttpResponseBase:
-    return download(standing.export_log(by=actor), _TEXT, "log", "txt")
+    return download(log_status.export_log(by=actor), _TEXT, "log", "txt")
 
 
 def _overview(request: HttpRequest, actor: Actor, form: PeriodForm) -> HttpResponse:
     period = form.period if form.is_valid() else last_30_days()
-    state = standing.read_standing(by=actor, period=period)
+    state = log_status.read_standing(by=actor, period=period)
     size = state.checkpoints[0].size
     context = {
         "tabs": tabs(request),
@@ -84,9 +84,9 @@ def _overview(request: HttpRequest, actor: Actor, form: PeriodForm) -> HttpRespo
         "period": period,
         "state": state,
         "size": size,
-        "late": state.waiting_since is not None and ledger.now() - state.waiting_since > _LATE_MS,
+        "late": state.waiting_since is not None and clock.now() - state.waiting_since > _LATE_MS,
         "unwitnessed": max(0, size - state.witnessed),
-        "no_witness": standing.UNWITNESSED,
+        "no_witness": log_status.UNWITNESSED,
         "checkpoints": [(one, to_base64(Checkpoint.parse(one.note).root)) for one in state.checkpoints],
         **_counted(state.counts, period),
     }
@@ -99,7 +99,7 @@ def _counted(counts: Counts, period: Period) -> dict[str, Any]:
     within = f"{reverse('log-events')}?first={period.first}&last={period.last}"
     breakdowns = []
     for column, label in (("role", words.role), ("purpose", words.purpose)):
-        rows = standing.broken_down(counts, column)
+        rows = log_status.broken_down(counts, column)
         plot = plots.bars([(label(name), yes, no) for name, yes, no in rows], column)
         numbers = [(label(name), name and f"{within}&{column}={name}", yes, no) for name, yes, no in rows]
         breakdowns.append({"column": column, "plot": plot, "numbers": numbers})

@@ -8,7 +8,7 @@ from typing import Any
 import pygal
 
 from audit.tallies import Counts
-from ehr.reports.periods import Period, day_of
+from ehr.periods import Period, day_of
 from wardkey.portal.present.plots import Plot, drawing
 
 MOST_BARS = 15

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
+from policies.editing.wording import capital
 from policies.engine.terms import BREAK_GLASS
-from policies.wording import capital
 from wardkey.portal.consent import words
 
 _ACTS = {

@@ -6,7 +6,7 @@ from django.urls import reverse
 
 from ehr.notifications import PAGE, read_notifications
 from policies.actors import Actor
-from wardkey.access import page
+from wardkey.web.access import page
 
 
 @page

@@ -4,12 +4,12 @@ from typing import Any
 
 from django import forms
 
-from policies import clients
-from policies.accounts import AccountError
-from policies.client_keys import LONGEST_TEXT, Jwk, read_keys
+from policies.accounts.users import AccountError
+from policies.editing.wording import capital
 from policies.engine import Policy
 from policies.models import Organisation
-from policies.wording import capital
+from policies.oauth import clients
+from policies.oauth.client_keys import LONGEST_TEXT, Jwk, read_keys
 from wardkey.api.smart import jwks
 from wardkey.portal.log import words
 

@@ -8,18 +8,19 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from ehr import approvals, partners
-from policies import clients, ledger
+from ehr.administration import approvals, partners
+from policies import ledger
 from policies.actors import Actor
-from policies.client_keys import ALGORITHMS
 from policies.engine import Policy
 from policies.models import Client
-from wardkey.access import page
+from policies.oauth import clients
+from policies.oauth.client_keys import ALGORITHMS
 from wardkey.api.smart.views import token_url
-from wardkey.portal.administration.desk import attempt
+from wardkey.portal.administration.access import attempt
 from wardkey.portal.log import words
 from wardkey.portal.partners.forms import KeyForm, RegistrationForm, TermsForm
 from wardkey.portal.posting import posted
+from wardkey.web.access import page
 
 
 @page
@@ -129,4 +130,4 @@ def _find(actor: Actor, client: str) -> Client:
 def _policy(actor: Actor) -> Policy:
     with ledger.organisation(actor) as home:
         home.record("administer", details={"listed": "roles and organisations"})
-    return home.situation.policy
+    return home.context.policy

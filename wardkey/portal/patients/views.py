@@ -8,10 +8,10 @@ from django.utils.timezone import localdate
 from ehr import gate
 from ehr.gate.finding import MOST_MATCHES
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.patients.forms import SearchForm
 from wardkey.portal.present.banner import identity
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 PER_PAGE = 25
 

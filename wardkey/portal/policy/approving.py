@@ -7,16 +7,16 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from policies import versions
 from policies.actors import Actor
-from policies.differences import differences
+from policies.editing import versions
+from policies.editing.differences import differences
+from policies.editing.preview import DAYS, preview
 from policies.engine import Policy, PolicyError, widenings
 from policies.models import Account
-from policies.preview import DAYS, preview
-from wardkey.access import page
-from wardkey.portal.policy.desk import Desk
+from wardkey.portal.policy.editor import Desk
 from wardkey.portal.present.dates import moment
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 
 @page

@@ -6,13 +6,13 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from msgspec.structs import replace
 
-from policies import wording
 from policies.actors import Actor
+from policies.editing import wording
 from policies.engine import Policy, PolicyError, Role
-from wardkey.access import page
 from wardkey.portal.policy import forms
-from wardkey.portal.policy.desk import Desk
+from wardkey.portal.policy.editor import Desk
 from wardkey.portal.posting import posted
+from wardkey.web.access import page
 
 
 @page

@@ -7,11 +7,11 @@ from typing import Any
 from django import forms
 from msgspec.structs import asdict, replace
 
-from policies import wording
+from policies.editing import wording
+from policies.editing.wording import Words
 from policies.engine import Policy, Role, Rule
 from policies.engine.policy import LONGEST_EMERGENCY, NAME, PURPOSE, SHORTEST_EMERGENCY
 from policies.engine.terms import BREAK_GLASS
-from policies.wording import Words
 
 Data = Mapping[str, Any] | None
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.references import references_in
-from ehr.filing.gists import Gist, gist_of
-from ehr.gate import Shelf
+from ehr.gate import LazyChart
+from ehr.metadata.summaries import ListSummary, summary_of
 from wardkey.portal.present import modifiers, status
 from wardkey.portal.present.dates import When, when
 from wardkey.portal.present.fields import concept, concepts, each, first, joined, text, without_tag, words
@@ -37,7 +37,7 @@ _KINDS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class RecordLine:
     """What every list says of a record. `path` follows the chart's URL, and is empty if the record has no page."""
 
     path: str
@@ -50,19 +50,19 @@ class Entry:
     cautions: tuple[str, ...]  # its unknown modifiers in full
 
 
-class Listed(NamedTuple):
+class ListItem(NamedTuple):
     """A record's place in a list, which is known without opening it."""
 
     type: str
     id: str
     seconds: float
-    gist: Gist
+    summary: ListSummary
     resource: Resource | None = None  # if it is open already
 
     @classmethod
-    def of(cls, resource: Resource) -> "Listed":
+    def of(cls, resource: Resource) -> "ListItem":
         name, id_ = text(resource, "resourceType"), text(resource, "id")
-        return cls(name, id_, dated(resource).seconds, gist_of(resource), resource)
+        return cls(name, id_, dated(resource).seconds, summary_of(resource), resource)
 
 
 def kind(resource_type: str) -> str:
@@ -92,7 +92,7 @@ class Chart:
     """
 
     def __init__(
-        self, resources: Iterable[Resource], *, readable: Container[str], today: date, shelf: Shelf | None = None
+        self, resources: Iterable[Resource], *, readable: Container[str], today: date, shelf: LazyChart | None = None
     ) -> None:
         self._shelf = shelf
         self.resources = tuple(resources)
@@ -114,23 +114,23 @@ class Chart:
             return newest_first(self._fetch((one.type, one.id) for one in self._shelf.headings(types)))
         return newest_first(resource for name in types for resource in self._by_type.get(name, ()))
 
-    def listed(self, *types: str) -> list[Listed]:
+    def listed(self, *types: str) -> list[ListItem]:
         """The same, unopened."""
         if not self._shelf:
-            return [Listed.of(resource) for resource in self.of(*types)]
+            return [ListItem.of(resource) for resource in self.of(*types)]
         headings = self._shelf.headings(types)
         found = [
-            Listed(name, id_, -math.inf if time is None else time / 1000, gist)
-            for id_, name, time, gist in headings
-            if gist is not None
+            ListItem(name, id_, -math.inf if time is None else time / 1000, summary)
+            for id_, name, time, summary in headings
+            if summary is not None
         ]
-        found += map(Listed.of, self._fetch((one.type, one.id) for one in headings if one.gist is None))
+        found += map(ListItem.of, self._fetch((one.type, one.id) for one in headings if one.summary is None))
         return sorted(found, key=lambda one: one.seconds, reverse=True)
 
-    def open(self, items: Iterable[Listed | Resource]) -> list[Resource]:
-        items = [one.resource or one if isinstance(one, Listed) else one for one in items]
-        self._fetch((one.type, one.id) for one in items if isinstance(one, Listed))
-        return [self._by_key[f"{one.type}/{one.id}"] if isinstance(one, Listed) else one for one in items]
+    def open(self, items: Iterable[ListItem | Resource]) -> list[Resource]:
+        items = [one.resource or one if isinstance(one, ListItem) else one for one in items]
+        self._fetch((one.type, one.id) for one in items if isinstance(one, ListItem))
+        return [self._by_key[f"{one.type}/{one.id}"] if isinstance(one, ListItem) else one for one in items]
 
     def citing(self, resource: Resource) -> Iterable[Resource]:
         """At least the records that refer to it."""
@@ -180,9 +180,9 @@ class Chart:
     def reasons(self, resource: Resource) -> str:
         return joined(*concepts(resource, "reasonCode"), self.names(resource, "reasonReference", "addresses"), by=", ")
 
-    def entry(self, resource: Resource) -> Entry:
+    def entry(self, resource: Resource) -> RecordLine:
         name = kind(text(resource, "resourceType"))
-        return Entry(
+        return RecordLine(
             path=path(resource),
             kind=name,
             title=self.name(first(resource, "medicationReference"), resource) or _own_title(resource) or name,

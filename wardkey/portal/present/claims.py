@@ -6,11 +6,11 @@ from typing import Any
 
 from django.core.paginator import Page
 
-from ehr.care.billing import SELF_PAY
 from ehr.fhir.codec import Resource
 from ehr.fhir.modifiers import unknown_modifiers
+from ehr.workflows.billing import SELF_PAY
 from wardkey.portal.present import modifiers, status
-from wardkey.portal.present.chart import Chart, Entry, dated, key, kind, path
+from wardkey.portal.present.chart import Chart, RecordLine, dated, key, kind, path
 from wardkey.portal.present.dates import when
 from wardkey.portal.present.fields import codes, concept, each, first, joined, number, text, words
 from wardkey.portal.present.listing import Query, paged
@@ -42,7 +42,7 @@ class Line:
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    entry: Entry
+    entry: RecordLine
     byline: str
     standing: Badge
     denial: str  # the insurer's reason

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wardkey.portal.present.chart import Chart, Entry
+from wardkey.portal.present.chart import Chart, RecordLine
 from wardkey.portal.present.listing import Query
 from wardkey.portal.present.outline import Field, outline
 
@@ -11,7 +11,7 @@ PEOPLE = ("Patient", "RelatedPerson")
 
 @dataclass(frozen=True, slots=True)
 class Person:
-    entry: Entry
+    entry: RecordLine
     fields: tuple[Field, ...]
 
 

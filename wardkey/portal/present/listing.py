@@ -8,7 +8,7 @@ from typing import TypeVar
 from django.core.paginator import Page, Paginator
 
 from ehr.fhir.codec import Resource
-from wardkey.portal.present.chart import Chart, Entry, Listed
+from wardkey.portal.present.chart import Chart, ListItem, RecordLine
 
 T = TypeVar("T")
 ROWS_PER_PAGE = 50
@@ -29,7 +29,7 @@ class Query:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    entry: Entry
+    entry: RecordLine
     cells: tuple[tuple[str, str], ...]  # each with its column's name, which a phone shows beside it
 
 
@@ -69,7 +69,7 @@ class Layout:
 class Group:
     title: str
     layout: Layout
-    resources: Sequence[Listed | Resource]
+    resources: Sequence[ListItem | Resource]
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ class Choice:
 @dataclass(frozen=True)
 class Listing:
     tables: tuple[Table, ...]
-    page: "Page[tuple[int, Listed | Resource]]"
+    page: "Page[tuple[int, ListItem | Resource]]"
     empty: str
     choices: tuple[Choice, ...] = ()
 

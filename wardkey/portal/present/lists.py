@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.types import KINDS_OF
-from ehr.filing.gists import Gist, gist_of
+from ehr.metadata.summaries import ListSummary, summary_of
 from wardkey.portal.present import layouts, status
-from wardkey.portal.present.chart import Chart, Listed
+from wardkey.portal.present.chart import Chart, ListItem
 from wardkey.portal.present.dates import when
 from wardkey.portal.present.listing import Group, Layout, Listing, Query, choose, listing
 
@@ -22,11 +22,11 @@ CARE = frozenset(KINDS_OF.keys() - _LISTED_ELSEWHERE | {"Procedure", "Immunizati
 
 
 def taking(resource: Resource) -> bool:
-    return is_taken(gist_of(resource))
+    return is_taken(summary_of(resource))
 
 
-def is_taken(gist: Gist) -> bool:
-    return status.stands(gist) and not gist.forbidden and gist.state != "draft"
+def is_taken(summary: ListSummary) -> bool:
+    return status.stands(summary) and not summary.forbidden and summary.state != "draft"
 
 
 def problems(chart: Chart, query: Query) -> Listing:
@@ -38,14 +38,14 @@ def problems(chart: Chart, query: Query) -> Listing:
 
 def medicines(chart: Chart, query: Query) -> Listing:
     orders, supplies = chart.listed(*MEDICINES), chart.listed(*SUPPLIES)
-    live = [order for order in orders if status.stands(order.gist)]
-    past = [order for order in orders if not status.stands(order.gist) and not order.gist.struck]
+    live = [order for order in orders if status.stands(order.summary)]
+    past = [order for order in orders if not status.stands(order.summary) and not order.summary.struck]
     groups = {
-        "Current medicines": [order for order in live if is_taken(order.gist)],
-        "Drafts, and orders not to give": [order for order in live if not is_taken(order.gist)],
+        "Current medicines": [order for order in live if is_taken(order.summary)],
+        "Drafts, and orders not to give": [order for order in live if not is_taken(order.summary)],
         "Past medicines": past,
-        "Dispensed and administered": [supply for supply in supplies if not supply.gist.struck],
-        "Entered in error": [one for one in (*orders, *supplies) if one.gist.struck],
+        "Dispensed and administered": [supply for supply in supplies if not supply.summary.struck],
+        "Entered in error": [one for one in (*orders, *supplies) if one.summary.struck],
     }
     return listing(
         chart, query, [Group(title, layouts.MEDICINE, found) for title, found in groups.items()], "No medicines to show"
@@ -84,10 +84,12 @@ def coverage(chart: Chart, query: Query) -> Listing:
     return listing(chart, query, groups, "No coverage to show")
 
 
-def _by_standing(noun: str, layout: Layout, records: Sequence[Listed]) -> tuple[Group, Group, Group]:
-    past = [one for one in records if not status.stands(one.gist) and not one.gist.struck]
+def _by_standing(noun: str, layout: Layout, records: Sequence[ListItem]) -> tuple[Group, Group, Group]:
+    past = [one for one in records if not status.stands(one.summary) and not one.summary.struck]
     return (
-        Group(f"Active {noun}", layout, [one for one in records if status.stands(one.gist)]),
+        Group(f"Active {noun}", layout, [one for one in records if status.stands(one.summary)]),
         Group(f"Past {noun}", layout, past),
-        Group(f"{noun.capitalize()} refuted or entered in error", layout, [one for one in records if one.gist.struck]),
+        Group(
+            f"{noun.capitalize()} refuted or entered in error", layout, [one for one in records if one.summary.struck]
+        ),
     )

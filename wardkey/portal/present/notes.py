@@ -9,7 +9,7 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.modifiers import unknown_modifiers
 from wardkey.portal.present import status
 from wardkey.portal.present.attachments import Attachment, attachments
-from wardkey.portal.present.chart import Chart, Entry
+from wardkey.portal.present.chart import Chart, RecordLine
 from wardkey.portal.present.fields import first, joined, text, texts
 from wardkey.portal.present.listing import Query, paged
 
@@ -19,7 +19,7 @@ NOTES_PER_PAGE = 15
 
 @dataclass(frozen=True, slots=True)
 class Note:
-    entry: Entry
+    entry: RecordLine
     byline: str
     attachments: tuple[Attachment, ...]
 

@@ -8,7 +8,7 @@ from typing import Any
 from ehr.fhir.codec import Resource
 from wardkey.portal.present import layouts
 from wardkey.portal.present.attachments import Attachment, attachments
-from wardkey.portal.present.chart import Chart, Entry, key, newest_first
+from wardkey.portal.present.chart import Chart, RecordLine, key, newest_first
 from wardkey.portal.present.fields import text, texts
 from wardkey.portal.present.listing import Group, Listing, Query, listing
 from wardkey.portal.present.lists import MEDICINES, SUPPLIES
@@ -36,7 +36,7 @@ class Version:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    entry: Entry
+    entry: RecordLine
     fields: tuple[Field, ...]
     attachments: tuple[Attachment, ...]
     contents: Listing | None

@@ -8,9 +8,9 @@ from decimal import Decimal
 from django.core.paginator import Page
 
 from ehr.fhir.codec import Resource
-from ehr.filing.gists import BLOOD_PRESSURE, gist_of
+from ehr.metadata.summaries import BLOOD_PRESSURE, summary_of
 from wardkey.portal.present import layouts, modifiers
-from wardkey.portal.present.chart import Chart, Entry, Listed, dated
+from wardkey.portal.present.chart import Chart, ListItem, RecordLine, dated
 from wardkey.portal.present.dates import When
 from wardkey.portal.present.fields import text
 from wardkey.portal.present.listing import Choice, Group, Listing, Query, choose, listing, paged
@@ -27,14 +27,14 @@ _VITAL_ORDER = (BLOOD_PRESSURE, "8867-4", "9279-1", "8310-5", "2708-6", "59408-5
 _PROPERTY = re.compile(r" \[(?:[\w#. ]+/(?:volume|area|time)|Ratio|Score|Presence|Entitic \w+|\w+ Fraction)\]")
 _MAX_PLOTTED_DIGITS = 12
 
-Series = Sequence[Listed]  # the observations of one test, newest first
+Series = Sequence[ListItem]  # the observations of one test, newest first
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
     """The latest value of one test. `test` is that record's id, which `?test=` takes to list every value."""
 
-    entry: Entry
+    entry: RecordLine
     name: str
     latest: Reading
     test: str
@@ -54,17 +54,17 @@ class Results:
     listing: Listing | None = None
 
 
-def by_test(observations: Sequence[Listed]) -> dict[str, list[Series]]:
+def by_test(observations: Sequence[ListItem]) -> dict[str, list[Series]]:
     """The tests of each kind, most recently done first but for vital signs. Withdrawn observations are in none."""
-    tests: dict[str, list[Listed]] = {}
+    tests: dict[str, list[ListItem]] = {}
     for one in observations:
         if not _withdrawn(one):
-            tests.setdefault(one.gist.test or one.id, []).append(one)
+            tests.setdefault(one.summary.test or one.id, []).append(one)
     kinds: dict[str, list[Series]] = {LABORATORY: [], VITALS: [], SURVEYS: [], OTHER: []}
     for series in tests.values():
-        kinds[_KINDS.get(series[0].gist.group, OTHER)].append(series)
+        kinds[_KINDS.get(series[0].summary.group, OTHER)].append(series)
     rank = {code: index for index, code in enumerate(_VITAL_ORDER)}
-    kinds[VITALS].sort(key=lambda series: rank.get(series[0].gist.test, len(rank)))
+    kinds[VITALS].sort(key=lambda series: rank.get(series[0].summary.test, len(rank)))
     return kinds
 
 
@@ -104,7 +104,7 @@ def latest_of(chart: Chart, tests: Sequence[Series], *, plotted: bool) -> tuple[
 def _result(chart: Chart, series: Series, points: Sequence[Resource]) -> Result:
     [latest] = chart.open(series[:1])
     entry = chart.entry(latest)
-    name = "Blood pressure" if series[0].gist.test == BLOOD_PRESSURE else _PROPERTY.sub("", entry.title)
+    name = "Blood pressure" if series[0].summary.test == BLOOD_PRESSURE else _PROPERTY.sub("", entry.title)
     plot, caveat = _plot(name, points, len(series)) if points else (None, "")
     previous = _previous(points[1]) if len(points) > 1 else ""
     return Result(entry, name, reading(latest), series[0].id, len(series), previous, plot, caveat)
@@ -114,16 +114,16 @@ def _previous(observation: Resource) -> str:
     return f"{modifiers.with_cautions(reading(observation).shown, observation)}, {dated(observation).day or 'undated'}"
 
 
-def _reports(chart: Chart) -> list[Listed]:
+def _reports(chart: Chart) -> list[ListItem]:
     """One that is only a document is listed with the notes, and so is one whose results are all withheld."""
-    reports = [one for one in chart.listed("DiagnosticReport") if one.gist.group != "document"]
-    both = chart.open(one for one in reports if one.gist.group == "both")
-    documents = {text(one, "id") for one in both if gist_of(one).group == "document"}
+    reports = [one for one in chart.listed("DiagnosticReport") if one.summary.group != "document"]
+    both = chart.open(one for one in reports if one.summary.group == "both")
+    documents = {text(one, "id") for one in both if summary_of(one).group == "document"}
     return [one for one in reports if one.id not in documents]
 
 
-def _withdrawn(observation: Listed) -> bool:
-    return observation.gist.struck or observation.gist.state == "cancelled"
+def _withdrawn(observation: ListItem) -> bool:
+    return observation.summary.struck or observation.summary.state == "cancelled"
 
 
 def _plottable(value: Decimal) -> bool:

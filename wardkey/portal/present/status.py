@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ehr.fhir.codec import Resource
-from ehr.filing.gists import Gist, gist_of, state_of, struck_as
-from ehr.labels.handling import NOPAT
-from ehr.labels.marks import CATEGORY_NAMES
+from ehr.metadata.labels.handling import NOPAT
+from ehr.metadata.labels.marks import CATEGORY_NAMES
+from ehr.metadata.summaries import ListSummary, state_of, struck_as, summary_of
 from ehr.redaction.stamp import UNLABELLED
 from wardkey.portal.present.fields import codes, first, text, texts, words
 
@@ -44,12 +44,12 @@ def forbidden(resource: Resource) -> bool:
 
 
 def current(resource: Resource) -> bool:
-    return stands(gist_of(resource))
+    return stands(summary_of(resource))
 
 
-def stands(gist: Gist) -> bool:
+def stands(summary: ListSummary) -> bool:
     """A record that doesn't say that it has ended counts as current: hiding a live allergy is the worse mistake."""
-    return not (gist.struck or gist.abated or gist.state in _ENDED)
+    return not (summary.struck or summary.abated or summary.state in _ENDED)
 
 
 def badges(resource: Resource) -> tuple[Badge, ...]:

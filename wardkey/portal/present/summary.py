@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ehr.fhir.codec import Resource
-from ehr.filing.gists import Gist
+from ehr.metadata.summaries import ListSummary
 from wardkey.portal.present import layouts, status
-from wardkey.portal.present.chart import Chart, Entry
+from wardkey.portal.present.chart import Chart, RecordLine
 from wardkey.portal.present.fields import joined, text
 from wardkey.portal.present.listing import Query
 from wardkey.portal.present.lists import MEDICINES, is_taken
@@ -25,7 +25,7 @@ class Panel:
     """`more` counts what the panel leaves to its section, so that a short list never passes for the whole."""
 
     shown: bool
-    items: tuple[tuple[Entry, str], ...] = ()
+    items: tuple[tuple[RecordLine, str], ...] = ()
     results: tuple[Result, ...] = ()
     more: int = 0
 
@@ -50,9 +50,9 @@ def _newest_then_flagged(chart: Chart, tests: list[Series]) -> list[Series]:
 
 def summary(chart: Chart, _: Query) -> Summary:
     def panel(
-        types: Sequence[str], keep: Callable[[Gist], bool], detail: Callable[[Resource], str], limit: int | None
+        types: Sequence[str], keep: Callable[[ListSummary], bool], detail: Callable[[Resource], str], limit: int | None
     ) -> Panel:
-        found = [one for one in chart.listed(*types) if keep(one.gist)]
+        found = [one for one in chart.listed(*types) if keep(one.summary)]
         items = tuple((chart.entry(item), detail(item)) for item in chart.open(found[:limit]))
         return Panel(any(name in chart.readable for name in types), items, more=len(found) - len(items))
 
@@ -77,5 +77,5 @@ def summary(chart: Chart, _: Query) -> Summary:
         medicines=panel(MEDICINES, is_taken, layouts.doses, None),
         vitals=latest(tests[VITALS]),
         results=latest(laboratory),
-        encounters=panel(["Encounter"], lambda gist: not gist.struck, visit, _RECENT_ENCOUNTERS),
+        encounters=panel(["Encounter"], lambda summary: not summary.struck, visit, _RECENT_ENCOUNTERS),
     )

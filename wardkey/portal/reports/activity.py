@@ -9,17 +9,17 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import render
 
 from audit.search import Search
-from ehr.reports import trail
-from ehr.reports.trail import Lines, Part
+from ehr.oversight.reports import log_search
+from ehr.oversight.reports.log_search import Lines, Part
 from policies.actors import Actor
 from policies.models import Account
-from wardkey.access import page
 from wardkey.portal.consent.history import number
 from wardkey.portal.log import words
 from wardkey.portal.log.forms import PeriodForm, last_30_days
 from wardkey.portal.patients.naming import identities
 from wardkey.portal.reports.sheets import Row, Sheet, moment, wants_csv
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 _SHEET = Sheet("Activity", "activity", ("When", "Act", "Outcome", "Patient", "Asked for", "Role", "Purpose"))
 
@@ -42,7 +42,9 @@ def own(request: HttpRequest, actor: Actor) -> HttpResponseBase:
 def _activity(request: HttpRequest, actor: Actor, part: Part, id_: str) -> HttpResponseBase:
     form, names = PeriodForm(request.GET, last_30_days()), _Names(actor)
     search = Search(*form.span, actor=id_) if form.is_valid() else Search(actor=id_)
-    ask = partial(trail.search_log, by=actor, part=part, search=search, count=trail.LARGEST_PAGE * form.is_valid())
+    ask = partial(
+        log_search.search_log, by=actor, part=part, search=search, count=log_search.LARGEST_PAGE * form.is_valid()
+    )
     found = ask(before=None if wants_csv(request) else number(request.GET.get("before")))
     if (account := Account.objects.filter(id=id_).first()) is None:
         raise Http404

@@ -13,10 +13,9 @@ from django.utils.timezone import localdate
 
 from ehr import gate
 from ehr.fhir.elements import elements, text
-from ehr.reports import disclosures
-from ehr.reports.disclosures import LONGEST_TEXT, DisclosureError, Entered, Logged, Outside, accountable
+from ehr.oversight.reports import disclosures
+from ehr.oversight.reports.disclosures import LONGEST_TEXT, DisclosureError, Entered, Logged, Outside, accountable
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.log import words
 from wardkey.portal.log.forms import PeriodForm
 from wardkey.portal.patients.forms import TypedDateField
@@ -25,6 +24,7 @@ from wardkey.portal.present.values import address
 from wardkey.portal.reports.patient import in_chart
 from wardkey.portal.reports.sheets import Row, Sheet, wants_csv
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 _SHEET = Sheet(
     "Accounting of disclosures", "disclosures", ("Date", "Recipient", "Address", "Description", "Purpose", "Source")

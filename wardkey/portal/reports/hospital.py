@@ -8,17 +8,17 @@ from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
 
-from ehr.alerts import flags
-from ehr.reports import emergencies as report
-from ehr.reviews import Matter
+from ehr.oversight.alerts import flags
+from ehr.oversight.reports import emergencies as report
+from ehr.oversight.reviews import Matter
 from policies.actors import Actor
 from policies.models import Account
-from wardkey.access import page
 from wardkey.portal.consent.history import number
 from wardkey.portal.log import words
 from wardkey.portal.log.forms import PeriodForm, last_30_days
 from wardkey.portal.patients.naming import identities
 from wardkey.portal.reports.sheets import Row, Sheet, moment, wants_csv
+from wardkey.web.access import page
 
 _SHEET = Sheet(
     "Emergency reviews",

@@ -12,19 +12,19 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from ehr import gate
-from ehr.alerts import flags
 from ehr.gate.access_log import LARGEST_PAGE
+from ehr.oversight.alerts import flags
 from policies.actors import Actor
 from policies.models import Account
-from wardkey.access import page
 from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.consent.access_log import looks
 from wardkey.portal.consent.history import number
-from wardkey.portal.consent.looks import looks
 from wardkey.portal.log import words
 from wardkey.portal.log.forms import PeriodForm
 from wardkey.portal.present.sections import Tab
 from wardkey.portal.reports.sheets import Row, Sheet, moment, wants_csv
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 _PAGE = 200
 _SHEET = Sheet("Access log", "access-log", ("When", "Who", "Role", "Organisation", "What", "Outcome", "Purpose"))

@@ -7,15 +7,15 @@ from django.shortcuts import redirect, render
 from mlops.datasets import catalogue
 from mlops.datasets.catalogue import Dataset
 from mlops.datasets.schema import DatasetError
-from mlops.releases import desk
+from mlops.releases import requesting
 from mlops.releases.forecast import forecast
 from mlops.releases.queries import QueryError
 from policies import budgets
 from policies.actors import Actor
 from policies.ledger import Refused
-from wardkey.access import page
 from wardkey.portal.research import charts
 from wardkey.portal.research.forms import QueryForm, sentence
+from wardkey.web.access import page
 
 _MOST_SUGGESTED = 500
 
@@ -34,7 +34,9 @@ def builder(request: HttpRequest, actor: Actor, dataset: str) -> HttpResponse:
     form = QueryForm(found.schema, request.POST or None)
     if form.is_valid() and "spend" in request.POST:
         try:
-            release, charged = desk.ask(by=actor, dataset=found, query=form.query, reason=form.cleaned_data["reason"])
+            release, charged = requesting.ask(
+                by=actor, dataset=found, query=form.query, reason=form.cleaned_data["reason"]
+            )
         except (Refused, QueryError) as error:
             form.add_error(None, sentence(error))
         else:
@@ -51,7 +53,7 @@ def builder(request: HttpRequest, actor: Actor, dataset: str) -> HttpResponse:
     if form.is_valid():
         context |= {
             "query": form.query,
-            "quote": desk.quote(actor, found, form.query),
+            "quote": requesting.quote(actor, found, form.query),
             "forecast": forecast(form.query, found.schema, form.group_size),
             "plot": charts.error_by_epsilon(form.query, found.schema, form.group_size),
         }

@@ -9,20 +9,20 @@ from django.shortcuts import redirect, render
 
 from mlops.datasets import catalogue
 from mlops.datasets.schema import DatasetError
-from mlops.releases import desk, spending
+from mlops.releases import requesting, spending
 from mlops.releases.forecast import forecast
 from mlops.releases.queries import QueryError
 from policies import budgets
-from policies.accounts import AccountError, find_account
+from policies.accounts.users import AccountError, find_account
 from policies.actors import Actor
-from policies.events import BudgetSet
+from policies.engine.events import BudgetSet
 from policies.ledger import Refused
 from policies.models import Account
 from privacy.dp.cost import DELTA, CostError, plain, read_delta
-from wardkey.access import page
 from wardkey.portal.research.dataset_forms import EpsilonField
 from wardkey.portal.research.forms import sentence
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 
 class BudgetForm(forms.Form):
@@ -52,7 +52,7 @@ class ShareForm(forms.Form):
 
 
 class ReplyForm(forms.Form):
-    reply = forms.CharField(label="Reply to the researcher", required=False, max_length=desk.LONGEST_REASON)
+    reply = forms.CharField(label="Reply to the researcher", required=False, max_length=requesting.LONGEST_REASON)
 
 
 @page
@@ -61,7 +61,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
     context = {
         "statements": spending.statements(actor),
         "officer": officer,
-        "waiting": desk.waiting(actor) if officer else [],
+        "waiting": requesting.waiting(actor) if officer else [],
         "removable": [one for one in catalogue.datasets(actor) if officer and not one.ready],
     }
     return render(request, "research/budgets.html", context)
@@ -103,14 +103,14 @@ def _initial(budget: BudgetSet | None) -> dict[str, Any]:
 
 @page
 def review(request: HttpRequest, actor: Actor, release: str) -> HttpResponse:
-    found = next((one for one in desk.waiting(actor) if one.id == release), None)
+    found = next((one for one in requesting.waiting(actor) if one.id == release), None)
     if found is None:
         raise Http404
     form = ReplyForm(request.POST or None)
     if form.is_valid():
         approve = "approve" in request.POST
         try:
-            desk.review(by=actor, release_id=found.id, approve=approve, reply=form.cleaned_data["reply"])
+            requesting.review(by=actor, release_id=found.id, approve=approve, reply=form.cleaned_data["reply"])
         except (Refused, QueryError) as error:
             form.add_error(None, sentence(error))
         else:

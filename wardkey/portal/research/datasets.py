@@ -8,23 +8,23 @@ from django.shortcuts import redirect, render
 
 from mlops.datasets import catalogue
 from mlops.datasets.schema import LONGEST_SCHEMA, DatasetError, read_schema
-from mlops.releases import desk
+from mlops.releases import requesting
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.research.asking import find_dataset
 from wardkey.portal.research.dataset_forms import DefineForm, UploadForm
 from wardkey.portal.research.forms import sentence
+from wardkey.web.access import page
 
 
 @page
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
     written = request.GET.get("from", "")
     start = int(written) if written.isdecimal() and len(written) < 9 else 0
-    releases = desk.recent(actor, start=start, count=desk.PAGE + 1)
+    releases = requesting.recent(actor, start=start, count=requesting.PAGE + 1)
     context = {
         "datasets": catalogue.datasets(actor),
-        "releases": releases[: desk.PAGE],
-        "older": start + desk.PAGE if len(releases) > desk.PAGE else None,
+        "releases": releases[: requesting.PAGE],
+        "older": start + requesting.PAGE if len(releases) > requesting.PAGE else None,
     }
     return render(request, "research/overview.html", context)
 

@@ -7,9 +7,9 @@ from django.forms.boundfield import BoundField
 from msgspec.structs import replace
 
 from mlops.datasets.schema import Schema
-from mlops.releases.desk import LONGEST_REASON
 from mlops.releases.forecast import USUAL_GROUP, epsilon_for
 from mlops.releases.queries import Query, QueryError, Question, plan
+from mlops.releases.requesting import LONGEST_REASON
 
 FILTERS, GROUPS = 3, 3
 _STATISTICS = {

@@ -5,20 +5,20 @@ from typing import Any
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from mlops.releases import desk
+from mlops.releases import requesting
 from mlops.releases.answers import Cell
 from mlops.releases.forecast import forecast
 from mlops.releases.stored import Release
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.research import charts
+from wardkey.web.access import page
 
 MOST_SHOWN = 200
 
 
 @page
 def show(request: HttpRequest, actor: Actor, release: str) -> HttpResponse:
-    found = desk.read(actor, release)
+    found = requesting.read(actor, release)
     context = {"release": found, "own": found.by == actor.id, "forecast": forecast(found.query, found.dataset.schema)}
     response = render(request, "research/release.html", context | (_answer(found) if found.state == "released" else {}))
     if found.state == "running":
@@ -63,7 +63,7 @@ def signed(request: HttpRequest, actor: Actor, release: str) -> HttpResponse:
 
 
 def _released(actor: Actor, release: str) -> Release:
-    found = desk.read(actor, release)
+    found = requesting.read(actor, release)
     if found.state != "released":
         raise Http404
     return found

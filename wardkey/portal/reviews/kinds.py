@@ -7,20 +7,20 @@ from typing import Any
 
 from django.utils.timezone import localdate
 
-from ehr.alerts.rules import LABELS
-from ehr.consents.wording import describe
-from ehr.emergency_use import Step, use_of
-from ehr.erasure.requests import erasure_standing
-from ehr.reports.periods import day_of
-from ehr.reviews import Matter
-from policies import ledger
+from ehr.consent.wording import describe
+from ehr.oversight.alerts.rules import LABELS
+from ehr.oversight.emergency_use import Step, use_of
+from ehr.oversight.erasure.requests import erasure_standing
+from ehr.oversight.reviews import Matter
+from ehr.periods import day_of
+from policies import clock
 from policies.actors import Actor
-from wardkey.portal.care import linking
 from wardkey.portal.erasure.charts import chart_rows
 from wardkey.portal.present.banner import BANNER_TYPES
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.outline import outline
 from wardkey.portal.present.sections import SECTIONS
+from wardkey.portal.workflows import linking
 
 Context = dict[str, Any]
 
@@ -28,7 +28,7 @@ Context = dict[str, Any]
 def _emergency(actor: Actor, matter: Matter) -> Context:
     use = use_of(by=actor, matter=matter)
     steps = [{"time": step.time, "what": _what(step), "refused": not step.permitted} for step in use.steps]
-    return {"steps": steps, "more": use.more, "end": use.end, "running": use.end > ledger.now()}
+    return {"steps": steps, "more": use.more, "end": use.end, "running": use.end > clock.now()}
 
 
 def _what(step: Step) -> str:

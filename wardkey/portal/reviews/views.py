@@ -7,16 +7,17 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from ehr import gate, reviews
-from ehr.alerts.rules import LABELS
+from ehr import gate
 from ehr.models import Review
-from ehr.reviews import KINDS, LONGEST_NOTE, ReviewError
+from ehr.oversight import reviews
+from ehr.oversight.alerts.rules import LABELS
+from ehr.oversight.reviews import KINDS, LONGEST_NOTE, ReviewError
 from policies.actors import Actor
 from policies.models import Account
-from wardkey.access import page
 from wardkey.portal.patients.naming import identities
 from wardkey.portal.posting import posted
 from wardkey.portal.reviews.kinds import PAGES
+from wardkey.web.access import page
 
 
 class FindingForm(forms.Form):

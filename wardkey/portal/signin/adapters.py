@@ -14,14 +14,15 @@ from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from policies import ledger, recovery
+from policies import ledger
+from policies.accounts import recovery
 from policies.actors import NOBODY, Actor
-from policies.events import HOME
+from policies.engine.events import HOME
 from policies.models import Account, Organisation
 from privacy.models import organisation_keys
-from wardkey import rates, refusals
 from wardkey.portal.signin.attempts import STRANGER_FAILED, address, allows, is_regular, log, log_pause, note_regular
 from wardkey.portal.signin.guard import SECOND_FACTOR, SIGNED_IN_AT
+from wardkey.web import rates, refusals
 
 _SHOWN = "shown-so-far"  # in the session: what has been proved on the way in
 _CHECKS_PER_MINUTE = 60  # of one account's password

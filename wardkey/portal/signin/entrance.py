@@ -4,12 +4,12 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from policies import contacts, invitations, recovery
-from policies.accounts import AccountError
+from policies.accounts import contacts, invitations, recovery
+from policies.accounts.users import AccountError
 from policies.actors import NOBODY
-from wardkey.access import public
 from wardkey.portal.signin.attempts import log, too_many, via
 from wardkey.portal.signin.forms import AddressForm, FirstSignInForm, NewPasswordForm, refuse
+from wardkey.web.access import public
 
 
 @public

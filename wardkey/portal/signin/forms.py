@@ -3,7 +3,7 @@
 from django import forms
 from django.contrib.auth.password_validation import validate_password
 
-from policies.wording import capital
+from policies.editing.wording import capital
 from wardkey.portal.patients.forms import TypedDateField
 
 

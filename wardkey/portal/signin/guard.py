@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 
-from policies import factors
+from policies.accounts import second_factor
 from policies.models import Account
 
 SECOND_FACTOR = "second-factor"  # in the session: the account whose code was entered
@@ -18,7 +18,9 @@ FRESH_MINUTES = 15
 
 def lacks_second_factor(request: HttpRequest) -> bool:
     user = request.user
-    return isinstance(user, Account) and factors.is_required(user) and request.session.get(SECOND_FACTOR) != user.id
+    return (
+        isinstance(user, Account) and second_factor.is_required(user) and request.session.get(SECOND_FACTOR) != user.id
+    )
 
 
 def is_fresh(request: HttpRequest) -> bool:

@@ -12,11 +12,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from requests import RequestException
 
+from policies.accounts.single_sign_on import recognise
 from policies.actors import NOBODY
-from policies.single_sign_on import recognise
-from wardkey import rates
-from wardkey.access import public
 from wardkey.portal.signin.attempts import STRANGER_FAILED, address, log, paused, too_many, via
+from wardkey.web import rates
+from wardkey.web.access import public
 
 _EXCHANGES_PER_MINUTE = 2_000  # from one address; a sign-in takes two
 

@@ -14,15 +14,15 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 from qrcode.image.svg import SvgPathFillImage
 
-from policies import contacts, factors, recovery
-from policies.accounts import AccountError
+from policies.accounts import contacts, recovery, second_factor
+from policies.accounts.users import AccountError
 from policies.actors import Actor
 from policies.models import Account, Contact
-from wardkey.access import page
 from wardkey.portal.signin.attempts import too_many
 from wardkey.portal.signin.forms import AddressForm, AppForm, CodeForm, refuse
 from wardkey.portal.signin.guard import SECOND_FACTOR, is_fresh, lacks_second_factor
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 _OFFERED = "offered-secret"  # in the session, sealed, until the app has shown that it holds it
 
@@ -31,9 +31,9 @@ _OFFERED = "offered-secret"  # in the session, sealed, until the app has shown t
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
     account = viewer_of(request).account
     context = {
-        "enrolled": bool(factors.enrolled([actor.id])),
-        "required": factors.is_required(account),
-        "codes_left": factors.codes_left(account),
+        "enrolled": bool(second_factor.enrolled([actor.id])),
+        "required": second_factor.is_required(account),
+        "codes_left": second_factor.codes_left(account),
         "email": contacts.address_of(actor.id),
         "unconfirmed": _is_unconfirmed(actor),
         "can_mail": contacts.can_mail(),
@@ -42,16 +42,16 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 
 @page
-def second_factor(request: HttpRequest, actor: Actor) -> HttpResponse:
+def set_up_second_factor(request: HttpRequest, actor: Actor) -> HttpResponse:
     account, adapter = viewer_of(request).account, get_adapter()
-    replacing, lacking = bool(factors.enrolled([actor.id])), lacks_second_factor(request)
+    replacing, lacking = bool(second_factor.enrolled([actor.id])), lacks_second_factor(request)
     if (replacing and lacking) or not (lacking or is_fresh(request)):
         return _sign_in_again(request)
     secret = adapter.decrypt(request.session.setdefault(_OFFERED, adapter.encrypt(generate_totp_secret())))
     form = AppForm(request.POST or None)
     if form.is_valid():
         try:
-            codes = factors.enrol(by=actor, secret=secret, code=form.cleaned_data["code"])
+            codes = second_factor.enrol(by=actor, secret=secret, code=form.cleaned_data["code"])
         except AccountError as error:
             refuse(form, "code", error)
         else:
@@ -70,7 +70,7 @@ def renew_codes(request: HttpRequest, actor: Actor) -> HttpResponse:
     if not is_fresh(request):
         return _sign_in_again(request)
     try:
-        return _show_codes(request, factors.renew_codes(by=actor))
+        return _show_codes(request, second_factor.renew_codes(by=actor))
     except AccountError:
         return redirect("second-factor")
 
@@ -80,7 +80,7 @@ def renew_codes(request: HttpRequest, actor: Actor) -> HttpResponse:
 def give_up(request: HttpRequest, actor: Actor) -> HttpResponse:
     if not is_fresh(request):
         return _sign_in_again(request)
-    factors.give_up(by=actor)
+    second_factor.give_up(by=actor)
     _keep_this_session(request, viewer_of(request).account)
     messages.success(request, "Your second factor is removed.")
     return redirect("security")

@@ -6,8 +6,8 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.urls import path
 
-from wardkey.access import declare, public
 from wardkey.portal.signin import entrance, provider, security
+from wardkey.web.access import declare, public
 
 
 class _SignIn(views.LoginView):  # type: ignore[misc]
@@ -38,7 +38,7 @@ urlpatterns = [
     path("password/forgotten/", entrance.forgotten, name="password-forgotten"),
     path("password/reset/", entrance.reset, name="password-reset"),
     path("security/", security.overview, name="security"),
-    path("security/second-factor/", security.second_factor, name="second-factor"),
+    path("security/second-factor/", security.set_up_second_factor, name="second-factor"),
     path("security/second-factor/codes/", security.renew_codes, name="recovery-codes"),
     path("security/second-factor/remove/", security.give_up, name="second-factor-remove"),
     path("security/address/", security.address, name="security-address"),

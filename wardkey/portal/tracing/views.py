@@ -10,15 +10,15 @@ from django.conf import settings
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from ehr.marking.copies import NotText
-from ehr.marking.tracing import Match, trace, trace_own
+from ehr.disclosure.copies import NotText
+from ehr.disclosure.tracing import Match, trace, trace_own
 from policies import ledger
 from policies.actors import Actor
 from policies.models import Account
-from wardkey.access import page
 from wardkey.portal.consent.opening import open_privacy
 from wardkey.portal.log.words import role
 from wardkey.portal.tracing import words
+from wardkey.web.access import page
 
 _LISTED = 20
 _MEGABYTES = settings.FILE_UPLOAD_MAX_MEMORY_SIZE >> 20

@@ -1,8 +1,8 @@
 """A trace's findings in words, for the pages and the command."""
 
-from ehr.marking.claims import Leak, Standing
-from ehr.marking.tracing import Disclosed
-from policies import wording
+from ehr.disclosure.disputes import Leak, Standing
+from ehr.disclosure.tracing import Disclosed
+from policies.editing import wording
 from policies.engine.terms import Field
 from privacy.watermarks.disputes import ENOUGH
 from wardkey.portal.log import words

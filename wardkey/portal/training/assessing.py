@@ -9,18 +9,18 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from ehr import gate
-from ehr.care.saving import CareError, in_error
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, values
-from mlops.registry import bedside, shelf
+from ehr.workflows.saving import CareError, in_error
+from mlops.registry import inference, registered
 from policies.actors import Actor
-from wardkey.access import page
-from wardkey.portal.care.fields import Once
-from wardkey.portal.care.steps import admit, attempt
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.posting import posted
 from wardkey.portal.present.dates import when
 from wardkey.portal.training import figures
+from wardkey.portal.workflows.fields import Once
+from wardkey.portal.workflows.steps import admit, attempt
+from wardkey.web.access import page
 
 
 class AssessmentForm(Once):
@@ -33,7 +33,7 @@ def overview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     opened = open_chart(request, patient, ["RiskAssessment"])
     made = [one for one in opened.release.resources if one["resourceType"] == "RiskAssessment" and not in_error(one)]
     made.sort(key=lambda one: text(one, "meta.lastUpdated"), reverse=True)
-    models = [(one, figures.headline(one.card.validation or one.card.score)) for one in shelf.in_use()]
+    models = [(one, figures.headline(one.card.validation or one.card.score)) for one in registered.in_use()]
     return opened.render("training/risk.html", {"models": models, "assessments": list(map(_summary, made))})
 
 
@@ -41,19 +41,19 @@ def overview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 def assess(request: HttpRequest, actor: Actor, patient: str, model: str) -> HttpResponse:
     admit(actor, patient, "write", "clinical")
     try:
-        chosen = bedside.approved(model)
+        chosen = inference.approved(model)
     except CareError:
         raise Http404 from None
 
     def save(given: dict[str, Any]) -> HttpResponse:
-        bedside.assess(by=actor, patient=patient, model=chosen.id, **given)
+        inference.assess(by=actor, patient=patient, model=chosen.id, **given)
         messages.success(request, "The assessment is in the chart.")
         return redirect("risk", patient)
 
     form = AssessmentForm(posted(request))
     if "run" in request.POST and (response := attempt(form, save)):
         return response
-    definition, day = bedside.definition_of(chosen), form.cleaned_data["day"] if form.is_valid() else None
+    definition, day = inference.definition_of(chosen), form.cleaned_data["day"] if form.is_valid() else None
     opened = open_chart(request, patient)
     # As `bedside.assess` will read it, so that what is shown is what is used.
     release = gate.read_chart(actor, patient, {"Patient", *definition.types})
@@ -67,18 +67,18 @@ def assess(request: HttpRequest, actor: Actor, patient: str, model: str) -> Http
     return opened.render("training/assess.html", context)
 
 
-def _case(model: shelf.Shelved, release: gate.Release, day: date | None, form: forms.Form) -> bedside.Case:
+def _case(model: registered.ModelVersion, release: gate.Release, day: date | None, form: forms.Form) -> inference.Case:
     try:
-        return bedside.gather(model, release, day)
+        return inference.gather(model, release, day)
     except CareError as error:
         form.add_error("day", str(error))
-        return bedside.gather(model, release)
+        return inference.gather(model, release)
 
 
 def _summary(assessment: Resource) -> dict[str, str]:
     chance = next(iter(values(assessment, "prediction.probabilityDecimal")), None)
     day = when(assessment, "occurrenceDateTime", "occurrencePeriod.start").day
-    by_model = text(assessment, "method.coding.system") == bedside.MODEL_SYSTEM
+    by_model = text(assessment, "method.coding.system") == inference.MODEL_SYSTEM
     return {
         "id": assessment["id"],
         "outcome": text(assessment, "prediction.outcome.text") or text(assessment, "code.text") or "Risk assessment",

@@ -5,21 +5,21 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from mlops.datasets.schema import DatasetError
-from mlops.federation import peers, watching
-from mlops.registry import shelf
+from mlops.federation import peers, run_status
+from mlops.registry import registered
 from policies.actors import Actor
-from wardkey.access import page
 from wardkey.portal.research.forms import sentence
 from wardkey.portal.training import figures
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 
 @page
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
-    models = sorted(shelf.models(actor), key=lambda one: one.card.plan.recipe.target.label)
+    models = sorted(registered.models(actor), key=lambda one: one.card.plan.recipe.target.label)
     troubles = peers.troubles()
     context = {
-        "runs": watching.runs(actor),
+        "runs": run_status.runs(actor),
         "models": [(one, figures.headline(one.card.score), figures.headline(one.card.validation)) for one in models],
         "peers": [(one, troubles.get(one.key)) for one in peers.others()],
         "researcher": viewer_of(request).has("release"),
@@ -30,18 +30,18 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
 @page
 def card(request: HttpRequest, actor: Actor, model: str) -> HttpResponse:
     try:
-        found = shelf.find(actor, model)
+        found = registered.find(actor, model)
     except DatasetError:
         raise Http404 from None
     if request.method == "POST":
         try:
-            shelf.review(by=actor, model=found, approve=(approve := "approve" in request.POST))
+            registered.review(by=actor, model=found, approve=(approve := "approve" in request.POST))
             messages.success(request, "Clinicians can now run it." if approve else "It is out of use.")
         except DatasetError as error:
             messages.error(request, sentence(error))
         return redirect("model", found.id)
     viewer, card, plan = viewer_of(request), found.card, found.card.plan
-    findings = shelf.findings(actor, found) if viewer.has("budget") else None
+    findings = registered.findings(actor, found) if viewer.has("budget") else None
     kept_back = findings.score if findings else None
     sources = {"Training rows": card.score, "Other hospitals": card.validation, "Kept back here": kept_back}
     scores = {name: score for name, score in sources.items() if score and score.margin <= figures.TELLING_MARGIN}

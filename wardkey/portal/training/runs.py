@@ -8,19 +8,19 @@ from django.urls import reverse
 
 from mlops.datasets import catalogue
 from mlops.datasets.schema import DatasetError
-from mlops.federation import coordinating, peers, taking_part, watching
-from mlops.federation.watching import Watched
+from mlops.federation import coordinating, participation, peers, run_status
+from mlops.federation.run_status import Watched
 from mlops.modelling.recipe import misfit
-from mlops.registry import shelf
+from mlops.registry import registered
 from policies import budgets
 from policies.actors import Actor
-from policies.ledger import now
-from wardkey.access import page
+from policies.clock import now
 from wardkey.portal.posting import posted
 from wardkey.portal.research.forms import sentence
 from wardkey.portal.training import figures
 from wardkey.portal.training.forms import ApprovalForm, PlanForm
 from wardkey.portal.viewer import viewer_of
+from wardkey.web.access import page
 
 _JUST_STARTED_MS = 120_000  # officers can take days, and a page that reloads keeps its session open
 
@@ -29,7 +29,7 @@ _JUST_STARTED_MS = 120_000  # officers can take days, and a page that reloads ke
 def start(request: HttpRequest, actor: Actor) -> HttpResponse:
     catalogue.require(actor, "release")
     try:
-        parent = shelf.find(actor, request.GET["from"]) if "from" in request.GET else None
+        parent = registered.find(actor, request.GET["from"]) if "from" in request.GET else None
         if not parent and "dataset" not in request.GET:
             return render(request, "training/datasets.html", {"datasets": catalogue.datasets(actor)})
         dataset = catalogue.by_id(parent.dataset) if parent else catalogue.find(actor, request.GET["dataset"])
@@ -57,14 +57,14 @@ def show(request: HttpRequest, actor: Actor, run: str) -> HttpResponse:
     found, officer, form, left = _found(actor, run), viewer_of(request).has("budget"), None, {}
     if officer and found.part == "invited":
         fitting = [one for one in catalogue.datasets(actor) if not misfit(found.plan.recipe, one.schema)]
-        left = {one.title: budgets.remaining(taking_part.SITE, one.population).epsilon for one in fitting}
+        left = {one.title: budgets.remaining(participation.SITE, one.population).epsilon for one in fitting}
         form = ApprovalForm(posted(request), fitting, found.plan.dataset)
         try:
             if "decline" in request.POST:
-                taking_part.decline(by=actor, run=found.id)
+                participation.decline(by=actor, run=found.id)
                 return redirect("run", found.id)
             if form.is_valid():
-                taking_part.approve(by=actor, run=found.id, dataset=form.cleaned_data["dataset"])
+                participation.approve(by=actor, run=found.id, dataset=form.cleaned_data["dataset"])
                 messages.success(request, "Approved. The budget is charged when the run begins.")
                 return redirect("run", found.id)
         except DatasetError as error:
@@ -92,7 +92,7 @@ def stop(request: HttpRequest, actor: Actor, run: str) -> HttpResponse:
         return redirect("run", found.id)
     if form.is_valid():
         try:
-            (coordinating.cancel if found.started_by else taking_part.decline)(by=actor, run=found.id)
+            (coordinating.cancel if found.started_by else participation.decline)(by=actor, run=found.id)
             return redirect("run", found.id)
         except DatasetError as error:
             form.add_error(None, sentence(error))
@@ -110,6 +110,6 @@ def _stopping(request: HttpRequest, run: Watched) -> str:
 
 def _found(actor: Actor, run: str) -> Watched:
     try:
-        return watching.find(actor, run)
+        return run_status.find(actor, run)
     except DatasetError:
         raise Http404 from None

@@ -7,17 +7,18 @@ import pytest
 from django.test import Client
 from msgspec import structs
 
-from ehr import approvals
-from ehr.marking.tracing import trace
+from ehr.administration import approvals
+from ehr.disclosure.tracing import trace
 from ehr.notifications import read_notifications
-from policies import accounts, factors, reconciling, single_sign_on, versions
-from policies.accounts import add_account, change_account
+from policies.accounts import second_factor, single_sign_on, users
+from policies.accounts.users import add_account, change_account
 from policies.actors import Actor, operator
+from policies.editing import versions
 from policies.engine import Role, default_policy
-from policies.ledger import Refused
+from policies.ledger import Refused, reconciling
 from policies.models import Account, AccountRequest
-from policies.relationships import relate
-from policies.tokens import issue_token
+from policies.oauth.tokens import issue_token
+from policies.wards.relationships import relate
 from tests import ward
 from tests.hospital import PASSWORD
 from tests.post import code_in
@@ -46,7 +47,7 @@ def ada(db):
 
 
 def actor(username):
-    return Actor(accounts.find_account(username).id, "test")
+    return Actor(users.find_account(username).id, "test")
 
 
 def invite(admin, role="doctor", name="Noor Haddad", **more):
@@ -82,7 +83,7 @@ def test_a_made_up_doctors_code_opens_nothing_until_an_officer_approves(admin, o
         assert words in page
     assert "1 change is approved" in approve(officer)
     assert take_up(code)
-    noor = accounts.find_account("noor")
+    noor = users.find_account("noor")
     assert (noor.role, noor.display_name) == ("doctor", "Noor Haddad")
     assert "approved by Ruth Adeyemi" in read_notifications(by=actor("alex"))[0].text
     assert check(exported()).ok
@@ -97,10 +98,10 @@ def test_a_role_that_reaches_nothing_is_given_at_once_and_is_no_stepping_stone(a
     add_role("porter", powers=frozenset({"directory"}))
     assert take_up(invite(admin, "porter").context["code"])
     assert "Noor Haddad" in read_notifications(by=actor("ruth"))[0].text
-    noor = accounts.find_account("noor")
+    noor = users.find_account("noor")
     admin.post(f"{USERS}{noor.id}/deactivate/")
     admin.post(f"{USERS}{noor.id}/role/", {"role": "doctor"})
-    assert accounts.find_account("noor").role == "porter"
+    assert users.find_account("noor").role == "porter"
 
 
 def test_an_invitation_by_mail_goes_nowhere_and_binds_no_single_sign_on_until_it_is_approved(
@@ -131,9 +132,9 @@ def test_a_role_a_reactivation_and_a_cleared_second_factor_each_wait(admin, offi
     sign_in(client)
     enrol(client)
     steps = {
-        "second-factor": lambda: not factors.enrolled([ada.id]) and not is_signed_in(client),
-        "role": lambda: accounts.find_account("ada").role == "doctor",
-        "reactivate": lambda: accounts.find_account("ada").is_active,
+        "second-factor": lambda: not second_factor.enrolled([ada.id]) and not is_signed_in(client),
+        "role": lambda: users.find_account("ada").role == "doctor",
+        "reactivate": lambda: users.find_account("ada").is_active,
     }
     for step, holds in steps.items():
         if step == "reactivate":
@@ -156,8 +157,8 @@ def test_a_role_a_reactivation_and_a_cleared_second_factor_each_wait(admin, offi
         lambda by, ada: change_account(by=by, account=ada, practitioner="p1"),
         lambda by, ada: change_account(by=by, account=ada, role="doctor", active=False),
         lambda by, ada: change_account(by=by, account=ada, email="mine@example.org"),
-        lambda by, ada: accounts.reset_password(by=by, account=ada, password="mine"),
-        lambda by, ada: factors.reset(by=by, account=ada.id),
+        lambda by, ada: users.reset_password(by=by, account=ada, password="mine"),
+        lambda by, ada: second_factor.reset(by=by, account=ada.id),
         lambda by, ada: issue_token(by=by, account=ada),
     ],
 )
@@ -196,7 +197,7 @@ def test_no_later_edit_rides_on_an_approval(admin, officer, ada):
     admin.post(WAITING, {"request": read})
     admin.post(url, {"role": "doctor"})
     approve(officer, read)
-    assert accounts.find_account("ada").role == "reception"
+    assert users.find_account("ada").role == "reception"
 
 
 def test_an_approval_never_undoes_a_deactivation_that_came_after_the_request(admin, officer, ada):
@@ -204,7 +205,7 @@ def test_an_approval_never_undoes_a_deactivation_that_came_after_the_request(adm
     read = listed(officer)
     admin.post(f"{USERS}{ada.id}/deactivate/")
     assert "has changed since" in approve(officer, read)
-    assert not accounts.find_account("ada").is_active
+    assert not users.find_account("ada").is_active
 
 
 def test_nobody_approves_their_own_request_account_or_address(admin, officer, client_of):
@@ -217,14 +218,14 @@ def test_nobody_approves_their_own_request_account_or_address(admin, officer, cl
     invite(admin, name="Ruth Again", email="ruth@example.org")
     said = approve(officer)
     assert "approve this: nobody approves a change to their own account" in said
-    assert accounts.find_account("ruth").role == "privacy-officer"
+    assert users.find_account("ruth").role == "privacy-officer"
     assert "not approved: that is your own address" in said
     assert "1 change is approved" in said
 
 
 def test_the_request_of_someone_who_is_no_longer_an_administrator_can_only_be_declined(admin, officer):
     invite(admin)
-    change_account(by=operator(), account=accounts.find_account("alex"), active=False)
+    change_account(by=operator(), account=users.find_account("alex"), active=False)
     assert "not approved: whoever asked is no longer an administrator" in approve(officer)
     officer.post(APPROVALS, {"request": listed(officer), "decline": ""})
     assert not listed(officer)
@@ -249,7 +250,7 @@ def test_a_copy_is_traced_to_the_organisation_that_an_approval_gave_its_recipien
     code = invite(admin, "partner", organisation=clinic).context["code"]
     approve(officer)
     take_up(code)
-    relate(by=operator(), account=accounts.find_account("noor"), patients=[chart.id])
+    relate(by=operator(), account=users.find_account("noor"), patients=[chart.id])
     copy = Api(actor("noor")).get(f"Patient/{chart.id}").content
     reference = re.search(rb"WK1[A-Z0-9-]+", copy)[0]
     assert {one.recipient for one in trace(by=operator(), copy=io.BytesIO(reference))} == {ward.PARTNER}

@@ -10,13 +10,13 @@ from django.test import Client
 
 from ehr import gate
 from ehr.fhir.codec import encode
-from ehr.intake import uploads
-from ehr.intake.files import discreet_name
+from ehr.importers import uploads
+from ehr.importers.files import discreet_name
 from ehr.jobs import attempts, parcels
 from ehr.jobs.kinds import JobFailed
 from ehr.jobs.models import FAILED, Job, Piece
 from policies import ledger
-from policies.accounts import change_account
+from policies.accounts.users import change_account
 from policies.actors import operator
 from privacy.models import DataKey
 from tests import ward

@@ -3,12 +3,13 @@
 import pytest
 from django.test import Client
 
-from policies import factors, ledger
-from policies.accounts import add_account
+from policies import clock
+from policies.accounts import second_factor
+from policies.accounts.organisations import organisation_id
+from policies.accounts.users import add_account
 from policies.actors import operator
 from policies.models import Account, Invitation, Organisation
-from policies.organisations import organisation_id
-from policies.tokens import issue_token
+from policies.oauth.tokens import issue_token
 from tests import ward
 from tests.approving import approve_all
 from tests.hospital import PASSWORD
@@ -61,7 +62,7 @@ def test_a_lapsed_invitation_waits_on_the_home_page_and_a_new_code_ends_the_old(
     old = invite(admin).context["code"]
     approve_all()
     again = f"{USERS}{Invitation.objects.get().account_id}/invitation/"
-    Invitation.objects.update(expires=ledger.now())
+    Invitation.objects.update(expires=clock.now())
     assert "Needs a new invitation" in admin.get("/administration/").text
     new = admin.post(again, {"email": ""}).context["code"]
     approve_all()
@@ -122,10 +123,10 @@ def test_nobody_changes_their_own_account(admin, step):
 def test_a_reset_of_the_second_factor_ends_the_sessions(admin, ada, client):
     sign_in(client)
     enrol(client)
-    assert factors.enrolled([ada.id])
+    assert second_factor.enrolled([ada.id])
     admin.post(f"{USERS}{ada.id}/second-factor/")
     approve_all()
-    assert not factors.enrolled([ada.id])
+    assert not second_factor.enrolled([ada.id])
     assert not is_signed_in(client)
 
 

@@ -13,8 +13,8 @@ from fhir.resources.R4B.bundle import Bundle
 
 from audit import signing
 from ehr import gate
-from ehr.rights.consenting import active_consents
-from policies.invitations import proxy_number
+from ehr.consent.recording import active_consents
+from policies.accounts.invitations import proxy_number
 from tests import ward
 from tests.ward import admit, claim, condition, encounter, observation, ref, seen, user
 from wardkey.portal.consent import fields
@@ -108,7 +108,7 @@ def test_each_way_of_hiding_holds_once_confirmed_and_can_be_changed_from_where_i
 def test_what_one_person_wrote_can_be_hidden(chart, me, doctor):
     author = user("nurse", chart)
     written = condition("new", subject=ref(f"Patient/{chart.id}"))
-    gate.file(author, [ward.Filing(chart.id, [ward.Submission(written, "new")])])
+    gate.file(author, [ward.ChartChanges(chart.id, [ward.Submission(written, "new")])])
     assert seen(doctor, chart) > ALL
     me.save("hide/", who=f"user:{doctor.id}", author=f"user:{author.id}")
     assert seen(doctor, chart) == ALL

@@ -13,12 +13,13 @@ from django.test import Client
 from django.utils.timezone import localdate
 
 from audit import signing
-from ehr import emergency, gate
-from ehr.consents.drafting import Draft, Named
-from ehr.rights.consenting import answer_research, give_consent, self_pay
-from ehr.rights.proxies import Terms, end_proxy, invite_proxy, renew_invitation
+from ehr import gate
+from ehr.consent.drafting import Draft, Named
+from ehr.consent.proxies import Terms, end_proxy, invite_proxy, renew_invitation
+from ehr.consent.recording import answer_research, give_consent, self_pay
+from ehr.workflows import emergency
+from policies.accounts.invitations import redeem
 from policies.actors import Actor
-from policies.invitations import redeem
 from tests import ward
 from tests.marks import REFERENCE
 from tests.ward import Chart, admit, claim, condition, encounter, note, prescription, ref, seen, user

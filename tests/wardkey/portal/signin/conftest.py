@@ -1,6 +1,6 @@
 import pytest
 
-from policies.accounts import add_account
+from policies.accounts.users import add_account
 from policies.actors import operator
 from tests.hospital import PASSWORD
 

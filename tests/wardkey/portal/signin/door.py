@@ -4,7 +4,7 @@ import msgspec
 
 from audit import models as audit
 from policies import ledger
-from policies.events import Event
+from policies.engine.events import Event
 from privacy.models import organisation_keys
 from tests.hospital import PASSWORD, app_code
 

@@ -4,14 +4,15 @@ from datetime import date
 
 from django.test import Client
 
-from ehr.erasure.requests import ask_erasure, erase
-from policies import contacts, factors, ledger, recovery
-from policies.accounts import change_account
+from ehr.oversight.erasure.requests import ask_erasure, erase
+from policies import clock
+from policies.accounts import contacts, recovery, second_factor
+from policies.accounts.invitations import invite_patient
+from policies.accounts.users import change_account
 from policies.actors import operator
-from policies.invitations import invite_patient
 from policies.models import Contact
 from tests import ward
-from tests.ehr.erasure.test_erasure import rows_that_mention
+from tests.ehr.oversight.erasure.test_erasure import rows_that_mention
 from tests.hospital import PASSWORD
 from tests.post import code_in
 from tests.wardkey.portal.signin.door import enrol, is_signed_in, last_event, sign_in
@@ -62,8 +63,8 @@ def test_a_known_an_unknown_and_a_deactivated_address_get_one_answer_and_one_lim
 def test_a_code_runs_out(ada, post_office, monkeypatch):
     ask()
     [letter] = post_office.collect()
-    later = ledger.now() + recovery.MINUTES * 60_000
-    monkeypatch.setattr(ledger, "now", lambda: later)
+    later = clock.now() + recovery.MINUTES * 60_000
+    monkeypatch.setattr(clock, "now", lambda: later)
     assert not reset(code_in(letter))
 
 
@@ -91,4 +92,8 @@ def test_a_patient_is_invited_by_mail_and_erasure_takes_their_address_and_second
     assert (contacts.address_of(invited.account.id), rows_that_mention("oq@example")) == ("oq@example.org", {})
     ask_erasure(by=operator(), patient=chart.id)
     erase(by=ward.user("privacy-officer"), patient=chart.id)
-    assert (Contact.objects.count(), factors.enrolled([invited.account.id]), post_office.collect()) == (0, set(), [])
+    assert (Contact.objects.count(), second_factor.enrolled([invited.account.id]), post_office.collect()) == (
+        0,
+        set(),
+        [],
+    )

@@ -8,11 +8,11 @@ from django.test import Client
 from django.utils import timezone
 
 from audit.models import Event
-from policies.accounts import change_account
+from policies.accounts.users import change_account
 from policies.actors import operator
 from tests.hospital import PASSWORD
 from tests.wardkey.portal.signin.door import is_signed_in, last_details, last_event, sign_in
-from wardkey import chores
+from wardkey.serving import chores
 
 NEW_PASSWORD = "another synthetic passphrase"
 

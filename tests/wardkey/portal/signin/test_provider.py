@@ -14,7 +14,7 @@ import pytest
 from allauth.socialaccount.models import SocialAccount
 from django.test import Client
 
-from policies.accounts import add_account, change_account
+from policies.accounts.users import add_account, change_account
 from policies.actors import operator
 from policies.models import Account, Contact
 from tests.wardkey.portal.signin.door import enrol, is_signed_in, last_details, last_event

@@ -5,8 +5,8 @@ from allauth.mfa.models import Authenticator
 from django.contrib.sessions.models import Session
 from django.test import Client
 
-from policies import factors
-from policies.accounts import add_account, change_account
+from policies.accounts import second_factor
+from policies.accounts.users import add_account, change_account
 from policies.actors import operator
 from tests.hospital import PASSWORD, app_code
 from tests.wardkey.portal.signin.door import SET_UP, enrol, is_signed_in, last_details, last_event, sign_in
@@ -109,7 +109,7 @@ def test_staff_cannot_turn_it_off_and_a_proxy_can_choose(app, client):
     enrol(theirs)
     assert sign_in(Client(), "pat")["Location"] == "/sign-in/code/"
     theirs.post(f"{SET_UP}remove/")
-    assert (factors.enrolled([proxy.id]), is_signed_in(theirs)) == (set(), True)
+    assert (second_factor.enrolled([proxy.id]), is_signed_in(theirs)) == (set(), True)
 
 
 @pytest.mark.parametrize("url", [SET_UP, f"{SET_UP}codes/", f"{SET_UP}remove/", "/security/address/"])
@@ -119,6 +119,6 @@ def test_a_screen_left_open_cannot_change_the_sign_in(app, client, url, monkeypa
 
 
 def test_a_reset_ends_the_sessions_and_asks_for_a_new_one(ada, app, client):
-    factors.reset(by=operator(), account=ada.id)
+    second_factor.reset(by=operator(), account=ada.id)
     assert not is_signed_in(client)
     assert client.get(sign_in(client)["Location"])["Location"].startswith(SET_UP)

@@ -4,8 +4,8 @@ import pytest
 from django.test import Client
 
 from audit.models import Event
-from policies import ledger
-from policies.accounts import add_account
+from policies import clock
+from policies.accounts.users import add_account
 from policies.actors import operator
 from tests.hospital import PASSWORD, app_code
 from tests.wardkey.portal.signin.door import enrol, is_signed_in, last_details, sign_in
@@ -47,6 +47,6 @@ def test_guessing_many_names_is_paused_and_locks_out_no_regular(db):
 
 @pytest.mark.parametrize(("per_minute", "allowed"), [(None, 60), (3, 3)])
 def test_one_account_cannot_sign_in_without_end(ada, settings, monkeypatch, per_minute, allowed):
-    settings.WARDKEY_REQUESTS_PER_MINUTE, now = per_minute, ledger.now()
-    monkeypatch.setattr(ledger, "now", lambda: now)
+    settings.WARDKEY_REQUESTS_PER_MINUTE, now = per_minute, clock.now()
+    monkeypatch.setattr(clock, "now", lambda: now)
     assert [gets_in("ada") for _ in range(allowed + 1)] == [True] * allowed + [False]

@@ -1,0 +1,64 @@
+"""What an administrator does to partners' clients. Whatever opens a way in to patient data waits for an officer."""
+
+from collections.abc import Sequence
+
+from ehr.administration import approvals
+from ehr.administration.account_changes import Particulars, StaffChange
+from ehr.administration.staffing import new_standing
+from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
+from policies import ledger
+from policies.accounts.users import AccountError
+from policies.actors import Actor
+from policies.models import Client
+from policies.oauth import clients
+from policies.oauth.client_keys import Jwk
+from policies.oauth.clients import Edit, Terms
+from policies.oauth.scopes import ANY_TYPE, BadScope, permissions
+
+
+def register(
+    *, by: Actor, name: str, role: str, organisation: str, terms: Terms, keys: Sequence[Jwk] = (), url: str = ""
+) -> Client | None:
+    """None if the client waits for approval. Raises `Refused` or `AccountError`."""
+    _check_scopes(terms)
+    _check_either(keys, url)
+    with ledger.organisation(by, change=True) as home:
+        standing, given = new_standing(home, role, organisation), Particulars(name, client=Edit(keys, url, terms))
+        approvals.submit(home, StaffChange.new(home, standing, "client", given))
+        return Client.objects.filter(account=standing.id).first()
+
+
+def set_terms(*, by: Actor, client: str, terms: Terms) -> bool:
+    """True if the change waits for approval. Narrower terms hold at once."""
+    _check_scopes(terms)
+    with ledger.organisation(by, change=True) as home:
+        found, edit = clients.require_client(home, client), Edit(terms=terms)
+        if not clients.allows(found, terms):
+            return _submit(home, found, edit)
+        clients.restrict(home, clients.edited(home.context.policy, found.account.standing, edit))
+        return False
+
+
+def add_keys(*, by: Actor, client: str, keys: Sequence[Jwk] = (), url: str = "") -> bool:
+    """True if the change waits for approval."""
+    _check_either(keys, url)
+    with ledger.organisation(by, change=True) as home:
+        return _submit(home, clients.require_client(home, client), Edit(keys, url))
+
+
+def _submit(home: ledger.Chain, client: Client, edit: Edit) -> bool:
+    return approvals.submit(home, StaffChange.new(home, client.account.standing, "client", Particulars(client=edit)))
+
+
+def _check_either(keys: Sequence[Jwk], url: str) -> None:
+    if bool(keys) == bool(url):
+        raise AccountError("give either a public key or a JWKS URL")
+
+
+def _check_scopes(terms: Terms) -> None:
+    try:
+        named = permissions(terms.scopes).keys()
+    except BadScope as error:
+        raise AccountError(str(error)) from None
+    if unknown := named - CHART_TYPES - DIRECTORY_TYPES - {ANY_TYPE, "AuditEvent"}:
+        raise AccountError(f"there is no resource type {min(unknown)}")

@@ -1,0 +1,108 @@
+"""What an administrator does to staff accounts. Whatever opens a way in to patient data waits for an officer."""
+
+from typing import NamedTuple
+
+from msgspec import structs
+
+from ehr.administration import approvals
+from ehr.administration.account_changes import Particulars, StaffChange
+from policies import clock, ledger
+from policies.accounts import contacts, invitations, second_factor, users
+from policies.accounts.codes import digest, new_code
+from policies.actors import Actor
+from policies.engine.acts import PERSONAL_ROLES
+from policies.engine.events import AccountSet, Change
+from policies.models import Account, Invitation
+
+
+class Invited(NamedTuple):
+    account: str
+    name: str
+    code: str | None  # to show once and hand over; None if it goes by e-mail, when the administrator never sees it
+    waits: bool  # no code works or is sent until an officer has approved
+
+
+class Member(NamedTuple):
+    account: Account
+    new: bool  # nobody has taken the account up yet
+    invited_until: int | None
+    second_factor: bool
+
+    @property
+    def lapsed(self) -> bool:
+        """It waits for a first sign-in, and has no code that works."""
+        return self.new and self.account.is_active and (self.invited_until or 0) <= clock.now()
+
+
+def staff(*, by: Actor) -> list[Member]:
+    return _members([one for one in users.all_accounts(by=by) if one.role not in PERSONAL_ROLES])
+
+
+def member(*, by: Actor, account: str) -> Member:
+    with ledger.organisation(by) as home:
+        home.record("administer", details={"looked at": account[:32]})
+        return _members([users.require_reach(home, account)])[0]
+
+
+def invite(*, by: Actor, name: str, role: str, organisation: str | None = None, email: str = "") -> Invited:
+    """The user chooses their own user name and password. Raises `Refused` or `AccountError`."""
+    with ledger.organisation(by, change=True) as home:
+        return _invite(home, new_standing(home, role, organisation), email, name)
+
+
+def invite_again(*, by: Actor, account: str, email: str = "") -> Invited:
+    """The last code ends at once, whether or not the new one has to wait."""
+    with ledger.organisation(by, change=True) as home:
+        standing = _standing(home, account)
+        Invitation.objects.filter(account=account).delete()
+        return _invite(home, standing, email)
+
+
+def set_role(*, by: Actor, account: Account, role: str, organisation: str | None) -> bool:
+    """True if the change waits for approval, here and below."""
+    with ledger.organisation(by, change=True) as home:
+        moved = users.with_role(home.context.policy, _standing(home, account.id), role, organisation)
+        return approvals.submit(home, StaffChange.new(home, _introduce(home, *moved)))
+
+
+def set_active(*, by: Actor, account: Account, active: bool) -> bool:
+    if not active:
+        users.change_account(by=by, account=account, active=False)
+        return False
+    with ledger.organisation(by, change=True) as home:
+        standing = structs.replace(_standing(home, account.id), active=True)
+        return approvals.submit(home, StaffChange.new(home, standing))
+
+
+def reset_second_factor(*, by: Actor, account: Account) -> bool:
+    with ledger.organisation(by, change=True) as home:
+        return approvals.submit(home, StaffChange.new(home, _standing(home, account.id), "second-factor"))
+
+
+def new_standing(home: ledger.Chain, role: str, organisation: str | None) -> AccountSet:
+    """A step of opening an account."""
+    return _introduce(home, *users.new_standing(home.context.policy, role, organisation))
+
+
+def _introduce(home: ledger.Chain, standing: AccountSet, new_organisation: list[Change]) -> AccountSet:
+    """An organisation without accounts reaches nothing, so it is added at once."""
+    home.record("administer", changes=new_organisation, details={"account": standing.id})
+    return standing
+
+
+def _standing(home: ledger.Chain, account: str) -> AccountSet:
+    home.record("administer", details={"looked at": account[:32]})
+    return users.require_reach(home, account).standing
+
+
+def _invite(home: ledger.Chain, standing: AccountSet, email: str, name: str = "") -> Invited:
+    code = None if email and contacts.can_mail() else new_code()
+    change = StaffChange.new(home, standing, "invitation", Particulars(name, email, digest(code) if code else ""))
+    return Invited(standing.id, change.name, code, approvals.submit(home, change))
+
+
+def _members(found: list[Account]) -> list[Member]:
+    ids = [account.id for account in found]
+    enrolled, new = second_factor.enrolled(ids), invitations.unused(found)
+    until = dict(Invitation.objects.filter(account__in=ids).values_list("account", "expires"))
+    return [Member(one, one.id in new, until.get(one.id), one.id in enrolled) for one in found]

@@ -1,0 +1,1 @@
+"""Drafting, recording and wording a patient's consents, and naming proxies."""

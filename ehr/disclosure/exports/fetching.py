@@ -1,0 +1,29 @@
+"""Giving out an export's files. Each chart's part is decided again, and logged, just before it leaves."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ehr import gate
+from ehr.disclosure.exports.lines import writer
+from ehr.disclosure.exports.models import Export, Parcel
+from ehr.fhir.types import CHART_TYPES
+from policies import clock
+from policies.actors import Actor
+
+
+class Gone(Exception):
+    """The export expired or was deleted while its file was being read."""
+
+
+def fetch_file(by: Actor, export: Export, file: str, name: str) -> Iterator[bytes]:
+    """Whole lines of NDJSON, a chart at a time, from a file of the type `name`. What is now withheld is left out."""
+    write, parcels = writer(by, export), Parcel.objects.filter(export=export.id, file=file)
+    types = CHART_TYPES.intersection(export.order.types)
+    for number in list(parcels.order_by("id").values_list("id", flat=True)):
+        # An erasure may have taken the parcel since.
+        for owner, sealed in parcels.filter(id=number).values_list("owner", "sealed"):
+            with suppress(gate.Refused):
+                if lines := gate.unpack(by, owner, export.id, types, name, bytes(sealed), write):
+                    yield lines
+    if not Export.objects.filter(id=export.id, expires__gt=clock.now()).exists():
+        raise Gone

@@ -1,0 +1,60 @@
+"""Asking for an export, asking after it, and its end. Only the account that asked can find one."""
+
+import secrets
+
+from audit.tlog.entry import ORGANISATION
+from ehr.disclosure.exports.models import KEPT_MS, Export, Order, Parcel
+from ehr.disclosure.exports.packing import pack
+from ehr.jobs.models import QUEUED, RUNNING, Job
+from ehr.jobs.queue import enqueue
+from policies import clock, ledger
+from policies.actors import Actor
+
+MOST_UNDER_WAY, MOST_KEPT = 3, 30  # for each account
+_AT_ONCE = 50  # parcels to a statement, so that deleting holds up no request
+
+
+class TooMany(Exception):
+    """The message says which limit was met."""
+
+
+def order_export(by: Actor, order: Order) -> Export:
+    """Nothing is decided yet: the job asks the gate when it runs."""
+    export = Export(id=secrets.token_hex(16), account=by.id, expires=clock.now() + KEPT_MS)
+    export.seal(order)
+    with ledger.organisation(by) as home:
+        export.event = home.record("export", details={"export": export.id, "since": order.since}).seq
+        jobs = list(Export.objects.filter(account=by.id, expires__gt=clock.now()).values_list("job", flat=True))
+        if len(jobs) >= MOST_KEPT:
+            raise TooMany(f"an account keeps at most {MOST_KEPT} exports; delete one that you have fetched")
+        if Job.objects.filter(id__in=jobs, state__in=[QUEUED, RUNNING]).count() >= MOST_UNDER_WAY:
+            raise TooMany(f"an account has at most {MOST_UNDER_WAY} exports under way; wait for one, or delete it")
+        export.job = enqueue(pack, by, export.id)
+        export.save(force_insert=True)
+    return export
+
+
+def find_export(by: Actor, export: str) -> Export:
+    """Another account's, an expired one and one that never was raise the same `Refused`."""
+    own = Export.objects.filter(account=by.id, expires__gt=clock.now())
+    found = own.filter(id=export).first() if export.isalnum() else None
+    if found is None:
+        refusal = ledger.Refused("no such export of this account", ORGANISATION, "export", (), {"export": export[:32]})
+        ledger.log_refusal(by, refusal)
+        raise refusal
+    return found
+
+
+def cancel_export(by: Actor, export: Export) -> None:
+    with ledger.organisation(by) as home:
+        home.record("export", details={"deleted": export.id})
+        Export.objects.filter(id=export.id, account=by.id).update(expires=0)
+
+
+def clear_expired() -> None:
+    """An export can't be fetched from the moment that it expires. This frees its space."""
+    for export in Export.objects.filter(expires__lte=clock.now()):
+        if not Job.objects.filter(id=export.job, state=RUNNING).exists():
+            while ids := list(Parcel.objects.filter(export=export.id).values_list("id", flat=True)[:_AT_ONCE]):
+                Parcel.objects.filter(id__in=ids).delete()
+            export.delete()

@@ -1,0 +1,140 @@
+"""Whose copy it was. The marks of an erased patient's records name nobody."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import IO, Literal, NamedTuple, TypeVar
+
+from audit.models import Event as Row
+from audit.tlog.entry import ORGANISATION
+from ehr import gate
+from ehr.disclosure.copies import Marks, marks_in
+from ehr.disclosure.disputes import Leak, leaks
+from ehr.gate.access_log import kinds_in
+from ehr.gate.oversight import admitted, oversees
+from ehr.gate.release import refuse
+from ehr.marks.references import Disclosure
+from policies import ledger
+from policies.actors import Actor
+from policies.engine.acts import STAFFING_ACTS
+from policies.engine.events import HOME, AccountSet, Event
+from policies.engine.terms import Field, Kind
+from policies.ledger import history
+from policies.models import Account, Organisation
+from privacy.models import DataKey
+
+_T = TypeVar("_T")
+_AT_ONCE = 500
+
+
+class Disclosed(NamedTuple):
+    """A logged event under which some of the copy left, and the terms on which it did."""
+
+    chain: str
+    seq: int
+    time: int
+    account: Account
+    role: str
+    purpose: str
+    kinds: tuple[Kind, ...]
+    fields: tuple[Field, ...]
+    outside: bool  # so its restricted records were labelled against redisclosure and reuse
+
+
+@dataclass
+class Match:
+    holder: Organisation | Account  # an outside organisation, or else the account itself
+    ids: int = 0
+    disclosures: list[Disclosed] = field(default_factory=list)
+    leaks: list[Leak] = field(default_factory=list)
+
+    @property
+    def recipient(self) -> str:
+        return self.holder.name if isinstance(self.holder, Organisation) else self.holder.username
+
+    @property
+    def marks(self) -> int:
+        return self.ids + len(self.disclosures) + sum(len(leak.tags) for leak in self.leaks)
+
+    @property
+    def strength(self) -> Literal["lead", "proof"]:
+        """The hospital could have forged any mark but those that the recipient's own opening has confirmed."""
+        return "proof" if any(leak.standing == "recipient" for leak in self.leaks) else "lead"
+
+
+def trace(*, by: Actor, copy: IO[bytes]) -> list[Match]:
+    """Most marks first. Raises `Refused` and `NotText`."""
+    with ledger.organisation(by) as home:
+        home.record("trace")
+    marks = marks_in(copy)
+    owners = sorted({gate.owner_of(one.plain) for one in marks.ids} | {one.chain for one in marks.disclosures})
+    keyed = (DataKey.objects.filter(owner__in=some).values_list("owner", flat=True) for some in _steps(owners))
+    return _matches(marks, {owner for some in keyed for owner in some}, leaks(marks.tags))
+
+
+def trace_own(*, by: Actor, patient: str, copy: IO[bytes]) -> list[Match]:
+    """By the marks on one patient's records alone, for one who may read all of that patient's log."""
+    act, details = "read-access-log", {"trace": True}
+    with ledger.transaction(by, patient) as chains:
+        if not oversees(access := admitted(chains[patient], act, "log", details)):
+            refuse(access, act, "a recipient's name can give withheld care away", ["log"], details)
+    return _matches(marks_in(copy), {patient}, iter(()))
+
+
+def _matches(marks: Marks, owners: Collection[str], leaked: Iterator[Leak]) -> list[Match]:
+    holders, matches = _Holders(), dict[str, Match]()
+
+    def match(organisation: str | None, account: str = "") -> Match:
+        holder = holders.of(organisation, account)
+        return matches.setdefault(holder.id, Match(holder))
+
+    for marked in marks.ids:
+        if gate.owner_of(marked.plain) in owners and marked.recipient in holders.organisations:
+            match(marked.recipient).ids += 1
+    for event in sorted(_events(marks, owners), key=lambda event: event.time):
+        found = match(holders.employer(event.actor, event.time), event.actor)
+        account, fields = holders.account(event.actor), event.decided.fields if event.decided else ()
+        terms = event.role, event.purpose, kinds_in(event), fields, isinstance(found.holder, Organisation)
+        found.disclosures.append(Disclosed(event.chain, event.seq, event.time, account, *terms))
+    for leak in leaked:
+        match(leak.transfer.recipient, leak.transfer.account).leaks.append(leak)
+    return sorted(matches.values(), key=lambda one: (-one.marks, one.recipient))
+
+
+def _events(marks: Marks, owners: Collection[str]) -> Iterator[Event]:
+    places = defaultdict(list)
+    for chain, seq in marks.disclosures:
+        if chain in owners:
+            places[chain].append(seq)
+    for chain, seqs in places.items():
+        for some in _steps(seqs):
+            rows = Row.objects.filter(chain=chain, seq__in=some, outcome="permit").values_list("data", flat=True)
+            events = map(history.decode, rows)
+            yield from (event for event in events if event.time <= marks.disclosures[Disclosure(chain, event.seq)])
+
+
+class _Holders:
+    def __init__(self) -> None:
+        self.organisations = Organisation.objects.in_bulk()
+        self.account: Callable[[str], Account] = cache(lambda id_: Account.objects.get(id=id_))
+
+    def of(self, organisation: str | None, account: str) -> Organisation | Account:
+        return self.organisations[organisation] if organisation and organisation != HOME else self.account(account)
+
+    def employer(self, account: str, time: int) -> str | None:
+        """At the time, since that is who got the copy."""
+        return next((employer for since, employer in reversed(self._moves[account]) if since <= time), None)
+
+    @cached_property
+    def _moves(self) -> dict[str, list[tuple[int, str | None]]]:
+        moves = defaultdict(list)
+        for event in history.logged(ORGANISATION, STAFFING_ACTS):
+            for change in event.changes:
+                if isinstance(change, AccountSet):
+                    moves[change.id].append((event.time, change.organisation))
+        return moves
+
+
+def _steps(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
+    return (items[start : start + _AT_ONCE] for start in range(0, len(items), _AT_ONCE))

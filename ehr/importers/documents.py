@@ -1,0 +1,140 @@
+"""The JSON documents in a file: one, an array of them, or one on each line. What a file holds decides, not its name."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ehr.fhir.codec import TOO_DENSE, decode, encode, is_too_dense
+from ehr.fhir.references import TooDeep
+from ehr.importers.files import File, Unpackable
+from ehr.importers.report import Remark
+from ehr.metadata.submissions import Place
+
+LARGEST_DOCUMENT = 512 * 2**20
+MOST_EMPTY_LINES = 100_000  # in a row
+_LINES_TO_TELL = 1000  # a file whose first lines hold no resource is not a file of resources
+
+_BY_LINE = (".ndjson", ".jsonl", ".ldjson")
+_NO_RESOURCE = "not a FHIR resource: it has no resourceType"
+_TOO_LARGE = f"a single document may have {LARGEST_DOCUMENT >> 20} MB; split it, or export NDJSON"
+
+
+class NoRecords(Exception):
+    """The file is sound, and is something other than FHIR JSON."""
+
+
+class Document(NamedTuple):
+    place: Place
+    resource: dict[str, Any]
+    text: bytes
+
+
+def looks_like_json(file: File) -> bool:
+    with _text(file) as stream:
+        start = stream.read(4096).lstrip()
+    return bool(start) and (file.suffix in (".json", *_BY_LINE) or start[0] == "{" or bool(re.match(r"\[\s*\{", start)))
+
+
+def documents_in(file: File) -> Iterator[Document | Remark]:
+    """Raises NoRecords before it yields anything."""
+    found = _parsed(file)
+    first = list(islice(_through_first_document(found), _LINES_TO_TELL))
+    if all(isinstance(one, Remark) and one.reason.endswith(_NO_RESOURCE) for one in first):
+        raise NoRecords
+    return chain(first, found)
+
+
+def _through_first_document(found: Iterator[Document | Remark]) -> Iterator[Document | Remark]:
+    for one in found:
+        yield one
+        if isinstance(one, Document):
+            return
+
+
+def _text(file: File) -> io.TextIOWrapper:
+    with file.open() as stream:
+        encoding = json.detect_encoding(stream.read(4))
+    # A byte that is not of the encoding spoils its own line only.
+    return io.TextIOWrapper(file.open(), encoding, "surrogateescape")
+
+
+def _parsed(file: File) -> Iterator[Document | Remark]:
+    with _text(file) as stream:
+        filled = _filled_lines(stream)
+        number, line = next(filled, (1, ""))
+        if len(line) > LARGEST_DOCUMENT:
+            yield Remark(file.name, number, _TOO_LARGE)
+            return
+        # Pretty-printed JSON opens with a bare bracket; no line of NDJSON is one.
+        if line.strip() in ("{", "[") or (file.suffix not in _BY_LINE and not _is_whole(line)):
+            yield from _document(Place(file.name, number), _with_the_rest(line, stream))
+            return
+        for number, line in chain([(number, line)], filled):  # noqa: B020
+            # Files that were joined end to end keep each one's byte-order mark.
+            yield from _document(Place(file.name, number), line.removeprefix("\ufeff"))
+            if len(line) > LARGEST_DOCUMENT:
+                return
+
+
+def _filled_lines(stream: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
+    last = 0
+    for number, line in enumerate(iter(lambda: stream.readline(LARGEST_DOCUMENT + 1), ""), 1):
+        if not line.isspace():
+            yield (last := number), line
+        elif number - last > MOST_EMPTY_LINES:
+            raise Unpackable(f"it has over {MOST_EMPTY_LINES:,} empty lines in a row")
+
+
+def _with_the_rest(line: str, stream: io.TextIOWrapper) -> str:
+    """In pieces, as one read would reserve all that it may return, however small the file."""
+    pieces, size = [line], len(line)
+    while size <= LARGEST_DOCUMENT and (piece := stream.read(2**20)):
+        pieces.append(piece)
+        size += len(piece)
+    return "".join(pieces)
+
+
+def _is_whole(line: str) -> bool:
+    try:
+        msgspec.json.decode(line.encode(errors="replace"), type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
+
+
+def _document(place: Place, text: str) -> Iterator[Document | Remark]:
+    if len(text) > LARGEST_DOCUMENT:
+        yield Remark.at(place, _TOO_LARGE)
+        return
+    try:
+        if is_too_dense(data := text.encode()):
+            yield Remark.at(place, TOO_DENSE)
+            return
+        value = decode(data)
+    except UnicodeError as error:
+        before = text[: getattr(error, "start", 0)]
+        yield Remark(place.file, place.line + before.count("\n"), "not UTF-8 text, which FHIR JSON must be")
+    except msgspec.DecodeError as error:
+        cause, _, offset = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
+        if cause == "trailing characters":
+            cause = "more follows the first value; put each resource on a line of its own, or all in an array"
+        before_fault = data[: int(offset.rstrip(")"))] if offset else data.rstrip()
+        column = len(before_fault.rpartition(b"\n")[2].decode(errors="ignore")) + 1
+        yield Remark(place.file, place.line + before_fault.count(b"\n"), f"not valid JSON at column {column}: {cause}")
+    except RecursionError:
+        yield Remark.at(place, TooDeep.reason)
+    except ArithmeticError:
+        yield Remark.at(place, "it holds a number that is out of range")
+    else:
+        is_array = type(value) is list and bool(value)
+        for number, item in enumerate(value if is_array else [value]):
+            at = place._replace(entry=f"[{number}]") if is_array else place
+            if type(item) is dict and "resourceType" in item:
+                yield Document(at, item, encode(item) if is_array else data)
+            else:
+                yield Remark.at(at, _NO_RESOURCE)

@@ -1,0 +1,36 @@
+"""What an import did, and what it would not do."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ehr.metadata.submissions import Place
+
+
+class Remark(NamedTuple):
+    file: str
+    line: int
+    reason: str  # quotes no patient data
+
+    @classmethod
+    def at(cls, place: Place, reason: str) -> "Remark":
+        return cls(place.file, place.line, f"{place.entry}: {reason}" if place.entry else reason)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.reason}"
+
+
+@dataclass
+class Report:
+    outcomes: Counter[str] = field(default_factory=Counter)
+    rejected: list[Remark] = field(default_factory=list)
+    notices: list[Remark] = field(default_factory=list)
+    patients: dict[str, str] = field(default_factory=dict)  # Wardkey's id, with the source's if a Patient came too
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            **{outcome: self.outcomes[outcome] for outcome in ("created", "updated", "unchanged")},
+            "rejected": [remark._asdict() for remark in sorted(self.rejected)],
+            "notices": [remark._asdict() for remark in sorted(self.notices)],
+            "patients": list(self.patients),
+        }

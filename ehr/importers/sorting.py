@@ -1,0 +1,151 @@
+"""An import's first pass: read every file, and sort what it holds into lots that are stored together."""
+
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+
+from ehr.fhir.codec import encode
+from ehr.fhir.references import target_of
+from ehr.fhir.subjects import listed_references, owner_references
+from ehr.fhir.types import CHART_TYPES, SHARED_TYPES
+from ehr.importers import synthea
+from ehr.importers.documents import Document, NoRecords, documents_in, looks_like_json
+from ehr.importers.entries import entries_of
+from ehr.importers.files import STREAM_ERRORS, File, Held, Unreadable, cause_of, files_under
+from ehr.importers.report import Remark, Report
+from ehr.importers.spool import Spool, TableRow, Text, Turn
+from ehr.metadata.submissions import Place, Submission
+
+MOST_FAULTS_OF_A_FILE = 10_000
+_DIRECTORY_LOT = 1000
+_MOST_FAULTS_OF_A_BUNDLE = 20
+_NO_MEMORY = "can't be read from here on: a document needs more memory than there is; split it, or export NDJSON"
+_NOT_RECORDS = "holds no FHIR JSON and is no Synthea CSV table"
+
+
+def bundle_faults(faults: list[Remark]) -> list[Remark]:
+    """A bundle is all or nothing, and its faults say so."""
+    more = len(faults) - _MOST_FAULTS_OF_A_BUNDLE
+    outcome = "nothing of this bundle was stored" + (f" ({more} more of its faults are not listed)" if more > 0 else "")
+    return [fault._replace(reason=f"{fault.reason}; {outcome}") for fault in faults[:_MOST_FAULTS_OF_A_BUNDLE]]
+
+
+class _Hopeless(Exception):
+    pass
+
+
+class Sorter:
+    def __init__(self, source: str, spool: Spool, report: Report, progress: Callable[[], None]) -> None:
+        self._source, self._spool, self._report, self._progress = source, spool, report, progress
+        self.converter = synthea.Converter()
+        self._bundles, self._unowned = count(), count()
+        self._line = self._faults_before = 0  # in the file that is being read
+
+    def read(self, path: Path | Held) -> None:
+        report, found = self._report, self._spool.size + len(self._report.rejected)
+        for file in files_under(path):
+            if isinstance(file, Unreadable):
+                report.rejected.append(Remark(file.name, 1, f"can't be read: {file.reason}"))
+                continue
+            self._line, self._faults_before = 0, len(report.rejected)
+            try:
+                if looks_like_json(file):
+                    self._documents(file)
+                else:
+                    self._table(file)
+            except _Hopeless:
+                reason = f"not read past this line, after {MOST_FAULTS_OF_A_FILE:,} faults; mend those and import again"
+                report.rejected.append(Remark(file.name, self._line, reason))
+            except MemoryError:
+                report.rejected.append(Remark(file.name, self._line + 1, _NO_MEMORY))
+            except (NoRecords, synthea.NotATable):
+                self._no_records(file)
+            except (*STREAM_ERRORS, UnicodeError) as error:
+                cause = "its text is damaged" if isinstance(error, UnicodeError) else cause_of(error)
+                report.rejected.append(Remark(file.name, self._line + 1, f"can't be read from here on: {cause}"))
+        if found == self._spool.size + len(report.rejected) and isinstance(path, Path) and path.is_dir():
+            report.rejected.append(Remark(str(path), 1, "the folder holds no records"))
+
+    def _no_records(self, file: File) -> None:
+        with file.open() as stream:
+            start = stream.read(4096)
+        if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<") and b'"http://hl7.org/fhir"' in start:
+            self._report.rejected.append(Remark(file.name, 1, "FHIR XML is not read; export JSON"))
+        elif start[257:262] == b"ustar":  # it may well hold records, so it is never passed over with a notice
+            self._report.rejected.append(Remark(file.name, 1, "a tar archive is not read; unpack it, or use zip"))
+        elif file.named:
+            self._report.rejected.append(
+                Remark(file.name, 1, f"the file {_NOT_RECORDS if start.strip() else 'is empty'}")
+            )
+        else:
+            self._report.notices.append(Remark(file.name, 1, f"skipped: it {_NOT_RECORDS}"))
+
+    def _documents(self, file: File) -> None:
+        for document in documents_in(file):
+            if isinstance(document, Remark):
+                self._report.rejected.append(document)
+                self._reached(document.line)
+            else:
+                self.add(document)
+                self._reached(document.place.line)
+
+    def _reached(self, line: int) -> None:
+        self._line = line
+        self._progress()
+        if len(self._report.rejected) - self._faults_before >= MOST_FAULTS_OF_A_FILE:
+            raise _Hopeless
+
+    def add(self, document: Document) -> None:
+        submissions, faults = entries_of(document.resource, self._source, document.place)
+        is_bundle = document.resource.get("resourceType") == "Bundle"
+        if faults:
+            self._report.rejected += bundle_faults(faults) if is_bundle else faults
+        elif not submissions:
+            self._report.notices.append(Remark.at(document.place, "skipped: the bundle holds no resource"))
+        else:
+            lot, turn = self._bundle_lot(submissions) if is_bundle else self._lot_of(submissions[0])
+            self._spool.add(lot, turn, Text(document.place, document.text))
+            self._spool.count((one.type, one.key) for one in submissions)
+
+    def _lot_of(self, submission: Submission) -> tuple[str, Turn]:
+        """The lot only brings a patient's records together. Whose they are is decided when they are stored."""
+        if submission.type == "Patient":
+            return f"patient {submission.key}", Turn.PATIENTS
+        references = owner_references(submission.resource) if submission.type in CHART_TYPES else []
+        references += [key for key in listed_references(submission.resource) if target_of(key).type in ("Patient", "")]
+        if not references:
+            return self._directory_lot(), Turn.DIRECTORY
+        patient = target_of(references[0]).id or references[0].removeprefix("urn:uuid:")
+        if submission.type == "Consent":
+            return f"consents {patient}", Turn.CONSENTS
+        return f"patient {patient}", Turn.RECORDS
+
+    def _bundle_lot(self, bundle: list[Submission]) -> tuple[str, Turn]:
+        return f"bundle {next(self._bundles)}", _turn_of(bundle)
+
+    def _directory_lot(self) -> str:
+        return f"directory {next(self._unowned) // _DIRECTORY_LOT}"
+
+    def _table(self, file: File) -> None:
+        for row in synthea.read_table(file.open, file.name):
+            item = self.converter.add_directory(row) if isinstance(row, synthea.Row) and not row.patient else row
+            match item:
+                case synthea.Fault():
+                    self._report.rejected.append(Remark(item.file, item.line, item.reason))
+                case synthea.Converted():
+                    text = Text(Place(item.file, item.line), encode(item.resource), derived=True)
+                    self._spool.add(self._directory_lot(), Turn.DIRECTORY, text)
+                    self._spool.count([(item.resource["resourceType"], item.resource["id"])])
+                case synthea.Row():
+                    turn = Turn.PATIENTS if item.table == "patients" else Turn.RECORDS
+                    self._spool.add(f"patient {item.patient}", turn, TableRow(item))
+            self._reached(row.line)
+
+
+def _turn_of(bundle: list[Submission]) -> Turn:
+    types = {one.type for one in bundle}
+    if "Patient" in types:
+        return Turn.PATIENTS
+    if "Consent" in types:
+        return Turn.CONSENTS
+    return Turn.DIRECTORY if types.isdisjoint(CHART_TYPES - SHARED_TYPES) else Turn.RECORDS

@@ -1,0 +1,7 @@
+"""Synthea's CSV export: `read_table` streams a file's rows, and a `Converter` makes FHIR R4 of them."""
+
+from ehr.importers.synthea.converter import Converter
+from ehr.importers.synthea.reader import read_table
+from ehr.importers.synthea.rows import Converted, Fault, NotATable, Row
+
+__all__ = ["Converted", "Converter", "Fault", "NotATable", "Row", "read_table"]

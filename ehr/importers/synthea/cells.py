@@ -1,0 +1,233 @@
+"""One normal spelling for each kind of cell, or a refusal that names the cause and never the value."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Protocol
+
+from ehr.importers.synthea.codes import is_snomed
+
+
+class BadCell(Exception):
+    """The message continues a sentence that opens with the column's name."""
+
+
+class Habits(Protocol):
+    """How the file as a whole is spelled. None where it doesn't show, or shows both ways."""
+
+    @property
+    def day_first(self) -> bool | None: ...
+    @property
+    def decimal_mark(self) -> str | None: ...
+    @property
+    def comma_separated(self) -> bool: ...
+
+
+Kind = Callable[[str, Habits], str]
+
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")
+_ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+?\d\d?", re.IGNORECASE)
+_WHOLE_WITH_POINT = re.compile(r"(\d+)[.,]0+")
+_GROUPED = re.compile(r"\d{1,3}([.,' ]\d{3})+")
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH = {name[:length]: n for n, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
+_CODE_AS_DATE = re.compile(r"\d+([-/.])\d\d?\1\d+( .*)?|[A-Z][a-z]{2}[- ]\d+|\d+[- ][A-Z][a-z]{2}(-\d+)?")
+
+_CLOCK = re.compile(
+    r"(?P<day>.+?)(?:T|,? )(?P<h>\d\d?):(?P<m>\d\d)(?::(?P<s>\d\d)(?:[.,]\d+)?)?"
+    r" ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?",
+    re.IGNORECASE,
+)
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)|(\d{4})(\d\d)(\d\d)")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})(?!\d)")
+_MONTH_NAMED = (
+    re.compile(r"(?P<day>\d\d?)\.?[ -](?P<month>[a-z]+)\.?,?[ -](?P<year>\d{4})"),
+    re.compile(r"(?P<month>[a-z]+)\.? (?P<day>\d\d?),? (?P<year>\d{4})"),
+)
+
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?:\d{{1,20}}|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}}){{1,6}}|(?=[{mark}]\d))"
+        rf"(?:[{mark}]\d{{1,30}})?(?:[eE][+-]?0?\d\d?)?",
+        re.ASCII,
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+def tidy(cell: str) -> str:
+    """The cell in composed form, without padding, control characters or runs of white space."""
+    if not cell.isprintable():
+        cell = _CONTROLS.sub("", cell)
+    return " ".join(unicodedata.normalize("NFC", cell).split())
+
+
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+
+
+def text(cell: str, _: Habits) -> str:
+    return cell
+
+
+def word(cell: str, _: Habits) -> str:
+    return _plain(cell).lower().rstrip(". ")
+
+
+def one_of(*words: str, **synonyms: str) -> Kind:
+    meanings = {each: each for each in words} | synonyms
+
+    def choose(cell: str, habits: Habits) -> str:
+        if meaning := meanings.get(word(cell, habits)):
+            return meaning
+        raise BadCell(f"is none of {', '.join(meanings)}")
+
+    return choose
+
+
+def digits(cell: str, _: Habits) -> str:
+    """Text that a spreadsheet may have taken for a number, such as a postcode."""
+    cell = _plain(cell)
+    if _ROUNDED.fullmatch(cell):
+        raise BadCell("is in scientific notation, so digits may be lost; export the column as text")
+    whole = _WHOLE_WITH_POINT.fullmatch(cell)
+    return whole[1] if whole else cell
+
+
+def key(cell: str, habits: Habits) -> str:
+    if _UUID.fullmatch(cell):
+        return cell.lower()
+    cell = digits(cell, habits)
+    if not _ID.fullmatch(cell):
+        raise BadCell("is not an id (at most 64 letters, digits, hyphens and points)")
+    return cell
+
+
+def code(cell: str, habits: Habits) -> str:
+    cell = digits(cell, habits)
+    if _CODE_AS_DATE.fullmatch(cell):
+        raise BadCell("is a code that was turned into a date; export the column as text")
+    if _GROUPED.fullmatch(cell):  # 86.406.008 would pass for a code, and get none of the labels of 86406008
+        raise BadCell("is a code that was given thousands separators; export the column as text")
+    if not _ID.fullmatch(cell):
+        raise BadCell("is not a code (at most 64 letters, digits, hyphens and points)")
+    if len(cell) > 15 and cell.isdigit() and not cell[15:].strip("0") and not is_snomed(cell):
+        raise BadCell("is a code that was rounded to 15 digits; export the column as text")
+    return cell
+
+
+def vaccine_code(cell: str, habits: Habits) -> str:
+    """CVX codes have at least two digits, so a zero that a spreadsheet dropped can be put back."""
+    return code(cell, habits).zfill(2)
+
+
+def uid(cell: str, _: Habits) -> str:
+    cell = cell.removeprefix("urn:oid:")
+    if not _ID.fullmatch(cell):
+        raise BadCell("is not a DICOM UID (at most 64 digits and points)")
+    return cell
+
+
+def readings(cell: str) -> dict[str, Decimal]:
+    """What the cell means under each decimal mark that fits it."""
+    cell = _plain(cell).removeprefix("$")
+    return {
+        mark: Decimal(re.sub(rf"[^\deE+\-{mark}]", "", cell).replace(",", "."))
+        for mark, shape in _NUMBER.items()
+        if shape.fullmatch(cell)
+    }
+
+
+def _decimal(cell: str, habits: Habits) -> Decimal:
+    found = readings(cell)
+    if not found:
+        raise BadCell("is not a number")
+    if len(set(found.values())) == 1:
+        value = found.popitem()[1]
+    elif habits.decimal_mark:
+        value = found[habits.decimal_mark]
+    elif habits.comma_separated and "," not in cell:  # Synthea's own spelling
+        value = found["."]
+    else:
+        raise BadCell("has a mark that could be decimal or thousands; save numbers without thousands separators")
+    if abs(value) >= 10**15:
+        raise BadCell("has more than 15 whole digits")
+    return value
+
+
+def number(cell: str, habits: Habits) -> str:
+    return f"{_decimal(cell, habits):f}"
+
+
+def amount(cell: str, habits: Habits) -> str:
+    """Money has at least cents, so 431.40 is the same after a spreadsheet has made it 431.4."""
+    whole, _, fraction = number(cell, habits).partition(".")
+    return f"{whole}.{fraction.rstrip('0'):0<2}"
+
+
+def count(cell: str, habits: Habits) -> str:
+    value = _decimal(cell, habits)
+    if value != int(value) or not 0 <= value < 2**31:
+        raise BadCell("is not a whole number from 0 to 2,147,483,647")
+    return str(int(value))
+
+
+def shows_day_first(cell: str) -> bool | None:
+    """The order of day and month, if this cell can be read only one way."""
+    parts = _YEAR_LAST.match(_plain(cell))
+    if not parts or (int(parts[1]) > 12) == (int(parts[3]) > 12):
+        return None
+    return int(parts[1]) > 12
+
+
+def _date(cell: str, habits: Habits) -> date:
+    if parts := _YEAR_FIRST.fullmatch(cell):
+        return date(*(int(part) for part in parts.groups() if part))
+    if parts := _YEAR_LAST.fullmatch(cell):
+        first, second, year = int(parts[1]), int(parts[3]), int(parts[4])
+        if parts[2] == "." or first == second or first > 12:
+            return date(year, second, first)
+        day_first = second <= 12 and habits.day_first
+        if day_first is None:
+            raise BadCell("could be day first or month first, and the file doesn't settle it; write YYYY-MM-DD")
+        return date(year, second, first) if day_first else date(year, first, second)
+    for shape in _MONTH_NAMED:
+        if (parts := shape.fullmatch(cell.lower())) and parts["month"] in _MONTH:
+            return date(int(parts["year"]), _MONTH[parts["month"]], int(parts["day"]))
+    if readings(cell):
+        raise BadCell("is a number, such as a spreadsheet's day count, and not a date; write YYYY-MM-DD")
+    raise BadCell("is not a date with a four-digit year; write YYYY-MM-DD")
+
+
+def moment(cell: str, habits: Habits) -> str:
+    """A date, or an instant in UTC. Synthea's times are UTC, so one that has lost its zone is read as that."""
+    cell = _plain(cell)
+    try:
+        clock = _CLOCK.fullmatch(cell) if len(cell) <= 64 else None
+        if not clock:
+            return _date(cell, habits).isoformat()
+        hour = int(clock["h"])
+        if clock["half"]:
+            hour = hour % 12 + 12 * (clock["half"].upper() == "PM")
+        on, at = _date(clock["day"], habits), time(hour, int(clock["m"]), int(clock["s"] or 0))
+        if not clock["zone"] and at == time.min:  # how a spreadsheet writes a bare date
+            return on.isoformat()
+        zone = clock["zone"] if clock["zone"] and clock["zone"][0] in "+-" else "Z"
+        return datetime.fromisoformat(f"{on}T{at}{zone}").astimezone(UTC).isoformat().replace("+00:00", "Z")
+    except (ValueError, OverflowError):
+        raise BadCell("is a date or time that doesn't exist") from None
+
+
+def day(cell: str, habits: Habits) -> str:
+    """The date as written: moving a birthday to UTC could change it."""
+    clock = _CLOCK.fullmatch(cell) if len(cell) <= 64 else None
+    return moment(clock["day"] if clock else cell, habits)[:10]
+
+
+def year_or_moment(cell: str, habits: Habits) -> str:
+    year = re.fullmatch(r"([12][0-9]{3})([.,]0+)?", _plain(cell))
+    return year[1] if year else moment(cell, habits)

@@ -1,7 +1,0 @@
-"""Synthea's CSV export: `read_table` streams a file's rows, and a `Converter` makes FHIR R4 of them."""
-
-from ehr.intake.synthea.converter import Converter
-from ehr.intake.synthea.reader import read_table
-from ehr.intake.synthea.rows import Converted, Fault, NotATable, Row
-
-__all__ = ["Converted", "Converter", "Fault", "NotATable", "Row", "read_table"]

@@ -1,0 +1,95 @@
+"""Puts one recipient's marks on records, and takes them off what that recipient sends."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from ehr.fhir.codec import Resource, decode, encode
+from ehr.marks.ids import MARKED, PLAIN, Ids
+from ehr.marks.references import SYSTEM, Disclosure
+from policies.actors import Actor
+from policies.engine.events import HOME
+from policies.models import Account
+
+_OWN_ID = re.compile(PLAIN)
+# A quotation mark inside a JSON string is escaped, so this finds elements and never what someone wrote in a note.
+_LINK = re.compile(rf'(":"[A-Z][A-Za-z]+/)({PLAIN})(?=["/])'.encode())
+_LINKING = (b'"reference', b'"url')
+
+
+def recipient_of(actor: Actor) -> str | None:
+    """The outside organisation that the actor works for. None for staff, patients and proxies, who get plain ids."""
+    employer = actor.employer
+    if employer is None:
+        employer = Account.objects.filter(id=actor.id).values_list("organisation", flat=True).first()
+    return employer if employer and employer != HOME else None
+
+
+def mark(resources: Iterable[Resource], recipient: str | None, disclosure: Disclosure) -> list[Resource]:
+    marker = Marker(recipient)
+    return [marker.mark(resource, disclosure) for resource in resources]
+
+
+def drop_reference(resource: Resource) -> None:
+    """In place. One that was stored would point at the wrong reader of every later copy."""
+    meta = resource.get("meta")
+    if type(meta) is dict and "tag" in meta:
+        meta["tag"] = _other_tags(meta)
+        if not meta["tag"]:
+            del meta["tag"]
+
+
+class Marker:
+    """It remembers the ids that it has made, so keep one for a response or a chart, and no longer."""
+
+    def __init__(self, recipient: str | None) -> None:
+        self.recipient = recipient
+        self._made: dict[str, str] = {}
+        self._references: dict[Disclosure, str] = {}
+
+    def mark(self, resource: Resource, disclosure: Disclosure | None) -> Resource:
+        """A copy in which only ids and one tag differ."""
+        if self.recipient:
+            marked: Resource = decode(_LINK.sub(self._relink, encode(resource)))
+            if _OWN_ID.fullmatch(marked["id"]):
+                marked["id"] = self.id_of(marked["id"])
+        else:
+            marked = dict(resource)
+        if disclosure:
+            if disclosure not in self._references:
+                self._references[disclosure] = disclosure.reference
+            meta = marked.get("meta", {})
+            marked["meta"] = meta | {
+                "tag": [*_other_tags(meta), {"system": SYSTEM, "code": self._references[disclosure]}]
+            }
+        return marked
+
+    def id_of(self, plain: str) -> str:
+        if not self.recipient:
+            return plain
+        if plain not in self._made:
+            self._made[plain] = self._ids.make(self.recipient, plain)
+        return self._made[plain]
+
+    def plain(self, reference: str) -> str:
+        """An id or a reference in Wardkey's own terms. Another recipient's id stays as it is, and so names nothing."""
+        return MARKED.sub(self._unmarked, reference) if self.recipient else reference
+
+    def _unmarked(self, word: re.Match[str]) -> str:
+        found = self._ids.read(word[0])
+        return found.plain if found and found.recipient == self.recipient else word[0]
+
+    def _relink(self, link: re.Match[bytes]) -> bytes:
+        if not link.string.endswith(_LINKING, 0, link.start()):
+            return link[0]
+        return link[1] + self.id_of(link[2].decode()).encode()
+
+    @cached_property
+    def _ids(self) -> Ids:
+        return Ids()
+
+
+def _other_tags(meta: Resource) -> list[object]:
+    tags = meta.get("tag", [])
+    listed = tags if type(tags) is list else [tags]
+    return [tag for tag in listed if type(tag) is not dict or tag.get("system") != SYSTEM]

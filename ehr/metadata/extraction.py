@@ -1,0 +1,147 @@
+"""The facts that one resource gives by itself."""
+
+import hashlib
+from datetime import tzinfo
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ehr.fhir import dates
+from ehr.fhir.codec import Resource
+from ehr.fhir.duplicates import facets, medicine
+from ehr.fhir.elements import Element, elements, status_of, text, texts
+from ehr.fhir.modifiers import is_modified_medicine
+from ehr.fhir.references import identifiers_of, key_of, references_with_identifiers
+from ehr.fhir.types import kind_of
+from ehr.metadata.labels import Marks, Vocabulary
+from ehr.metadata.labels.handling import has_nopat
+from ehr.metadata.people import person_of
+from ehr.metadata.queues import stage_of
+from ehr.metadata.records import Link, Party, RecordMetadata, Version
+from ehr.metadata.submissions import Submission
+from ehr.metadata.summaries import summary_of
+
+# When it happened comes before when it was written down.
+_DATES = (
+    *("effectiveDateTime", "effectivePeriod", "effectiveInstant", "performedDateTime", "performedPeriod"),
+    *("occurrenceDateTime", "occurrencePeriod", "occurredDateTime", "occurredPeriod", "onsetDateTime", "onsetPeriod"),
+    *("billablePeriod", "period", "authoredOn", "whenHandedOver", "date", "dateTime", "started", "start", "startDate"),
+    *("createdDateTime", "recordedDate", "recorded", "dateAsserted", "authored", "issued", "sent", "created"),
+)
+_VOID = ("entered-in-error", "cancelled", "draft")
+
+
+class Extractor(NamedTuple):
+    """How this hospital reads resources."""
+
+    vocabulary: Vocabulary
+    zone: tzinfo
+
+    def metadata(
+        self, id_: str, submission: Submission, version: Version, earlier: RecordMetadata | None
+    ) -> RecordMetadata:
+        """Raises TooDeep."""
+        resource, name = submission.resource, submission.type
+        cited = {(at, key): identifier for at, key, identifier in references_with_identifiers(resource)}
+        links = tuple(Link(at, key, submission.meaning(key), identifier=also) for (at, key), also in cited.items())
+        # An amended record keeps its place in its source.
+        origin = earlier if earlier and submission.record else submission
+        return RecordMetadata(
+            id=id_,
+            type=name,
+            kind=kind_of(resource),
+            versions=(*(earlier.versions if earlier else ()), version),
+            source=origin.source,
+            key=origin.key,
+            url=origin.url,
+            aliases=origin.aliases,
+            identifiers=identifiers_of(resource),
+            derived=submission.derived,
+            revised=origin.revised if isinstance(origin, RecordMetadata) else self.revised(resource),
+            void=status_of(resource) in _VOID,
+            dates=self._dates(resource),
+            marks=self.marks(resource),
+            links=links,
+            facets=tuple(hashlib.blake2b(facet.encode(), digest_size=8).digest() for facet in facets(resource)),
+            medicine=medicine(resource),
+            parties=_parties(resource),
+            stage=stage_of(resource),
+            summary=summary_of(resource),
+            name=_name(resource),
+            modified=is_modified_medicine(resource),
+            person=person_of(resource, earlier.person if earlier else None) if name == "Patient" else None,
+            carried=(earlier.carried if earlier.corrected is None else earlier.corrected) if earlier else frozenset(),
+        )
+
+    def marks(self, resource: Resource) -> Marks:
+        # A consent's terms are guarded by its kind: a label would hide it from those who administer it.
+        if resource["resourceType"] == "Consent":
+            return Marks()
+        marks = self.vocabulary.marks(resource)
+        return replace(marks, nopat=True) if has_nopat(resource) else marks
+
+    def revised(self, resource: Resource) -> int | None:
+        try:
+            return dates.span(text(resource, "meta.lastUpdated"), self.zone)[0] if "meta" in resource else None
+        except ValueError:
+            return None
+
+    def misdated(self, resource: Resource) -> str | None:
+        """Why a date that consents, coverage or searches go by can't be read. Ignoring it would mislead them."""
+        name = next((name for name in ("birthDate", *_DATES) if name in resource), "")
+        for path in (name, f"{name}.start", f"{name}.end"):
+            try:
+                for value in texts(resource, path):
+                    dates.span(value, self.zone)
+            except ValueError as error:
+                return f"its {path} is {error}"
+        if resource["resourceType"] == "Coverage" and name and self._dates(resource) is None:
+            return f"its {name} is not a period that ends after it starts"
+        return None
+
+    def _dates(self, resource: Resource) -> dates.Span | None:
+        value = next((resource[name] for name in _DATES if name in resource), None)
+        try:
+            if type(value) is str:
+                return dates.span(value, self.zone)
+            return dates.period(value, self.zone) if type(value) is dict else None
+        except ValueError:
+            return None
+
+
+def _name(resource: Resource) -> str:
+    if resource["resourceType"] == "Medication":
+        return text(resource, "code.text") or text(resource, "code.coding.display")
+    return text(resource, "name") if resource["resourceType"] == "Organization" else ""
+
+
+def _parties(resource: Resource) -> tuple[Party, ...]:
+    match resource["resourceType"]:
+        case "MedicationRequest":
+            found = elements(resource, "dispenseRequest.performer")
+        case "MedicationDispense":
+            actors = elements(resource, "performer.actor")
+            found = elements(resource, "performer.onBehalfOf") + [a for a in actors if a.get("type") == "Organization"]
+        case "Coverage":
+            found = elements(resource, "payor")
+        case "Claim" | "ClaimResponse" | "ExplanationOfBenefit":
+            found = elements(resource, "insurer") or _focal_coverage(resource)
+        case _:
+            return ()
+    return tuple(party for reference in found for party in _party(reference, resource))
+
+
+def _focal_coverage(claim: Resource) -> list[Element]:
+    insurance = elements(claim, "insurance")
+    focal = [one for one in insurance if one.get("focal") is True] or insurance
+    return elements(focal[0], "coverage") if focal else []
+
+
+def _party(reference: Element, within: Resource) -> list[Party]:
+    key, display = key_of(reference) or "", text(reference, "display")
+    if not key.startswith("#"):
+        return [Party(key, display)]
+    contained = next((one for one in elements(within, "contained") if one.get("id") == key[1:]), {})
+    if contained.get("resourceType") == "Coverage":
+        return [Party(key_of(payor) or "", text(payor, "display")) for payor in elements(contained, "payor")]
+    return [Party("", display or text(contained, "name"))] if contained.get("resourceType") == "Organization" else []

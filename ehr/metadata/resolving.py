@@ -1,0 +1,229 @@
+"""What follows from a chart as a whole: links, twins, labels, authors and addressees.
+
+The result depends on the records alone, never on the order in which they arrived.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from ehr.fhir.lookalikes import Clue, clues_in, clues_to
+from ehr.fhir.references import target_of
+from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
+from ehr.metadata.labels import Marks, Node, spread
+from ehr.metadata.labels.handling import NOPAT
+from ehr.metadata.records import Link, RecordMetadata
+from ehr.metadata.ties import addressees
+from policies.engine.terms import OrganisationKind
+
+Chart = Mapping[str, RecordMetadata]
+Wanted = tuple[str, str]  # a source, and a reference in it
+Cites = list[tuple[str, str]]  # each an element, and the id of what it cites
+
+_AUTHORS = frozenset(
+    {"author", "performer", "recorder", "asserter", "requester", "participant", "serviceProvider", "custodian"}
+    | {"provider", "enterer", "attester", "agent", "informationSource", "authenticator", "resultsInterpreter"}
+    | {"operator", "interpreter", "expressedBy", "assessor", "sender", "facility"}
+)
+_IN_ENCOUNTER = frozenset({"encounter", "context", "item", "partOf"})
+# A psychiatrist also treats colds, so a person's speciality labels nothing. The Patient and Coverage are cited by all.
+_LENDS_NO_LABEL = frozenset({"Practitioner", "PractitionerRole", "Group"})
+_BORROWS_NO_LABEL = frozenset({"Patient", "RelatedPerson", "Person", "Coverage", "Consent"})
+_PARTS = frozenset({"Binary", "Medication"})
+# Where a report, a panel, a plan or a document lists what it consists of.
+_CONTENTS = frozenset({"result", "hasMember", "media", "goal", "section"})
+_NO_CONTENT = _BORROWS_NO_LABEL | {"Encounter"}
+
+
+class Surroundings(Protocol):
+    """What a chart can refer to outside itself."""
+
+    def look_up(self, wanted: Collection[Wanted]) -> Mapping[Wanted, RecordMetadata]:
+        """The directory's records for those references that have exactly one."""
+
+    def future_id(self, source: str, name: str, key: str) -> str:
+        """The id that a record with this identity has, or would get."""
+
+    def organisation(self, kind: OrganisationKind, name: str) -> str:
+        """The handle of the organisation of that name."""
+
+
+class Index:
+    """Finds a chart's records by reference. A name that two records answer to finds neither."""
+
+    def __init__(self, chart: Chart) -> None:
+        self._chart = chart
+        self._named: dict[str, dict[str, RecordMetadata | None]] = defaultdict(dict)
+        for record in chart.values():
+            named = self._named[record.source]
+            for name in record.names:
+                named[name] = record if named.get(name, record) is record else None
+
+    def find(self, source: str, key: str) -> RecordMetadata | None:
+        target, named = target_of(key), self._named[source]
+        if (own := self._chart.get(target.id)) and own.type == target.type:
+            return own
+        for name in target.names:
+            if name in named:
+                return named[name]
+        return None
+
+
+def may_be_in_directory(key: str) -> bool:
+    name = target_of(key).type
+    return not name or name in DIRECTORY_TYPES
+
+
+def resolve_chart(chart: Chart, around: Surroundings) -> dict[str, RecordMetadata]:
+    index = Index(chart)
+    targets = {
+        wanted: index.find(*wanted)
+        for wanted in {(record.source, link.means) for record in chart.values() for link in record.links}
+    }
+    outside = around.look_up([one for one, found in targets.items() if not found and may_be_in_directory(one[1])])
+    stand_ins, duplicates = _stand_ins(chart.values(), {**targets, **outside}), defaultdict(list)
+    for duplicate, record in sorted(stand_ins.items()):
+        duplicates[record].append(chart[duplicate])
+
+    def resolved(source: str, link: Link) -> Link:
+        element, key, means = link.element, link.key, link.means
+        if found := targets[source, means] or outside.get((source, means)):
+            target = stand_ins.get(found.id, found.id)
+            return Link(element, key, means, found.type, target, True, found.name, found.modified, link.identifier)
+        name, id_, _ = target_of(means)
+        known = id_ and (name in CHART_TYPES or name in DIRECTORY_TYPES)
+        future = around.future_id(source, name, id_) if known else ""
+        return Link(element, key, means, name, future, identifier=link.identifier)
+
+    links = {id_: tuple(resolved(record.source, link) for link in record.links) for id_, record in chart.items()}
+    lenders = {one.id: one.marks.categories for one in outside.values() if one.type not in _LENDS_NO_LABEL}
+    cites, guesses = _citations(chart, links)
+    nodes = {id_: _node(record, cites[id_], lenders, duplicates[id_]) for id_, record in chart.items()}
+    categories = spread(nodes | guesses)
+    authors = {id_: _authors(record, links[id_]) for id_, record in chart.items()}
+    parents = _parents(chart, links)
+    unreleased = _unreleased(chart, cites, guesses, parents)
+
+    def settled(record: RecordMetadata) -> RecordMetadata:
+        own = links[record.id]
+        encounters = _encounters(own)
+        if record.type == "Encounter":
+            encounters.add(record.id)
+        elif record.kind == "claim":  # an answer to a claim is about the same care, though it may not say so
+            bills = [link.id for link in own if link.type == "Claim" and link.id in links]
+            encounters = encounters.union(*(_encounters(links[bill]) for bill in bills))
+        # What names no author was recorded by those who held its encounter.
+        by = authors[record.id] or {author for visit in encounters for author in authors.get(visit, ())}
+        return replace(
+            record,
+            links=own,
+            categories=categories[record.id],
+            encounters=tuple(sorted(encounters)),
+            authors=tuple(sorted(by)),
+            addressees=addressees(record, chart, links, around.organisation),
+            duplicates=tuple(duplicate.id for duplicate in duplicates[record.id]),
+            shadowed=record.id in stand_ins,
+            parents=tuple(sorted(parents.get(record.id, ()))),
+            unreleased=record.id in unreleased,
+        )
+
+    return {id_: settled(record) for id_, record in chart.items()}
+
+
+def _stand_ins(records: Collection[RecordMetadata], targets: Mapping[Wanted, RecordMetadata | None]) -> dict[str, str]:
+    """For each derived record that says nothing more than the others do, the record that stands in for it."""
+    derived = {record.id: said for record in records if record.derived and (said := _statements(record, targets))}
+    if not derived:
+        return {}
+    native = sorted((record for record in records if not record.derived), key=lambda record: record.id)
+    stated = {statement: record.id for record in native for statement in _statements(record, targets)}
+    return {id_: stated[said[0]] for id_, said in derived.items() if all(one in stated for one in said)}
+
+
+def _statements(record: RecordMetadata, targets: Mapping[Wanted, RecordMetadata | None]) -> list[tuple[str, bytes]]:
+    """Its facets, each with the drug that it is about. A prescription has none while its drug is unknown."""
+    drug = record.medicine
+    if record.type == "MedicationRequest" and not drug:
+        cited = (targets[record.source, link.means] for link in record.links if link.element == "medicationReference")
+        if not (drug := next((one.medicine for one in cited if one), "")):
+            return []
+    return [(drug, facet) for facet in record.facets]
+
+
+def _parents(chart: Chart, links: Mapping[str, Iterable[Link]]) -> dict[str, set[str]]:
+    parents = defaultdict(set)
+    for id_, own in links.items():
+        for link in own:
+            if link.type in _PARTS and chart[id_].type not in ("Provenance", "Consent"):
+                parents[link.id].add(id_)
+    return parents
+
+
+def _citations(chart: Chart, links: Mapping[str, Iterable[Link]]) -> tuple[dict[str, Cites], dict[str, Node]]:
+    """Whose labels each record takes, and a node for each clue that a dangling link gives.
+
+    Such a node cites all the records that fit the clue, so the work stays linear however many share it.
+    """
+    cites: dict[str, Cites] = {id_: [] for id_ in chart}
+    dangling: dict[Clue, list[tuple[str, str]]] = defaultdict(list)
+    for id_, own in links.items():
+        for link in own if chart[id_].type != "Consent" else ():
+            if link.found:
+                cites[id_].append((link.element, link.id))
+            elif link.type in CHART_TYPES or link.type not in DIRECTORY_TYPES:
+                for clue in clues_in(link.means) + clues_in(link.identifier):
+                    dangling[clue].append((id_, link.element))
+    fitting: dict[Clue, Cites] = defaultdict(list)
+    for id_, record in chart.items() if dangling else ():
+        for clue in clues_to(record.type, (record.key, record.url, *record.aliases), record.identifiers):
+            if clue in dangling:
+                fitting[clue].append(("", id_))
+    for clue in fitting:
+        for id_, element in dangling[clue]:
+            cites[id_].append((element, "?".join(clue)))
+    return cites, {"?".join(clue): Node("", Marks(), found) for clue, found in fitting.items()}
+
+
+def _unreleased(
+    chart: Chart, cites: Mapping[str, Cites], guesses: Mapping[str, Node], parents: Mapping[str, set[str]]
+) -> set[str]:
+    """NOPAT covers a record's contents, spreads as a category does, and reaches a file that only such records cite."""
+    held = {id_ for id_, record in chart.items() if record.marks.nopat}
+    if not held:
+        return set()
+    for whole in (pending := list(held)):
+        for element, part in cites[whole]:
+            if element in _CONTENTS and part in chart and part not in held and chart[part].type not in _NO_CONTENT:
+                held.add(part)
+                pending.append(part)
+    marks = {True: Marks(frozenset({NOPAT})), False: Marks()}
+    nodes = {id_: Node(record.type, marks[id_ in held], cites[id_]) for id_, record in chart.items()}
+    found = {id_ for id_, labels in spread({**nodes, **guesses}).items() if labels}
+    return found | {part for part, citing in parents.items() if citing <= found}
+
+
+def _node(
+    record: RecordMetadata, cites: Cites, lenders: Mapping[str, frozenset[str]], duplicates: Iterable[RecordMetadata]
+) -> Node:
+    if record.type == "Consent":
+        return Node(record.type, record.marks)
+    gained = record.carried
+    for duplicate in duplicates:
+        gained |= duplicate.corrected or duplicate.carried
+    if record.type not in _BORROWS_NO_LABEL:
+        gained = gained.union(*(lenders[cited] for _, cited in cites if cited in lenders))
+    marks = record.marks
+    if gained:
+        marks = Marks(marks.categories | gained, marks.screens - gained, marks.level)
+    return Node(record.type, marks, cites, record.corrected)
+
+
+def _encounters(links: Iterable[Link]) -> set[str]:
+    return {link.id for link in links if link.type == "Encounter" and link.element in _IN_ENCOUNTER and link.id}
+
+
+def _authors(record: RecordMetadata, links: Iterable[Link]) -> set[str]:
+    named = {link.id for link in links if link.element in _AUTHORS and link.id}
+    return named | {f"user:{version.by}" for version in record.versions if not version.imported}

@@ -1,0 +1,86 @@
+"""Flagged patients: anyone who opens their chart raises an alert.
+
+A flag has no table. It is the latest of a chain's events "flag" and "unflag", so it can't be lifted unseen.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from audit.models import Event as Row
+from policies import ledger
+from policies.actors import Actor
+from policies.ledger import Chain, history
+from policies.models import Retention
+
+LONGEST_REASON = 500
+_ACTS = ("flag", "unflag")
+
+
+class FlagError(ValueError):
+    """Nothing was stored. The message quotes nothing."""
+
+
+class Flag(NamedTuple):
+    seq: int
+    time: int
+    by: str
+
+
+class Flags:
+    """Every flag that was ever set. They are few, and the index by act finds them."""
+
+    def __init__(self) -> None:
+        self._changes: dict[str, list[tuple[str, Flag]]] = defaultdict(list)
+        rows = Row.objects.filter(act__in=_ACTS, outcome="permit").values_list("seq", "chain", "act", "time", "actor")
+        for seq, chain, act, time, actor in sorted(rows):
+            self._changes[chain].append((act, Flag(seq, time, actor)))
+
+    def at(self, patient: str, seq: int | None = None) -> Flag | None:
+        """The one that stood at this event of the patient's chain, or stands now."""
+        earlier = [one for one in self._changes.get(patient, ()) if seq is None or one[1].seq < seq]
+        return earlier[-1][1] if earlier and earlier[-1][0] == "flag" else None
+
+    def standing(self) -> dict[str, Flag]:
+        return {patient: flag for patient in self._changes if (flag := self.at(patient))}
+
+
+def flag(*, by: Actor, patient: str, reason: str) -> None:
+    reason = " ".join(reason.split())
+    with ledger.transaction(by, patient) as chains:
+        before = _current(chains[patient])
+        chains[patient].record("flag", details={"reason": reason[:LONGEST_REASON]})
+        if not 0 < len(reason) <= LONGEST_REASON:
+            raise FlagError(f"a flag needs a reason, of up to {LONGEST_REASON} characters")
+        if before:
+            raise FlagError("this patient is flagged already")
+
+
+def unflag(*, by: Actor, patient: str) -> None:
+    with ledger.transaction(by, patient) as chains:
+        before = _current(chains[patient])
+        chains[patient].record("unflag")
+        if not before:
+            raise FlagError("this patient is not flagged")
+
+
+def read_flag(*, by: Actor, patient: str) -> tuple[Flag, str] | None:
+    """The flag that stands, with its reason."""
+    with ledger.transaction(by, patient) as chains:
+        chains[patient].record("review", details={"flag": True})
+        return _current(chains[patient])
+
+
+def flagged(*, by: Actor) -> list[tuple[str, Flag]]:
+    """The patients' ids, the latest to be flagged first."""
+    with ledger.organisation(by) as home:
+        home.record("read-reviews", details={"flags": True})
+    erased = set(Retention.objects.exclude(erased_under=None).values_list("patient", flat=True))
+    standing = (one for one in Flags().standing().items() if one[0] not in erased)
+    return sorted(standing, key=lambda one: -one[1].time)
+
+
+def _current(chain: Chain) -> tuple[Flag, str] | None:
+    events = list(history.logged(chain.name, _ACTS)) if chain.exists else []
+    if not events or (last := events[-1]).act != "flag":
+        return None
+    return Flag(last.seq, last.time, last.actor), ledger.open_details(last, chain.keys)["reason"]

@@ -1,0 +1,162 @@
+"""What raises an alert. Each rule takes a batch of sealed events, and may be given it twice."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+from statistics import median
+from typing import Literal, NamedTuple
+
+from django.db.models import Count
+
+from audit.models import Event as Row
+from audit.tlog.entry import ORGANISATION
+from ehr import gate
+from ehr.models import Opening
+from ehr.oversight.alerts.flags import Flags
+from ehr.oversight.alerts.households import Resident
+from ehr.periods import day_of
+from policies.actors import Actor
+from policies.engine.events import Event
+from policies.models import Account
+
+Rule = Literal["refusals", "volume", "emergencies", "surname", "address", "flagged"]
+LABELS: dict[Rule, str] = {
+    "refusals": "Many refusals",
+    "volume": "Unusual volume",
+    "emergencies": "Repeated emergency access",
+    "surname": "Same surname",
+    "address": "Same address",
+    "flagged": "Flagged patient",
+}
+
+_NO_CHART = (("identity",), ("log",))
+_HOUR = 3_600_000
+REFUSALS_IN_AN_HOUR = 10
+EMERGENCIES_IN_A_DAY = 3
+# Charts in a day: never unusual up to the first, nor up to the second for someone with too short a past to judge by.
+ALWAYS_USUAL, USUAL_FOR_A_NEWCOMER = 30, 150
+DAYS_KEPT, DAYS_TO_JUDGE_BY = 60, 5
+
+
+class Alert(NamedTuple):
+    rule: Rule
+    owner: str  # the patient whom it is about, or the organisation
+    account: str
+    cause: str  # with the three above, what it is raised once for
+    reason: str  # it names nobody
+    time: int  # of the event that raised it
+
+
+def opens_a_chart(event: Event) -> bool:
+    """Whether it opens one, or tries to. A name in a list is no opening, nor is a look at the log to review one."""
+    if event.decided is None:
+        return event.act == "break-glass" and event.chain != ORGANISATION
+    return event.act == "read" or event.decided.action == "write" or event.decided.kinds not in _NO_CHART
+
+
+def many_refusals(events: Sequence[Event]) -> Iterator[Alert]:
+    """A failed sign-in is left out: it need not be the doing of the account's holder."""
+    for account, own in _by_actor([one for one in events if one.outcome == "deny" and one.act != "sign-in"]).items():
+        rows = Row.objects.filter(actor=account, outcome="deny", **_around(own, _HOUR)).exclude(act="sign-in")
+        for time in _bursts(sorted(rows.values_list("time", flat=True)), REFUSALS_IN_AN_HOUR, _HOUR):
+            reason = f"{REFUSALS_IN_AN_HOUR} of this user's requests were refused within an hour."
+            yield Alert("refusals", ORGANISATION, account, str(day_of(time)), reason, time)
+
+
+def repeated_emergencies(events: Sequence[Event]) -> Iterator[Alert]:
+    grants = [one for one in events if (one.act, one.outcome) == ("break-glass", "permit")]
+    for account, own in _by_actor(grants).items():
+        rows = Row.objects.filter(actor=account, act="break-glass", outcome="permit", **_around(own, 24 * _HOUR))
+        # A button that is pressed twice is one emergency.
+        times = {(chain, time // 60_000): time for chain, time in rows.values_list("chain", "time")}.values()
+        for time in _bursts(sorted(times), EMERGENCIES_IN_A_DAY, 24 * _HOUR):
+            reason = f"This user took emergency access {EMERGENCIES_IN_A_DAY} times within 24 hours."
+            yield Alert("emergencies", ORGANISATION, account, str(day_of(time)), reason, time)
+
+
+def unusual_volume(events: Sequence[Event]) -> Iterator[Alert]:
+    """Also notes the openings, which are the past that later days are judged by."""
+    opened = [one for one in events if one.outcome == "permit" and opens_a_chart(one)]
+    openings = {(one.actor, day_of(one.time), one.chain) for one in opened}
+    Opening.objects.bulk_create(
+        [Opening(account=account, day=day, patient=patient) for account, day, patient in sorted(openings)],
+        ignore_conflicts=True,
+    )
+    for (account, day), time in {(one.actor, day_of(one.time)): one.time for one in opened}.items():
+        if reason := _unusual(account, day):
+            yield Alert("volume", ORGANISATION, account, str(day), reason, time)
+    if opened:
+        Opening.objects.filter(day__lt=day_of(min(one.time for one in opened)) - timedelta(DAYS_KEPT)).delete()
+
+
+def flagged_patients(events: Sequence[Event]) -> Iterator[Alert]:
+    flags = Flags()
+    for event in _visits(events):
+        if (flag := flags.at(event.chain, event.seq)) and flag.by != event.actor:
+            reason = f"This user {_deed(event)} the chart of a patient who is flagged."
+            yield Alert("flagged", event.chain, event.actor, f"{flag.seq} {event.outcome}", reason, event.time)
+
+
+def households(actor: Actor, events: Sequence[Event]) -> Iterator[Alert]:
+    visits = _visits(events)
+    staff = Account.objects.filter(service=False).exclude(organisation=None).in_bulk({one.actor for one in visits})
+    # A user name is not a surname.
+    residents = {
+        id_: Resident(one.display_name if one.sealed_name else "", one.home_address) for id_, one in staff.items()
+    }
+    visits = [one for one in visits if any(residents.get(one.actor, ()))]
+    visitors = defaultdict(set)
+    for event in visits:
+        visitors[event.chain].add(residents[event.actor])
+    shared = gate.shared_traits(actor, visitors) if visitors else {}
+    for event in visits:
+        for trait in sorted(shared.get((event.chain, residents[event.actor]), ())):
+            reason = f"This user {_deed(event)} the chart of a patient who has, or had, the same {trait}."
+            yield Alert(trait, event.chain, event.actor, event.outcome, reason, event.time)
+
+
+def _unusual(account: str, day: date) -> str:
+    charts = Opening.objects.filter(account=account, day=day).count()
+    if charts <= ALWAYS_USUAL:
+        return ""
+    before = Opening.objects.filter(account=account, day__lt=day, day__gte=day - timedelta(DAYS_KEPT))
+    days = [count for _, count in before.values_list("day").annotate(count=Count("patient"))]
+    # The busiest day counts too, or a weekly clinic would be unusual every week.
+    if days and charts <= max(3 * median(days), 1.5 * max(days)):
+        return ""
+    if len(days) >= DAYS_TO_JUDGE_BY:
+        past = f"On their {len(days)} earlier working days it was usually {median(days):g}, and at most {max(days)}."
+    elif charts > USUAL_FOR_A_NEWCOMER:
+        past = f"They have fewer than {DAYS_TO_JUDGE_BY} recent working days to compare that with."
+    else:
+        return ""
+    return f"This user had opened {charts:,} patients' charts in one day. {past}"
+
+
+def _visits(events: Sequence[Event]) -> list[Event]:
+    """Openings by anyone but the patient and their proxies."""
+    ties = ((one, one.decided.ties if one.decided else ()) for one in events if opens_a_chart(one))
+    return [one for one, own in ties if {"self", "proxy"}.isdisjoint(own)]
+
+
+def _deed(event: Event) -> str:
+    if event.outcome == "deny":
+        return "was refused something in"
+    return {"write": "wrote in", "break-glass": "took emergency access to"}.get(event.act, "opened")
+
+
+def _by_actor(events: Sequence[Event]) -> dict[str, list[Event]]:
+    found = defaultdict(list)
+    for event in events:
+        found[event.actor].append(event)
+    return found
+
+
+def _around(events: Sequence[Event], window: int) -> dict[str, int]:
+    times = [one.time for one in events]
+    return {"time__gt": min(times) - window, "time__lte": max(times)}
+
+
+def _bursts(times: Sequence[int], many: int, window: int) -> Iterator[int]:
+    """Each time that is the last of `many` within the window."""
+    return (last for first, last in zip(times, times[many - 1 :], strict=False) if last - first < window)

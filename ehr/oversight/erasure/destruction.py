@@ -1,0 +1,47 @@
+"""Destroying what is stored of a patient, once their chain says that they are erased."""
+
+import msgspec
+from django.apps import apps
+from django.contrib.auth import SESSION_KEY
+from django.contrib.sessions.models import Session
+
+from audit import models as audit
+from ehr.gate.shredding import shred
+from ehr.oversight.erasure.rules import FATES, Deleted, DeletedWithAccount
+from policies.engine.events import Event, RelationshipSet
+from policies.models import Account, Relationship
+
+
+def destroy(patient: str) -> list[Account]:
+    """A step inside the transaction that has projected `Erased`. Returns the accounts that are left with no use."""
+    accounts = _accounts_only_for(patient)
+    ids = {account.id for account in accounts}
+    shred(patient)
+    for label, fate in FATES.items():
+        match fate:
+            case Deleted(column):
+                apps.get_model(label)._base_manager.filter(**{column: patient}).delete()
+            case DeletedWithAccount(column):
+                apps.get_model(label)._base_manager.filter(**{f"{column}__in": ids}).delete()
+    for id_ in ids:
+        # As the log's projection makes an account: the row stays, since events name it.
+        Account.objects.filter(id=id_).update(username=id_, sealed_name=b"", password="!", last_login=None)
+    if ids:
+        theirs = [one.pk for one in Session.objects.iterator() if one.get_decoded().get(SESSION_KEY) in ids]
+        Session.objects.filter(pk__in=theirs).delete()
+    return accounts
+
+
+def _accounts_only_for(patient: str) -> list[Account]:
+    """Former proxies too, whom only the log remembers. A parent who acts for another child keeps their account."""
+    acts = ["enrol", "invite-patient", "name-proxy"]
+    events = audit.Event.objects.filter(chain=patient, act__in=acts, outcome="permit")
+    ever = {
+        change.holder
+        for data in events.values_list("data", flat=True)
+        for change in msgspec.json.decode(data, type=Event).changes
+        if isinstance(change, RelationshipSet)
+    }
+    needed = set(Relationship.objects.filter(holder__in=ever).values_list("holder", flat=True))
+    ids = [holder.removeprefix("user:") for holder in ever - needed]
+    return list(Account.objects.filter(id__in=ids, role__in=["patient", "proxy"]).order_by("id"))

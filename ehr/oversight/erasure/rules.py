@@ -1,0 +1,100 @@
+"""What erasure does to each table. A test fails until a new model is listed here, and erasure obeys the list."""
+
+from typing import NamedTuple
+
+
+class Deleted(NamedTuple):
+    """The rows in which `column` is the patient's id."""
+
+    column: str
+
+
+class DeletedWithAccount(NamedTuple):
+    """The rows in which `column` is the id of an account that the erasure closes."""
+
+    column: str
+
+
+class Handled(NamedTuple):
+    """It takes more than one column to find or change the rows."""
+
+    by: str
+
+
+class Kept(NamedTuple):
+    because: str
+
+
+_NO_PATIENT = Kept("it holds nothing about a patient")
+_THE_LOG = Kept("the log is pseudonymous, and what is sealed in a patient's chain goes with their key")
+_TRAINED = Kept("it holds plans and differentially private sums; an erased patient is in no later round")
+_SHREDDED = Handled("ehr.gate.shredding")
+_PROJECTED = Handled("policies.ledger.projection")
+
+FATES: dict[str, Deleted | DeletedWithAccount | Handled | Kept] = {
+    "privacy.DataKey": Deleted("owner"),
+    "ehr.Chart": _SHREDDED,
+    "ehr.Record": _SHREDDED,
+    "ehr.Body": _SHREDDED,
+    "ehr.Lookup": _SHREDDED,
+    "ehr.Summary": _SHREDDED,
+    "ehr.Batch": _NO_PATIENT,
+    "ehr.Usage": DeletedWithAccount("account"),
+    "ehr.Review": Deleted("owner"),
+    "ehr.Notification": Deleted("owner"),
+    "ehr.Opening": Kept("it repeats what the log shows, and is dropped after 60 days"),
+    "ehr.ValueSet": _NO_PATIENT,
+    "exports.Parcel": Deleted("owner"),
+    "exports.Export": Kept("its order holds types and ids, and is dropped after a day"),
+    "ehr.Transfer": _NO_PATIENT,
+    "ehr.TransferRequirement": _NO_PATIENT,
+    "jobs.Job": Kept("its arguments and results are ids and counts"),
+    "jobs.Piece": Kept("an upload belongs to no chart until its job has run, and is deleted then"),
+    "policies.Account": Handled("ehr.oversight.erasure.destruction"),
+    "policies.AccountRequest": _NO_PATIENT,
+    "policies.Token": DeletedWithAccount("account"),
+    "policies.Client": _NO_PATIENT,
+    "policies.Assertion": _NO_PATIENT,
+    "policies.Relationship": _PROJECTED,
+    "policies.Consent": _PROJECTED,
+    "policies.Retention": Kept("it is the record that an id was erased"),
+    "policies.Organisation": _NO_PATIENT,
+    "policies.PolicyVersion": _NO_PATIENT,
+    "policies.Proposal": _NO_PATIENT,
+    "policies.Invitation": DeletedWithAccount("account"),
+    "policies.Challenge": DeletedWithAccount("account"),
+    "policies.Contact": DeletedWithAccount("account"),
+    "policies.Letter": DeletedWithAccount("account"),
+    "policies.SingleSignOn": DeletedWithAccount("account"),
+    "policies.Premises": _NO_PATIENT,
+    "policies.Budget": _NO_PATIENT,
+    "policies.Share": _NO_PATIENT,
+    "policies.Spending": _NO_PATIENT,
+    "policies.CohortPart": Kept("it is an index into the log"),
+    "mlops.StoredDataset": _NO_PATIENT,
+    "mlops.UploadedRows": Kept("an outside table has no link to a chart; `wardkey dataset remove` deletes it"),
+    "mlops.StoredRelease": Kept("it is differentially private, and computing it again would point at the patient"),
+    "mlops.Peer": _NO_PATIENT,
+    "mlops.Run": _TRAINED,
+    "mlops.Seat": _TRAINED,
+    "mlops.Part": _TRAINED,
+    "mlops.RegisteredModel": Kept("its weights are differentially private, and its audit holds only figures of groups"),
+    "audit.Event": _THE_LOG,
+    "audit.Unsealed": _THE_LOG,
+    "audit.Leaf": _THE_LOG,
+    "audit.SignedCheckpoint": _THE_LOG,
+    "audit.Bookmark": _NO_PATIENT,
+    "audit.Tally": _NO_PATIENT,
+    "audit.Witness": _NO_PATIENT,
+    "audit.WatchedLog": _NO_PATIENT,
+    "sessions.Session": Handled("ehr.oversight.erasure.destruction"),
+    "account.EmailAddress": DeletedWithAccount("user"),
+    "account.EmailConfirmation": DeletedWithAccount("email_address__user"),
+    "mfa.Authenticator": DeletedWithAccount("user"),
+    "socialaccount.SocialAccount": DeletedWithAccount("user"),
+    "socialaccount.SocialToken": DeletedWithAccount("account__user"),
+    "socialaccount.SocialApp": _NO_PATIENT,
+    "auth.Group": _NO_PATIENT,
+    "auth.Permission": _NO_PATIENT,
+    "contenttypes.ContentType": _NO_PATIENT,
+}

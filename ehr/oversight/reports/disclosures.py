@@ -1,0 +1,168 @@
+"""The accounting of disclosures: what the log shows to have been given out, and what an officer enters by hand.
+
+After 45 CFR 164.528 it leaves out treatment, payment, operations and the patient's own access. An entry made by hand
+is an event, sealed under the patient's key, so it can be withdrawn but never changed.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+import msgspec
+
+from audit.models import Event as Row
+from audit.tlog.entry import ORGANISATION
+from ehr.gate import research_log
+from ehr.gate.access_log import kinds_in
+from ehr.gate.oversight import admitted, oversees
+from ehr.gate.release import refuse
+from ehr.periods import Period, day_of
+from policies import ledger
+from policies.actors import Actor
+from policies.engine.acts import STAFFING_ACTS
+from policies.engine.events import HOME, AccountSet, Event
+from policies.engine.terms import BREAK_GLASS, Kind
+from policies.ledger import Chain, history
+from policies.models import Account, Organisation
+from privacy.models import organisation_keys
+
+YEARS = 6
+LONGEST_TEXT = 500
+_EXEMPT = ("TREAT", "ETREAT", BREAK_GLASS, "HPAYMT", "HOPERAT")
+_ACT, _READ = "disclose", "read-access-log"
+
+
+class DisclosureError(ValueError):
+    """Nothing was stored. The message quotes nothing."""
+
+
+class Outside(msgspec.Struct, frozen=True):
+    """A disclosure that was not made through Wardkey. The address is given if it is known."""
+
+    day: date
+    recipient: str
+    address: str
+    description: str
+    purpose: str
+
+
+@dataclass(frozen=True, slots=True)
+class Entered:
+    number: int  # by which it is withdrawn
+    disclosure: Outside
+    by: str
+
+    @property
+    def day(self) -> date:
+        return self.disclosure.day
+
+
+@dataclass(frozen=True, slots=True)
+class Logged:
+    """What one account got on one day for one purpose."""
+
+    day: date
+    name: str
+    organisation: str  # at the time
+    purpose: str
+    dataset: str  # if the record was used with others in research
+    kinds: frozenset[Kind]
+    times: int
+
+
+def accountable(today: date) -> Period:
+    first = date(today.year - YEARS, today.month, min(today.day, 28) if today.month == 2 else today.day)
+    return Period(first, today)
+
+
+def record_disclosure(*, by: Actor, patient: str, disclosure: Outside) -> None:
+    with ledger.transaction(by, patient) as chains:
+        today = day_of(chains[patient].record(_ACT, details={"disclosure": disclosure}).time)
+        needed = (disclosure.recipient, disclosure.description, disclosure.purpose)
+        if not all(map(str.strip, needed)):
+            raise DisclosureError("a disclosure needs a recipient, a description and a purpose")
+        if max(map(len, (*needed, disclosure.address))) > LONGEST_TEXT:
+            raise DisclosureError(f"each part of a disclosure has at most {LONGEST_TEXT} characters")
+        if not accountable(today).first <= disclosure.day <= today:
+            raise DisclosureError(f"a disclosure's date lies in the last {YEARS} years, and not in the future")
+
+
+def withdraw_disclosure(*, by: Actor, patient: str, number: int) -> None:
+    """For an entry that was made in error. It leaves the accounting, and stays in the log."""
+    with ledger.transaction(by, patient) as chains:
+        stands = chains[patient].exists and number in _entered(chains[patient])
+        chains[patient].record(_ACT, details={"withdraws": number})
+        if not stands:
+            raise DisclosureError("there is no such entry, or it has been withdrawn already")
+
+
+def accounting(*, by: Actor, patient: str, period: Period) -> list[Entered | Logged]:
+    """Newest first. A recipient's name can give withheld care away, so a proxy is refused."""
+    details = {"disclosures": period}
+    with ledger.transaction(by, patient) as chains:
+        access = admitted(chains[patient], _READ, "log", details)
+        if not oversees(access):
+            refuse(access, _READ, "an accounting holds everyone's disclosures", ["log"], details)
+    entered = [one for one in _entered(chains[patient]).values() if period.first <= one.day <= period.last]
+    names = _names({one.by for one in entered})
+    entries: list[Entered | Logged] = [replace(one, by=names.get(one.by, one.by)) for one in entered]
+    entries += _logged(list(_releases(patient, period)))
+    return sorted(entries, key=lambda one: one.day)[::-1]
+
+
+def _entered(chain: Chain) -> dict[int, Entered]:
+    entries = {}
+    for event in history.logged(chain.name, [_ACT]):
+        details = ledger.open_details(event, chain.keys)
+        if "disclosure" in details:
+            entries[event.seq] = Entered(event.seq, msgspec.convert(details["disclosure"], Outside), event.actor)
+        else:
+            entries.pop(details.get("withdraws", -1), None)
+    return entries
+
+
+def _releases(patient: str, period: Period) -> Iterator[Event]:
+    within = {"time__gte": period.start, "time__lt": period.end, "outcome": "permit"}
+    rows = Row.objects.filter(chain=patient, **within).exclude(purpose__in=_EXEMPT)
+    for data in rows.order_by("seq").values_list("data", flat=True).iterator(200):
+        event = history.decode(data)
+        if event.released and event.decided and {"self", "proxy"}.isdisjoint(event.decided.ties):
+            yield event
+    yield from research_log.uses(patient, research_log.candidates(patient).filter(**within))
+
+
+def _logged(events: Sequence[Event]) -> list[Logged]:
+    if not events:
+        return []
+    actors = {event.actor for event in events}
+    names, employers = _names(actors), _employers(actors)
+    runs: dict[tuple[date, str, str, str, str], list[Event]] = {}
+    for event in events:
+        employer = next((name for since, name in reversed(employers[event.actor]) if since <= event.time), "")
+        cohort = event.chain == ORGANISATION
+        dataset = str(ledger.open_details(event, organisation_keys()).get("dataset") or "unnamed") if cohort else ""
+        runs.setdefault((day_of(event.time), event.actor, employer, event.purpose, dataset), []).append(event)
+    return [
+        Logged(day, names.get(actor, actor), employer, purpose, dataset, _kinds(run), len(run))
+        for (day, actor, employer, purpose, dataset), run in runs.items()
+    ]
+
+
+def _kinds(events: Sequence[Event]) -> frozenset[Kind]:
+    return frozenset(kind for event in events for kind in kinds_in(event))
+
+
+def _names(accounts: set[str]) -> dict[str, str]:
+    return {id_: account.display_name for id_, account in Account.objects.in_bulk(accounts).items()}
+
+
+def _employers(accounts: set[str]) -> dict[str, list[tuple[int, str]]]:
+    """Each account's organisations, with when it joined them, since the recipient is who they worked for then."""
+    organisations = Organisation.objects.in_bulk()
+    employers = {id_: [(0, organisations[HOME].name)] for id_ in accounts}  # the operator's, from the founding
+    for event in history.logged(ORGANISATION, STAFFING_ACTS):
+        for change in event.changes:
+            if isinstance(change, AccountSet) and change.id in employers:
+                employer = organisations.get(change.organisation or "")
+                employers[change.id].append((event.time, employer.name if employer else ""))
+    return employers

@@ -1,0 +1,190 @@
+"""Searching the log. Each reader has a part of it, and is let into that part by an act that the verifier replays.
+
+named           every event, with its account's name
+pseudonymous    every event, as an export shows it
+administration  what was done to accounts, tokens, keys and backups
+chart           one patient's events, for a reader from whom nothing of that chart's log could be withheld
+own             what the reader did
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from audit.models import Event as Row
+from audit.models import Leaf
+from audit.search import Search
+from audit.tlog.entry import ORGANISATION
+from ehr.gate.access import ChartAccess
+from ehr.gate.access_log import kinds_in
+from ehr.gate.oversight import admitted, oversees
+from ehr.gate.release import refuse
+from policies import ledger
+from policies.actors import Actor
+from policies.engine.acts import ACTS, FOUNDING
+from policies.engine.events import Event
+from policies.engine.terms import Kind, Power
+from policies.ledger import Chain, Details
+from policies.ledger.history import decode
+from policies.models import Account
+
+Part = Literal["named", "pseudonymous", "administration", "chart", "own"]
+
+LARGEST_PAGE = 200
+ADMINISTRATION = (
+    FOUNDING,
+    "administer",
+    "request-account",
+    "withdraw-account",
+    "approve-account",
+    "decline-account",
+    "issue-token",
+    "rebuild",
+    "upgrade",
+    "change-master-key",
+    "back-up",
+    "restore",
+)
+
+_ACT: dict[Part, str] = {
+    "named": "read-named-log",
+    "pseudonymous": "read-log",
+    "administration": "read-admin-log",
+    "chart": "read-access-log",
+    "own": "read-own-log",
+}
+_WIDEST_FIRST: tuple[Part, ...] = ("named", "pseudonymous", "administration")
+# Of what is sealed. The rest can hold what was typed into a search, which may be clinical or a national id.
+_DETAILS = ("via", "address", "refused", "types", "record")
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """One event, as far as the reader's part shows it."""
+
+    id: int
+    time: int
+    act: str
+    permitted: bool
+    account: str
+    name: str  # empty in the pseudonymous part
+    role: str
+    purpose: str
+    patient: str  # empty for an event of the organisation
+    kinds: tuple[Kind, ...]  # asked for and, unless refused, allowed
+    details: Mapping[str, Any]
+    event: Event | None  # as logged; not in one's own part, where it would tell of consents and of others' events
+
+
+class Lines(NamedTuple):
+    lines: Sequence[Line]  # newest first
+    older: int | None  # `before` for the next page
+
+
+class Inspected(NamedTuple):
+    line: Line
+    hash: str
+    position: int | None  # in the tree, once it is sealed
+
+
+def part_for(reader: Actor, patient: str = "") -> Part:
+    """The widest part that the reader has, of the log or of one patient's. It grants nothing."""
+    chain = ledger.unlocked(reader, name := patient or ORGANISATION)[name]
+    if name != ORGANISATION and chain.exists:
+        access = ChartAccess(chain, "read")
+        if "log" in access.verdicts.kinds and oversees(access):
+            return "chart"
+    powers: frozenset[Power] = chain.context.role.powers if chain.context.role else frozenset()
+    return next((part for part in _WIDEST_FIRST if ACTS[_ACT[part]].power in powers), "own")
+
+
+def part_for_event(reader: Actor, event: int) -> Part:
+    return part_for(reader, _chain_of(event))
+
+
+def search_log(*, by: Actor, part: Part, search: Search, before: int | None = None, count: int = 50) -> Lines:
+    """Raises `Refused`. The part "chart" needs `search.chain`."""
+    asked = {name: value for name, value in search._asdict().items() if value is not None}
+    chain = _admit(by, part, search.chain or "", {"search": asked})
+    searches, count = _confined(search, part, by), min(count, LARGEST_PAGE)
+    after = None if before is None else _among(searches, before)
+    if count < 1 or (before is not None and after is None):
+        return Lines([], None)
+    rows = [row for one in searches for row in one.page(after, count + 1)]
+    if len(searches) > 1:
+        rows.sort(key=lambda row: (row.time, row.id), reverse=True)
+    return Lines(_lines(rows[:count], part, chain), rows[count - 1].id if len(rows) > count else None)
+
+
+def read_event(*, by: Actor, part: Part, event: int) -> Inspected | None:
+    """None for one that is missing or outside the part. Raises `Refused`."""
+    chain = _admit(by, part, _chain_of(event), {"event": event})
+    row = _among(_confined(Search(chain=chain.name if part == "chart" else None), part, by), event)
+    if row is None:
+        return None
+    position = Leaf.objects.filter(event=row).values_list("position", flat=True).first()
+    return Inspected(_lines([row], part, chain)[0], bytes(row.hash).hex(), position)
+
+
+def names_in(part: Part, accounts: Collection[str]) -> dict[str, str]:
+    """Those that a reader of the part is given. To an administrator, a patient's or a proxy's would be patient data."""
+    named = Account.objects.exclude(organisation=None) if part == "administration" else Account.objects.all()
+    return {id_: one.display_name for id_, one in named.in_bulk(() if part == "pseudonymous" else accounts).items()}
+
+
+def _admit(by: Actor, part: Part, patient: str, details: Details) -> Chain:
+    name, act = patient if part == "chart" else ORGANISATION, _ACT[part]
+    with ledger.transaction(by, name) as chains:
+        if part != "chart":
+            chains[name].record(act, details=details)
+        elif not oversees(access := admitted(chains[name], act, "log", details)):
+            refuse(access, act, "some of this log could be withheld from the reader", ["log"], details)
+    return chains[name]
+
+
+def _confined(search: Search, part: Part, by: Actor) -> list[Search]:
+    """Searches that find, between them, what this one finds within the part."""
+    if part == "administration":
+        acts = [act for act in ADMINISTRATION if search.act in (None, act) and search.chain is None]
+        return [search._replace(act=act) for act in acts]
+    if part != "own":
+        return [search]
+    if search.actor not in (None, by.id) or (search.chain is not None and search.outcome == "deny"):
+        return []
+    # A refusal is in the patient's chain only if there is such a patient, which its actor must not learn.
+    return [search._replace(actor=by.id, outcome=search.outcome if search.chain is None else "permit")]
+
+
+def _among(searches: Sequence[Search], event: int) -> Row | None:
+    return next(filter(None, (one.events().filter(id=event).first() for one in searches)), None)
+
+
+def _chain_of(event: int) -> str:
+    return Row.objects.filter(id=event).values_list("chain", flat=True).first() or ORGANISATION
+
+
+def _lines(rows: Sequence[Row], part: Part, chain: Chain) -> list[Line]:
+    names = names_in(part, {row.actor for row in rows})
+    return [_line(row, names.get(row.actor, ""), part, chain) for row in rows]
+
+
+def _line(row: Row, name: str, part: Part, chain: Chain) -> Line:
+    event = decode(bytes(row.data))
+    permitted = event.outcome == "permit"
+    told = permitted or part != "own"
+    opens = event.chain == chain.name and part not in ("pseudonymous", "own")
+    details = ledger.open_details(event, chain.keys) if opens else {}
+    return Line(
+        id=row.id,
+        time=event.time,
+        act=event.act,
+        permitted=permitted,
+        account=event.actor,
+        name=name,
+        role=event.role,
+        purpose=event.purpose,
+        patient=event.chain if told and event.chain != ORGANISATION else "",
+        kinds=kinds_in(event) if told else (),
+        details={key: details[key] for key in _DETAILS if details.get(key)},
+        event=None if part == "own" else event,
+    )

@@ -1,0 +1,18 @@
+"""What redaction needs to know of the reader."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ehr.metadata.records import Link
+from ehr.redaction.masking import Mask
+from policies.engine.terms import Field, Kind
+
+
+class RedactionRules(NamedTuple):
+    fields: frozenset[Field]
+    kinds: frozenset[Kind]  # of which the reader may see at least some records
+    sees: Callable[[Link], bool]  # whether they may see the target of a link that was found
+    restricted: bool = False  # some records of those kinds may be held back
+    denied: frozenset[str] = frozenset()  # the categories that they may not see on such a record
+    mask: Mask | None = None  # for the patient's national ids that they may not see
+    cites_unreleased: bool = False  # the record cites one that has not been released to them

@@ -1,1 +1,0 @@
-"""What a patient may decide about their record, as verbs: consents and proxies. Each acts through the gate."""

@@ -1,0 +1,108 @@
+"""Billing an encounter, to an insurer or to the patient."""
+
+from collections.abc import Collection
+from decimal import Decimal
+
+from django.conf import settings
+
+from ehr import gate
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import Element, elements, text
+from ehr.gate.unbilled import Payer
+from ehr.notifications import Link, notify, with_power
+from ehr.workflows.saving import CareError, now, put, reference
+from ehr.workflows.terms import hl7
+from policies.actors import Actor
+from policies.engine.events import HOME
+from policies.ledger import Chain
+from policies.models import Organisation
+
+LARGEST_CHARGE = Decimal("99999999.99")
+SELF_PAY = "Self-pay"
+_CENT = Decimal("0.01")
+
+
+def claim(
+    *, by: Actor, encounter: str, after: int, insurer: str, charge: Decimal, diagnoses: Collection[str] = ()
+) -> str:
+    """`insurer` and `diagnoses` are ids from `gate.read_task`. Raises `gate.NotWaiting` if it has been billed."""
+    patient, payers = gate.owner_of(encounter), list[Payer]()
+
+    def make(task: gate.Task) -> Resource:
+        payers[:] = [one for one in task.payers if one.id == insurer]
+        cited = [one for one in task.diagnoses if one["id"] in diagnoses]
+        if not payers:
+            raise CareError("That insurer did not cover the patient on the day.", "payer")
+        if len(cited) != len(set(diagnoses)):
+            raise CareError("The encounter's diagnoses have changed. Choose them again.", "diagnoses")
+        [payer] = payers
+        coverage = (reference("Coverage", payer.coverage) if payer.coverage else {}) | {"display": payer.name}
+        numbered = list(enumerate(cited, 1))
+        return put(
+            _bill(task.record, charge, coverage),
+            insurer={"display": payer.name},
+            diagnosis=[{"sequence": number, "diagnosisCodeableConcept": one["code"]} for number, one in numbered],
+            # The links carry each diagnosis's labels to the claim, a later correction of them too.
+            supportingInfo=[
+                {
+                    "sequence": number,
+                    "category": hl7("claiminformationcategory", "info"),
+                    "valueReference": reference("Condition", one["id"]),
+                }
+                for number, one in numbered
+            ],
+        )
+
+    def tell(chain: Chain, filed: str, _: str) -> None:
+        staff = gate.readers(chain, filed, with_power(chain, "adjudicate"), organisation=insurer)
+        notify(chain, staff, "A claim has come in.", Link("adjudicate", (patient, filed)))
+        if payers[0].barred:
+            news = "Your insurer can't see a new claim, or pay it, unless your privacy choices allow that."
+            notify(chain, gate.patient_if_reader(chain, filed), news, Link("privacy", (patient,)))
+
+    return gate.answer(by, "unbilled", encounter, after=after, make=make, then=tell)
+
+
+def mark_self_paid(*, by: Actor, encounter: str, after: int, charge: Decimal) -> str:
+    """The bill is addressed to no insurer, so none can see it or count it."""
+
+    def make(task: gate.Task) -> Resource:
+        return _bill(task.record, charge, {"display": SELF_PAY})
+
+    def tell(chain: Chain, filed: str, _: str) -> None:
+        link = Link("chart-section", (chain.name, "claims"))
+        notify(chain, gate.patient_if_reader(chain, filed), "A visit has been billed to you, and to no insurer.", link)
+
+    return gate.answer(by, "unbilled", encounter, after=after, make=make, then=tell)
+
+
+def money(amount: Decimal, currency: str = "") -> Element:
+    return {"value": amount.quantize(_CENT), "currency": currency or settings.WARDKEY_CURRENCY}
+
+
+def is_amount(amount: Decimal, most: Decimal = LARGEST_CHARGE) -> bool:
+    return amount.is_finite() and 0 <= amount <= most and amount == amount.quantize(_CENT)
+
+
+def _bill(visit: Resource, charge: Decimal, coverage: Element) -> Resource:
+    if not is_amount(charge):
+        raise CareError(f"Enter an amount of up to {LARGEST_CHARGE:,}, with two decimals at most.", "charge")
+    item = {
+        "sequence": 1,
+        "productOrService": next(iter(elements(visit, "type")), {"text": "Encounter"}),
+        "net": money(charge),
+        "encounter": [reference("Encounter", visit["id"])],
+    }
+    bill = {
+        "status": "active",
+        "type": hl7("claim-type", "institutional" if text(visit, "class.code") in ("EMER", "IMP") else "professional"),
+        "use": "claim",
+        "patient": reference("Patient", gate.owner_of(visit["id"])),
+        "created": now(),
+        "provider": {"display": Organisation.objects.get(id=HOME).name},
+        "priority": hl7("processpriority", "normal"),
+        "insurance": [{"sequence": 1, "focal": True, "coverage": coverage}],
+        "item": [put(item, servicedDate=text(visit, "period.start")[:10])],
+        "total": money(charge),
+    }
+    return put(bill, billablePeriod=visit.get("period"))

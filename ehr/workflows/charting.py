@@ -1,0 +1,119 @@
+"""The work of doctors and nurses in a chart. A `key` makes a form that is sent twice count once."""
+
+from collections.abc import Mapping
+
+from ehr import gate
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import Element, text
+from ehr.workflows import saving
+from ehr.workflows.entries import Document, Result, attachment, labels_of
+from ehr.workflows.measures import VITALS
+from ehr.workflows.saving import CareError, FormEntry, in_error, now, put, reference, signature
+from ehr.workflows.terms import DIAGNOSES, HL7, SERVICES, hl7
+from policies.actors import Actor
+
+SETTINGS = {"AMB": "ambulatory", "EMER": "emergency", "IMP": "inpatient encounter", "VR": "virtual"}
+MISTAKES = ("Recorded for the wrong patient", "A duplicate", "It never happened, or is not true")
+RETRACTABLE = frozenset(
+    {"AllergyIntolerance", "Condition", "DocumentReference", "Encounter", "MedicationRequest", "Observation"}
+    | {"DiagnosticReport", "Immunization", "Procedure", "RiskAssessment"}
+)
+_VERIFICATION = {"Condition": "condition-ver-status", "AllergyIntolerance": "allergyintolerance-verification"}
+
+
+def open_encounter(*, by: Actor, patient: str, service: str, setting: str, reason: str = "", key: str = "") -> str:
+    """A sensitive reason labels the encounter, all that is done in it, and its claim."""
+    if setting not in SETTINGS or not SERVICES.code(service):
+        raise CareError("Choose a kind of encounter and a setting from the lists.")
+    encounter = {
+        "resourceType": "Encounter",
+        "status": "in-progress",
+        "class": {"system": f"{HL7}v3-ActCode", "code": setting, "display": SETTINGS[setting]},
+        "type": [SERVICES.concept(service)],
+        "subject": reference("Patient", patient),
+        "participant": [{"individual": signature(by)}],
+        "period": {"start": now()},
+    }
+    put(encounter, reasonCode=[DIAGNOSES.concept(reason)] if reason.strip() else None)
+    return saving.add(by, patient, [saving.new(encounter, key)])[0]
+
+
+def close_encounter(*, by: Actor, encounter: str, after: int) -> None:
+    """It then waits for billing."""
+    copy = saving.latest(by, "Encounter", encounter, after)
+    if not is_open(copy):
+        raise CareError("This encounter is not open.")
+    saving.amend(by, put(copy, status="finished", period=put({}, start=text(copy, "period.start"), end=now())))
+
+
+def is_open(encounter: Resource) -> bool:
+    return encounter.get("status") == "in-progress"
+
+
+def record_vitals(*, by: Actor, patient: str, readings: Mapping[str, str], encounter: str = "", key: str = "") -> None:
+    """`readings` are as typed, by LOINC code. All are stored, or none."""
+    within, submissions = _within(by, patient, encounter), []
+    for code, typed in readings.items():
+        if typed.strip():
+            try:
+                observation = Result(test=VITALS[code].name, value=typed).into(
+                    _blank(by, patient, "Observation", within)
+                )
+            except CareError as error:
+                raise CareError(str(error), code) from None
+            submissions.append(saving.new(observation, key and f"{key}-{code}"))
+    if not submissions:
+        raise CareError("Enter at least one vital sign.")
+    saving.add(by, patient, submissions)
+
+
+def record(*, by: Actor, patient: str, entry: FormEntry, encounter: str = "", key: str = "") -> str:
+    """A result, a diagnosis, an allergy or a note. Returns its id."""
+    resource = entry.into(_blank(by, patient, entry.TYPE, _within(by, patient, encounter)))
+    return saving.add(by, patient, [saving.new(resource, key, entry.labels)])[0]
+
+
+def attach(*, by: Actor, patient: str, document: Document, content: bytes, encounter: str = "", key: str = "") -> str:
+    resource = document.into(_blank(by, patient, document.TYPE, _within(by, patient, encounter)))
+    return saving.add(by, patient, [saving.new(put(resource, content=attachment(content)), key, document.labels)])[0]
+
+
+def mark_in_error(*, by: Actor, name: str, record: str, after: int, reason: str) -> None:
+    """The record stays, struck out, with all its versions."""
+    copy = saving.latest(by, name, record, after)
+    if name not in RETRACTABLE or in_error(copy) or reason not in MISTAKES:
+        raise CareError("This record can't be marked as entered in error for that reason, or is so marked already.")
+    if name in _VERIFICATION:
+        put(copy, verificationStatus=hl7(_VERIFICATION[name], "entered-in-error"), clinicalStatus=None)
+    else:
+        put(copy, status="entered-in-error")
+    why = {"url": "urn:wardkey:reason-for-error", "valueString": reason}
+    copy["extension"] = [*copy.get("extension", ()), why]
+    saving.amend(by, copy, labels=labels_of(copy) if name == "DocumentReference" else None)
+
+
+def _within(by: Actor, patient: str, encounter: str) -> Element | None:
+    if not encounter:
+        return None
+    if gate.owner_of(encounter) != patient or in_error(gate.read_record(by, "Encounter", encounter).resources[0]):
+        raise CareError("Choose one of this patient's encounters.", "encounter")
+    return reference("Encounter", encounter)
+
+
+def blank_order(by: Actor, patient: str, name: str, encounter: str) -> Resource:
+    """The start of a prescription or a referral."""
+    order = {"resourceType": name, "status": "active", "intent": "order", "subject": reference("Patient", patient)}
+    return put(order, encounter=_within(by, patient, encounter), authoredOn=now(), requester=signature(by))
+
+
+def _blank(by: Actor, patient: str, name: str, encounter: Element | None) -> Resource:
+    subject, author = reference("Patient", patient), signature(by)
+    match name:
+        case "Observation":
+            return put({}, status="final", subject=subject, encounter=encounter, performer=[author])
+        case "Condition":
+            return put({}, subject=subject, encounter=encounter, recordedDate=now(), recorder=author)
+        case "AllergyIntolerance":
+            return put({}, patient=subject, encounter=encounter, recordedDate=now(), recorder=author)
+    context = encounter and {"encounter": [encounter]}
+    return put({}, status="current", subject=subject, date=now(), author=[author], context=context)

@@ -1,0 +1,208 @@
+"""What a clinician enters, and its FHIR form."""
+
+import base64
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date
+from typing import Self
+
+from django.utils.timezone import localdate
+
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import Element, elements, text, texts
+from ehr.metadata.labels import CATEGORIES
+from ehr.metadata.sizes import LARGEST_FILE
+from ehr.redaction.stamp import UNLABELLED
+from ehr.workflows.measures import TESTS, VITALS, typed_value, value_elements
+from ehr.workflows.saving import CareError, FormEntry, now, put
+from ehr.workflows.terms import ALLERGENS, DIAGNOSES, NO_KNOWN_ALLERGY, REACTIONS, Terms, hl7
+
+# By how a file begins: its name and its sender's word for its type prove nothing.
+_SIGNATURES = {
+    b"%PDF-": "application/pdf",
+    b"\x89PNG\r\n": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"II*\0": "image/tiff",
+    b"MM\0*": "image/tiff",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(FormEntry):
+    TYPE = "Observation"
+    test: str
+    value: str
+    flag: str = ""  # a code of HL7's ObservationInterpretation
+    day: date | None = None  # now, if None
+
+    @classmethod
+    def of(cls, record: Resource) -> Self:
+        flag, day = text(record, "interpretation.coding.code"), day_of(record, "effectiveDateTime")
+        return cls(test=TESTS.name(record, "code"), value=typed_value(record), flag=flag, day=day)
+
+    def write(self, record: Resource, changed: Collection[str]) -> None:
+        code = TESTS.code(self.test)
+        if "test" in changed:
+            category = hl7("observation-category", "vital-signs" if code in VITALS else "laboratory")
+            concept = _required(TESTS, self.test, "test")
+            put(record, code=concept, category=[category], component=None, referenceRange=None)
+        if "test" in changed or "value" in changed:
+            before, value = text(record, "valueQuantity.code"), value_elements(code, self.value, "value")
+            put(record, **dict.fromkeys(name for name in record if name.startswith("value")) | value)
+            if before != text(record, "valueQuantity.code"):
+                put(record, referenceRange=None)  # it was in the other unit
+        if "flag" in changed:
+            put(record, interpretation=[hl7("v3-ObservationInterpretation", self.flag)] if self.flag else None)
+        if "day" in changed:
+            taken = now() if self.day in (None, localdate()) else past(self.day, "day")
+            put(record, effectiveDateTime=taken, effectivePeriod=None, effectiveInstant=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis(FormEntry):
+    TYPE = "Condition"
+    diagnosis: str
+    certainty: str = "confirmed"
+    state: str = "active"
+    onset: date | None = None
+
+    @classmethod
+    def of(cls, record: Resource) -> Self:
+        return cls(
+            diagnosis=DIAGNOSES.name(record, "code"),
+            certainty=text(record, "verificationStatus.coding.code"),
+            state=text(record, "clinicalStatus.coding.code"),
+            onset=day_of(record, "onsetDateTime"),
+        )
+
+    def write(self, record: Resource, changed: Collection[str]) -> None:
+        if "diagnosis" in changed:
+            put(record, code=_required(DIAGNOSES, self.diagnosis, "diagnosis"))
+        if "certainty" in changed:
+            put(record, verificationStatus=hl7("condition-ver-status", self.certainty))
+        if "state" in changed:
+            put(record, **dict.fromkeys(name for name in record if name.startswith("abatement")))
+            put(record, clinicalStatus=hl7("condition-clinical", self.state))
+        if "onset" in changed:
+            put(record, **dict.fromkeys(name for name in record if name.startswith("onset")))
+            put(record, onsetDateTime=past(self.onset, "onset"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allergy(FormEntry):
+    TYPE = "AllergyIntolerance"
+    substance: str
+    reaction: str = ""
+    risk: str = ""  # FHIR's criticality
+    state: str = "active"
+
+    @classmethod
+    def of(cls, record: Resource) -> Self:
+        return cls(
+            substance=ALLERGENS.name(record, "code"),
+            reaction=REACTIONS.name({"first": elements(record, "reaction.manifestation")[:1]}, "first"),
+            risk=text(record, "criticality"),
+            state=text(record, "clinicalStatus.coding.code"),
+        )
+
+    def write(self, record: Resource, changed: Collection[str]) -> None:
+        if ALLERGENS.code(self.substance) == NO_KNOWN_ALLERGY and (self.reaction or self.risk):
+            raise CareError("“No known allergy” has no reaction or risk.", "substance")
+        if "substance" in changed:
+            put(record, code=_required(ALLERGENS, self.substance, "substance"), category=None)
+        if "reaction" in changed:
+            first, *others = elements(record, "reaction") or [{}]
+            signs = [*filter(None, [REACTIONS.concept(self.reaction)]), *elements(first, "manifestation")[1:]]
+            put(record, reaction=[first | {"manifestation": signs}] * bool(signs) + others)
+        if "risk" in changed:
+            put(record, criticality=self.risk)
+        if "state" in changed:
+            put(record, clinicalStatus=hl7("allergyintolerance-clinical", self.state))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document(FormEntry):
+    """Its author says what it holds, since no label can be worked out from free text or a scan."""
+
+    TYPE = "DocumentReference"
+    title: str
+    categories: frozenset[str] | None  # None for one that nobody has labelled
+
+    @classmethod
+    def of(cls, record: Resource) -> Self:
+        return cls(title=text(record, "description") or text(record, "type.text"), categories=labels_of(record))
+
+    @property
+    def labels(self) -> frozenset[str] | None:
+        return self.categories
+
+    def write(self, record: Resource, changed: Collection[str]) -> None:
+        if not set(CATEGORIES).issuperset(self.categories or ()):
+            raise CareError("There is no such category.", "categories")
+        if "title" in changed:
+            put(record, description=self.title.strip())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note(Document):
+    words: str = ""
+
+    @classmethod
+    def of(cls, record: Resource) -> Self:
+        document = Document.of(record)
+        return cls(title=document.title, categories=document.categories, words=words_of(record) or "")
+
+    def write(self, record: Resource, changed: Collection[str]) -> None:
+        super().write(record, changed)
+        if "words" in changed:
+            if not self.words.strip():
+                raise CareError("Write the note.", "words")
+            put(record, content=_content("text/plain; charset=utf-8", self.words.encode()))
+
+
+def attachment(content: bytes) -> list[Element]:
+    media_type = next((name for start, name in _SIGNATURES.items() if content.startswith(start)), None)
+    if len(content) > LARGEST_FILE:
+        raise CareError(f"The file is larger than {LARGEST_FILE >> 20} MB.", "file")
+    if media_type is None:
+        raise CareError("The file is not a PDF, or a PNG, JPEG or TIFF picture. Paste text into a note.", "file")
+    return _content(media_type, content)
+
+
+def words_of(document: Resource) -> str | None:
+    """None unless the document is one plain text that can be edited whole."""
+    files = elements(document, "content.attachment")
+    if len(files) != 1 or not text(files[0], "contentType").startswith("text/plain"):
+        return None
+    try:
+        return base64.b64decode(text(files[0], "data")).decode().replace("\r\n", "\n").strip() or None
+    except ValueError:
+        return None
+
+
+def labels_of(record: Resource) -> frozenset[str] | None:
+    held = frozenset(texts(record, "meta.security.code"))
+    return None if UNLABELLED["code"] in held else held.intersection(CATEGORIES)
+
+
+def day_of(record: Resource, path: str) -> date | None:
+    try:
+        return date.fromisoformat(text(record, path)[:10])
+    except ValueError:
+        return None
+
+
+def past(day: date | None, field: str) -> str | None:
+    if day and day > localdate():
+        raise CareError("That is in the future.", field)
+    return day.isoformat() if day else None
+
+
+def _content(media_type: str, content: bytes) -> list[Element]:
+    return [{"attachment": {"contentType": media_type, "data": base64.b64encode(content).decode()}}]
+
+
+def _required(terms: Terms, typed: str, field: str) -> Element:
+    if not any(map(str.isalnum, typed)):
+        raise CareError("Choose one from the list, or write your own.", field)
+    return terms.concept(typed)

@@ -1,0 +1,65 @@
+"""The pharmacist's answer to a prescription. The prescription itself is never touched."""
+
+from ehr import gate
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import elements
+from ehr.fhir.modifiers import unknown_modifiers
+from ehr.notifications import Link, notify
+from ehr.workflows.saving import CareError, now, put, reference, signature
+from policies.actors import Actor
+from policies.ledger import Chain
+
+REASONS = (
+    "Allergy or interaction",
+    "The dose or directions need checking",
+    "Out of stock",
+    "The patient did not want it",
+)
+UNCHECKED = "This is not a plain order. Check with the prescriber that it is to be dispensed, or decline it."
+_CHECKED = "urn:wardkey:dispense/modifiers-checked-with-prescriber"
+
+
+def dispense(*, by: Actor, prescription: str, after: int, modifiers_checked: bool = False) -> str:
+    """Raises `gate.NotWaiting` if it has been dispensed, declined, stopped or changed since version `after`.
+
+    A prescription with an unknown modifier is dispensed only with `modifiers_checked`, and the record then says so.
+    """
+    return _answer(by, prescription, after, "", modifiers_checked)
+
+
+def decline(*, by: Actor, prescription: str, after: int, reason: str) -> str:
+    """It then waits for the prescriber, who stops it and may write another."""
+    if reason not in REASONS:
+        raise CareError("Choose the reason.", "reason")
+    return _answer(by, prescription, after, reason)
+
+
+def _answer(by: Actor, prescription: str, after: int, declined: str, modifiers_checked: bool = False) -> str:
+    patient, pharmacist = gate.owner_of(prescription), signature(by)
+
+    def make(task: gate.Task) -> Resource:
+        order, request = task.record, task.record["dispenseRequest"]
+        pharmacy = next(iter(elements(request, "performer")), {})
+        answer = put(
+            {"subject": reference("Patient", patient)},
+            medicationCodeableConcept=order.get("medicationCodeableConcept"),
+            medicationReference=order.get("medicationReference"),
+            authorizingPrescription=[reference("MedicationRequest", prescription)],
+            performer=[{"actor": pharmacist}, {"actor": pharmacy | {"type": "Organization"}}],
+        )
+        if declined:
+            return put(answer, status="declined", statusReasonCodeableConcept={"text": declined}, whenPrepared=now())
+        if unknown_modifiers(order):
+            if not modifiers_checked:
+                raise CareError(UNCHECKED, "modifiers_checked")
+            put(answer, extension=[{"url": _CHECKED, "valueBoolean": True}])
+        amounts = {"quantity": request.get("quantity"), "daysSupply": request.get("expectedSupplyDuration")}
+        return put(answer, status="completed", whenHandedOver=now(), **amounts)
+
+    def tell(chain: Chain, answer: str, prescriber: str) -> None:
+        deed, link = "declined" if declined else "dispensed", Link("record", (patient, "MedicationDispense", answer))
+        notify(chain, gate.patient_if_reader(chain, answer), f"A pharmacy has {deed} a prescription of yours.", link)
+        if declined:
+            notify(chain, gate.readers(chain, answer, [prescriber]), "A pharmacy has declined your prescription.", link)
+
+    return gate.answer(by, "prescriptions", prescription, after=after, make=make, then=tell)

@@ -1,0 +1,148 @@
+"""How every desk saves: a form that is sent twice adds nothing twice, and a correction overwrites no other."""
+
+import secrets
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+from django.utils.timezone import localtime
+
+from ehr import gate
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import Element, texts
+from ehr.fhir.modifiers import unknown_modifiers
+from ehr.metadata.submissions import ChartChanges, Conflict, InvalidRecord, Submission
+from policies.actors import Actor
+from policies.ledger import Chain
+from policies.models import Account
+
+Step = Callable[[Chain], None]
+
+
+class CareError(ValueError):
+    """Nothing was stored. The message is for the one who asked, and `field` names the input at fault."""
+
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class Changed(CareError):
+    def __init__(self) -> None:
+        super().__init__("Someone else has changed this record since you opened it.")
+
+
+class SavedAlready(CareError):
+    def __init__(self) -> None:
+        super().__init__("This form has been saved already. Look at the chart before you save it again.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FormEntry:
+    """The part of a record that one form shows, as plain values."""
+
+    TYPE: ClassVar[str]
+
+    @classmethod
+    def of(cls, record: Resource) -> Self:
+        """From a record of any origin, which may hold more."""
+        raise NotImplementedError
+
+    def write(self, record: Resource, changed: Collection[str]) -> None:
+        """Puts these of its fields into the record, and leaves all else as it is. Raises `CareError`."""
+        raise NotImplementedError
+
+    @property
+    def labels(self) -> frozenset[str] | None:
+        return None
+
+    def into(self, record: Resource) -> Resource:
+        self.write(record, [field.name for field in fields(self)])
+        return {"resourceType": self.TYPE, **record}
+
+    def differences(self, other: "FormEntry") -> list[str]:
+        return [field.name for field in fields(self) if getattr(self, field.name) != getattr(other, field.name)]
+
+
+def correct(*, by: Actor, record: str, after: int, entry: FormEntry) -> None:
+    """A new version, with the fields in which `entry` differs from version `after`. The earlier one is kept."""
+    [copy] = gate.read_record(by, entry.TYPE, record, after).resources
+    if in_error(copy):
+        raise CareError("This record is marked as entered in error. Make a new one instead.")
+    if not (changed := entry.differences(entry.of(copy))):
+        raise CareError("Nothing has been changed.")
+    modifiers = unknown_modifiers(copy)
+    entry.write(copy, changed)
+    if unknown_modifiers(copy) != modifiers:  # a form shows none, so its author can't mean to remove one
+        raise CareError("This change would remove a modifier. Mark the record as entered in error, and make a new one.")
+    if entry.TYPE == "Observation" and copy.get("status") == "final":
+        copy["status"] = "corrected"
+    amend(by, copy, labels=entry.labels)
+
+
+def latest(by: Actor, name: str, record: str, after: int) -> Resource:
+    [copy] = gate.read_record(by, name, record).resources
+    if version_of(copy) != after:
+        raise Changed
+    return copy
+
+
+def in_error(record: Resource) -> bool:
+    return "entered-in-error" in (*texts(record, "status"), *texts(record, "verificationStatus.coding.code"))
+
+
+def version_of(record: Resource) -> int:
+    return int(record["meta"]["versionId"])
+
+
+def new(resource: Resource, key: str = "", labels: frozenset[str] | None = None) -> Submission:
+    """Only one record can be made under a `key`, such as a form's."""
+    return Submission(resource, f"care-{key or secrets.token_hex(8)}", after=0, labels=labels)
+
+
+def add(by: Actor, patient: str, submissions: Sequence[Submission], step: Step | None = None) -> list[str]:
+    """The new records' ids. `step` commits with them."""
+    return _file(by, patient, submissions, step, SavedAlready())
+
+
+def amend(by: Actor, copy: Resource, *, labels: frozenset[str] | None = None, step: Step | None = None) -> None:
+    submission = Submission(copy, "", record=copy["id"], after=version_of(copy), labels=labels)
+    _file(by, gate.owner_of(copy["id"]), [submission], step, Changed())
+
+
+def _file(by: Actor, patient: str, some: Sequence[Submission], step: Step | None, clash: CareError) -> list[str]:
+    try:
+        then = (lambda chains: step(chains[patient])) if step else None
+        return gate.file(by, [ChartChanges(patient, list(some))], then=then).records
+    except Conflict:
+        raise clash from None
+    except InvalidRecord as invalid:
+        raise CareError(f"Nothing was saved: {invalid}.") from None
+    except gate.WriteContention:
+        raise CareError("Others keep changing this chart, so nothing was saved. Try again.") from None
+
+
+def put(record: Resource, **elements: Any) -> Resource:
+    """Sets these elements, and removes those that are empty, which FHIR does not allow."""
+    for name, value in elements.items():
+        if value is None or value in ("", [], {}):
+            record.pop(name, None)
+        else:
+            record[name] = value
+    return record
+
+
+def reference(name: str, id_: str) -> Element:
+    return {"reference": f"{name}/{id_}"}
+
+
+def signature(by: Actor) -> Element:
+    """The actor as a record names its author."""
+    account = Account.objects.get(id=by.id)
+    return (reference("Practitioner", account.practitioner) if account.practitioner else {}) | {
+        "display": account.display_name
+    }
+
+
+def now() -> str:
+    return localtime().isoformat(timespec="seconds")

@@ -1,0 +1,86 @@
+"""A patient's care team, which reception keeps."""
+
+from datetime import date
+from typing import NamedTuple
+
+from django.db.models import Exists, OuterRef, Q
+from django.utils.timezone import get_default_timezone, localdate
+
+from audit.models import Event
+from audit.tlog.entry import ORGANISATION
+from ehr import gate
+from ehr.fhir.dates import span
+from ehr.notifications import Link, notify, with_power
+from ehr.workflows.saving import CareError
+from policies import ledger
+from policies.actors import Actor
+from policies.engine.events import HOME, RelationshipEnded, RelationshipSet
+from policies.engine.policy import OPERATOR
+from policies.ledger import Chain
+from policies.models import Account, Organisation, Relationship
+
+NEW_FOR_DAYS = 7
+
+
+class Member(NamedTuple):
+    holder: str
+    name: str
+    role: str
+    end: int | None
+
+
+def carers(by: Actor) -> list[Account]:
+    """The people to whom a patient can be assigned, by name."""
+    roles = ledger.unlocked(by, ORGANISATION)[ORGANISATION].context.policy.roles
+    caring = [name for name, role in roles.items() if any("care" in rule.ties for rule in role.rules)]
+    people = Account.objects.filter(role__in=caring, organisation=HOME, is_active=True, service=False)
+    return sorted(people, key=lambda one: one.display_name.casefold())
+
+
+def members(*, by: Actor, patient: str) -> list[Member]:
+    with ledger.transaction(by, patient) as chains:
+        chains[patient].record("read-care-team", kinds=["identity"])
+    ties = _team(chains[patient])
+    ids = [one.holder.partition(":")[2] for one in ties]
+    named = {f"user:{one.id}": (one.display_name, one.role) for one in Account.objects.filter(id__in=ids)}
+    named |= {f"org:{one.id}": (one.name, "partner hospital") for one in Organisation.objects.filter(id__in=ids)}
+    return sorted((Member(one.holder, *named[one.holder], one.end) for one in ties), key=lambda one: one.name)
+
+
+def assign(*, by: Actor, patient: str, clinician: str, until: date | None = None) -> None:
+    if clinician not in (one.id for one in carers(by)):
+        raise CareError("Choose a doctor or a nurse from the list.", "clinician")
+    if until and until < localdate():
+        raise CareError("That day has passed.", "until")
+    with ledger.transaction(by, patient) as chains:
+        chain = chains[patient]
+        tie = RelationshipSet("care", f"user:{clinician}", end=end_of(until) if until else None)
+        chain.record("relate", changes=[tie])
+        told = gate.readers(chain, patient, [clinician])
+        notify(chain, told, "A patient has been put in your care.", Link("chart", (patient,)))
+
+
+def release(*, by: Actor, patient: str, holder: str) -> None:
+    """Ends someone's care, or a referral. It holds from their next request."""
+    with ledger.transaction(by, patient) as chains:
+        ended = [RelationshipEnded(one.tie, holder) for one in _team(chains[patient]) if one.holder == holder]
+        chains[patient].record("relate", changes=ended)
+
+
+def unassigned(by: Actor) -> dict[str, int]:
+    """The charts that staff have opened lately and that are in nobody's care, with when, oldest first."""
+    home = ledger.unlocked(by, ORGANISATION)[ORGANISATION]
+    time, staff = home.context.time, set(with_power(home, "relate")) - {OPERATOR}
+    by_staff = Q(actor__in=staff, act="write") | Q(act="register-unidentified")
+    opened = Event.objects.filter(by_staff, seq=0, outcome="permit", time__gt=time - NEW_FOR_DAYS * 86_400_000)
+    cared_for = Relationship.objects.filter(Q(end=None) | Q(end__gt=time), patient=OuterRef("chain"), tie="care")
+    return dict(opened.exclude(Exists(cared_for)).order_by("time").values_list("chain", "time"))
+
+
+def end_of(day: date) -> int:
+    return span(day.isoformat(), get_default_timezone())[1]
+
+
+def _team(chain: Chain) -> list[RelationshipSet]:
+    time = chain.context.time
+    return [one for one in chain.context.relationships if one.tie in ("care", "referral") and one.holds_at(time)]

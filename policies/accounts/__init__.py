@@ -1,0 +1,1 @@
+"""Accounts and organisations, and how people sign in."""

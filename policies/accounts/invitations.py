@@ -1,0 +1,170 @@
+"""How someone gets a first sign-in, and how a proxy shows a second patient that an account is theirs.
+
+The inviter hands over a code that works once, for a few days, or has it sent by e-mail. Whoever enters it picks a user
+name and a password, which nobody else ever learns.
+"""
+
+import hmac
+from datetime import date
+from typing import NamedTuple
+
+from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX, make_password
+from django.db.models import F, QuerySet
+
+from audit.models import Event
+from audit.tlog.entry import ORGANISATION
+from policies import clock, ledger
+from policies.accounts import contacts
+from policies.accounts.codes import digest, new_code
+from policies.accounts.users import AccountError, add_proxy_account, check_address, check_username
+from policies.actors import Actor
+from policies.engine.acts import patient_account_id, proxy_account_id
+from policies.engine.events import AccountSet, RelationshipSet
+from policies.models import Account, Contact, Invitation, SingleSignOn
+from privacy.models import organisation_keys
+
+DAYS = 7
+MOST_PATIENTS_A_DAY = 200  # invitations by one inviter
+MOST_TRIES = 5  # at the birth date
+_DAY = 86_400_000
+
+
+class InvitationError(AccountError):
+    """The code is wrong, used or out of date, or the birth date does not go with it. Nobody is told which."""
+
+
+class Invited(NamedTuple):
+    account: Account
+    code: str | None  # to show once and hand over; None if it goes by e-mail, when the inviter never sees it
+
+
+def invite(home: ledger.Chain, name: str) -> tuple[Account, str]:
+    """A step of naming a proxy, inside its transaction."""
+    username = proxy_account_id(home.head.seq)
+    account = add_proxy_account(home, username=username, name=name, hashed_password=make_password(None))
+    return account, open_invitation(account.id)
+
+
+def invite_patient(*, by: Actor, patient: str, born: date | None, name: str = "", email: str = "") -> Invited:
+    """Invites a patient to their own chart: by `email`, or else by a code to print. Raises `Refused` or `AccountError`.
+
+    `born` is the chart's birth date. It must be typed with the code, so a lost slip or a mistyped address opens
+    nothing. Asking again replaces an invitation that is still open. An account in use never gets another.
+    """
+    details = {"by": "e-mail" if email else "printed code"}
+    with ledger.transaction(by, ORGANISATION, patient, change_organisation=True) as chains:
+        home, chart = chains[ORGANISATION], chains[patient]
+        existing = own_account(chart)
+        id_ = existing or patient_account_id(patient, home.head.seq)
+        tie = [] if existing else [RelationshipSet("self", f"user:{id_}")]
+        chart.record("invite-patient", changes=tie, details=details)
+        _check_inviter(chart, email)
+        if existing and not awaited([existing]):
+            raise AccountError("this patient has an account already; if it is not theirs, tell the privacy officer")
+        if not existing:
+            home.record("open-patient-account", changes=[AccountSet(id_, "patient", None)])
+        Account.objects.get(id=id_).rename(name)
+        code = open_invitation(id_, born)
+        contacts.set_address(id_, email, confirmed=False)
+        contacts.post([id_], "invitation")
+    return Invited(Account.objects.get(id=id_), None if email else code)
+
+
+def own_account(chart: ledger.Chain) -> str | None:
+    """The id of the patient's own account. With `awaited`, it tells a page which button to offer."""
+    return next((one.holder.removeprefix("user:") for one in chart.context.relationships if one.tie == "self"), None)
+
+
+def _check_inviter(chart: ledger.Chain, email: str) -> None:
+    inviter, since = chart.actor.id, chart.context.time - _DAY
+    today = Event.objects.filter(actor=inviter, act="invite-patient", outcome="permit", time__gt=since)
+    if today.count() > MOST_PATIENTS_A_DAY:
+        raise AccountError(f"one person can invite {MOST_PATIENTS_A_DAY} patients in a day")
+    if email and not contacts.can_mail():
+        raise AccountError("this Wardkey sends no e-mail; print a code")
+    check_address(email, inviter=inviter)
+
+
+def open_invitation(account: str, born: date | None = None) -> str:
+    """A step of a logged act. It replaces the account's last invitation."""
+    code = new_code()
+    open_invitation_for(account, digest(code), born)
+    return code
+
+
+def open_invitation_for(account: str, code_hash: str, born: date | None = None) -> None:
+    """The same for a code that was made earlier. With no hash, only the code in a letter will work."""
+    code_hash = code_hash or digest(new_code())
+    Invitation(account_id=account, digest=code_hash, expires=_expiry(), proof=_proof(account, born)).save()
+
+
+def unused(accounts: list[Account]) -> set[str]:
+    """The ids of those of these people's accounts that nobody has ever had a way to sign in to."""
+    linked = set(SingleSignOn.objects.filter(account__in=accounts).values_list("account", flat=True))
+    return {one.id for one in accounts if not (one.service or one.last_login or one.has_usable_password())} - linked
+
+
+def renew(account: Account) -> str | None:
+    """A code that replaces the last one, or None if the account has been taken up. The caller has logged this."""
+    code = new_code()
+    return code if _open().filter(account=account).update(digest=digest(code), expires=_expiry()) else None
+
+
+def awaited(accounts: list[str]) -> set[str]:
+    """Those of these accounts that nobody has taken up yet."""
+    return set(_open().filter(account__in=accounts).values_list("account", flat=True))
+
+
+def redeem(*, code: str, username: str, password: str, born: date | None = None) -> Account:
+    """Raises `InvitationError`, or `AccountError` about the user name, which leaves the code as good as it was."""
+    valid = _open().filter(digest=digest(code), expires__gt=clock.now(), account__is_active=True)
+    invitation = valid.first()
+    if invitation is None or not _proves(invitation, born):
+        raise InvitationError(
+            "this code is wrong, used or out of date, still waits for approval, or does not go with the birth date"
+        )
+    id_, hashed = invitation.account_id, make_password(password)
+    with ledger.organisation(Actor(id_, "portal")) as home:
+        if not valid.delete()[0]:
+            raise InvitationError("this code has just been used")
+        check_username(username, id_)
+        home.record("change-password", details={"first sign-in": True})
+        Account.objects.filter(id=id_).update(username=username.lower(), password=hashed)
+        Contact.objects.filter(account=id_).update(confirmed=True)
+    return Account.objects.get(id=id_)
+
+
+def _proves(invitation: Invitation, born: date | None) -> bool:
+    if not invitation.proof:
+        return True
+    # A try is taken before it is judged, so that guesses made at one moment count too.
+    row = Invitation.objects.filter(pk=invitation.pk)
+    if born is None or not row.filter(tries__lt=MOST_TRIES).update(tries=F("tries") + 1):
+        return False
+    right = hmac.compare_digest(invitation.proof, _proof(invitation.account_id, born))
+    return right and bool(row.update(tries=F("tries") - 1))
+
+
+def _proof(account: str, born: date | None) -> str:
+    return organisation_keys().pseudonym(f"invitation/{account}", born.isoformat()).hex() if born else ""
+
+
+def proxy_number(account: Account) -> str:
+    """Shown to the proxy alone. With it, a slip in a user name can't open a record to a stranger."""
+    digits = f"{int.from_bytes(organisation_keys().pseudonym('proxy-number', account.id)[:8]) % 10**12:012}"
+    return "-".join(digits[start : start + 4] for start in (0, 4, 8))
+
+
+def find_proxy(username: str, number: str) -> Account | None:
+    """None for a wrong name and a wrong number alike, so nobody learns who has an account."""
+    account = Account.objects.filter(username=username.lower(), role="proxy", is_active=True).first()
+    return account if account and hmac.compare_digest(digest(proxy_number(account)), digest(number)) else None
+
+
+def _open() -> QuerySet[Invitation]:
+    """The operator may have given the account a password in the meantime, which ends its invitation."""
+    return Invitation.objects.filter(account__password__startswith=UNUSABLE_PASSWORD_PREFIX)
+
+
+def _expiry() -> int:
+    return clock.now() + DAYS * _DAY

@@ -1,0 +1,76 @@
+"""Insurers, pharmacies and partner hospitals, known by name."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from policies import ledger
+from policies.actors import Actor
+from policies.engine.events import HOME, OrganisationSet
+from policies.engine.policy import OPERATOR
+from policies.engine.terms import OrganisationKind
+from policies.models import Account, Organisation, Premises, seal_name
+from privacy.models import organisation_keys
+
+
+def organisation_id(kind: OrganisationKind, name: str) -> str:
+    """Follows from the name, so a payer's claims and its users meet whichever comes first."""
+    spelling = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return organisation_keys().pseudonym(f"organisation/{kind}", spelling)[:8].hex()
+
+
+def introduce(kind: OrganisationKind, name: str) -> OrganisationSet:
+    id_ = organisation_id(kind, name)
+    return OrganisationSet(id_, kind, seal_name(name.strip(), id_))
+
+
+def introduce_all(*, by: Actor, names: Iterable[tuple[OrganisationKind, str]]) -> None:
+    """Makes known those of the payers and pharmacies found in imported records that are not known yet."""
+    known = set(Organisation.objects.values_list("id", flat=True))
+    new = {change.id: change for kind, name in sorted(names) if (change := introduce(kind, name)).id not in known}
+    if new:
+        with ledger.organisation(by, change=True) as home:
+            for change in new.values():
+                home.record("write-directory", changes=[change])
+
+
+class Listed(NamedTuple):
+    organisation: Organisation
+    address: str
+    users: int  # who are active
+
+
+def all_organisations(*, by: Actor) -> list[Listed]:
+    """This hospital first, and the others by name."""
+    with ledger.organisation(by) as home:
+        home.record("administer", details={"listed": "organisations"})
+    addresses = {one.organisation_id: one.address for one in Premises.objects.all()}
+    users = Counter(Account.objects.filter(is_active=True).exclude(id=OPERATOR).values_list("organisation", flat=True))
+    known = sorted(Organisation.objects.all(), key=lambda one: (one.id != HOME, one.name.casefold()))
+    return [Listed(one, addresses.get(one.id, ""), users[one.id]) for one in known]
+
+
+def add_organisation(*, by: Actor, kind: OrganisationKind, name: str, address: str = "") -> bool:
+    """False, with nothing changed, if it is known already."""
+    change = introduce(kind, name)
+    with ledger.organisation(by, change=True) as home:
+        new = not Organisation.objects.filter(id=change.id).exists()
+        home.record("administer", changes=[change] if new else [], details={"organisation": change.id})
+        if new:
+            _store_address(change.id, address)
+    return new
+
+
+def set_address(*, by: Actor, organisation: str, address: str) -> None:
+    with ledger.organisation(by) as home:
+        home.record("administer", details={"address set for": organisation})
+        _store_address(organisation, address)
+
+
+def _store_address(organisation: str, address: str) -> None:
+    Premises.objects.filter(organisation=organisation).delete()
+    if address:
+        Premises.objects.create(
+            organisation_id=organisation, sealed_address=seal_name(address, f"{organisation}/address")
+        )

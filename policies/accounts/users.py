@@ -1,0 +1,257 @@
+"""Opening and changing accounts."""
+
+import re
+import secrets
+from collections.abc import Callable, Iterable
+
+from django.contrib.auth.hashers import make_password
+from django.db.models import F, QuerySet
+from msgspec import structs
+
+from audit.tlog.entry import ORGANISATION
+from policies import ledger
+from policies.accounts import contacts
+from policies.accounts.organisations import introduce
+from policies.actors import Actor
+from policies.engine import Policy
+from policies.engine.acts import PERSONAL_ROLES, proxy_account_id
+from policies.engine.events import HOME, AccountSet, Change, CredentialsSet, RelationshipSet
+from policies.engine.policy import OPERATOR
+from policies.models import Account, Challenge, Contact, Invitation, Organisation, SingleSignOn, Token, seal_name
+
+LONGEST_ADDRESS = 300
+
+_USERNAME = re.compile(r"[\w.@+-]{1,150}")
+_RESERVED = re.compile(r"(proxy|[0-9a-f]{16})-\d+", re.IGNORECASE)  # the names of accounts yet to be opened
+_GROUP = re.compile(r"[A-Za-z0-9.-]{1,64}")
+
+Then = Callable[[ledger.Chain, Account], None]  # a further step, in the same transaction
+
+
+class AccountError(ValueError):
+    """The request makes no sense as it stands; the message says why."""
+
+
+def new_password() -> str:
+    return "-".join(secrets.token_hex(3) for _ in range(4))
+
+
+def find_account(username: str) -> Account:
+    account = Account.objects.filter(username=username.lower()).first() if _USERNAME.fullmatch(username) else None
+    if account is None:
+        raise AccountError(f"there is no user {username!r}")
+    return account
+
+
+def all_accounts(*, by: Actor) -> list[Account]:
+    with ledger.organisation(by) as home:
+        home.record("administer", details={"listed": "accounts"})
+    return list(in_reach(by).select_related("organisation").order_by("username"))
+
+
+def in_reach(by: Actor) -> QuerySet[Account]:
+    """Patients' and proxies' accounts are the operator's alone to list or change."""
+    return Account.objects.exclude(role__in=[OPERATOR] if by.id == OPERATOR else [OPERATOR, *PERSONAL_ROLES])
+
+
+def require_reach(home: ledger.Chain, account: str) -> Account:
+    """A step of an act on someone's account. One that is out of reach is refused like one that is missing."""
+    found = in_reach(home.actor).filter(id=account).first() if account.replace("-", "").isalnum() else None
+    return found or home.refuse("administer", "no such account")
+
+
+def add_account(
+    *,
+    by: Actor,
+    username: str | None,
+    role: str,
+    name: str = "",
+    password: str | None = None,
+    organisation: str | None = None,
+    patient: str | None = None,
+    groups: Iterable[str] = (),
+    practitioner: str = "",
+    service: bool = False,
+    email: str = "",
+    then: Then | None = None,
+    locking: Iterable[str] = (),  # the charts on which `then` acts
+) -> Account:
+    """`patient` is the chart of someone in the role of patient. A proxy is tied to one by `name_proxy`.
+
+    Without a `username`, the account goes by its id until its user chooses one. `email` is taken as confirmed.
+    """
+    if (role == "patient") != bool(patient):
+        raise AccountError("a patient's account, and no other, needs the id of their chart")
+    check_address(email, inviter=by.id)
+    hashed = make_password(password)
+    with ledger.transaction(by, ORGANISATION, *filter(None, [patient, *locking]), change_organisation=True) as chains:
+        home = chains[ORGANISATION]
+        standing, changes = new_standing(home.context.policy, role, organisation)
+        standing = structs.replace(standing, groups=_groups([*groups, *filter(None, [practitioner])]))
+        home.record("administer", changes=[*changes, standing])
+        if patient:
+            chains[patient].record("enrol", changes=[RelationshipSet("self", f"user:{standing.id}")])
+        username = standing.id if username is None else username
+        account = _give_credentials(standing.id, username, name, hashed, practitioner=practitioner, service=service)
+        contacts.set_address(account.id, email, confirmed=True)
+        if then:
+            then(home, account)
+        return account
+
+
+def add_proxy_account(home: ledger.Chain, *, username: str, name: str, hashed_password: str) -> Account:
+    """A step of naming a proxy, inside its transaction."""
+    standing = AccountSet(proxy_account_id(home.head.seq), "proxy", None)
+    home.record("open-proxy-account", changes=[standing])
+    return _give_credentials(standing.id, username, name, hashed_password)
+
+
+def change_account(
+    *,
+    by: Actor,
+    account: Account,
+    role: str | None = None,
+    organisation: str | None = None,
+    groups: Iterable[str] | None = None,
+    active: bool | None = None,
+    practitioner: str | None = None,
+    email: str | None = None,
+) -> None:
+    """What is None stays. Deactivation holds from the next act on, and ends sessions, tokens and codes for good."""
+    check_address(email or "", inviter=by.id)
+    with ledger.organisation(by, change=True) as home:
+        if account.id != OPERATOR:  # whom the rules refuse in words of their own
+            require_reach(home, account.id)
+        account.refresh_from_db()
+        standing, policy = account.standing, home.context.policy
+        changes: list[Change] = []
+        if role is not None or organisation is not None:
+            standing, changes = with_role(policy, standing, role or standing.role, organisation)
+        # A consent that names a practitioner reaches their account through a group of that name.
+        named = set(standing.groups if groups is None else groups) - {account.practitioner}
+        linked = account.practitioner if practitioner is None else practitioner
+        standing = structs.replace(standing, groups=_groups([*named, *filter(None, [linked])]))
+        if active is not None:
+            standing = structs.replace(standing, active=active)
+        details = {"practitioner": practitioner, "new e-mail address": email is not None}
+        address = [] if email is None else [CredentialsSet(account.id, "address")]
+        home.record("administer", changes=[*changes, standing, *address], details=details)
+        if practitioner is not None:
+            Account.objects.filter(id=account.id).update(practitioner=practitioner)
+        if email is not None:
+            contacts.set_address(account.id, email, confirmed=True)
+            SingleSignOn.objects.filter(account=account).delete()
+        if not standing.active:
+            end_sessions(account.id)
+            for model in (Token, Invitation, Challenge):
+                model.objects.filter(account=account).delete()
+        account.refresh_from_db()
+
+
+def new_standing(policy: Policy, role: str, organisation: str | None) -> tuple[AccountSet, list[Change]]:
+    """The standing of an account that is to be opened, and the introduction of its organisation if that is new."""
+    belongs_to, changes = _employer(policy, role, organisation)
+    return AccountSet(secrets.token_hex(8), role, belongs_to), changes
+
+
+def with_role(
+    policy: Policy, standing: AccountSet, role: str, organisation: str | None
+) -> tuple[AccountSet, list[Change]]:
+    """The same for an account that moves. It keeps its organisation if none is named and the kind still fits."""
+    if role != standing.role and {role, standing.role} & {"patient", "proxy"}:
+        raise AccountError("a patient's or a proxy's account keeps its role; add another user")
+    old, new = policy.roles.get(standing.role), policy.roles.get(role)
+    if organisation is None and old and new and old.organisation == new.organisation:
+        return structs.replace(standing, role=role), []
+    belongs_to, changes = _employer(policy, role, organisation)
+    return structs.replace(standing, role=role, organisation=belongs_to), changes
+
+
+def end_sessions(account: str) -> None:
+    """A step of a logged act."""
+    Account.objects.filter(id=account).update(generation=F("generation") + 1)
+
+
+def reset_password(*, by: Actor, account: Account, password: str) -> None:
+    if account.id == OPERATOR:
+        raise AccountError("the operator can't sign in")
+    hashed = make_password(password)
+    with ledger.organisation(by) as home:
+        home.record("administer", changes=[CredentialsSet(account.id, "password")])
+        require_reach(home, account.id)
+        Account.objects.filter(id=account.id).update(password=hashed)
+
+
+def check_home_address(account: Account, address: str) -> None:
+    if account.organisation_id is None:
+        raise AccountError("only staff have a home address here; a patient's is in their chart")
+    if address.strip() and (len(address) > LONGEST_ADDRESS or len(re.findall(r"\w+", address)) < 3):
+        raise AccountError(
+            f"an address has a street and a town or postcode, in up to {LONGEST_ADDRESS} characters,"
+            ' like "82 Birch Lane, Springfield"'
+        )
+
+
+def set_home_address(*, by: Actor, account: Account, address: str) -> None:
+    """For the alert on a patient who lives there. Empty removes it. The log holds that it was set, not to what."""
+    with ledger.organisation(by) as home:
+        home.record("administer", details={"address set for": account.id})
+        check_home_address(account, address)
+        account.sealed_address = seal_name(address, f"{account.id}/address") if address.strip() else b""
+        account.save(update_fields=["sealed_address"])
+
+
+def _employer(policy: Policy, role: str, name: str | None) -> tuple[str | None, list[Change]]:
+    """The id of the organisation that someone in this role belongs to, and its introduction if it is new."""
+    if role not in policy.roles:
+        known = ", ".join(sorted(policy.roles.keys() - {OPERATOR}))
+        raise AccountError(f"there is no role {role!r}; the policy has {known}")
+    kind = policy.roles[role].organisation
+    if kind is None:
+        if name:
+            raise AccountError(f"someone in the role {role} belongs to no organisation")
+        return None, []
+    if kind == "hospital":
+        hospital = Organisation.objects.get(id=HOME).name
+        if name and name.casefold() != hospital.casefold():
+            raise AccountError(
+                f"someone in the role {role} belongs to this hospital ({hospital}); leave the organisation out,"
+                " or use the role partner for another hospital's staff"
+            )
+        return HOME, []
+    if not name or not name.strip():
+        raise AccountError(f"someone in the role {role} needs the name of their organisation")
+    introduction = introduce(kind, name)
+    return introduction.id, [] if Organisation.objects.filter(id=introduction.id).exists() else [introduction]
+
+
+def _groups(names: Iterable[str]) -> tuple[str, ...]:
+    groups = tuple(sorted(set(names)))
+    if not all(map(_GROUP.fullmatch, groups)):
+        raise AccountError("a group's name has up to 64 letters, digits, dots and dashes")
+    return groups
+
+
+def check_username(username: str, id_: str) -> None:
+    """Raises `AccountError` unless the account with this id can take the name."""
+    if not _USERNAME.fullmatch(username):
+        raise AccountError("a user name has up to 150 letters, digits and the signs . @ + - _")
+    reserved = username != id_ and _RESERVED.fullmatch(username)
+    if reserved or Account.objects.filter(username=username.lower()).exclude(id=id_).exists():
+        raise AccountError(f"the user name {username!r} is taken")
+
+
+def check_address(email: str, *, inviter: str) -> None:
+    """Raises `AccountError` unless it is empty, or an address that is not the inviter's own."""
+    if email and not contacts.is_address(email):
+        raise AccountError("that is not an e-mail address")
+    if email and Contact.objects.filter(account=inviter, index=contacts.index_of(email)).exists():
+        raise AccountError("that is your own address, and nobody invites themselves")
+
+
+def _give_credentials(id_: str, username: str, name: str, hashed_password: str, **more: object) -> Account:
+    check_username(username, id_)
+    Account.objects.filter(id=id_).update(
+        username=username.lower(), sealed_name=seal_name(name, id_) if name else b"", password=hashed_password, **more
+    )
+    return Account.objects.get(id=id_)

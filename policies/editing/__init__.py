@@ -1,0 +1,1 @@
+"""Changing the policy: versions, differences, previews and plain wording."""

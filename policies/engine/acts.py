@@ -1,0 +1,344 @@
+"""Every act that can be logged, with what it needs and what it may change.
+
+`denial_reason` is asked before an act is logged as permitted, and again by the verifier when it replays the log.
+Old events keep the rules of their version, so a new act names it in `since`, and a new rule asks `context.engine`.
+"""
+
+import re
+from typing import Literal, NamedTuple
+
+from audit.tlog.entry import ORGANISATION
+from policies.engine import PolicyError, account_rules, budget_rules, links, read_policy, widenings
+from policies.engine import events as e
+from policies.engine.context import DecisionContext
+from policies.engine.policy import OPERATOR
+from policies.engine.terms import RANK, RESTRICTED, Action, Kind, Power, Tie
+
+
+class Act(NamedTuple):
+    chain: Literal["patient", "organisation"]
+    power: Power | None = None
+    action: Action | None = None  # the engine must permit this on every kind written, or on some kind read
+    changes: tuple[type[e.Change], ...] = ()
+    ties: tuple[e.Bond, ...] = ()  # the relationships that it may set or end
+    through: Tie | None = None  # a tie that the actor must have
+    since: int = 1  # the first version of the rules that has this act
+
+
+_RELATING = (e.RelationshipSet, e.RelationshipEnded)
+_CONSENTING = (e.ConsentSet, e.ConsentEnded)
+_FILING = (e.RecordsWritten, *_RELATING)
+_OPENING = (e.AccountSet, e.CredentialsSet)
+_DERIVED: tuple[Tie, ...] = ("member", "payer", "pharmacy")  # these follow from the records
+_LINKING = ("link", "follow-link")
+
+LONGEST_REFERRAL = 367 * 86_400_000
+MOST_REPLAYED = 5000  # provisions; a backstop, far above what `ehr.provisions.limits` lets anyone enter
+
+PERSONAL_ROLES = ("patient", "proxy")  # that someone has such an account is patient data
+STAFFING_ACTS = ("administer", "approve-account")  # those that set the accounts of staff and of clients
+
+# The first event of a log. It needs no authority, since it creates all authority.
+FOUNDING = "found"
+
+ACTS: dict[str, Act] = {
+    "read": Act("patient", action="read"),
+    "search": Act("patient", action="read"),
+    "look-up": Act("patient", "break-glass", "identify"),
+    "write": Act("patient", None, "write", (*_FILING, *_CONSENTING), _DERIVED),
+    "prescribe": Act("patient", "prescribe", "write", _FILING, _DERIVED),
+    "refer": Act("patient", "refer", None, (e.RelationshipSet,), ("care", "referral"), through="care"),
+    "read-unbilled": Act("patient", "bill", "read"),
+    "bill": Act("patient", "bill", "write", _FILING, _DERIVED),
+    # These two add an answer to a record that the actor can read. They need no rule that would let them write others.
+    "dispense": Act("patient", "dispense", "read", _FILING, _DERIVED, through="pharmacy"),
+    "adjudicate": Act("patient", "adjudicate", "read", _FILING, _DERIVED, through="payer"),
+    "read-care-team": Act("patient", "relate", "read"),
+    "ask-link": Act("patient", "relate", "read"),
+    "link": Act("patient", "review", None, (*_RELATING, *_CONSENTING), ("link",)),
+    # By whoever has just changed a consent in a linked chart. The verifier compares the copy with its original.
+    "follow-link": Act("patient", None, None, _CONSENTING),
+    # By whoever has just ended that proxy's access in a linked chart. It can only take access away.
+    "end-linked-proxy": Act("patient", None, None, (e.RelationshipEnded,), ("proxy",), since=2),
+    # Labels and links brought up to date with the organisation's value sets and directory. No content changes.
+    "refile": Act("patient", "review", None, _FILING, _DERIVED),
+    # A chart that an earlier Wardkey stored, read again as this one reads it. No content changes.
+    "upgrade-chart": Act(
+        "patient", "administer", None, (*_FILING, e.ConsentSet), (*_DERIVED, "proxy", "emergency"), since=2
+    ),
+    "explain": Act("patient", "review", "read"),
+    "read-access-log": Act("patient", None, "read"),
+    "read-audience": Act("patient", None, "read"),
+    "preview": Act("patient", None, "read"),
+    "relate": Act("patient", "relate", None, _RELATING, ("care", "referral")),
+    "enrol": Act("patient", "administer", None, _RELATING, ("self",)),
+    "invite-patient": Act("patient", "enrol", None, (e.RelationshipSet,), ("self",)),
+    "end-enrolment": Act("patient", "review", None, (e.RelationshipEnded,), ("self",)),
+    "name-proxy": Act("patient", "name-proxy", "write", _RELATING, ("proxy",)),
+    "break-glass": Act("patient", "break-glass", None, _RELATING, ("emergency",)),
+    "end-emergency": Act("patient", "break-glass", None, (e.RelationshipEnded,), ("emergency",)),
+    "revoke-emergency": Act("patient", "review", None, (e.RelationshipEnded,), ("emergency",)),
+    "register-unidentified": Act("patient", "break-glass", None, (e.RecordsWritten,)),
+    "ask-erasure": Act("patient", "name-proxy", "write"),
+    "withdraw-erasure": Act("patient", "name-proxy", "write"),
+    "read-erasure-request": Act("patient", "name-proxy", "read"),
+    "decline-erasure": Act("patient", "erase"),
+    "review": Act("patient", "review"),
+    "disclose": Act("patient", "review"),
+    "flag": Act("patient", "review"),
+    "unflag": Act("patient", "review"),
+    "raise-alert": Act("patient", "audit"),
+    "hold": Act("patient", "erase", None, (e.HoldSet,)),
+    "erase": Act("patient", "erase", None, (e.Erased,)),
+    "sign-in": Act("organisation"),
+    "sign-out": Act("organisation"),
+    "change-password": Act("organisation"),
+    "change-sign-in": Act("organisation"),  # one's own second factor, address or single sign-on
+    "ask-reset": Act("organisation"),
+    "find-patients": Act("organisation"),
+    "emergency-search": Act("organisation", "break-glass"),
+    "open-page": Act("organisation"),
+    "export": Act("organisation"),  # asking for one, and its end; each chart in it is a search
+    "read-directory": Act("organisation", "directory"),
+    "import": Act("organisation", "import"),
+    "write-directory": Act("organisation", "import", None, (e.RecordsWritten, e.OrganisationSet)),
+    "administer": Act("organisation", "administer", None, (*_OPENING, e.OrganisationSet)),
+    "request-account": Act("organisation", "administer", None, (e.AccountRequested,), since=2),
+    "withdraw-account": Act("organisation", "administer", None, (e.AccountRequestClosed,), since=2),
+    "approve-account": Act("organisation", "review", None, (e.AccountRequestClosed, *_OPENING), since=2),
+    "decline-account": Act("organisation", "review", None, (e.AccountRequestClosed,), since=2),
+    "open-proxy-account": Act("organisation", "name-proxy", None, (e.AccountSet,)),
+    "open-patient-account": Act("organisation", "enrol", None, (e.AccountSet,)),
+    "issue-token": Act("organisation", "administer"),
+    "rebuild": Act("organisation", "administer"),
+    # The first event of a version, in a log that began before it.
+    "upgrade": Act("organisation", "administer", since=2),
+    "read-policy": Act("organisation", "policy"),
+    "propose-policy": Act("organisation", "policy", None, (e.PolicyProposed,)),
+    "publish-policy": Act("organisation", "policy", None, (e.PolicySet,)),
+    "add-value-set": Act("organisation", "policy"),
+    "read-reviews": Act("organisation", "review"),
+    "close-review": Act("organisation", "review"),
+    "change-master-key": Act("organisation", "keys", None, (e.MasterKeyChanged,)),
+    "close-erased-account": Act("organisation", "erase", None, (e.AccountSet,)),
+    "read-erasures": Act("organisation", "erase"),
+    "readmit": Act("organisation", "erase"),
+    "back-up": Act("organisation", "keys"),
+    "restore": Act("organisation", "keys"),
+    "read-log": Act("organisation", "audit"),
+    "read-named-log": Act("organisation", "review"),
+    "read-admin-log": Act("organisation", "administer"),
+    "read-own-log": Act("organisation"),
+    "trace": Act("organisation", "trace"),
+    "sign-transfer": Act("organisation", None, None, (e.TransferSigned,)),
+    "screen-log": Act("organisation", "audit"),
+    "upload-dataset": Act("organisation", "budget"),
+    "define-dataset": Act("organisation", "release"),
+    "remove-dataset": Act("organisation", "budget"),
+    "set-budget": Act("organisation", "budget", None, (e.BudgetSet, e.ShareSet)),
+    "read-budget": Act("organisation", "budget"),
+    "request-release": Act("organisation", "release", None, (e.Requested, e.Charged)),
+    "review-request": Act("organisation", "budget", None, (e.Charged, e.Declined)),
+    "read-cohort": Act("organisation", "release", None, (e.CohortRead,)),
+    "publish-release": Act("organisation", "release", None, (e.Released,)),
+    "read-release": Act("organisation", "release"),
+    "introduce-peer": Act("organisation", "budget"),
+    "remove-peer": Act("organisation", "budget"),
+    "start-run": Act("organisation", "release"),
+    "cancel-run": Act("organisation", "release"),
+    "stop-run": Act("organisation", "budget"),
+    "close-round": Act("organisation", "release"),
+    "receive-plan": Act("organisation", "release"),
+    "approve-plan": Act("organisation", "budget"),
+    "decline-plan": Act("organisation", "budget"),
+    "answer-round": Act("organisation", "release"),
+    "leave-run": Act("organisation", "release"),
+    "register-model": Act("organisation", "release"),
+    "read-model-audit": Act("organisation", "budget"),
+    "review-model": Act("organisation", "budget"),
+}
+
+
+def denial_reason(context: DecisionContext, event: e.Event) -> str | None:
+    """Why this event may not be logged as permitted, or None if it may."""
+    act, role = ACTS.get(event.act), context.role
+    if act is None or act.since > context.engine or (act.chain == "organisation") != (event.chain == ORGANISATION):
+        return "no such act on this chain"
+    if role is None:
+        return "the account is unknown or inactive, or its role is not in the policy"
+    if context.erased:
+        return "the patient has been erased"
+    if act.power and act.power not in role.powers:
+        return f"the role lacks the power '{act.power}'"
+    if act.action and not _engine_permits(act.action, event):
+        return "the rules do not permit it"
+    if act.through and act.through not in context.ties:
+        return f"the actor lacks the tie '{act.through}'"
+    if event.act in ("follow-link", "end-linked-proxy") and not links.linked(context.relationships):
+        return "the chart is linked to no other"
+    if event.released is not None and act.action not in ("read", "identify") and event.act != "read-directory":
+        return "this act releases no records"
+    if event.act == "register-unidentified" and event.seq != 0:
+        return "the chart exists already"
+    if event.act == "enrol" and event.actor != OPERATOR:
+        return "only the operator ties an account of their choice to a chart"
+    if event.act == "upgrade-chart" and event.actor != OPERATOR:
+        return "only the operator upgrades a chart"
+    granted = (one.tie for one in event.changes if isinstance(one, e.RelationshipSet))
+    if event.act == "upgrade-chart" and "emergency" in granted:
+        return "an upgrade gives no emergency access"
+    if event.act == "invite-patient" and len(event.changes) > 1:
+        return "a chart has one account of its own"
+    if context.engine >= 2 and _overloads_consents(context, event):
+        return f"a chart's consents, with those of its linked charts, have at most {MOST_REPLAYED:,} provisions"
+    if event.act == "issue-token" and event.actor != OPERATOR and context.engine >= 2:
+        return "only the operator issues a token"
+    for change in event.changes:
+        if reason := _denial_of_change(change, act, context, event):
+            return reason
+    return account_rules.denial_reason(context, event) if act.chain == "organisation" else None
+
+
+def _overloads_consents(context: DecisionContext, event: e.Event) -> bool:
+    """Keeps every chart within what the verifier replays. A change that adds nothing is always allowed."""
+    changes = [one for one in event.changes if isinstance(one, _CONSENTING)]
+    if not changes:
+        return False
+    sizes = {id_: root.size for id_, root in context.consents.items()}
+    after = sizes | {one.id: one.provision.size if isinstance(one, e.ConsentSet) else 0 for one in changes}
+    return sum(after.values()) > max(MOST_REPLAYED, sum(sizes.values()))
+
+
+def _engine_permits(action: Action, event: e.Event) -> bool:
+    decided = event.decided
+    if decided is None or decided.action != action or not decided.kinds:
+        return False
+    permitted: set[Kind] = set().union(*decided.verdicts.values())
+    if action != "write":
+        return not permitted.isdisjoint(decided.kinds)
+    needs_consents = ACTS[event.act].power == "name-proxy" or any(isinstance(c, _CONSENTING) for c in event.changes)
+    return permitted.issuperset(decided.kinds) and ("consent" in decided.kinds or not needs_consents)
+
+
+def _denial_of_change(change: e.Change, act: Act, context: DecisionContext, event: e.Event) -> str | None:
+    if not isinstance(change, act.changes):
+        return "this act may not make such a change"
+    if isinstance(change, e.BudgetChange) and context.role:
+        return budget_rules.denial_reason(context.budget_ledger, change, event, context.role)
+    match change:
+        case e.AccountSet():
+            return _denial_of_account(change, context, event)
+        case e.AccountRequested():
+            return _denial_of_account(change.account, context, event)
+        case e.RelationshipSet() if event.act == "invite-patient":
+            return _denial_of_invitation(change, context, event)
+        case e.RelationshipSet() if event.act == "refer":
+            return _denial_of_relationship(change, act, context) or _denial_of_referral(change, context)
+        case e.RelationshipSet() | e.RelationshipEnded():
+            return _denial_of_relationship(change, act, context)
+        case e.PolicySet():
+            return _denial_of_policy(change, context, event)
+        case e.ConsentSet() | e.ConsentEnded() if links.is_borrowed(change.id) != (event.act in _LINKING):
+            return "a chart's own consents change by a write, and those that it borrows by its link"
+        case e.ConsentSet() if change.provision.borrowed != links.is_borrowed(change.id):
+            return "a consent is marked as borrowed if, and only if, it is a linked chart's"
+        case e.ConsentSet() if context.ties == {"proxy"}:
+            permits = (part for part in change.provision.walk() if part.effect == "permit")
+            if any(RANK[label] >= RANK[RESTRICTED] for part in permits for label in part.labels):
+                return "only the patient can open a sensitive category"
+        case e.Erased() if context.held:
+            return "the chart is under a legal hold"
+    return None
+
+
+def _denial_of_account(change: e.AccountSet, context: DecisionContext, event: e.Event) -> str | None:
+    if change.id == event.actor:
+        return "nobody changes their own role"
+    if OPERATOR in (change.id, change.role):
+        return "the operator's role belongs to the command line alone"
+    if change.role not in context.policy.roles and change.active:
+        return "the policy has no such role"
+    if event.act == "open-proxy-account" and change != e.AccountSet(proxy_account_id(event.seq), "proxy", None):
+        return "this act opens a new proxy's account and nothing else"
+    if event.act == "open-patient-account":
+        opened = e.AccountSet(patient_account_id(change.id.rpartition("-")[0], event.seq), "patient", None)
+        if change != opened:
+            return "this act opens a new patient's account and nothing else"
+    before = context.accounts.get(change.id, change) if context.engine >= 2 else change
+    personal = change.role in PERSONAL_ROLES or before.role in PERSONAL_ROLES
+    if event.act in ("administer", "request-account") and event.actor != OPERATOR and personal:
+        return "patients' and proxies' accounts are not an administrator's"
+    if event.act == "close-erased-account" and (change.active or change.role not in PERSONAL_ROLES):
+        return "this act closes a patient's or a proxy's account and nothing else"
+    return None
+
+
+def proxy_account_id(seq: int) -> str:
+    """Named after the event that opens it, so that the act can never touch an account that exists."""
+    return f"proxy-{seq}"
+
+
+def patient_account_id(patient: str, seq: int) -> str:
+    """Named after its chart too, so that it can never be tied to another."""
+    return f"{patient}-{seq}"
+
+
+def _denial_of_invitation(change: e.RelationshipSet, context: DecisionContext, event: e.Event) -> str | None:
+    if change.tie != "self" or not re.fullmatch(rf"user:{re.escape(event.chain)}-\d+", change.holder):
+        return "this act ties an account that was opened for this chart, and nothing else"
+    if any(one.tie == "self" for one in context.relationships):
+        return "a chart has one account of its own"
+    return "nobody grants themselves a relationship" if change.holder == f"user:{event.actor}" else None
+
+
+def _denial_of_relationship(
+    change: e.RelationshipSet | e.RelationshipEnded, act: Act, context: DecisionContext
+) -> str | None:
+    if change.tie not in act.ties:
+        return f"this act may not change the tie '{change.tie}'"
+    if change.tie == "proxy" and isinstance(change, e.RelationshipSet) and change.end is None:
+        return "a proxy needs an end date"
+    own = context.actor is not None and change.holder in context.actor.handles
+    if change.tie != "emergency":
+        grants_own = own and isinstance(change, e.RelationshipSet)
+        return "nobody grants themselves a relationship" if grants_own else None
+    if act.power == "review":
+        return None  # an officer ends someone else's
+    if not own or not change.holder.startswith("user:") or "staff" not in context.ties:
+        return "emergency access is for the hospital's own clinician who asks"
+    limit = context.time + context.policy.emergency_minutes * 60_000
+    if isinstance(change, e.RelationshipSet) and (change.end is None or change.end > limit):
+        return "emergency access may not last that long"
+    return None
+
+
+def own_care_ends(context: DecisionContext) -> int | None:
+    handles = context.actor.handles if context.actor else ()
+    return next((one.end for one in context.relationships if one.tie == "care" and one.holder in handles), None)
+
+
+def _denial_of_referral(change: e.RelationshipSet, context: DecisionContext) -> str | None:
+    if not change.holder.startswith("user:" if change.tie == "care" else "org:") or change.holder == f"org:{e.HOME}":
+        return "a referral is to one colleague or to another organisation"
+    if change.start is not None or change.end is None or change.end > context.time + LONGEST_REFERRAL:
+        return "a referral starts at once and ends within a year"
+    # Or two doctors could refer a patient to each other for ever.
+    if change.end > (own_care_ends(context) or change.end):
+        return "a referral can't outlast the referrer's own care"
+    held = (one for one in context.relationships if (one.tie, one.holder) == (change.tie, change.holder))
+    if any(one.end is None or one.end > change.end for one in held):
+        return "a referral can't cut a relationship short"
+    return None
+
+
+def _denial_of_policy(change: e.PolicySet, context: DecisionContext, event: e.Event) -> str | None:
+    if change.version != context.policy_version + 1:
+        return "the policy has changed in the meantime"
+    try:
+        widens = widenings(context.policy, read_policy(change.text))
+    except PolicyError as error:
+        return f"the policy is not valid: {error}"
+    proposal = e.PolicyProposed(context.policy_version, change.text)
+    if widens and not any(by != event.actor and one == proposal for by, one in context.proposals.items()):
+        return "a policy that widens access needs a second approver"
+    return None

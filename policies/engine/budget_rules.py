@@ -1,0 +1,122 @@
+"""The privacy budgets and what has been spent of them, with the rules that the ledger and the verifier both apply.
+
+A population is a set of people who share one budget: everyone in the records, or those in one uploaded table. A
+request goes from waiting to declined, or to charged and then released. A charge is never given back.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from policies.engine import Role
+from policies.engine import events as e
+from privacy.dp.cost import DELTA, Cost, plain
+
+RECORDS = "records"  # the population of every dataset over the records
+PURPOSES: dict[e.Use, str] = {"statistic": "STATISTICS", "extract": "STATISTICS", "training": "TRAINING"}
+
+Stage = Literal["waiting", "declined", "charged", "released"]
+
+
+class BudgetRequest(NamedTuple):
+    asked: e.Requested
+    by: str
+    stage: Stage = "waiting"
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.asked.epsilon, self.asked.delta)
+
+
+@dataclass(slots=True)
+class BudgetLedger:
+    """Replay keeps all of it. The ledger loads the part that one change is judged against."""
+
+    budgets: dict[str, e.BudgetSet] = field(default_factory=dict)  # by population
+    shares: dict[tuple[str, str], int] = field(default_factory=dict)  # by population and account
+    requests: dict[str, BudgetRequest] = field(default_factory=dict)
+    spent: dict[tuple[str, str | None], Cost] = field(
+        default_factory=dict
+    )  # by population, and account or None for all
+
+    def apply(self, change: e.BudgetChange, actor: str) -> None:
+        match change:
+            case e.BudgetSet():
+                self.budgets[change.population] = change
+            case e.ShareSet(population, account, None):
+                self.shares.pop((population, account), None)
+            case e.ShareSet(population, account, int(epsilon)):
+                self.shares[population, account] = epsilon
+            case e.Requested():
+                self.requests[change.id] = BudgetRequest(change, actor)
+            case e.Charged(id_) | e.Declined(id_) | e.Released(id_) if id_ in self.requests:
+                standing = self.requests[id_] = self.requests[id_]._replace(stage=STAGE_AFTER[type(change)])
+                for spender in (None, standing.by) if standing.stage == "charged" else ():
+                    holder = standing.asked.population, spender
+                    self.spent[holder] = self.spent.get(holder, Cost()).plus(standing.cost)
+
+    def share(self, population: str, account: str, *, sets_budgets: bool) -> int:
+        """The usual share does not bind whoever could change it. One that was set for them does."""
+        budget = self.budgets[population]
+        return self.shares.get((population, account), budget.epsilon if sets_budgets else budget.share)
+
+    def remaining(self, population: str, account: str, *, sets_budgets: bool) -> Cost:
+        if (budget := self.budgets.get(population)) is None:
+            return Cost()
+        by_all, own = (self.spent.get((population, holder), Cost()) for holder in (None, account))
+        share = self.share(population, account, sets_budgets=sets_budgets)
+        return Cost(
+            max(0, min(budget.epsilon - by_all.epsilon, share - own.epsilon)), max(0, budget.delta - by_all.delta)
+        )
+
+    def needs_approval(self, asked: e.Requested, *, sets_budgets: bool) -> bool:
+        budget = self.budgets.get(asked.population)
+        return asked.use == "extract" or (not sets_budgets and budget is not None and asked.epsilon > budget.unreviewed)
+
+    def shortfall(self, standing: BudgetRequest, *, sets_budgets: bool) -> str | None:
+        asked = standing.asked
+        if asked.population not in self.budgets:
+            return "no privacy budget has been set for these people; a privacy officer sets one"
+        left = self.remaining(asked.population, standing.by, sets_budgets=sets_budgets)
+        if asked.epsilon > left.epsilon:
+            return f"it costs epsilon {plain(asked.epsilon)}, and the budget has {plain(left.epsilon)} left"
+        if asked.delta > left.delta:
+            return f"it costs delta {plain(asked.delta, DELTA)}, and the budget has {plain(left.delta, DELTA)} left"
+        return None
+
+
+STAGE_AFTER: dict[type, Stage] = {e.Charged: "charged", e.Declined: "declined", e.Released: "released"}
+
+
+def denial_reason(budget_ledger: BudgetLedger, change: e.BudgetChange, event: e.Event, role: Role) -> str | None:
+    if len(event.changes) > 1:  # each would be judged against books that lack the other
+        return "an event makes one entry in the books"
+    sets_budgets = "budget" in role.powers
+    match change:
+        case e.BudgetSet():
+            amounts = change.epsilon, change.delta, change.share, change.unreviewed
+            return "a budget can't be below zero" if min(amounts) < 0 else None
+        case e.ShareSet():
+            return "a share can't be below zero" if (change.epsilon or 0) < 0 else None
+        case e.Requested():
+            if change.epsilon <= 0 or change.delta < 0:
+                return "a request costs something"
+            if change.id in budget_ledger.requests and budget_ledger.requests[change.id].stage != "declined":
+                return "this request has been made already"
+            return budget_ledger.shortfall(BudgetRequest(change, event.actor), sets_budgets=sets_budgets)
+    standing = budget_ledger.requests.get(change.id)
+    due: Stage = "waiting" if isinstance(change, e.Charged | e.Declined) else "charged"
+    if standing is None or standing.stage != due:
+        return f"the request is {standing.stage if standing else 'unknown'}, not {due}"
+    if (standing.by == event.actor) == (event.act == "review-request"):
+        return "nobody reviews their own request" if standing.by == event.actor else "the request is someone else's"
+    if isinstance(change, e.Charged):
+        own = standing.by == event.actor
+        if own and budget_ledger.needs_approval(standing.asked, sets_budgets=sets_budgets):
+            return "the request needs an officer's approval"
+        return budget_ledger.shortfall(standing, sets_budgets=own and sets_budgets)
+    if isinstance(change, e.CohortRead):
+        if standing.asked.population != RECORDS or event.purpose != PURPOSES[standing.asked.use]:
+            return "the charge was for other people or another purpose"
+        if "aggregate" not in (action for rule in role.rules for action in rule.actions):
+            return "the role may not use records in statistics or models"
+    return None

@@ -1,0 +1,77 @@
+"""The state that one act is judged against. The gate reads it from tables, the verifier rebuilds it from events."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from policies.engine import VERSION, Policy, Provision, Request, Role, Verdicts
+from policies.engine.budget_rules import BudgetLedger
+from policies.engine.events import HOME, AccountSet, Decided, PolicyProposed, RelationshipSet, WaitingRequest
+from policies.engine.terms import BREAK_GLASS, Action, Kind, Tie
+
+
+class DecisionContext(NamedTuple):
+    time: int
+    policy: Policy
+    policy_version: int
+    actor: AccountSet | None  # None for someone who has no account
+    # Of the patient, when the act concerns one:
+    relationships: Collection[RelationshipSet] = ()
+    consents: Mapping[str, Provision] = {}
+    held: bool = False
+    erased: bool = False
+    # Of the organisation, when the act publishes a policy: the proposal of each account.
+    proposals: Mapping[str, PolicyProposed] = {}
+    budget_ledger: BudgetLedger = BudgetLedger()  # of the organisation, when the act touches a privacy budget
+    engine: int = VERSION  # the version of the rules that judge the act: an old event's own, in a replay
+    # Of the organisation, when the act changes an account: accounts, and the request that waits about each, by id.
+    accounts: Mapping[str, AccountSet] = {}
+    account_requests: Mapping[str, WaitingRequest] = {}
+
+    @property
+    def role(self) -> Role | None:
+        return self.policy.roles.get(self.actor.role) if self.actor and self.actor.active else None
+
+    @property
+    def ties(self) -> frozenset[Tie]:
+        if self.actor is None or not self.actor.active or self.erased:
+            return frozenset()
+        handles = self.actor.handles
+        held = (one for one in self.relationships if one.holder in handles and one.holds_at(self.time))
+        ties = {one.tie for one in held if one.tie != "link"}
+        return frozenset(ties | {"staff"} if self.actor.organisation == HOME else ties)
+
+    def default_purpose(self, action: Action | None = None) -> str:
+        if self.role is None:
+            return ""
+        in_emergency = action in ("read", "write") and "emergency" in self.ties and "break-glass" in self.role.powers
+        return BREAK_GLASS if in_emergency else self.role.purposes[0]
+
+    def request(self, action: Action, purpose: str) -> Request:
+        in_force = ((id_, root.at(self.time)) for id_, root in sorted(self.consents.items()))
+        return Request(
+            role=self.actor.role if self.actor else "",
+            handles=self.actor.handles if self.actor else frozenset(),
+            purpose=purpose,
+            action=action,
+            ties=self.ties,
+            consents=tuple((id_, root) for id_, root in in_force if root),
+            engine=self.engine,
+        )
+
+    def verdicts(self, action: Action, purpose: str) -> Verdicts:
+        return Verdicts(self.policy, self.request(action, purpose))
+
+    def decided(self, verdicts: Verdicts, kinds: Collection[Kind]) -> Decided:
+        """The decision as it is logged."""
+        request = verdicts.request
+        return Decided(
+            engine=request.engine,
+            policy=self.policy_version,
+            action=request.action,
+            kinds=tuple(sorted(kinds)),
+            ties=tuple(sorted(request.ties)),
+            consents=tuple(id_ for id_, _ in request.consents),
+            verdicts=verdicts.table(),
+            rules=tuple(sorted(verdicts.rules)),
+            fields=tuple(sorted(verdicts.fields)),
+        )

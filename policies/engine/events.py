@@ -1,0 +1,236 @@
+"""Events as they are logged: the decision that was made, and the changes of state that came with it.
+
+All of it is pseudonymous. Names, reasons and query text travel in `sealed` fields, encrypted under the chain's key.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from audit.tlog.entry import Entry
+from policies.engine import Provision
+from policies.engine.terms import Action, Field, Kind, OrganisationKind, Tie
+
+HOME = "home"  # the id of the hospital that runs this Wardkey
+
+Bond = Tie | Literal["link"]  # a link is with another chart of the same person, and no rule can name it
+
+
+class _Change(Struct, frozen=True, tag_field="is", forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class OrganisationSet(_Change, frozen=True, tag="organisation"):
+    id: str
+    kind: OrganisationKind
+    sealed: bytes  # its name
+
+
+class AccountSet(_Change, frozen=True, dict=True, tag="account"):
+    id: str
+    role: str
+    organisation: str | None
+    groups: tuple[str, ...] = ()
+    active: bool = True
+
+    @cached_property
+    def handles(self) -> frozenset[str]:
+        """The names under which relationships and consents can refer to this account."""
+        own = [f"user:{self.id}", f"role:{self.role}", *(f"group:{group}" for group in self.groups)]
+        return frozenset([*own, f"org:{self.organisation}"] if self.organisation else own)
+
+
+Credential = Literal["invitation", "password", "address", "second-factor", "client"]
+
+
+class CredentialsSet(_Change, frozen=True, tag="credentials"):
+    """Someone other than its holder changes what opens an account, or widens the terms of a client."""
+
+    account: str
+    kind: Credential
+    sealed: bytes = b""  # the particulars, such as an address or a public key
+
+
+class AccountRequested(_Change, frozen=True, tag="account-request"):
+    """A change that waits for an officer. An account has one at most, and any other change to the account ends it."""
+
+    account: AccountSet
+    credentials: CredentialsSet | None = None
+
+    @property
+    def changes(self) -> tuple[AccountSet | CredentialsSet, ...]:
+        return (self.account, self.credentials) if self.credentials else (self.account,)
+
+
+class AccountRequestClosed(_Change, frozen=True, tag="account-request-closed"):
+    account: str
+    seq: int  # of the event that made the request
+
+
+class WaitingRequest(NamedTuple):
+    """A request, with the place, actor and time of the event that made it."""
+
+    seq: int
+    by: str
+    time: int
+    request: AccountRequested
+
+
+AccountChange = AccountSet | CredentialsSet | AccountRequested | AccountRequestClosed
+
+
+def account_of(change: AccountChange) -> str:
+    if isinstance(change, AccountRequested):
+        return change.account.id
+    return change.id if isinstance(change, AccountSet) else change.account
+
+
+class PolicyProposed(_Change, frozen=True, tag="proposal"):
+    base: int  # the version that it would replace
+    text: str
+
+
+class PolicySet(_Change, frozen=True, tag="policy"):
+    version: int
+    text: str
+
+
+class RelationshipSet(_Change, frozen=True, tag="relationship"):
+    """A holder (user:ID or org:ID) has at most one relationship of each tie with a patient."""
+
+    tie: Bond
+    holder: str
+    start: int | None = None
+    end: int | None = None
+
+    def holds_at(self, time: int) -> bool:
+        return (self.start is None or self.start <= time) and (self.end is None or time < self.end)
+
+
+class RelationshipEnded(_Change, frozen=True, tag="relationship-ended"):
+    tie: Bond
+    holder: str
+
+
+class ConsentSet(_Change, frozen=True, tag="consent"):
+    id: str
+    provision: Provision
+    sealed: bytes  # the terms of its selectors
+
+
+class ConsentEnded(_Change, frozen=True, tag="consent-ended"):
+    id: str
+
+
+class RecordsWritten(_Change, frozen=True, tag="records"):
+    """(record id, version, salted commitment to its content and labels). A relabelling repeats the version."""
+
+    records: tuple[tuple[str, int, str], ...]
+
+
+class HoldSet(_Change, frozen=True, tag="hold"):
+    held: bool
+
+
+class Erased(_Change, frozen=True, tag="erased"):
+    master: int  # the newest master key that ever wrapped the patient's key
+
+
+class MasterKeyChanged(_Change, frozen=True, tag="master-key"):
+    version: int
+    retired: bool
+
+
+class TransferSigned(_Change, frozen=True, tag="transfer"):
+    id: str
+    digest: str  # SHA-256 of the transcript that the recipient of an asymmetric export signed
+
+
+Use = Literal["statistic", "extract", "training"]
+
+
+class BudgetSet(_Change, frozen=True, tag="budget"):
+    """Epsilon is in millionths and delta in millionths of millionths, here and below."""
+
+    population: str
+    epsilon: int
+    delta: int
+    share: int  # of epsilon, for each account that has none of its own
+    unreviewed: int  # the largest request that needs no approval
+
+
+class ShareSet(_Change, frozen=True, tag="share"):
+    population: str
+    account: str
+    epsilon: int | None
+
+
+class Requested(_Change, frozen=True, tag="requested"):
+    id: str
+    population: str
+    use: Use
+    epsilon: int
+    delta: int = 0
+
+
+class Charged(_Change, frozen=True, tag="charged"):
+    id: str
+
+
+class Declined(_Change, frozen=True, tag="declined"):
+    id: str
+
+
+class CohortRead(_Change, frozen=True, tag="cohort"):
+    """Some of the patients whose data a charged request could use, as `policies.engine.cohorts` packs them."""
+
+    id: str
+    members: bytes
+
+
+class Released(_Change, frozen=True, tag="released"):
+    id: str
+    digest: str  # SHA-256 of the signed release
+
+
+BudgetChange = BudgetSet | ShareSet | Requested | Charged | Declined | CohortRead | Released
+
+Change = (
+    OrganisationSet
+    | AccountChange
+    | PolicyProposed
+    | PolicySet
+    | RelationshipSet
+    | RelationshipEnded
+    | ConsentSet
+    | ConsentEnded
+    | RecordsWritten
+    | HoldSet
+    | Erased
+    | MasterKeyChanged
+    | TransferSigned
+    | BudgetChange
+)
+
+
+class Decided(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the engine was asked and what it answered."""
+
+    engine: int
+    policy: int
+    action: Action
+    kinds: tuple[Kind, ...]  # asked for, which says nothing of what the patient has
+    ties: tuple[Tie, ...]
+    consents: tuple[str, ...]
+    verdicts: Mapping[str, Mapping[Kind, int]]
+    rules: tuple[str, ...]
+    fields: tuple[Field, ...]
+
+
+class Event(Entry, kw_only=True, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    decided: Decided | None = None
+    released: str | None = None  # salted commitment to the record versions that were released
+    changes: tuple[Change, ...] = ()
+    sealed: bytes | None = None

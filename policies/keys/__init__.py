@@ -1,0 +1,1 @@
+"""Master keys over their lifetime, and the backups that depend on them."""

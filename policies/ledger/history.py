@@ -1,0 +1,48 @@
+"""Reading back, from the log, the events that made the state what it was. Callers decide who may, and log it."""
+
+from collections.abc import Collection, Iterator
+from itertools import takewhile
+
+import msgspec
+from django.db.models import QuerySet
+from msgspec.structs import replace
+
+from audit.models import Event as Stored
+from policies import clock
+from policies.clock import SKEW_MS
+from policies.engine.acts import ACTS, FOUNDING
+from policies.engine.events import Event
+
+decode = msgspec.json.Decoder(Event).decode
+_BATCH = 200  # short reads, which hold back neither SQLite's checkpoints nor PostgreSQL's vacuum
+_CHANGING = [FOUNDING, *(name for name, act in ACTS.items() if act.changes and name != "read-cohort")]
+
+
+def _rows(chain: str, acts: Collection[str]) -> QuerySet[Stored]:
+    return Stored.objects.filter(chain=chain, act__in=acts, outcome="permit").order_by("seq")
+
+
+def logged(chain: str, acts: Collection[str]) -> Iterator[Event]:
+    """The chain's permitted events of these acts, oldest first."""
+    events, last = _rows(chain, acts), -1
+    while True:
+        rows = list(events.filter(seq__gt=last).values_list("seq", "data")[:_BATCH])
+        yield from (decode(data) for _, data in rows)
+        if len(rows) < _BATCH:
+            return
+        last = rows[-1][0]
+
+
+def changes_to(chain: str, before: int | None = None) -> Iterator[Event]:
+    """All that `replay.World` needs of this chain. Cohorts are large, and change nothing in it.
+
+    Times never fall here. An event from a clock that ran fast is given the latest time at which it can have happened:
+    that of a change after it, or the present.
+    """
+    latest, corrected = clock.now() + SKEW_MS, {}
+    for seq, time in _rows(chain, _CHANGING).reverse().values_list("seq", "time"):
+        if time > latest:
+            corrected[seq] = min(latest, clock.now())
+        latest = min(latest, corrected.get(seq, time))
+    events = (replace(one, time=corrected.get(one.seq, one.time)) for one in logged(chain, _CHANGING))
+    return events if before is None else takewhile(lambda event: event.time < before, events)

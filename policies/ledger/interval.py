@@ -1,0 +1,59 @@
+"""Every situation that one account has been in with a patient since some moment, rebuilt from the log."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from audit.tlog.entry import ORGANISATION
+from policies.engine.context import DecisionContext
+from policies.engine.events import AccountSet, ConsentSet, Event, RecordsWritten, RelationshipSet
+from policies.engine.replay import Patient, World
+from policies.ledger.history import changes_to
+
+
+class Passed(NamedTuple):
+    contexts: Sequence[tuple[DecisionContext, Mapping[str, bytes]]]  # each with the sealed terms of its consents
+    written: set[str]  # the records that were stored or relabelled
+
+
+class Interval:
+    """From `since` on, that millisecond included. The organisation's chain is read once, when this is made."""
+
+    def __init__(self, account: str, since: int) -> None:
+        self.since, world = since, World()
+        self._standings = {0: world.context(account, ORGANISATION, 0)}
+        for event in changes_to(ORGANISATION):
+            before = _standing(world, account)
+            world.apply(event)
+            if _standing(world, account) != before:
+                self._standings[event.time] = world.context(account, ORGANISATION, event.time)
+
+    def of(self, patient: str, until: int) -> Passed:
+        events = deque(changes_to(patient))
+        writes = (change for event in events if event.time >= self.since for change in event.changes)
+        written = {id_ for change in writes if isinstance(change, RecordsWritten) for id_, _, _ in change.records}
+        turns = {*self._standings, *(time for event in events for time in _turning_points(event))}
+        state, contexts = Patient(), []
+        for moment in [self.since - 1, *sorted(time for time in turns if self.since <= time <= until)]:
+            while events and events[0].time <= moment:
+                for change in events.popleft().changes:
+                    state.apply(change)
+            standing = self._standings[max((time for time in self._standings if time <= moment), default=0)]
+            ties, consents = list(state.relationships.values()), dict(state.consents)
+            context = standing._replace(time=moment, relationships=ties, consents=consents)
+            contexts.append((context, dict(state.sealed_terms)))
+        return Passed(contexts, written)
+
+
+def _standing(world: World, account: str) -> tuple[int, AccountSet | None]:
+    return world.policy_version, world.accounts.get(account)
+
+
+def _turning_points(event: Event) -> Iterator[int]:
+    """When it took effect, and when any period that it set begins and ends."""
+    for change in event.changes:
+        if not isinstance(change, RecordsWritten):
+            yield event.time
+        if isinstance(change, RelationshipSet | ConsentSet):
+            periods = change.provision.walk() if isinstance(change, ConsentSet) else [change]
+            yield from (time for period in periods for time in (period.start, period.end) if time is not None)

@@ -1,0 +1,92 @@
+"""Reads all that a decision depends on, in one SQL statement for up to 2,000 chains."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from django.db import connection
+
+from audit.tlog.entry import Head
+from policies.engine import Policy, Provision, read_policy
+from policies.engine.events import AccountSet, RelationshipSet
+
+_MOST_CHAINS = 2000  # a statement takes 65,535 parameters on PostgreSQL, and 32,766 on SQLite
+
+# Rows of six shapes share the columns: what, chain, three texts, three numbers, two blobs.
+_QUERY = """
+SELECT 'chain', k.owner, '', '', '', CAST(k.master AS bigint), e.seq, e.time, k.wrapped, e.hash
+  FROM privacy_datakey k LEFT JOIN audit_event e
+    ON e.chain = k.owner AND e.seq = (SELECT max(seq) FROM audit_event WHERE chain = k.owner)
+ WHERE k.owner IN ({chains})
+UNION ALL
+SELECT 'tie', patient, tie, holder, '', starts, ends, NULL, NULL, NULL
+  FROM policies_relationship WHERE patient IN ({chains})
+UNION ALL
+SELECT 'consent', patient, id, provision, '', NULL, NULL, NULL, sealed, NULL
+  FROM policies_consent WHERE patient IN ({chains})
+UNION ALL
+SELECT 'hold', patient, '', '', '', NULL, NULL, NULL, NULL, NULL
+  FROM policies_retention WHERE held AND patient IN ({chains})
+UNION ALL
+SELECT 'actor', '', role, organisation_id, "groups", CAST(is_active AS integer), NULL, NULL, NULL, NULL
+  FROM policies_account WHERE id = %s
+UNION ALL
+SELECT 'policy', '', text, '', '', version, NULL, NULL, NULL, NULL
+  FROM policies_policyversion WHERE version = (SELECT max(version) FROM policies_policyversion)
+"""
+
+
+@dataclass
+class ChainState:
+    head: Head = field(default_factory=Head)
+    key: tuple[bytes, int] | None = None  # wrapped, and by which master; None if there is no such patient
+    relationships: list[RelationshipSet] = field(default_factory=list)
+    consents: dict[str, Provision] = field(default_factory=dict)
+    sealed_terms: dict[str, bytes] = field(default_factory=dict)
+    held: bool = False
+
+
+@dataclass
+class State:
+    policy: Policy
+    policy_version: int
+    actor: AccountSet | None
+    chains: dict[str, ChainState]
+
+
+@lru_cache(maxsize=4096)
+def _provision(text: str) -> Provision:
+    return msgspec.json.decode(text, type=Provision)
+
+
+def read_state(actor: str, chains: Sequence[str]) -> State:
+    rows: list[tuple[Any, ...]] = []
+    chains = list(dict.fromkeys(chains)) or [""]
+    with connection.cursor() as cursor:
+        for start in range(0, len(chains), _MOST_CHAINS):
+            some = chains[start : start + _MOST_CHAINS]
+            cursor.execute(_QUERY.format(chains=", ".join(["%s"] * len(some))), [*some] * 4 + [actor])
+            rows += cursor.fetchall()
+    states: dict[str, ChainState] = defaultdict(ChainState)
+    account, policy = None, ("", 0)
+    for what, chain, text1, text2, text3, number1, number2, number3, blob1, blob2 in rows:
+        match what:
+            case "chain":
+                states[chain].key = bytes(blob1), number1
+                if blob2 is not None:
+                    states[chain].head = Head(number2 + 1, blob2.hex(), number3)
+            case "tie":
+                states[chain].relationships.append(RelationshipSet(text1, text2, number1, number2))
+            case "consent":
+                states[chain].consents[text1] = _provision(text2)
+                states[chain].sealed_terms[text1] = bytes(blob1)
+            case "hold":
+                states[chain].held = True
+            case "actor":
+                account = AccountSet(actor, text1, text2, tuple(text3.split()), bool(number1))
+            case "policy":
+                policy = text1, number1
+    return State(read_policy(policy[0]), policy[1], account, states)

@@ -1,0 +1,1 @@
+"""Programs that call the API: their keys, scopes and tokens."""

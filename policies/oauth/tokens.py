@@ -1,0 +1,64 @@
+"""Short-lived bearer tokens, issued by the operator or on a client's own key."""
+
+import hashlib
+import secrets
+from typing import NamedTuple
+
+from django.conf import settings
+from django.db import connection
+
+from policies import clock, ledger
+from policies.accounts.users import AccountError
+from policies.actors import Actor
+from policies.clock import LEEWAY_MS
+from policies.engine.policy import OPERATOR
+from policies.models import Account, Token
+
+LONGEST_MINUTES = 12 * 60
+
+
+class Grant(NamedTuple):
+    actor: Actor
+    scopes: list[str]  # only a client's token has any
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def issue_token(*, by: Actor, account: Account, minutes: int = 60) -> str:
+    if account.id == OPERATOR or not account.is_active:
+        raise AccountError("the operator and deactivated users get no token")
+    if settings.WARDKEY_PRODUCTION and not account.service:
+        raise AccountError("in production only a service account gets a token (see `user add --service`)")
+    if not 1 <= minutes <= LONGEST_MINUTES:
+        raise AccountError(f"a token lasts between 1 and {LONGEST_MINUTES} minutes")
+    with ledger.organisation(by) as home:
+        time = home.record("issue-token", details={"account": account.id, "minutes": minutes}).time
+        return store_token(account.id, time, minutes * 60, f"{by.id} ({by.via})")
+
+
+def store_token(account: str, time: int, seconds: int, issued_by: str, scopes: str = "", purpose: str = "") -> str:
+    """A step of a logged act."""
+    token = "wk_" + secrets.token_urlsafe(32)
+    Token.objects.filter(expires__lte=time).delete()
+    Token.objects.create(
+        digest=_digest(token), account_id=account, issued=time, expires=time + seconds * 1000, issued_by=issued_by,
+        scopes=scopes, purpose=purpose,
+    )  # fmt: skip
+    return token
+
+
+def grant_of(token: str) -> Grant | None:
+    now = clock.now()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT account_id, issued_by, organisation_id, scopes, purpose FROM policies_token"
+            " JOIN policies_account ON id = account_id WHERE digest = %s AND expires > %s AND issued <= %s",
+            [_digest(token), now, now + LEEWAY_MS],
+        )
+        if (row := cursor.fetchone()) is None:
+            return None
+    account, issuer, employer, scopes, purpose = row
+    via = f"API, token issued {'on' if scopes else 'by'} {issuer}"
+    return Grant(Actor(account, via, purpose or None, employer=employer or ""), scopes.split())

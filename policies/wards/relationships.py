@@ -1,0 +1,43 @@
+"""Putting patients in someone's care, and referring them to a partner hospital."""
+
+from collections.abc import Sequence
+
+from policies import ledger
+from policies.accounts.users import AccountError
+from policies.actors import Actor
+from policies.engine import Policy
+from policies.engine.events import RelationshipEnded, RelationshipSet
+from policies.engine.terms import Tie
+from policies.models import Account
+
+MOST_PATIENTS = 5000
+
+
+def relate(*, by: Actor, account: Account, patients: Sequence[str], until: int | None = None) -> None:
+    """All of the patients or none. A referral is to the user's organisation, care is the user's own."""
+    with ledger.transaction(by, *_bounded(patients)) as chains:
+        for chain in chains.values():
+            tie, holder = _tie(chain.context.policy, account)
+            chain.record("relate", changes=[RelationshipSet(tie, holder, end=until)])
+
+
+def unrelate(*, by: Actor, account: Account, patients: Sequence[str]) -> None:
+    with ledger.transaction(by, *_bounded(patients)) as chains:
+        for chain in chains.values():
+            chain.record("relate", changes=[RelationshipEnded(*_tie(chain.context.policy, account))])
+
+
+def _bounded(patients: Sequence[str]) -> Sequence[str]:
+    if not 0 < len(patients) <= MOST_PATIENTS:
+        raise AccountError(f"name between 1 and {MOST_PATIENTS} patients at a time")
+    return patients
+
+
+def _tie(policy: Policy, account: Account) -> tuple[Tie, str]:
+    role = policy.roles.get(account.role)
+    ties = {tie for rule in role.rules for tie in rule.ties} if role else set()
+    if "care" in ties:
+        return "care", f"user:{account.id}"
+    if "referral" in ties:
+        return "referral", f"org:{account.organisation_id}"
+    raise AccountError(f"the role {account.role} reaches patients neither by care nor by referral")

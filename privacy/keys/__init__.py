@@ -1,0 +1,1 @@
+"""Data keys, what they encrypt, and the master keys that wrap them."""

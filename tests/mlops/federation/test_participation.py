@@ -1,0 +1,166 @@
+"""A site's own safeguards: its officer, its budget, its patients' consent and its log."""
+
+import os
+from datetime import date
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from audit.models import Event
+from ehr import gate
+from ehr.gate import research_log
+from ehr.importers.importer import import_records
+from mlops.datasets import catalogue
+from mlops.datasets.schema import DatasetError
+from mlops.federation import coordinating, participation, peers, run_status, training
+from mlops.federation.protocol.plan import Site, new_plan
+from mlops.federation.protocol.signing import Identity
+from mlops.federation.protocol.turns import Objection
+from mlops.modelling.recipe import draw_up
+from mlops.models import Part
+from mlops.registry import registered
+from policies.actors import operator
+from policies.ledger import Refused
+from policies.models import Spending
+from privacy.dp.cost import EPSILON
+from tests.mlops import research, runs
+from tests.ward import admit, user, withdraw
+from wardkey.demo import synthetic
+
+
+@pytest.fixture
+def markers(db):
+    runs.upload_markers()
+
+
+def charges():
+    return list(Spending.objects.values_list("epsilon", "stage"))
+
+
+def acts(name):
+    return Event.objects.filter(act=name).count()
+
+
+def answered(run):
+    return Part.objects.get(id=run).answered
+
+
+def test_nothing_moves_until_an_officer_approves_and_then_the_run_is_charged_once(markers):
+    researcher, officer = user("researcher"), user("privacy-officer")
+    run = runs.proposed(by=researcher)
+    with pytest.raises(Refused):
+        participation.approve(by=researcher, run=run)
+    runs.settle()
+    assert (charges(), answered(run)) == ([], 0)
+    participation.approve(by=officer, run=run)
+    runs.settle()
+    assert run_status.find(researcher, run).state == "done"
+    assert charges() == [(3 * EPSILON, "released")]
+    assert acts("answer-round") == 4  # the survey, two rounds and the evaluation
+    model = registered.find(researcher, "screen")
+    assert registered.findings(officer, model).membership
+    with pytest.raises(Refused):
+        registered.findings(researcher, model)
+    with pytest.raises(DatasetError, match="uploaded table"):
+        registered.review(by=officer, model=model, approve=True)
+
+
+def test_a_job_that_is_repeated_answers_no_turn_twice(markers):
+    participation.approve(by=operator(), run=(run := runs.proposed()))
+    runs.settle(until=lambda: answered(run) == 2)
+    letter = participation.next_call(peers.identity().key)
+    participation.answer_turn(participation.SITE, None, run)
+    assert participation.next_call(peers.identity().key) == letter
+    assert acts("answer-round") == 2
+
+
+def test_a_budget_that_falls_short_stops_the_approval_or_the_first_turn(markers):
+    with pytest.raises(DatasetError, match=r"costs epsilon 11 .* has 10 "):
+        participation.approve(by=operator(), run=runs.proposed(epsilon=11))
+    participation.approve(by=operator(), run=(run := runs.proposed()))
+    research.set_budget("markers", "1")
+    runs.settle()
+    ended = run_status.find(operator(), run)
+    assert (ended.state, charges(), acts("answer-round")) == ("failed", [], 0)
+    assert "the budget has 1 left" in ended.cause
+
+
+def test_only_its_starter_or_an_officer_cancels_and_the_charge_stands(markers):
+    starter = user("researcher")
+    participation.approve(by=operator(), run=(run := runs.proposed(by=starter)))
+    runs.settle(until=lambda: answered(run) == 1)
+    with pytest.raises(Refused):
+        coordinating.cancel(by=user("researcher"), run=run)
+    coordinating.cancel(by=starter, run=run)
+    runs.settle()
+    ended = run_status.find(starter, run)
+    assert (ended.state, ended.part, answered(run), charges()) == ("cancelled", "ended", 1, [(3 * EPSILON, "charged")])
+
+
+def test_a_plan_without_noise_or_with_unknown_sites_is_not_taken_up(markers):
+    us = Site(peers.identity().key, "Us")
+    other, puppet = (Site(Identity(os.urandom(32)).key, name) for name in ("Other", "Puppet"))
+    peers.introduce(by=operator(), name=other.name, key=other.key)
+    schema = catalogue.find(operator(), "markers").schema
+    noisy, exact = (draw_up(schema, {"target": "ill", "epsilon": epsilon}) for epsilon in (3, None))
+    plan = new_plan("m", "markers", noisy, other, [us, other, puppet])
+    for wrong in (
+        new_plan("m", "markers", exact, other, [us]),
+        replace(plan, coordinator=puppet),
+        replace(plan, name="?"),
+    ):
+        with pytest.raises(Objection):
+            participation.receive_plan(other.key, wrong)
+    participation.receive_plan(other.key, plan)
+    with pytest.raises(DatasetError, match="not been introduced to Puppet"):
+        participation.approve(by=operator(), run=plan.id)
+    with pytest.raises(DatasetError, match="always adds noise"):
+        runs.proposed(epsilon=None)
+
+
+def test_fine_tuning_makes_the_next_version_and_adds_up_epsilon(markers):
+    first = runs.trained()
+    second = runs.trained(parent="screen@1", epsilon=1, learning_rate=1e-6)
+    assert (second.label, second.card.plan.as_parent.epsilon) == ("screen@2", 4)
+    before, after = (training.load(one.card, one.package).named()["layer0.weight"] for one in (first, second))
+    assert after == pytest.approx(before, abs=1e-3)
+    with pytest.raises(DatasetError, match="must keep its network"):
+        runs.proposed(parent="screen", network="linear")
+
+
+def test_each_turn_reads_those_who_consent_to_training_then_and_a_patient_sees_one_use(db, monkeypatch):
+    research.set_budget()
+    staying, leaving, counted_only, unasked = (admit(research.swab("swab")) for _ in range(4))
+    research.agree(staying, training=True), research.agree(counted_only)
+    consent, sizes, read = research.agree(leaving, training=True), [], gate.read_cohort
+    monkeypatch.setattr(gate, "read_cohort", lambda *a, **k: (rows := read(*a, **k), sizes.append(len(rows)))[0])
+    participation.approve(by=operator(), run=(run := runs.proposed("covid-blood-tests", target="covid")))
+    runs.settle(until=lambda: answered(run) == 2)
+    withdraw(consent)
+    runs.settle()
+    assert sizes == [2, 2, 1, 1, 1]
+    charts = (staying, leaving, counted_only, unasked)
+    assert [len(list(research_log.uses(one.id, research_log.candidates(one.id)))) for one in charts] == [1, 1, 0, 0]
+
+
+def test_a_run_on_the_demos_records_protects_and_audits_age_sex_and_ethnicity(db):
+    def trimmed(bundle):
+        patient, *rest = bundle["entry"]
+        claims = [one for one in rest if one["resource"]["resourceType"] == "Claim"]
+        weighings = [one for one in rest if "39156-5" in str(one["resource"].get("code"))]
+        return bundle | {"entry": [patient, *claims[-1:], *weighings[-1:]]}
+
+    research.set_budget()
+    everyone = [chart.bundle for chart in synthetic.charts(320, today=date(2025, 1, 1))]
+    hispanic_first = sorted(everyone, key=lambda bundle: "2135-2" not in str(bundle["entry"][0]))
+    bundles = list(map(trimmed, hispanic_first[:120]))  # enough of each group to audit, in few charts
+    for patient in import_records(operator(), [synthetic.directory(), *bundles]).patients:
+        research.agree(patient, training=True)
+    protected = ["age", "sex", "ethnicity"]
+    model = runs.trained("medical-costs", target="charges", protect=protected)
+    findings = registered.findings(operator(), model)
+    assert [leak.column for leak in findings.leaks] == protected, findings.gaps
+    assert all(len(leak.layers) == 2 and leak.margin < 0.25 for leak in findings.leaks)
+    assert {one.name for one in model.card.plan.recipe.inputs}.isdisjoint(protected)
+    assert np.linalg.matrix_rank(training.load(model.card, model.package).eraser, 1e-4) < model.card.plan.recipe.width

@@ -1,0 +1,147 @@
+"""A model on one chart: only once approved, on what the clinician may see, in the right units."""
+
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from django.utils.timezone import localtime
+from fhir.resources.R4B.riskassessment import RiskAssessment
+from msgspec.structs import replace
+
+from ehr import gate
+from ehr.fhir.codec import encode
+from ehr.workflows.saving import CareError
+from mlops.datasets.derivation import Deriver
+from mlops.federation.protocol.turns import Objection
+from mlops.modelling.model import Model
+from mlops.registry import inference, registered
+from mlops.registry.cards import card_of
+from policies.actors import operator
+from policies.ledger import Refused
+from tests.mlops import research, runs
+from tests.ward import admit, concept, consent, record, user
+
+LABELLED_HIV = {"security": [{"system": "http://terminology.hl7.org/CodeSystem/v3-ActCode", "code": "HIV"}]}
+
+
+def result(key, code, value, unit, day=None, **more):
+    quantity = {"value": Decimal(value), "unit": unit, "code": unit, "system": "http://unitsofmeasure.org"}
+    own = {"status": "final", "code": concept("http://loinc.org", code, key), "valueQuantity": quantity}
+    return record("Observation", key, effectiveDateTime=day or localtime().isoformat(timespec="seconds"), **own | more)
+
+
+def vitals(day=None):
+    readings = {"8867-4": ("104", "/min"), "9279-1": ("24", "/min"), "2708-6": ("91", "%"), "8480-6": ("118", "mm[Hg]")}
+    readings["8462-4"] = "76", "mm[Hg]"
+    return [result(f"v{code}", code, *reading, day) for code, reading in readings.items()]
+
+
+def assess(doctor, chart, model, **options):
+    id_ = inference.assess(by=doctor, patient=chart.id, model=model.id, **options)
+    return gate.read_record(doctor, "RiskAssessment", id_).resources[0]
+
+
+def missing(assessment):
+    return {one["valueString"] for one in assessment["extension"] if one["url"] == inference.MISSING_INPUT}
+
+
+def inputs(doctor, chart, model):
+    return {one.column.name: one.shown for one in inference.gather(model, gate.read_chart(doctor, chart.id)).inputs}
+
+
+@pytest.fixture
+def model(db):
+    return runs.shelved()
+
+
+def test_the_assessment_is_valid_fhir_with_the_version_the_gaps_and_the_prediction_that_training_would_see(model):
+    day = "2021-03-04T12:00:00Z"
+    chart = admit(*vitals(day), result("crp", "1988-5", "6.5", "mg/dL", day), research.swab("swab", day=day))
+    doctor = user("doctor", chart)
+    stored = assess(doctor, chart, model, day=date(2021, 3, 4))
+    RiskAssessment.model_validate_json(encode(stored))
+    assert stored["method"]["coding"][0].items() >= {"code": model.id, "version": "1"}.items()
+    assert stored["prediction"][0]["rationale"].startswith("Decision support, not a diagnosis. Missing inputs: ")
+    assert "Temperature (°C)" in missing(stored)
+    assert len(stored["basis"]) == 6
+    records = gate.read_chart(doctor, chart.id, ["Observation"]).resources
+    row = Deriver(inference.definition_of(model), 2021).rows({"gender": "female", "birthDate": "1980"}, records)
+    assert row["crp"] == 65
+    expected = Model.load(model.card.plan.recipe, model.package.weights).predict(row)
+    assert np.allclose(float(stored["prediction"][0]["probabilityDecimal"]), expected, atol=0.00051)
+
+
+def test_a_result_in_a_foreign_unit_is_missing_and_one_out_of_range_is_pointed_out(model):
+    chart = admit(*vitals(), result("heat", "8310-5", "101.3", "[degF]"), result("crp", "1988-5", "900", "mg/L"))
+    shown = inputs(doctor := user("doctor", chart), chart, model)
+    assert shown["temperature"] == "recorded in [degF], and the model takes Cel"
+    assert shown["crp"] == "900, which is outside the model's range and taken as 350"
+    assert "Temperature (°C)" in missing(assess(doctor, chart, model))
+
+
+def test_a_withheld_result_changes_nothing_and_an_assessment_that_used_it_is_withheld_with_it(model):
+    chart = admit(*vitals(), result("cells", "731-0", "0.2", "10*3/uL", meta=LABELLED_HIV))
+    without = admit(*vitals())
+    doctor, nurse = user("doctor", chart), user("nurse", chart, without)
+    for one in (chart, without):
+        consent(one, "deny", nurse, categories=("HIV",))
+    informed = assess(doctor, chart, model)
+    assert "Lymphocytes (1000/µL)" not in missing(informed)
+    assert not gate.read_chart(nurse, chart.id, ["RiskAssessment"]).resources
+    hidden, absent = (assess(nurse, one, model)["prediction"] for one in (chart, without))
+    assert hidden == absent
+    assert "A restriction applied" in hidden[0]["rationale"]
+
+
+def test_old_results_or_demographics_alone_give_no_assessment(model):
+    chart = admit(*vitals("2020-01-01"))
+    with pytest.raises(CareError, match="Record the missing ones first"):
+        assess(user("doctor", chart), chart, model)
+
+
+@pytest.mark.parametrize(("dataset", "target"), [("medical-costs", "charges"), ("covid-surveillance", "covid")])
+def test_a_chart_with_no_record_gets_no_assessment_from_its_lack_of_diagnoses(db, dataset, target):
+    model, chart = runs.shelved(dataset, target), admit()
+    with pytest.raises(CareError, match="Record the missing ones first"):
+        assess(user("doctor", chart), chart, model)
+
+
+def test_a_cost_model_gets_no_claim_from_a_doctor(db):
+    model, chart = runs.shelved("medical-costs", "charges"), admit(result("bmi", "39156-5", "31", "kg/m2"))
+    doctor = user("doctor", chart)
+    shown = inputs(doctor, chart, model)
+    assert shown["claims"] == "not shown to your role"
+    assert np.isnan(inference.gather(model, gate.read_chart(doctor, chart.id)).row["claims"]).all()
+    assert shown["age"] == f"{localtime().year - 1980} by the year's end"
+    RiskAssessment.model_validate_json(encode(stored := assess(doctor, chart, model)))
+    assert stored["prediction"][0]["outcome"]["text"].startswith("Charges in the year (USD): about ")
+
+
+def test_a_model_runs_only_while_an_officers_approval_stands_and_for_the_patients_own_clinicians(db):
+    model, chart, officer = runs.shelved(approve=False), admit(*vitals()), user("privacy-officer")
+    doctor = user("doctor", chart)
+    with pytest.raises(CareError, match="not approved"):
+        assess(doctor, chart, model)
+    with pytest.raises(Refused):
+        registered.review(by=user("researcher"), model=model, approve=True)
+    registered.review(by=officer, model=model, approve=True)
+    assess(doctor, chart, model)
+    with pytest.raises(Refused):
+        assess(user("doctor"), chart, model)
+    registered.review(by=operator(), model=model, approve=False)
+    with pytest.raises(CareError, match="not approved"):
+        assess(doctor, chart, model)
+
+
+def test_a_card_or_weights_that_were_changed_are_refused(model):
+    package = model.package
+    for changed in (
+        replace(package, weights=package.weights[:-1] + b"\x01"),
+        replace(package, card=package.card.replace(b'"threshold":0.4', b'"threshold":0.9')),
+        replace(package, card=b"{"),
+    ):
+        with pytest.raises(Objection):
+            card_of(changed, model.id)
+    with pytest.raises(Objection):
+        card_of(package, "0" * 32)

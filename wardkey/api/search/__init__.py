@@ -1,0 +1,1 @@
+"""FHIR searches: running them, includes, paging and the Bundle."""

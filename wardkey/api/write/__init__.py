@@ -1,0 +1,1 @@
+"""FHIR creates, updates and transactions."""

@@ -1,0 +1,54 @@
+"""Looking up a write's conditional references among the stored records.
+
+They are searched as the caller sees them, so a write can't be used to learn whether a hidden record exists.
+"""
+
+from contextlib import suppress
+
+from audit.tlog.entry import ORGANISATION
+from ehr import gate
+from ehr.fhir.bundle_references import Candidate, Resolver
+from ehr.fhir.codec import Resource
+from ehr.fhir.references import target_of
+from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
+from wardkey.api.caller import Caller
+from wardkey.api.search.including import reference_to
+
+
+class StoredRecords:
+    """For one request. It reads each type of each chart once."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._read: dict[tuple[str, str], Resolver] = {}
+
+    def matches(self, reference: str, patient: str = "") -> set[str]:
+        """A Patient is sought among all whom the caller reaches, anything else in this chart and the directory."""
+        name = target_of(reference).type
+        if not self._caller.may(name, "s"):
+            return set()
+        if name == "Patient":
+            return self._among("", reference).matches(reference)
+        owners = [patient] * (name in CHART_TYPES) + [ORGANISATION] * (name in DIRECTORY_TYPES)
+        return {found for owner in owners for found in self._among(owner, name).matches(reference)}
+
+    def _among(self, owner: str, sought: str) -> Resolver:
+        if (owner, sought) not in self._read:
+            records: list[Resource] = []
+            with suppress(gate.Refused):
+                records = self._records(owner, sought) if owner else self._patients(sought)
+            self._read[owner, sought] = Resolver(Candidate(one, reference_to(one), one["id"]) for one in records)
+        return self._read[owner, sought]
+
+    def _records(self, owner: str, name: str) -> list[Resource]:
+        if owner == ORGANISATION:
+            return gate.read_directory(self._caller.actor, name)
+        return list(gate.read_chart(self._caller.actor, owner, [name]).resources)
+
+    def _patients(self, reference: str) -> list[Resource]:
+        target = target_of(reference)
+        system, _, value = target.names[0].partition("?")[2].rpartition("|")
+        criteria = (
+            gate.Criteria(identifier=value, system=system or None) if value else gate.Criteria(among=(target.id,))
+        )
+        return list(gate.find_patients(self._caller.actor, criteria, count=2).patients)

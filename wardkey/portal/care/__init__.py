@@ -1,1 +1,0 @@
-"""The pages of a day's work, over the verbs of `ehr.care`."""

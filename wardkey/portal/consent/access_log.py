@@ -1,0 +1,147 @@
+"""The page "Who looked", in sentences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from typing import cast, get_args
+
+from django.http import HttpRequest, HttpResponse
+from django.utils.timezone import localtime
+
+from ehr import gate
+from ehr.gate.access_log import Showing
+from policies.actors import Actor
+from policies.editing.wording import capital
+from policies.engine.events import ConsentEnded, ConsentSet, RelationshipEnded
+from policies.engine.terms import BREAK_GLASS
+from wardkey.portal.consent import words
+from wardkey.portal.consent.history import number
+from wardkey.portal.consent.opening import open_privacy
+from wardkey.web.access import page
+
+_PAGE = 100
+_SHOWING = {"others": "Other people", "emergencies": "Emergencies", "refusals": "Turned away", "all": "Everything"}
+_DEEDS = {
+    "look-up": "looked the patient up for an emergency",
+    "break-glass": "took emergency access",
+    "end-emergency": "ended their emergency access",
+    "revoke-emergency": "ended someone's emergency access",
+    "register-unidentified": "opened the record in an emergency",
+    "refile": "brought the record's labels up to date",
+    "explain": "checked why someone can or can't see the record",
+    "read-access-log": "read this log",
+    "read-audience": "checked who can see the record",
+    "preview": "previewed what someone else would see",
+    "relate": "changed who cares for the patient",
+    "prescribe": "wrote or changed a prescription",
+    "refer": "made a referral",
+    "dispense": "answered a prescription",
+    "read-unbilled": "looked at the kind, dates and diagnoses of a visit, to bill it",
+    "bill": "billed a visit",
+    "adjudicate": "answered a claim",
+    "read-care-team": "checked who cares for the patient",
+    "ask-link": "reported that another record may be the patient's",
+    "link": "linked the record to another of the patient's, or parted them",
+    "follow-link": "changed a privacy choice in a linked record",
+    "end-linked-proxy": "ended a proxy's access, from a linked record",
+    "enrol": "opened the patient's own account",
+    "invite-patient": "invited the patient to the portal",
+    "end-enrolment": "closed the patient's own account",
+    "name-proxy": "named a proxy, or changed their access",
+    "ask-erasure": "asked for the record to be erased",
+    "withdraw-erasure": "withdrew the request for erasure",
+    "decline-erasure": "declined to erase the record",
+    "review": "reviewed a privacy matter",
+    "disclose": "recorded a disclosure, or withdrew such an entry",
+    "flag": "flagged the record, so that each look at it is checked",
+    "unflag": "lifted the record's flag",
+    "raise-alert": "asked the privacy officer to check a look at the record",
+    "hold": "placed or lifted a legal hold",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    when: datetime
+    who: str
+    about: str
+    what: str
+    why: str
+    reason: str
+    emergency: bool
+    refused: bool
+    times: int
+
+
+def looks(entries: Sequence[gate.LogEntry], reader: str) -> list[Look]:
+    """Opening a chart makes many entries. A run of like ones on one day is one line, with their number."""
+
+    def likeness(entry: gate.LogEntry) -> tuple[object, ...]:
+        deed = "read" if entry.act in ("read", "search") and not entry.details.get("download") else _deed(entry)
+        return entry.account, entry.role, entry.purpose, entry.permitted, deed, _reason(entry), _when(entry).date()
+
+    return [_look(list(run), reader) for _, run in groupby(entries, likeness)]
+
+
+def _look(run: list[gate.LogEntry], reader: str) -> Look:
+    latest = run[0]
+    what = _deed(latest, {kind for entry in run for kind in entry.kinds})
+    return Look(
+        when=_when(latest),
+        who="You" if latest.account == reader else latest.name or "Someone without an account",
+        about=""
+        if latest.account == reader
+        else " · ".join(filter(None, (words.role(latest.role), latest.organisation))),
+        what=capital(what),
+        why="As a proxy" if latest.role == "proxy" else capital(words.purpose(latest.purpose)),
+        reason=_reason(latest),
+        emergency=latest.purpose == BREAK_GLASS or latest.act in ("look-up", "break-glass"),
+        refused=not latest.permitted,
+        times=len(run),
+    )
+
+
+def _deed(entry: gate.LogEntry, kinds: set[str] | None = None) -> str:
+    asked = kinds or set(entry.kinds)
+    labels = words.KINDS | ({"consent": "choices of their own"} if entry.role == "proxy" else {})
+    parts = "; ".join(label for kind, label in labels.items() if kind in asked)
+    changes = set(map(type, entry.changes))
+    if not entry.permitted:
+        reads = entry.act in ("read", "search")
+        return f"asked to see {parts or 'the record'}" if reads else "tried something that they may not do"
+    if entry.details.get("download") or entry.details.get("receipt"):
+        return "downloaded a copy of the record" if entry.details.get("download") else "downloaded a receipt"
+    if entry.act in ("read", "search"):
+        return f"looked at {parts}" if parts else "looked at the record"
+    if entry.act == "write" and changes & {ConsentSet, ConsentEnded} and asked == {"consent"}:
+        return "made or changed a privacy choice" if ConsentSet in changes else "withdrew a privacy choice"
+    if entry.act == "write":
+        return f"added or changed {parts}"
+    if entry.act == "read-cohort":
+        return f"had the record included, with many others, in the research dataset “{entry.details.get('dataset')}”"
+    if entry.act in ("name-proxy", "upgrade-chart") and any(map(_ends_a_proxy, entry.changes)):
+        return "ended a proxy's access"
+    return _DEEDS.get(entry.act, entry.act.replace("-", " "))
+
+
+def _ends_a_proxy(change: object) -> bool:
+    return isinstance(change, RelationshipEnded) and change.tie == "proxy"
+
+
+def _reason(entry: gate.LogEntry) -> str:
+    return str(entry.details.get("reason", "")) if entry.act == "break-glass" else ""
+
+
+def _when(entry: gate.LogEntry) -> datetime:
+    return localtime(words.moment(entry.time))
+
+
+@page
+def access_log(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    privacy = open_privacy(request, patient)
+    asked = request.GET.get("show", "")
+    showing = cast(Showing, "all" if privacy.as_proxy else asked if asked in get_args(Showing) else "others")
+    log = gate.read_log(actor, patient, gate.LogQuery(showing), before=number(request.GET.get("before")), count=_PAGE)
+    context = {"log": log, "looks": looks(log.entries, actor.id), "showing": showing, "filters": _SHOWING.items()}
+    return privacy.render("log", "access-log", context)

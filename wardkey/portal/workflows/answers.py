@@ -1,0 +1,161 @@
+"""The pages on which the pharmacist, billing and the insurer deal with one thing from their queue."""
+
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.utils.timezone import localdate
+
+from ehr import gate
+from ehr.fhir.codec import Resource
+from ehr.fhir.modifiers import unknown_modifiers
+from ehr.workflows import billing, insurer, pharmacy, prescribing
+from ehr.workflows.saving import version_of
+from policies.actors import Actor
+from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.posting import posted
+from wardkey.portal.present.chart import Chart
+from wardkey.portal.present.claims import claims
+from wardkey.portal.present.dates import period
+from wardkey.portal.present.fields import concept, first, joined, text, words
+from wardkey.portal.present.layouts import doses
+from wardkey.portal.present.listing import Query
+from wardkey.portal.present.lists import MEDICINES
+from wardkey.portal.present.values import quantity
+from wardkey.portal.workflows.fields import Versioned, amount, radios
+from wardkey.portal.workflows.offers import safety
+from wardkey.portal.workflows.steps import attempt, done, own
+from wardkey.web.access import page
+
+_SELF = "self"
+
+
+class DispenseForm(Versioned):
+    def __init__(self, data: Any, order: Resource) -> None:
+        super().__init__(data, initial={"after": version_of(order)})
+        if unknown_modifiers(order):
+            self.fields["modifiers_checked"] = forms.BooleanField(
+                label="I have checked with the prescriber",
+                error_messages={"required": pharmacy.UNCHECKED},
+            )
+
+
+class DeclineForm(Versioned):
+    reason = radios("Why?", pharmacy.REASONS)
+
+
+class BillForm(Versioned):
+    def __init__(self, data: Any, task: gate.Task) -> None:
+        diagnoses = {one["id"]: joined(text(one, "code.coding.code"), concept(one, "code")) for one in task.diagnoses}
+        super().__init__(data, initial={"after": version_of(task.record), "diagnoses": list(diagnoses)})
+        payers = {one.id: one.name for one in task.payers} | {_SELF: "The patient (self-paid): no insurer is told"}
+        self.fields["payer"] = radios("Who pays?", payers)
+        self.fields["charge"] = _amount(f"Charge, in {settings.WARDKEY_CURRENCY}")
+        if diagnoses:
+            self.fields["diagnoses"] = forms.MultipleChoiceField(
+                label="Diagnoses on the claim", choices=diagnoses, required=False, widget=forms.CheckboxSelectMultiple
+            )
+
+
+class ApproveForm(Versioned):
+    def __init__(self, data: Any, **more: Any) -> None:
+        super().__init__(data, **more)
+        self.fields["paid"] = _amount("Amount to pay")
+
+
+class DenyForm(Versioned):
+    reason = radios("Why?", insurer.REASONS)
+
+
+def _amount(label: str) -> forms.DecimalField:
+    return amount(label, Decimal(0), billing.LARGEST_CHARGE)
+
+
+def _sent(request: HttpRequest, answer: str) -> QueryDict | None:
+    """The page has a form for each answer."""
+    return request.POST if request.POST.get("answer") == answer else None
+
+
+@page
+def dispense(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
+    task = gate.read_task(actor, "prescriptions", own(patient, record))
+    order, seen = task.record, {"after": version_of(task.record)}
+    yes = DispenseForm(_sent(request, "yes"), order)
+    no = DeclineForm(_sent(request, "no"), initial=seen, auto_id="no_%s")
+
+    def hand_over(given: dict[str, Any]) -> HttpResponse:
+        pharmacy.dispense(by=actor, prescription=record, **given)
+        return done(request, "The prescription is dispensed.", "work")
+
+    def decline(given: dict[str, Any]) -> HttpResponse:
+        pharmacy.decline(by=actor, prescription=record, **given)
+        return done(request, "The prescription is declined, and goes back to the prescriber.", "work")
+
+    if response := attempt(yes, hand_over) or attempt(no, decline):
+        return response
+    opened = open_chart(request, patient, [*MEDICINES, "Medication"])
+    entry = opened.chart.entry(order)
+    facts = {
+        "Directions": doses(order),
+        "Quantity": quantity(first(order, "dispenseRequest.quantity")),
+        "Supply": quantity(first(order, "dispenseRequest.expectedSupplyDuration")),
+        "Prescriber": opened.chart.names(order, "requester"),
+        "Written": entry.when.full,
+    }
+    context = {
+        "entry": entry,
+        "pairs": [pair for pair in facts.items() if pair[1]],
+        "safety": safety(opened.chart, leaving_out=record),
+        "clashes": prescribing.clashes(entry.title, opened.chart.of("AllergyIntolerance")),
+    }
+    return opened.render("care/dispense.html", context | _answers(task, yes, no), tab="Medicines")
+
+
+@page
+def bill(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
+    task = gate.read_task(actor, "unbilled", own(patient, record))
+    form = BillForm(posted(request), task)
+
+    def save(given: dict[str, Any]) -> HttpResponse:
+        payer, diagnoses = given.pop("payer"), given.pop("diagnoses", ())
+        if payer == _SELF:
+            billing.mark_self_paid(by=actor, encounter=record, **given)
+            return done(request, "The encounter is marked as self-paid.", "work")
+        billing.claim(by=actor, encounter=record, insurer=payer, diagnoses=diagnoses, **given)
+        return done(request, "The claim is filed.", "work")
+
+    if response := attempt(form, save):
+        return response
+    opened, visit = open_chart(request, patient), task.record
+    pairs = [("When", period(visit, "period")), ("Setting", words(text(visit, "class.display", "class.code")))]
+    context = {"task": task, "entry": opened.chart.entry(visit), "pairs": pairs, "form": form}
+    return opened.render("care/bill.html", context, tab="Claims")
+
+
+@page
+def adjudicate(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
+    task = gate.read_task(actor, "claims", own(patient, record))
+    seen = {"after": version_of(task.record), "paid": insurer.charged(task.record)}
+    yes = ApproveForm(_sent(request, "yes"), initial=seen)
+    no = DenyForm(_sent(request, "no"), initial=seen, auto_id="no_%s")
+
+    def approve(given: dict[str, Any]) -> HttpResponse:
+        insurer.approve(by=actor, claim=record, **given)
+        return done(request, "The claim is approved.", "work")
+
+    def deny(given: dict[str, Any]) -> HttpResponse:
+        insurer.deny(by=actor, claim=record, **given)
+        return done(request, "The claim is denied.", "work")
+
+    if response := attempt(yes, approve) or attempt(no, deny):
+        return response
+    # A former insurer may read nothing of the banner, and the read needs something that it may.
+    opened = open_chart(request, patient, () if task.patient else ["Claim"])
+    [claim] = claims(Chart([task.record], readable={"Claim"}, today=localdate()), Query.of(QueryDict())).claims
+    return opened.render("care/adjudicate.html", {"claim": claim} | _answers(task, yes, no), tab="Claims")
+
+
+def _answers(task: gate.Task, yes: forms.Form, no: forms.Form) -> dict[str, Any]:
+    return {"task": task, "yes": yes, "no": no, "form": no if no.is_bound else yes}

@@ -1,0 +1,193 @@
+"""Adding to a chart. While an encounter is open, what is added goes into it unless the author says otherwise."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, cast
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from ehr.workflows import charting, prescribing, referring
+from ehr.workflows.entries import Document, labels_of
+from ehr.workflows.measures import VITALS
+from ehr.workflows.saving import CareError, version_of
+from policies.actors import Actor
+from policies.engine.terms import Kind
+from wardkey.portal.chart.opening import OpenChart, open_chart
+from wardkey.portal.posting import posted
+from wardkey.portal.present.lists import MEDICINES
+from wardkey.portal.workflows import entry_forms
+from wardkey.portal.workflows.fields import EntryForm, Versioned
+from wardkey.portal.workflows.offers import safety
+from wardkey.portal.workflows.steps import admit, attempt, done, may, own
+from wardkey.web.access import page
+
+_NO_ENCOUNTER = "none"
+
+
+class Start(NamedTuple):
+    label: str
+    hint: str
+    act: str
+    kind: Kind
+
+
+STARTS: Mapping[str, Start] = {
+    "vitals": Start("Record vital signs", "Fill in those that were taken.", "write", "clinical"),
+    "result": Start("Record a result", "From a test or a laboratory.", "write", "clinical"),
+    "diagnosis": Start("Record a diagnosis", "It joins the problem list.", "write", "clinical"),
+    "allergy": Start("Record an allergy", "Or that none is known.", "write", "allergy"),
+    "note": Start("Write a note", "You say which sensitive topics it mentions.", "write", "note"),
+    "document": Start("Attach a document", "A letter, a report or a picture.", "write", "note"),
+    "prescription": Start("Prescribe", "One supply, from the pharmacy that you choose.", "prescribe", "medicine"),
+    "referral": Start("Refer", "Opens the chart to a colleague or a partner hospital for a time.", "refer", "clinical"),
+}
+_ENTRIES: Mapping[str, type[EntryForm]] = {
+    "result": entry_forms.ResultForm,
+    "diagnosis": entry_forms.DiagnosisForm,
+    "allergy": entry_forms.AllergyForm,
+    "note": entry_forms.NoteForm,
+}
+
+
+@page
+def start(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    chain = admit(actor, patient, "write", "clinical")
+    opened = open_chart(request, patient, ["Encounter"])
+    context = {
+        "starts": [(reverse(f"add-{n}", args=[patient]), one) for n, one in STARTS.items() if may(chain, *one[2:])],
+        "visits": [(opened.chart.entry(one), one["id"], version_of(one)) for one in _open_encounters(opened)],
+    }
+    return opened.render("care/start.html", context)
+
+
+@page
+def open_encounter(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    admit(actor, patient, "write", "clinical")
+    form = entry_forms.EncounterForm(posted(request))
+
+    def save(given: dict[str, Any]) -> HttpResponse:
+        charting.open_encounter(by=actor, patient=patient, **given)
+        return done(request, "The encounter is open.", "add", patient)
+
+    lede = "A sensitive reason labels the encounter, all that is done in it, and its claim."
+    context = {"form": form, "heading": "Open an encounter", "lede": lede, "submit_label": "Open the encounter"}
+    context["cancel_url"] = reverse("add", args=[patient])
+    return attempt(form, save) or open_chart(request, patient).render("care/form.html", context)
+
+
+@page
+@require_POST
+def close_encounter(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
+    admit(actor, patient, "write", "clinical")
+    form = Versioned(request.POST)
+    try:
+        after = form.cleaned_data["after"] if form.is_valid() else 0
+        charting.close_encounter(by=actor, encounter=own(patient, record), after=after)
+    except CareError as error:
+        messages.error(request, str(error))
+        return redirect("add", patient)
+    return done(request, "The encounter is closed, and has gone to billing.", "record", patient, "Encounter", record)
+
+
+@page
+def vitals(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    def save(given: dict[str, Any]) -> None:
+        readings = {code: given.pop(code) for code in VITALS}
+        charting.record_vitals(by=actor, patient=patient, readings=readings, **given)
+
+    return _add(request, actor, patient, "vitals", entry_forms.VitalsForm(posted(request)), save)
+
+
+@page
+def entry(request: HttpRequest, actor: Actor, patient: str, what: str) -> HttpResponse:
+    form = _ENTRIES[what](posted(request))
+
+    def save(given: dict[str, Any]) -> None:
+        charting.record(by=actor, patient=patient, entry=form.entry(), encounter=given["encounter"], key=given["key"])
+
+    return _add(request, actor, patient, what, form, save)
+
+
+@page
+def document(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    form = entry_forms.UploadForm(posted(request), request.FILES or None)
+
+    def save(given: dict[str, Any]) -> None:
+        within = {"encounter": given["encounter"], "key": given["key"], "content": given["file"].read()}
+        charting.attach(by=actor, patient=patient, document=cast(Document, form.entry()), **within)
+
+    return _add(request, actor, patient, "document", form, save)
+
+
+@page
+def prescription(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    form = entry_forms.PrescriptionForm(posted(request))
+
+    def save(given: dict[str, Any]) -> None:
+        # A warning is waved away only for the medicine that it was about.
+        confirmed = request.POST.get("despite") == given["medicine"]
+        try:
+            prescribing.prescribe(by=actor, patient=patient, despite_allergy=confirmed, **given)
+        except prescribing.Allergic:
+            box = forms.CheckboxInput({"value": given["medicine"]})
+            form.fields["despite"] = forms.BooleanField(label="Prescribe it despite the allergy", widget=box)
+            form.data = form.data.copy()  # type: ignore[attr-defined]
+            form.data.pop("despite", None)
+            form.order_fields(["medicine", "despite"])
+            raise
+
+    return _add(request, actor, patient, "prescription", form, save)
+
+
+@page
+def referral(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    def save(given: dict[str, Any]) -> None:
+        referring.refer(by=actor, patient=patient, **given)
+
+    form = entry_forms.ReferralForm(posted(request), referring.recipients(actor))
+    return _add(request, actor, patient, "referral", form, save)
+
+
+def _add(
+    request: HttpRequest,
+    actor: Actor,
+    patient: str,
+    what: str,
+    form: forms.Form,
+    save: Callable[[dict[str, Any]], None],
+) -> HttpResponse:
+    heading, lede, act, kind = STARTS[what]
+    admit(actor, patient, act, kind)
+    opened = open_chart(request, patient, ["Encounter", *(MEDICINES if what == "prescription" else ())])
+    _offer_encounters(form, opened)
+
+    def saved(given: dict[str, Any]) -> HttpResponse:
+        encounter = given.get("encounter", _NO_ENCOUNTER)
+        save(given | {"encounter": "" if encounter == _NO_ENCOUNTER else encounter})
+        news = "The prescription has been sent." if what == "prescription" else "It is saved in the chart."
+        return done(request, news, "add", patient)
+
+    context = {"form": form, "heading": heading, "lede": lede, "cancel_url": reverse("add", args=[patient])}
+    context |= {"all_optional": what == "vitals"}
+    if what == "prescription":
+        context |= {"safety": safety(opened.chart), "submit_label": "Send the prescription"}
+    return attempt(form, saved) or opened.render("care/form.html", context)
+
+
+def _open_encounters(opened: OpenChart) -> list[dict[str, Any]]:
+    return list(filter(charting.is_open, opened.chart.of("Encounter")))
+
+
+def _offer_encounters(form: forms.Form, opened: OpenChart) -> None:
+    """One that a colleague has closed while the form was being filled in can still be chosen."""
+    chosen, visits = form.data.get("encounter"), opened.chart.of("Encounter")
+    if not (visits := [one for one in visits if charting.is_open(one) or one["id"] == chosen]):
+        return
+    names = {one["id"]: f"{(shown := opened.chart.entry(one)).title}, {shown.when.full}" for one in visits}
+    form.fields["encounter"] = forms.ChoiceField(choices=names | {_NO_ENCOUNTER: "Outside any encounter"})
+    if "categories" in form.fields:  # an author's labels replace those that the encounter would lend
+        form.initial = {"categories": labels_of(visits[0]) or None}

@@ -1,0 +1,130 @@
+"""Changing what is in a chart. Two people who edit one record meet here, and neither loses their work."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.urls import reverse
+
+from ehr import gate
+from ehr.fhir.codec import Resource
+from ehr.fhir.types import kind_of
+from ehr.workflows import charting, prescribing, saving
+from ehr.workflows.saving import Changed, FormEntry, version_of
+from policies.actors import Actor
+from policies.models import Account
+from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.posting import posted
+from wardkey.portal.present.dates import moment
+from wardkey.portal.present.fields import concept, joined, text
+from wardkey.portal.workflows.entry_forms import MistakeForm
+from wardkey.portal.workflows.fields import EntryForm, Versioned
+from wardkey.portal.workflows.offers import act_on, form_for
+from wardkey.portal.workflows.steps import admit, attempt, done, own
+from wardkey.web.access import page
+
+
+@page
+def correct(request: HttpRequest, actor: Actor, patient: str, name: str, record: str) -> HttpResponse:
+    latest = _writable(actor, patient, name, record)
+    if (form_class := form_for(latest)) is None:
+        raise Http404
+    form = form_class(posted(request), of=form_class.ENTRY.of(latest), after=version_of(latest))
+    if form.is_bound and (seen := Versioned(request.POST)).is_valid():  # the choices are those that its author had
+        after = seen.cleaned_data["after"]
+        base = latest if after == version_of(latest) else gate.read_record(actor, name, record, after).resources[0]
+        form = form_class(request.POST, of=form_class.ENTRY.of(base), after=after)
+    back = ("front-desk", patient) if name == "Patient" else ("record", patient, name, record)
+    context = {"lede": "Saving makes a new version. The earlier ones are kept.", "heading": "Correct this entry"}
+    context |= {"cancel_url": reverse(back[0], args=back[1:])} | (
+        {"heading": "Edit details"} if name == "Patient" else {}
+    )
+
+    def save(given: dict[str, Any]) -> HttpResponse:
+        try:
+            saving.correct(by=actor, record=record, after=given["after"], entry=form.entry())
+        except Changed:
+            clash = _conflict(actor, record, form, form_class.ENTRY.of(base))
+            return open_chart(request, patient).render("care/conflict.html", context | clash, status=409)
+        return done(request, "The change is saved.", *back)
+
+    if response := attempt(form, save):
+        return response
+    opened = open_chart(request, patient)
+    entry = opened.chart.entry(latest)  # named above the form only if it has a modifier, which no field shows
+    return opened.render("care/form.html", context | {"form": form, "subject": entry if entry.cautions else None})
+
+
+def _conflict(actor: Actor, record: str, form: EntryForm, base: FormEntry) -> dict[str, Any]:
+    """A form on the latest version, with the author's own changes laid over it."""
+    release = gate.read_record(actor, base.TYPE, record)
+    mine, theirs, last = form.entry(), base.of(release.resources[0]), release.history[-1]
+    my_changes, their_changes = mine.differences(base), theirs.differences(base)
+    merged = replace(theirs, **{name: getattr(mine, name) for name in my_changes})
+    rows = [
+        {
+            "label": form[name].label,
+            "theirs": form.in_words(name, theirs) if name in their_changes else None,
+            "mine": form.in_words(name, mine) if name in my_changes else None,
+        }
+        for name in form.fields
+        if name in my_changes or name in their_changes
+    ]
+    return {
+        "form": type(form)(of=merged, after=last.version),
+        "rows": rows,
+        "author": Account.objects.get(id=last.by).display_name,
+        "saved": moment(last.time),
+        "in_error": saving.in_error(release.resources[0]),
+    }
+
+
+@page
+def mark_in_error(request: HttpRequest, actor: Actor, patient: str, name: str, record: str) -> HttpResponse:
+    resource = _writable(actor, patient, name, record)
+    if name not in charting.RETRACTABLE:
+        raise Http404
+    form = MistakeForm(posted(request), initial={"after": version_of(resource)})
+
+    def save(given: dict[str, Any]) -> HttpResponse:
+        charting.mark_in_error(by=actor, name=name, record=record, **given)
+        return done(request, "The record is marked as entered in error.", "record", patient, name, record)
+
+    words = {"heading": "Mark as entered in error", "submit_label": "Mark as entered in error"}
+    lede = "It stays in the chart, struck out, with all its versions."
+    return attempt(form, save) or _confirming(request, resource, words | {"form": form, "lede": lede})
+
+
+@page
+def stop(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
+    resource = _writable(actor, patient, "MedicationRequest", record)
+    form = Versioned(posted(request), initial={"after": version_of(resource)})
+
+    def save(given: dict[str, Any]) -> HttpResponse:
+        prescribing.stop(by=actor, prescription=record, **given)
+        return done(request, "The prescription is stopped.", "chart-section", patient, "medicines")
+
+    words = {"heading": "Stop this prescription", "submit_label": "Stop the prescription"}
+    lede = "It leaves the current medicines, and can no longer be dispensed."
+    return attempt(form, save) or _confirming(request, resource, words | {"form": form, "lede": lede})
+
+
+def _writable(actor: Actor, patient: str, name: str, record: str) -> Resource:
+    [resource] = gate.read_record(actor, name, own(patient, record)).resources
+    admit(actor, patient, act_on(resource), kind_of(resource))
+    return resource
+
+
+def _confirming(request: HttpRequest, resource: Resource, context: dict[str, Any]) -> HttpResponse:
+    patient = gate.owner_of(resource["id"])
+    name, id_ = resource["resourceType"], resource["id"]
+    opened = open_chart(request, patient, ["MedicationDispense"] if name == "MedicationRequest" else ())
+    answers = opened.chart.of("MedicationDispense")
+    declined = (one for one in answers if text(one, "authorizingPrescription.reference") == f"{name}/{id_}")
+    more = {
+        "subject": opened.chart.entry(resource),
+        "declined": joined(*(concept(one, "statusReasonCodeableConcept") for one in declined)),
+        "danger": True,
+        "cancel_url": reverse("record", args=[patient, name, id_]),
+    }
+    return opened.render("care/form.html", context | more)

@@ -1,0 +1,111 @@
+"""The forms of doctors and nurses."""
+
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+
+from ehr.metadata.sizes import LARGEST_FILE, LONGEST_NOTE
+from ehr.workflows import entries
+from ehr.workflows.charting import MISTAKES
+from ehr.workflows.measures import BLOOD_PRESSURE, TESTS, VITALS
+from ehr.workflows.prescribing import LONGEST_SUPPLY
+from ehr.workflows.terms import ALLERGENS, DIAGNOSES, MEDICINES, REACTIONS, SERVICES
+from wardkey.portal.patients.forms import TypedDateField
+from wardkey.portal.workflows import fields
+from wardkey.portal.workflows.fields import CategoriesField, EntryForm, Once, Versioned, line, prose, radios, term
+
+_STATES = {"active": "Active", "resolved": "Resolved"}
+_FLAGS = {"": "None", "N": "Normal", "H": "High", "L": "Low", "A": "Abnormal"}
+
+
+class EncounterForm(Once):
+    service = forms.ChoiceField(label="Kind", choices=SERVICES.names)
+    setting = radios(
+        "Setting", {"AMB": "Outpatient", "EMER": "Emergency", "IMP": "Inpatient", "VR": "Remote"}, initial="AMB"
+    )
+    reason = term("Reason", DIAGNOSES, required=False)
+
+
+class VitalsForm(Once):
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        for code, measure in VITALS.items():
+            first, *others = (unit.name for unit in measure.units)
+            unit = "Per minute" if first == "/min" else f"In {first}"
+            hint = "Like 120/80, in mmHg" if code == BLOOD_PRESSURE else unit
+            self.fields[code] = line(measure.name, help_text=", or add ".join([hint, *others]), longest=30)
+
+
+class ResultForm(EntryForm):
+    ENTRY = entries.Result
+    test = term("Test", TESTS)
+    value = line("Result", required=True, help_text="A number with its unit, like 6.1 %, or words", longest=500)
+    flag = forms.ChoiceField(choices=_FLAGS | {"HH": "Critically high", "LL": "Critically low"}, required=False)
+    day = TypedDateField(label="Day taken", required=False, help_text="Like 14 Mar 2024. Left empty, it is now.")
+
+
+class DiagnosisForm(EntryForm):
+    ENTRY = entries.Diagnosis
+    diagnosis = term("Diagnosis", DIAGNOSES)
+    certainty = radios(
+        "Certainty",
+        {"confirmed": "Confirmed", "provisional": "Provisional", "refuted": "Ruled out"},
+        initial="confirmed",
+    )
+    state = radios("State", _STATES, initial="active")
+    onset = TypedDateField(label="Onset", required=False, help_text="Like 14 Mar 2024")
+
+
+class AllergyForm(EntryForm):
+    ENTRY = entries.Allergy
+    substance = term("Substance", ALLERGENS)
+    reaction = term("Reaction", REACTIONS, required=False)
+    risk = radios("Risk", {"high": "High", "low": "Low", "": "Not assessed"}, required=False, initial="")
+    state = radios("State", _STATES, initial="active")
+
+
+class DocumentForm(EntryForm):
+    ENTRY = entries.Document
+    title = line("Title", required=True)
+    categories = CategoriesField()
+
+
+class NoteForm(DocumentForm):
+    ENTRY = entries.Note
+    words = prose("Note", rows=12, longest=LONGEST_NOTE)
+    field_order = ("title", "words")
+
+
+class UploadForm(DocumentForm):
+    file = forms.FileField(
+        help_text=f"PDF, PNG, JPEG or TIFF, up to {LARGEST_FILE >> 20} MB. Ids in it are not masked."
+    )
+    field_order = ("file",)
+
+
+class MistakeForm(Versioned):
+    reason = radios("What is wrong with it?", MISTAKES)
+
+
+class PrescriptionForm(Once):
+    medicine = term("Medicine", MEDICINES)
+    directions = line("Directions", required=True, help_text="Like: Take 1 tablet by mouth once daily", longest=500)
+    quantity = fields.amount("Quantity", Decimal("0.01"), Decimal("99999.99"))
+    days = forms.IntegerField(label="Days of supply", min_value=1, max_value=LONGEST_SUPPLY)
+    pharmacy = forms.ChoiceField()
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        hint = "It will see the patient's allergies and current medicines"
+        self.fields["pharmacy"] = fields.select("Pharmacy", fields.organisations("pharmacy"), hint)
+
+
+class ReferralForm(Once):
+    to = forms.ChoiceField()
+    until = TypedDateField(label="Last day of access", help_text="Like 14 Mar 2031, and within a year")
+    reason = prose("Reason", rows=4, longest=2000)
+
+    def __init__(self, data: Any, recipients: dict[str, str]) -> None:
+        super().__init__(data)
+        self.fields["to"] = fields.select("Colleague or hospital", recipients)

@@ -1,0 +1,104 @@
+"""The pages about duplicate charts: reception's report, the officer's decision, and the list of linked charts."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.timezone import localdate
+from django.views.decorators.http import require_POST
+
+from ehr import gate
+from ehr.oversight import reviews
+from ehr.workflows import duplicates, reception
+from ehr.workflows.demographics import Demographics
+from ehr.workflows.saving import CareError
+from policies import ledger
+from policies.actors import Actor
+from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.patients.forms import SearchForm
+from wardkey.portal.patients.naming import identities
+from wardkey.portal.posting import posted
+from wardkey.portal.present.banner import identity
+from wardkey.portal.present.fields import joined
+from wardkey.portal.workflows.fields import prose, radios
+from wardkey.portal.workflows.offers import linked_charts
+from wardkey.portal.workflows.reception_forms import DuplicateForm
+from wardkey.portal.workflows.steps import admit, attempt, done, may
+from wardkey.web.access import page
+
+
+class DecisionForm(forms.Form):
+    same = radios("Are these one person?", {"yes": "Yes, link the charts", "no": "No, keep them apart"})
+    note = prose("Note", rows=3, longest=reviews.LONGEST_NOTE, required=False, help_text="If they stay apart, say why")
+
+
+class UnlinkForm(forms.Form):
+    reason = prose("Why should this chart be unlinked?", rows=3, longest=reviews.LONGEST_NOTE)
+
+
+@page
+def report(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    """Offers the likely duplicates, or what a search finds, as for a patient who came in unidentified."""
+    chain = admit(actor, patient, "ask-link", "identity")
+    opened, search = open_chart(request, patient), SearchForm(request.POST)
+    if search.is_valid() and search.criteria != gate.Criteria():
+        found = list(gate.find_patients(actor, search.criteria, count=reception.MOST_LIKELY).patients)
+    else:
+        found = reception.likely_duplicates(by=actor, particulars=Demographics.of(opened.chart.of("Patient")[0]))
+    others = (identity(one, localdate()) for one in found if one["id"] not in (patient, *duplicates.linked_to(chain)))
+    charts = {one.id: joined(one.name, one.born and f"born {one.born}", one.mrn, one.address) for one in others}
+    form = DuplicateForm(request.POST if "report" in request.POST else None, charts)
+
+    def save(given: dict[str, Any]) -> HttpResponse:
+        duplicates.ask_to_link(by=actor, patient=patient, **given)
+        return done(request, "The privacy officer has been asked to link the charts.", "front-desk", patient)
+
+    context = {"form": form, "search": search, "charts": charts}
+    return attempt(form, save) or opened.render("care/duplicate.html", context)
+
+
+def review_page(actor: Actor, matter: reviews.Matter) -> dict[str, Any]:
+    other = matter.about["other"]
+    return {"other": identities(actor, [other]).get(other), "form": DecisionForm()}
+
+
+@page
+@require_POST
+def decide(request: HttpRequest, actor: Actor, review: str) -> HttpResponse:
+    reviews.read_review(by=actor, review=review)
+    form = DecisionForm(request.POST)
+    try:
+        if not form.is_valid():
+            raise CareError("Say whether they are one person.")
+        duplicates.decide(
+            by=actor, review=review, same=form.cleaned_data["same"] == "yes", note=form.cleaned_data["note"]
+        )
+    except CareError as error:
+        messages.error(request, str(error))
+        return redirect("review", review)
+    return done(request, "The review is closed.", "reviews")
+
+
+@page
+def linked(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
+    opened, chain = open_chart(request, patient), ledger.unlocked(actor, patient)[patient]
+    if not (others := linked_charts(chain)):
+        raise Http404
+    form = UnlinkForm(posted(request)) if may(chain, "link") else None
+
+    def save(given: dict[str, Any]) -> HttpResponse:
+        duplicates.unlink(by=actor, patient=patient, **given)
+        return done(request, "The chart is unlinked.", "chart", patient)
+
+    if form and (response := attempt(form, save)):
+        return response
+    known = identities(actor, others)
+    context = {
+        "patients": list(known.values()),
+        "closed": len(others) - len(known),
+        "form": form,
+        "has_linked_charts": False,
+    }
+    return opened.render("care/linked.html", context)

@@ -1,0 +1,80 @@
+"""What a chart's own pages offer of the desks' work. Offering grants nothing."""
+
+from typing import NamedTuple
+
+from django.urls import reverse
+
+from ehr.fhir.codec import Resource
+from ehr.fhir.elements import text
+from ehr.fhir.types import kind_of
+from ehr.metadata.sizes import LONGEST_NOTE
+from ehr.workflows import charting, duplicates
+from ehr.workflows.entries import words_of
+from ehr.workflows.saving import in_error
+from policies import ledger
+from policies.actors import Actor
+from policies.ledger import Chain
+from wardkey.portal.present import status
+from wardkey.portal.present.chart import Chart, RecordLine
+from wardkey.portal.present.fields import concepts, first, joined
+from wardkey.portal.present.lists import MEDICINES, taking
+from wardkey.portal.present.values import dosage
+from wardkey.portal.workflows import entry_forms
+from wardkey.portal.workflows.fields import EntryForm
+from wardkey.portal.workflows.reception_forms import ParticularsForm
+from wardkey.portal.workflows.steps import may
+
+_FORMS: dict[str, type[EntryForm]] = {
+    "Patient": ParticularsForm,
+    "Observation": entry_forms.ResultForm,
+    "Condition": entry_forms.DiagnosisForm,
+    "AllergyIntolerance": entry_forms.AllergyForm,
+    "DocumentReference": entry_forms.DocumentForm,
+}
+
+
+class Safety(NamedTuple):
+    """What whoever prescribes or dispenses has in view."""
+
+    allergies: list[tuple[RecordLine, str]]
+    medicines: list[tuple[RecordLine, str]]
+
+
+def form_for(resource: Resource) -> type[EntryForm] | None:
+    name = resource["resourceType"]
+    is_text = name == "DocumentReference" and 0 < len(words_of(resource) or "") <= LONGEST_NOTE
+    return entry_forms.NoteForm if is_text else _FORMS.get(name)
+
+
+def act_on(resource: Resource) -> str:
+    return "prescribe" if resource["resourceType"] == "MedicationRequest" else "write"
+
+
+def record_actions(actor: Actor, patient: str, resource: Resource) -> list[tuple[str, str]]:
+    name, id_, chain = resource["resourceType"], resource["id"], ledger.unlocked(actor, patient)[patient]
+    if name == "Consent" or in_error(resource) or not may(chain, act_on(resource), kind_of(resource)):
+        return []
+    offered = [("Correct", "correct", [name, id_])] if form_for(resource) else []
+    if name == "MedicationRequest" and resource.get("status") in ("active", "on-hold"):
+        offered.append(("Stop", "stop-prescription", [id_]))
+    if name in charting.RETRACTABLE:
+        offered.append(("Entered in error", "mark-in-error", [name, id_]))
+    return [(label, reverse(route, args=[patient, *arguments])) for label, route, arguments in offered]
+
+
+def linked_charts(chain: Chain) -> list[str]:
+    """For those who treat the patient, and the hospital's own staff. An insurer or a proxy is not told."""
+    role = chain.context.role
+    return duplicates.linked_to(chain) if role and (role.clinical or "staff" in chain.context.ties) else []
+
+
+def safety(chart: Chart, leaving_out: str = "") -> Safety:
+    def danger(allergy: Resource) -> str:
+        risk = "High risk" if text(allergy, "criticality") == "high" else ""
+        return joined(risk, *concepts(allergy, "reaction.manifestation"))
+
+    medicines = (one for one in chart.of(*MEDICINES) if taking(one) and one["id"] != leaving_out)
+    return Safety(
+        [(chart.entry(one), danger(one)) for one in chart.of("AllergyIntolerance") if status.current(one)],
+        [(chart.entry(one), dosage(first(one, "dosageInstruction", "dosage"))) for one in medicines],
+    )

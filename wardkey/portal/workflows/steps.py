@@ -1,0 +1,75 @@
+"""What every desk's page does: keep out those who could never save, and turn a verb's refusal into a form's error."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from ehr import gate
+from ehr.workflows.saving import CareError, SavedAlready
+from policies import ledger
+from policies.actors import Actor
+from policies.engine.acts import ACTS
+from policies.engine.terms import Kind
+from policies.ledger import Chain
+from wardkey.portal.workflows.fields import new_key
+
+_NOT_ALLOWED = (
+    "Nothing was saved: the rules for this chart don't let you file this. It may be in a category that the patient"
+    " withholds from you."
+)
+_NOT_WAITING = "Nothing was saved: this has just been changed, or dealt with by someone else."
+
+
+def may(chain: Chain, act: str, kind: Kind | None = None) -> bool:
+    """Whether to offer the act. The gate decides afresh when it is done."""
+    role, needs = chain.context.role, ACTS[act]
+    return (
+        chain.exists
+        and role is not None
+        and (needs.power is None or needs.power in role.powers)
+        and (needs.through is None or needs.through in chain.context.ties)
+        and (kind is None or kind in chain.verdicts(needs.action or "read").kinds)
+    )
+
+
+def admit(actor: Actor, patient: str, act: str, kind: Kind) -> Chain:
+    """Raises `Refused`, and logs it."""
+    chain = ledger.unlocked(actor, patient)[patient]
+    if not may(chain, act, kind):
+        with ledger.transaction(actor, patient) as chains:
+            chains[patient].refuse(act, "the rules do not permit it", kinds=[kind])
+    return chain
+
+
+def own(patient: str, record: str) -> str:
+    """A record is never shown under another patient's banner."""
+    if gate.owner_of(record) != patient:
+        raise Http404
+    return record
+
+
+def attempt(form: forms.Form, save: Callable[[dict[str, Any]], HttpResponse | None]) -> HttpResponse | None:
+    """None if the form is to be shown, with what was typed and the reason why it was not saved."""
+    if not form.is_valid():
+        return None
+    try:
+        return save(dict(form.cleaned_data))
+    except CareError as error:
+        if isinstance(error, SavedAlready):
+            form.data = form.data.copy()  # type: ignore[attr-defined]
+            form.data["key"] = new_key()
+        form.add_error(error.field if error.field in form.fields else None, str(error))
+    except (gate.NotWaiting, gate.WriteContention):
+        form.add_error(None, _NOT_WAITING)
+    except gate.Refused:
+        form.add_error(None, _NOT_ALLOWED)
+    return None
+
+
+def done(request: HttpRequest, news: str, route: str, *arguments: str) -> HttpResponse:
+    messages.success(request, news)
+    return redirect(route, *arguments)

@@ -1,0 +1,49 @@
+"""The scheduler's small duties, which are no jobs, so that a long import delays no letter."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+
+from django.contrib.auth import SESSION_KEY
+from django.contrib.sessions.models import Session
+from django.db import connection
+from django.utils import timezone
+
+from ehr.disclosure.exports.orders import clear_expired
+from policies import ledger
+from policies.actors import Actor
+from wardkey import mail
+from wardkey.serving.deadlines import correct_deadlines
+
+_log = logging.getLogger("wardkey.serving.chores")
+
+
+def end_idle_sessions() -> None:
+    """A session stops working the moment that it expires. This logs that, and clears it away."""
+    for session in Session.objects.filter(expire_date__lt=timezone.now()):
+        account = session.get_decoded().get(SESSION_KEY)
+        if session.delete()[0] and account:
+            with suppress(ledger.Refused), ledger.organisation(Actor(account, "idle time-out")) as home:
+                home.record("sign-out", details={"idle": True})
+
+
+_EVERY: dict[Callable[[], None], int] = {  # seconds
+    mail.send_due: 1,
+    correct_deadlines: 10,
+    end_idle_sessions: 60,
+    clear_expired: 60,
+}
+
+
+def run(stop: threading.Event) -> None:
+    for second in count(1):
+        if stop.wait(1):
+            return
+        for chore in (chore for chore, seconds in _EVERY.items() if second % seconds == 0):
+            try:
+                chore()
+            except Exception:
+                _log.exception("%s failed, and will be tried again", chore.__name__)
+                connection.close()

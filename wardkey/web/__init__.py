@@ -1,0 +1,1 @@
+"""What applies to every HTTP request: access rules, rate limits, size limits and refusals."""
