@@ -1,12 +1,27 @@
-"""FHIR dates as spans of time. A value stands for all of its year, month, day, second or millisecond."""
+"""Which element dates a record, and FHIR dates as spans of time.
+
+A value stands for all of its year, month, day, second or millisecond.
+"""
 
 import re
 from calendar import monthrange
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 from typing import Any
+
+from ehr.fhir.codec import Resource
 
 # Milliseconds since 1970. The start is inclusive, the end exclusive, and None leaves that side open.
 Span = tuple[int | None, int | None]
+
+# When it happened comes before when it was written down. Consents for a period go by the first that a record has.
+_DATE_ELEMENTS = (
+    *("effectiveDateTime", "effectivePeriod", "effectiveInstant", "performedDateTime", "performedPeriod"),
+    *("occurrenceDateTime", "occurrencePeriod", "occurredDateTime", "occurredPeriod", "onsetDateTime", "onsetPeriod"),
+    *("billablePeriod", "period", "authoredOn", "whenHandedOver", "date", "dateTime", "started", "start", "startDate"),
+    *("createdDateTime", "recordedDate", "recorded", "dateAsserted", "authored", "issued", "sent", "created"),
+)
+_RANK = {name: rank for rank, name in enumerate(_DATE_ELEMENTS)}
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -15,6 +30,23 @@ _TIME = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d)(?::([0-5]\d|60)(?:\.(\d{1,9}))?
 _MALFORMED = "not a FHIR date, such as 2024, 2024-05, 2024-05-17 or 2024-05-17T09:30:00Z"
 
 
+def date_elements(resource: Resource) -> list[str]:
+    """The names of the elements that can date this record, best first. Each holds a date or a Period."""
+    return sorted(filter(_RANK.__contains__, resource), key=_RANK.__getitem__)
+
+
+def record_span(resource: Resource, zone: tzinfo) -> Span | None:
+    """The record's date, or None if it has none or the best one can't be read."""
+    value = resource[names[0]] if (names := date_elements(resource)) else None
+    try:
+        if type(value) is str:
+            return span(value, zone)
+        return period(value, zone) if type(value) is dict else None
+    except ValueError:
+        return None
+
+
+@lru_cache(maxsize=1024)  # the records of one visit share their dates
 def span(text: str, zone: tzinfo = UTC) -> tuple[int, int]:
     """A value with no offset is in `zone`. The ValueError for a malformed one doesn't quote it."""
     try:

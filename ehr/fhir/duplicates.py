@@ -14,24 +14,25 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
 from ehr.fhir.codec import Resource, encode
+from ehr.fhir.status import did_not_happen
 
 # Synthea's FHIR export keeps five significant digits of a result, and its CSV export one decimal place.
 _SIGNIFICANT = Context(prec=5, rounding=ROUND_HALF_UP)
 _TENTH = Decimal("0.1")
-_VOID = ("entered-in-error", "not-done", "cancelled", "refuted")
 _ENDED = ("stopped", "completed", "resolved", "inactive")
 _ODD_SHAPE = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
 
 
 def facets(resource: Resource) -> tuple[str, ...]:
-    """The resource's facets, or () if its type has no twins or it doesn't say enough to be matched safely.
+    """The resource's facets, or () if its type has no duplicates or it doesn't say enough to be matched safely.
 
     A prescription's leave out its `medicine`, which another record may name. Never raises.
     """
     try:
         kind = resource["resourceType"]
-        if kind not in _FACTS or _is_void(resource):
+        if kind not in _FACTS or did_not_happen(resource):
             return ()
+        _state(resource, "verificationStatus")  # raises if it has no code, as its words might say "refuted"
         site = resource.get("bodySite") or resource.get("site")  # left and right can be alike in all else
         where = f"|{encode(site).decode()}" if site else ""
         return tuple(f"{kind}|{fact}{where}" for fact in _FACTS[kind](resource))
@@ -53,11 +54,6 @@ def medicine(resource: Resource) -> str:
     except _ODD_SHAPE:
         pass
     return ""
-
-
-def _is_void(resource: Resource) -> bool:
-    states = (resource.get("status"), _state(resource, "verificationStatus"))
-    return bool(resource.get("doNotPerform")) or any(state in _VOID for state in states)
 
 
 def _text(value: Any) -> str:

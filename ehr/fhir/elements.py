@@ -1,34 +1,68 @@
-"""Picking values out of resources that were stored as they came, in which any element may be missing or misshapen."""
+"""Picks values out of resources that were stored as they came, in which any element may be missing or misshapen.
 
+A path is a series of names with dots between them, such as `code.coding.display`. A value of the wrong type reads as
+absent.
+"""
+
+from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 Element = dict[str, Any]
 
 
-def values(node: Any, path: str) -> list[Any]:
-    """Everything at a dotted path, with lists flattened on the way."""
-    found = [node]
-    for name in path.split("."):
-        inner = []
-        for parent in found:
-            if type(parent) is dict and (value := parent.get(name)) is not None:
-                inner += value if type(value) is list else [value]
-        found = inner
-    return found
+def values(node: Any, path: str = "") -> list[Any]:
+    """Everything at the path, with lists flattened on the way. The empty path gives the node itself."""
+    found = node
+    for step, name in enumerate(steps := _steps(path)):
+        if type(found) is dict:
+            found = found.get(name)
+        elif type(found) is list and step:
+            rest = ".".join(steps[step:])
+            return [value for item in found for value in values(item, rest)]
+        else:
+            return []
+    return [] if found is None else found[:] if type(found) is list else [found]
+
+
+@lru_cache(maxsize=2048)
+def _steps(path: str) -> tuple[str, ...]:
+    return tuple(path.split(".")) if path else ()
+
+
+def first(node: Any, *paths: str) -> Any:
+    """The first value at any of the paths, or None."""
+    return next((value for path in paths for value in values(node, path) if value is not None), None)
 
 
 def elements(node: Any, path: str) -> list[Element]:
-    return [value for value in values(node, path) if type(value) is dict]
+    return (found := values(node, path)) and [value for value in found if type(value) is dict]
 
 
 def texts(node: Any, path: str) -> list[str]:
-    return [value for value in values(node, path) if type(value) is str and value]
+    """The strings that are not blank, as they were written."""
+    return (found := values(node, path)) and [value for value in found if type(value) is str and value.strip()]
 
 
-def status_of(resource: Element) -> str:
-    """FHIR wants it in lower case, and a "Cancelled" coverage must not count as one in force."""
-    return text(resource, "status").strip().lower()
+def text(node: Any, *paths: str) -> str:
+    """The first string that is not blank at any of the paths, or the empty string."""
+    for path in paths:
+        for value in values(node, path):
+            if type(value) is str and value.strip():
+                return value
+    return ""
 
 
-def text(node: Any, path: str) -> str:
-    return next(iter(texts(node, path)), "")
+def number(node: Any, path: str) -> Decimal | None:
+    found = (Decimal(value) for value in values(node, path) if type(value) in (int, Decimal, float))
+    return next(filter(Decimal.is_finite, found), None)
+
+
+def codes(node: Any, path: str) -> list[str]:
+    """The codes at the path without their padding, whether it holds a code, a Coding or a CodeableConcept."""
+    found = []
+    for value in values(node, path):
+        for code in (*values(value, "code"), *values(value, "coding.code")) if type(value) is dict else (value,):
+            if type(code) is str and (bare := code.strip()):
+                found.append(bare)
+    return found

@@ -1,7 +1,7 @@
 """FHIR R4's resource types: which belong in a chart, which in the directory, and the kind that each has."""
 
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import status_of
+from ehr.fhir.status import status_of
 from policies.engine.terms import Kind
 
 _KINDS: dict[Kind, str] = {

@@ -1,4 +1,4 @@
-"""The facts that one resource gives by itself."""
+"""Works out the metadata that one resource gives by itself, before the rest of its chart is considered."""
 
 import hashlib
 from datetime import tzinfo
@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from ehr.fhir import dates
 from ehr.fhir.codec import Resource
 from ehr.fhir.duplicates import facets, medicine
-from ehr.fhir.elements import Element, elements, status_of, text, texts
+from ehr.fhir.elements import Element, elements, text, values
 from ehr.fhir.modifiers import is_modified_medicine
 from ehr.fhir.references import identifiers_of, key_of, references_with_identifiers
+from ehr.fhir.status import is_void
 from ehr.fhir.types import kind_of
 from ehr.metadata.labels import Marks, Vocabulary
 from ehr.metadata.labels.handling import has_nopat
@@ -21,18 +22,9 @@ from ehr.metadata.records import Link, Party, RecordMetadata, Version
 from ehr.metadata.submissions import Submission
 from ehr.metadata.summaries import summary_of
 
-# When it happened comes before when it was written down.
-_DATES = (
-    *("effectiveDateTime", "effectivePeriod", "effectiveInstant", "performedDateTime", "performedPeriod"),
-    *("occurrenceDateTime", "occurrencePeriod", "occurredDateTime", "occurredPeriod", "onsetDateTime", "onsetPeriod"),
-    *("billablePeriod", "period", "authoredOn", "whenHandedOver", "date", "dateTime", "started", "start", "startDate"),
-    *("createdDateTime", "recordedDate", "recorded", "dateAsserted", "authored", "issued", "sent", "created"),
-)
-_VOID = ("entered-in-error", "cancelled", "draft")
-
 
 class Extractor(NamedTuple):
-    """How this hospital reads resources."""
+    """Reads resources with this hospital's vocabulary and time zone."""
 
     vocabulary: Vocabulary
     zone: tzinfo
@@ -58,8 +50,8 @@ class Extractor(NamedTuple):
             identifiers=identifiers_of(resource),
             derived=submission.derived,
             revised=origin.revised if isinstance(origin, RecordMetadata) else self.revised(resource),
-            void=status_of(resource) in _VOID,
-            dates=self._dates(resource),
+            void=is_void(resource),
+            dates=dates.record_span(resource, self.zone),
             marks=self.marks(resource),
             links=links,
             facets=tuple(hashlib.blake2b(facet.encode(), digest_size=8).digest() for facet in facets(resource)),
@@ -88,30 +80,24 @@ class Extractor(NamedTuple):
 
     def misdated(self, resource: Resource) -> str | None:
         """Why a date that consents, coverage or searches go by can't be read. Ignoring it would mislead them."""
-        name = next((name for name in ("birthDate", *_DATES) if name in resource), "")
-        for path in (name, f"{name}.start", f"{name}.end"):
+        name = "birthDate" if "birthDate" in resource else next(iter(dates.date_elements(resource)), "")
+        if not name:
+            return None
+        for path in (name,) if type(resource[name]) is str else (name, f"{name}.start", f"{name}.end"):
             try:
-                for value in texts(resource, path):
-                    dates.span(value, self.zone)
+                for value in values(resource, path):
+                    if type(value) is str and value:
+                        dates.span(value, self.zone)
             except ValueError as error:
                 return f"its {path} is {error}"
-        if resource["resourceType"] == "Coverage" and name and self._dates(resource) is None:
+        if resource["resourceType"] == "Coverage" and dates.record_span(resource, self.zone) is None:
             return f"its {name} is not a period that ends after it starts"
         return None
-
-    def _dates(self, resource: Resource) -> dates.Span | None:
-        value = next((resource[name] for name in _DATES if name in resource), None)
-        try:
-            if type(value) is str:
-                return dates.span(value, self.zone)
-            return dates.period(value, self.zone) if type(value) is dict else None
-        except ValueError:
-            return None
 
 
 def _name(resource: Resource) -> str:
     if resource["resourceType"] == "Medication":
-        return text(resource, "code.text") or text(resource, "code.coding.display")
+        return text(resource, "code.text", "code.coding.display")
     return text(resource, "name") if resource["resourceType"] == "Organization" else ""
 
 

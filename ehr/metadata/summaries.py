@@ -1,4 +1,4 @@
-"""The little that a list needs to sort, group and count a record. With it in the facts, a page opens only its rows."""
+"""What a list needs to sort, group and count a record. It is kept in the metadata, so a page opens only its rows."""
 
 import hashlib
 import re
@@ -6,12 +6,12 @@ import re
 from msgspec import Struct
 
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import elements, text, texts, values
+from ehr.fhir.elements import codes, elements, text, values
+from ehr.fhir.status import state_of, struck_as
 
 BLOOD_PRESSURE = "85354-9"
 _BLOOD_PRESSURES = {BLOOD_PRESSURE, "55284-4"}
 _CATEGORIES = ("vital-signs", "laboratory", "survey", "social-history")
-_STRUCK = ("entered-in-error", "refuted")
 _LOINC, _LOINC_CODE = "http://loinc.org", re.compile(r"\d{1,6}-\d")
 _LONGEST_STATE = 20
 
@@ -28,7 +28,7 @@ class ListSummary(Struct, frozen=True, array_like=True, omit_defaults=True, gc=F
 def summary_of(resource: Resource) -> ListSummary:
     name, group, test = resource.get("resourceType"), "", ""
     if name == "Observation":
-        group = next((code for code in _codes(resource, "category") if code in _CATEGORIES), "")
+        group = next((code for code in codes(resource, "category") if code in _CATEGORIES), "")
         test = _test(resource)
     elif name == "DiagnosticReport" and resource.get("presentedForm"):
         group = "both" if resource.get("result") else "document"
@@ -44,33 +44,12 @@ def summary_of(resource: Resource) -> ListSummary:
     )
 
 
-def state_of(resource: Resource) -> str:
-    return next(iter(_codes(resource, "clinicalStatus") or _codes(resource, "status")), "")
-
-
-def struck_as(resource: Resource) -> str:
-    """The code that says that the record must not be relied on, if any does."""
-    stated = [code for name in ("status", "docStatus", "verificationStatus") for code in _codes(resource, name)]
-    return next((code for code in _STRUCK if code in stated), "")
-
-
 def _test(observation: Resource) -> str:
-    if not _BLOOD_PRESSURES.isdisjoint(_codes(observation, "code")):
+    if not _BLOOD_PRESSURES.isdisjoint(codes(observation, "code")):
         return BLOOD_PRESSURE
     coded = [(text(one, "system"), code) for one in elements(observation, "code.coding") if (code := text(one, "code"))]
     system, code = min(coded, key=lambda pair: pair[0] != _LOINC, default=("", ""))
     if system == _LOINC and _LOINC_CODE.fullmatch(code):
         return code
-    wordings = (text(observation, path) for path in ("code.text", "code.coding.display", "code.code", "code"))
-    name = (code or next(filter(None, wordings), "")).strip()
+    name = (code or text(observation, "code.text", "code.coding.display", "code.code", "code")).strip()
     return name and hashlib.blake2b(f"{system}|{name}".encode(), digest_size=8).hexdigest()
-
-
-def _codes(resource: Resource, name: str) -> list[str]:
-    """Be the element a code, a Coding or a CodeableConcept."""
-    value = resource.get(name)
-    if value is None:
-        return []
-    paths = (name, f"{name}.code", f"{name}.coding.code")
-    found = [value] if type(value) is str else [code for path in paths for code in texts(resource, path)]
-    return [bare for code in found if (bare := code.strip())]

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, text
+from ehr.fhir.status import is_in_error
 from ehr.workflows import saving
 from ehr.workflows.entries import Document, Result, attachment, labels_of
 from ehr.workflows.measures import VITALS
-from ehr.workflows.saving import CareError, FormEntry, in_error, now, put, reference, signature
+from ehr.workflows.saving import CareError, FormEntry, now, put, reference, signature
 from ehr.workflows.terms import DIAGNOSES, HL7, SERVICES, hl7
 from policies.actors import Actor
 
@@ -81,7 +82,7 @@ def attach(*, by: Actor, patient: str, document: Document, content: bytes, encou
 def mark_in_error(*, by: Actor, name: str, record: str, after: int, reason: str) -> None:
     """The record stays, struck out, with all its versions."""
     copy = saving.latest(by, name, record, after)
-    if name not in RETRACTABLE or in_error(copy) or reason not in MISTAKES:
+    if name not in RETRACTABLE or is_in_error(copy) or reason not in MISTAKES:
         raise CareError("This record can't be marked as entered in error for that reason, or is so marked already.")
     if name in _VERIFICATION:
         put(copy, verificationStatus=hl7(_VERIFICATION[name], "entered-in-error"), clinicalStatus=None)
@@ -95,7 +96,7 @@ def mark_in_error(*, by: Actor, name: str, record: str, after: int, reason: str)
 def _within(by: Actor, patient: str, encounter: str) -> Element | None:
     if not encounter:
         return None
-    if gate.owner_of(encounter) != patient or in_error(gate.read_record(by, "Encounter", encounter).resources[0]):
+    if gate.owner_of(encounter) != patient or is_in_error(gate.read_record(by, "Encounter", encounter).resources[0]):
         raise CareError("Choose one of this patient's encounters.", "encounter")
     return reference("Encounter", encounter)
 

@@ -7,10 +7,11 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, texts
 from ehr.fhir.identifiers import folded
+from ehr.fhir.status import is_in_error
 from ehr.notifications import Link, notify, with_power
 from ehr.workflows import saving
 from ehr.workflows.charting import blank_order
-from ehr.workflows.saving import CareError, in_error, put
+from ehr.workflows.saving import CareError, put
 from ehr.workflows.terms import ALLERGENS, MEDICINES
 from policies.actors import Actor
 from policies.ledger import Chain
@@ -86,7 +87,7 @@ def clashes(medicine: str, allergies: Iterable[Resource]) -> list[str]:
     current = (
         one
         for one in allergies
-        if not in_error(one)
+        if not is_in_error(one)
         and "refuted" not in texts(one, "verificationStatus.coding.code")
         and text(one, "clinicalStatus.coding.code") != "resolved"
     )

@@ -9,8 +9,9 @@ from django.utils.timezone import localtime
 
 from ehr import gate
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import Element, texts
+from ehr.fhir.elements import Element
 from ehr.fhir.modifiers import unknown_modifiers
+from ehr.fhir.status import is_in_error
 from ehr.metadata.submissions import ChartChanges, Conflict, InvalidRecord, Submission
 from policies.actors import Actor
 from policies.ledger import Chain
@@ -67,7 +68,7 @@ class FormEntry:
 def correct(*, by: Actor, record: str, after: int, entry: FormEntry) -> None:
     """A new version, with the fields in which `entry` differs from version `after`. The earlier one is kept."""
     [copy] = gate.read_record(by, entry.TYPE, record, after).resources
-    if in_error(copy):
+    if is_in_error(copy):
         raise CareError("This record is marked as entered in error. Make a new one instead.")
     if not (changed := entry.differences(entry.of(copy))):
         raise CareError("Nothing has been changed.")
@@ -85,10 +86,6 @@ def latest(by: Actor, name: str, record: str, after: int) -> Resource:
     if version_of(copy) != after:
         raise Changed
     return copy
-
-
-def in_error(record: Resource) -> bool:
-    return "entered-in-error" in (*texts(record, "status"), *texts(record, "verificationStatus.coding.code"))
 
 
 def version_of(record: Resource) -> int:

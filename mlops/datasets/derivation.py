@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -17,18 +16,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ehr.fhir.codec import Resource
-from ehr.fhir.dates import span
-from ehr.fhir.elements import Element, elements, text, texts, values
+from ehr.fhir.dates import date_elements, span
+from ehr.fhir.elements import Element, elements, number, text, texts
 from ehr.fhir.modifiers import is_negated, own_modifiers, unknown_modifiers
+from ehr.fhir.status import did_not_happen
 from mlops.datasets.definitions import Claims, Definition, Has, HasEach, Result, Trait, When
 from mlops.datasets.schema import Column, folded
 from mlops.datasets.table import MISSING, row_type
 
-EDITION = 2  # raise it with any change to what a record gives, or summaries made before it will stay in use
+EDITION = 3  # raise it with any change to what a record gives, or summaries made before it will stay in use
 
 _DAY = 86_400_000
 _YEAR = re.compile(r"[0-9]{4}")
-_UNTRUE = frozenset({"entered-in-error", "cancelled", "not-done", "refuted", "draft", "proposal", "option"})
+_TENTATIVE = frozenset({"draft", "proposal", "option"})
 _CODES = ("code", "vaccineCode", "medicationCodeableConcept", "type")
 _OMB = {
     "2106-3": "white", "2054-5": "black", "2028-9": "asian", "1002-5": "native", "2076-8": "pacific",
@@ -139,9 +139,9 @@ def _age(person: Resource, year: int) -> int | None:
 
 def _stands(record: Resource) -> bool:
     """False if a modifier says that it did not happen, or changes its meaning in a way that Wardkey can't know."""
-    stated = [text(record, "status"), text(record, "intent"), *texts(record, "verificationStatus.coding.code")]
-    untrue = not _UNTRUE.isdisjoint(stated) or is_negated(record) or record.get("isSubpotent") is True
-    return not (untrue or unknown_modifiers(record))
+    tentative = text(record, "status") in _TENTATIVE or text(record, "intent") in _TENTATIVE
+    untrue = did_not_happen(record) or is_negated(record) or record.get("isSubpotent") is True
+    return not (tentative or untrue or unknown_modifiers(record))
 
 
 def _matches(held: Iterable[str], wanted: frozenset[str]) -> bool:
@@ -162,10 +162,10 @@ def _codes_of(records: Sequence[Resource], name: str) -> Iterator[list[str]]:
             ]
 
 
-def _time(record: Resource, *paths: str) -> int | None:
-    for path in paths:
+def _time(record: Resource) -> int | None:
+    for name in date_elements(record):
         with suppress(ValueError, OverflowError, OSError):
-            _date(time := span(text(record, path))[0])
+            _date(time := span(text(record, name, f"{name}.start"))[0])
             return time
     return None
 
@@ -177,14 +177,13 @@ def _date(time: int) -> datetime:
 def _findings(records: Sequence[Resource]) -> Iterator[_Finding]:
     for record in records:
         if record["resourceType"] == "Observation":
-            time = _time(record, "effectiveDateTime", "effectivePeriod.start")
+            time = _time(record)
             for element in (record, *elements(record, "component")) if time is not None else ():
                 yield _Finding(time or 0, texts(element, "code.coding.code"), element, record)
 
 
 def _number(element: Element, path: str) -> float | None:
-    found = next((one for one in values(element, path) if type(one) in (int, Decimal, float)), None)
-    return None if found is None else float(Decimal(found))  # by way of Decimal, a huge integer is infinite
+    return None if (found := number(element, path)) is None else float(found)  # a huge one becomes infinite
 
 
 def _results(findings: list[_Finding], source: Result) -> list[tuple[int, float | str]]:
@@ -251,7 +250,7 @@ def _trait(person: Resource, trait: str) -> str:
 
 def _claims(records: Sequence[Resource], source: Claims) -> float | None:
     bills = [one for one in records if one["resourceType"] == "Claim" and text(one, "use") in ("claim", "")]
-    dated = [(time, one) for one in bills if (time := _time(one, "billablePeriod.start", "created")) is not None]
+    dated = [(time, one) for one in bills if (time := _time(one)) is not None]
     if not dated:
         return None
     start = max(time for time, _ in dated) - source.days * _DAY

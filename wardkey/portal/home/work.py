@@ -9,6 +9,7 @@ from django.urls import reverse
 from django.utils.timezone import localdate
 
 from ehr import gate
+from ehr.fhir.elements import first, text
 from ehr.gate.queues import queues_of
 from ehr.metadata.queues import Queue
 from ehr.workflows import duplicates, insurer, team
@@ -17,7 +18,6 @@ from wardkey.portal.patients.forms import SearchForm
 from wardkey.portal.patients.naming import identities
 from wardkey.portal.present.banner import Identity, identity
 from wardkey.portal.present.chart import Chart
-from wardkey.portal.present.fields import first, text
 from wardkey.portal.present.status import Badge
 from wardkey.portal.present.values import Money, dosage
 from wardkey.portal.viewer import viewer_of

@@ -7,7 +7,7 @@ from email.message import Message
 from typing import Any
 
 from ehr.fhir.codec import Resource
-from wardkey.portal.present.fields import text
+from ehr.fhir.elements import text
 
 MAX_SHOWN_CHARACTERS = 50_000
 _READABLE = ("text/plain", "text/markdown")

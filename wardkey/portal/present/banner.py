@@ -5,12 +5,13 @@ from datetime import date
 from typing import Literal
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import codes, first, text, values
 from wardkey.portal.present import modifiers, status
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.dates import age, when
-from wardkey.portal.present.fields import codes, each, first, joined, text, words
 from wardkey.portal.present.status import Badge
 from wardkey.portal.present.values import address, name_of
+from wardkey.portal.present.wording import joined, words
 
 BANNER_TYPES = frozenset({"Patient", "AllergyIntolerance"})
 # SNOMED CT's "no known allergy", and its drug, food, environmental and latex forms.
@@ -43,7 +44,7 @@ def identity(patient: Resource, today: date) -> Identity:
     born, died = when(patient, "birthDate"), when(patient, "deceasedDateTime")
     deceased = bool(text(patient, "deceasedDateTime")) or first(patient, "deceasedBoolean") is True
     until = died.on if deceased else today
-    phones = [item for item in each(patient, "telecom") if text(item, "system") == "phone" and _in_use(item)]
+    phones = [item for item in values(patient, "telecom") if text(item, "system") == "phone" and _in_use(item)]
     return Identity(
         id=text(patient, "id"),
         name=name_of(patient) or "Name not recorded",
@@ -52,8 +53,8 @@ def identity(patient: Resource, today: date) -> Identity:
         sex=words(text(patient, "gender")),
         mrn=_identifier(patient, "MR"),
         ssn=_identifier(patient, "SS", "http://hl7.org/fhir/sid/us-ssn"),
-        phone=text(phones, "value"),
-        address=next((address(item) for item in each(patient, "address") if _in_use(item)), ""),
+        phone=_first_value(phones),
+        address=next((address(item) for item in values(patient, "address") if _in_use(item)), ""),
         deceased=f"Died {died.day}" if died else "Deceased" if deceased else "",
         warnings=modifiers.warnings(patient),
     )
@@ -67,7 +68,7 @@ def banner(chart: Chart) -> Banner:
         return Banner(patient, "hidden", "Not shown to your role")
     live = list(filter(status.current, chart.of("AllergyIntolerance")))
     if real := [item for item in live if not _NO_KNOWN_ALLERGY.intersection(codes(item, "code"))]:
-        real.sort(key=lambda item: text(item, "criticality") != "high")
+        real.sort(key=lambda item: "high" not in codes(item, "criticality"))
         return Banner(patient, "present", joined(*(_allergen(chart, item) for item in real)))
     if live:
         return Banner(patient, "denied", joined(*(_allergen(chart, item) for item in live)))
@@ -77,13 +78,17 @@ def banner(chart: Chart) -> Banner:
 
 def _allergen(chart: Chart, allergy: Resource) -> str:
     name = modifiers.with_cautions(chart.entry(allergy).title, allergy)
-    return f"{name} (high risk)" if text(allergy, "criticality") == "high" else name
+    return f"{name} (high risk)" if "high" in codes(allergy, "criticality") else name
 
 
 def _in_use(contact: object) -> bool:
-    return text(contact, "use") != "old"
+    return "old" not in codes(contact, "use")
 
 
 def _identifier(patient: Resource, type_code: str, system: str | None = None) -> str:
-    found = [i for i in each(patient, "identifier") if type_code in codes(i, "type") or text(i, "system") == system]
-    return text(found, "value")
+    found = [i for i in values(patient, "identifier") if type_code in codes(i, "type") or text(i, "system") == system]
+    return _first_value(found)
+
+
+def _first_value(items: list[object]) -> str:
+    return next(filter(None, (text(item, "value") for item in items)), "")

@@ -8,24 +8,21 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.dates import date_elements
+from ehr.fhir.elements import first, text
+from ehr.fhir.elements import values as each
 from ehr.fhir.references import references_in
 from ehr.gate import LazyChart
 from ehr.metadata.summaries import ListSummary, summary_of
 from wardkey.portal.present import modifiers, status
 from wardkey.portal.present.dates import When, when
-from wardkey.portal.present.fields import concept, concepts, each, first, joined, text, without_tag, words
 from wardkey.portal.present.status import Badge
 from wardkey.portal.present.values import name_of
+from wardkey.portal.present.wording import concept, concepts, joined, without_tag, words
 
 _REFERENCE = re.compile(r"[A-Z][A-Za-z]+/\w[\w.-]*", re.ASCII)
 _NAMED = {"Patient", "Practitioner", "RelatedPerson", "Person", "Organization", "Location"}
 _TITLES = ("code", "vaccineCode", "medicationCodeableConcept", "suppliedItem.itemCodeableConcept", "description")
-_DATES = (
-    *("effectiveDateTime", "effectivePeriod", "effectiveInstant", "onsetDateTime", "onsetPeriod"),
-    *("performedDateTime", "performedPeriod", "occurrenceDateTime", "occurrencePeriod", "authoredOn"),
-    *("whenHandedOver", "billablePeriod", "period", "date", "dateTime", "started", "start", "startDate"),
-    *("recordedDate", "recorded", "dateAsserted", "authored", "issued", "created"),
-)
 _KINDS = {
     "AllergyIntolerance": "Allergy",
     "Condition": "Problem",
@@ -78,7 +75,8 @@ def path(resource: Resource) -> str:
 
 
 def dated(resource: Resource) -> When:
-    return when(resource, *(at for at in _DATES if at in resource), "context.period")
+    """A note that has no date of its own is shown with that of its visit."""
+    return when(resource, *date_elements(resource), "context.period")
 
 
 def newest_first(resources: Iterable[Resource]) -> list[Resource]:

@@ -7,18 +7,21 @@ from typing import Any
 from django.core.paginator import Page
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import codes, first, number, text, values
 from ehr.fhir.modifiers import unknown_modifiers
+from ehr.fhir.status import state_of
 from ehr.workflows.billing import SELF_PAY
 from wardkey.portal.present import modifiers, status
 from wardkey.portal.present.chart import Chart, RecordLine, dated, key, kind, path
 from wardkey.portal.present.dates import when
-from wardkey.portal.present.fields import codes, concept, each, first, joined, number, text, words
 from wardkey.portal.present.listing import Query, paged
 from wardkey.portal.present.status import Badge
 from wardkey.portal.present.values import Money, money, total
+from wardkey.portal.present.wording import concept, joined, words
 
 CLAIMS_PER_PAGE = 25
 # HL7's, CARIN's and Blue Button's names for what the insurer paid.
+_SERVICED = ("servicedDate", "servicedPeriod")
 _PAID = ("benefit", "paidtoprovider", "line_prvdr_pmt_amt")
 _OUTCOMES = {
     "complete": Badge("Processed", "success"),
@@ -87,8 +90,8 @@ def _cases(chart: Chart) -> list[Case]:
 
 def _uncounted(resource: Resource) -> str:
     """Why this is no demand for payment, if so."""
-    if status.state(resource) in ("cancelled", "draft"):
-        return words(status.state(resource))
+    if state_of(resource) in ("cancelled", "draft"):
+        return words(state_of(resource))
     if (use := text(resource, "use")) in ("preauthorization", "predetermination"):
         return status.void(resource) or words(use)
     return status.void(resource) or ("Has a modifier" if unknown_modifiers(resource) else "")
@@ -98,40 +101,40 @@ def _answer(case: Case) -> Resource | None:
     return next((item for item in case if text(item, "resourceType") != "Claim" and not _uncounted(item)), None)
 
 
-def _amount(adjudications: Any, categories: tuple[str, ...]) -> Money | None:
-    for item in each(adjudications):
+def _amount(adjudications: list[Any], categories: tuple[str, ...]) -> Money | None:
+    for item in adjudications:
         if any(code.rpartition("/")[2] in categories for code in codes(item, "category")):
             return money(item, "amount")
     return None
 
 
 def _charged(case: Case) -> Money | None:
-    if stated := money(case[0], "total") or _amount(each(_answer(case) or case[0], "total"), ("submitted",)):
+    if stated := money(case[0], "total") or _amount(values(_answer(case) or case[0], "total"), ("submitted",)):
         return stated
-    nets = list(filter(None, map(money, each(case[0], "item.net"))))
+    nets = list(filter(None, map(money, values(case[0], "item.net"))))
     if len({net.currency for net in nets}) != 1:
         return None
     return Money(sum((net.amount for net in nets[1:]), nets[0].amount), nets[0].currency)
 
 
 def _paid(answer: Resource | None) -> Money | None:
-    return money(answer, "payment.amount") or _amount(each(answer, "total"), _PAID)
+    return money(answer, "payment.amount") or _amount(values(answer, "total"), _PAID)
 
 
 def _claim(chart: Chart, case: Case) -> Claim:
     claim, answer = case[0], _answer(case)
-    decided = {number(item, "sequence") or number(item, "itemSequence"): item for item in each(answer, "item")}
+    decided = {number(item, "sequence") or number(item, "itemSequence"): item for item in values(answer, "item")}
     lines = []
-    for item in each(claim, "item"):
+    for item in values(claim, "item"):
         sequence = number(item, "sequence") or number(item, "itemSequence")
         decision = decided.get(sequence) if sequence else None
         lines.append(
             Line(
                 service=concept(item, "productOrService") or "Service",
                 code=text(item, "productOrService.coding.code"),
-                date=when([item, decision], "servicedDate", "servicedPeriod").day,
+                date=(when(item, *_SERVICED) or when(decision, *_SERVICED)).day,
                 charge=money(item, "net") or money(decision, "net"),
-                paid=_amount(each(decision, "adjudication"), _PAID),
+                paid=_amount(values(decision, "adjudication"), _PAID),
             )
         )
     decision_code = text(answer, "adjudication.category.coding.code")
@@ -143,10 +146,11 @@ def _claim(chart: Chart, case: Case) -> Claim:
         standing = _DECISIONS.get(decision_code) or _OUTCOMES.get(
             text(answer, "outcome"), Badge("Answered" if answer else "Submitted", "info")
         )
-    insurer = chart.name(first([*case], "insurer"), claim) or chart.names(claim, "insurance.coverage")
+    named = next(filter(None, (first(record, "insurer") for record in case)), None)
+    insurer = chart.name(named, claim) or chart.names(claim, "insurance.coverage")
     diagnoses = (
         concept(item, "diagnosisCodeableConcept") or chart.name(first(item, "diagnosisReference"), claim)
-        for item in each(claim, "diagnosis")
+        for item in values(claim, "diagnosis")
     )
     entry, of_answers = chart.entry(claim), (badge for item in case[1:] for badge in modifiers.warnings(item))
     return Claim(

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.utils.timezone import get_default_timezone
 
-from wardkey.portal.present.fields import each, text
+from ehr.fhir.elements import first, text, values
 
 _DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(T.+)?)?)?", re.ASCII)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -40,7 +40,7 @@ def moment(time: int) -> datetime:
 
 
 def parse(value: str) -> When:
-    if not (match := _DATE.fullmatch(value)):
+    if not (match := _DATE.fullmatch(value.strip())):
         return When()
     year, month, day, time = match.groups()
     try:
@@ -58,15 +58,15 @@ def parse(value: str) -> When:
 def when(node: Any, *paths: str) -> When:
     """The first date at any of the paths. A period counts from its start."""
     for path in paths:
-        for value in each(node, path):
+        for value in values(node, path):
             if moment := parse(text(value, "", "start")):
                 return moment
     return When()
 
 
 def period(node: Any, path: str = "") -> str:
-    spans = each(node, path)
-    start, end = parse(text(spans, "start")).day, parse(text(spans, "end")).day
+    span = first(node, path)
+    start, end = parse(text(span, "start")).day, parse(text(span, "end")).day
     if start and end:
         return start if start == end else f"{start} to {end}"
     return f"From {start}" if start else f"Until {end}" if end else ""

@@ -1,12 +1,13 @@
 """The columns in which each kind of record is listed."""
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import codes, first, text, texts, values
 from wardkey.portal.present.chart import Chart, kind
 from wardkey.portal.present.dates import period, when
-from wardkey.portal.present.fields import codes, concept, concepts, each, first, joined, text, texts, words
 from wardkey.portal.present.listing import Layout
 from wardkey.portal.present.readings import reading
 from wardkey.portal.present.values import dosage
+from wardkey.portal.present.wording import concept, concepts, joined, words
 
 _SETTINGS = {
     "AMB": "Outpatient",
@@ -22,14 +23,14 @@ _NOT_UNDER_WAY = ("on-hold", "cancelled", "stopped", "entered-in-error")
 
 def reactions(resource: Resource) -> str:
     described = []
-    for reaction in each(resource, "reaction"):
+    for reaction in values(resource, "reaction"):
         signs, severity = joined(*concepts(reaction, "manifestation"), by=", "), text(reaction, "severity")
         described.append(f"{signs} ({severity})" if signs and severity else signs)
     return joined(*described, by=", ")
 
 
 def doses(resource: Resource) -> str:
-    return "; ".join(filter(None, map(dosage, each(resource, "dosageInstruction") or each(resource, "dosage"))))
+    return "; ".join(filter(None, map(dosage, values(resource, "dosageInstruction") or values(resource, "dosage"))))
 
 
 def setting(resource: Resource) -> str:
@@ -48,7 +49,7 @@ def _activities(plan: Resource) -> str:
             return name and f"{name} (do not do)"
         return f"{name} ({words(state).lower()})" if name and state in _NOT_UNDER_WAY else name
 
-    return joined(*map(named, each(plan, "activity.detail")), by=", ")
+    return joined(*map(named, values(plan, "activity.detail")), by=", ")
 
 
 def _findings(_: Chart, resource: Resource) -> str:

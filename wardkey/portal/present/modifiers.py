@@ -3,12 +3,13 @@
 from textwrap import shorten
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import first, text, texts, values
 from ehr.fhir.modifiers import RULES, is_negated, unknown_modifiers
 from ehr.redaction.stand_ins import is_stand_in
 from wardkey.portal.present import status
-from wardkey.portal.present.fields import concept, each, first, joined, text, texts, words
 from wardkey.portal.present.status import Badge
 from wardkey.portal.present.values import answer
+from wardkey.portal.present.wording import concept, joined, words
 
 _MOST_BADGES, _LONGEST_BADGE = 3, 80
 _UNNAMED = "unknown modifier"
@@ -42,8 +43,8 @@ def warnings(resource: Resource) -> tuple[Badge, ...]:
         found.append(Badge("Not done", "danger"))
     for path, meanings in _KNOWN.items():
         if path != "intent" or text(resource, "resourceType") != "CarePlan":  # which is a plan by its name
-            values = (value for value in each(resource, path) if isinstance(value, str | bool))
-            found += [Badge(meanings[value], "warning") for value in values if value in meanings]
+            stated = (value for value in values(resource, path) if isinstance(value, str | bool))
+            found += [Badge(meanings[value], "warning") for value in stated if value in meanings]
     return tuple(dict.fromkeys(found))
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from django.core.paginator import Page
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import first, text, texts
 from ehr.fhir.modifiers import unknown_modifiers
 from wardkey.portal.present import status
 from wardkey.portal.present.attachments import Attachment, attachments
 from wardkey.portal.present.chart import Chart, RecordLine
-from wardkey.portal.present.fields import first, joined, text, texts
 from wardkey.portal.present.listing import Query, paged
+from wardkey.portal.present.wording import joined
 
 NOTES = ("DocumentReference", "DiagnosticReport")
 NOTES_PER_PAGE = 15

@@ -8,14 +8,16 @@ from typing import Any
 from django.utils.text import capfirst
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import text, texts, values
 from ehr.fhir.modifiers import EXTENSION
 from ehr.redaction.stand_ins import is_stand_in
-from wardkey.portal.present import layouts, values
+from wardkey.portal.present import layouts
 from wardkey.portal.present.attachments import is_attachment
 from wardkey.portal.present.chart import Chart, kind, path
 from wardkey.portal.present.dates import parse
-from wardkey.portal.present.fields import concept, each, joined, text, texts, words
 from wardkey.portal.present.modifiers import described, modifier_name
+from wardkey.portal.present.values import address, human_name, money, quantity, ratio, span
+from wardkey.portal.present.wording import concept, joined, words
 
 MAX_DEPTH = 8
 _PLUMBING = {"resourceType", "id", "meta", "fullUrl"}
@@ -67,11 +69,11 @@ class _Outliner:
             if name in _PLUMBING or name.startswith("_") or (name == "text" and isinstance(content, dict)):
                 continue
             if name == EXTENSION:
-                found += [self.modifier(item, depth) for item in each(content)]
+                found += [self.modifier(item, depth) for item in values(content)]
             elif name == "extension":
-                found += [self.extension(item, depth) for item in each(content) if isinstance(item, dict)]
+                found += [self.extension(item, depth) for item in values(content) if isinstance(item, dict)]
             else:
-                shown = filter(None, (self.value(name, item, depth) for item in each(content)))
+                shown = filter(None, (self.value(name, item, depth) for item in values(content) if item is not None))
                 found.append(Field(_LABELS.get(name) or words(_TYPE_SUFFIX.sub("", name)), tuple(shown)))
         return tuple(field for field in found if field.values)
 
@@ -128,7 +130,7 @@ def _datatype(name: str, node: dict[str, Any]) -> Value | None:
     keys = node.keys() - {"id"}
     shown = ""
     if keys <= {"coding", "text"} or keys <= {"system", "version", "code", "display", "userSelected"}:
-        codings = each(node, "coding") or [node]
+        codings = values(node, "coding") or [node]
         named = (
             f"{label} {text(coding, 'code')}"
             for coding in codings
@@ -137,22 +139,22 @@ def _datatype(name: str, node: dict[str, Any]) -> Value | None:
         )
         return Value(wording, joined(*named)) if (wording := concept(node, "")) else None
     if keys == {"value", "currency"}:
-        shown = str(values.money(node) or "")
+        shown = str(money(node) or "")
     elif name == "telecom":
         return Value(text(node, "value"), joined(*map(words, (text(node, "system"), text(node, "use")))))
     elif keys <= {"value", "comparator", "unit", "system", "code"}:
-        shown = values.quantity(node)
+        shown = quantity(node)
     elif keys <= {"start", "end"}:
         began, ended = parse(text(node, "start")), parse(text(node, "end"))
         start, end = began.full, ended.time if began.day == ended.day and ended.time else ended.full
         shown = f"{start} to {end}" if start and end else f"From {start}" if start else end and f"Until {end}"
     elif keys <= {"low", "high"}:
-        shown = values.span(node)
+        shown = span(node)
     elif keys <= {"numerator", "denominator"}:
-        shown = values.ratio(node)
+        shown = ratio(node)
     elif keys & {"family", "given"}:
-        whole = " ".join([*texts(node, "prefix"), values.human_name(node), *texts(node, "suffix")])
+        whole = " ".join([*texts(node, "prefix"), human_name(node), *texts(node, "suffix")])
         return Value(whole, words(text(node, "use")))
     elif keys & {"line", "city", "postalCode"}:
-        return Value(values.address(node), words(text(node, "use")))
+        return Value(address(node), words(text(node, "use")))
     return Value(shown) if shown else None

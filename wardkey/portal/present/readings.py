@@ -5,10 +5,11 @@ from decimal import Decimal
 from typing import Any
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import codes, elements, first, number, text, values
 from ehr.fhir.modifiers import unknown_modifiers
-from wardkey.portal.present.fields import codes, concept, each, first, joined, number, text
 from wardkey.portal.present.status import Badge
 from wardkey.portal.present.values import answer, magnitude, span, unit
+from wardkey.portal.present.wording import concept, joined
 
 _SYSTOLIC, _DIASTOLIC = "8480-6", "8462-4"
 _FLAGS = {
@@ -50,7 +51,7 @@ class Reading:
 
 
 def reading(observation: Resource) -> Reading:
-    components = each(observation, "component")
+    components = elements(observation, "component")
     by_code = {code: component for component in components for code in codes(component, "code")}
     upper, lower = (first(by_code.get(code), "valueQuantity") for code in (_SYSTOLIC, _DIASTOLIC))
     if magnitude(upper) and magnitude(lower) and unit(upper) == unit(lower):
@@ -81,7 +82,7 @@ def urgency(flag: Badge | None) -> int:
 
 def _ranges(node: Any) -> str:
     return joined(
-        *(joined(concept(item, "type", "appliesTo"), span(item), by=": ") for item in each(node, "referenceRange")),
+        *(joined(concept(item, "type", "appliesTo"), span(item), by=": ") for item in values(node, "referenceRange")),
         by="; ",
     )
 
@@ -91,8 +92,8 @@ def _measure(line: str, node: Any) -> Measure | None:
     if (value := number(amount, "value")) is None or text(amount, "comparator"):
         return None
     # With several ranges, or one for a special purpose, only the laboratory knows which applies.
-    ranges = each(node, "referenceRange")
-    plain = ranges if len(ranges) == 1 and set(codes(ranges, "type")) <= {"normal"} else []
+    ranges = values(node, "referenceRange")
+    plain = ranges[0] if len(ranges) == 1 and set(codes(ranges[0], "type")) <= {"normal"} else None
     low, high = (
         number(limit, "value") if unit(limit) == unit(amount) else None
         for limit in (first(plain, "low"), first(plain, "high"))

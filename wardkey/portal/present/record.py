@@ -6,10 +6,10 @@ from datetime import datetime
 from typing import Any
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import text, texts
 from wardkey.portal.present import layouts
 from wardkey.portal.present.attachments import Attachment, attachments
 from wardkey.portal.present.chart import Chart, RecordLine, key, newest_first
-from wardkey.portal.present.fields import text, texts
 from wardkey.portal.present.listing import Group, Listing, Query, listing
 from wardkey.portal.present.lists import MEDICINES, SUPPLIES
 from wardkey.portal.present.notes import NOTES, without_copies

@@ -8,11 +8,11 @@ from decimal import Decimal
 from django.core.paginator import Page
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import text
 from ehr.metadata.summaries import BLOOD_PRESSURE, summary_of
 from wardkey.portal.present import layouts, modifiers
 from wardkey.portal.present.chart import Chart, ListItem, RecordLine, dated
 from wardkey.portal.present.dates import When
-from wardkey.portal.present.fields import text
 from wardkey.portal.present.listing import Choice, Group, Listing, Query, choose, listing, paged
 from wardkey.portal.present.plots import Plot, trend
 from wardkey.portal.present.readings import Reading, reading

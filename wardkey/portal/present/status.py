@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import codes, first, text
+from ehr.fhir.status import state_of, struck_as
 from ehr.metadata.labels.handling import NOPAT
 from ehr.metadata.labels.marks import CATEGORY_NAMES
-from ehr.metadata.summaries import ListSummary, state_of, struck_as, summary_of
+from ehr.metadata.summaries import ListSummary, summary_of
 from ehr.redaction.stamp import UNLABELLED
-from wardkey.portal.present.fields import codes, first, text, texts, words
+from wardkey.portal.present.wording import words
 
 Tone = Literal["neutral", "info", "success", "warning", "danger", "sensitive"]
 
@@ -27,10 +29,6 @@ class Badge:
 
 
 _PENDING = {UNLABELLED["code"]: Badge("Not yet labelled"), NOPAT: Badge("Not released to the patient", "warning")}
-
-
-def state(resource: Resource) -> str:
-    return state_of(resource)
 
 
 def void(resource: Resource) -> str:
@@ -56,13 +54,13 @@ def badges(resource: Resource) -> tuple[Badge, ...]:
     if reason := void(resource):
         return (Badge(reason, "danger"),)
     found = [Badge(words(code), "warning") for code in codes(resource, "verificationStatus") if code in _DOUBTFUL]
-    if text(resource, "docStatus") == "preliminary":
+    if "preliminary" in codes(resource, "docStatus"):
         found.append(Badge("Preliminary", "warning"))
     if forbidden(resource):
         found.append(Badge("Do not give" if "Medication" in text(resource, "resourceType") else "Do not do", "danger"))
     # Of cover or a claim, "active" only says that the record stands: it is still said of cover that ran out years ago.
-    only_stands = state(resource) == "active" and text(resource, "resourceType") in _FINANCIAL
-    if (code := state(resource)) not in _UNREMARKABLE and not only_stands:
+    only_stands = state_of(resource) == "active" and text(resource, "resourceType") in _FINANCIAL
+    if (code := state_of(resource)) not in _UNREMARKABLE and not only_stands:
         found.insert(
             0, Badge(words(code), "success" if code in _LIVE else "warning" if code in _CAUTION else "neutral")
         )
@@ -70,6 +68,6 @@ def badges(resource: Resource) -> tuple[Badge, ...]:
 
 
 def labels(resource: Resource) -> tuple[Badge, ...]:
-    held = set(texts(resource, "meta.security.code"))
+    held = set(codes(resource, "meta.security"))
     named = tuple(Badge(name, "sensitive") for code, name in CATEGORY_NAMES.items() if code in held)
     return (*named, *(badge for code, badge in _PENDING.items() if code in held))

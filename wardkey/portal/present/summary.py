@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import text
 from ehr.metadata.summaries import ListSummary
 from wardkey.portal.present import layouts, status
 from wardkey.portal.present.chart import Chart, RecordLine
-from wardkey.portal.present.fields import joined, text
 from wardkey.portal.present.listing import Query
 from wardkey.portal.present.lists import MEDICINES, is_taken
 from wardkey.portal.present.readings import reading, urgency
 from wardkey.portal.present.results import LABORATORY, VITALS, Result, Series, by_test, latest_of
+from wardkey.portal.present.wording import joined
 
 _RECENT_ENCOUNTERS = 5
 _LATEST_TESTS = 8

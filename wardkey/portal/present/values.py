@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
+from ehr.fhir.elements import first, number, text, texts, values
 from wardkey.portal.present.dates import period, when
-from wardkey.portal.present.fields import concept, concepts, each, first, joined, number, text, texts
+from wardkey.portal.present.wording import concept, concepts, joined
 
 _UCUM = {"mm[Hg]": "mmHg", "Cel": "°C", "[degF]": "°F", "kg/m2": "kg/m²", "{score}": "", "[lb_av]": "lb", "1": ""}
 _TIME_UNITS = {"s": "second", "min": "minute", "h": "hour", "d": "day", "wk": "week", "mo": "month", "a": "year"}
@@ -43,7 +44,7 @@ def total(amounts: Iterable[Money | None]) -> str:
 
 
 def unit(node: Any) -> str:
-    written = text(node, "unit", "code")
+    written = text(node, "unit", "code").strip()
     return _UCUM.get(written, re.sub(r"^10\*(?=\d)", "10^", written))
 
 
@@ -96,7 +97,7 @@ def human_name(node: Any) -> str:
 def name_of(resource: Any) -> str:
     """A person's official name, and a former one only if there is no other."""
     rank = {"official": 0, "usual": 1, "old": 3, "maiden": 3}
-    names = sorted(each(resource, "name"), key=lambda name: rank.get(text(name, "use"), 2))
+    names = sorted(values(resource, "name"), key=lambda name: rank.get(text(name, "use"), 2))
     return next(filter(None, map(human_name, names)), "")
 
 

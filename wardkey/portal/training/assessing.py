@@ -11,7 +11,8 @@ from django.shortcuts import redirect
 from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, values
-from ehr.workflows.saving import CareError, in_error
+from ehr.fhir.status import is_in_error
+from ehr.workflows.saving import CareError
 from mlops.registry import inference, registered
 from policies.actors import Actor
 from wardkey.portal.chart.opening import open_chart
@@ -31,7 +32,7 @@ class AssessmentForm(Once):
 def overview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     admit(actor, patient, "write", "clinical")
     opened = open_chart(request, patient, ["RiskAssessment"])
-    made = [one for one in opened.release.resources if one["resourceType"] == "RiskAssessment" and not in_error(one)]
+    made = [one for one in opened.release.resources if one["resourceType"] == "RiskAssessment" and not is_in_error(one)]
     made.sort(key=lambda one: text(one, "meta.lastUpdated"), reverse=True)
     models = [(one, figures.headline(one.card.validation or one.card.score)) for one in registered.in_use()]
     return opened.render("training/risk.html", {"models": models, "assessments": list(map(_summary, made))})

@@ -10,6 +10,7 @@ from django.utils.timezone import localdate
 
 from ehr import gate
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import first, text
 from ehr.fhir.modifiers import unknown_modifiers
 from ehr.workflows import billing, insurer, pharmacy, prescribing
 from ehr.workflows.saving import version_of
@@ -19,11 +20,11 @@ from wardkey.portal.posting import posted
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.claims import claims
 from wardkey.portal.present.dates import period
-from wardkey.portal.present.fields import concept, first, joined, text, words
 from wardkey.portal.present.layouts import doses
 from wardkey.portal.present.listing import Query
 from wardkey.portal.present.lists import MEDICINES
 from wardkey.portal.present.values import quantity
+from wardkey.portal.present.wording import concept, joined, words
 from wardkey.portal.workflows.fields import Versioned, amount, radios
 from wardkey.portal.workflows.offers import safety
 from wardkey.portal.workflows.steps import attempt, done, own

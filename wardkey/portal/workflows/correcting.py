@@ -8,6 +8,8 @@ from django.urls import reverse
 
 from ehr import gate
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import text
+from ehr.fhir.status import is_in_error
 from ehr.fhir.types import kind_of
 from ehr.workflows import charting, prescribing, saving
 from ehr.workflows.saving import Changed, FormEntry, version_of
@@ -16,7 +18,7 @@ from policies.models import Account
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.posting import posted
 from wardkey.portal.present.dates import moment
-from wardkey.portal.present.fields import concept, joined, text
+from wardkey.portal.present.wording import concept, joined
 from wardkey.portal.workflows.entry_forms import MistakeForm
 from wardkey.portal.workflows.fields import EntryForm, Versioned
 from wardkey.portal.workflows.offers import act_on, form_for
@@ -75,7 +77,7 @@ def _conflict(actor: Actor, record: str, form: EntryForm, base: FormEntry) -> di
         "rows": rows,
         "author": Account.objects.get(id=last.by).display_name,
         "saved": moment(last.time),
-        "in_error": saving.in_error(release.resources[0]),
+        "in_error": is_in_error(release.resources[0]),
     }
 
 

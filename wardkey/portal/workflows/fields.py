@@ -14,7 +14,7 @@ from ehr.metadata.labels.marks import CATEGORY_NAMES
 from ehr.workflows.saving import FormEntry
 from policies.models import Organisation
 from wardkey.portal.labels.forms import NONE
-from wardkey.portal.present.fields import words
+from wardkey.portal.present.wording import words
 
 
 def new_key() -> str:

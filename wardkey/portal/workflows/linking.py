@@ -21,7 +21,7 @@ from wardkey.portal.patients.forms import SearchForm
 from wardkey.portal.patients.naming import identities
 from wardkey.portal.posting import posted
 from wardkey.portal.present.banner import identity
-from wardkey.portal.present.fields import joined
+from wardkey.portal.present.wording import joined
 from wardkey.portal.workflows.fields import prose, radios
 from wardkey.portal.workflows.offers import linked_charts
 from wardkey.portal.workflows.reception_forms import DuplicateForm

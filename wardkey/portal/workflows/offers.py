@@ -5,20 +5,20 @@ from typing import NamedTuple
 from django.urls import reverse
 
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import text
+from ehr.fhir.elements import first, text
+from ehr.fhir.status import is_in_error
 from ehr.fhir.types import kind_of
 from ehr.metadata.sizes import LONGEST_NOTE
 from ehr.workflows import charting, duplicates
 from ehr.workflows.entries import words_of
-from ehr.workflows.saving import in_error
 from policies import ledger
 from policies.actors import Actor
 from policies.ledger import Chain
 from wardkey.portal.present import status
 from wardkey.portal.present.chart import Chart, RecordLine
-from wardkey.portal.present.fields import concepts, first, joined
 from wardkey.portal.present.lists import MEDICINES, taking
 from wardkey.portal.present.values import dosage
+from wardkey.portal.present.wording import concepts, joined
 from wardkey.portal.workflows import entry_forms
 from wardkey.portal.workflows.fields import EntryForm
 from wardkey.portal.workflows.reception_forms import ParticularsForm
@@ -52,7 +52,7 @@ def act_on(resource: Resource) -> str:
 
 def record_actions(actor: Actor, patient: str, resource: Resource) -> list[tuple[str, str]]:
     name, id_, chain = resource["resourceType"], resource["id"], ledger.unlocked(actor, patient)[patient]
-    if name == "Consent" or in_error(resource) or not may(chain, act_on(resource), kind_of(resource)):
+    if name == "Consent" or is_in_error(resource) or not may(chain, act_on(resource), kind_of(resource)):
         return []
     offered = [("Correct", "correct", [name, id_])] if form_for(resource) else []
     if name == "MedicationRequest" and resource.get("status") in ("active", "on-hold"):
