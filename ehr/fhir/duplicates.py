@@ -11,6 +11,7 @@ their ids.
 from collections.abc import Callable
 from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import lru_cache
 from typing import Any
 
 from ehr.fhir.codec import Resource, encode
@@ -79,6 +80,7 @@ def _visit(resource: Resource) -> str:
     return _target(resource["encounter"]) if "encounter" in resource else ""
 
 
+@lru_cache(maxsize=1024)  # the records of one visit share their dates
 def _instant(value: str) -> str:
     """UTC to the second, or the date if that is all there is."""
     if len(_text(value)) <= 10:

@@ -5,7 +5,6 @@ absent.
 """
 
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any
 
 Element = dict[str, Any]
@@ -14,20 +13,16 @@ Element = dict[str, Any]
 def values(node: Any, path: str = "") -> list[Any]:
     """Everything at the path, with lists flattened on the way. The empty path gives the node itself."""
     found = node
-    for step, name in enumerate(steps := _steps(path)):
-        if type(found) is dict:
-            found = found.get(name)
-        elif type(found) is list and step:
-            rest = ".".join(steps[step:])
-            return [value for item in found for value in values(item, rest)]
-        else:
+    while path:
+        if type(found) is not dict:
             return []
+        name, _, path = path.partition(".")
+        found = found.get(name)
+        if path and type(found) is list:
+            if len(found) != 1:
+                return [value for item in found for value in values(item, path)]
+            found = found[0]
     return [] if found is None else found[:] if type(found) is list else [found]
-
-
-@lru_cache(maxsize=2048)
-def _steps(path: str) -> tuple[str, ...]:
-    return tuple(path.split(".")) if path else ()
 
 
 def first(node: Any, *paths: str) -> Any:
@@ -62,7 +57,7 @@ def codes(node: Any, path: str) -> list[str]:
     """The codes at the path without their padding, whether it holds a code, a Coding or a CodeableConcept."""
     found = []
     for value in values(node, path):
-        for code in (*values(value, "code"), *values(value, "coding.code")) if type(value) is dict else (value,):
+        for code in values(value, "code") + values(value, "coding.code") if type(value) is dict else (value,):
             if type(code) is str and (bare := code.strip()):
                 found.append(bare)
     return found

@@ -1,4 +1,4 @@
-"""References in every style, in one vocabulary: a reference has `names` to try, and a resource answers to some."""
+"""Reads references of every style. A reference means the resource that has one of the `names` of its target."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -75,11 +75,17 @@ def target_of(key: str) -> Target:
 
 def address_of(reference: str, cited_from: str = "") -> str:
     """The reference without its version. A relative one takes the base of the fullUrl that it is cited from."""
-    cited, citing = _LITERAL.fullmatch(reference), _LITERAL.fullmatch(cited_from)
-    if not cited:
+    base, relative = _split(reference)
+    if not relative:
         return reference
-    base = cited["base"] or (citing and citing["base"]) or ""
-    return f"{base}{cited['type']}/{cited['id']}".removeprefix("/")
+    return ((base or _split(cited_from)[0]) + relative).removeprefix("/")
+
+
+@lru_cache(maxsize=1024)
+def _split(address: str) -> tuple[str, str]:
+    """The base and the Type/id of a literal reference. Both are empty for any other."""
+    match = _LITERAL.fullmatch(address)
+    return (match["base"] or "", f"{match['type']}/{match['id']}") if match else ("", "")
 
 
 def implied_id(name: str, url: str, request_url: str = "") -> str:
@@ -123,10 +129,14 @@ def references_with_identifiers(resource: Resource) -> Iterator[tuple[str, str, 
         if (url := text(attachment, "url")).startswith("urn:uuid:") or "Binary/" in url:
             yield "attachment", url, ""
     for element, value in resource.items():
+        if type(value) is str:
+            continue
         level: list[Any] = [value]
         for _ in range(DEEPEST):
             below: list[Any] = []
             for node in level:
+                if type(node) is str:  # most are, and one test is quicker than two
+                    continue
                 if type(node) is dict:
                     if ("reference" in node or "identifier" in node) and (key := key_of(node)) and key[0] != "#":
                         both = "reference" in node and "identifier" in node

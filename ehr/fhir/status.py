@@ -54,4 +54,8 @@ def did_not_happen(resource: Resource) -> bool:
 
 
 def _stated(resource: Resource, *names: str) -> list[str]:
-    return [code for name in names if name in resource for code in codes(resource, name)]
+    found = []
+    for name in names:
+        if name in resource:
+            found += codes(resource, name)
+    return found

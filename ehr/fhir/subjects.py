@@ -19,8 +19,10 @@ _AMONG = {
 
 def owner_references(resource: Resource) -> list[str]:
     """The references that must each mean the resource's patient. One that has only a display gives an empty key."""
-    name = next((name for name in _OWNERS if name in resource), None)
-    return [key_of(reference) or "" for reference in elements(resource, name)] if name else []
+    for name in _OWNERS:
+        if name in resource:
+            return [key_of(reference) or "" for reference in elements(resource, name)]
+    return []
 
 
 def listed_references(resource: Resource) -> list[str]:

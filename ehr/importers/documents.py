@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ehr.fhir.codec import TOO_DENSE, decode, encode, is_too_dense
+from ehr.fhir.codec import TOO_DENSE, decode, is_too_dense
 from ehr.fhir.references import TooDeep
 from ehr.importers.files import File, Unpackable
 from ehr.importers.report import Remark
@@ -31,7 +31,6 @@ class NoRecords(Exception):
 class Document(NamedTuple):
     place: Place
     resource: dict[str, Any]
-    text: bytes
 
 
 def looks_like_json(file: File) -> bool:
@@ -135,6 +134,6 @@ def _document(place: Place, text: str) -> Iterator[Document | Remark]:
         for number, item in enumerate(value if is_array else [value]):
             at = place._replace(entry=f"[{number}]") if is_array else place
             if type(item) is dict and "resourceType" in item:
-                yield Document(at, item, encode(item) if is_array else data)
+                yield Document(at, item)
             else:
                 yield Remark.at(at, _NO_RESOURCE)

@@ -1,21 +1,20 @@
-"""Turns a document into submissions: itself, or the entries of a bundle of any type, nested bundles included."""
+"""Finds the resources in a document: the document itself, or the entries of a bundle, nested bundles included."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ehr.fhir.bundle_references import Candidate, Resolver
+from ehr.fhir.bundle_references import Candidate, Neighbours, Resolver
 from ehr.fhir.codec import Resource
 from ehr.fhir.digests import digest_of
 from ehr.fhir.elements import text
-from ehr.fhir.references import TooDeep, address_of, implied_id, references_in
+from ehr.fhir.references import TooDeep, address_of, implied_id
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, NOT_KEPT
 from ehr.importers.report import Remark
+from ehr.importers.synthea import Converted
 from ehr.metadata.labels.handling import as_held_by
-from ehr.metadata.submissions import Place, Submission
+from ehr.metadata.submissions import Place
 
 DEEPEST_BUNDLE = 5
 MOST_ENTRIES = 500_000
@@ -25,35 +24,43 @@ _ID = re.compile(r"[\w.:@+=~-]{1,256}")
 _TWO_SERVERS = "an earlier entry has this id under another fullUrl; import each server's records under its own source"
 
 
-class Entries(NamedTuple):
-    submissions: list[Submission]
-    faults: list[Remark]
+class Entry(NamedTuple):
+    """One resource that a document holds, with the identity that it has in its source."""
+
+    resource: Resource
+    type: str
+    key: str
+    url: str  # its fullUrl in a bundle
+    place: Place
+
+    @classmethod
+    def converted(cls, made: Converted) -> "Entry":
+        return cls(made.resource, made.resource["resourceType"], made.resource["id"], "", Place(made.file, made.line))
 
 
-def entries_of(resource: Resource, source: str, place: Place) -> Entries:
-    found = list(_submissions(resource, source, place, {}, 0))
-    submissions = [one for one in found if isinstance(one, Submission)]
-    return Entries(submissions, [*(one for one in found if isinstance(one, Remark)), *_clashes(submissions)])
+def entries_of(resource: Resource, place: Place) -> tuple[list[Entry], list[Remark]]:
+    """The entries that can be stored, and the faults of the rest."""
+    found = list(_entries(resource, place, {}, 0))
+    entries = [one for one in found if isinstance(one, Entry)]
+    return entries, [*(one for one in found if isinstance(one, Remark)), *_clashes(entries)]
 
 
-def _clashes(submissions: Sequence[Submission]) -> Iterator[Remark]:
+def _clashes(entries: Sequence[Entry]) -> Iterator[Remark]:
     """Within one source, the second would be stored as a new version of the first."""
     addresses: dict[tuple[str, str], str] = {}
-    for one in submissions:
+    for one in entries:
         if one.url.startswith(("http://", "https://")):
             address = address_of(one.url).partition("://")[2].casefold()
             if addresses.setdefault((one.type, one.key), address) != address:
                 yield Remark.at(one.place, _TWO_SERVERS)
 
 
-def _submissions(
-    resource: Any, source: str, place: Place, entry: Resource, depth: int
-) -> Iterator[Submission | Remark]:
+def _entries(resource: Any, place: Place, entry: Resource, depth: int) -> Iterator[Entry | Remark]:
     name = resource.get("resourceType") if type(resource) is dict else None
     if type(name) is not str:
         yield Remark.at(place, "not a FHIR resource: it has no resourceType")
     elif name == "Bundle":
-        yield from _bundle(resource, source, place, depth)
+        yield from _bundle(resource, place, depth)
     elif name in NOT_KEPT:
         yield Remark.at(place, f"{name} is not stored: {NOT_KEPT[name]}")
     elif name not in CHART_TYPES and name not in DIRECTORY_TYPES:
@@ -67,12 +74,12 @@ def _submissions(
             yield Remark.at(place, TooDeep.reason)
             return
         if type(key) is str and _ID.fullmatch(key):
-            yield Submission(resource, key, source, url, place=place)
+            yield Entry(resource, name, key, url, place)
         else:
             yield Remark.at(place, "its id is not a FHIR id: text of letters, digits, dots and dashes")
 
 
-def _bundle(bundle: Resource, source: str, place: Place, depth: int) -> Iterator[Submission | Remark]:
+def _bundle(bundle: Resource, place: Place, depth: int) -> Iterator[Entry | Remark]:
     entries = bundle.get("entry") or []
     if type(entries) is not list or depth == DEEPEST_BUNDLE:
         yield Remark.at(place, f"a Bundle's entry must be a list, and bundles nest at most {DEEPEST_BUNDLE} deep")
@@ -84,7 +91,7 @@ def _bundle(bundle: Resource, source: str, place: Place, depth: int) -> Iterator
     if bundle.get("type") == "history":
         numbered.reverse()  # it lists the newest version first
     for number, entry in numbered:
-        at = place._replace(entry=f"{place.entry}.entry[{number}]".lstrip("."))
+        at = Place(place.file, place.line, f"{place.entry}.entry[{number}]".lstrip("."))
         method = text(entry, "request.method").upper()
         if type(entry) is not dict:
             yield Remark.at(at, "an entry must be an object")
@@ -92,13 +99,13 @@ def _bundle(bundle: Resource, source: str, place: Place, depth: int) -> Iterator
             yield Remark.at(at, f"an import stores whole resources, and can't {method} one")
         elif "resource" in entry:
             if text(entry, "search.mode") != "outcome":
-                yield from _submissions(as_held_by(bundle, entry["resource"]), source, at, entry, depth + 1)
+                yield from _entries(as_held_by(bundle, entry["resource"]), at, entry, depth + 1)
         elif method not in ("GET", "HEAD") and "response" not in entry:
             yield Remark.at(at, "the entry has no resource")
 
 
-def linked(entries: Sequence[Submission]) -> list[Submission]:
-    """A bundle's submissions, each with the entries that it cites. A nested bundle's own entries are tried first.
+def neighbours_of(entries: Sequence[Entry]) -> list[Neighbours]:
+    """For each entry of a bundle, the entries that it cites. A nested bundle's own entries are tried first.
 
     A reference that matches none is left to the gate, since its target may be in another file or a later import.
     """
@@ -106,22 +113,13 @@ def linked(entries: Sequence[Submission]) -> list[Submission]:
     for one in entries:
         bundles[_bundle_of(one)].append(one)
     whole = _resolver(entries)
-    inner = {place: _resolver(some) for place, some in bundles.items() if len(bundles) > 1}
-
-    def neighbours(one: Submission) -> dict[str, str]:
-        own, found = inner.get(_bundle_of(one), whole), {}
-        with suppress(TooDeep):  # the gate refuses it
-            for _, key in references_in(one.resource):
-                if len(matches := own.matches(key, one.url) or whole.matches(key, one.url)) == 1:
-                    [found[key]] = matches
-        return found
-
-    return [replace(one, neighbours=neighbours(one)) for one in entries]
+    scopes = {place: (_resolver(some), whole) if len(bundles) > 1 else (whole,) for place, some in bundles.items()}
+    return [Neighbours(one.resource, one.url, scopes[_bundle_of(one)]) for one in entries]
 
 
-def _bundle_of(entry: Submission) -> str:
+def _bundle_of(entry: Entry) -> str:
     return entry.place.entry.rpartition("entry[")[0]
 
 
-def _resolver(entries: Sequence[Submission]) -> Resolver:
+def _resolver(entries: Sequence[Entry]) -> Resolver:
     return Resolver(Candidate(one.resource, f"{one.type}/{one.key}", one.key, one.url) for one in entries)

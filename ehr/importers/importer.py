@@ -1,21 +1,22 @@
 """An import: sort the files into lots, then store each lot through the gate."""
 
+import gc
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import repeat
 from pathlib import Path
 
 from ehr import gate
-from ehr.fhir.codec import Resource, decode, encode
+from ehr.fhir.codec import Resource
 from ehr.importers import synthea
 from ehr.importers.documents import Document
-from ehr.importers.entries import entries_of, linked
+from ehr.importers.entries import Entry, neighbours_of
 from ehr.importers.files import Held
 from ehr.importers.report import Remark, Report
 from ehr.importers.routing import NEEDS_SOURCE, UNKNOWN_PATIENT, Routes, is_common_id, route
 from ehr.importers.sorting import Sorter, bundle_faults
-from ehr.importers.spool import Item, Spool, TableRow
+from ehr.importers.spool import Item, Parsed, Spool, TableRow
 from ehr.metadata.submissions import AnotherPerson, ChartChanges, Fault, InvalidRecord, Place, Submission
 from policies import ledger
 from policies.accounts.organisations import introduce_all
@@ -25,6 +26,7 @@ from policies.engine.terms import OrganisationKind
 DEFAULT_SOURCE = "default"
 _ROUNDS = 5  # in which a lot may wait for a patient whom another lot brings
 _ATTEMPTS = 5
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _ALL_REJECTED = "an import named this patient, and none of its records for them could be stored"
 _BUSY = "other writes kept changing its chart; import it again"
 _DISPUTED = "two different people have its patient's id, so it can't be told whose it is"
@@ -57,15 +59,26 @@ def import_records(
     with ledger.organisation(actor) as home:
         home.record("import", details={"source": source})
     report = Report()
-    with closing(Spool()) as spool:
-        sorter = Sorter(source, spool, report, lambda: progress("Reading", spool.size, None))
+    with closing(Spool()) as spool, _fewer_collections():
+        sorter = Sorter(spool, report, lambda: progress("Reading", spool.size, None))
         for number, one in enumerate(inputs, 1):
             if isinstance(one, Path | Held):
                 sorter.read(one)
             else:
-                sorter.add(Document(Place("input", number), one, encode(one)))
+                sorter.add(Document(Place("input", number), one))
         _Run(actor, source, spool, sorter.converter, report, named=named).store(progress)
     return report
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Decoded JSON has no cycles, and searching each bundle for them would take a fifth of an import's time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 class _Run:
@@ -138,37 +151,36 @@ class _Run:
             raise refusal
 
     def _submissions(self, items: Sequence[Item]) -> tuple[list[Submission], list[Remark], bool]:
-        """With the rows that make none, and whether they are one bundle."""
-        submissions, rejected, is_bundle = [], [], False
+        """Also returns the faults of the rows that make no record, and whether the items are one bundle."""
+        found: list[tuple[Entry, bool]] = []  # each with whether it was derived from a table
+        rejected, is_bundle = [], False
         for item in items:
-            if not isinstance(item, TableRow):
-                resource = decode(item.json)
-                is_bundle = resource["resourceType"] == "Bundle"
-                found = entries_of(resource, self._source, item.place).submissions
-                found = linked(found) if is_bundle else found
-                submissions += [replace(one, derived=True) for one in found] if item.derived else found
+            if isinstance(item, Parsed):
+                found += [(entry, item.derived) for entry in item.entries()]
+                is_bundle = item.is_bundle
         rows = [item.row for item in items if isinstance(item, TableRow)]
         for made in self._converter.convert_chart(rows) if rows else ():
             if isinstance(made, synthea.Fault):
                 rejected.append(Remark(made.file, made.line, made.reason))
             else:
-                place = Place(made.file, made.line)
-                submissions.append(
-                    Submission(made.resource, made.resource["id"], self._source, derived=True, place=place)
-                )
-        if not self._named:
-            submissions = [
-                replace(one, common_id=is_common_id(one.key)) if one.type == "Patient" else one for one in submissions
-            ]
-        here = Counter(identities := [(one.type, one.key) for one in submissions])
-        return (
-            [
-                replace(one, repeated=True) if here[identity] > 1 or hash(identity) in self._repeated else one
-                for one, identity in zip(submissions, identities, strict=True)
-            ],
-            rejected,
-            is_bundle,
-        )
+                found.append((Entry.converted(made), True))
+        here = Counter((entry.type, entry.key) for entry, _ in found)
+        cited = neighbours_of([entry for entry, _ in found]) if is_bundle else repeat({})
+        submissions = [
+            Submission(
+                resource,
+                key,
+                self._source,
+                url,
+                neighbours,
+                derived,
+                repeated=here[name, key] > 1 or hash((name, key)) in self._repeated,
+                place=place,
+                common_id=name == "Patient" and not self._named and is_common_id(key),
+            )
+            for ((resource, name, key, url, place), derived), neighbours in zip(found, cited, strict=False)
+        ]
+        return submissions, rejected, is_bundle
 
     def _of_disputed_charts(self, routes: Routes, is_bundle: bool) -> list[Fault]:
         """A record of such a chart is safe only in a bundle whose own Patient says who it is about."""

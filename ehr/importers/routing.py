@@ -21,6 +21,8 @@ NEEDS_SOURCE = (
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 
+Keys = tuple[str, ...]  # of references
+
 
 class Routes(NamedTuple):
     filings: list[ChartChanges]
@@ -76,9 +78,10 @@ class _Patients:
     def __init__(self, submissions: Sequence[Submission], source: str, vouched_for: Callable[[str], bool]) -> None:
         self._source, self._vouched_for = source, vouched_for
         self._reasons: dict[str, str] = {}
+        self._decided: dict[tuple[Keys, Keys], str] = {}  # most records of a chart name their patient alike
         arriving = [one for one in submissions if one.type == "Patient"]
         self._references = {one: _references(one) for one in submissions if one.type in CHART_TYPES}
-        wanted = {key for owners, listed in self._references.values() for key in (*owners, *listed)}
+        wanted = {key for owners, listed in set(self._references.values()) for key in (*owners, *listed)}
         wanted = {key for key in wanted if target_of(key).type in ("Patient", "")}
         self._stored = gate.patients_by_reference(source, wanted | {f"Patient/{one.key}" for one in arriving})
         self.ids = {
@@ -97,8 +100,14 @@ class _Patients:
         return arriving.union(self._stored.get(key, ()))
 
     def of(self, submission: Submission) -> str | Fault | None:
-        """None if it names no patient."""
-        owners, listed = self._references[submission]
+        """The id of its patient, or None if it names no patient."""
+        references = self._references[submission]
+        found = self._decided.get(references) or self._decide(submission, *references)
+        if type(found) is str:
+            self._decided[references] = found
+        return found
+
+    def _decide(self, submission: Submission, owners: Keys, listed: Keys) -> str | Fault | None:
         for key in owners:
             name = target_of(key).type
             if not key or key.startswith("#"):
@@ -139,9 +148,9 @@ def _is_unique(key: str) -> bool:
     return bool(system and bar) or not is_common_id(_id_in(key))
 
 
-def _references(submission: Submission) -> tuple[list[str], list[str]]:
+def _references(submission: Submission) -> tuple[Keys, Keys]:
     resource, meaning = submission.resource, submission.meaning
-    return list(map(meaning, owner_references(resource))), list(map(meaning, listed_references(resource)))
+    return tuple(map(meaning, owner_references(resource))), tuple(map(meaning, listed_references(resource)))
 
 
 def _lists_patients(group: Submission) -> bool:

@@ -4,17 +4,15 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
-from ehr.fhir.codec import encode
-from ehr.fhir.references import target_of
+from ehr.fhir.references import TooDeep, target_of
 from ehr.fhir.subjects import listed_references, owner_references
 from ehr.fhir.types import CHART_TYPES, SHARED_TYPES
 from ehr.importers import synthea
 from ehr.importers.documents import Document, NoRecords, documents_in, looks_like_json
-from ehr.importers.entries import entries_of
+from ehr.importers.entries import Entry, entries_of
 from ehr.importers.files import STREAM_ERRORS, File, Held, Unreadable, cause_of, files_under
 from ehr.importers.report import Remark, Report
-from ehr.importers.spool import Spool, TableRow, Text, Turn
-from ehr.metadata.submissions import Place, Submission
+from ehr.importers.spool import Parsed, Spool, TableRow, Turn
 
 MOST_FAULTS_OF_A_FILE = 10_000
 _DIRECTORY_LOT = 1000
@@ -35,8 +33,8 @@ class _Hopeless(Exception):
 
 
 class Sorter:
-    def __init__(self, source: str, spool: Spool, report: Report, progress: Callable[[], None]) -> None:
-        self._source, self._spool, self._report, self._progress = source, spool, report, progress
+    def __init__(self, spool: Spool, report: Report, progress: Callable[[], None]) -> None:
+        self._spool, self._report, self._progress = spool, report, progress
         self.converter = synthea.Converter()
         self._bundles, self._unowned = count(), count()
         self._line = self._faults_before = 0  # in the file that is being read
@@ -96,31 +94,33 @@ class Sorter:
             raise _Hopeless
 
     def add(self, document: Document) -> None:
-        submissions, faults = entries_of(document.resource, self._source, document.place)
+        entries, faults = entries_of(document.resource, document.place)
         is_bundle = document.resource.get("resourceType") == "Bundle"
+        try:
+            item = Parsed.of(entries, is_bundle=is_bundle)
+        except RecursionError:
+            faults.append(Remark.at(document.place, TooDeep.reason))
         if faults:
             self._report.rejected += bundle_faults(faults) if is_bundle else faults
-        elif not submissions:
+        elif not entries:
             self._report.notices.append(Remark.at(document.place, "skipped: the bundle holds no resource"))
         else:
-            lot, turn = self._bundle_lot(submissions) if is_bundle else self._lot_of(submissions[0])
-            self._spool.add(lot, turn, Text(document.place, document.text))
-            self._spool.count((one.type, one.key) for one in submissions)
+            self._spool.add(*(self._bundle_lot(entries) if is_bundle else self._lot_of(entries[0])), item)
 
-    def _lot_of(self, submission: Submission) -> tuple[str, Turn]:
+    def _lot_of(self, entry: Entry) -> tuple[str, Turn]:
         """The lot only brings a patient's records together. Whose they are is decided when they are stored."""
-        if submission.type == "Patient":
-            return f"patient {submission.key}", Turn.PATIENTS
-        references = owner_references(submission.resource) if submission.type in CHART_TYPES else []
-        references += [key for key in listed_references(submission.resource) if target_of(key).type in ("Patient", "")]
+        if entry.type == "Patient":
+            return f"patient {entry.key}", Turn.PATIENTS
+        references = owner_references(entry.resource) if entry.type in CHART_TYPES else []
+        references += [key for key in listed_references(entry.resource) if target_of(key).type in ("Patient", "")]
         if not references:
             return self._directory_lot(), Turn.DIRECTORY
         patient = target_of(references[0]).id or references[0].removeprefix("urn:uuid:")
-        if submission.type == "Consent":
+        if entry.type == "Consent":
             return f"consents {patient}", Turn.CONSENTS
         return f"patient {patient}", Turn.RECORDS
 
-    def _bundle_lot(self, bundle: list[Submission]) -> tuple[str, Turn]:
+    def _bundle_lot(self, bundle: list[Entry]) -> tuple[str, Turn]:
         return f"bundle {next(self._bundles)}", _turn_of(bundle)
 
     def _directory_lot(self) -> str:
@@ -133,16 +133,16 @@ class Sorter:
                 case synthea.Fault():
                     self._report.rejected.append(Remark(item.file, item.line, item.reason))
                 case synthea.Converted():
-                    text = Text(Place(item.file, item.line), encode(item.resource), derived=True)
-                    self._spool.add(self._directory_lot(), Turn.DIRECTORY, text)
-                    self._spool.count([(item.resource["resourceType"], item.resource["id"])])
+                    self._spool.add(
+                        self._directory_lot(), Turn.DIRECTORY, Parsed.of([Entry.converted(item)], derived=True)
+                    )
                 case synthea.Row():
                     turn = Turn.PATIENTS if item.table == "patients" else Turn.RECORDS
                     self._spool.add(f"patient {item.patient}", turn, TableRow(item))
             self._reached(row.line)
 
 
-def _turn_of(bundle: list[Submission]) -> Turn:
+def _turn_of(bundle: list[Entry]) -> Turn:
     types = {one.type for one in bundle}
     if "Patient" in types:
         return Turn.PATIENTS

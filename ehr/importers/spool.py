@@ -9,6 +9,8 @@ from enum import IntEnum
 
 import msgspec
 
+from ehr.fhir.codec import decode, encode
+from ehr.importers.entries import Entry
 from ehr.importers.synthea import Row
 from ehr.metadata.submissions import Place
 from privacy.keys.cipher import Keys
@@ -23,17 +25,26 @@ class Turn(IntEnum):
     CONSENTS = 3
 
 
-class Text(msgspec.Struct, array_like=True, tag=True):
-    place: Place
-    json: bytes
+class Parsed(msgspec.Struct, array_like=True, tag=True):
+    """The entries of one document, each as its JSON, type, key, fullUrl and place."""
+
+    encoded: list[tuple[bytes, str, str, str, Place]]
+    is_bundle: bool = False
     derived: bool = False
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry], *, is_bundle: bool = False, derived: bool = False) -> "Parsed":
+        return cls([(encode(one.resource), *one[1:]) for one in entries], is_bundle, derived)
+
+    def entries(self) -> list[Entry]:
+        return [Entry(decode(json), name, key, url, place) for json, name, key, url, place in self.encoded]
 
 
 class TableRow(msgspec.Struct, array_like=True, tag=True):
     row: Row
 
 
-Item = Text | TableRow
+Item = Parsed | TableRow
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Item).decode
 
 
@@ -55,13 +66,13 @@ class Spool:
         self.size += len(data)
         row = (self._keys.pseudonym("lot", lot)[:12], turn, len(data), self._keys.details.seal(data, ""))
         self._database.execute("INSERT INTO item VALUES (?, ?, ?, ?)", row)
-
-    def count(self, identities: Iterable[tuple[str, str]]) -> None:
-        # Python's hash is keyed anew in each process. A collision only makes a record be compared with more versions.
-        self._database.executemany("INSERT INTO identity VALUES (?)", ((hash(one),) for one in identities))
+        if isinstance(item, Parsed):
+            # Python keys its hash anew in each process. After a collision a record is only compared with more versions.
+            tokens = [(hash((name, key)),) for _, name, key, _, _ in item.encoded]
+            self._database.executemany("INSERT INTO identity VALUES (?)", tokens)
 
     def repeated(self) -> set[int]:
-        """The hashes of the identities that were counted more than once."""
+        """The hashes of each (type, key) that was added more than once."""
         return {
             token for (token,) in self._database.execute("SELECT token FROM identity GROUP BY 1 HAVING count(*) > 1")
         }

@@ -38,7 +38,7 @@ def summary_of(resource: Resource) -> ListSummary:
         state,
         bool(struck_as(resource)),
         abated,
-        any(one is True for one in values(resource, "doNotPerform")),
+        "doNotPerform" in resource and any(one is True for one in values(resource, "doNotPerform")),
         group,
         test,
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import Element, elements, text, texts
+from ehr.fhir.elements import Element, codes, elements, text
 from ehr.fhir.types import CHART_TYPES
 
 # No disclosure to the patient, family or caregivers without a clinician's authorisation.
@@ -25,11 +25,13 @@ def travelling(meta: Any) -> list[Element]:
 
 def has_nopat(resource: Resource) -> bool:
     """Under any system and in any letter case, on the resource or on one that it contains."""
-    return any(any(map(_is_nopat, elements(holder, name))) for holder, name in _label_lists(resource))
+    return any(_is_nopat(label) for holder, name in _label_lists(resource) for label in elements(holder, name))
 
 
 def as_held_by(bundle: Resource, resource: Any) -> Any:
     """An entry's resource, with its bundle's NOPAT if it is a record of a chart. The bundle itself is not stored."""
+    if "meta" not in bundle:
+        return resource
     labels = [label for label in elements(bundle, "meta.security") if _is_nopat(label)]
     name = text(resource, "resourceType")
     if not labels or name in ("Patient", "Consent") or not (name in CHART_TYPES or name == "Bundle"):
@@ -56,8 +58,10 @@ def _label_lists(resource: Resource) -> Iterator[tuple[Element, str]]:
     for one in (resource, *elements(resource, "contained")):
         if "securityLabel" in one:
             yield one, "securityLabel"
-        yield from ((meta, "security") for meta in elements(one, "meta") if "security" in meta)
+        for meta in elements(one, "meta"):
+            if "security" in meta:
+                yield meta, "security"
 
 
 def _is_nopat(label: Element) -> bool:
-    return any(code.strip().upper() == NOPAT for code in texts(label, "code") + texts(label, "coding.code"))
+    return NOPAT in map(str.upper, codes(label, ""))

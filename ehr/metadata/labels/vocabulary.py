@@ -8,6 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.elements import Element
 from ehr.metadata.labels.codes import CodeTable, expand
 from ehr.metadata.labels.elements import PRIVATE_PARTIES, PRIVATE_TYPES, PROVIDER_TYPES, PROVIDERS, UNREAD, WORDING
 from ehr.metadata.labels.levels import highest_level
@@ -20,10 +21,9 @@ _LONGEST_CACHED_TEXT = 400
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _REFERENCE_TYPE = re.compile(r"(?:^|/)([A-Z][A-Za-z]+)[/?]")
 _PLAIN_CODING = frozenset({"system", "version", "code", "display", "userSelected"})
+_NAMING = frozenset({"name", "display"})
 _VACCINES = frozenset({"vaccineCode", "targetDisease"})
 _CONFIDENTIALITY = "http://terminology.hl7.org/CodeSystem/v3-Confidentiality"
-
-Element = dict[str, Any]
 
 
 class Vocabulary:
@@ -75,46 +75,44 @@ class Vocabulary:
         return marks.categories | marks.screens
 
     def _read(self, root: Element, labels: list[object]) -> int:
-        """Walks with a stack of its own, so no depth of nesting raises. Adds security labels to `labels`."""
+        """Walks with a queue of its own, so no depth of nesting raises. Adds security labels to `labels`."""
         found = 0
-        pending: list[tuple[str, Any]] = [("", root)]
-        while pending:
-            key, element = pending.pop()
-            if type(element) is list:
-                for item in element:
-                    pending.append((key, item))
-                continue
-            if type(element) is not dict:
-                continue
-            if key == "security":
-                labels.append(element)
-                if "code" in element and "system" not in element:
-                    found |= self._code({"system": "actcode", "code": element["code"]})
-            elif key == "extension" or key == "modifierExtension":
-                found |= self._text(element.get("url"), "url")
-            coded = worded = 0
-            wording = "vaccine" if key in _VACCINES or _has_cvx(element) else "wording"
-            for name, value in element.items():
-                if type(value) is str:
-                    if name in WORDING:
-                        reading = _reading(key, name, element)
-                        worded |= self._text(value, wording if reading == "wording" else reading)
-                    elif name == "code":
+        pending: list[tuple[str, Any]] = [("", (root,))]  # the values of an element, with its name
+        for key, items in pending:
+            for element in items:
+                if type(element) is not dict:
+                    if type(element) is list:
+                        pending.append((key, element))
+                    continue
+                if key == "security":
+                    labels.append(element)
+                    if "code" in element and "system" not in element:
+                        found |= self._code({"system": "actcode", "code": element["code"]})
+                elif key == "extension" or key == "modifierExtension":
+                    found |= self._text(element.get("url"), "url")
+                coded = worded = 0
+                wording = "vaccine" if key in _VACCINES or ("coding" in element and _has_cvx(element)) else "wording"
+                for name, value in element.items():
+                    if type(value) is str:
+                        if name in WORDING:
+                            reading = _reading(key, name, element) if name in _NAMING else "wording"
+                            worded |= self._text(value, wording if reading == "wording" else reading)
+                        elif name == "code":
+                            coded |= self._code(element)
+                    elif name == "coding" and type(value) is list:
+                        for coding in value:
+                            if type(coding) is dict and "code" in coding:
+                                coded |= self._code(coding)
+                                worded |= self._text(coding.get("display"), wording)
+                                if _PLAIN_CODING.issuperset(coding):
+                                    continue
+                            pending.append((name, (coding,)))
+                    elif name == "code" and type(value) is int:
                         coded |= self._code(element)
-                elif name == "coding" and type(value) is list:
-                    for coding in value:
-                        if type(coding) is dict and "code" in coding:
-                            coded |= self._code(coding)
-                            worded |= self._text(coding.get("display"), wording)
-                            if coding.keys() <= _PLAIN_CODING:
-                                continue
-                        pending.append((name, coding))
-                elif name == "code" and type(value) is int:
-                    coded |= self._code(element)
-                elif name not in UNREAD:
-                    pending.append((name, value))
-            if coded or worded:
-                found |= combine(coded, worded)
+                    elif name not in UNREAD:
+                        pending.append((name, value if type(value) is list else (value,)))
+                if coded or worded:
+                    found |= combine(coded, worded)
         return found
 
     def _code(self, coding: Element) -> int:
@@ -143,20 +141,19 @@ class Vocabulary:
 
 
 def _has_cvx(concept: Element) -> bool:
-    match concept:
-        case {"coding": [{"system": str(system)}, *_]}:
-            return "cvx" in system
-    return False
+    codings = concept["coding"]
+    system = codings[0].get("system") if type(codings) is list and codings and type(codings[0]) is dict else None
+    return type(system) is str and "cvx" in system
 
 
 def _own_content(resource: Resource) -> Element:
-    match resource:
-        case {"resourceType": "Patient"}:
-            # Only the labels that it came with, or denying a category would hide the whole person.
-            return {"meta": resource.get("meta")}
-        case {"resourceType": "Encounter", "diagnosis": list(noted)}:
-            # What was noted at a visit is not why it was held. The reader drops the link, with its display.
-            return resource | {"diagnosis": [_unlinked(diagnosis) for diagnosis in noted]}
+    name = resource.get("resourceType")
+    if name == "Patient":
+        # Only the labels that it came with count, or denying a category would hide the whole person.
+        return {"meta": resource.get("meta")}
+    if name == "Encounter" and type(noted := resource.get("diagnosis")) is list:
+        # What was noted at a visit is not why it was held. The reader drops the link, with its display.
+        return resource | {"diagnosis": [_unlinked(diagnosis) for diagnosis in noted]}
     return resource
 
 
@@ -168,8 +165,8 @@ def _unlinked(diagnosis: object) -> object:
 
 
 def _reading(key: str, name: str, element: Element) -> str | None:
-    """How to read `element[name]`: as clinical wording, as the name of a service, or not at all."""
-    if name != "name" and (name != "display" or "code" in element):
+    """How to read a name or a display: as clinical wording, as the name of a service, or not at all."""
+    if name == "display" and "code" in element:
         return "wording"
     if key in PRIVATE_PARTIES:
         return None
