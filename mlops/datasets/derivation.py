@@ -20,8 +20,9 @@ from ehr.fhir.dates import date_elements, span
 from ehr.fhir.elements import Element, elements, number, text, texts
 from ehr.fhir.modifiers import is_negated, own_modifiers, unknown_modifiers
 from ehr.fhir.status import did_not_happen
+from ehr.sheets.sheet import folded
 from mlops.datasets.definitions import Claims, Definition, Has, HasEach, Result, Trait, When
-from mlops.datasets.schema import Column, folded
+from mlops.datasets.schema import Column
 from mlops.datasets.table import MISSING, row_type
 
 EDITION = 3  # raise it with any change to what a record gives, or summaries made before it will stay in use

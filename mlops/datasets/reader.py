@@ -3,16 +3,16 @@
 import math
 import re
 from array import array
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ehr.importers.synthea.cells import BadCell, readings, tidy
-from mlops.datasets.schema import Column, DatasetError, Schema, folded, listed
-from mlops.datasets.sheets import Cell, Line, Sheet, as_text, open_sheet
+from ehr.importers.synthea.cells import BadCell, readings
+from ehr.sheets.finding import open_sheet
+from ehr.sheets.sheet import Cell, Sheet, SheetError, as_text, folded, tidy
+from mlops.datasets.schema import Column, DatasetError, Schema, listed
 from mlops.datasets.table import MISSING, Table, row_type
 
 MOST_ROWS = 5_000_000
@@ -31,13 +31,22 @@ class Reading(NamedTuple):
 def read_table(file: IO[bytes], schema: Schema) -> Reading:
     """`file` is CSV or xlsx. Columns are found by name, and those that the schema does not name are not kept."""
     names = [column.name for column in schema.columns] + ([schema.unit] if schema.unit else [])
-    sheet = open_sheet(file, names)
+    try:
+        return _read(open_sheet(file, names), schema, names)
+    except SheetError as error:
+        raise DatasetError(str(error)) from None
+
+
+def _read(sheet: Sheet, schema: Schema, names: list[str]) -> Reading:
     marks: set[str] = set()
     columns = [_Numbers(one, marks) if one.numeric else _Categories(one) for one in schema.columns]
     people = _People()
     readers = list(zip(names, (sheet.header.index(folded(name)) for name in names), (*columns, people), strict=False))
     count, most = 0, min(MOST_ROWS, LARGEST_TABLE // row_type(schema).itemsize)
-    for count, (line, cells) in enumerate(_rows(sheet), 1):
+    for count, row in enumerate(sheet.rows(), 1):
+        if isinstance(row, SheetError):
+            raise row
+        line, cells = row
         if count > most:
             raise DatasetError(f"a table with these columns has at most {most:,} rows")
         for name, place, reader in readers:
@@ -56,24 +65,9 @@ def read_table(file: IO[bytes], schema: Schema) -> Reading:
         rows[column.name] = values
     notices = [f"values outside the bounds, and moved to the nearest bound: {', '.join(moved)}"] if moved else []
     if unused := [name for name in sheet.header if name and name not in map(folded, names)]:
-        notices.append(f"not in the schema, and not kept: {listed(map(tidy, unused))}")
+        notices.append(f"not in the schema, and not kept: {listed(unused)}")
     person = np.array(people.numbers, np.int64) if schema.unit else np.arange(count)
     return Reading(Table(schema, rows, person), notices)
-
-
-def _rows(sheet: Sheet) -> Iterator[Line]:
-    width = max(place for place, name in enumerate(sheet.header, 1) if name)
-    for line, cells in sheet.lines:
-        if all(isinstance(cell, str) and not tidy(cell) for cell in cells):
-            continue
-        if folded(as_text(cells[0])) == sheet.header[0] and [folded(as_text(c)) for c in cells] == sheet.header:
-            continue  # files joined end to end repeat their header
-        if not sheet.delimiter:
-            yield line, [*cells, *[""] * (width - len(cells))]
-        elif len(cells) < width or any(cells[len(sheet.header) :]):
-            raise DatasetError(f"line {line}: the row has {len(cells)} cells, but the header has {width}")
-        else:
-            yield line, cells
 
 
 def _spelling(cell: Cell) -> str:

@@ -1,13 +1,14 @@
 """A dataset's public schema, read from a Frictionless Table Schema. Bounds and categories never come from the data."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+
+from ehr.sheets.sheet import folded
 
 MOST_COLUMNS = 256
 MOST_CATEGORIES = 10_000
@@ -52,11 +53,6 @@ class Schema(Struct, frozen=True, omit_defaults=True):
             if folded(column.name) == folded(name):
                 return column
         raise DatasetError(f"there is no column {name[:80]!r}; the columns are {listed(c.name for c in self.columns)}")
-
-
-def folded(text: str) -> str:
-    """What is left of a name when letter case, width and spacing are set aside."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def listed(names: Iterable[str], most: int = 40) -> str:

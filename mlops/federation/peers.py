@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from ehr.sheets.sheet import folded
 from mlops.datasets import catalogue
-from mlops.datasets.schema import DatasetError, folded, listed
+from mlops.datasets.schema import DatasetError, listed
 from mlops.federation.protocol.plan import MOST_SITES
 from mlops.federation.protocol.signing import Identity
 from mlops.models import Peer, seal, unseal

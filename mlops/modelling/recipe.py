@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from mlops.datasets.schema import Column, DatasetError, Schema, folded, listed
+from ehr.sheets.sheet import folded
+from mlops.datasets.schema import Column, DatasetError, Schema, listed
 from privacy.dp.cost import Cost, read_delta, read_epsilon
 
 Network = Literal["compact", "linear", "base", "adv", "adv-per"]

@@ -8,7 +8,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from mlops.datasets.schema import Column, DatasetError, Schema, folded, listed
+from ehr.sheets.sheet import folded
+from mlops.datasets.schema import Column, DatasetError, Schema, listed
 from privacy.dp.cost import CostError, read_epsilon
 
 Statistic = Literal["count", "histogram", "sum", "mean", "quantile", "top", "extract"]

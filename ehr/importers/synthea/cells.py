@@ -27,7 +27,6 @@ class Habits(Protocol):
 
 Kind = Callable[[str, Habits], str]
 
-_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")
 _ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+?\d\d?", re.IGNORECASE)
@@ -57,13 +56,6 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
-
-
-def tidy(cell: str) -> str:
-    """The cell in composed form, without padding, control characters or runs of white space."""
-    if not cell.isprintable():
-        cell = _CONTROLS.sub("", cell)
-    return " ".join(unicodedata.normalize("NFC", cell).split())
 
 
 def _plain(cell: str) -> str:

@@ -1,15 +1,19 @@
 """Streams a Synthea CSV file as checked rows, however a spreadsheet or a script last saved it."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import BinaryIO
 
 from ehr.importers.synthea import cells
 from ehr.importers.synthea.cells import BadCell, Kind
-from ehr.importers.synthea.records import Header, Records
-from ehr.importers.synthea.rows import Fault, Row
-from ehr.importers.synthea.tables import TABLES, Column, columns_of
+from ehr.importers.synthea.rows import Fault, NotATable, Row
+from ehr.importers.synthea.tables import TABLES, Column, columns_of, named_by, recognise
+from ehr.sheets.delimited import LONGEST_ROW, NotUtf8, delimited_sheets
+from ehr.sheets.sheet import LAST_HEADER_LINE, Cell, Sheet, SheetError, as_text, tidy
+
+MAX_COLUMNS = 256
 
 # What R, pandas and databases write for an empty cell. A name or an answer can really be one of these.
 _BLANKS = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "\\N"})
@@ -24,31 +28,50 @@ def read_table(open_: Callable[[], BinaryIO], file: str) -> Iterator[Row | Fault
 
     The first step raises NotATable for any other kind of file. `open_` is called again, while the first
     stream is open, only if a cell is ambiguous by itself. Errors of the stream itself are the caller's to report.
-    The limits are those in `records`: 65,536 characters a row, 256 columns, and a header in the first 50 lines.
     """
     with open_() as stream:
-        records = Records(stream, file)
-        header = records.header()
-        if isinstance(header, Fault):
-            yield header
+        found = _find_table(stream, file)
+        if isinstance(found, Fault):
+            yield found
             return
-        columns = [(place, column) for place, column in columns_of(header.table, header.names) if column.kind]
-        if cause := _unusable(header.table, columns):
-            yield Fault(file, header.line, cause)
+        table, sheet = found
+        columns = [(place, column) for place, column in columns_of(table, sheet.header) if column.kind]
+        if cause := _unusable(table, columns):
+            yield Fault(file, sheet.line, cause)
             return
-        habits = _Survey(open_, file, header, columns)
-        for record in records.after(header):
-            if isinstance(record, Fault):
-                yield record
+        habits = _Survey(open_, file, columns, comma_separated=sheet.delimiter == ",")
+        for record in sheet.rows(strict=True):
+            if isinstance(record, SheetError):
+                yield Fault(file, record.line, record.cause)
                 continue
             line, values = record
             try:
                 row = _normalised(values, columns, habits)
-                if header.table == "patients" and not row.keys() & _PERSONAL:
+                if table == "patients" and not row.keys() & _PERSONAL:
                     raise BadCell("FIRST, LAST and BIRTHDATE are all empty, as in a row of totals")
-                yield Row(header.table, file, line, row)
+                yield Row(table, file, line, row)
             except BadCell as bad:
                 yield Fault(file, line, str(bad))
+
+
+def _find_table(stream: BinaryIO, file: str) -> tuple[str, Sheet] | Fault:
+    """The first line that names a table's columns is the header."""
+    try:
+        for sheet in delimited_sheets(stream):
+            if tables := recognise(sheet.header, file):
+                if len(sheet.header) > MAX_COLUMNS:
+                    return Fault(file, sheet.line, f"the header has more than {MAX_COLUMNS} columns")
+                if len(tables) > 1:
+                    choice = " or ".join(f"{table}.csv" for table in tables)
+                    return Fault(file, sheet.line, f"the columns fit more than one table; name the file {choice}")
+                return tables[0], sheet
+    except SheetError as error:
+        if isinstance(error, NotUtf8) and (named_by(file) or re.search(r"\.[ct]sv(\.gz)?$", file, re.IGNORECASE)):
+            return Fault(file, error.line, error.cause)
+    if table := named_by(file):
+        limit = f"{LAST_HEADER_LINE} lines of up to {LONGEST_ROW:,} characters"
+        return Fault(file, 1, f"no header with the columns of {table} is in the first {limit}")
+    raise NotATable("no header of a Synthea table")
 
 
 def _unusable(table: str, columns: list[tuple[int, Column]]) -> str | None:
@@ -60,11 +83,13 @@ def _unusable(table: str, columns: list[tuple[int, Column]]) -> str | None:
     return None
 
 
-def _present(values: list[str], columns: list[tuple[int, Column]]) -> dict[str, str]:
+def _present(values: Sequence[Cell], columns: list[tuple[int, Column]]) -> dict[str, str]:
     return {
         column.name: value
         for place, column in columns
-        if (value := values[place]) and (value not in _BLANKS or column.name in _NEVER_BLANK)
+        if (cell := values[place])
+        and (value := tidy(as_text(cell)))
+        and (value not in _BLANKS or column.name in _NEVER_BLANK)
     }
 
 
@@ -77,7 +102,7 @@ def _kind(column: Column, row: dict[str, str]) -> Kind:
     return column.kind or cells.text
 
 
-def _normalised(values: list[str], columns: list[tuple[int, Column]], habits: cells.Habits) -> dict[str, str]:
+def _normalised(values: Sequence[Cell], columns: list[tuple[int, Column]], habits: cells.Habits) -> dict[str, str]:
     written, row = _present(values, columns), {}
     for _, column in columns:
         if column.name not in written:
@@ -100,16 +125,15 @@ class _Survey:
     """The file's habits, learnt from its unambiguous cells in a further pass that most files never need."""
 
     def __init__(
-        self, open_: Callable[[], BinaryIO], file: str, header: Header, columns: list[tuple[int, Column]]
+        self, open_: Callable[[], BinaryIO], file: str, columns: list[tuple[int, Column]], *, comma_separated: bool
     ) -> None:
-        self._open, self._file, self._header, self._columns = open_, file, header, columns
+        self._open, self._file, self._columns, self.comma_separated = open_, file, columns, comma_separated
 
     def _cells(self, kinds: tuple[Kind, ...]) -> Iterator[str]:
         with self._open() as stream:
-            records = Records(stream, self._file)
-            records.header()
-            for record in records.after(self._header):
-                if not isinstance(record, Fault):
+            found = _find_table(stream, self._file)
+            for record in () if isinstance(found, Fault) else found[1].rows(strict=True):
+                if not isinstance(record, SheetError):
                     row = _present(record[1], self._columns)
                     yield from (row[c.name] for _, c in self._columns if c.name in row and _kind(c, row) in kinds)
 
@@ -122,7 +146,3 @@ class _Survey:
     def decimal_mark(self) -> str | None:
         marks = {mark for found in map(cells.readings, self._cells(_NUMBERS)) if len(found) == 1 for mark in found}
         return marks.pop() if len(marks) == 1 else None
-
-    @property
-    def comma_separated(self) -> bool:
-        return self._header.delimiter == ","

@@ -10,7 +10,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from mlops.datasets.schema import LARGEST_BOUND, MOST_COLUMNS, NARROWEST_RANGE, Column, folded
+from ehr.sheets.sheet import folded
+from mlops.datasets.schema import LARGEST_BOUND, MOST_COLUMNS, NARROWEST_RANGE, Column
 from mlops.modelling.recipe import Recipe, RecipeError, draw_up
 
 MOST_SITES = 64

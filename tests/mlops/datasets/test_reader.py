@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from mlops.datasets import reader, sheets
+from ehr.sheets import finding, workbooks
+from mlops.datasets import reader
 from mlops.datasets.reader import read_table
 from mlops.datasets.schema import DatasetError, read_schema
 from tests.corpus import CORPUS, needs_corpus
@@ -52,6 +53,10 @@ def test_a_table_is_read_by_its_schema():
 )
 def test_a_file_as_people_save_it_gives_the_same_table(saved):
     assert same(read(saved).table, read(CSV).table)
+
+
+def test_a_note_of_several_lines_in_another_column_is_no_fault():
+    assert len(read("note," + HEADER + '"a, b, c, d,\ne, f, g",a,male,1,1,\n').table) == 1
 
 
 def test_a_workbook_gives_the_same_table_whichever_sheet_holds_it():
@@ -110,7 +115,7 @@ def test_sizes_past_the_limits_are_refused(monkeypatch):
     monkeypatch.setattr(reader, "MOST_ROWS", 3)
     with pytest.raises(DatasetError, match="at most 3 rows"):
         read(CSV)
-    monkeypatch.setattr(sheets, "LARGEST_FILE", 2**20)
+    monkeypatch.setattr(finding, "LARGEST_FILE", 2**20)
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", b" " * 2**21)
     with pytest.raises(DatasetError, match="when unpacked"):
@@ -128,7 +133,7 @@ def test_sizes_past_the_limits_are_refused(monkeypatch):
     ids=["bomb", "far row", "missing text", "huge number"],
 )
 def test_a_hostile_workbook_is_refused_with_the_cause(monkeypatch, row, cause):
-    monkeypatch.setattr(sheets, "LAST_ROW", 100)
+    monkeypatch.setattr(workbooks, "LAST_ROW", 100)
     book = Workbook()
     book.active.append(HEADER.strip().split(","))
     book.save(sound := io.BytesIO())

@@ -46,8 +46,8 @@ class Command(WardkeyCommand):
 
     def add(self, options: Namespace) -> None:
         """Store an outside table, encrypted, with a budget of its own."""
+        from ehr.sheets.finding import LARGEST_FILE
         from mlops.datasets.rows import upload
-        from mlops.datasets.sheets import LARGEST_FILE
 
         budget, schema = read_epsilon(options.budget, "--budget"), read_schema(_document(options.schema), options.unit)
         with options.csv.open("rb") as opened:

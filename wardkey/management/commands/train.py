@@ -99,8 +99,8 @@ class Command(WardkeyCommand):
             self.stdout.write("\n".join(training.as_text(run.plan, run.course, findings)))
 
     def _table(self, path: Path, schema: Schema, recipe: Recipe) -> "Table":
+        from ehr.sheets.finding import LARGEST_FILE
         from mlops.datasets.reader import read_table
-        from mlops.datasets.sheets import LARGEST_FILE
         from mlops.modelling.features import present, usable
 
         with _about(path), path.open("rb") as opened:

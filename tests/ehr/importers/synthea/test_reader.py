@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ehr.importers.synthea import Fault, NotATable, Row
-from ehr.importers.synthea.records import MAX_COLUMNS, MAX_ROW_CHARACTERS
+from ehr.importers.synthea.reader import MAX_COLUMNS
+from ehr.sheets.delimited import LONGEST_ROW
 from tests.ehr.importers.synthea.exports import convert, read
 
 COLUMNS = ["DATE", "PATIENT", "ENCOUNTER", "CODE", "DESCRIPTION", "BASE_COST"]
@@ -108,7 +109,7 @@ def test_stray_quotes_never_put_one_patients_row_in_anothers_text():
 
 
 def test_reading_stops_after_too_many_empty_rows(monkeypatch):
-    monkeypatch.setattr("ehr.importers.synthea.records.MAX_EMPTY_ROWS", 5)
+    monkeypatch.setattr("ehr.sheets.sheet.MOST_EMPTY_ROWS", 5)
     *rows, fault = read(HEADER + (GOOD + ",,,,,\n" * 5) * 2 + "\n" + GOOD, FILE)
     assert ([row.line for row in rows], fault.line) == ([2, 8], 9)
     assert "over 5 empty rows" in fault.reason
@@ -126,7 +127,7 @@ def test_a_row_of_totals_is_no_patient():
         (HEADER.replace("PATIENT,", ""), "has no column PATIENT"),
         (HEADER.replace("DATE", "DATE,Date"), "more than one column for DATE"),
         (HEADER.strip() + ",x" * MAX_COLUMNS, "more than 256 columns"),
-        (HEADER + "x" * (MAX_ROW_CHARACTERS + 1) + "\n" + GOOD, "the rest of the file was not read"),
+        (HEADER + "x" * (LONGEST_ROW + 1) + "\n" + GOOD, "the rest of the file was not read"),
         ((HEADER + GOOD.replace("Influenza", "Błonica")).encode("utf-16"), "not UTF-8"),
         ((HEADER + GOOD.replace("Influenza", "Röteln")).encode("cp1252"), "not UTF-8"),
         ("", "no header"),
