@@ -35,7 +35,7 @@ def own_modifiers(element: Element) -> list[Element]:
 
 
 def unknown_modifiers(resource: Resource) -> list[Element]:
-    """The same at any depth, contained resources included."""
+    """The unknown modifiers at any depth of the resource, contained resources included."""
     json = encode(resource)  # far quicker to search than to walk, and nearly every record has none
     if not any(name in json for name in _IN_JSON):
         return []

@@ -102,7 +102,7 @@ def is_conditional(reference: str) -> bool:
 
 
 def names_of(name: str, id_: str, url: str, identifiers: Iterable[str]) -> list[str]:
-    """What a resource answers to. One with a server's address doesn't answer to another server's."""
+    """The names by which a reference can mean this resource. If it has a server's URL, no other server's matches."""
     names = [f"{name}/{id_}", f"urn:uuid:{id_}"]
     if url:
         names.append(target_of(url).names[0])
@@ -114,7 +114,7 @@ def names_of(name: str, id_: str, url: str, identifiers: Iterable[str]) -> list[
 
 
 def attachments_in(resource: Resource) -> list[Element]:
-    """Those whose `url` can be the address of a Binary."""
+    """The attachments whose `url` can be the address of a Binary."""
     return [one for path in _ATTACHMENTS.get(resource["resourceType"], ()) for one in elements(resource, path)]
 
 
@@ -124,7 +124,7 @@ def references_in(resource: Resource) -> Iterator[tuple[str, str]]:
 
 
 def references_with_identifiers(resource: Resource) -> Iterator[tuple[str, str, str]]:
-    """The same, each with the identifier that it gives as well, as a search."""
+    """Like `references_in`, with a third item: the identifier that the reference also gives, written as a search."""
     for attachment in attachments_in(resource):
         if (url := text(attachment, "url")).startswith("urn:uuid:") or "Binary/" in url:
             yield "attachment", url, ""

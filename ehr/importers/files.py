@@ -17,7 +17,7 @@ from ehr.importers.synthea.tables import hinted_by, named_by
 
 DEEPEST_ARCHIVE = 3
 LARGEST_INNER_ZIP = 256 * 2**20
-# Records shrink by 10 to 60 times. A bomb needs 1,000 to be one.
+# Records shrink by 10 to 60 times. A zip bomb needs about 1,000 times to do harm.
 MOST_EXPANSION, LEAST_ALLOWANCE = 300, 64 * 2**20
 _SUFFIX = re.compile(r"(\.(json|ndjson|jsonl|ldjson|[ct]sv|txt|xml|zip|xlsx|docx|pptx|od[st]))?(\.gz)?$")
 
@@ -94,7 +94,7 @@ class _Metered(io.RawIOBase):
 
 
 def files_under(path: Path | Held) -> Iterator[File | Unreadable]:
-    """Each is good until the next is asked for. The order is that of their names."""
+    """The files in the order of their names. Each can be opened only until the next is asked for."""
     if isinstance(path, Held):
         file = File(path.name, partial(io.BytesIO, path.data), named=True, discreet=True)
         yield from _unpacked(file, _Allowance(max(LEAST_ALLOWANCE, MOST_EXPANSION * len(path.data))), 0)

@@ -1,4 +1,4 @@
-"""An import: sort the files into lots, then store each lot through the gate."""
+"""Runs an import: sorts the files into lots, such as one bundle or one patient's records, and stores each lot."""
 
 import gc
 from collections import Counter
@@ -116,7 +116,7 @@ class _Run:
             ledger.log_refusal(self._actor, ledger.Refused(_ALL_REJECTED, patient, "write", ["identity"], {}))
 
     def _store(self, items: Sequence[Item], *, may_wait: bool) -> bool:
-        """False, with nothing stored, if it is about a patient whom another lot may yet bring."""
+        """Returns False, with nothing stored, if the lot is about a patient whom a later lot may bring."""
         submissions, rejected, is_bundle = self._submissions(items)
         while submissions:
             faults = self._attempt(submissions, is_bundle)
@@ -143,7 +143,7 @@ class _Run:
         return [Fault(one, _BUSY) for one in submissions]
 
     def _vouched_for(self, patient: str) -> bool:
-        """Whether this chart's id in the source can be believed, though it be as common as `1`."""
+        """Whether this chart's id in the source can be trusted, even if it is as common as `1`."""
         return self._named or bool(self._report.patients.get(patient))
 
     def _raise_unless_erased(self, refusal: gate.Refused) -> None:

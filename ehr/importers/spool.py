@@ -17,7 +17,7 @@ from privacy.keys.cipher import Keys
 
 
 class Turn(IntEnum):
-    """What others refer to is stored before them."""
+    """The order in which lots are stored, so that a record comes after those that it refers to."""
 
     DIRECTORY = 0
     PATIENTS = 1

@@ -30,7 +30,7 @@ _KIND = "import"
 class Finding(msgspec.Struct, frozen=True):
     reason: str
     count: int
-    places: list[str]  # the first few
+    places: list[str]  # only the first few
 
 
 class Outcome(msgspec.Struct, frozen=True):

@@ -48,7 +48,7 @@ def person_of(patient: Resource, earlier: Person | None) -> Person:
 
 
 def differences(stored: Person, arriving: Person) -> list[str]:
-    """The traits that both give and that share nothing. One can be a correction or a marriage; two are someone else."""
+    """The traits in which the two records disagree. One can be a correction or a marriage; two mean someone else."""
     traits = {
         "given name": (stored.given, arriving.given),
         "family name": (stored.family, arriving.family),

@@ -25,7 +25,8 @@ def delimited_sheets(stream: IO[bytes]) -> Iterator[Sheet]:
 
     After the last, it raises `SheetError` if a fault in the text may have hidden the header.
     """
-    text, fault = _Text(stream), None
+    text = _Text(stream)
+    fault: SheetError | None = None
     try:
         for line in islice(text, LAST_HEADER_LINE):
             text.start_row()

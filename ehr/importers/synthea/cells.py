@@ -15,7 +15,7 @@ class BadCell(Exception):
 
 
 class Habits(Protocol):
-    """How the file as a whole is spelled. None where it doesn't show, or shows both ways."""
+    """How the file as a whole writes dates and numbers. A value is None if the file shows neither way, or both."""
 
     @property
     def day_first(self) -> bool | None: ...

@@ -8,7 +8,7 @@ WORDING = frozenset(
     | {"deceasedString", "detailString", "performedString", "occurrenceString", "scheduledString"}
 )
 
-# Never entered. Notes are withheld whole; the rest hold only addresses, times or amounts.
+# Elements that are not searched. Notes are withheld whole, and the rest hold only addresses, times or amounts.
 UNREAD = frozenset(
     {"note", "address", "telecom", "valueAddress", "valueHumanName", "locationAddress", "name", "profile"}
     | {"period", "billablePeriod", "servicedPeriod", "performedPeriod", "effectivePeriod", "timing"}

@@ -19,7 +19,7 @@ _TRAVELLING = frozenset(
 
 
 def travelling(meta: Any) -> list[Element]:
-    """NOPAT is not among them: Wardkey sets it itself, since it also spreads to other records."""
+    """The labels that go out with a record. NOPAT is not one: Wardkey sets that itself, since it spreads."""
     return [label for label in elements(meta, "security") if text(label, "code").strip().upper() in _TRAVELLING]
 
 
@@ -45,7 +45,7 @@ def as_held_by(bundle: Resource, resource: Any) -> Any:
 
 
 def drop_nopat(resource: Resource) -> None:
-    """In place."""
+    """Removes the label NOPAT from the resource itself, without making a copy."""
     for holder, name in _label_lists(resource):
         if kept := [label for label in elements(holder, name) if not _is_nopat(label)]:
             holder[name] = kept

@@ -11,7 +11,7 @@ CATEGORY_NAMES = {
 }
 CATEGORIES = tuple(CATEGORY_NAMES)
 
-# Findings are bits while a resource is read, since adding one up is then a single `|`.
+# While a resource is read, each category is one bit, so that findings are combined with a single `|`.
 CATEGORY_BIT = {category: 1 << place for place, category in enumerate(CATEGORIES)}
 SCREEN_SHIFT = len(CATEGORIES)
 

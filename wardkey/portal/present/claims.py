@@ -89,7 +89,7 @@ def _cases(chart: Chart) -> list[Case]:
 
 
 def _uncounted(resource: Resource) -> str:
-    """Why this is no demand for payment, if so."""
+    """The reason why this claim does not count as a demand for payment, or the empty string."""
     if state_of(resource) in ("cancelled", "draft"):
         return words(state_of(resource))
     if (use := text(resource, "use")) in ("preauthorization", "predetermination"):

@@ -31,7 +31,7 @@ def trend(lines: Mapping[str, Points], limits: Sequence[float], description: str
     moments = sorted((moment for points in lines.values() for moment, _ in points), key=lambda item: item.seconds)
     start, end = moments[0], moments[-1]
     values = [*(value for points in lines.values() for _, value in points), *limits]
-    # The least headroom keeps a steady value from looking like a swing.
+    # A minimum margin keeps a steady value from looking like a swing.
     room = max((max(values) - min(values)) * 0.15, abs(max(values)) * 0.03, 0.001)
     floor = min(values) - room
     plot = pygal.XY(

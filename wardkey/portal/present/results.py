@@ -115,7 +115,7 @@ def _previous(observation: Resource) -> str:
 
 
 def _reports(chart: Chart) -> list[ListItem]:
-    """One that is only a document is listed with the notes, and so is one whose results are all withheld."""
+    """A report that is only a document, or whose results are all withheld, is listed with the notes."""
     reports = [one for one in chart.listed("DiagnosticReport") if one.summary.group != "document"]
     both = chart.open(one for one in reports if one.summary.group == "both")
     documents = {text(one, "id") for one in both if summary_of(one).group == "document"}

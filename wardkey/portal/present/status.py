@@ -32,12 +32,12 @@ _PENDING = {UNLABELLED["code"]: Badge("Not yet labelled"), NOPAT: Badge("Not rel
 
 
 def void(resource: Resource) -> str:
-    """Why the record must not be relied on, if so."""
+    """The reason why the record must not be relied on, or the empty string."""
     return words(struck_as(resource))
 
 
 def forbidden(resource: Resource) -> bool:
-    """An order that something must not be done."""
+    """Whether the record is an order that something must not be done."""
     return first(resource, "doNotPerform") is True
 
 
