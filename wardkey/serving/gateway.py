@@ -1,24 +1,29 @@
 """Stands between granian's connections and the one thread that runs Django, so that no client can hold that thread.
 
-An event loop does all the waiting. Django gets a request only when its whole body has arrived, and a long answer is
-taken from Django a piece at a time, as fast as the client reads. Bodies stay in memory, and never reach a file.
+Most requests have no body and a short answer. They go straight to Django's thread, which answers them itself. An
+event loop does all the waiting for the others: Django gets a request only when its whole body has arrived, and a long
+answer leaves a piece at a time, as fast as the client reads. Bodies stay in memory, and never reach a file.
 """
 
 import asyncio
 import io
+import logging
 import sys
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterator, Mapping
+from concurrent.futures import Future
+from functools import partial
 from http import HTTPStatus
-from typing import Any, NamedTuple, TypeVar
-from weakref import WeakValueDictionary
+from typing import Any, TypeVar
 
 from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
 from django.http import StreamingHttpResponse, parse_cookie
-from granian.rsgi import RSGIProtocolClosed, RSGIReadError, Scope
+from granian.rsgi import HTTPProtocol, RSGIProtocolClosed, RSGIReadError, Scope
+from granian.rsgi._impl._asyncio import AsyncIORSGIHTTPProtocol
+from granian.rsgi.impl import AsyncIORSGIApp
+
+from wardkey.serving.turns import Turns
 
 TURNED_AWAY = "wardkey.turned_away"  # in the WSGI environment: the status with which Django must refuse the request
 LARGEST_BODY = "wardkey.largest_body"  # in the same place: the limit for this request's path, in bytes
@@ -31,16 +36,10 @@ SENDER_PATIENCE, READER_PATIENCE = 3, 30
 
 _LONGEST_MEDIA_HEADER = 1024  # Django takes quadratic time to split one, before any middleware runs
 _CHECKS_A_PASSWORD = frozenset({"/sign-in/", "/first-sign-in/", "/password/reset/"})
-_TURNS_AT_ONCE = 2  # of one client in Django's queue: one is answered while the next waits
+_SHORT_ANSWER = 4 * PIECE  # granian would queue this much for a connection at once, even if it came in pieces
 
 _T = TypeVar("_T")
-
-
-class _Answer(NamedTuple):
-    status: int
-    headers: list[tuple[str, str]]
-    content: bytes
-    stream: StreamingHttpResponse | None = None
+_log = logging.getLogger("wardkey.serving")
 
 
 class _Transfers:
@@ -90,41 +89,83 @@ class _Transfer:
             self._seconds_left -= time.monotonic() - began
 
 
-class Gateway:
-    """An RSGI application."""
+class Gateway(AsyncIORSGIApp):
+    """Takes the place of granian's own adapter, which would pass every request through the event loop."""
 
-    def __init__(self, application: WSGIHandler, larger_bodies: Mapping[str, int]) -> None:
+    def __init__(
+        self, application: WSGIHandler, loop: asyncio.AbstractEventLoop, larger_bodies: Mapping[str, int]
+    ) -> None:
         """`larger_bodies` gives the paths that take more than Django's usual limit, and how many bytes."""
+        super().__init__(application, loop)
         self._application: Callable[..., Any] = application
         self._larger_bodies = larger_bodies
-        self._django = ThreadPoolExecutor(1, "django")
+        self._turns = Turns()
         self._transfers = _Transfers()
-        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
-    async def __call__(self, scope: Scope, protocol: Any) -> None:
-        environ, transfer, unread = _environ(scope), _Transfer(self._transfers), None
+    def on_request(self, proto: HTTPProtocol, scope: Scope) -> None:
+        """Runs in granian's thread, which must not wait."""
+        environ = _environ(scope)
+        if environ.pop("HTTP_TRANSFER_ENCODING", None) or environ.get("CONTENT_LENGTH", "0") != "0":
+            self._start_transfer(self._answer_with_body, environ, proto)
+        else:
+            self._turns.add(_client_of(environ), partial(self._answer, environ, proto, time.monotonic()))
+
+    def _answer(self, environ: dict[str, Any], proto: HTTPProtocol, queued: float) -> None:
+        """Runs in Django's thread."""
+        if time.monotonic() - queued > 3 * settings.WARDKEY_STALL_SECONDS:  # refusing is what clears a backlog
+            environ[TURNED_AWAY] = HTTPStatus.SERVICE_UNAVAILABLE
+        headers: list[tuple[str, str]] = []
         try:
-            if environ.pop("HTTP_TRANSFER_ENCODING", None) or environ.get("CONTENT_LENGTH", "0") != "0":
-                unread = aiter(protocol.reader())
-                await self._receive(environ, unread, transfer)
-            queued = time.monotonic()
-            async with self._turns.setdefault(_client_of(environ), asyncio.Semaphore(_TURNS_AT_ONCE)):
-                answer = await self._in_django(self._answer, environ, queued)
+            response = self._application(environ, lambda _, given: headers.extend([(k, v.strip()) for k, v in given]))
             environ["wsgi.input"].close()
-            if answer.stream is None and len(answer.content) <= PIECE:
-                protocol.write_bytes(answer.status, answer.headers, answer.content)
-            else:
-                await self._send(answer, protocol.writer(answer.status, answer.headers), transfer)
-            # A client that is still sending would see a broken connection, and not the refusal.
-            while unread and TURNED_AWAY in environ and (piece := await transfer.wait(anext(unread, b""), 0)):
-                transfer.moved(len(piece))
-        except (TimeoutError, RSGIReadError, RSGIProtocolClosed):
-            pass  # the client is gone, or as good as gone
+            if not response.streaming:
+                response.close()
+                if len(content := response.content) <= _SHORT_ANSWER:
+                    return proto.write_bytes(response.status_code, headers, content)
+            writer = AsyncIORSGIHTTPProtocol(proto).writer(response.status_code, headers)
+            self._start_transfer(self._send, writer, response if response.streaming else content)
         finally:
-            transfer.hold(0)
+            proto.close()  # it answers 500 if nothing else has been answered
 
-    def _in_django(self, function: Callable[..., _T], *arguments: object) -> Awaitable[_T]:
-        return asyncio.get_running_loop().run_in_executor(self._django, function, *arguments)
+    def _start_transfer(self, move: Callable[..., Coroutine[Any, Any, None]], *arguments: object) -> None:
+        """Has the event loop run `move`, with a new transfer before these arguments."""
+
+        async def run() -> None:
+            transfer = _Transfer(self._transfers)
+            try:
+                await move(transfer, *arguments)
+            except (TimeoutError, RSGIReadError, RSGIProtocolClosed):
+                pass  # the client is gone, or as good as gone
+            except Exception:
+                _log.exception("a body or an answer failed on its way")
+            finally:
+                transfer.hold(0)
+
+        def start() -> None:
+            self._tasks.add(task := self._loop.create_task(run()))  # the loop keeps only weak references
+            task.add_done_callback(self._tasks.discard)
+
+        self._loop.call_soon_threadsafe(start)
+
+    def _in_django(self, client: Hashable, function: Callable[..., _T], *arguments: object) -> Awaitable[_T]:
+        result: Future[_T] = Future()
+
+        def run() -> None:
+            try:
+                result.set_result(function(*arguments))
+            except BaseException as error:  # a SystemExit must not reach the event loop, which it would stop
+                result.set_exception(error if isinstance(error, Exception) else RuntimeError())
+
+        self._turns.add(client, run)
+        return asyncio.wrap_future(result)
+
+    async def _answer_with_body(self, transfer: _Transfer, environ: dict[str, Any], proto: HTTPProtocol) -> None:
+        unread = aiter(AsyncIORSGIHTTPProtocol(proto).reader())
+        await self._receive(environ, unread, transfer)
+        await self._in_django(_client_of(environ), self._answer, environ, proto, time.monotonic())
+        # A client that is still sending would see a broken connection, and not the refusal.
+        while TURNED_AWAY in environ and (piece := await transfer.wait(anext(unread, b""), 0)):
+            transfer.moved(len(piece))
 
     async def _receive(self, environ: dict[str, Any], pieces: AsyncIterator[bytes], transfer: _Transfer) -> None:
         body, refusal = io.BytesIO(), None
@@ -150,17 +191,7 @@ class Gateway:
         environ["CONTENT_LENGTH"], environ["wsgi.input"] = str(body.tell()), body
         body.seek(0)
 
-    def _answer(self, environ: dict[str, Any], queued: float) -> _Answer:
-        if time.monotonic() - queued > 3 * settings.WARDKEY_STALL_SECONDS:  # or a backlog might never clear
-            environ[TURNED_AWAY] = HTTPStatus.SERVICE_UNAVAILABLE
-        headers: list[tuple[str, str]] = []
-        response = self._application(environ, lambda _, given: headers.extend((k, v.strip()) for k, v in given))
-        if isinstance(response, StreamingHttpResponse):
-            return _Answer(response.status_code, headers, b"", response)
-        response.close()
-        return _Answer(response.status_code, headers, response.content)
-
-    async def _send(self, answer: _Answer, writer: Any, transfer: _Transfer) -> None:
+    async def _send(self, transfer: _Transfer, writer: Any, answer: bytes | StreamingHttpResponse) -> None:
         async def write(content: bytes) -> None:
             for start in range(0, len(content), PIECE):
                 await transfer.wait(writer.write_bytes(content[start : start + PIECE]), len(content))
@@ -168,21 +199,21 @@ class Gateway:
 
         transfer.allow(READER_PATIENCE)
         try:
-            await write(answer.content)
-            pieces = _gathered(iter(answer.stream or ()))
-            while answer.stream and (piece := await self._in_django(next, pieces, b"")):
+            if isinstance(answer, bytes):
+                return await write(answer)
+            pieces = _gathered(iter(answer))
+            while piece := await self._in_django(transfer, next, pieces, b""):
                 await write(piece)
         except BaseException:
-            writer.abort()  # or what has been sent would pass for the whole
+            writer.abort()  # otherwise the client would take the part that it has for the whole answer
             raise
         finally:
-            if answer.stream:
-                with suppress(RuntimeError):  # the process is ending
-                    self._django.submit(answer.stream.close)
+            if not isinstance(answer, bytes):
+                self._turns.add(transfer, answer.close)
 
 
 def _client_of(environ: dict[str, Any]) -> str:
-    """Clients take turns, so a backlog of one delays the others by little. Slow sign-ins count as one client."""
+    """A client is a token or a session. All sign-ins count as one client, since checking a password is slow."""
     if environ["REQUEST_METHOD"] == "POST" and environ["PATH_INFO"] in _CHECKS_A_PASSWORD:
         return "signing in"
     token: str = environ.get("HTTP_AUTHORIZATION", "")

@@ -6,11 +6,13 @@ from functools import partial
 from multiprocessing.connection import Connection
 
 from django.conf import settings
+from django.core.handlers.wsgi import WSGIHandler
 from django.urls import reverse
 from granian import Granian
 from granian.constants import HTTPModes, Interfaces
 from granian.http import HTTP1Settings
 from granian.log import LogLevels
+from granian.rsgi import impl
 
 from wardkey.logs import DiscreetFormatter
 from wardkey.serving import watchdog
@@ -46,9 +48,12 @@ def _allow_many_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(usual, wanted), most))
 
 
-def _load(line: Connection) -> Gateway:
+def _load(line: Connection) -> WSGIHandler:
     """Runs in each of granian's own children."""
     from ehr.importers.uploads import LARGEST_UPLOAD  # not before `wardkey.wsgi` has set Django up
 
     watchdog.report(line)
-    return Gateway(application, {reverse("imports"): LARGEST_UPLOAD})
+    larger_bodies = {reverse("imports"): LARGEST_UPLOAD}
+    # Granian has no setting for the adapter between its connections and the application. It looks this name up next.
+    vars(impl)["AsyncIORSGIApp"] = lambda application, loop, _: Gateway(application, loop, larger_bodies)
+    return application

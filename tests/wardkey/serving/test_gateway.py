@@ -157,3 +157,9 @@ def test_when_memory_runs_out_the_longest_stalled_upload_makes_room(site, begin)
         first.sendall(b"!")
     assert answer_on(first).status == 408
     assert wait_for(lambda: post(site, "/echo/x", b"small")[0] == 200)
+
+
+def test_a_request_that_fails_outside_django_is_answered_and_stops_no_other(site, begin):
+    assert answer_on(begin(head("/exit"))).status == 500
+    assert answer_on(begin(head("/exit", 1) + b"!")).status == 500
+    assert post(site, "/echo/x", b"small")[0] == 200

@@ -56,6 +56,11 @@ def large(request, megabytes):
     return HttpResponse(bytes(megabytes * 2**20))
 
 
+@csrf_exempt
+def leave(request):
+    raise SystemExit
+
+
 def freeze(request):
     with ledger.organisation(operator()) as home:
         home.record("read-log")
@@ -83,6 +88,7 @@ handler500 = "wardkey.web.refusals.server_error"
 urlpatterns = [
     path("echo/<path:rest>", echo),
     path("large/<int:megabytes>", large),
+    path("exit", leave),
     path("freeze", freeze),
     path("hold-the-thread", hold_the_thread),
     path("first-sign-in/", hold_the_thread),
