@@ -84,6 +84,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "wardkey.web.access.never_stored",
     "wardkey.web.disclosing.noting",
+    "wardkey.web.shortcut.to_the_api",  # a request to the FHIR API skips the rest
     "csp.middleware.CSPMiddleware",
     "wardkey.web.screening.ScreeningMiddleware",
     "wardkey.portal.saving.SessionMiddleware",

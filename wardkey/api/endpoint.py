@@ -1,4 +1,4 @@
-"""What every view of the API shares: FHIR's JSON in and out, and an OperationOutcome for whatever goes wrong."""
+"""What every view of the FHIR API shares: JSON in and out, and an OperationOutcome for whatever goes wrong."""
 
 import logging
 from collections.abc import Mapping
@@ -45,21 +45,34 @@ class FhirJson(BaseRenderer):
     def render(
         self, data: Any, accepted_media_type: str | None = None, renderer_context: Mapping[str, Any] | None = None
     ) -> bytes:
+        """`data` is a resource, or JSON that is ready to send."""
         if data is None:
             return b""
+        content = data if isinstance(data, bytes) else encode(data)
         pretty = renderer_context and getattr(renderer_context["view"], "pretty", False)
-        return msgspec.json.format(encode(data)) if pretty else encode(data)
+        return msgspec.json.format(content) if pretty else content
 
 
 class PlainJson(FhirJson):
     media_type = "application/json"
 
 
+_USUAL_ACCEPTS = {"*/*": FhirJson, FhirJson.media_type: FhirJson, PlainJson.media_type: PlainJson}
+
+
 class Endpoint(APIView):
     renderer_classes = (FhirJson, PlainJson)
+    parser_classes = ()  # `sent` parses a body
     metadata_class = None
-    takes_parameters: tuple[str, ...] = ()  # the methods that do
+    takes_parameters: tuple[str, ...] = ()  # the methods that accept query parameters
     writes_on: tuple[str, ...] = ("POST", "PUT", "DELETE")  # the methods that may not be safe to send again
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> tuple[BaseRenderer, str]:
+        """The usual Accept headers are not parsed again for each request."""
+        renderer = _USUAL_ACCEPTS.get(request.META.get("HTTP_ACCEPT", "*/*"))
+        if renderer and not force and renderer in self.renderer_classes and "format" not in request.query_params:
+            return renderer(), renderer.media_type
+        return super().perform_content_negotiation(request, force)
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)

@@ -6,6 +6,7 @@ import pytest
 from django.db import OperationalError
 from django.test import Client
 from fhir.resources.R4B import get_fhir_model_class
+from rest_framework.response import Response
 
 from ehr import gate
 from policies.models import Token
@@ -13,6 +14,7 @@ from tests.ward import SSN, admit, condition, encounter, events, observation, re
 from tests.wardkey.api.calling import FHIR, api, issue
 from wardkey.api import bearer
 from wardkey.api.caller import Caller
+from wardkey.api.endpoint import Endpoint
 
 pytestmark = pytest.mark.django_db
 
@@ -128,3 +130,14 @@ def test_no_odd_id_makes_a_search_fail(role):
         for query in ("Patient?_id", "Patient?identifier", "Device?_id", "Coverage?patient", "Location?_id"):
             assert caller.get(f"{query}={value}").status_code in (200, 400), (query, value)
         assert caller.get(f"Patient/{value}/$everything").status_code == 404, value
+
+
+@pytest.mark.parametrize(("query", "sent"), [("", b'{"a":1.50}'), ("?_pretty=true", b'{\n  "a": 1.50\n}')])
+def test_ready_json_is_sent_as_it_is_unless_it_is_to_be_pretty(rf, query, sent):
+    class Ready(Endpoint):
+        authentication_classes = permission_classes = ()
+
+        def get(self, request):
+            return Response(b'{"a":1.50}')
+
+    assert Ready.as_view()(rf.get(f"/fhir/ready{query}")).render().content == sent
