@@ -1,7 +1,8 @@
-"""Telling a process that is at work in a transaction from one that has frozen in it.
+"""Tells a process that is working in a transaction from one that has frozen in it.
 
-A long chart can take longer to label or redact than a frozen process may keep its locks. So a thread vouches for the
-open transactions of its process, and only while that process computes: not when it is suspended, asleep or deadlocked.
+A long chart can take longer to label or redact than a frozen process may keep its locks. So a thread reports progress
+on its process's open transactions, but only while the process uses a processor: not when it is suspended, asleep or
+deadlocked.
 """
 
 import os
@@ -31,7 +32,7 @@ def vouch_for(connection: Connection) -> None:
 
 @cache
 def _start(process: int) -> None:
-    """Once in each process, since a fork takes no thread along."""
+    """Starts the thread once in each process, since a forked child inherits no threads."""
     threading.Thread(target=_beat, name="pulse", daemon=True).start()
 
 

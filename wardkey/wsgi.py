@@ -10,7 +10,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "wardkey.settings")
 application = get_wsgi_application()
 get_resolver().url_patterns  # noqa: B018  # imports every view
 
-# A chart is thousands of small objects with no cycles. By default the collector would sift them, and all of Django,
+# A chart is thousands of small objects with no cycles. By default the collector would scan them, and all of Django,
 # over and over in one request.
 gc.freeze()
 gc.set_threshold(20_000)

@@ -1,4 +1,4 @@
-"""Answering a form truthfully when the database fails after its change has committed.
+"""Tells the user that a form was saved when the database fails after the change has committed.
 
 An error page at that point would make the user send the form again, and so double the change.
 """

@@ -36,7 +36,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         pulse.vouch_for(self)
 
     def note_progress(self) -> None:
-        """An empty query restarts the server's count of idle time. With the lock taken, a statement is under way."""
+        """An empty query restarts the server's count of idle time. If the lock is taken, a statement is running."""
         if (connection := self.connection) is not None and connection.lock.acquire(blocking=False):
             try:
                 with suppress(OperationalError):  # the session is lost, which its owner will find

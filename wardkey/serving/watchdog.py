@@ -1,4 +1,4 @@
-"""Replacing a web process that has frozen. The kernel would go on giving it a share of the new connections."""
+"""Kills a web process that has frozen, so that granian replaces it. The kernel would keep giving it connections."""
 
 import logging
 import multiprocessing
@@ -15,14 +15,14 @@ _log = logging.getLogger("wardkey.serving")
 
 
 def watch() -> Connection:
-    """In the web server's first process. Returns the line that each of its children gives to `report`."""
+    """Runs in the web server's first process. Returns the pipe that each of its children passes to `report`."""
     heard, line = multiprocessing.Pipe(duplex=False)
     threading.Thread(target=_listen, args=[heard], daemon=True).start()
     return line
 
 
 def report(line: Connection) -> None:
-    """In each child, which also ends with its parent here. It would otherwise outlive it and keep the port."""
+    """Runs in each child. It sends heartbeats, and ends the child when the parent ends, so that the port is freed."""
     threading.Thread(target=_beat, args=[line], daemon=True).start()
 
 

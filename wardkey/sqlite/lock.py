@@ -1,4 +1,7 @@
-"""The file lock at which SQLite's writers queue. Its holder signs the file, so that a frozen one can be found."""
+"""The file lock at which SQLite's writers queue.
+
+The holder signs the file with its process id and the time, so that the supervisor can find a holder that has frozen.
+"""
 
 import fcntl
 import os

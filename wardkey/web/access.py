@@ -35,7 +35,7 @@ def public(view: _View) -> _View:
 def page(
     view: Callable[Concatenate[HttpRequest, Actor, _P], HttpResponseBase],
 ) -> Callable[Concatenate[HttpRequest, _P], HttpResponseBase]:
-    """For those who are signed in. The view gets the actor to give to the gate, whose refusal becomes "not found".
+    """Marks a view that needs a session, and passes it the actor. If the gate refuses, the answer is "not found".
 
     Only a clinician who is tied to the patient is told more: that a restriction applies.
     """

@@ -1,4 +1,4 @@
-"""Ties each answer to the events under which it left, so that it can carry their reference."""
+"""Remembers the audit events that a request has logged, so that its answer can carry a reference to one of them."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ from policies import ledger
 
 
 def noting(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Callable[[HttpRequest], HttpResponseBase]:
-    """Middleware."""
+    """Middleware: collects the events of each request."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         with ledger.noting():
@@ -21,9 +21,10 @@ def noting(get_response: Callable[[HttpRequest], HttpResponseBase]) -> Callable[
 
 
 def disclosure(account: str, chain: str = "") -> Disclosure | None:
-    """The account's latest event of this request in that chain, or else one that stands for all. None if it has none.
+    """The latest event that this request has logged for the account in that chain, or None if it has logged none.
 
-    What is about one patient points into their log, where they can trace it themselves.
+    If that chain has none, a patient's chain is preferred, since patients can trace their own log. The organisation's
+    chain is used when the request concerned several patients, or none.
     """
     noted = ledger.noted(account)
     if chain not in noted:
@@ -34,5 +35,5 @@ def disclosure(account: str, chain: str = "") -> Disclosure | None:
 
 
 def reference(request: HttpRequest) -> str:
-    """For the one who is signed in."""
+    """The disclosure reference for the signed-in user's page, or an empty string."""
     return found.reference if (found := disclosure(str(request.user.pk))) else ""

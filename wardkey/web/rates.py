@@ -20,7 +20,7 @@ from policies.actors import Actor
 
 MINUTE, DAY = 60, 86_400
 USUAL_PER_MINUTE = 3_000
-PERSONAL_PER_DAY = 10_000  # for patients and proxies, whom no employer answers for
+PERSONAL_PER_DAY = 10_000  # for patients and proxies, who have no employer to hold them to account
 EMERGENCY_PER_MINUTE = 120
 
 _SLOTS = 2**20

@@ -1,4 +1,4 @@
-"""Turning a request away before Django parses it, where parsing could cost far more than sending did."""
+"""Refuses a request before Django parses it, if parsing could cost far more than sending did."""
 
 import codecs
 from collections.abc import Callable
