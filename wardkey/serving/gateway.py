@@ -7,7 +7,6 @@ answer leaves a piece at a time, as fast as the client reads. Bodies stay in mem
 
 import asyncio
 import io
-import logging
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterator, Mapping
@@ -19,6 +18,7 @@ from typing import Any, TypeVar
 from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
 from django.http import StreamingHttpResponse, parse_cookie
+from granian.log import logger
 from granian.rsgi import HTTPProtocol, RSGIProtocolClosed, RSGIReadError, Scope
 from granian.rsgi._impl._asyncio import AsyncIORSGIHTTPProtocol
 from granian.rsgi.impl import AsyncIORSGIApp
@@ -39,7 +39,6 @@ _CHECKS_A_PASSWORD = frozenset({"/sign-in/", "/first-sign-in/", "/password/reset
 _SHORT_ANSWER = 4 * PIECE  # granian would queue this much for a connection at once, even if it came in pieces
 
 _T = TypeVar("_T")
-_log = logging.getLogger("wardkey.serving")
 
 
 class _Transfers:
@@ -96,7 +95,7 @@ class Gateway(AsyncIORSGIApp):
         self, application: WSGIHandler, loop: asyncio.AbstractEventLoop, larger_bodies: Mapping[str, int]
     ) -> None:
         """`larger_bodies` gives the paths that take more than Django's usual limit, and how many bytes."""
-        super().__init__(application, loop)
+        super().__init__(application, loop)  # type: ignore[no-untyped-call]
         self._application: Callable[..., Any] = application
         self._larger_bodies = larger_bodies
         self._turns = Turns()
@@ -137,7 +136,7 @@ class Gateway(AsyncIORSGIApp):
             except (TimeoutError, RSGIReadError, RSGIProtocolClosed):
                 pass  # the client is gone, or as good as gone
             except Exception:
-                _log.exception("a body or an answer failed on its way")
+                logger.exception("the transfer of a body or an answer raised an exception")
             finally:
                 transfer.hold(0)
 

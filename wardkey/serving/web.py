@@ -1,5 +1,7 @@
 """The web server: granian, with one thread for Django in each of its processes."""
 
+import atexit
+import os
 import resource
 from contextlib import suppress
 from functools import partial
@@ -53,6 +55,9 @@ def _load(line: Connection) -> WSGIHandler:
     from ehr.importers.uploads import LARGEST_UPLOAD  # not before `wardkey.wsgi` has set Django up
 
     watchdog.report(line)
+    # This runs once Django's thread has finished its work. If Python went on to free the answers that are still on
+    # their way, a thread of granian's would wake in the dying interpreter and abort the process.
+    atexit.register(os._exit, 0)
     larger_bodies = {reverse("imports"): LARGEST_UPLOAD}
     # Granian has no setting for the adapter between its connections and the application. It looks this name up next.
     vars(impl)["AsyncIORSGIApp"] = lambda application, loop, _: Gateway(application, loop, larger_bodies)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import cast
 
 from csp.constants import HEADER
 from csp.utils import build_policy
@@ -26,8 +27,8 @@ def to_the_api(get_response: _Handler) -> _Handler:
         response: HttpResponseBase = screening.process_view(request, view) or view(request, *args, **kwargs)
         return response.render() if isinstance(response, SimpleTemplateResponse) else response
 
-    screening = ScreeningMiddleware(CommonMiddleware(call_view))
-    answer, policy = convert_exception_to_response(screening), build_policy()
+    screening = ScreeningMiddleware(cast(_Handler, CommonMiddleware(call_view)))
+    answer, policy = cast(_Handler, convert_exception_to_response(screening)), build_policy()
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         if not _is_for_the_api(request):
