@@ -2,30 +2,25 @@
 
 import argparse
 import resource
-import statistics
+import time
 from pathlib import Path
 
-from benchmarks import loading, scratch
+from benchmarks import scratch
 
 
-def rates(patients: int, rounds: int) -> tuple[float, float]:
-    """Records a second, of Wardkey and of parsing the same files and `bulk_create`."""
-    measured = []
-    with scratch.generated_charts(patients) as folder:
-        for _ in range(rounds):
-            with scratch.installation(scratch.WARDKEY) as environment:
-                protected = scratch.call(environment, loading.into_wardkey, folder)
-            with scratch.installation(scratch.BASELINE) as environment:
-                plain = scratch.call(environment, loading.into_baseline, folder)
-            if protected.records != plain.records:
-                raise SystemExit(f"Wardkey stored {protected.records} records and the baseline {plain.records}")
-            measured.append([side.records / side.seconds for side in (protected, plain)])
-    ours, theirs = map(statistics.median, zip(*measured, strict=True))
-    return ours, theirs
+def _import(folder: Path) -> tuple[int, float, int]:
+    """The records, seconds and peak megabytes. It runs in a process of the installation, so imports Django late."""
+    from ehr.importers.importer import import_records
+    from policies.actors import operator
+    from wardkey import installation
 
-
-def _with_peak(folder: Path) -> tuple[loading.Loaded, int]:
-    return loading.into_wardkey(folder), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    installation.create("Benchmark Hospital")
+    start = time.perf_counter()
+    report = import_records(operator(), [folder])
+    seconds = time.perf_counter() - start
+    if report.rejected:
+        raise SystemExit(f"the import refused {len(report.rejected)} records: {report.rejected[0]}")
+    return report.outcomes.total(), seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
 
 
 def main() -> None:
@@ -33,10 +28,8 @@ def main() -> None:
     parser.add_argument("--patients", type=int, nargs="+", default=[100, 400, 1600])
     for patients in parser.parse_args().patients:
         with scratch.generated_charts(patients) as folder, scratch.installation(scratch.WARDKEY) as environment:
-            loaded, megabytes = scratch.call(environment, _with_peak, folder)
-        print(
-            f"{loaded.records:9,} records: {loaded.records / loaded.seconds:6,.0f} a second, {megabytes} MB", flush=True
-        )
+            records, seconds, megabytes = scratch.call(environment, _import, folder)
+        print(f"{records:9,} records: {records / seconds:6,.0f} a second, {megabytes} MB", flush=True)
 
 
 if __name__ == "__main__":

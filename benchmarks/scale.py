@@ -6,8 +6,6 @@ Filling the large database takes some minutes, and the first cohort some more.
 import argparse
 import json
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +15,9 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from benchmarks import loading, scratch
-from benchmarks.clients import WARDKEY, Server, serving
+from benchmarks import scratch
+from benchmarks.clients import Client
+from benchmarks.installations import new_wardkey
 
 SMALL = 10_000
 
@@ -28,25 +27,22 @@ def _step(name: str, *arguments: Any) -> Any:
     return getattr(import_module("benchmarks.scale_database"), name)(*arguments)
 
 
-def _latencies(server: Server, paths: Sequence[str], going: Callable[[], bool], pause: float = 0) -> list[float]:
+def _latencies(client: Client, paths: Sequence[str], going: Callable[[], bool], pause: float = 0) -> list[float]:
     taken = []
-    with server.connect() as connection:
-        for path in cycle(paths):
-            start = time.perf_counter()
-            server.ask(connection, path)
-            taken.append(1000 * (time.perf_counter() - start))
-            if not going():
-                break
-            time.sleep(pause)
+    for path in cycle(paths):
+        taken.append(client.get(path).milliseconds)
+        if not going():
+            break
+        time.sleep(pause)
     return taken
 
 
-def _median(server: Server, paths: Sequence[str], seconds: float = 5) -> float:
+def _median(client: Client, paths: Sequence[str], seconds: float = 5) -> float:
     deadline = time.monotonic() + seconds
-    return statistics.median(_latencies(server, paths, lambda: time.monotonic() < deadline))
+    return statistics.median(_latencies(client, paths, lambda: time.monotonic() < deadline))
 
 
-def _beside(work: Callable[[], object], readers: dict[str, tuple[Server, list[str]]]) -> str:
+def _beside(work: Callable[[], object], readers: dict[str, tuple[Client, list[str]]]) -> str:
     with ThreadPoolExecutor() as pool:
         start, busy = time.monotonic(), pool.submit(work)
         runs = {name: pool.submit(_latencies, *one, lambda: not busy.done(), 0.05) for name, one in readers.items()}
@@ -80,14 +76,6 @@ def _large_bundle(path: Path, megabytes: int) -> None:
     path.write_text(bundle(megabytes * 10**9 // len(bundle(1000))))
 
 
-def _largest_web_process(server: Server) -> int:
-    """Megabytes resident."""
-    listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,rss=,args="], text=True)
-    rows = [line.split(None, 3) for line in listing.splitlines()]
-    [web] = [pid for pid, _, _, command in rows if f"child web {server.port} " in command]
-    return max(int(resident) for _, parent, resident, _ in rows if parent == web) >> 10
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks scale", description=__doc__)
     parser.add_argument("--patients", type=int, default=250_000, help="with six records and four events each")
@@ -95,28 +83,32 @@ def main() -> None:
     asked = parser.parse_args()
     with ExitStack() as stack:
         folder = stack.enter_context(scratch.generated_charts(40))
-        environment = stack.enter_context(scratch.installation(scratch.WARDKEY))
-        loaded = scratch.call(environment, loading.into_wardkey, folder)
-        charts = [f"Patient/{patient}/$everything" for patient in loaded.patients.values()]
+        wardkey = stack.enter_context(new_wardkey())
+        environment, loaded = wardkey.environment, wardkey.load(folder)
+        doctor = wardkey.add_user("doctor", "doctor", patients=loaded.patients)
+        charts = [f"/fhir/Patient/{patient}/$everything" for patient in loaded.patients]
         print(f"Median milliseconds on {scratch.database_name()}, one client")
         for patients in (SMALL // 6, asked.patients):
             records, events = scratch.call(environment, _step, "grow", patients)
-            with serving(environment, [*WARDKEY, "2"], loaded.token) as server:
-                singles = [f"Patient/{patient}" for patient in loaded.patients.values()]
-                times = f"one record {_median(server, singles):.2f}, whole chart {_median(server, charts):.2f}"
+            with wardkey.serving(2) as server:
+                client = Client(server.port, doctor)
+                singles = [f"/fhir/Patient/{patient}" for patient in loaded.patients]
+                times = f"one record {_median(client, singles):.2f}, whole chart {_median(client, charts):.2f}"
                 print(f"  {records:>9,} records, {events:>9,} events: {times}", flush=True)
 
-        server = stack.enter_context(serving(environment, [*WARDKEY, "2"], loaded.token))
-        token = scratch.call(environment, _step, "break_glass", next(iter(loaded.patients.values())))
-        readers = {"chart": (server, charts), "emergency": (server._replace(token=token), charts[:1])}
+        server = stack.enter_context(wardkey.serving(2))
+        token = scratch.call(environment, _step, "break_glass", loaded.patients[0])
+        readers = {
+            "chart": (Client(server.port, doctor), charts),
+            "emergency": (Client(server.port, token), charts[:1]),
+        }
         _large_bundle(bundle := folder / "large.json", asked.megabytes)
-        command = [sys.executable, "-m", "wardkey", "import", str(bundle)]
-        importing = _beside(lambda: subprocess.run(command, env=environment, check=True, capture_output=True), readers)
+        importing = _beside(lambda: wardkey.load(bundle), readers)
         print(f"While a bundle of {asked.megabytes} MB imports, for {importing}", flush=True)
         for which in ("first", "second"):
             reading = _beside(lambda: scratch.call(environment, _step, "release"), readers)
             print(f"While the {which} cohort of {asked.patients:,} is read, for {reading}", flush=True)
-        print(f"The largest web process holds {_largest_web_process(server)} MB.")
+        print(f"The largest web process held {server.web_megabytes()} MB at its peak.")
 
 
 if __name__ == "__main__":

@@ -29,14 +29,14 @@ def database_name() -> str:
 
 
 @contextmanager
-def scratch_database() -> Iterator[str]:
+def scratch_database(template: str = "") -> Iterator[str]:
     """The URL of a new database on the server that DATABASE_URL names. Empty, for SQLite, if it names none."""
     if not (server := os.environ.get("DATABASE_URL")):
         yield ""
         return
     name = f"wardkey_benchmark_{secrets.token_hex(8)}"
     with psycopg.connect(server, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template or 'DEFAULT'}")
         try:
             yield urlsplit(server)._replace(path=name).geturl()
         finally:
@@ -44,9 +44,9 @@ def scratch_database() -> Iterator[str]:
 
 
 @contextmanager
-def installation(settings: str) -> Iterator[Environment]:
-    """The environment for the processes of an empty installation."""
-    with tempfile.TemporaryDirectory(prefix="wardkey-benchmark-") as home, scratch_database() as url:
+def installation(settings: str, template: str = "") -> Iterator[Environment]:
+    """The environment for the processes of an empty installation, or of one with a copy of a PostgreSQL database."""
+    with tempfile.TemporaryDirectory(prefix="wardkey-benchmark-") as home, scratch_database(template) as url:
         real = ("REDIS_URL", "WARDKEY_")
         kept = {name: value for name, value in os.environ.items() if not name.startswith(real)}
         kept["WARDKEY_REQUESTS_PER_MINUTE"] = "100000000"  # one account makes all the requests
