@@ -78,7 +78,7 @@ class Client:
 
     def send(self, request: Request, media: str = "application/json", expected: Iterable[int] = (200, 201)) -> Answer:
         cookies = "; ".join(f"{name}={one.coded_value}" for name, one in self._cookies.items())
-        headers = {"Authorization": request.token, "Cookie": cookies, "Content-Type": media}
+        headers = {"Authorization": request.token, "Cookie": cookies, "Content-Type": request.body and media}
         with closing(HTTPConnection(ADDRESS, self.port, timeout=_TIMEOUT_SECONDS)) as connection:
             connection.connect()
             start = time.perf_counter()

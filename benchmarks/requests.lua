@@ -11,7 +11,7 @@ end
 function init(arguments)
   for line in io.lines(arguments[1]) do
     local method, path, token, body = line:match("^(.-)\t(.-)\t(.-)\t(.*)$")
-    local headers = { ["Authorization"] = token, ["Content-Type"] = "application/json" }
+    local headers = { ["Authorization"] = token, ["Content-Type"] = body ~= "" and "application/json" or nil }
     requests[#requests + 1] = wrk.format(method, path, headers, body ~= "" and body or nil)
   end
 end
