@@ -221,7 +221,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--database", choices=["postgresql", "sqlite"], help="default: both, if DATABASE_URL is set")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--ways", nargs="+", choices=["first", "warm", "mix"], default=["first", "warm", "mix"])
-    parser.add_argument("--patients", type=int, default=56, help="how many charts to generate")
+    parser.add_argument("--patients", type=int, default=60, help="how many charts to generate")
     parser.add_argument("--charts", type=Path, metavar="FOLDER", help="use these bundles, one for each patient")
     parser.add_argument("--checkout", type=Path, default=THIS_CHECKOUT, help="measure the Wardkey in this folder")
     parser.add_argument("--connections", type=int, default=8)

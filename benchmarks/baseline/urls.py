@@ -1,5 +1,6 @@
 """The reads and the write, each with the fewest queries that give Wardkey's answer."""
 
+from typing import Any
 from uuid import uuid4
 
 from django.db.models import QuerySet
@@ -23,7 +24,7 @@ def read(request: Request, name: str, id_: str) -> Response:
 @api_view(["GET", "POST"])
 def search_or_create(request: Request, name: str) -> Response:
     if request.method == "POST":
-        resource = {**request.data, "id": str(uuid4())}
+        resource: dict[str, Any] = dict(request.data, id=str(uuid4()))
         Record.of(resource, resource["subject"]["reference"].removeprefix("Patient/")).save(force_insert=True)
         return Response(resource, status=201)
     asked = request.query_params
