@@ -16,9 +16,8 @@ from ehr.metadata.records import RecordMetadata
 from ehr.models.records import Batch, Body, Chart, Record
 from policies.actors import Actor
 from policies.ledger import reconciling
-from policies.ledger.chain_reader import Difference
+from policies.ledger.chain_reader import Difference, Replayed
 from policies.ledger.reconciling import Check, Progress
-from policies.ledger.tables import Replayed
 from privacy.keys.cipher import Keys, Unreadable
 from privacy.models import DataKey
 

@@ -29,14 +29,12 @@ class BudgetRequest(NamedTuple):
 
 @dataclass(slots=True)
 class BudgetLedger:
-    """Replay keeps all of it. The ledger loads the part that one change is judged against."""
+    """A replay keeps all of this state. The ledger loads only the part that one change is judged against."""
 
     budgets: dict[str, e.BudgetSet] = field(default_factory=dict)  # by population
+    requests: dict[str, BudgetRequest] = field(default_factory=dict)  # by id
     shares: dict[tuple[str, str], int] = field(default_factory=dict)  # by population and account
-    requests: dict[str, BudgetRequest] = field(default_factory=dict)
-    spent: dict[tuple[str, str | None], Cost] = field(
-        default_factory=dict
-    )  # by population, and account or None for all
+    spent: dict[tuple[str, str | None], Cost] = field(default_factory=dict)  # likewise; the account None means all
 
     def apply(self, change: e.BudgetChange, actor: str) -> None:
         match change:
@@ -49,13 +47,13 @@ class BudgetLedger:
             case e.Requested():
                 self.requests[change.id] = BudgetRequest(change, actor)
             case e.Charged(id_) | e.Declined(id_) | e.Released(id_) if id_ in self.requests:
-                standing = self.requests[id_] = self.requests[id_]._replace(stage=STAGE_AFTER[type(change)])
+                standing = self.requests[id_] = self.requests[id_]._replace(stage=_STAGE_AFTER[type(change)])
                 for spender in (None, standing.by) if standing.stage == "charged" else ():
                     holder = standing.asked.population, spender
                     self.spent[holder] = self.spent.get(holder, Cost()).plus(standing.cost)
 
     def share(self, population: str, account: str, *, sets_budgets: bool) -> int:
-        """The usual share does not bind whoever could change it. One that was set for them does."""
+        """The budget's usual share does not bind someone who sets budgets, but a share set for their account does."""
         budget = self.budgets[population]
         return self.shares.get((population, account), budget.epsilon if sets_budgets else budget.share)
 
@@ -84,11 +82,11 @@ class BudgetLedger:
         return None
 
 
-STAGE_AFTER: dict[type, Stage] = {e.Charged: "charged", e.Declined: "declined", e.Released: "released"}
+_STAGE_AFTER: dict[type, Stage] = {e.Charged: "charged", e.Declined: "declined", e.Released: "released"}
 
 
 def denial_reason(budget_ledger: BudgetLedger, change: e.BudgetChange, event: e.Event, role: Role) -> str | None:
-    if len(event.changes) > 1:  # each would be judged against books that lack the other
+    if len(event.changes) > 1:  # each would be judged against a ledger that lacks the other
         return "an event makes one entry in the books"
     sets_budgets = "budget" in role.powers
     match change:

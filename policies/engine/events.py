@@ -197,22 +197,11 @@ class Released(_Change, frozen=True, tag="released"):
 
 BudgetChange = BudgetSet | ShareSet | Requested | Charged | Declined | CohortRead | Released
 
-Change = (
-    OrganisationSet
-    | AccountChange
-    | PolicyProposed
-    | PolicySet
-    | RelationshipSet
-    | RelationshipEnded
-    | ConsentSet
-    | ConsentEnded
-    | RecordsWritten
-    | HoldSet
-    | Erased
-    | MasterKeyChanged
-    | TransferSigned
-    | BudgetChange
-)
+PatientChange = RelationshipSet | RelationshipEnded | ConsentSet | ConsentEnded | HoldSet | Erased
+OrganisationChange = OrganisationSet | AccountChange | PolicyProposed | PolicySet | BudgetChange
+Announcement = RecordsWritten | MasterKeyChanged | TransferSigned  # no decision and no projected table depends on these
+
+Change = PatientChange | OrganisationChange | Announcement
 
 
 class Decided(Struct, frozen=True, forbid_unknown_fields=True):

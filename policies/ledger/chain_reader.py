@@ -12,17 +12,17 @@ from audit.models import Leaf, Unsealed
 from audit.tlog.entry import ORGANISATION, Head, leaf_hash
 from audit.tlog.merkle import HASH_SIZE
 from policies.engine import PolicyError
-from policies.engine.events import Event, RecordsWritten
+from policies.engine.events import Erased, Event, RecordsWritten
+from policies.engine.replay import UNTOUCHED, Patient, World
 from policies.ledger.history import decode
 from policies.ledger.restores import Gap
-from policies.ledger.tables import Replayed
 
 _COPIED = ("chain", "seq", "time", "act", "outcome", "actor", "role", "purpose")
 _BATCH = 200
 
 
 class Difference(NamedTuple):
-    """It holds ids and the names of columns, never a value."""
+    """One way in which the database disagrees with the log. It holds ids and column names, never a value."""
 
     chain: str
     what: str
@@ -35,15 +35,35 @@ class Difference(NamedTuple):
         return f"{place}{self.what} {self.id}".strip().encode("unicode_escape").decode() + f": {self.problem}"
 
 
+class Replayed:
+    """What the events of one chain add up to."""
+
+    def __init__(self, chain: str) -> None:
+        self.chain, self.world = chain, World()
+        self.records: dict[str, tuple[int, str]] = {}  # the version and commitment last logged, by id
+
+    @property
+    def patient(self) -> Patient:
+        return self.world.patients.get(self.chain, UNTOUCHED)
+
+    def apply(self, event: Event) -> None:
+        self.world.apply(event)
+        for change in event.changes:
+            if isinstance(change, RecordsWritten):
+                self.records.update((id_, (version, commitment)) for id_, version, commitment in change.records)
+            elif isinstance(change, Erased):
+                self.records.clear()
+
+
 class Follower:
-    """`catch_up` can be called again, so that most of a chain is read before its lock is taken."""
+    """Reads one chain. `catch_up` can be called again, so that most of a chain is read before its lock is taken."""
 
     def __init__(self, chain: str, gaps: Sequence[Gap] = ()) -> None:
         self.log = Replayed(chain)
         self._gaps = gaps
         self.head = Head()
         self.differences: list[Difference] = []
-        self.damaged = False  # the events themselves can't be trusted, as against their copied columns
+        self.damaged = False  # whether the events themselves are wrong, and not only the columns copied from them
         self._last: int | None = None
 
     def catch_up(self) -> "Follower":
@@ -90,7 +110,7 @@ def _without_writes(event: Event) -> Event:
 
 
 def lost_events() -> Iterator[Difference]:
-    """Those that the tree, or the queue for it, still names. The last of a chain would leave no other trace."""
+    """Deleted events that the tree or its queue still names. Deleting a chain's last event leaves no other trace."""
     for model in (Leaf, Unsealed):
         lost = model.objects.filter(~Exists(Stored.objects.filter(id=OuterRef("event_id"))))
         for id_ in lost.values_list("event_id", flat=True).iterator():

@@ -11,7 +11,7 @@ from policies.actors import Actor
 from policies.engine import Verdicts
 from policies.engine.context import DecisionContext
 from policies.engine.events import AccountSet, Event, OrganisationSet, PolicyProposed, RecordsWritten
-from policies.engine.replay import Patient, World
+from policies.engine.replay import UNTOUCHED, World
 from policies.engine.terms import Kind, Tie
 from policies.ledger.history import changes_to
 
@@ -76,7 +76,7 @@ def _touched(world: World, event: Event) -> Iterable[str]:
 
 def _next_bound(world: World, patient: str, after: int, end: int) -> int:
     """Relationships and consents begin and end with no event."""
-    own = world.patients.get(patient, Patient())
+    own = world.patients.get(patient, UNTOUCHED)
     periods = [(one.start, one.end) for one in own.relationships.values()]
     periods += [(part.start, part.end) for root in own.consents.values() for part in root.walk()]
     return min([end, *(bound for period in periods for bound in period if bound is not None and bound > after)])

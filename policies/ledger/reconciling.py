@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from django.db.models import Exists, Model, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.db.transaction import atomic
 
 from audit import chains as audit_chains
@@ -17,10 +17,10 @@ from audit.tlog.entry import ORGANISATION
 from audit.tree import LogDamaged
 from policies import ledger
 from policies.actors import Actor
-from policies.ledger import restores
-from policies.ledger.chain_reader import Difference, Follower, lost_events
+from policies.engine.replay import TABLES, Row, Table
+from policies.ledger import projection, restores
+from policies.ledger.chain_reader import Difference, Follower, Replayed, lost_events
 from policies.ledger.state import ChainState, State
-from policies.ledger.tables import TABLES, Replayed, Row, Table
 from privacy.models import DataKey
 
 Progress = Callable[[int, int], None]
@@ -132,7 +132,8 @@ def _chains(
             yield Follower(chain, gaps).catch_up()
         progress(done, max(done, total))
     seen = set()
-    for rows, column in [*((_rows(table.model), table.owner) for table in TABLES if table.owner), *owners]:
+    projected = [(projection.all_rows(table), "patient") for table in TABLES if table.of_patient]
+    for rows, column in [*projected, *owners]:
         chainless = rows.filter(~Exists(Stored.objects.filter(chain=OuterRef(column))))
         for chain in _distinct(chainless, column):
             if chain not in seen:
@@ -148,40 +149,22 @@ def _distinct(rows: QuerySet[Any], column: str) -> Iterator[str]:
         name = names.filter(**{f"{column}__gt": name}).first()
 
 
-def _rows(model: type[Model]) -> QuerySet[Any]:
-    return model._default_manager.all()
-
-
-def _scope(table: Table, chain: str) -> dict[str, str]:
-    return {table.owner: chain} if table.owner else {}
-
-
 def _mismatches(log: Replayed) -> Iterator[_Mismatch]:
     for table in TABLES:
-        if bool(table.owner) == (log.chain != ORGANISATION):
-            rows = _rows(table.model).filter(**_scope(table, log.chain)).values_list(*table.key, *table.columns)
-            logged, stored = _by_key(table, table.rows(log)), _by_key(table, rows)
+        if table.of_patient == (log.chain != ORGANISATION):
+            sides = projection.logged_rows(table, log.world, log.chain), projection.stored_rows(table, log.chain)
+            logged, stored = ({key: row for key, row in side.items() if row != table.blank} for side in sides)
             for key in sorted(logged.keys() | stored.keys()):
                 if logged.get(key) != stored.get(key):
                     yield _Mismatch(table, key, logged.get(key), stored.get(key))
 
 
-def _by_key(table: Table, rows: Iterable[Row]) -> dict[Row, Row]:
-    width = len(table.key)
-    return {row[:width]: row[width:] for row in rows if row[width:] != table.blank}
-
-
 def _mend(log: Replayed) -> list[Difference]:
-    def key_of(one: _Mismatch) -> dict[str, Any]:
-        return dict(zip(one.table.key, one.key, strict=True)) | _scope(one.table, log.chain)
-
     mismatches = list(_mismatches(log))
     for one in mismatches:
         if one.logged is not None:
-            rows, columns = _rows(one.table.model), dict(zip(one.table.columns, one.logged, strict=True))
-            if not rows.filter(**key_of(one)).update(**columns):
-                rows.create(**key_of(one), **columns, **one.table.fresh(one.key))
+            projection.store(one.table, log.chain, {one.key: one.logged})
     for one in reversed(mismatches):
         if one.logged is None:
-            _rows(one.table.model).filter(**key_of(one)).delete()
+            projection.delete(one.table, log.chain, [one.key])
     return [one.on(log.chain) for one in mismatches]

@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterator
 
 from policies.engine import cohorts
 from policies.engine.events import CohortRead, Event
-from policies.engine.replay import Patient, World
-
-_NO_CONSENTS = Patient()
+from policies.engine.replay import UNTOUCHED, World
 
 
 def cohort_faults(part: CohortRead, event: Event, world: World, length: Callable[[str], int]) -> Iterator[str]:
@@ -17,7 +15,7 @@ def cohort_faults(part: CohortRead, event: Event, world: World, length: Callable
     context, last = world.before(event), ""
     admitted: dict[cohorts.Form, bool] = {}
     for member, position in cohorts.unpack(part.members):
-        patient = world.patients.get(member, _NO_CONSENTS)
+        patient = world.patients.get(member, UNTOUCHED)
         form = tuple(patient.consents.values())
         if form not in admitted:
             admitted[form] = cohorts.admits(context, form, event.purpose)

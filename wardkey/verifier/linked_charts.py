@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import permutations
 
 from policies.engine import Provision, links
-from policies.engine.replay import Patient, World
+from policies.engine.replay import UNTOUCHED, World
 from policies.engine.terms import CATEGORY_TOKENS
 
 _Consents = frozenset[tuple[str, Provision]]
@@ -14,7 +14,7 @@ _Consents = frozenset[tuple[str, Provision]]
 def borrowing_faults(world: World, chain: str) -> Iterator[str]:
     own = world.patients[chain]
     for other in links.linked(own.relationships.values()):
-        lender = world.patients.get(other, Patient())
+        lender = world.patients.get(other, UNTOUCHED)
         if lender.erased_under is not None:
             continue  # what was borrowed outlives the lender
         if chain not in links.linked(lender.relationships.values()):

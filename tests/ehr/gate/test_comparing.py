@@ -19,8 +19,8 @@ from policies.actors import operator
 from policies.editing import versions
 from policies.engine import default_policy
 from policies.engine.events import HoldSet
+from policies.engine.replay import TABLES
 from policies.ledger import reconciling
-from policies.ledger.tables import TABLES
 from privacy.models import DataKey
 from tests import ward
 
@@ -205,6 +205,6 @@ def test_both_need_their_power_by_the_logs_account_and_not_the_tables(it):
 
 
 def test_every_table_of_policies_is_a_projection_or_holds_credentials_or_addresses():
-    others = set(apps.get_app_config("policies").get_models()) - {table.model for table in TABLES}
+    others = {one.__name__ for one in apps.get_app_config("policies").get_models()} - {one.model for one in TABLES}
     credentials = {"Token", "Invitation", "Client", "Assertion", "Challenge", "SingleSignOn"}
-    assert {model.__name__ for model in others} == credentials | {"Premises", "Contact", "Letter"}
+    assert others == credentials | {"Premises", "Contact", "Letter"}
