@@ -1,4 +1,4 @@
-"""Reading the sealed log in tree order. Callers log the act "read-log" first."""
+"""Reading the sequenced log in tree order. Callers log the act "read-log" first."""
 
 from collections.abc import Iterator
 

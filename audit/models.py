@@ -77,7 +77,7 @@ class WatchedLog(models.Model):
 
 
 class Bookmark(models.Model):
-    """How far one follower has read the sealed log. Positions, unlike ids, are given out in commit order."""
+    """How far one follower has read the sequenced log. Positions, unlike ids, are given out in commit order."""
 
     follower = models.CharField(primary_key=True, max_length=32)
     position = models.BigIntegerField(default=0)  # of the first leaf that it has not read
@@ -94,7 +94,7 @@ class Bookmark(models.Model):
 
 
 class Tally(models.Model):
-    """How many sealed events of one sort fell in a quarter of an hour. See `audit.tallies`."""
+    """How many sequenced events of one sort fell in a quarter of an hour. See `audit.tallies`."""
 
     pk = models.CompositePrimaryKey("quarter", "role", "purpose", "act", "outcome")
     quarter = models.BigIntegerField()  # its first millisecond

@@ -17,7 +17,7 @@ def receipt(chain: str) -> Iterator[bytes]:
 
     The caller decides who may have it and logs that first, and calls this outside any transaction.
     """
-    checkpoint = sequencer.seal_and_witness()
+    checkpoint = sequencer.sequence_and_witness()
     count = Event.objects.filter(chain=chain, leaf__position__lt=checkpoint.size).count()
     return _lines(checkpoint, Extent(chain, count, checkpoint.size))
 

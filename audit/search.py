@@ -52,7 +52,7 @@ class Search(NamedTuple):
     def _stretches(self, after: Event | None) -> Iterator["Search"]:
         """The purpose has no index, which every append would pay for. The tallies say when to look for it."""
         rest = self.within(None, after.time + 1 if after else None)
-        if self.purpose is None or self.actor is not None:  # they know no actor, whose own index is the shorter way
+        if self.purpose is None or self.actor is not None:  # an actor's own index is faster than the tallies
             return iter([rest])
         sort = {name: value for name in tallies.Sort._fields if (value := getattr(self, name)) is not None}
         return (rest.within(*span) for span in tallies.stretches(rest.start, rest.end, **sort))

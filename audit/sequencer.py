@@ -2,14 +2,14 @@
 
 Tree order is one in which replay meets the state that each decision met. If one event's state depends on another, or
 would have, they shared a lock (`audit.chains`): the first committed before the second took its id. So a snapshot of the
-queue that holds the second holds the first too, unless that is sealed already, and sorting by id keeps them in order.
-Unrelated events may commit out of id order, which is why there is a queue and no "last sealed id".
+queue that holds the second holds the first too, unless that is sequenced already, and sorting by id keeps their order.
+Unrelated events may commit out of id order, which is why there is a queue and no "last sequenced id".
 """
 
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from django.db import connection
@@ -18,7 +18,7 @@ from django.db.transaction import atomic, on_commit
 
 from audit import highwater, signing, tree, witnesses
 from audit.keyfiles import KeyFileError
-from audit.models import Event, Leaf, SignedCheckpoint, Unsealed, Witness
+from audit.models import Leaf, SignedCheckpoint, Unsealed, Witness
 from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.merkle import Frontier
 from audit.tlog.notes import Key, NoteError, Signer, Use
@@ -26,9 +26,9 @@ from audit.tree import LogDamaged
 
 INTERVAL = 0.5  # seconds between looks at the queue
 _AFTER_FAILURE = 5.0
-_BATCH = 900  # keeps SQLite's one write lock for milliseconds, and a statement within its 999 parameters
+_BATCH = 900  # keeps SQLite's one write lock for milliseconds
 _LOCK = 0x574B03  # a class of advisory lock, beside those of `audit.chains`
-_LOST = bytes(32)  # the leaf of an event that was deleted unsealed: no export will verify, but sealing goes on
+_LOST = bytes(32)  # stands for an event deleted while it was queued: no export will verify, but sequencing goes on
 _ROUNDS = 3
 
 logger = logging.getLogger("wardkey.sequencer")
@@ -47,7 +47,7 @@ def latest() -> Checkpoint | None:
 
 
 def check() -> None:
-    """Raises what would stop the next seal: a wrong key, a damaged tree, or a database that has gone back in time."""
+    """Raises what would stop the next checkpoint: a wrong key, a damaged tree, or a database that was rolled back."""
     with _in_turn():
         key = signing.signer().key
         _refuse_to_fork(key, _resume(_latest(key)).size)
@@ -82,13 +82,28 @@ def _sequence_batch() -> tuple[Checkpoint, bool]:
         ids = list(Unsealed.objects.order_by("event_id").values_list("event_id", flat=True)[:_BATCH])
         if before and not ids:
             return before, False
-        hashes = dict(Event.objects.filter(id__in=ids).values_list("id", "hash"))
-        Leaf.objects.bulk_create(
-            Leaf(position=position, event_id=id_, hashes=b"".join(frontier.append(bytes(hashes.get(id_, _LOST)))))
-            for position, id_ in enumerate(ids, frontier.size)
-        )
-        Unsealed.objects.filter(event_id__in=ids).delete()
+        if ids:
+            _move_to_tree(ids, frontier)
         return _sign(signer, frontier), len(ids) == _BATCH
+
+
+def _move_to_tree(ids: Sequence[int], frontier: Frontier) -> None:
+    """Plain SQL, because building a model and a parameter for each row would take most of the sequencer's time."""
+    listed = ",".join(f"{id_:d}" for id_ in ids)
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        cursor.execute(f"SELECT id, hash FROM audit_event WHERE id IN ({listed})")
+        hashes = dict(cursor.fetchall())
+        leaves = [
+            (position, id_, b"".join(frontier.append(hashes.get(id_, _LOST))))
+            for position, id_ in enumerate(ids, frontier.size)
+        ]
+        if connection.vendor == "postgresql":
+            with cursor.copy("COPY audit_leaf (position, event_id, hashes) FROM STDIN") as copy:
+                for leaf in leaves:
+                    copy.write_row(leaf)
+        else:
+            cursor.executemany("INSERT INTO audit_leaf (position, event_id, hashes) VALUES (%s, %s, %s)", leaves)
+        cursor.execute(f"DELETE FROM audit_unsealed WHERE event_id IN ({listed})")
 
 
 @contextmanager
@@ -145,8 +160,8 @@ def restart(*also_known: Checkpoint) -> str:
         return signing.sign_statement("log-restart", "\n".join([opening, *cited]))
 
 
-def seal_and_witness() -> Checkpoint:
-    """Like `seal`, with a cosignature from each witness that gives one in seconds. The others have a `trouble`."""
+def sequence_and_witness() -> Checkpoint:
+    """Like `sequence`, with a cosignature from each witness that answers in seconds. The others get a `trouble`."""
     for _ in range(_ROUNDS):
         checkpoint = sequence()
         behind = (one for one in Witness.objects.all() if not witnesses.has_cosigned(one, checkpoint))
@@ -161,7 +176,7 @@ def seal_and_witness() -> Checkpoint:
 
 
 def run(stop: threading.Event) -> None:
-    """Seals until `stop` is set, and once more then. It outlasts failures, and any number may run: they take turns."""
+    """Sequences until `stop` is set, and then once more. It survives failures. Several may run, and take turns."""
     pause, collector = 0.0, witnesses.Collector()
     while True:
         stopping = stop.wait(pause)
@@ -176,9 +191,9 @@ def _step(collector: witnesses.Collector) -> bool:
         if checkpoint := sequence() if Unsealed.objects.exists() else latest():
             collector.step(checkpoint)
     except (KeyFileError, LogDamaged) as error:
-        logger.error("events are not being sealed: %s", error)
+        logger.error("events are not being sequenced: %s", error)
     except Exception:
-        logger.exception("sealing failed, and will be tried again")
+        logger.exception("sequencing failed, and will be tried again")
         connection.close()  # the next step connects afresh
     else:
         return True

@@ -1,6 +1,7 @@
-"""Counts of the sealed log. A job keeps them, so an append pays nothing, and a reader adds what it has not reached.
+"""Counts of the sequenced events. A job keeps them, so appending costs nothing more.
 
-They are kept by the quarter of an hour, in which every time zone's day begins.
+A reader adds the events that the job has not reached yet. The counts are kept by the quarter of an hour, because
+every time zone's day begins on one.
 """
 
 import time
@@ -76,7 +77,7 @@ def count(start: int, end: int) -> Counts:
 
 
 def totals() -> Counter[str]:
-    """All sealed events, by outcome."""
+    """All sequenced events, by outcome."""
     while True:
         reached = Bookmark.of(FOLLOWER)
         outcomes = Counter(dict(Tally.objects.values_list("outcome").annotate(sum=Sum("events"))))
@@ -89,9 +90,9 @@ def stretches(start: int | None, end: int | None, **sort: str) -> Iterator[tuple
     # In this order, an event that moves on to the next table meanwhile is met there.
     reached = Bookmark.of(FOLLOWER)
     waiting = Event.objects.filter(id__in=Unsealed.objects.values("event_id"))  # SQLite would scan for a join
-    unsealed = min(waiting.values_list("time", flat=True), default=time.time_ns() // 1_000_000)
+    queued = min(waiting.values_list("time", flat=True), default=time.time_ns() // 1_000_000)
     untallied = Leaf.objects.filter(position__gte=reached).values_list("event__time", flat=True)
-    horizon = min(unsealed, min(untallied.iterator(), default=unsealed)) // QUARTER * QUARTER
+    horizon = min(queued, min(untallied.iterator(), default=queued)) // QUARTER * QUARTER
     yield horizon, None
     tallies = Tally.objects.filter(quarter__gt=(start or 0) - QUARTER, **sort).order_by("-quarter")
     before = horizon if end is None else min(horizon, end)

@@ -63,7 +63,7 @@ class Request(threading.Thread):
             self._answer = f"it gave no answer ({getattr(error, 'strerror', None) or type(error).__name__})"
 
     def settle(self) -> bool:
-        """Whether asking again may help, because the witness stood at another size than was thought."""
+        """Whether asking again may help, because the witness had last cosigned another size than this log assumed."""
         row = Witness.objects.filter(name=self.witness.name, key=self.witness.key)
         trouble = _REFUSALS.get(self._status, f"it answered with status {self._status}")
         if self._status == HTTPStatus.OK:

@@ -49,7 +49,7 @@ def fill(events: int) -> None:
             cursor.execute("ANALYZE")
 
 
-def seal_backlog() -> float:
+def sequence_backlog() -> float:
     """Events a second."""
     start = time.perf_counter()
     return sequencer.sequence().size / (time.perf_counter() - start)
@@ -96,8 +96,8 @@ def slowest_searches() -> list[tuple[float, Search]]:
     return sorted(timings, key=lambda timing: -timing[0])
 
 
-def sealing_delay() -> tuple[float, float]:
-    """Events a second from writers that never pause, and p99 of the seconds until a reader sees one sealed."""
+def checkpoint_delay() -> tuple[float, float]:
+    """Events a second from writers that never pause, and p99 of the seconds until a reader sees one sequenced."""
     first, stop = sequencer.sequence().size, threading.Event()
     seen: dict[int, int] = {}  # when each size was first seen
     deadline = time.monotonic() + WRITING_SECONDS

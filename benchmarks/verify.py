@@ -1,4 +1,4 @@
-"""`python -m benchmarks.verify`: sealing, searching, exporting and verifying a large log.
+"""`python -m benchmarks.verify`: sequencing, searching, exporting and verifying a large log.
 
 It works in a temporary home, and on a new database of the PostgreSQL server that DATABASE_URL names, if any.
 """
@@ -58,14 +58,14 @@ def _in_the_database(events: int, export: Path) -> tuple[str, float]:
 
     database.fill(events)
     print(f"{events:,} events on {connection.display_name}")
-    print(f"sealing a backlog: {database.seal_backlog():,.0f} events/s")
+    print(f"sequencing a backlog: {database.sequence_backlog():,.0f} events/s")
     print(f"tallying it: {database.tally_backlog():,.0f} events/s")
     seconds = database.state_page()
     print(f"the log's state, with all of it counted: {seconds * 1000:.0f} ms")
     searches = database.slowest_searches()
     median, (slowest, search) = statistics.median(seconds for seconds, _ in searches), searches[0]
     print(f"a page of search: median {median * 1000:.0f} ms, slowest {slowest * 1000:.0f} ms, for {search}")
-    rate, delay = database.sealing_delay()
+    rate, delay = database.checkpoint_delay()
     print(f"to a signed checkpoint, {database.WRITERS} writers at {rate:,.0f} events/s: p99 {delay:.2f} s")
     start = time.perf_counter()
     call_command("audit", "export", export)

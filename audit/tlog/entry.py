@@ -1,4 +1,4 @@
-"""What every event carries, whatever it is about, and how it hangs in its chain."""
+"""The members that every event has, including those that link it to the previous event of its chain."""
 
 import hashlib
 from typing import Literal, NamedTuple

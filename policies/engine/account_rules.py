@@ -40,15 +40,15 @@ def denial_reason(context: DecisionContext, event: e.Event) -> str | None:
         return None if known else "this act may not make such a change"
     match event.act:
         case "administer":
-            return _objection_to_acting_alone(context, event)
+            return _denial_of_acting_alone(context, event)
         case "request-account":
-            return _objection_to_request(context, event)
+            return _denial_of_request(context, event)
         case "approve-account" | "decline-account" | "withdraw-account":
-            return _objection_to_closing(context, event)
+            return _denial_of_closing(context, event)
     return None
 
 
-def _objection_to_acting_alone(context: DecisionContext, event: e.Event) -> str | None:
+def _denial_of_acting_alone(context: DecisionContext, event: e.Event) -> str | None:
     after = {one.id: one for one in event.changes if isinstance(one, e.AccountSet)}
     credentials = {one.account for one in event.changes if isinstance(one, e.CredentialsSet)}
     for id_ in sorted(after.keys() | credentials):
@@ -61,14 +61,14 @@ def _objection_to_acting_alone(context: DecisionContext, event: e.Event) -> str 
     return None
 
 
-def _objection_to_request(context: DecisionContext, event: e.Event) -> str | None:
+def _denial_of_request(context: DecisionContext, event: e.Event) -> str | None:
     match event.changes:
         case (e.AccountRequested(account, credentials),) if credentials is None or credentials.account == account.id:
             return "a change to this account waits already" if account.id in context.account_requests else None
     return "a request is about one account"
 
 
-def _objection_to_closing(context: DecisionContext, event: e.Event) -> str | None:
+def _denial_of_closing(context: DecisionContext, event: e.Event) -> str | None:
     closed, *made = event.changes or (None,)
     if not isinstance(closed, e.AccountRequestClosed):
         return "this act begins by naming the request that it closes"

@@ -34,10 +34,10 @@ def logged(chain: str, acts: Collection[str]) -> Iterator[Event]:
 
 
 def changes_to(chain: str, before: int | None = None) -> Iterator[Event]:
-    """All that `replay.World` needs of this chain. Cohorts are large, and change nothing in it.
+    """The chain's events that change what a decision depends on. Cohorts are left out: they are large, and do not.
 
-    Times never fall here. An event from a clock that ran fast is given the latest time at which it can have happened:
-    that of a change after it, or the present.
+    The times that this gives never go back. An event from a clock that ran fast is given the latest time at
+    which it can have happened: that of a change after it, or the present.
     """
     latest, corrected = clock.now() + SKEW_MS, {}
     for seq, time in _rows(chain, _CHANGING).reverse().values_list("seq", "time"):

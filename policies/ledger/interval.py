@@ -1,4 +1,4 @@
-"""Every situation that one account has been in with a patient since some moment, rebuilt from the log."""
+"""Each context in which one account would have been judged on a patient since some moment, rebuilt from the log."""
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ class Passed(NamedTuple):
 
 
 class Interval:
-    """From `since` on, that millisecond included. The organisation's chain is read once, when this is made."""
+    """The time from `since` on, inclusive. The organisation's chain is read once, when this is made."""
 
     def __init__(self, account: str, since: int) -> None:
         self.since, world = since, World()

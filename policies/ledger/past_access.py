@@ -20,11 +20,11 @@ class Reach(NamedTuple):
     role: str
     ties: frozenset[Tie]
     kinds: frozenset[Kind]
-    restricted: bool  # a consent, or the want of one, held some of those kinds back
+    restricted: bool  # whether a consent, or the lack of one, withheld some records of those kinds
 
 
 class Spell(NamedTuple):
-    """A time through which one account's reach did not change."""
+    """A period in which one account's reach did not change."""
 
     account: str
     start: int

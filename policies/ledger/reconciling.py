@@ -1,7 +1,7 @@
 """Comparing the tables with the log, and rebuilding them from it, while Wardkey runs.
 
-Both take one chain at a time, so memory grows with the largest chain's state and not with the log. A chain is looked at
-with no lock. Only if something differs is it looked at again under its lock, where no act can be half seen.
+Both take one chain at a time, so memory grows with the largest chain's state and not with the log. A chain is compared
+with no lock. If something differs, it is compared again under its lock, since an act may have committed meanwhile.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ Progress = Callable[[int, int], None]
 
 
 class Check(NamedTuple):
-    """Something else that is stored for each chain, and that the log can vouch for."""
+    """A comparison of other data that is stored for each chain, such as its records, with the log."""
 
     compare: Callable[[Replayed], Iterable[Difference]]
     owners: Sequence[tuple[QuerySet[Any], str]]  # its tables, each with the column that names a chain

@@ -12,7 +12,7 @@ from policies.ledger.history import decode
 from privacy.keys.cipher import Unreadable
 from privacy.models import organisation_keys
 
-_UNSEALED = 2**63 - 1  # the position of an event that is not in the tree yet
+_NOT_SEQUENCED = 2**63 - 1  # the position of an event that is not in the tree yet
 
 
 class Gap(NamedTuple):
@@ -37,7 +37,7 @@ class _Logged(NamedTuple):
 
 
 def gaps() -> list[Gap]:
-    """Those of the restores that this database went through."""
+    """One for each restore that this database went through and that replayed events."""
     backups = {one.details["id"]: one.position for one in _logged("back-up")}
     found: list[Gap] = []
     for row, position, details in _logged("restore"):
@@ -50,13 +50,13 @@ def gaps() -> list[Gap]:
 
 
 def _logged(act: str) -> list[_Logged]:
-    """Newest first. An event that is damaged or forged excuses nothing, so it is left out."""
+    """Newest first. A damaged or forged event is left out, so that it can't excuse a missing record."""
     keys, found = organisation_keys(), []
     rows = Stored.objects.filter(chain=ORGANISATION, act=act, outcome="permit").order_by("-seq")
     for row, position, data in rows.values_list("id", "leaf__position", "data"):
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError, Unreadable):
             if (event := decode(data)).act == act and event.outcome == "permit" and event.sealed:
                 found.append(
-                    _Logged(row, _UNSEALED if position is None else position, ledger.open_details(event, keys))
+                    _Logged(row, _NOT_SEQUENCED if position is None else position, ledger.open_details(event, keys))
                 )
     return found

@@ -44,7 +44,7 @@ def test_with_nothing_new_nothing_is_signed(db):
     assert (sequencer.sequence(), SignedCheckpoint.objects.count()) == (first, count)
 
 
-def test_an_event_that_commits_after_a_higher_id_is_still_sealed(db):
+def test_an_event_that_commits_after_a_higher_id_is_still_sequenced(db):
     def insert(id_):
         data = b"%d" % id_
         Event.objects.create(id=id_, chain=f"late{id_}", seq=0, time=0, engine=VERSION, hash=leaf_hash(data), data=data)
@@ -98,12 +98,12 @@ def test_the_key_of_a_signed_log_is_never_replaced(db, settings, tmp_path):
 def run_through_a_failure():
     real, failures = sequencer.sequence, [RuntimeError()]
 
-    def seal():
+    def sequence():
         if failures:
             raise failures.pop()
         return real()
 
-    sequencer.sequence, sequencer._AFTER_FAILURE = seal, 0.01
+    sequencer.sequence, sequencer._AFTER_FAILURE = sequence, 0.01
     ward.admit()
     stop = threading.Event()
     (thread := threading.Thread(target=sequencer.run, args=[stop], daemon=True)).start()
@@ -114,7 +114,7 @@ def run_through_a_failure():
     return len(failures), sequencer.latest().size, Event.objects.count()
 
 
-def test_the_loop_outlasts_a_failure_and_seals_once_more_when_stopped(installation):
+def test_the_loop_outlasts_a_failure_and_sequences_once_more_when_stopped(installation):
     assert installation.call(run_through_a_failure) == [0, 3, 3]
 
 

@@ -28,7 +28,7 @@ def append(first, count):
 
 @pytest.fixture
 def log(db, monkeypatch):
-    """Some events are tallied, some only sealed and some not even that. Their times are in no order."""
+    """Some events are tallied, some only sequenced and some not even that. Their times are in no order."""
     monkeypatch.setattr(tallies, "_BATCH", 64)
     append(0, 300)
     sequencer.sequence()
@@ -39,13 +39,13 @@ def log(db, monkeypatch):
     append(303, 3)
 
 
-def test_counts_are_of_the_sealed_events_however_far_the_job_has_got(log):
+def test_counts_are_of_the_sequenced_events_however_far_the_job_has_got(log):
     start, end = 3 * QUARTER, 33 * QUARTER
-    sealed = Event.objects.filter(leaf__isnull=False, time__gte=start, time__lt=end)
+    sequenced = Event.objects.filter(leaf__isnull=False, time__gte=start, time__lt=end)
     for _ in range(2):
         counts = tallies.count(start, end)
-        assert counts.by_sort == Counter(sealed.values_list("role", "purpose", "act", "outcome"))
-        assert counts.by_quarter == Counter((one.time // QUARTER * QUARTER, one.outcome) for one in sealed)
+        assert counts.by_sort == Counter(sequenced.values_list("role", "purpose", "act", "outcome"))
+        assert counts.by_quarter == Counter((one.time // QUARTER * QUARTER, one.outcome) for one in sequenced)
         assert counts.checkpoint.size == tallies.tree_size()
         tallies.advance()
 

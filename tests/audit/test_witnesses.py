@@ -52,7 +52,7 @@ def stand_in(db):
 
 def test_an_export_and_a_receipt_carry_the_cosignature_that_an_auditor_requires(stand_in):
     _, patient = history()
-    for lines in (export(sequencer.seal_and_witness()), receipt(patient)):
+    for lines in (export(sequencer.sequence_and_witness()), receipt(patient)):
         report = check(lines, witnesses=[SIGNER.key])
         assert (report.ok, report.witnesses[0].time) == (True, "2027-01-15 08:00:00 UTC")
         assert not any("No witness" in limit for limit in report.not_proved)
@@ -61,7 +61,7 @@ def test_an_export_and_a_receipt_carry_the_cosignature_that_an_auditor_requires(
 
 def test_a_cosignature_vouches_for_no_later_event_and_no_rewritten_log(stand_in):
     history()
-    witnessed = sequencer.seal_and_witness()
+    witnessed = sequencer.sequence_and_witness()
     ward.admit()
     assert f"only {witnessed.size} of the log's {witnessed.size + 1}" in messages(
         check(exported(), witnesses=[SIGNER.key])
@@ -76,7 +76,7 @@ def test_a_cosignature_vouches_for_no_later_event_and_no_rewritten_log(stand_in)
 def test_a_witness_that_stands_at_another_size_is_asked_again_from_there(stand_in):
     history()
     stand_in.answer = lambda submission: cosigning(submission) if submission.old == 3 else (409, "3\n")
-    assert SIGNER.key.signature_on(sequencer.seal_and_witness().note)
+    assert SIGNER.key.signature_on(sequencer.sequence_and_witness().note)
     assert [old for _, old in stand_in.asked] == [0, 3]
 
 
@@ -110,7 +110,7 @@ def test_a_witness_that_fails_is_named_and_the_checkpoint_is_still_given(
     assert {path for path, _ in stand_in.asked} == {"/w/add-checkpoint"}
 
 
-def test_a_slow_witness_holds_up_no_sealing_and_is_asked_once_at_a_time(stand_in):
+def test_a_slow_witness_holds_up_no_sequencing_and_is_asked_once_at_a_time(stand_in):
     released, collector = threading.Event(), witnesses.Collector()
     stand_in.answer = lambda submission: released.wait() and cosigning(submission)
     first = sequencer.sequence()

@@ -1,4 +1,4 @@
-"""The job that follows the sealed log: it keeps the tallies, and raises each alert once.
+"""The job that follows the sequenced log: it keeps the tallies, and raises each alert once.
 
 Its bookmark moves only when a batch's alerts are stored, and a cause is queued once, so a crash loses and doubles none.
 """
@@ -28,7 +28,9 @@ from policies.ledger.history import decode
 
 FOLLOWER, KIND = "alerts", "screen-log"
 INTERVAL_MS = 60_000
-_BATCH, _BATCHES = 1000, 100  # a backlog is worked off over several runs, so that other jobs get their turn
+_BATCH = 5000  # the rules ask about each account and each chart once a batch, so a large batch costs less an event
+_MOST_IN_A_RUN = 100_000  # a backlog is worked off over several runs, so that other jobs get their turn
+_MOST_TALLY_BATCHES = 100
 
 
 def schedule() -> None:
@@ -43,11 +45,11 @@ def schedule() -> None:
 @job(KIND)
 def screen_log(actor: Actor, progress: Progress) -> int:
     """Returns how many alerts it raised."""
-    for _ in range(_BATCHES):
+    for _ in range(_MOST_TALLY_BATCHES):
         if not tallies.advance():
             break
     first = Bookmark.of(FOLLOWER)
-    last, raised = min(tallies.tree_size(), first + _BATCH * _BATCHES), 0
+    last, raised = min(tallies.tree_size(), first + _MOST_IN_A_RUN), 0
     for start in range(first, last, _BATCH):
         stop = min(start + _BATCH, last)
         raised += sum(_raise(actor, alert) for alert in _alerts(actor, _events(start, stop)))
@@ -62,7 +64,7 @@ def _events(start: int, stop: int) -> list[Event]:
     leaves = Leaf.objects.filter(position__gte=start, position__lt=stop).exclude(event__actor__in=[OPERATOR, NOBODY])
     # Cohorts and writes can be large, and no rule reads what an event changes.
     rows = leaves.order_by("position").values_list("event__data", flat=True)
-    return [replace(decode(data), changes=()) for data in rows.iterator(50)]
+    return [replace(decode(data), changes=()) for data in rows.iterator(200)]
 
 
 def _alerts(actor: Actor, events: Sequence[Event]) -> list[Alert]:

@@ -65,19 +65,19 @@ def read_standing(*, by: Actor, period: Period) -> LogStatus:
 
 def take_checkpoint(*, by: Actor) -> Checkpoint:
     _log(by, {"checkpoint": True})
-    return sequencer.seal_and_witness()
+    return sequencer.sequence_and_witness()
 
 
 def export_log(*, by: Actor) -> Iterator[bytes]:
     """The lines of a file for `wardkey-verify`, read as they are asked for. It ends with this very reading or later."""
     _log(by, {"export": True})
-    return export(sequencer.seal_and_witness())
+    return export(sequencer.sequence_and_witness())
 
 
 def signed_report(*, by: Actor, period: Period) -> str:
     """A statement for `wardkey-verify`. It names a checkpoint, so anyone with an export can count again."""
     signed = _log(by, {"report": period})
-    sequencer.seal_and_witness()
+    sequencer.sequence_and_witness()
     counts, witnesses = tallies.count(period.start, period.end), _cosignings()
     hospital = "".join(filter(str.isprintable, Organisation.objects.get(id=HOME).name))
     lines = [

@@ -54,10 +54,10 @@ def test_an_edit_to_the_last_event_of_a_chain_is_placed_between_two_checkpoints(
     assert f"lines {line_of(event) - 3} to {line_of(event)} are not those" in messages(check(exported()))
 
 
-@pytest.mark.parametrize("sealed", [True, False])
-def test_a_deleted_event_is_caught(scene, unguarded, sealed):
+@pytest.mark.parametrize("sequenced", [True, False])
+def test_a_deleted_event_is_caught(scene, unguarded, sequenced):
     assert ward.read(*scene)
-    if sealed:
+    if sequenced:
         sequencer.sequence()
     with connection.cursor() as cursor:
         cursor.execute("DELETE FROM audit_event WHERE id = %s", [Event.objects.latest("id").id])

@@ -108,7 +108,7 @@ class Command(WardkeyCommand):
         self.notice(f"Give auditors that statement, and auditors and witnesses the new key: {signing.signer().key}")
 
     def _seal(self) -> Checkpoint:
-        checkpoint = sequencer.seal_and_witness()
+        checkpoint = sequencer.sequence_and_witness()
         for witness in Witness.objects.order_by("name"):
             if not witnesses.has_cosigned(witness, checkpoint):
                 self.notice(f"The witness {witness.name} has not cosigned: {witness.trouble or 'try again'}.")
