@@ -90,13 +90,15 @@ class World:
     def apply(self, event: e.Event) -> None:
         """Does not ask whether the event was allowed. Raises `PolicyError` if it sets a policy that is not valid."""
         for change in event.changes:
+            if isinstance(change, e.Announcement):
+                continue
             if isinstance(change, e.PatientChange):
                 if (patient := self.patients.get(event.chain)) is None:
                     patient = self.patients[event.chain] = Patient()
                 patient.apply(change)
                 if isinstance(change, (e.ConsentSet, e.ConsentEnded)):
                     patient.settled = event.seq + 1
-            elif not isinstance(change, e.Announcement):
+            else:
                 self._apply_to_organisation(change, event)
 
     def _apply_to_organisation(self, change: e.OrganisationChange, event: e.Event) -> None:

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Collection, Iterator
 
+from msgspec.structs import replace
+
 from audit.tlog.entry import ORGANISATION
 from policies.engine import PolicyError, Provision, default_policy
 from policies.engine import events as e
-from policies.engine.acts import ACTS, FOUNDING, denial_reason
+from policies.engine.acts import ACTS, FOUNDING
 from policies.engine.context import DecisionContext
 from policies.engine.policy import OPERATOR
 from policies.engine.replay import World
 from policies.engine.terms import KINDS, LABELS
 from wardkey.verifier.cohorts import cohort_faults
 from wardkey.verifier.linked_charts import borrowing_faults
+from wardkey.verifier.precedents import Precedents
 from wardkey.verifier.report import Report
-from wardkey.verifier.shortcut import TooLarge, check_size, usual_decision
+from wardkey.verifier.shortcut import TooLarge, check_size
 
 DEEPEST_CONSENT = 32
 
@@ -22,30 +25,54 @@ class Judge:
     def __init__(self, report: Report, chain_length: Callable[[str], int]) -> None:
         self._report, self._world, self._chain_length = report, World(), chain_length
         self._ever_linked: set[str] = set()
+        self._precedents = Precedents(self._world)
 
     def replay(self, event: e.Event, line: int) -> None:
-        """A change that was not allowed is reported once and then holds, as it did for those who came after it."""
-        report, world = self._report, self._world
-        if event.changes and any(isinstance(one, e.ConsentSet) and _too_deep(one.provision) for one in event.changes):
-            report.problems.add("format", f"a consent is nested over {DEEPEST_CONSENT} deep", line, event)
-            return
-        faults = self._founding_faults(event, line) if report.events == 1 else _faults(world.before(event), event)
+        """A change that was not allowed is reported once and then applied, because later events were judged by it."""
+        report, world, changes = self._report, self._world, event.changes
+        for change in changes:
+            if type(change) is e.ConsentSet and _too_deep(change.provision):
+                report.problems.add("format", f"a consent is nested over {DEEPEST_CONSENT} deep", line, event)
+                return
+        report.replayed += 1
+        faults = self._faults(event) if report.events > 1 else [*self._founding_faults(event, line)]
+        permitted = event.outcome == "permit"
+        if event.chain in self._ever_linked and event.decided and permitted:
+            faults += borrowing_faults(world, event.chain)
+        if changes and permitted and isinstance(changes[0], e.CohortRead):
+            faults += cohort_faults(changes[0], event, world, self._chain_length)
         for fault in faults:
             report.problems.add("decision", fault, line, event)
-        if event.chain in self._ever_linked and event.decided and event.outcome == "permit":
-            for fault in borrowing_faults(world, event.chain):
-                report.problems.add("decision", fault, line, event)
-        report.replayed += 1
-        if event.changes and event.outcome == "permit":
-            if isinstance(part := event.changes[0], e.CohortRead):
-                for fault in cohort_faults(part, event, world, self._chain_length):
-                    report.problems.add("decision", fault, line, event)
+        if changes and permitted:
             try:
                 world.apply(event)
                 if event.act == "link" and event.chain in world.patients:
                     self._ever_linked.add(event.chain)
             except PolicyError as error:
                 report.problems.add("policy", f"the policy can't be enforced: {error}", line, event)
+
+    def _faults(self, event: e.Event) -> list[str]:
+        faults, logged = [], event.decided
+        usual = self._precedents.find(event)
+        role, allowed = usual.role, usual.allowed
+        if event.role != role:
+            given = f"the role '{role}'" if role else "no account"
+            faults.append(f"{event.actor} acted in the role '{event.role}', but the log gives them {given}")
+        if logged is not None and replace(logged, kinds=()) != usual.decided:
+            allowed = set()
+            try:
+                faults += _differences(self._world.before(event), logged, event.purpose)
+            except TooLarge as error:
+                faults.append(str(error))
+        if event.outcome == "permit":
+            if reason := self._precedents.denial_reason(event, allowed):
+                faults.append(f"'{event.act}' by {event.actor} was permitted, but {reason}")
+        # A refusal is logged after the fact and may have causes beyond the rules, so any may stand, if it did nothing.
+        elif event.changes or event.released is not None:
+            faults.append("a refusal changed or released something")
+        elif logged is None and event.chain != ORGANISATION and event.act in ACTS and ACTS[event.act].action:
+            faults.append("the refusal does not say what was decided")
+        return faults
 
     def _founding_faults(self, event: e.Event, line: int) -> Iterator[str]:
         match (event.chain, event.act, event.outcome, event.actor, event.decided, event.released), event.changes:
@@ -66,27 +93,6 @@ class Judge:
 
 def _too_deep(provision: Provision, depth: int = 1) -> bool:
     return depth > DEEPEST_CONSENT or any(_too_deep(one, depth + 1) for one in provision.exceptions)
-
-
-def _faults(context: DecisionContext, event: e.Event) -> Iterator[str]:
-    role = context.actor.role if context.actor else ""
-    if event.role != role:
-        given = f"the role '{role}'" if role else "no account"
-        yield f"{event.actor} acted in the role '{event.role}', but the log gives them {given}"
-    if event.decided is not None:
-        try:
-            if event.decided != usual_decision(context, event.decided, event.purpose):
-                yield from _differences(context, event.decided, event.purpose)
-        except TooLarge as error:
-            yield str(error)
-    if event.outcome == "permit":
-        if reason := denial_reason(context, event):
-            yield f"'{event.act}' by {event.actor} was permitted, but {reason}"
-    # A refusal is logged after the fact and may have causes beyond the rules, so any may stand, if it did nothing.
-    elif event.changes or event.released is not None:
-        yield "a refusal changed or released something"
-    elif event.decided is None and event.chain != ORGANISATION and event.act in ACTS and ACTS[event.act].action:
-        yield "the refusal does not say what was decided"
 
 
 def _differences(context: DecisionContext, logged: e.Decided, purpose: str) -> Iterator[str]:

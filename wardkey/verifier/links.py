@@ -13,6 +13,7 @@ from wardkey.verifier.report import Report, moment
 MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 
 _SET_BACK = 10 * 60_000  # milliseconds; more than machines' clocks and slow transactions explain
+_START = (0, b"", 0, 0)
 _decode = msgspec.json.Decoder(Event).decode
 
 
@@ -21,47 +22,59 @@ class Links:
         self._report = report
         self._heads: dict[str, tuple[int, bytes, int, int]] = {}  # the next seq, and the last hash, time and line
         self._first: int | None = None
-        self._latest = self._version = 0
+        self._version: int | None = None
+        self._latest = 0
 
     def follow(self, data: bytes, digest: bytes, line: int) -> Event | None:
         """None if `data` is no event. After a break the chain is picked up again, so each break is reported once."""
-        problems = self._report.problems
         try:
             event = _decode(data)
         except MALFORMED as error:
-            problems.add("format", _unknown_version(data) or f"this is not an event: {explain(error)}", line)
+            cause = _unknown_version(data) or f"this is not an event: {explain(error)}"
+            self._report.problems.add("format", cause, line)
             return None
+        if event.v != self._version and not self._change_version(event, data, line):
+            return None
+        head, time = self._heads.get(event.chain, _START), event.time
+        if event.seq != head[0] or event.prev != head[1].hex() or time < head[2]:
+            self._report_break(event, line, *head)
+        self._heads[event.chain] = event.seq + 1, digest, time, line
+        if self._first is None:
+            self._first = self._latest = time
+        elif time > self._latest:
+            self._latest = time
+        elif time < self._latest - _SET_BACK:
+            message = f"the clock goes back from {moment(self._latest)} to {moment(time)}"
+            self._report.notices.add("clock", message, line, event)
+            self._latest = time
+        self._report.tally(event)
+        return event
+
+    def _change_version(self, event: Event, data: bytes, line: int) -> bool:
+        """False if this verifier does not know the event's version."""
         if event.v not in KNOWN_VERSIONS:
-            problems.add("format", _unknown_version(data), line, event)
-            return None
-        if event.v < self._version:
+            self._report.problems.add("format", _unknown_version(data), line, event)
+            return False
+        if self._version and event.v < self._version:
             message = f"the event falls back to version {event.v} of the rules, after one of version {self._version}"
-            problems.add("decision", message, line, event)
-        elif event.v > self._version:
-            self._version = event.v
-            self._report.versions[event.v] = line
-        seq, prev, time, last = self._heads.get(event.chain) or (0, b"", 0, 0)
+            self._report.problems.add("decision", message, line, event)
+        else:
+            self._version, self._report.versions[event.v] = event.v, line
+        return True
+
+    def _report_break(self, event: Event, line: int, seq: int, prev: bytes, time: int, last: int) -> None:
+        problems = self._report.problems
         if event.seq != seq:
             how = "missing or out of order" if event.seq > seq else "repeated or out of order"
             problems.add("chain", f"event {seq} of the chain belongs here: an event is {how}", line, event)
         elif event.prev != prev.hex():
             before = f"line {last}: that event or this one was changed" if last else "the start of its chain"
             problems.add("chain", f"the event does not follow from {before}", line, event)
-        elif event.time < time and (event.v == 1 or time - event.time <= SKEW_MS):
+        elif event.v == 1 or time - event.time <= SKEW_MS:
             problems.add("chain", "the event is dated before the one that it follows in its chain", line, event)
-        elif event.time < time:
+        else:
             back = f"the chain's time goes back from {moment(time)} to {moment(event.time)}"
             self._report.notices.add("clock", f"{back}: a clock was corrected, or the event is backdated", line, event)
-        self._heads[event.chain] = event.seq + 1, digest, event.time, line
-        if event.time > self._latest or self._first is None:
-            self._latest = event.time
-            self._first = event.time if self._first is None else self._first
-        elif event.time < self._latest - _SET_BACK:
-            message = f"the clock goes back from {moment(self._latest)} to {moment(event.time)}"
-            self._report.notices.add("clock", message, line, event)
-            self._latest = event.time
-        self._report.tally(event)
-        return event
 
     def length(self, chain: str) -> int:
         return self._heads[chain][0] if chain in self._heads else 0

@@ -74,10 +74,11 @@ class Report:
 
     def tally(self, event: Entry) -> None:
         key = event.role, event.act, event.outcome
-        if key in self.tallies:
+        try:
             self.tallies[key] += 1
-        elif len(self.tallies) < _MOST_TALLIES:
-            self.tallies[key] = 1
+        except KeyError:
+            if len(self.tallies) < _MOST_TALLIES:
+                self.tallies[key] = 1
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -1,9 +1,10 @@
-"""Deciding once for all requests that differ only in names.
+"""Takes the names out of a request, so that all requests that differ only in names are decided once.
 
 The engine compares a handle, a consent's id or a selector with others, and never reads it. A million requests therefore
 come down to a few hundred forms, where each user and consent would otherwise need a table of their own.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 from msgspec import json, structs
@@ -11,7 +12,7 @@ from msgspec import json, structs
 from policies.engine import Policy, Provision, Request, Verdicts
 from policies.engine.context import DecisionContext
 from policies.engine.events import Decided
-from policies.engine.terms import ADDRESSED, UNRELEASED, Kind
+from policies.engine.terms import ADDRESSED, UNRELEASED, Action
 
 # Rows of the table times provisions in force. Since version 2 the rules of acts keep a chart to an eighth of this.
 # Version 1 had no limit, but would have spent minutes on each read of a chart that came near it.
@@ -30,21 +31,40 @@ def check_size(request: Request, rows: int = 0) -> None:
         raise TooLarge(f"its consents and verdicts are past the {MOST_WORK:,} steps that this verifier replays")
 
 
-def usual_decision(context: DecisionContext, logged: Decided, purpose: str) -> Decided:
-    """What `context.decided` gives for this action and these kinds, before any record has added a row."""
-    policy, version = context.policy, context.policy_version
-    if context.consents:
-        decided = _decide_unnamed(policy, context.request(logged.action, purpose))
-        return structs.replace(decided, policy=version, kinds=logged.kinds)
+class Renaming:
+    """Takes the names out of the consents in force, and puts them back into a decision that was made without them."""
+
+    def __init__(self, consents: Iterable[tuple[str, Provision | None]], handles: frozenset[str]) -> None:
+        self._aliases: dict[str, str] = {}  # of the selectors
+        self._ids: dict[str, str] = {}  # by the rule that cites the consent's number
+        forms = []
+        for id_, root in sorted(consents):
+            if root:
+                self._ids[_rule(len(forms))] = id_
+                forms.append(_unnamed(root, handles, self._aliases))
+        self.forms = tuple(forms)
+
+    def restore(self, decided: Decided) -> Decided:
+        ids, verdicts = self._ids, decided.verdicts
+        rules = sorted([f"consent:{ids[rule]}" if rule in ids else rule for rule in decided.rules])
+        if self._aliases:
+            names = {alias: name for name, alias in self._aliases.items()}
+            verdicts = {" ".join(sorted([names.get(x, x) for x in key.split()])): row for key, row in verdicts.items()}
+        return structs.replace(decided, consents=tuple(ids.values()), rules=tuple(rules), verdicts=verdicts)
+
+
+def decide_unnamed(context: DecisionContext, action: Action, purpose: str, forms: Iterable[Provision]) -> Decided:
+    """What `context.decided` gives with these as its consents, for no kinds, before any record has added a row."""
     role = context.actor.role if context.actor else ""
-    request = Request(role, _ASKER, purpose, logged.action, context.ties, (), context.engine)
-    return _without_consents(policy, version, request, logged.kinds)
+    numbered = tuple((_rule(number).removeprefix("consent:"), root) for number, root in enumerate(forms))
+    request = Request(role, _ASKER, purpose, action, context.ties, numbered, context.engine)
+    return structs.replace(_decide(_as_it_concerns(context.policy, role), request), policy=context.policy_version)
 
 
-@lru_cache(maxsize=4096)
-def _without_consents(policy: Policy, version: int, request: Request, kinds: tuple[Kind, ...]) -> Decided:
-    decided = _decide(_as_it_concerns(policy, request.role), request)
-    return structs.replace(decided, policy=version, kinds=kinds)
+@lru_cache(maxsize=64)
+def _rule(number: int) -> str:
+    """A rule cites the first of the consents that decide, so the numbers sort as the ids did."""
+    return f"consent:{number:09}"
 
 
 @lru_cache(maxsize=1024)
@@ -59,22 +79,6 @@ def _interned(text: str) -> Policy:
     return json.decode(text, type=Policy)
 
 
-@lru_cache(maxsize=1024)  # one look at a chart is several events
-def _decide_unnamed(policy: Policy, request: Request) -> Decided:
-    aliases: dict[str, str] = {}
-    # A rule cites the first of the consents that decide, so their aliases keep their order.
-    roots = (_unnamed(root, request.handles, aliases) for _, root in request.consents)
-    numbered = tuple((f"{number:09}", root) for number, root in enumerate(roots))
-    decided = _decide(_as_it_concerns(policy, request.role), request._replace(handles=_ASKER, consents=numbered))
-    ids = tuple(id_ for id_, _ in request.consents)
-    rules = (f"consent:{ids[int(rule[8:])]}" if rule.startswith("consent:") else rule for rule in decided.rules)
-    verdicts = decided.verdicts
-    if aliases:
-        names = {alias: name for name, alias in aliases.items()}
-        verdicts = {" ".join(sorted(names.get(one, one) for one in key.split())): row for key, row in verdicts.items()}
-    return structs.replace(decided, consents=ids, rules=tuple(sorted(rules)), verdicts=verdicts)
-
-
 def _unnamed(provision: Provision, handles: frozenset[str], aliases: dict[str, str]) -> Provision:
     recipients, selector = provision.recipients, provision.selector
     if not (recipients or selector or provision.exceptions):
@@ -85,7 +89,7 @@ def _unnamed(provision: Provision, handles: frozenset[str], aliases: dict[str, s
         provision,
         recipients=recipients and (_OTHERS if recipients.isdisjoint(handles) else _ASKER),
         selector=selector,
-        exceptions=tuple(_unnamed(one, handles, aliases) for one in provision.exceptions),
+        exceptions=provision.exceptions and tuple([_unnamed(one, handles, aliases) for one in provision.exceptions]),
     )
 
 

@@ -1,4 +1,4 @@
-"""Telling what a file is, and reading it once, within limits. Nothing in it is trusted."""
+"""Tells an export from a receipt or a statement, and reads it once, within limits. Nothing in the file is trusted."""
 
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
