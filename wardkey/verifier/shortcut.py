@@ -37,7 +37,7 @@ class Renaming:
     def __init__(self, consents: Iterable[tuple[str, Provision | None]], handles: frozenset[str]) -> None:
         self._aliases: dict[str, str] = {}  # of the selectors
         self._ids: dict[str, str] = {}  # by the rule that cites the consent's number
-        forms = []
+        forms: list[Provision] = []
         for id_, root in sorted(consents):
             if root:
                 self._ids[_rule(len(forms))] = id_
