@@ -11,13 +11,15 @@ import numpy as np
 from django.db.transaction import atomic
 from msgspec.structs import replace
 
-from audit import chains
+from audit import chains, sql
 from audit.models import Event as Stored
 from ehr import gate
 from ehr.consent import drafting
-from ehr.gate import vault
+from ehr.gate import ChartChanges
+from ehr.gate.store import records
 from ehr.metadata import records as metadata_format
-from ehr.metadata.submissions import ChartChanges, Submission
+from ehr.metadata.ids import new_patient_id
+from ehr.metadata.submissions import Submission
 from mlops.datasets import catalogue
 from mlops.releases import requesting, spending
 from mlops.releases.queries import Question, plan
@@ -43,8 +45,8 @@ class _Pattern(NamedTuple):
 
 
 class _Copy(NamedTuple):
-    facts: list[vault.NewMetadata]
-    bodies: list[vault.NewBody]
+    metadata: list[records.NewMetadata]
+    bodies: list[records.NewBody]
     consent: Consent
 
 
@@ -53,19 +55,19 @@ def fill(patients: int, events: int = 1) -> int:
     installation.create("Synthetic General Hospital")
     spending.set_budget(by=operator(), name="records", epsilon=1000 * EPSILON, delta=None, share=None, unreviewed=None)
     patterns = [_pattern(*kind) for kind in KINDS]
-    for numbers in vault.chunks(range(len(patterns), patients), 5000):
-        keys = [Keys.generate(id_) for id_ in sorted(gate.new_patient_id() for _ in numbers)]
+    for numbers in sql.chunks(range(len(patterns), patients), 5000):
+        keys = [Keys.generate(id_) for id_ in sorted(new_patient_id() for _ in numbers)]
         with atomic():
             store_keys(*keys)
             copies = [_copy(patterns[n % len(patterns)], own, events) for n, own in zip(numbers, keys, strict=True)]
-            vault.store_metadata([one for copy in copies for one in copy.facts])
-            vault.store_bodies([one for copy in copies for one in copy.bodies])
+            records.store_metadata([one for copy in copies for one in copy.metadata], 1)
+            records.store_bodies([one for copy in copies for one in copy.bodies])
             Consent.objects.bulk_create(copy.consent for copy in copies)
     return patients
 
 
 def _pattern(sex: str, race: str, positives: int) -> _Pattern:
-    id_, url = gate.new_patient_id(), "http://hl7.org/fhir/us/core/StructureDefinition/us-core-race"
+    id_, url = new_patient_id(), "http://hl7.org/fhir/us/core/StructureDefinition/us-core-race"
     heritage = {"url": url, "extension": [{"url": "ombCategory", "valueCoding": {"code": RACES[race]}}]}
     resources: list[dict[str, Any]] = [
         {"resourceType": "Patient", "id": id_, "gender": sex, "birthDate": "1970-01-01", "extension": [heritage]},
@@ -83,22 +85,22 @@ def _pattern(sex: str, race: str, positives: int) -> _Pattern:
         }
         for test in range(TESTS)
     )
-    gate.file(operator(), [ChartChanges(id_, [Submission(one, one["id"], "benchmark") for one in resources], new=True)])
-    keys = DataKey.objects.get(owner=id_).unwrap()
-    records = [
-        (metadata_format.encode(one.metadata), vault.open_body(keys, one))
-        for one in vault.by_type(keys, None, bodies=True).values()
-    ]
-    return _Pattern(id_, records, decode(Stored.objects.get(chain=id_).data))
+    gate.write(
+        operator(), [ChartChanges(id_, [Submission(one, one["id"], "benchmark") for one in resources], new=True)]
+    )
+    store = records.RecordStore(DataKey.objects.get(owner=id_).unwrap())
+    copied = [(metadata_format.encode(one.metadata), store.content(one)) for one in store.stream(bodies=True)]
+    return _Pattern(id_, copied, decode(Stored.objects.get(chain=id_).data))
 
 
 def _copy(pattern: _Pattern, keys: Keys, events: int) -> _Copy:
     old, new = pattern.id.encode(), keys.owner.encode()
-    records = [
+    store = records.RecordStore(keys)
+    copied = [
         (metadata_format.decode(known.replace(old, new)), body.replace(old, new)) for known, body in pattern.records
     ]
-    sealed = [vault.seal_metadata(keys, known) for known, _ in records]
-    vault.advance(keys.owner, 0, secrets.token_bytes(16))
+    sealed = [store.seal_metadata(known) for known, _ in copied]
+    records.advance(keys.owner, 0, secrets.token_bytes(16), ends_views=False)
     given = pattern.event.changes[-1]
     assert isinstance(given, ConsentSet)
     given = replace(given, id=given.id.replace(pattern.id, keys.owner))
@@ -108,7 +110,7 @@ def _copy(pattern: _Pattern, keys: Keys, events: int) -> _Copy:
         head = chains.append(event, msgspec.json.encode(event))
         event = replace(event, seq=head.seq, prev=head.prev, act="read", changes=())
     provision = msgspec.json.encode(given.provision, order="deterministic").decode()
-    bodies = [vault.seal_body(keys, known, body) for known, body in records]
+    bodies = [store.seal_body(known, body) for known, body in copied]
     return _Copy(sealed, bodies, Consent(keys.owner, given.id, provision, given.sealed, None))
 
 
@@ -128,7 +130,7 @@ def in_memory(patients: int) -> Callable[[], int]:
     import pandas as pd
 
     dp.enable_features("contrib")
-    people = [(gate.new_patient_id(), *KINDS[number % len(KINDS)]) for number in range(patients)]
+    people = [(new_patient_id(), *KINDS[number % len(KINDS)]) for number in range(patients)]
     frame = pd.DataFrame(
         [
             (id_, sex, race, "positive" if test < n else "negative")

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
+from audit import sql
+from ehr.metadata.ids import new_patient_id
 from policies.actors import Actor, operator
 
 PATTERNS = 10  # the largest of the generated charts, which come nearest to real ones
@@ -25,7 +27,6 @@ class Run(NamedTuple):
 def found(folder: Path) -> dict[str, int]:
     """Imports the charts, and refers the patterns to a partner. Returns how many records it sees of each."""
     from ehr import gate
-    from ehr.gate import vault
     from ehr.importers.importer import import_records
     from policies.accounts.users import add_account
     from policies.wards.relationships import relate
@@ -33,19 +34,18 @@ def found(folder: Path) -> dict[str, int]:
 
     installation.create("Benchmark Hospital")
     patients = import_records(operator(), [folder]).patients
-    sizes = dict(vault.rows("SELECT owner, count(*) FROM ehr_record GROUP BY owner", []))
+    sizes: dict[str, int] = dict(sql.rows("SELECT owner, count(*) FROM ehr_record GROUP BY owner", []))
     largest = sorted(patients, key=sizes.__getitem__)[-PATTERNS:]
     account = add_account(by=operator(), username="partner", role="partner", organisation="Benchmark Partner")
     relate(by=operator(), account=account, patients=largest)
-    return {patient: gate.read_chart(_partner(), patient).total for patient in largest}
+    return {patient: gate.read(_partner(), gate.Search(patient)).total for patient in largest}
 
 
 def grow(patterns: dict[str, int], wanted: int) -> int:
     """Adds copies of the patterns, each sealed under its own key, until the partner sees that many more records."""
     from django.db.transaction import atomic
 
-    from ehr import gate
-    from ehr.gate import vault
+    from ehr.gate.store import records
     from ehr.metadata import records as metadata_format
     from policies.accounts.users import find_account
     from policies.wards.relationships import relate
@@ -53,8 +53,9 @@ def grow(patterns: dict[str, int], wanted: int) -> int:
     from privacy.models import DataKey, store_keys
 
     def records_of(keys: Keys) -> list[tuple[bytes, bytes]]:
-        stored = vault.by_type(keys, None, bodies=True).values()
-        return [(metadata_format.encode(one.metadata), vault.open_body(keys, one)) for one in stored]
+        store = records.RecordStore(keys)
+        stored = store.stream(bodies=True)
+        return [(metadata_format.encode(one.metadata), store.content(one)) for one in stored]
 
     originals = {id_: records_of(DataKey.objects.get(owner=id_).unwrap()) for id_ in patterns}
     added, copies = 0, []
@@ -62,15 +63,16 @@ def grow(patterns: dict[str, int], wanted: int) -> int:
         for pattern in cycle(patterns):
             if added >= wanted:
                 break
-            store_keys(keys := Keys.generate(gate.new_patient_id()))
+            store_keys(keys := Keys.generate(new_patient_id()))
             old, new = pattern.encode(), keys.owner.encode()
-            records = [(metadata_format.decode(known.replace(old, new)), body) for known, body in originals[pattern]]
-            vault.advance(keys.owner, 0, secrets.token_bytes(16))
-            vault.store_metadata([vault.seal_metadata(keys, known) for known, _ in records])
-            vault.store_bodies([vault.seal_body(keys, known, body) for known, body in records])
+            store = records.RecordStore(keys)
+            copied = [(metadata_format.decode(known.replace(old, new)), body) for known, body in originals[pattern]]
+            records.advance(keys.owner, 0, secrets.token_bytes(16), ends_views=False)
+            records.store_metadata([store.seal_metadata(known) for known, _ in copied], 1)
+            records.store_bodies([store.seal_body(known, body) for known, body in copied])
             added += patterns[pattern]
             copies.append(keys.owner)
-    for some in vault.chunks(copies):
+    for some in sql.chunks(copies):
         relate(by=operator(), account=find_account("partner"), patients=some)
     return added
 

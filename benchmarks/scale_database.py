@@ -2,10 +2,9 @@
 
 from django.db import connection
 
-from audit import sequencer, tallies
+from audit import sequencer, sql, tallies
 from audit.models import Bookmark
 from benchmarks.cohort_database import fill, release
-from ehr.gate import vault
 from ehr.oversight.alerts import screening
 from ehr.workflows import emergency
 from policies.accounts.users import add_account
@@ -27,7 +26,7 @@ def grow(patients: int) -> tuple[int, int]:
         with connection.cursor() as cursor:
             cursor.execute("VACUUM ANALYZE")
             cursor.execute("CHECKPOINT")
-    return vault.rows("SELECT count(*) FROM ehr_record", [])[0][0], events
+    return sql.rows("SELECT count(*) FROM ehr_record", [])[0][0], events
 
 
 def break_glass(patient: str) -> str:

@@ -15,14 +15,16 @@ from django.db.transaction import atomic
 from django.test.utils import CaptureQueriesContext
 from msgspec.structs import replace
 
-from audit import chains
+from audit import chains, sql
 from audit.models import Event as Stored
 from benchmarks.search import Cost
 from ehr import gate
 from ehr.fhir.codec import Resource, encode
-from ehr.gate import index, vault
+from ehr.gate import ChartChanges
+from ehr.gate.store import blind_index, records
+from ehr.metadata.ids import new_patient_id
 from ehr.metadata.people import person_of
-from ehr.metadata.submissions import ChartChanges, Submission
+from ehr.metadata.submissions import Submission
 from policies.accounts.users import add_account
 from policies.actors import Actor, operator
 from policies.engine.events import RecordsWritten
@@ -86,17 +88,19 @@ class Hospital:
         # The commonest given name is held by 2% of people, and the commonest family name by 1%.
         self._given, self._family = _Names(self._chance, 3000, 8), _Names(self._chance, 50_000, 12)
         self._people: list[Person] = []
-        id_ = gate.new_patient_id()
-        gate.file(operator(), [ChartChanges(id_, [Submission(self._next().resource(id_), id_, "benchmark")], new=True)])
-        self._facts = vault.whole_chart(DataKey.objects.get(owner=id_).unwrap())[id_]
+        id_ = new_patient_id()
+        gate.write(
+            operator(), [ChartChanges(id_, [Submission(self._next().resource(id_), id_, "benchmark")], new=True)]
+        )
+        self._metadata = records.RecordStore(DataKey.objects.get(owner=id_).unwrap()).by_id([id_])[id_].metadata
         self._event = decode(Stored.objects.get(chain=id_).data)
 
     def grow(self, size: int) -> None:
-        for numbers in vault.chunks(range(len(self._people), size), 20_000):
-            keys = [Keys.generate(id_) for id_ in sorted(gate.new_patient_id() for _ in numbers)]
+        for numbers in sql.chunks(range(len(self._people), size), 20_000):
+            keys = [Keys.generate(id_) for id_ in sorted(new_patient_id() for _ in numbers)]
             with atomic():
                 store_keys(*keys)
-                index.update(set(), {entry for own in keys for entry in self._store(own)})
+                blind_index.update(set(), {entry for own in keys for entry in self._store(own)})
         with connection.cursor() as cursor:
             cursor.execute("ANALYZE" if connection.vendor == "postgresql" else "PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -109,24 +113,24 @@ class Hospital:
         self._people.append(Person(self._given.pick(), self._family.pick(), str(born), f"M{len(self._people):07}"))
         return self._people[-1]
 
-    def _store(self, keys: Keys) -> set[index.Entry]:
-        id_ = keys.owner
+    def _store(self, keys: Keys) -> set[blind_index.Entry]:
+        id_, store = keys.owner, records.RecordStore(keys)
         resource = self._next().resource(id_)
-        facts = replace(self._facts, id=id_, key=id_, identifiers=(), person=person_of(resource, None))
-        sealed = vault.seal_metadata(keys, facts)
-        vault.advance(id_, 0, secrets.token_bytes(16))
-        vault.store_metadata([sealed])
-        vault.store_bodies([vault.seal_body(keys, facts, encode(resource))])
+        metadata = replace(self._metadata, id=id_, key=id_, identifiers=(), person=person_of(resource, None))
+        sealed = store.seal_metadata(metadata)
+        records.advance(id_, 0, secrets.token_bytes(16), ends_views=False)
+        records.store_metadata([sealed], 1)
+        records.store_bodies([store.seal_body(metadata, encode(resource))])
         event = replace(self._event, chain=id_, changes=(RecordsWritten((sealed.logged,)),), sealed=None)
         chains.append(event, msgspec.json.encode(event))
-        return index.chart_entries(id_, {id_: facts})
+        return {(term, id_) for term in blind_index.patient_terms(metadata)}
 
     def _search(self, criteria: gate.Criteria, wanted: Person) -> Cost:
         with CaptureQueriesContext(connection) as statements:
-            gate.find_patients(self._reception, criteria)
+            gate.read(self._reception, gate.Patients(criteria))
         counted = len(statements)
         wall, cpu = time.perf_counter(), time.process_time()
-        found = gate.find_patients(self._reception, criteria)
+        found = gate.read(self._reception, gate.Patients(criteria))
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         numbers = {patient["identifier"][0]["value"] for patient in found.patients}
         if wanted.number not in numbers and found.total == len(numbers):

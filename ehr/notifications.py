@@ -15,7 +15,7 @@ from ehr.models import Notification
 from policies.accounts import contacts
 from policies.actors import Actor
 from policies.engine.terms import Power
-from policies.ledger import Chain
+from policies.ledger import Chain, Permissions
 from policies.models import Account
 from privacy.models import DataKey
 
@@ -59,7 +59,7 @@ def in_role(*roles: str, organisation: str | None = None) -> list[str]:
     return list((people.filter(organisation=organisation) if organisation else people).values_list("id", flat=True))
 
 
-def with_power(chain: Chain, power: Power) -> list[str]:
+def with_power(chain: Permissions, power: Power) -> list[str]:
     """Unlike a role's name, this holds when an organisation rewrites its policy."""
     return in_role(*(name for name, role in chain.context.policy.roles.items() if power in role.powers))
 

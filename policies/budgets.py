@@ -8,11 +8,10 @@ All spending is on the organisation's chain, whose lock puts racing requests in 
 
 from typing import NamedTuple
 
-from audit.tlog.entry import ORGANISATION
 from policies import ledger
 from policies.actors import Actor
 from policies.engine.events import BudgetSet, Charged, Declined, Released, Requested, ShareSet
-from policies.ledger import Chain, Details
+from policies.ledger import Chain, Details, Permissions
 from policies.ledger.budget_tables import read_budget_ledger
 from policies.models import Budget, Spending
 from privacy.dp.cost import EPSILON, Cost
@@ -75,15 +74,14 @@ def requests_waiting() -> int:
     return Spending.objects.filter(stage="waiting").count()
 
 
-def sets_budgets(home: Chain) -> bool:
-    role = home.context.role
-    return role is not None and "budget" in role.powers
+def sets_budgets(home: Permissions) -> bool:
+    return "budget" in home.powers
 
 
 def quote(by: Actor, asked: Requested) -> Quote:
     budget_ledger, exempt = (
         read_budget_ledger(asked.population),
-        sets_budgets(ledger.unlocked(by, ORGANISATION)[ORGANISATION]),
+        sets_budgets(ledger.permissions(by)),
     )
     left = budget_ledger.remaining(asked.population, by.id, sets_budgets=exempt)
     short = asked.epsilon > left.epsilon or asked.delta > left.delta

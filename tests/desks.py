@@ -46,7 +46,7 @@ class Desks:
         return prescribing.prescribe(by=self.doctor, patient=self.patient, medicine=medicine, **order)
 
     def claim(self, encounter, charge="120.00"):
-        task = gate.read_task(self.billing, "unbilled", encounter)
+        task = gate.read(self.billing, gate.QueuedTask("unbilled", encounter))
         terms = {"insurer": task.payers[0].id, "diagnoses": [one["id"] for one in task.diagnoses]}
         return billing.claim(by=self.billing, encounter=encounter, after=2, charge=Decimal(charge), **terms)
 

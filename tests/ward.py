@@ -12,16 +12,23 @@ import base64
 import re
 import secrets
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import UTC, date
 from decimal import Decimal
+from types import SimpleNamespace
+from urllib.parse import parse_qsl
 
 import msgspec
 
 from audit.models import Event as Row
 from ehr import gate
 from ehr.consent.drafting import Draft, Named, build
+from ehr.fhir import search
 from ehr.fhir.codec import encode
-from ehr.metadata.submissions import ChartChanges, Submission
+from ehr.gate import ChartChanges
+from ehr.gate.store.records import RecordStore
+from ehr.metadata.columns import KIND
+from ehr.metadata.ids import new_patient_id, owner_of
+from ehr.metadata.submissions import Submission
 from policies import clock, ledger
 from policies.accounts.organisations import introduce_all
 from policies.accounts.users import add_account
@@ -29,6 +36,7 @@ from policies.actors import Actor, operator
 from policies.engine.events import Event, RelationshipSet
 from policies.models import Account
 from policies.wards.relationships import relate
+from privacy.models import DataKey
 from tests.marks import plain
 
 SSN, PASSPORT, CHARGE = "999-41-7258", "X73920158X", Decimal("431.40")
@@ -157,7 +165,7 @@ class Chart:
     def add(self, *records):
         """Files them as an import would. A key that comes again makes a new version."""
         submissions = [Submission(one, one["id"], self.source) for one in records]
-        filed = gate.file(operator(), [ChartChanges(self.id, submissions, new=not self.ids)])
+        filed = gate.write(operator(), [ChartChanges(self.id, submissions, new=not self.ids)])
         introduce_all(by=operator(), names=filed.organisations)
         self.ids |= zip((one["id"] for one in records), filed.records, strict=True)
         return self
@@ -169,7 +177,7 @@ class Chart:
 
 def admit(*records, **identity):
     """A new chart, from a source of its own. Keywords go to `patient`."""
-    return Chart(gate.new_patient_id(), f"ward-{secrets.token_hex(4)}").add(patient(**identity), *records)
+    return Chart(new_patient_id(), f"ward-{secrets.token_hex(4)}").add(patient(**identity), *records)
 
 
 def user(role, *charts, org=None, username=None, **more):
@@ -214,25 +222,53 @@ def consent(chart, effect, *recipients, by=None, **choices):
     id_ = getattr(chart, "id", chart)
     named = tuple(Named(f"user:{one.id}") for one in recipients)
     made = build(Draft(effect=effect, signed=SIGNED, recipients=named, **choices), id_)
-    return gate.file(by or operator(), [ChartChanges(id_, [Submission(made, secrets.token_hex(8))])]).records[0]
+    return gate.write(by or operator(), [ChartChanges(id_, [Submission(made, secrets.token_hex(8))])]).records[0]
 
 
 def withdraw(consent_id, by=None):
-    id_ = gate.owner_of(consent_id)
+    id_ = owner_of(consent_id)
     ended = build(Draft(effect="deny", signed=SIGNED), id_) | {"status": "inactive"}
-    gate.file(by or user("privacy-officer"), [ChartChanges(id_, [Submission(ended, "", record=consent_id)])])
+    gate.write(by or user("privacy-officer"), [ChartChanges(id_, [Submission(ended, "", record=consent_id)])])
 
 
 def seen(actor, chart, types=None):
     """The keys of the records that the actor gets; none if they are refused."""
     try:
-        return chart.keys_of(gate.read_chart(actor, chart.id, types).resources)
+        return chart.keys_of(gate.read(actor, gate.Search(chart.id, types)).resources)
     except gate.Refused:
         return set()
 
 
 def read(actor, chart, name, key, version=None):
-    return gate.read_record(actor, name, chart[key], version).resources[0]
+    return gate.read(actor, gate.Record(name, chart[key], version)).resources[0]
+
+
+def amend(actor, copy, after):
+    """Saves the actor's changed copy of version `after`."""
+    return gate.write(
+        actor, [ChartChanges(owner_of(copy["id"]), [Submission(copy, "", record=copy["id"], after=after)])]
+    )
+
+
+def preview(actor, patient, handle):
+    """The asker's own copies of the chart's records, and the ids of those that the other would get."""
+
+    def present(seen):
+        rows = seen.chart.rows(seen.chart.types, KIND)
+        return SimpleNamespace(resources=seen.chart.open(row[:2] for row in rows), shown=seen.shown, reach=seen.reach)
+
+    return gate.read(actor, gate.Preview(patient, handle, present))
+
+
+def where(name, query):
+    """A FHIR search, for a query's `where`."""
+    return search.parse(name, parse_qsl(query), UTC, str)
+
+
+def stored(owner):
+    """The metadata of a chart or of the directory, past the gate."""
+    store = RecordStore(DataKey.objects.get(owner=getattr(owner, "id", owner)).unwrap())
+    return {id_: record.metadata for id_, record in store.by_type(None).items()}
 
 
 def as_text(value):

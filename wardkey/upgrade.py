@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from audit.models import Bookmark, Event
 from audit.tlog.entry import ORGANISATION
-from ehr import gate
+from ehr.gate.changes.upgrading import upgrade_chart, upgrade_proxies
 from ehr.oversight.erasure.leftovers import queue_leftover
 from policies import ledger
 from policies.actors import operator
@@ -27,18 +27,21 @@ def is_due() -> bool:
 def upgrade(progress: Progress = lambda *_: None) -> list[str]:
     """Safe to repeat if it is cut off. Returns the ids of the charts that are too damaged to be read again."""
     reached, damaged = Bookmark.of(_FINISHED), []
-    if reached < VERSION and Event.objects.earliest("id").engine != VERSION:
-        # While every other act waits, so that no event of an earlier version can be sealed after this one.
+    first = max(reached, Event.objects.earliest("id").engine or 1)  # the version that the charts are at
+    if first < VERSION:
+        # While every other act waits, so that no event of an earlier version can be logged after this one.
         with ledger.organisation(operator(), change=True) as home:
             home.record("upgrade")
-            Invitation.objects.exclude(account__role__in=PERSONAL_ROLES).delete()  # no officer has approved them
-            Token.objects.all().delete()  # nothing tells whether a fast clock dated them
-        patients = list(DataKey.objects.exclude(owner=ORGANISATION).values_list("owner", flat=True))
+            if first < 2:
+                Invitation.objects.exclude(account__role__in=PERSONAL_ROLES).delete()  # no officer has approved them
+                Token.objects.all().delete()  # nothing tells whether a fast clock dated them
+        charts = DataKey.objects.exclude(owner=ORGANISATION).values_list("owner", flat=True)
+        patients = list(charts) if first < 2 else []
         for done, patient in enumerate(patients, 1):
             try:
                 queue_leftover(operator(), patient)
-                gate.upgrade_proxies(operator(), patient)
-                gate.upgrade_chart(operator(), patient)
+                upgrade_proxies(operator(), patient)
+                upgrade_chart(operator(), patient)
             except (Unreadable, KeyMismatch):
                 damaged.append(patient)
             progress("Upgrading charts", done, len(patients))

@@ -8,12 +8,12 @@ from ehr.administration.staffing import new_standing
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from policies import ledger
 from policies.accounts.users import AccountError
-from policies.actors import Actor
+from policies.actors import ANY_TYPE, Actor
 from policies.models import Client
 from policies.oauth import clients
 from policies.oauth.client_keys import Jwk
 from policies.oauth.clients import Edit, Terms
-from policies.oauth.scopes import ANY_TYPE, BadScope, permissions
+from policies.oauth.scopes import BadScope, permissions
 
 
 def register(

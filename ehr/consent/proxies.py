@@ -16,6 +16,7 @@ from ehr.consent.recording import active_consents, store, withdrawal
 from ehr.fhir.codec import Resource
 from ehr.fhir.dates import span
 from ehr.fhir.elements import text
+from ehr.gate.changes.proxy_ties import birth_date_for_proxy, end_proxy_access
 from ehr.metadata.labels import CATEGORIES
 from ehr.metadata.submissions import Submission
 from ehr.notifications import Link, notify, own_accounts
@@ -71,7 +72,7 @@ def enrol_proxy(chain: Chain, account: Account, until: date | None = None) -> da
 
     The operator doesn't speak for the patient, so no consent is made. The policy withholds sensitive categories.
     """
-    limit = limit_for({"birthDate": gate.birth_date_for_proxy(chain)})
+    limit = limit_for({"birthDate": birth_date_for_proxy(chain)})
     until = until or min(limit.last_day, _years_after(localdate(), 1))
     _check_end(until, limit)
     _tie(chain, account, until)
@@ -103,7 +104,7 @@ def name_proxy(*, by: Actor, patient: str, account: Account, terms: Terms) -> No
 
 def end_proxy(*, by: Actor, patient: str, account: Account) -> None:
     """Access ends first, in the linked charts too, so that nothing which fails afterwards can leave it open."""
-    gate.end_proxy_access(by, patient, account.id)
+    end_proxy_access(by, patient, account.id)
     if terms := [one for one in active_consents(by, patient) if proxy_of(one) == account.id]:
         store(by, patient, [withdrawal(one, localdate()) for one in terms], news=_NEWS)
 
@@ -124,7 +125,7 @@ def last_day(end: int) -> date:
 
 
 def _check(by: Actor, patient: str, terms: Terms) -> None:
-    identity = gate.read_chart(by, patient, ["Patient"]).resources
+    identity = gate.read(by, gate.Search(patient, ["Patient"])).resources
     with ledger.transaction(by, patient) as chains:
         chain = chains[patient]
         role = chain.context.role

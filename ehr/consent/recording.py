@@ -17,11 +17,12 @@ from ehr.consent import drafting
 from ehr.consent.drafting import ALWAYS, Days, Draft, Named, Scan
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, texts
+from ehr.gate import ChartChanges
+from ehr.metadata.ids import owner_of
 from ehr.metadata.labels import CATEGORIES
-from ehr.metadata.submissions import ChartChanges, Conflict, InvalidRecord, Submission
+from ehr.metadata.submissions import Conflict, InvalidRecord, Submission
 from ehr.notifications import Link, notify, own_accounts
 from ehr.provisions.elements import Unenforceable
-from policies import ledger
 from policies.actors import Actor
 from policies.ledger import Chain
 
@@ -45,7 +46,7 @@ def give_consent(*, by: Actor, patient: str, draft: Draft, key: str = "", everyt
 
 def supersede_consent(*, by: Actor, consent: str, after: int, draft: Draft, everything: bool = False) -> None:
     """The new terms replace version `after` in one step, so there is no moment at which neither holds."""
-    patient, earlier = gate.owner_of(consent), _latest(by, consent)
+    patient, earlier = owner_of(consent), _latest(by, consent)
     _check_order(draft.signed, earlier)
     store(by, patient, [Submission(_built(draft, patient, everything), "", record=consent, after=after)])
 
@@ -56,7 +57,7 @@ def withdraw_consent(*, by: Actor, consent: str, after: int, signed: date, scan:
         raise Outdated("This consent is no longer in force.")
     _check_signed(signed)
     _check_order(signed, earlier)
-    store(by, gate.owner_of(consent), [replace(withdrawal(earlier, signed, scan), after=after)])
+    store(by, owner_of(consent), [replace(withdrawal(earlier, signed, scan), after=after)])
 
 
 def self_pay(
@@ -109,12 +110,14 @@ def research_answers(actor: Actor, patient: str) -> list[Resource]:
 
 
 def active_consents(actor: Actor, patient: str) -> list[Resource]:
-    return [one for one in gate.read_chart(actor, patient, ["Consent"]).resources if one.get("status") == "active"]
+    return [
+        one for one in gate.read(actor, gate.Search(patient, ["Consent"])).resources if one.get("status") == "active"
+    ]
 
 
 def acts_for(actor: Actor, patient: str) -> bool:
     """Whether the actor reaches this patient only as a proxy."""
-    return ledger.unlocked(actor, patient)[patient].context.ties == {"proxy"}
+    return gate.permissions(actor, patient).context.ties == {"proxy"}
 
 
 def version_of(consent: Resource) -> int:
@@ -126,7 +129,7 @@ def withdrawal(consent: Resource, signed: date, scan: Scan | None = None) -> Sub
     left_out = ("id", "meta", "text", "sourceAttachment", "sourceReference", "performer", "verification")
     ended = {name: value for name, value in consent.items() if name not in left_out}
     ended |= {"status": "inactive", "dateTime": signed.isoformat()}
-    ended["patient"] = {"reference": f"Patient/{gate.owner_of(consent['id'])}"}
+    ended["patient"] = {"reference": f"Patient/{owner_of(consent['id'])}"}
     if scan:
         ended["sourceAttachment"] = {"contentType": scan.content_type, "data": b64encode(scan.content).decode()}
     return Submission(ended, "", record=consent["id"], after=version_of(consent))
@@ -141,13 +144,13 @@ def store(
 ) -> list[str]:
     """`step` commits with the consents. The patient gets the `news`, unless they acted themselves; no proxy does."""
 
-    def then(chains: Mapping[str, Chain]) -> None:
+    def then(chains: Mapping[str, Chain], _: object) -> None:
         if step:
             step(chains[patient])
         notify(chains[patient], own_accounts(chains[patient]), news, Link("consents", (patient,)))
 
     try:
-        return gate.file(by, [ChartChanges(patient, submissions)], then=then).records
+        return gate.write(by, [ChartChanges(patient, submissions)], then=then).records
     except (Conflict, gate.WriteContention):
         raise Outdated("This was saved already, or someone changed it in the meantime. Look at it again.") from None
     except InvalidRecord as invalid:
@@ -155,7 +158,7 @@ def store(
 
 
 def _latest(by: Actor, consent: str) -> Resource:
-    return gate.read_record(by, "Consent", consent).resources[0]
+    return gate.read(by, gate.Record("Consent", consent)).resources[0]
 
 
 def _built(draft: Draft, patient: str, everything: bool = False) -> Resource:

@@ -8,13 +8,12 @@ from typing import IO, Literal, NamedTuple, TypeVar
 
 from audit.models import Event as Row
 from audit.tlog.entry import ORGANISATION
-from ehr import gate
 from ehr.disclosure.copies import Marks, marks_in
 from ehr.disclosure.disputes import Leak, leaks
-from ehr.gate.access_log import kinds_in
-from ehr.gate.oversight import admitted, oversees
-from ehr.gate.release import refuse
 from ehr.marks.references import Disclosure
+from ehr.metadata.ids import owner_of
+from ehr.oversight.access_log import kinds_in
+from ehr.oversight.admission import admit
 from policies import ledger
 from policies.actors import Actor
 from policies.engine.acts import STAFFING_ACTS
@@ -68,7 +67,7 @@ def trace(*, by: Actor, copy: IO[bytes]) -> list[Match]:
     with ledger.organisation(by) as home:
         home.record("trace")
     marks = marks_in(copy)
-    owners = sorted({gate.owner_of(one.plain) for one in marks.ids} | {one.chain for one in marks.disclosures})
+    owners = sorted({owner_of(one.plain) for one in marks.ids} | {one.chain for one in marks.disclosures})
     keyed = (DataKey.objects.filter(owner__in=some).values_list("owner", flat=True) for some in _steps(owners))
     return _matches(marks, {owner for some in keyed for owner in some}, leaks(marks.tags))
 
@@ -77,8 +76,7 @@ def trace_own(*, by: Actor, patient: str, copy: IO[bytes]) -> list[Match]:
     """By the marks on one patient's records alone, for one who may read all of that patient's log."""
     act, details = "read-access-log", {"trace": True}
     with ledger.transaction(by, patient) as chains:
-        if not oversees(access := admitted(chains[patient], act, "log", details)):
-            refuse(access, act, "a recipient's name can give withheld care away", ["log"], details)
+        admit(chains[patient], act, "log", details, unless_overseer="a recipient's name can give withheld care away")
     return _matches(marks_in(copy), {patient}, iter(()))
 
 
@@ -90,7 +88,7 @@ def _matches(marks: Marks, owners: Collection[str], leaked: Iterator[Leak]) -> l
         return matches.setdefault(holder.id, Match(holder))
 
     for marked in marks.ids:
-        if gate.owner_of(marked.plain) in owners and marked.recipient in holders.organisations:
+        if owner_of(marked.plain) in owners and marked.recipient in holders.organisations:
             match(marked.recipient).ids += 1
     for event in sorted(_events(marks, owners), key=lambda event: event.time):
         found = match(holders.employer(event.actor, event.time), event.actor)

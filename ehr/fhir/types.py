@@ -1,5 +1,7 @@
 """FHIR R4's resource types: which belong in a chart, which in the directory, and the kind that each has."""
 
+from collections.abc import Collection
+
 from ehr.fhir.codec import Resource
 from ehr.fhir.status import status_of
 from policies.engine.terms import Kind
@@ -77,3 +79,11 @@ def _kinds_of(name: str) -> frozenset[Kind]:
 
 # The kinds that a record of each type can have.
 KINDS_OF = {name: _kinds_of(name) for name in CHART_TYPES}
+
+
+def kinds_of(types: Collection[str] | None) -> frozenset[Kind]:
+    """The kinds that records of these types, or of any, can have."""
+    return _EVERY_KIND if types is None else frozenset().union(*(KINDS_OF.get(name, ()) for name in types))
+
+
+_EVERY_KIND = kinds_of(CHART_TYPES)

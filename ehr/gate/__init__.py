@@ -1,117 +1,38 @@
-"""The gate: the only code that decrypts a record.
+"""The gate: the only code that decrypts a record. It has three doors, and each takes the actor first.
 
-Each function takes the actor first. In one transaction it locks the patient's chain, reads the rules in force, decides,
-and appends an event; only then does it return redacted values. If the event can't be stored, nothing is released. A
-refusal is logged and raised as `Refused`, which is the same for what is missing and for what is not allowed.
+    release = gate.read(actor, gate.Search(patient, ["Condition"]))
+    written = gate.write(actor, [gate.ChartChanges(patient, submissions)])
+    may_prescribe = gate.permissions(actor, patient).can("prescribe", "medicine")
+
+`read` and `write` return only once their event is in the log. A refusal is logged and raised as `Refused`, which is the
+same for what is missing and for what is not allowed. `permissions` holds no key, and releases nothing.
+docs/gate.md follows one read and one write.
 """
 
-from ehr.gate.access_log import LogEntry, LogPage, LogQuery, read_log, read_receipt
-from ehr.gate.amending import amend
-from ehr.gate.answering import NotWaiting, answer
-from ehr.gate.audience import Audience, Reach, read_audience
-from ehr.gate.browsing import Heading, LazyChart, browse
-from ehr.gate.cohort import read_cohort
-from ehr.gate.comparing import compare_with_log
-from ehr.gate.directory import cited_in_directory, practitioner_id, read_directory, with_all_cited
-from ehr.gate.endings import birth_date_for_proxy, ending_soon
-from ehr.gate.explaining import Explanation, NoSuchRecord, explain
-from ehr.gate.exporting import pack_chart, pack_directory, unpack
-from ehr.gate.finding import Criteria, Found, TooOften, find_patients, look_up
-from ehr.gate.households import shared_traits
-from ehr.gate.index import patients_by_reference
-from ehr.gate.linking import join, separate
-from ehr.gate.previews import Preview, preview
-from ehr.gate.proxy_ties import end_proxy_access, upgrade_proxies
-from ehr.gate.queues import QueuePage, Task, read_queue, read_task
-from ehr.gate.reach import patients_reached
-from ehr.gate.readers import filed_as, patient_if_reader, readers
-from ehr.gate.reading import read_chart, read_record
-from ehr.gate.release import Release, Saved
-from ehr.gate.releasing import may_release, release_to_patient
-from ehr.gate.summaries import Recipe, forget_summaries
-from ehr.gate.upgrading import upgrade_chart
-from ehr.gate.vault import in_directory, new_patient_id, owner_of
-from ehr.gate.writing import (
-    Filed,
-    WriteContention,
-    awaiting_directory,
-    correct_labels,
-    file,
-    refile,
-    require_access,
-    require_writer,
-)
-from policies.ledger import Refused
+from ehr.gate.changes.answers import Answer, NotWaiting
+from ehr.gate.changes.records import ChartChanges, CorrectLabels, ReleaseToPatient, ResolveAgain
+from ehr.gate.cohorts.reading import Cohort
+from ehr.gate.queries.audience import WhoSees
+from ehr.gate.queries.browsing import Browse
+from ehr.gate.queries.explaining import Explain
+from ehr.gate.queries.exports import Pack, Unpack
+from ehr.gate.queries.households import SharedTraits
+from ehr.gate.queries.patients import Criteria, LookUp, Patients
+from ehr.gate.queries.previews import Preview
+from ehr.gate.queries.queues import QueuedTask, WorkQueue
+from ehr.gate.queries.reach import ChartsReached
+from ehr.gate.queries.records import Directory, Record, Release, Search
+from ehr.gate.reading import read
+from ehr.gate.writing import WriteContention, write
+from policies.ledger import Refused, permissions
 
-__all__ = [
-    "Audience",
-    "Criteria",
-    "Explanation",
-    "Filed",
-    "Found",
-    "Heading",
-    "LazyChart",
-    "LogEntry",
-    "LogPage",
-    "LogQuery",
-    "NoSuchRecord",
-    "NotWaiting",
-    "Preview",
-    "QueuePage",
-    "Reach",
-    "Recipe",
-    "Refused",
-    "Release",
-    "Saved",
-    "Task",
-    "TooOften",
-    "WriteContention",
-    "amend",
-    "answer",
-    "awaiting_directory",
-    "birth_date_for_proxy",
-    "browse",
-    "cited_in_directory",
-    "compare_with_log",
-    "correct_labels",
-    "end_proxy_access",
-    "ending_soon",
-    "explain",
-    "file",
-    "filed_as",
-    "find_patients",
-    "forget_summaries",
-    "in_directory",
-    "join",
-    "look_up",
-    "may_release",
-    "new_patient_id",
-    "owner_of",
-    "pack_chart",
-    "pack_directory",
-    "patient_if_reader",
-    "patients_by_reference",
-    "patients_reached",
-    "practitioner_id",
-    "preview",
-    "read_audience",
-    "read_chart",
-    "read_cohort",
-    "read_directory",
-    "read_log",
-    "read_queue",
-    "read_receipt",
-    "read_record",
-    "read_task",
-    "readers",
-    "refile",
-    "release_to_patient",
-    "require_access",
-    "require_writer",
-    "separate",
-    "shared_traits",
-    "unpack",
-    "upgrade_chart",
-    "upgrade_proxies",
-    "with_all_cited",
-]
+__all__ = [  # noqa: RUF022
+    "read", "write", "permissions",
+    # What can be read:
+    "Record", "Search", "Directory", "Browse", "Patients", "LookUp", "Criteria", "ChartsReached", "WorkQueue",
+    "QueuedTask", "WhoSees", "Preview", "Explain", "Pack", "Unpack", "Cohort", "SharedTraits", "Release",
+    # What can be written:
+    "ChartChanges", "CorrectLabels", "ReleaseToPatient", "ResolveAgain", "Answer",
+    # Why not:
+    "Refused", "NotWaiting", "WriteContention",
+]  # fmt: skip

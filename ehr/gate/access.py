@@ -1,18 +1,20 @@
-"""Applies one request's verdicts to records, and turns those that pass into what the reader gets."""
+"""Applies one request's verdicts to records: which of them the reader may see, and what is left of each."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from datetime import UTC, datetime
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
+from audit import sql
 from ehr.fhir.codec import Resource
 from ehr.fhir.dates import Span
 from ehr.fhir.types import KINDS_OF
-from ehr.gate import vault
-from ehr.metadata.labels import CATEGORIES
+from ehr.gate.consent_terms import category_tokens, open_terms
+from ehr.gate.store.directory import Directory
+from ehr.gate.store.records import RecordStore, Stored
+from ehr.metadata.ids import in_directory
 from ehr.metadata.records import EVERY_CATEGORY, Link, RecordMetadata
 from ehr.provisions.selectors import Selector, Selectors
 from ehr.redaction import Mask, RedactionRules, redact, restore
@@ -20,24 +22,10 @@ from ehr.redaction.obligations import oblige
 from ehr.redaction.stamp import stamp
 from policies.engine.events import HOME
 from policies.engine.grid import EVERY_LABEL, mask
-from policies.engine.terms import ADDRESSED, CATEGORY_TOKENS, NORMAL, UNRELEASED, Action
-from policies.ledger import Chain
-from privacy.keys.cipher import Keys
+from policies.engine.terms import ADDRESSED, NORMAL, UNRELEASED, Action, Field
+from policies.ledger import Permissions
 
 _NONE: frozenset[str] = frozenset()
-_decode_terms = msgspec.json.Decoder(dict[str, Selector]).decode
-
-
-def category_tokens(keys: Keys) -> dict[str, str]:
-    """The names under which this patient's categories appear in consents and in the log."""
-    shuffled = sorted(CATEGORIES, key=lambda category: keys.pseudonym("category", category))
-    return dict(zip(shuffled, CATEGORY_TOKENS, strict=True))
-
-
-def seal_terms(keys: Keys, consent: str, selectors: dict[str, Selector]) -> bytes:
-    """Padded, so that the length in the log says little of how much a consent names."""
-    text = msgspec.json.encode(selectors)
-    return keys.details.seal(text + b" " * (-len(text) % 256), f"consent/{consent}")
 
 
 class _Subject(NamedTuple):
@@ -50,39 +38,76 @@ class _Subject(NamedTuple):
     cited_by: Collection[str]
 
 
+class _Target(NamedTuple):
+    """What a record's redaction depends on, of another that it links to or is a part of."""
+
+    permitted: bool = False
+    unreleased: bool = False
+
+
+def as_judged(record: RecordMetadata) -> tuple[object, ...]:
+    """All that `ChartAccess.permits` reads of a record. When it changes, so can what is shown of those that cite it."""
+    labels = record.kind, record.marks.level, record.categories, record.unlabelled, record.unreleased
+    cites = {link.id for link in record.links if not in_directory(link.id)}
+    return labels, record.dates, record.encounters, record.authors, record.addressees, record.duplicates, cites
+
+
+def as_all_depend_on(patient: RecordMetadata) -> tuple[object, ...]:
+    """What the redaction of every record reads of the Patient."""
+    return patient.person and patient.person.secrets, patient.unreleased
+
+
 class ChartAccess:
-    """What one actor may do with one chart, as the chain stands."""
+    """What one actor may do with one chart's records, under the rules as they stood when `permissions` was read."""
 
-    def __init__(self, chain: Chain, action: Action) -> None:
-        self.chain, self.verdicts = chain, chain.verdicts(action)
-        self._known: dict[str, RecordMetadata] = {}
+    def __init__(
+        self, permissions: Permissions, action: Action, store: RecordStore, *, any_addressee: bool = False
+    ) -> None:
+        self._any_addressee = any_addressee
+        self.permissions, self.verdicts = permissions, permissions.verdicts(action)
+        self.fields = self.verdicts.fields
+        self._store, self._awaits_release = store, self.verdicts.request.awaits_release
+        self._patient: RecordMetadata | None = None
+        self._targets: dict[str, _Target] = {}
         self._verdict_on_type: dict[str, bool | None] = {}
-        self._lenses: dict[tuple[int, bool], RedactionRules] = {}
-        self._awaits_release = self.verdicts.request.awaits_release
+        self._rules: dict[tuple[int, bool], RedactionRules] = {}
 
-    def labels(self, metadata: RecordMetadata) -> set[str]:
-        """A category stands for the level R, so a record that came with both needs only its category cleared."""
-        level = metadata.marks.level
-        categories = EVERY_CATEGORY if metadata.unlabelled else metadata.categories
-        labels = {self._tokens[category] for category in categories}
-        if level == "V" or not metadata.categories:
-            labels.add(level or NORMAL)
-        return labels
+    def of(self, other: Permissions, action: Action = "read", *, any_addressee: bool = False) -> "ChartAccess":
+        """The same chart, for someone else or under other rules."""
+        return ChartAccess(other, action, self._store, any_addressee=any_addressee)
+
+    @property
+    def fingerprint(self) -> object:
+        """All that shapes what is shown, apart from the records. Most readers in one role have the same."""
+        verdicts, request = self.verdicts, self.verdicts.request
+        shape: list[object] = [
+            verdicts.digest,
+            self._awaits_release,
+            self._outside and request.purpose,
+            self._any_addressee,
+        ]
+        if verdicts.minds_addressee:  # a consent is addressed to the user who entered it, all else to an organisation
+            sorts = ("org:", "user:") if "consent" in verdicts.kinds else "org:"
+            shape.append(sorted(handle for handle in request.handles if handle.startswith(sorts)))
+        if verdicts.selectors:  # the digest leaves out records that match several, so what decides those is added
+            named = _NONE.union(*(part.recipients for _, root in request.consents for part in root.walk()))
+            asked = request._replace(handles=request.handles & named)
+            shape += self.permissions.context.policy_version, asked, self._terms, self._cited_by
+        return shape
 
     def matched(self, metadata: RecordMetadata) -> frozenset[str]:
-        verdicts, matched = self.verdicts, _NONE
+        verdicts, matched, id_ = self.verdicts, _NONE, metadata.id
         if verdicts.selectors:
-            cites = [link.id for link in metadata.links if link.id]
-            cited_by = self._cited_by.get(metadata.id, ()) if self._selectors.needs_cited_by else ()
+            cites, cited_by = [link.id for link in metadata.links if link.id], self._cited_by.get(id_, ())
             subject = _Subject(
-                metadata.id, metadata.type, metadata.dates, metadata.encounters, metadata.authors, cites, cited_by
+                id_, metadata.type, metadata.dates, metadata.encounters, metadata.authors, cites, cited_by
             )
             matched = self._selectors.matched(subject)
-            for (
-                duplicate
-            ) in metadata.duplicates:  # a consent that names a derived record holds for the one that stands in for it
+            for duplicate in metadata.duplicates:  # a consent that names one holds for the record that stands in for it
                 matched |= self._selectors.matched(subject._replace(id=duplicate))
-        if verdicts.minds_addressee and not verdicts.request.handles.isdisjoint(metadata.addressees):
+        if verdicts.minds_addressee and (
+            self._any_addressee or not verdicts.request.handles.isdisjoint(metadata.addressees)
+        ):
             matched |= {ADDRESSED}
         if metadata.unreleased and self._awaits_release:
             matched |= {UNRELEASED}
@@ -90,83 +115,76 @@ class ChartAccess:
 
     def permits(self, metadata: RecordMetadata) -> bool:
         cleared = self._cleared(metadata)
-        return cleared == EVERY_LABEL or (cleared != 0 and mask(self.labels(metadata)) & ~cleared == 0)
+        return cleared == EVERY_LABEL or (cleared != 0 and self._labels(metadata) & ~cleared == 0)
 
     def shows(self, metadata: RecordMetadata) -> bool:
-        return not metadata.shadowed and self.permits(metadata) and self._permits_a_whole(metadata)
-
-    def know(self, records: Iterable[RecordMetadata]) -> None:
-        """Facts that are at hand, which need not be fetched to judge a link to them."""
-        self._known.update((metadata.id, metadata) for metadata in records)
-
-    def follow(self, records: Iterable[RecordMetadata]) -> None:
-        """Fetches, in one statement, what must be known to judge these records' links."""
-        wanted = {
-            link.id
-            for metadata in records
-            for link in metadata.links
-            if link.found and link.id not in self._known and self._by_type(link) is None
-        }
-        if len(wanted) > vault.MOST_IDS:
-            self.know(self._whole_chart.values())
-        elif wanted:
-            self.know(record.metadata for record in vault.by_id(self.chain.keys, wanted).values())
-
-    def show(self, metadata: RecordMetadata, body: bytes) -> Resource:
-        """The caller has checked `shows`, and has called `know` with the Patient and `follow` with this record."""
-        rules = self._redaction_rules(metadata)
-        # A label is itself a fact about the patient, and an allergy is shown whatever its label.
-        shown = metadata.categories - self._denied_elsewhere if metadata.kind == "allergy" else metadata.categories
-        saved = datetime.fromtimestamp(metadata.versions[-1].saved / 1000, UTC)
-        stamped = stamp(redact(body, metadata, rules), metadata, rules.fields, shown, saved)
-        return oblige(stamped, self.verdicts.request.purpose) if self._outside else stamped
-
-    def restore(self, metadata: RecordMetadata, body: bytes, edited: Resource) -> Resource | None:
-        """The reverse of `show`, on the same terms. None if the reader has changed nothing."""
-        return restore(body, metadata, self._redaction_rules(metadata), edited, self.show(metadata, body)["meta"])
-
-    def _permits_a_whole(self, metadata: RecordMetadata) -> bool:
-        """A document's Binary and a prescription's Medication are withheld with it."""
+        """A duplicate is never shown, and a document's Binary or a prescription's Medication only with its parent."""
+        if metadata.shadowed or not self.permits(metadata):
+            return False
         if not metadata.parents or not self.verdicts.restricted:
             return True
-        return any(self.permits(self._known.get(id_) or self._whole_chart[id_]) for id_ in metadata.parents)
+        self._judge(metadata.parents)
+        return any(self._targets[id_].permitted for id_ in metadata.parents)
 
-    def _cleared(self, metadata: RecordMetadata) -> int:
-        return self.verdicts.permitted(metadata.kind, self.matched(metadata))
+    def fetch(self, ids: Collection[str], *, bodies: bool) -> list[Stored]:
+        """The Patient comes in the same statement, since it holds the national ids that are masked in the others."""
+        owner = self._store.owner
+        found = self._store.by_id([*ids, owner] if bodies and not self._patient else ids, bodies=bodies)
+        self._patient = found[owner].metadata if owner in found else self._patient
+        return [found[id_] for id_ in dict.fromkeys(ids) if id_ in found]
 
-    def _denied(self, cleared: int) -> frozenset[str]:
-        if cleared == EVERY_LABEL:
-            return _NONE
-        return frozenset(category for category, token in self._tokens.items() if not mask([token]) & cleared)
+    def visible(self, records: Iterable[Stored]) -> list[Stored]:
+        return [record for record in records if self.shows(record.metadata)]
 
-    @cached_property
-    def _denied_elsewhere(self) -> frozenset[str]:
-        return self._denied(self.verdicts.permitted("medicine", _NONE))
+    def redact(self, visible: Sequence[Stored]) -> Iterator[Resource]:
+        """The one way from a stored record to what a reader gets of it."""
+        self._judge_links(visible)
+        return (self._redacted(record.metadata, self._store.content(record)) for record in visible)
+
+    def restore(self, record: Stored, edited: Resource) -> Resource | None:
+        """The reverse of `redact`: the whole record, with the reader's changes. None if they have changed nothing."""
+        [shown] = self.redact([record])
+        rules = self._redaction_rules(record.metadata)
+        return restore(self._store.content(record), record.metadata, rules, edited, shown["meta"])
+
+    def _redacted(self, metadata: RecordMetadata, body: bytes) -> Resource:
+        # A label is itself a fact about the patient, and an allergy is shown whatever its label.
+        shown = metadata.categories - self._denied_elsewhere if metadata.kind == "allergy" else metadata.categories
+        stamped = stamp(redact(body, metadata, self._redaction_rules(metadata)), metadata, self.fields, shown)
+        return oblige(stamped, self.verdicts.request.purpose) if self._outside else stamped
 
     def _redaction_rules(self, metadata: RecordMetadata) -> RedactionRules:
         verdicts, cleared = self.verdicts, self._cleared(metadata)
         # A narrative can retell an unreleased record that this one cites.
-        waits = self._awaits_release and any(self._is_unreleased(link) for link in metadata.links if link.found)
-        if (cleared, waits) not in self._lenses:
+        linked = (self._targets.get(link.id) for link in metadata.links if link.found)
+        waits = self._awaits_release and any(target and target.unreleased for target in linked)
+        if (cleared, waits) not in self._rules:
             restricted, denied = verdicts.restricted or waits, self._denied(cleared)
-            self._lenses[cleared, waits] = RedactionRules(
+            self._rules[cleared, waits] = RedactionRules(
                 verdicts.fields, verdicts.kinds, self._sees, restricted, denied, self._mask, waits
             )
-        return self._lenses[cleared, waits]
+        return self._rules[cleared, waits]
 
-    def _is_unreleased(self, link: Link) -> bool:
-        return link.id in self._known and self._known[link.id].unreleased
+    def _judge_links(self, records: Sequence[Stored]) -> None:
+        links = (link for record in records for link in record.metadata.links if link.found)
+        wanted = {link.id for link in links if self._awaits_release or self._by_type(link) is None}
+        self._judge(wanted, {metadata.id: metadata for metadata, _ in records if metadata.id in wanted})
+
+    def _judge(self, ids: Iterable[str], at_hand: Mapping[str, RecordMetadata] = {}) -> None:
+        """Keeps only the verdicts, since one Provenance can cite a whole chart."""
+        for some in sql.chunks((id_ for id_ in ids if id_ not in self._targets), 500):
+            fetched = self._store.by_id(id_ for id_ in some if id_ not in at_hand)
+            for id_ in some:
+                found = fetched[id_].metadata if id_ in fetched else at_hand.get(id_)
+                self._targets[id_] = _Target(self.permits(found), found.unreleased) if found else _Target()
 
     def _sees(self, link: Link) -> bool:
         verdict = self._by_type(link)
-        if verdict is None:
-            target = self._known.get(link.id)
-            return target is not None and self.permits(target)
-        return verdict
+        return self._targets[link.id].permitted if verdict is None else verdict
 
     def _by_type(self, link: Link) -> bool | None:
         """Whether the reader sees a link's target, where its type alone decides that."""
-        if link.type == "Patient" or vault.in_directory(link.id):
+        if link.type == "Patient" or in_directory(link.id):
             return True
         if link.type not in self._verdict_on_type:
             verdicts, kinds = self.verdicts, KINDS_OF[link.type]
@@ -175,40 +193,84 @@ class ChartAccess:
             self._verdict_on_type[link.type] = False if verdicts.kinds.isdisjoint(kinds) else all_of_them or None
         return self._verdict_on_type[link.type]
 
+    def _labels(self, metadata: RecordMetadata) -> int:
+        """A category stands for the level R, so a record that came with both needs only its category cleared."""
+        level = metadata.marks.level
+        labels = [
+            self.tokens[category] for category in (EVERY_CATEGORY if metadata.unlabelled else metadata.categories)
+        ]
+        return mask([*labels, level or NORMAL] if level == "V" or not metadata.categories else labels)
+
+    def _cleared(self, metadata: RecordMetadata) -> int:
+        return self.verdicts.permitted(metadata.kind, self.matched(metadata))
+
+    def _denied(self, cleared: int) -> frozenset[str]:
+        if cleared == EVERY_LABEL:
+            return _NONE
+        return frozenset(category for category, token in self.tokens.items() if not mask([token]) & cleared)
+
+    @cached_property
+    def tokens(self) -> dict[str, str]:
+        return category_tokens(self._store.keys)
+
+    @cached_property
+    def _denied_elsewhere(self) -> frozenset[str]:
+        return self._denied(self.verdicts.permitted("medicine", _NONE))
+
     @cached_property
     def _mask(self) -> Mask | None:
-        person = self._known[self.chain.name].person
-        secrets = person.secrets if person else ()
-        return Mask.of(value for field, value in secrets if field not in self.verdicts.fields)
+        owner = self._store.owner
+        person = (self._patient or self._store.by_id([owner])[owner].metadata).person
+        return Mask.of(value for field, value in (person.secrets if person else ()) if field not in self.fields)
 
     @cached_property
     def _outside(self) -> bool:
         """Whether the reader works for another organisation."""
-        account = self.chain.context.actor
+        account = self.permissions.context.actor
         return account is not None and account.organisation not in (None, HOME)
 
     @cached_property
-    def _tokens(self) -> dict[str, str]:
-        return category_tokens(self.chain.keys)
+    def _terms(self) -> dict[str, Selector]:
+        terms: dict[str, Selector] = {}
+        for consent, _ in self.verdicts.request.consents:
+            terms |= open_terms(self._store.keys, consent, self.permissions.sealed_terms[consent])
+        return {name: terms[name] for name in self.verdicts.selectors}
 
     @cached_property
     def _selectors(self) -> Selectors:
-        terms: dict[str, Selector] = {}
-        for consent, _ in self.verdicts.request.consents:
-            text = self.chain.keys.details.open(self.chain.sealed_terms[consent], f"consent/{consent}")
-            terms |= _decode_terms(text)
-        return Selectors({name: terms[name] for name in self.verdicts.selectors})
+        return Selectors(self._terms)
 
     @cached_property
-    def _whole_chart(self) -> dict[str, RecordMetadata]:
-        chart = vault.whole_chart(self.chain.keys)
-        self.know(chart.values())
-        return chart
+    def _cited_by(self) -> dict[str, set[str]]:
+        """For each record, which of those that a consent names "with related records" cite it."""
+        citing = defaultdict(set)
+        for id_, record in self._store.by_id(_NONE.union(*(one.related for one in self._terms.values()))).items():
+            for link in record.metadata.links:
+                citing[link.id].add(id_)
+        return dict(citing)
 
-    @cached_property
-    def _cited_by(self) -> Mapping[str, list[str]]:
-        citing = defaultdict(list)
-        for metadata in self._whole_chart.values():
-            for link in metadata.links:
-                citing[link.id].append(metadata.id)
-        return citing
+
+class DirectoryAccess:
+    """The directory is the same for every role. A practitioner's national ids and an organisation's revenue stay out."""
+
+    fields: frozenset[Field] = frozenset({"name", "identity", "contact", "notes", "unnamed"})
+    fingerprint = "directory"
+
+    def __init__(self, store: RecordStore) -> None:
+        self._store = store
+
+    def fetch(self, ids: Collection[str], *, bodies: bool) -> list[Stored]:
+        found = self._store.by_id(ids, bodies=bodies)
+        return [found[id_] for id_ in dict.fromkeys(ids) if id_ in found]
+
+    def visible(self, records: Iterable[Stored]) -> list[Stored]:
+        return list(records)
+
+    def redact(self, visible: Sequence[Stored]) -> Iterator[Resource]:
+        rules = RedactionRules(self.fields, frozenset(), lambda link: True)
+        for record, links in zip(visible, Directory().links([one.metadata for one in visible]), strict=True):
+            redacted = redact(self._store.content(record), replace(record.metadata, links=links), rules)
+            yield stamp(redacted, record.metadata, self.fields, _NONE)
+
+
+Access = ChartAccess | DirectoryAccess

@@ -1,127 +1,171 @@
-"""Reading a chart, a record, and a record's earlier versions."""
+"""The door for reads. Every record that leaves the gate is logged here.
 
-from bisect import bisect_right
-from collections.abc import Callable, Collection, Sequence
+An answer is worked out with no lock held. It is then logged, under the lock, only if the rules and the records are still
+those that it was worked out on. If they are not, it is worked out again before the lock is let go.
+"""
 
-from django.utils.timezone import get_default_timezone
-from msgspec.structs import replace
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
+from audit import sql
 from audit.tlog.entry import ORGANISATION
-from ehr.fhir.codec import Resource, decode
-from ehr.fhir.search import Bookmark
-from ehr.fhir.types import CHART_TYPES
-from ehr.gate import vault
-from ehr.gate.access import ChartAccess
-from ehr.gate.directory import Directory, cited_by
-from ehr.gate.release import Release, Saved, kinds_of, log_release, refuse, release
-from ehr.metadata.extraction import Extractor
-from ehr.metadata.records import RecordMetadata
-from ehr.metadata.resolving import resolve_chart
-from ehr.metadata.submissions import Submission
-from ehr.models.value_sets import vocabulary, vocabulary_edition
+from ehr.gate.reader import ChartReader
 from policies import ledger
 from policies.actors import Actor
-from policies.engine.terms import Kind
+from policies.engine.acts import ACTS
+from policies.engine.terms import Action, Kind
+from policies.ledger import Chain, Details, Permissions, Refused
+from privacy.keys.cipher import Unreadable
 
-Selection = Callable[[list[Resource]], Sequence[Resource]]
-_LIKELY_ALL = 1000  # a first page of this size gets its sealed bodies along with the facts, in one statement
+_T = TypeVar("_T")
+_CHARTS_AT_ONCE = 250
 
 
-def read_chart(
-    actor: Actor,
-    patient: str,
-    types: Collection[str] | None = None,
-    *,
-    select: Selection | None = None,
-    after: Bookmark | None = None,
-    count: int | None = None,
-    details: ledger.Details | None = None,
-    citing: Collection[str] = (),
-) -> Release:
-    """The patient's records of those types, or of all, that the actor may see. Raises `Refused`.
+class Query(ABC, Generic[_T]):
+    """A question for `read`. One about several charts finds them with `survey`, and opens them with `answer_each`."""
 
-    `select` filters and sorts. It is given redacted records, so no hidden value can change its result. Without it the
-    order is by id, the Patient first, and only the page that is asked for is opened. A page begins `after` the
-    last record of the one before, so that writes between the two shift nothing.
+    @abstractmethod
+    def run(self, actor: Actor) -> _T: ...
 
-    A role that may read the directory also gets its records of the types in `citing` that the page cites. This event
-    covers them, since one in the organisation's chain would put the reads of all charts in one queue.
+
+class Asked(NamedTuple):
+    """What the event says was asked."""
+
+    chain: str
+    act: str
+    kinds: Collection[Kind]
+    details: Details
+
+
+class ChartQuery(Query[_T]):
+    """A question about one chart, or about the directory."""
+
+    marked = False  # whether an outside organisation gets the records under its own ids
+    releases = True  # False for one that never opens a record, whose event then has no commitment
+
+    @property
+    @abstractmethod
+    def asked(self) -> Asked: ...
+
+    @abstractmethod
+    def answer(self, chart: ChartReader) -> _T:
+        """It may be called twice, and what it opens is logged only after it returns. So it has no other effect."""
+
+    def run(self, actor: Actor) -> _T:
+        return answer_one(actor, self).value
+
+    def refuse(self, permissions: Permissions, reason: str) -> NoReturn:
+        refuse(permissions, self.asked, reason)
+
+
+@dataclass
+class Answer(Generic[_T]):
+    value: _T
+    chart: ChartReader
+    asked: Asked
+    releases: bool
+    event: int = -1  # its place in the chain, once it is logged
+
+
+def read(actor: Actor, query: Query[_T]) -> _T:
+    """Returns only once the event is stored. Raises `Refused`, alike for what is missing and what is not allowed."""
+    return query.run(actor)
+
+
+def answer_one(actor: Actor, query: ChartQuery[_T]) -> Answer[_T]:
+    return _answered(actor, [query], None)[0]
+
+
+def answer_each(actor: Actor, queries: Sequence[ChartQuery[_T | None]], types: Collection[str] = ()) -> list[_T]:
+    """For charts that a survey found. One that is refused by now, or whose answer is None, is left out and not logged.
+
+    The Patient and the metadata of `types` are fetched for all of them at once.
     """
-    kinds = kinds_of(types)
-    details = {"types": None if types is None else sorted(types), **(details or {})}
-    with ledger.transaction(actor, patient) as chains:
-        access = admitted_to_read(chains[patient], "search", kinds, details)
-        keys, role = access.chain.keys, access.chain.context.role
-        if citing := (citing if role and "directory" in role.powers else ()):
-            details = {**details, "with directory": True}
-        at_once = select is not None or count is None or (not after and count >= _LIKELY_ALL)
-        stored = vault.by_type(keys, None if types is None else CHART_TYPES & {*types, "Patient"}, bodies=at_once)
-        access.know(record.metadata for record in stored.values())
-        asked = (record for _, record in sorted(stored.items()) if types is None or record.metadata.type in types)
-        visible = [record for record in asked if access.shows(record.metadata)]
-        start = bisect_right(visible, after.last.id, key=lambda record: record.metadata.id) if after else 0
-        opened = visible if select else visible[start:][:count]
-        if not at_once:
-            opened = vault.with_bodies(opened)
-        access.follow(record.metadata for record in opened)
-
-        def shown() -> list[Resource]:
-            return [access.show(record.metadata, vault.open_body(keys, record)) for record in opened]
-
-        # Unless the selection has to see the records first, they are opened once the lock is free again.
-        selected = select(shown()) if select else None
-        if selected is not None and after:
-            start = after.start_in(selected)
-        page = None if selected is None else selected[start:][:count]
-        released = opened if page is None else [stored[resource["id"]] for resource in page]
-        log_release(access, "search", kinds, details, (record.metadata for record in released))
-    total = len(visible if selected is None else selected)
-    resources = shown() if page is None else page
-    return release(access, resources, total, more=start + len(resources) < total, cited=cited_by(resources, citing))
+    return [one.value for one in _answered(actor, queries, types) if one.value is not None] if queries else []
 
 
-def read_record(actor: Actor, name: str, id_: str, version: int | None = None) -> Release:
-    """One record of the type `name`. What is missing and what is not allowed raise the same `Refused`."""
-    patient, kinds = vault.owner_of(id_), kinds_of([name])
-    details = {"types": [name], "record": id_[:64], "version": version}
-    with ledger.transaction(actor, patient) as chains:
-        access = admitted_to_read(chains[patient], "read", kinds, details)
-        keys = access.chain.keys
-        stored = vault.by_id(keys, {id_, patient}, bodies=True)
-        access.know(record.metadata for record in stored.values())
-        record = stored.get(id_)
-        if record is None or record.metadata.type != name or not access.shows(record.metadata):
-            refuse(access, "read", "no such record, or it is withheld", kinds, details)
-        metadata = latest = record.metadata
-        if version is None or version == latest.version:
-            body = vault.open_body(keys, record)
-        else:
-            earlier = _earlier(access, latest, version) if 0 < version < latest.version else None
-            if earlier is None or not access.shows(earlier[0]):
-                refuse(access, "read", "no such version, or it is withheld", kinds, details)
-            metadata, body = earlier
-        access.follow([metadata])
-        log_release(access, "read", kinds, details, [metadata])
-    history = [Saved(number, one.saved, one.by) for number, one in enumerate(latest.versions, 1)]
-    return release(access, [access.show(metadata, body)], 1, history=history)
+def survey(
+    actor: Actor, patients: Iterable[str], action: Action, types: Collection[str] | None
+) -> Iterator[ChartReader]:
+    """Readers for counting and sorting charts. Nothing is logged, so nothing that they open may be in an answer."""
+    for some in sql.chunks(patients, _CHARTS_AT_ONCE):
+        chains = (one for one in ledger.unlocked(actor, *some).values() if one.exists and one.name != ORGANISATION)
+        charts = [ChartReader(chain, action) for chain in chains]
+        if types is not None:
+            ChartReader.fetch_ahead([chart for chart in charts if chart.access.verdicts.kinds], types)
+        yield from charts
 
 
-def admitted_to_read(chain: ledger.Chain, act: str, kinds: Collection[Kind], details: ledger.Details) -> ChartAccess:
-    access = ChartAccess(chain, "read")
-    if not chain.exists or chain.name == ORGANISATION or access.verdicts.kinds.isdisjoint(kinds):
-        refuse(access, act, "the rules do not permit it", kinds, details)
-    return access
+def must_be_told(permissions: Permissions) -> bool:
+    """Whether the reader is a clinician under a restriction. It follows from the rules, never from the records."""
+    role = permissions.context.role
+    is_chart = permissions.exists and permissions.name != ORGANISATION
+    return is_chart and role is not None and role.clinical and permissions.verdicts("read").restricted
 
 
-def _earlier(access: ChartAccess, latest: RecordMetadata, number: int) -> tuple[RecordMetadata, bytes]:
-    """An earlier version, judged as if it were in today's chart: with today's value sets, and today's links."""
-    keys = access.chain.keys
-    body = vault.open_version(keys, latest, number)
-    # The fullUrls of the bundle that it came in are gone, and most mean what the latest version's do.
-    neighbours = {link.key: link.means for link in latest.links}
-    submission = Submission(decode(body), latest.key, latest.source, latest.url, neighbours)
-    reader = Extractor(vocabulary(vocabulary_edition()), get_default_timezone())
-    own = reader.metadata(latest.id, submission, latest.versions[number - 1], None)
-    own = replace(own, versions=latest.versions[:number], person=latest.person)
-    metadata = resolve_chart(vault.whole_chart(keys) | {own.id: own}, Directory().around(keys))[own.id]
-    return replace(metadata, categories=metadata.categories | latest.categories), body
+def refuse(permissions: Permissions, asked: Asked, reason: str) -> NoReturn:
+    refusal = Refused(reason, *asked)
+    refusal.restricted = must_be_told(permissions)
+    raise refusal
+
+
+def _answered(actor: Actor, queries: Sequence[ChartQuery[Any]], several: Collection[str] | None) -> list[Answer[Any]]:
+    asked = [(query, query.asked) for query in queries]
+    early = ledger.unlocked(actor, *(one.chain for _, one in asked))
+    readers: dict[str, ChartReader] = {}
+    answers = None
+    # A write or an erasure between two statements can cause either error. One that is real comes again under the lock.
+    with ledger.logging_refusals(actor), suppress(KeyError, Unreadable):
+        answers = _work_out(asked, early, readers, several)
+        if len(answers) == 1 and not answers[0].chart.unsaved and _log(answers[0], early, locked=False):
+            return answers
+    with ledger.transaction(actor, *early) as chains:
+        holds = (chains[one.chain].is_as_it_was(early[one.chain], ACTS[one.act].action) for _, one in asked)
+        if answers is None or not all(holds):
+            answers = _work_out(asked, chains, readers, several)
+        for answer in answers:
+            _log(answer, chains, locked=True)
+            for derived in answer.chart.unsaved:
+                derived.save(answer.event)
+    return answers
+
+
+def _work_out(
+    queries: Sequence[tuple[ChartQuery[Any], Asked]],
+    chains: Mapping[str, Chain],
+    readers: dict[str, ChartReader],
+    several: Collection[str] | None,
+) -> list[Answer[Any]]:
+    admitted = []
+    for query, asked in queries:
+        chain, action = chains[asked.chain], ACTS[asked.act].action
+        if reason := chain.denial(asked.act, asked.kinds):
+            if several is None:
+                refuse(chain, asked, reason)
+            continue
+        readers[chain.name] = ChartReader(chain, action or "read", marked=query.marked, earlier=readers.get(chain.name))
+        admitted.append((query, asked, readers[chain.name]))
+    if several is not None:
+        ChartReader.fetch_ahead([chart for _, _, chart in admitted], several)
+    answers = [Answer(query.answer(chart), chart, asked, query.releases) for query, asked, chart in admitted]
+    return [one for one in answers if several is None or one.value is not None]
+
+
+def _log(answer: Answer[Any], chains: Mapping[str, Chain], *, locked: bool) -> bool:
+    """The event commits to the version of every record that the reader gave out."""
+    (name, act, kinds, details), chart = answer.asked, answer.chart
+    chain, action = chains[name], ACTS[act].action
+    versions = " ".join(sorted(f"{id_}/{version}" for id_, version in chart.released.items())).encode()
+    answer.event = chain.head.seq
+    return bool(
+        (chain.record if locked else chain.record_if_next)(
+            act,
+            details={**details, **chart.details},
+            kinds=kinds,
+            verdicts=chart.access.verdicts if action else None,
+            released=versions if answer.releases or versions else None,
+        )
+    )

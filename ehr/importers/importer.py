@@ -7,8 +7,11 @@ from contextlib import closing, contextmanager
 from itertools import repeat
 from pathlib import Path
 
+from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.fhir.codec import Resource
+from ehr.gate import ChartChanges
+from ehr.gate.lookups import awaiting_directory
 from ehr.importers import synthea
 from ehr.importers.documents import Document
 from ehr.importers.entries import Entry, neighbours_of
@@ -17,7 +20,7 @@ from ehr.importers.report import Remark, Report
 from ehr.importers.routing import NEEDS_SOURCE, UNKNOWN_PATIENT, Routes, is_common_id, route
 from ehr.importers.sorting import Sorter, bundle_faults
 from ehr.importers.spool import Item, Parsed, Spool, TableRow
-from ehr.metadata.submissions import AnotherPerson, ChartChanges, Fault, InvalidRecord, Place, Submission
+from ehr.metadata.submissions import AnotherPerson, Fault, InvalidRecord, Place, Submission
 from policies import ledger
 from policies.accounts.organisations import introduce_all
 from policies.actors import Actor
@@ -103,10 +106,10 @@ class _Run:
                 else:
                     waiting.append((lot, size))
             lots, rounds_left = waiting, rounds_left - 1 if len(waiting) < len(lots) else 0
-        charts = gate.awaiting_directory(self._source, self._directory_types)
+        charts = awaiting_directory(self._source, self._directory_types)
         for number, patient in enumerate(charts, 1):
             try:
-                self._organisations |= gate.refile(self._actor, patient, act="write").organisations
+                self._organisations |= gate.write(self._actor, [gate.ResolveAgain(patient, act="write")]).organisations
             except gate.Refused as refusal:
                 self._raise_unless_erased(refusal)
             progress("Linking", number, len(charts))
@@ -147,7 +150,7 @@ class _Run:
         return self._named or bool(self._report.patients.get(patient))
 
     def _raise_unless_erased(self, refusal: gate.Refused) -> None:
-        if ledger.unlocked(self._actor, refusal.chain)[refusal.chain].exists:
+        if gate.permissions(self._actor, refusal.chain).exists:
             raise refusal
 
     def _submissions(self, items: Sequence[Item]) -> tuple[list[Submission], list[Remark], bool]:
@@ -193,7 +196,8 @@ class _Run:
 
     def _file(self, routes: Routes, is_bundle: bool) -> list[Fault]:
         try:
-            filed = gate.file(self._actor, routes.filings, routes.directory, details={"source": self._source})
+            directory = [gate.ChartChanges(ORGANISATION, routes.directory)] if routes.directory else []
+            filed = gate.write(self._actor, [*routes.filings, *directory], details={"source": self._source})
         except AnotherPerson as clash:
             [fault] = clash.faults
             [filing] = [filing for filing in routes.filings if fault.submission in filing.submissions]

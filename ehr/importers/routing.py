@@ -5,13 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ehr import gate
 from ehr.fhir.elements import elements
 from ehr.fhir.references import TooDeep, key_of, references_in, target_of
 from ehr.fhir.subjects import listed_references, owner_references
 from ehr.fhir.types import CHART_TYPES, SHARED_TYPES
-from ehr.gate.shredding import ERASED, was_erased
-from ehr.metadata.submissions import ChartChanges, Fault, Submission
+from ehr.gate import ChartChanges
+from ehr.gate.lookups import patients_by_reference
+from ehr.gate.store.shredding import ERASED, was_erased
+from ehr.metadata.ids import new_patient_id
+from ehr.metadata.submissions import Fault, Submission
 
 UNKNOWN_PATIENT = "its patient is unknown: no such Patient is in this import or was imported from this source"
 NEEDS_SOURCE = (
@@ -83,10 +85,8 @@ class _Patients:
         self._references = {one: _references(one) for one in submissions if one.type in CHART_TYPES}
         wanted = {key for owners, listed in set(self._references.values()) for key in (*owners, *listed)}
         wanted = {key for key in wanted if target_of(key).type in ("Patient", "")}
-        self._stored = gate.patients_by_reference(source, wanted | {f"Patient/{one.key}" for one in arriving})
-        self.ids = {
-            key: (self._stored[f"Patient/{key}"] or [gate.new_patient_id()])[0] for key in (o.key for o in arriving)
-        }
+        self._stored = patients_by_reference(source, wanted | {f"Patient/{one.key}" for one in arriving})
+        self.ids = {key: (self._stored[f"Patient/{key}"] or [new_patient_id()])[0] for key in (o.key for o in arriving)}
         self.new = {id_ for key, id_ in self.ids.items() if not self._stored[f"Patient/{key}"]}
         self.matched = {id_ for found in self._stored.values() for id_ in found}
         self._arriving_charts = set(self.ids.values())

@@ -1,7 +1,6 @@
 """Puts one recipient's marks on records, and takes them off what that recipient sends."""
 
 import re
-from collections.abc import Iterable
 from functools import cached_property
 
 from ehr.fhir.codec import Resource, decode, encode
@@ -25,16 +24,11 @@ def recipient_of(actor: Actor) -> str | None:
     return employer if employer and employer != HOME else None
 
 
-def mark(resources: Iterable[Resource], recipient: str | None, disclosure: Disclosure) -> list[Resource]:
-    marker = Marker(recipient)
-    return [marker.mark(resource, disclosure) for resource in resources]
-
-
 def drop_reference(resource: Resource) -> None:
     """In place. One that was stored would point at the wrong reader of every later copy."""
     meta = resource.get("meta")
     if type(meta) is dict and "tag" in meta:
-        meta["tag"] = _other_tags(meta)
+        meta["tag"] = other_tags(meta["tag"])
         if not meta["tag"]:
             del meta["tag"]
 
@@ -50,19 +44,24 @@ class Marker:
     def mark(self, resource: Resource, disclosure: Disclosure | None) -> Resource:
         """A copy in which only ids and one tag differ."""
         if self.recipient:
-            marked: Resource = decode(_LINK.sub(self._relink, encode(resource)))
+            marked: Resource = decode(self.relink(encode(resource)))
             if _OWN_ID.fullmatch(marked["id"]):
                 marked["id"] = self.id_of(marked["id"])
         else:
             marked = dict(resource)
         if disclosure:
-            if disclosure not in self._references:
-                self._references[disclosure] = disclosure.reference
             meta = marked.get("meta", {})
-            marked["meta"] = meta | {
-                "tag": [*_other_tags(meta), {"system": SYSTEM, "code": self._references[disclosure]}]
-            }
+            marked["meta"] = meta | {"tag": [*other_tags(meta.get("tag", [])), self.tag(disclosure)]}
         return marked
+
+    def relink(self, json: bytes) -> bytes:
+        """With the recipient's ids in its references."""
+        return _LINK.sub(self._relink, json) if self.recipient else json
+
+    def tag(self, disclosure: Disclosure) -> dict[str, str]:
+        if disclosure not in self._references:
+            self._references[disclosure] = disclosure.reference
+        return {"system": SYSTEM, "code": self._references[disclosure]}
 
     def id_of(self, plain: str) -> str:
         if not self.recipient:
@@ -89,7 +88,7 @@ class Marker:
         return Ids()
 
 
-def _other_tags(meta: Resource) -> list[object]:
-    tags = meta.get("tag", [])
+def other_tags(tags: object) -> list[object]:
+    """All but disclosure references."""
     listed = tags if type(tags) is list else [tags]
     return [tag for tag in listed if type(tag) is not dict or tag.get("system") != SYSTEM]

@@ -47,6 +47,11 @@ def stage_of(resource: Resource) -> str:
     return text(resource, "status")[:20]
 
 
+def can_matter(record: RecordMetadata) -> bool:
+    """Whether a change to the record can put anything into a queue, or take it out."""
+    return record.type in _STAGED and (record.source == PORTAL or record.type not in ("Encounter", "MedicationRequest"))
+
+
 def waiting(chart: Mapping[str, RecordMetadata]) -> Iterator[Waiting]:
     live = [one for one in chart.values() if one.type in _STAGED and not one.void]
     answers = _answers(live)

@@ -1,4 +1,4 @@
-"""What follows from a chart as a whole: links, twins, labels, authors and addressees.
+"""Works out what follows from a chart as a whole: links, duplicates, labels, authors and addressees.
 
 The result depends on the records alone, never on the order in which they arrived.
 """
@@ -33,7 +33,7 @@ _LENDS_NO_LABEL = frozenset({"Practitioner", "PractitionerRole", "Group"})
 _BORROWS_NO_LABEL = frozenset({"Patient", "RelatedPerson", "Person", "Coverage", "Consent"})
 _PARTS = frozenset({"Binary", "Medication"})
 # Where a report, a panel, a plan or a document lists what it consists of.
-_CONTENTS = frozenset({"result", "hasMember", "media", "goal", "section"})
+CONTENTS = frozenset({"result", "hasMember", "media", "goal", "section"})
 _NO_CONTENT = _BORROWS_NO_LABEL | {"Encounter"}
 
 
@@ -102,7 +102,7 @@ def resolve_chart(chart: Chart, around: Surroundings) -> dict[str, RecordMetadat
     cites, guesses = _citations(chart, links)
     nodes = {id_: _node(record, cites[id_], lenders, duplicates[id_]) for id_, record in chart.items()}
     categories = spread(nodes | guesses)
-    authors = {id_: _authors(record, links[id_]) for id_, record in chart.items()}
+    authors = {id_: own_authors(record, links[id_]) for id_, record in chart.items()}
     parents = _parents(chart, links)
     unreleased = _unreleased(chart, cites, guesses, parents)
 
@@ -152,11 +152,16 @@ def _statements(record: RecordMetadata, targets: Mapping[Wanted, RecordMetadata 
     return [(drug, facet) for facet in record.facets]
 
 
+def is_parent(record: RecordMetadata, link: Link) -> bool:
+    """Whether the link leads to a part of the record, such as a document's file, which is withheld with it."""
+    return link.type in _PARTS and record.type not in ("Provenance", "Consent")
+
+
 def _parents(chart: Chart, links: Mapping[str, Iterable[Link]]) -> dict[str, set[str]]:
     parents = defaultdict(set)
     for id_, own in links.items():
         for link in own:
-            if link.type in _PARTS and chart[id_].type not in ("Provenance", "Consent"):
+            if is_parent(chart[id_], link):
                 parents[link.id].add(id_)
     return parents
 
@@ -195,7 +200,7 @@ def _unreleased(
         return set()
     for whole in (pending := list(held)):
         for element, part in cites[whole]:
-            if element in _CONTENTS and part in chart and part not in held and chart[part].type not in _NO_CONTENT:
+            if element in CONTENTS and part in chart and part not in held and chart[part].type not in _NO_CONTENT:
                 held.add(part)
                 pending.append(part)
     marks = {True: Marks(frozenset({NOPAT})), False: Marks()}
@@ -224,6 +229,6 @@ def _encounters(links: Iterable[Link]) -> set[str]:
     return {link.id for link in links if link.type == "Encounter" and link.element in _IN_ENCOUNTER and link.id}
 
 
-def _authors(record: RecordMetadata, links: Iterable[Link]) -> set[str]:
+def own_authors(record: RecordMetadata, links: Iterable[Link]) -> set[str]:
     named = {link.id for link in links if link.element in _AUTHORS and link.id}
     return named | {f"user:{version.by}" for version in record.versions if not version.imported}

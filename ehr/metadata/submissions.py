@@ -1,4 +1,4 @@
-"""What is handed to the gate for writing, and how the gate says that it is unfit."""
+"""What is handed to the gate for writing, and how the gate says that it is invalid."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -48,14 +48,6 @@ class Submission:
     @property
     def names(self) -> list[str]:
         return names_of(self.type, self.key, self.url, identifiers_of(self.resource))
-
-
-class ChartChanges(NamedTuple):
-    """Submissions for one chart. A new chart's must include its Patient."""
-
-    patient: str
-    submissions: list[Submission]
-    new: bool = False
 
 
 class Fault(NamedTuple):

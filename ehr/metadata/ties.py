@@ -10,7 +10,13 @@ from ehr.metadata.records import Link, RecordMetadata
 from policies.engine.events import RelationshipSet
 from policies.engine.terms import OrganisationKind, Tie
 
-DERIVED_TIES: tuple[Tie, ...] = ("member", "payer", "pharmacy")
+_INSURANCE = ("Coverage", "Claim", "ClaimResponse", "ExplanationOfBenefit")
+# The ties that follow from records, each with the types that decide it.
+TIE_TYPES: Mapping[Tie, tuple[str, ...]] = {
+    "member": _INSURANCE,
+    "payer": _INSURANCE,
+    "pharmacy": ("MedicationRequest",),
+}
 
 Links = Mapping[str, Sequence[Link]]
 

@@ -31,6 +31,7 @@ class Chart(_BehindTheGate):
     id = models.CharField(primary_key=True, max_length=32)
     origin = models.BinaryField(max_length=16, unique=True)  # keyed: the patient's source and their id in it
     revision = models.BigIntegerField()  # rises with each write, so that one planned on an older chart is redone
+    views_from = models.BigIntegerField(db_default=0)  # a view of an earlier revision must be made afresh
 
 
 class Record(_BehindTheGate):
@@ -39,10 +40,11 @@ class Record(_BehindTheGate):
     type = models.CharField(max_length=40)
     version = models.IntegerField()
     batch = models.BigIntegerField()
-    facts = models.BinaryField()
+    facts = models.BinaryField()  # its `RecordMetadata`, sealed
+    revision = models.BigIntegerField(db_default=0)  # of the chart, when what any reader gets of it last changed
 
     class Meta:
-        indexes = [models.Index(fields=["owner", "type"], name="record_by_type")]
+        indexes = [models.Index(fields=["owner", "type", "revision"], name="record_by_revision")]
 
 
 class Body(_BehindTheGate):
@@ -71,6 +73,17 @@ class Lookup(_BehindTheGate):
 
     class Meta:
         indexes = [models.Index(fields=["owner"], name="lookup_by_owner")]
+
+
+class Part(_BehindTheGate):
+    """A sealed piece of a chart's link index, or of one of its views. Any can be deleted, and is then made again."""
+
+    pk = models.CompositePrimaryKey("owner", "family", "name")
+    owner = models.CharField(max_length=32)
+    family = models.CharField(max_length=32)  # "links", or a keyed hash of all that shaped the view
+    name = models.CharField(max_length=64)
+    saved = models.BigIntegerField()  # the length of the owner's chain at the time
+    sealed = models.BinaryField()
 
 
 class Summary(_BehindTheGate):

@@ -17,7 +17,7 @@ from ehr.metadata.labels import ValueSetError, read_value_set
 from ehr.models import ValueSet
 from policies import ledger
 from policies.actors import Actor
-from policies.ledger import Chain
+from policies.ledger import Permissions
 from privacy.keys.cipher import Unreadable
 from privacy.models import DataKey
 
@@ -102,7 +102,7 @@ def unfinished() -> Relabelling | None:
 def relabel(actor: Actor, progress: Progress) -> None:
     """Says nothing of what changed: a count would show who has a code, one value set at a time."""
     while (newest := _newest()) and not newest.relabelled:
-        act, (done, total) = _act(ledger.unlocked(actor, ORGANISATION)[ORGANISATION]), _counts(newest)
+        act, (done, total) = _act(gate.permissions(actor)), _counts(newest)
         row, last, unreadable = ValueSet.objects.filter(id=newest.id), newest.relabelled_to, list[str]()
         while patients := list(_patients().filter(owner__gt=last)[:_STEP]):
             for last in patients:
@@ -119,7 +119,7 @@ def relabel(actor: Actor, progress: Progress) -> None:
 
 def _relabel(actor: Actor, patient: str, act: str) -> bool:
     try:
-        gate.refile(actor, patient, act=act, relabel=True)
+        gate.write(actor, [gate.ResolveAgain(patient, act=act, relabel=True)])
     except gate.Refused:
         if _patients().filter(owner=patient).exists():  # or else erased in the meantime
             raise
@@ -130,8 +130,8 @@ def _relabel(actor: Actor, patient: str, act: str) -> bool:
     return True
 
 
-def _act(home: Chain) -> str:
-    powers = home.context.role.powers if home.context.role else frozenset()
+def _act(home: Permissions) -> str:
+    powers = home.powers
     if powers.isdisjoint({"review", "import"}):
         home.refuse("add-value-set", "relabelling needs the power 'review' or 'import'")
     return "refile" if "review" in powers else "write"

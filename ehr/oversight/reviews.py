@@ -1,4 +1,4 @@
-"""The privacy officer's queue: listing, reading and closing what `ehr.gate.reviews.open_review` has put there.
+"""The privacy officer's queue: listing, reading and closing what `ehr.review_queue.open_review` has put there.
 
 A new kind of review is a name in `ReviewKind`, a line in `KINDS` and a page in `wardkey.portal.reviews.kinds`.
 """

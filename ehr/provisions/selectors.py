@@ -38,7 +38,7 @@ class Subject(Protocol):
 
     @property
     def cited_by(self) -> Collection[str]:
-        """Ids of the records that refer to it. Asked only where `Selectors.needs_cited_by`."""
+        """Ids of the records that refer to it. Only those that some selector names as `related` matter."""
 
 
 class Selector(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -85,7 +85,6 @@ class Selectors:
         self._starts = _Bounds((start, bit) for (start, _), bit in periods)
         self._ends = _Bounds((end, bit) for (_, end), bit in periods)
         self._names: dict[int, frozenset[str]] = {}
-        self.needs_cited_by = bool(where(lambda one: one.related))
 
     def matched(self, subject: Subject) -> frozenset[str]:
         """The names of those that the record matches."""
@@ -101,7 +100,7 @@ class Selectors:
 
     def _naming(self, subject: Subject) -> int:
         # Every record cites its Patient, and withholding one visit must not withhold whose chart it is.
-        cited_by = subject.cited_by if self.needs_cited_by and subject.type != "Patient" else ()
+        cited_by = subject.cited_by if subject.type != "Patient" else ()
         return (
             self._by_id.any_of([subject.id])
             | self._by_writer.any_of(subject.authors)

@@ -1,6 +1,6 @@
 """Gives a redacted record Wardkey's id, version and labels."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element
@@ -19,7 +19,7 @@ WAITS_WITH_ANOTHER = {"system": "urn:wardkey:label", "code": "nopat-inherited"}
 
 
 def stamp(
-    resource: Resource, metadata: RecordMetadata, fields: frozenset[Field], categories: frozenset[str], saved: datetime
+    resource: Resource, metadata: RecordMetadata, fields: frozenset[Field], categories: frozenset[str]
 ) -> Resource:
     """REDACTED is set by role, whether or not anything was taken out."""
     came_with = resource.pop("meta", None)
@@ -37,6 +37,7 @@ def stamp(
         security.append(dict(UNLABELLED))
     if fields != FIELDS:
         security.append(dict(REDACTED))
+    saved = datetime.fromtimestamp(metadata.versions[-1].saved / 1000, UTC)
     meta |= {
         "versionId": str(metadata.version),
         "lastUpdated": saved.isoformat("T", "milliseconds"),

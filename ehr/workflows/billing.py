@@ -8,7 +8,10 @@ from django.conf import settings
 from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text
-from ehr.gate.unbilled import Payer
+from ehr.gate.queries.queues import Task
+from ehr.gate.queries.unbilled import Payer
+from ehr.gate.readers import patient_if_reader, readers
+from ehr.metadata.ids import owner_of
 from ehr.notifications import Link, notify, with_power
 from ehr.workflows.saving import CareError, now, put, reference
 from ehr.workflows.terms import hl7
@@ -26,9 +29,9 @@ def claim(
     *, by: Actor, encounter: str, after: int, insurer: str, charge: Decimal, diagnoses: Collection[str] = ()
 ) -> str:
     """`insurer` and `diagnoses` are ids from `gate.read_task`. Raises `gate.NotWaiting` if it has been billed."""
-    patient, payers = gate.owner_of(encounter), list[Payer]()
+    patient, payers = owner_of(encounter), list[Payer]()
 
-    def make(task: gate.Task) -> Resource:
+    def make(task: Task) -> Resource:
         payers[:] = [one for one in task.payers if one.id == insurer]
         cited = [one for one in task.diagnoses if one["id"] in diagnoses]
         if not payers:
@@ -54,26 +57,26 @@ def claim(
         )
 
     def tell(chain: Chain, filed: str, _: str) -> None:
-        staff = gate.readers(chain, filed, with_power(chain, "adjudicate"), organisation=insurer)
+        staff = readers(chain, filed, with_power(chain, "adjudicate"), organisation=insurer)
         notify(chain, staff, "A claim has come in.", Link("adjudicate", (patient, filed)))
         if payers[0].barred:
             news = "Your insurer can't see a new claim, or pay it, unless your privacy choices allow that."
-            notify(chain, gate.patient_if_reader(chain, filed), news, Link("privacy", (patient,)))
+            notify(chain, patient_if_reader(chain, filed), news, Link("privacy", (patient,)))
 
-    return gate.answer(by, "unbilled", encounter, after=after, make=make, then=tell)
+    return gate.write(by, [gate.Answer("unbilled", encounter, after=after, make=make, tell=tell)]).records[0]
 
 
 def mark_self_paid(*, by: Actor, encounter: str, after: int, charge: Decimal) -> str:
     """The bill is addressed to no insurer, so none can see it or count it."""
 
-    def make(task: gate.Task) -> Resource:
+    def make(task: Task) -> Resource:
         return _bill(task.record, charge, {"display": SELF_PAY})
 
     def tell(chain: Chain, filed: str, _: str) -> None:
         link = Link("chart-section", (chain.name, "claims"))
-        notify(chain, gate.patient_if_reader(chain, filed), "A visit has been billed to you, and to no insurer.", link)
+        notify(chain, patient_if_reader(chain, filed), "A visit has been billed to you, and to no insurer.", link)
 
-    return gate.answer(by, "unbilled", encounter, after=after, make=make, then=tell)
+    return gate.write(by, [gate.Answer("unbilled", encounter, after=after, make=make, tell=tell)]).records[0]
 
 
 def money(amount: Decimal, currency: str = "") -> Element:
@@ -97,7 +100,7 @@ def _bill(visit: Resource, charge: Decimal, coverage: Element) -> Resource:
         "status": "active",
         "type": hl7("claim-type", "institutional" if text(visit, "class.code") in ("EMER", "IMP") else "professional"),
         "use": "claim",
-        "patient": reference("Patient", gate.owner_of(visit["id"])),
+        "patient": reference("Patient", owner_of(visit["id"])),
         "created": now(),
         "provider": {"display": Organisation.objects.get(id=HOME).name},
         "priority": hl7("processpriority", "normal"),

@@ -6,6 +6,7 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, text
 from ehr.fhir.status import is_in_error
+from ehr.metadata.ids import owner_of
 from ehr.workflows import saving
 from ehr.workflows.entries import Document, Result, attachment, labels_of
 from ehr.workflows.measures import VITALS
@@ -96,7 +97,7 @@ def mark_in_error(*, by: Actor, name: str, record: str, after: int, reason: str)
 def _within(by: Actor, patient: str, encounter: str) -> Element | None:
     if not encounter:
         return None
-    if gate.owner_of(encounter) != patient or is_in_error(gate.read_record(by, "Encounter", encounter).resources[0]):
+    if owner_of(encounter) != patient or is_in_error(gate.read(by, gate.Record("Encounter", encounter)).resources[0]):
         raise CareError("Choose one of this patient's encounters.", "encounter")
     return reference("Encounter", encounter)
 

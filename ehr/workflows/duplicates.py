@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
 
-from ehr import gate
-from ehr.gate.reviews import open_review, review_id
+from ehr.gate.changes.linking import join, separate
 from ehr.models import Review
 from ehr.notifications import Link, notify, own_accounts, with_power
 from ehr.oversight import reviews
+from ehr.review_queue import open_review, review_id
 from ehr.workflows.saving import CareError
 from policies import ledger
 from policies.actors import Actor
 from policies.engine import links
-from policies.ledger import Chain
+from policies.ledger import Chain, Permissions
 
 MOST_CHARTS = 5  # of one person
 LINKED, APART = "One person: the charts are linked", "Two people: the charts stay apart"
@@ -65,7 +65,7 @@ def unlink(*, by: Actor, patient: str, reason: str) -> None:
         if not (others := linked_to(chains[patient])):
             raise CareError("This chart is linked to no other.")
         for other in others:
-            gate.separate(chains[patient], chains[other], {})
+            separate(chains[patient], chains[other], {})
 
 
 def awaiting_officer(by: Actor) -> list[Review]:
@@ -73,7 +73,7 @@ def awaiting_officer(by: Actor) -> list[Review]:
     return list(Review.objects.filter(kind="link", subject=by.id, closed=None).order_by("opened").defer("sealed"))
 
 
-def linked_to(chain: Chain) -> list[str]:
+def linked_to(chain: Permissions) -> list[str]:
     return links.linked(chain.context.relationships)
 
 
@@ -84,7 +84,7 @@ def _join(chains: dict[str, Chain], one: str, other: str, details: ledger.Detail
     if len(ours | theirs) > MOST_CHARTS:
         raise CareError(f"One person can have {MOST_CHARTS} linked charts at most.")
     for left, right in product(sorted(ours - theirs), sorted(theirs - ours)):
-        gate.join(chains[left], chains[right], details)
+        join(chains[left], chains[right], details)
     for chain in (chains[name] for name in ours ^ theirs):
         news = "The hospital has found a second record of yours. What you withhold now holds for both."
         notify(chain, own_accounts(chain), news, Link("privacy", (chain.name,)))

@@ -9,9 +9,11 @@ from typing import Literal, NamedTuple
 
 from ehr import gate
 from ehr.fhir.codec import Resource
-from ehr.gate.reviews import open_review, review_id
-from ehr.metadata.submissions import ChartChanges, Submission
+from ehr.gate import ChartChanges
+from ehr.metadata.ids import new_patient_id
+from ehr.metadata.submissions import Submission
 from ehr.notifications import Link, notify, own_accounts, with_power
+from ehr.review_queue import open_review, review_id
 from policies import clock, ledger
 from policies.actors import Actor
 from policies.clock import LEEWAY_MS
@@ -47,13 +49,13 @@ def break_glass(*, by: Actor, patient: str, reason: str) -> int:
 
 def register_unidentified(*, by: Actor, reason: str, sex: Sex = "unknown") -> Grant:
     """Opens a chart under an alias for someone who can't be named, with emergency access to it."""
-    reason, patient, ends = _checked(reason), gate.new_patient_id(), []
+    reason, patient, ends = _checked(reason), new_patient_id(), []
 
-    def grant(chains: Mapping[str, Chain]) -> None:
+    def grant(chains: Mapping[str, Chain], _: object) -> None:
         ends.append(_grant(chains[patient], reason))
 
     identity = Submission(_stranger(sex), key=secrets.token_hex(8))
-    gate.file(by, [ChartChanges(patient, [identity], new=True)], act="register-unidentified", then=grant)
+    gate.write(by, [ChartChanges(patient, [identity], new=True)], act="register-unidentified", then=grant)
     return Grant(patient, ends[-1])
 
 

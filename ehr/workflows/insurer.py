@@ -5,6 +5,9 @@ from decimal import Decimal
 from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, values
+from ehr.gate.queries.queues import Task
+from ehr.gate.readers import patient_if_reader, readers
+from ehr.metadata.ids import owner_of
 from ehr.metadata.queues import DECISION
 from ehr.notifications import Link, notify
 from ehr.workflows.billing import LARGEST_CHARGE, is_amount, money
@@ -42,10 +45,10 @@ def charged(claim: Resource) -> Decimal | None:
 
 
 def _answer(by: Actor, claim: str, after: int, paid: Decimal, denial: str) -> str:
-    patient, decision = gate.owner_of(claim), "denied" if denial else "approved"
+    patient, decision = owner_of(claim), "denied" if denial else "approved"
     employer = Account.objects.select_related("organisation").get(id=by.id).organisation
 
-    def make(task: gate.Task) -> Resource:
+    def make(task: Task) -> Resource:
         bill, most = task.record, charged(task.record)
         if not denial and not is_amount(paid, LARGEST_CHARGE if most is None else most):
             raise CareError("Enter an amount of no more than was charged, with two decimals at most.", "paid")
@@ -71,8 +74,8 @@ def _answer(by: Actor, claim: str, after: int, paid: Decimal, denial: str) -> st
 
     def tell(chain: Chain, answer: str, biller: str) -> None:
         link = Link("chart-section", (patient, "claims"))
-        notify(chain, gate.patient_if_reader(chain, answer), "Your insurer has answered a claim.", link)
+        notify(chain, patient_if_reader(chain, answer), "Your insurer has answered a claim.", link)
         if denial:
-            notify(chain, gate.readers(chain, answer, [biller]), "An insurer has denied a claim that you made.", link)
+            notify(chain, readers(chain, answer, [biller]), "An insurer has denied a claim that you made.", link)
 
-    return gate.answer(by, "claims", claim, after=after, make=make, then=tell)
+    return gate.write(by, [gate.Answer("claims", claim, after=after, make=make, tell=tell)]).records[0]

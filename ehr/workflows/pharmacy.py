@@ -4,6 +4,9 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import elements
 from ehr.fhir.modifiers import unknown_modifiers
+from ehr.gate.queries.queues import Task
+from ehr.gate.readers import patient_if_reader, readers
+from ehr.metadata.ids import owner_of
 from ehr.notifications import Link, notify
 from ehr.workflows.saving import CareError, now, put, reference, signature
 from policies.actors import Actor
@@ -35,9 +38,9 @@ def decline(*, by: Actor, prescription: str, after: int, reason: str) -> str:
 
 
 def _answer(by: Actor, prescription: str, after: int, declined: str, modifiers_checked: bool = False) -> str:
-    patient, pharmacist = gate.owner_of(prescription), signature(by)
+    patient, pharmacist = owner_of(prescription), signature(by)
 
-    def make(task: gate.Task) -> Resource:
+    def make(task: Task) -> Resource:
         order, request = task.record, task.record["dispenseRequest"]
         pharmacy = next(iter(elements(request, "performer")), {})
         answer = put(
@@ -58,8 +61,8 @@ def _answer(by: Actor, prescription: str, after: int, declined: str, modifiers_c
 
     def tell(chain: Chain, answer: str, prescriber: str) -> None:
         deed, link = "declined" if declined else "dispensed", Link("record", (patient, "MedicationDispense", answer))
-        notify(chain, gate.patient_if_reader(chain, answer), f"A pharmacy has {deed} a prescription of yours.", link)
+        notify(chain, patient_if_reader(chain, answer), f"A pharmacy has {deed} a prescription of yours.", link)
         if declined:
-            notify(chain, gate.readers(chain, answer, [prescriber]), "A pharmacy has declined your prescription.", link)
+            notify(chain, readers(chain, answer, [prescriber]), "A pharmacy has declined your prescription.", link)
 
-    return gate.answer(by, "prescriptions", prescription, after=after, make=make, then=tell)
+    return gate.write(by, [gate.Answer("prescriptions", prescription, after=after, make=make, tell=tell)]).records[0]

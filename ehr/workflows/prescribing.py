@@ -1,6 +1,6 @@
 """A doctor's prescriptions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from ehr import gate
@@ -8,6 +8,7 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, texts
 from ehr.fhir.identifiers import folded
 from ehr.fhir.status import is_in_error
+from ehr.gate.readers import readers
 from ehr.notifications import Link, notify, with_power
 from ehr.workflows import saving
 from ehr.workflows.charting import blank_order
@@ -53,7 +54,7 @@ def prescribe(
     if not (medicine.strip() and directions.strip() and quantity > 0 and 0 < days <= LONGEST_SUPPLY):
         raise CareError(f"A prescription needs a medicine, directions, a quantity and 1 to {LONGEST_SUPPLY} days.")
     concept = MEDICINES.concept(medicine)
-    found = clashes(concept["text"], gate.read_chart(by, patient, ["AllergyIntolerance"]).resources)
+    found = clashes(concept["text"], gate.read(by, gate.Search(patient, ["AllergyIntolerance"])).resources)
     if found and not despite_allergy:
         raise Allergic(f"The patient has a recorded allergy: {', '.join(found)}.", "medicine")
     supply = {"value": days, "unit": "days", "system": "http://unitsofmeasure.org", "code": "d"}
@@ -64,9 +65,9 @@ def prescribe(
     put(order, medicationCodeableConcept=concept, dosageInstruction=[dosage], dispenseRequest=request)
     submission = saving.new(order, key)
 
-    def tell(chain: Chain) -> None:
-        id_ = gate.filed_as(chain, submission)
-        staff = gate.readers(chain, id_, with_power(chain, "dispense"), organisation=chosen.id)
+    def tell(chain: Chain, saved: Sequence[str]) -> None:
+        [id_] = saved
+        staff = readers(chain, id_, with_power(chain, "dispense"), organisation=chosen.id)
         notify(chain, staff, "A prescription has come in.", Link("dispense", (patient, id_)))
 
     return saving.add(by, patient, [submission], tell)[0]

@@ -10,7 +10,8 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text
 from ehr.fhir.identifiers import folded
-from ehr.metadata.submissions import ChartChanges
+from ehr.gate import ChartChanges
+from ehr.metadata.ids import new_patient_id
 from ehr.workflows import saving
 from ehr.workflows.demographics import Demographics
 from ehr.workflows.entries import day_of
@@ -35,23 +36,21 @@ def likely_duplicates(*, by: Actor, particulars: Demographics) -> list[Resource]
     searches = [gate.Criteria(name=word[:3], born=born) for word in dict.fromkeys((*family, *given)) if born]
     searches += [gate.Criteria(name=f"{first} {last}") for first in given for last in family]
     found: dict[str, Resource] = {}
-
-    def unlisted(patients: list[Resource]) -> list[Resource]:
-        return [one for one in patients if one["id"] not in found]
-
     for criteria in searches:
         if room := MOST_LIKELY - len(found):
-            found |= {one["id"]: one for one in gate.find_patients(by, criteria, select=unlisted, count=room).patients}
+            found |= {
+                one["id"]: one for one in gate.read(by, gate.Patients(criteria, leaving_out=found, count=room)).patients
+            }
     return list(found.values())
 
 
 def register(*, by: Actor, particulars: Demographics, key: str = "") -> str:
     """Opens a chart with a new record number, and returns its id."""
-    patient = gate.new_patient_id()
+    patient = new_patient_id()
     number = {"type": hl7("v2-0203", "MR"), "system": MRN, "value": _unused_number(by)}
     identity = saving.new(particulars.into({"active": True, "identifier": [number]}), key)
     try:
-        gate.file(by, [ChartChanges(patient, [identity], new=True)])
+        gate.write(by, [ChartChanges(patient, [identity], new=True)])
     except gate.WriteContention:  # a chart has been opened under this key
         raise SavedAlready from None
     return patient
@@ -83,7 +82,7 @@ def cancel_coverage(*, by: Actor, coverage: str, after: int) -> None:
 
 def invite(*, by: Actor, patient: str, email: str = "") -> str | None:
     """The code to hand over, or None if it has gone to `email`."""
-    known = Demographics.of(gate.read_record(by, "Patient", patient).resources[0])
+    known = Demographics.of(gate.read(by, gate.Record("Patient", patient)).resources[0])
     if known.born is None:
         raise CareError("Record the whole birth date first: the patient enters it with their code.")
     name = f"{known.given} {known.family}".strip()
@@ -102,5 +101,5 @@ def _period(start: date | None, end: date | None) -> dict[str, str]:
 def _unused_number(by: Actor) -> str:
     while True:
         number = f"W{secrets.randbelow(10**9):09}"
-        if not gate.find_patients(by, gate.Criteria(identifier=number), count=0).total:
+        if not gate.read(by, gate.Patients(gate.Criteria(identifier=number), count=0)).total:
             return number

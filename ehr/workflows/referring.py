@@ -1,11 +1,12 @@
 """A doctor's referrals, which open the chart to a colleague or a partner hospital for a limited time."""
 
+from collections.abc import Sequence
 from datetime import date, timedelta
 
 from django.utils.timezone import localdate
 
-from ehr import gate
 from ehr.consent.proxies import last_day
+from ehr.gate.readers import patient_if_reader, readers
 from ehr.notifications import Link, notify
 from ehr.workflows import saving
 from ehr.workflows.charting import blank_order
@@ -53,14 +54,14 @@ def refer(*, by: Actor, patient: str, to: str, until: date, reason: str, encount
 
     submission = saving.new(letter, key)
 
-    def grant(chain: Chain) -> None:
+    def grant(chain: Chain, saved: Sequence[str]) -> None:
         held = (one for one in chain.context.relationships if (one.tie, one.holder) == (tie.tie, to))
         chain.record("refer", changes=[] if any(one.end is None or one.end >= end for one in held) else [tie])
         column = "id" if tie.tie == "care" else "organisation"
         staff = Account.objects.filter(**{column: to.partition(":")[2]}, service=False).values_list("id", flat=True)
-        told = gate.readers(chain, patient, staff)
+        told = readers(chain, patient, staff)
         notify(chain, told, "A patient has been referred to you.", Link("chart", (patient,)))
-        told = gate.patient_if_reader(chain, gate.filed_as(chain, submission))
+        told = patient_if_reader(chain, saved[0])
         notify(chain, told, "Your doctor has made a referral.", Link("privacy", (patient,)))
 
     return saving.add(by, patient, [submission], grant)[0]

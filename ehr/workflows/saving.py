@@ -1,4 +1,4 @@
-"""How every desk saves: a form that is sent twice adds nothing twice, and a correction overwrites no other."""
+"""How every workflow saves: a form that is sent twice adds nothing twice, and a correction overwrites no other."""
 
 import secrets
 from collections.abc import Callable, Collection, Sequence
@@ -12,12 +12,14 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element
 from ehr.fhir.modifiers import unknown_modifiers
 from ehr.fhir.status import is_in_error
-from ehr.metadata.submissions import ChartChanges, Conflict, InvalidRecord, Submission
+from ehr.gate import ChartChanges
+from ehr.metadata.ids import owner_of
+from ehr.metadata.submissions import Conflict, InvalidRecord, Submission
 from policies.actors import Actor
 from policies.ledger import Chain
 from policies.models import Account
 
-Step = Callable[[Chain], None]
+Step = Callable[[Chain, Sequence[str]], None]  # given the ids of the records that were saved
 
 
 class CareError(ValueError):
@@ -67,7 +69,7 @@ class FormEntry:
 
 def correct(*, by: Actor, record: str, after: int, entry: FormEntry) -> None:
     """A new version, with the fields in which `entry` differs from version `after`. The earlier one is kept."""
-    [copy] = gate.read_record(by, entry.TYPE, record, after).resources
+    [copy] = gate.read(by, gate.Record(entry.TYPE, record, after)).resources
     if is_in_error(copy):
         raise CareError("This record is marked as entered in error. Make a new one instead.")
     if not (changed := entry.differences(entry.of(copy))):
@@ -82,7 +84,7 @@ def correct(*, by: Actor, record: str, after: int, entry: FormEntry) -> None:
 
 
 def latest(by: Actor, name: str, record: str, after: int) -> Resource:
-    [copy] = gate.read_record(by, name, record).resources
+    [copy] = gate.read(by, gate.Record(name, record)).resources
     if version_of(copy) != after:
         raise Changed
     return copy
@@ -99,18 +101,18 @@ def new(resource: Resource, key: str = "", labels: frozenset[str] | None = None)
 
 def add(by: Actor, patient: str, submissions: Sequence[Submission], step: Step | None = None) -> list[str]:
     """The new records' ids. `step` commits with them."""
-    return _file(by, patient, submissions, step, SavedAlready())
+    return _write(by, patient, submissions, step, SavedAlready())
 
 
 def amend(by: Actor, copy: Resource, *, labels: frozenset[str] | None = None, step: Step | None = None) -> None:
     submission = Submission(copy, "", record=copy["id"], after=version_of(copy), labels=labels)
-    _file(by, gate.owner_of(copy["id"]), [submission], step, Changed())
+    _write(by, owner_of(copy["id"]), [submission], step, Changed())
 
 
-def _file(by: Actor, patient: str, some: Sequence[Submission], step: Step | None, clash: CareError) -> list[str]:
+def _write(by: Actor, patient: str, some: Sequence[Submission], step: Step | None, clash: CareError) -> list[str]:
     try:
-        then = (lambda chains: step(chains[patient])) if step else None
-        return gate.file(by, [ChartChanges(patient, list(some))], then=then).records
+        then = (lambda chains, ids: step(chains[patient], ids)) if step else None
+        return gate.write(by, [ChartChanges(patient, list(some))], then=then).records
     except Conflict:
         raise clash from None
     except InvalidRecord as invalid:

@@ -7,9 +7,9 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils.timezone import get_default_timezone, localdate
 
 from audit.models import Event
-from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.fhir.dates import span
+from ehr.gate.readers import readers
 from ehr.notifications import Link, notify, with_power
 from ehr.workflows.saving import CareError
 from policies import ledger
@@ -31,8 +31,8 @@ class Member(NamedTuple):
 
 def carers(by: Actor) -> list[Account]:
     """The people to whom a patient can be assigned, by name."""
-    roles = ledger.unlocked(by, ORGANISATION)[ORGANISATION].context.policy.roles
-    caring = [name for name, role in roles.items() if any("care" in rule.ties for rule in role.rules)]
+    roles = gate.permissions(by).context.policy.roles
+    caring = [name for name, role in roles.items() if "care" in role.ties_for()]
     people = Account.objects.filter(role__in=caring, organisation=HOME, is_active=True, service=False)
     return sorted(people, key=lambda one: one.display_name.casefold())
 
@@ -56,7 +56,7 @@ def assign(*, by: Actor, patient: str, clinician: str, until: date | None = None
         chain = chains[patient]
         tie = RelationshipSet("care", f"user:{clinician}", end=end_of(until) if until else None)
         chain.record("relate", changes=[tie])
-        told = gate.readers(chain, patient, [clinician])
+        told = readers(chain, patient, [clinician])
         notify(chain, told, "A patient has been put in your care.", Link("chart", (patient,)))
 
 
@@ -69,7 +69,7 @@ def release(*, by: Actor, patient: str, holder: str) -> None:
 
 def unassigned(by: Actor) -> dict[str, int]:
     """The charts that staff have opened lately and that are in nobody's care, with when, oldest first."""
-    home = ledger.unlocked(by, ORGANISATION)[ORGANISATION]
+    home = gate.permissions(by)
     time, staff = home.context.time, set(with_power(home, "relate")) - {OPERATOR}
     by_staff = Q(actor__in=staff, act="write") | Q(act="register-unidentified")
     opened = Event.objects.filter(by_staff, seq=0, outcome="permit", time__gt=time - NEW_FOR_DAYS * 86_400_000)

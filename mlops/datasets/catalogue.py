@@ -7,8 +7,8 @@ from functools import cache
 
 from msgspec import Struct
 
-from audit.tlog.entry import ORGANISATION
 from ehr import gate
+from ehr.gate.cohorts.summaries import forget_summaries
 from mlops.datasets.definitions import Definition, read_definition, ready_documents
 from mlops.datasets.schema import DatasetError, Schema, listed
 from mlops.models import StoredDataset, UploadedRows, seal, unseal
@@ -96,7 +96,7 @@ def remove(*, by: Actor, name: str) -> None:
             raise DatasetError(f"{dataset.name} ships with Wardkey, and can't be removed")
         StoredDataset.objects.filter(id=dataset.id).update(name=None)
         UploadedRows.objects.filter(dataset=dataset.id).delete()
-        gate.forget_summaries(dataset.id)
+        forget_summaries(dataset.id)
 
 
 def free_name(name: str) -> str:
@@ -115,8 +115,7 @@ def store(id_: str, entry: StoredDefinition) -> Dataset:
 
 
 def powers(by: Actor) -> frozenset[Power]:
-    role = ledger.unlocked(by, ORGANISATION)[ORGANISATION].context.role
-    return role.powers if role else frozenset()
+    return gate.permissions(by).powers
 
 
 def require(by: Actor, *any_of: Power) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from django.utils.timezone import localdate
 
 from ehr import gate
+from ehr.gate.cohorts.summaries import Recipe
 from mlops.datasets import catalogue
 from mlops.datasets.catalogue import Dataset, StoredDefinition
 from mlops.datasets.definitions import Definition
@@ -68,17 +69,17 @@ def load(
         return _uploaded(dataset)
     reader = replace(by, purpose=PURPOSES[charge.standing.asked.use])
     details = {"dataset": dataset.title, "request": request}
-    members = gate.read_cohort(
-        reader, request, _recipe(dataset.id, dataset.definition), details=details, progress=progress
+    members = gate.read(
+        reader, gate.Cohort(request, _recipe(dataset.id, dataset.definition), details=details, progress=progress)
     )
     layout = row_type(dataset.schema)
     counts = np.fromiter(map(len, members), np.int64, len(members)) // layout.itemsize
     return Table(dataset.schema, np.frombuffer(b"".join(members), layout), np.repeat(np.arange(len(members)), counts))
 
 
-def _recipe(id_: str, definition: Definition) -> gate.Recipe:
+def _recipe(id_: str, definition: Definition) -> Recipe:
     deriver = Deriver(definition, year := localdate().year)
-    return gate.Recipe(
+    return Recipe(
         id=id_,
         edition=msgspec.json.encode([EDITION, year, definition], order="deterministic"),
         types=definition.types,

@@ -108,13 +108,15 @@ def assess(*, by: Actor, patient: str, model: str, day: date | None = None, key:
     from mlops.modelling.model import Model
 
     chosen = approved(model)
-    release = gate.read_chart(by, patient, {"Patient", *definition_of(chosen).types}, details={"model": chosen.label})
+    release = gate.read(
+        by, gate.Search(patient, {"Patient", *definition_of(chosen).types}, logged={"model": chosen.label})
+    )
     case = gather(chosen, release, day)
     if case.too_little:
         raise CareError(case.too_little)
     (estimate,) = Model.load(chosen.card.plan.recipe, chosen.package.weights).predict(case.row)
 
-    def still_approved(chain: Chain) -> None:
+    def still_approved(chain: Chain, _: object) -> None:
         approved(chosen.id)
 
     resource = _assessment(by, chosen, release, case, float(estimate))

@@ -70,7 +70,7 @@ def invite_patient(*, by: Actor, patient: str, born: date | None, name: str = ""
     return Invited(Account.objects.get(id=id_), None if email else code)
 
 
-def own_account(chart: ledger.Chain) -> str | None:
+def own_account(chart: ledger.Permissions) -> str | None:
     """The id of the patient's own account. With `awaited`, it tells a page which button to offer."""
     return next((one.holder.removeprefix("user:") for one in chart.context.relationships if one.tie == "self"), None)
 

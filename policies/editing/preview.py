@@ -16,9 +16,9 @@ from policies import ledger
 from policies.actors import Actor
 from policies.editing import wording
 from policies.engine import Policy, Verdicts
-from policies.engine.acts import ACTS
+from policies.engine.acts import ACTS, actor_denial
 from policies.engine.context import DecisionContext
-from policies.engine.events import Event, RecordsWritten
+from policies.engine.events import Event, RecordsWritten, RelationshipSet
 from policies.engine.grid import mask
 from policies.engine.replay import World
 from policies.engine.terms import ADDRESSED, NORMAL, Field, Kind
@@ -123,9 +123,12 @@ def _purpose(event: Event, current: Policy, other: Policy) -> str:
 
 
 def _answer(event: Event, context: DecisionContext, purpose: str) -> _Answer:
-    role, power, decided = context.role, ACTS[event.act].power, event.decided
+    decided = event.decided
     refused = _Answer(False, {}, frozenset())
-    if role is None or (power and power not in role.powers):
+    # The context has no ties here. No policy changes them, so the one that the act needs is taken as held.
+    needed = ACTS[event.act].through
+    held = [RelationshipSet(needed, f"user:{event.actor}")] if needed else []
+    if actor_denial(context._replace(relationships=held), event.act, event.chain):
         return refused
     if decided is None:
         return refused._replace(permit=True)

@@ -40,6 +40,7 @@ STAFFING_ACTS = ("administer", "approve-account")  # those that set the accounts
 
 # The first event of a log. It needs no authority, since it creates all authority.
 FOUNDING = "found"
+NOT_PERMITTED = "the rules do not permit it"
 
 ACTS: dict[str, Act] = {
     "read": Act("patient", action="read"),
@@ -88,6 +89,8 @@ ACTS: dict[str, Act] = {
     "flag": Act("patient", "review"),
     "unflag": Act("patient", "review"),
     "raise-alert": Act("patient", "audit"),
+    # The patient's surname and address, compared with those of staff who opened the chart. Nothing is released.
+    "compare-household": Act("patient", "audit", since=3),
     "hold": Act("patient", "erase", None, (e.HoldSet,)),
     "erase": Act("patient", "erase", None, (e.Erased,)),
     "sign-in": Act("organisation"),
@@ -159,10 +162,10 @@ ACTS: dict[str, Act] = {
 }
 
 
-def denial_reason(context: DecisionContext, event: e.Event) -> str | None:
-    """Why this event may not be logged as permitted, or None if it may."""
-    act, role = ACTS.get(event.act), context.role
-    if act is None or act.since > context.engine or (act.chain == "organisation") != (event.chain == ORGANISATION):
+def actor_denial(context: DecisionContext, name: str, chain: str) -> str | None:
+    """Why this actor may never do the act on this chain, whatever it reads or changes. None if they may."""
+    act, role = ACTS.get(name), context.role
+    if act is None or act.since > context.engine or (act.chain == "organisation") != (chain == ORGANISATION):
         return "no such act on this chain"
     if role is None:
         return "the account is unknown or inactive, or its role is not in the policy"
@@ -170,10 +173,18 @@ def denial_reason(context: DecisionContext, event: e.Event) -> str | None:
         return "the patient has been erased"
     if act.power and act.power not in role.powers:
         return f"the role lacks the power '{act.power}'"
-    if act.action and not _engine_permits(act.action, event):
-        return "the rules do not permit it"
     if act.through and act.through not in context.ties:
         return f"the actor lacks the tie '{act.through}'"
+    return None
+
+
+def denial_reason(context: DecisionContext, event: e.Event) -> str | None:
+    """Why this event may not be logged as permitted, or None if it may."""
+    if reason := actor_denial(context, event.act, event.chain):
+        return reason
+    act = ACTS[event.act]
+    if act.action and not _engine_permits(act.action, event):
+        return NOT_PERMITTED
     if event.act in ("follow-link", "end-linked-proxy") and not links.linked(context.relationships):
         return "the chart is linked to no other"
     if event.released is not None and act.action not in ("read", "identify") and event.act != "read-directory":

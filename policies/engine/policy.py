@@ -1,6 +1,6 @@
 """An organisation's policy: what each role may reach, see and do."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from importlib.resources import files
@@ -44,6 +44,15 @@ class Role(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     sensitive: Literal["open", "by-consent"] = "by-consent"
     clinical: bool = False  # prescribes or dispenses: is told of restrictions, and no label hides an allergy
     above_consent: bool = False
+
+    def rules_for(self, action: Action | None = None, kinds: Collection[Kind] | None = None) -> list[Rule]:
+        """Those that permit the action on one of the kinds. None stands for any."""
+        rules = (rule for rule in self.rules if action is None or action in rule.actions)
+        return [rule for rule in rules if kinds is None or not rule.kinds.isdisjoint(kinds)]
+
+    def ties_for(self, action: Action | None = None, kinds: Collection[Kind] | None = None) -> frozenset[Tie]:
+        """The ties to a patient through which the role may do that, consent aside. Empty if it never may."""
+        return frozenset(tie for rule in self.rules_for(action, kinds) for tie in rule.ties)
 
 
 class Policy(Struct, frozen=True, eq=False, forbid_unknown_fields=True):

@@ -3,13 +3,14 @@
 The table covers every kind and label, whether or not the patient has such records, so it tells nothing about them.
 """
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import NamedTuple
 
 from policies.engine.decide import Decider, Decision, Request
-from policies.engine.grid import Grid, union
+from policies.engine.grid import EVERY_LABEL, Grid, union
 from policies.engine.policy import Policy
 from policies.engine.terms import ADDRESSED, KINDS, UNRELEASED, Field, Kind
 
@@ -61,6 +62,11 @@ class _FirstRows:
         self.rules = frozenset(one.rule for one in grounds)
         self.restricted = any(one.restriction for one in grounds)
 
+    @cached_property
+    def digest(self) -> bytes:
+        rows = sorted((sorted(matched), sorted(row.items())) for matched, row in self.rows.items())
+        return hashlib.sha256(repr((rows, sorted(self.fields), self.restricted)).encode()).digest()
+
 
 _first_rows = lru_cache(maxsize=512)(_FirstRows)
 
@@ -77,8 +83,22 @@ class Verdicts:
         first = _first_rows(policy, request)
         self.selectors, self.minds_addressee, self.restricted = first.selectors, first.minds_addressee, first.restricted
         self.fields, self.kinds, self.rules = first.fields, first.kinds, first.rules
-        self._first = first.rows
+        self._first, self._from_rules = first.rows, first
         self._further: dict[frozenset[str], Row] = {}
+
+    @property
+    def digest(self) -> bytes:
+        """The same for two requests whose first rows, fields and restriction are, whoever makes them."""
+        return self._from_rules.digest
+
+    @property
+    def oversees(self) -> bool:
+        """Whether nothing could be withheld from this reader, not even someone else's consent.
+
+        Only such a reader gets a chart's whole log and its ties: a clinic's name, a pharmacy's tie or a consent's
+        existence can each give withheld care away.
+        """
+        return not self.restricted and self.permitted("consent", frozenset()) == EVERY_LABEL
 
     def permitted(self, kind: Kind, matched: frozenset[str]) -> int:
         """The mask of the labels that are permitted on such a record."""

@@ -86,7 +86,7 @@ def _reach(context: DecisionContext) -> Reach | None:
     role, account = context.role, context.actor
     if role is None or account is None:
         return None
-    ties = context.ties & {tie for rule in role.rules if "read" in rule.actions for tie in rule.ties}
+    ties = context.ties & role.ties_for("read")
     if not ties:
         return None
     # Handles that no consent names change no verdict. Without them, a role's accounts share the engine's cache.

@@ -104,7 +104,7 @@ def _logged(by: Actor, home: Follower, act: str, details: ledger.Details) -> Ite
         world, key = home.log.world, DataKey.objects.get(owner=ORGANISATION)
         own = {ORGANISATION: ChainState(home.head, (bytes(key.wrapped), key.master))}
         chain = ledger.Chain(
-            ORGANISATION, by, State(world.policy, world.policy_version, world.accounts.get(by.id), own)
+            ORGANISATION, by, State(world.policy, world.policy_version, world.accounts.get(by.id), own, home.head.seq)
         )
         try:
             chain.record(act, details=details)

@@ -4,37 +4,35 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
 
 import msgspec
-from django.db import connection
 
+from audit import sql
+from audit.chains import NEXT_ORGANISATION_SEQ
 from audit.tlog.entry import Head
 from policies.engine import Policy, Provision, read_policy
 from policies.engine.events import AccountSet, RelationshipSet
 
-_MOST_CHAINS = 2000  # a statement takes 65,535 parameters on PostgreSQL, and 32,766 on SQLite
-
 # Rows of six shapes share the columns: what, chain, three texts, three numbers, two blobs.
-_QUERY = """
+_QUERY = f"""
 SELECT 'chain', k.owner, '', '', '', CAST(k.master AS bigint), e.seq, e.time, k.wrapped, e.hash
   FROM privacy_datakey k LEFT JOIN audit_event e
     ON e.chain = k.owner AND e.seq = (SELECT max(seq) FROM audit_event WHERE chain = k.owner)
- WHERE k.owner IN ({chains})
+ WHERE k.owner {{chains}}
 UNION ALL
 SELECT 'tie', patient, tie, holder, '', starts, ends, NULL, NULL, NULL
-  FROM policies_relationship WHERE patient IN ({chains})
+  FROM policies_relationship WHERE patient {{chains}}
 UNION ALL
 SELECT 'consent', patient, id, provision, '', NULL, NULL, NULL, sealed, NULL
-  FROM policies_consent WHERE patient IN ({chains})
+  FROM policies_consent WHERE patient {{chains}}
 UNION ALL
 SELECT 'hold', patient, '', '', '', NULL, NULL, NULL, NULL, NULL
-  FROM policies_retention WHERE held AND patient IN ({chains})
+  FROM policies_retention WHERE held AND patient {{chains}}
 UNION ALL
 SELECT 'actor', '', role, organisation_id, "groups", CAST(is_active AS integer), NULL, NULL, NULL, NULL
   FROM policies_account WHERE id = %s
 UNION ALL
-SELECT 'policy', '', text, '', '', version, NULL, NULL, NULL, NULL
+SELECT 'policy', '', text, '', '', version, {NEXT_ORGANISATION_SEQ}, NULL, NULL, NULL
   FROM policies_policyversion WHERE version = (SELECT max(version) FROM policies_policyversion)
 """
 
@@ -55,6 +53,7 @@ class State:
     policy_version: int
     actor: AccountSet | None
     chains: dict[str, ChainState]
+    organisation_seq: int  # of the organisation's next event
 
 
 @lru_cache(maxsize=4096)
@@ -63,15 +62,12 @@ def _provision(text: str) -> Provision:
 
 
 def read_state(actor: str, chains: Sequence[str]) -> State:
-    rows: list[tuple[Any, ...]] = []
-    chains = list(dict.fromkeys(chains)) or [""]
-    with connection.cursor() as cursor:
-        for start in range(0, len(chains), _MOST_CHAINS):
-            some = chains[start : start + _MOST_CHAINS]
-            cursor.execute(_QUERY.format(chains=", ".join(["%s"] * len(some))), [*some] * 4 + [actor])
-            rows += cursor.fetchall()
+    rows: list[sql.Row] = []
+    for some in sql.chunks(dict.fromkeys(chains or [""])):
+        test, arguments = sql.one_of(some)
+        rows += sql.rows(_QUERY.format(chains=test), [*arguments * 4, actor])
     states: dict[str, ChainState] = defaultdict(ChainState)
-    account, policy = None, ("", 0)
+    account, policy = None, ("", 0, 0)
     for what, chain, text1, text2, text3, number1, number2, number3, blob1, blob2 in rows:
         match what:
             case "chain":
@@ -88,5 +84,5 @@ def read_state(actor: str, chains: Sequence[str]) -> State:
             case "actor":
                 account = AccountSet(actor, text1, text2, tuple(text3.split()), bool(number1))
             case "policy":
-                policy = text1, number1
-    return State(read_policy(policy[0]), policy[1], account, states)
+                policy = text1, number1, number2
+    return State(read_policy(policy[0]), policy[1], account, states, policy[2])

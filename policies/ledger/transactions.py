@@ -16,15 +16,16 @@ from typing import Any, NoReturn
 
 import msgspec
 import psycopg
-from django.db import InterfaceError, OperationalError
+from django.db import InterfaceError, OperationalError, connection
 from django.db.transaction import atomic
 
 from audit import chains as audit_chains
+from audit import sql
 from audit.tlog.entry import ORGANISATION, Outcome
 from policies import clock
-from policies.actors import Actor
+from policies.actors import NOBODY, Actor
 from policies.engine import Verdicts
-from policies.engine.acts import ACTS, denial_reason
+from policies.engine.acts import ACTS, FOUNDING, NOT_PERMITTED, actor_denial, denial_reason
 from policies.engine.context import DecisionContext
 from policies.engine.events import (
     AccountChange,
@@ -37,7 +38,7 @@ from policies.engine.events import (
     account_of,
 )
 from policies.engine.replay import Patient
-from policies.engine.terms import Action, Kind
+from policies.engine.terms import Action, Kind, Power
 from policies.ledger.account_requests import with_accounts
 from policies.ledger.budget_tables import budget_ledger_for
 from policies.ledger.projection import project
@@ -72,22 +73,71 @@ class CommitUnknown(OperationalError):
     """The database failed while it was committing, so the transaction may or may not have been stored."""
 
 
-class Chain:
-    """One chain, the state around it and its keys, as they stand for one actor."""
+class Permissions:
+    """What one actor may do on one chain. It holds no key, so it opens nothing and logs nothing as permitted."""
 
     def __init__(self, name: str, actor: Actor, state: State) -> None:
-        self.name, self.actor = name, actor
-        self._state = own = state.chains[name]
-        self.head = own.head
-        self.exists = own.key is not None
+        own = state.chains[name]
+        self.name, self.actor, self.exists = name, actor, own.key is not None
         self.sealed_terms = own.sealed_terms
-        self.holds_everything = False
-        self.permitted_at: int | None = None  # the latest act that this transaction has logged as permitted
-        self.changed = False  # whether this transaction has logged an event with changes
         self.context = DecisionContext(
             clock.time_of_next(clock.now(), own.head.time), state.policy, state.policy_version, state.actor,
             own.relationships, own.consents, own.held,
         )  # fmt: skip
+
+    @property
+    def powers(self) -> frozenset[Power]:
+        return role.powers if (role := self.context.role) else frozenset()
+
+    def purpose(self, action: Action | None = None) -> str:
+        return self.actor.purpose or self.context.default_purpose(action)
+
+    def verdicts(self, action: Action) -> Verdicts:
+        return self.context.verdicts(action, self.purpose(action))
+
+    def denial(self, act: str, kinds: Collection[Kind] | None = None) -> str | None:
+        """Why the act would be refused on all of these kinds of record, whatever it holds. None if it might not be."""
+        if not self.exists:
+            return "no such patient"
+        if reason := actor_denial(self.context, act, self.name):
+            return reason
+        if kinds is not None and (action := ACTS[act].action) and self.verdicts(action).kinds.isdisjoint(kinds):
+            return NOT_PERMITTED
+        return None
+
+    def can(self, act: str, *kinds: Kind) -> bool:
+        """Whether to offer the act. It is decided again when it is done."""
+        return self.denial(act, kinds or None) is None
+
+    def require(self, act: str, kinds: Collection[Kind] | None = None) -> None:
+        """Raises `Refused`, and logs that, before any work is spent on an act that can't be permitted."""
+        if reason := self.denial(act, kinds):
+            with logging_refusals(self.actor):
+                self.refuse(act, reason, kinds=kinds or ())
+
+    def refuse(
+        self, act: str, reason: str, *, kinds: Collection[Kind] = (), details: Details = _NO_DETAILS
+    ) -> NoReturn:
+        raise Refused(reason, self.name, act, kinds, details)
+
+    def supposing(self, context: DecisionContext, purpose: str | None = None) -> "Permissions":
+        """The same chain for another account or under other rules, to ask the engine what they would get."""
+        other = Permissions.__new__(Permissions)
+        other.name, other.exists, other.sealed_terms, other.context = self.name, self.exists, self.sealed_terms, context
+        other.actor = Actor(context.actor.id if context.actor else NOBODY, "supposed", purpose)
+        return other
+
+
+class Chain(Permissions):
+    """One chain as it stands for one actor, with what it takes to append to it."""
+
+    def __init__(self, name: str, actor: Actor, state: State) -> None:
+        super().__init__(name, actor, state)
+        self._state, self._organisation_seq = state.chains[name], state.organisation_seq
+        self.head = self._state.head
+        self.holds_everything = False
+        self.permitted_at: int | None = None  # the latest act that this transaction has logged as permitted
+        self.changed = False  # whether this transaction has logged an event with changes
 
     @cached_property
     def keys(self) -> Keys:
@@ -98,12 +148,6 @@ class Chain:
     def begin(self, keys: Keys) -> None:
         """Opens the chain of a new patient, whose keys the caller stores in this transaction."""
         self.keys, self.exists = keys, True
-
-    def purpose(self, action: Action | None = None) -> str:
-        return self.actor.purpose or self.context.default_purpose(action)
-
-    def verdicts(self, action: Action) -> Verdicts:
-        return self.context.verdicts(action, self.purpose(action))
 
     def record(
         self,
@@ -125,19 +169,57 @@ class Chain:
             self.context = self.context._replace(budget_ledger=budget_ledger_for(changes[0]))
         if accounts := {account_of(one) for one in changes if isinstance(one, AccountChange)}:
             self.context = with_accounts(self.context, accounts)
-        event = self._event(act, "permit", kinds, details, verdicts, tuple(changes), released)
-        if reason := denial_reason(self.context, event):
-            self.refuse(act, reason, kinds=kinds, details=details)
+        event = self._permitted(act, kinds, details, verdicts, tuple(changes), released)
         if not self.holds_everything and any(isinstance(change, AccountSet | PolicySet) for change in changes):
             raise RuntimeError("an account or the policy changes only while every other act waits (`change=True`)")
         self.append(event)
         self.permitted_at = event.seq
         return event
 
-    def refuse(
-        self, act: str, reason: str, *, kinds: Collection[Kind] = (), details: Details = _NO_DETAILS
-    ) -> NoReturn:
-        raise Refused(reason, self.name, act, kinds, details)
+    def record_if_next(
+        self, act: str, *, details: Details, kinds: Collection[Kind], verdicts: Verdicts | None, released: bytes | None
+    ) -> bool:
+        """For a chain from `unlocked`: logs an act that changes nothing, in a transaction of one statement.
+
+        False, with nothing logged, if this chain or the organisation's has had another event since it was read.
+        """
+        # The check that `atomic(durable=True)` makes.
+        if connection.atomic_blocks and not connection.atomic_blocks[-1]._from_testcase:  # type: ignore[attr-defined]
+            raise RuntimeError("an event must commit by itself, or a rollback could undo it after its records had left")
+        event = self._permitted(act, kinds, details, verdicts, (), released)
+        if (head := audit_chains.append_if_next(event, _encode(event), self._organisation_seq)) is None:
+            return False
+        self.head, self.permitted_at = head, event.seq
+        _note(self.actor, [self])
+        return True
+
+    def is_as_it_was(self, earlier: "Chain", action: Action | None) -> bool:
+        """Whether an answer that was worked out on `earlier` still holds: the rules and the records are the same."""
+
+        def grounds(chain: Chain) -> object:
+            context = chain.context
+            request = context.request(action, chain.purpose(action)) if action else None
+            return chain.exists, context.policy_version, context.actor, request
+
+        if grounds(self) != grounds(earlier):
+            return False
+        since = "SELECT DISTINCT act FROM audit_event WHERE chain = %s AND seq >= %s AND outcome = 'permit'"
+        acts = () if self.head == earlier.head else sql.rows(since, [self.name, earlier.head.seq])
+        return not any(act == FOUNDING or ACTS[act].changes for (act,) in acts)
+
+    def _permitted(
+        self,
+        act: str,
+        kinds: Collection[Kind],
+        details: Details,
+        verdicts: Verdicts | None,
+        changes: tuple[Change, ...],
+        released: bytes | None,
+    ) -> Event:
+        event = self._event(act, "permit", kinds, details, verdicts, changes, released)
+        if reason := denial_reason(self.context, event):
+            self.refuse(act, reason, kinds=kinds, details=details)
+        return event
 
     def record_refusal(self, act: str, details: Details, kinds: Collection[Kind] = ()) -> None:
         self.append(self._event(act, "deny", kinds, details))
@@ -196,36 +278,45 @@ class Chain:
         )
 
 
+def permissions(actor: Actor, name: str = ORGANISATION) -> Permissions:
+    """As they stand now, for a patient or for the organisation. They take no lock, and may be stale when used."""
+    return Permissions(name, actor, _state(actor, [name]))
+
+
 def unlocked(actor: Actor, *names: str) -> dict[str, Chain]:
-    """The chains as they stand now, for planning and for buttons. It may be stale, so nothing is released on it."""
-    # What can't be a chain's name finds nothing, and is kept away from the database.
-    sound = [name if len(name) <= _LONGEST_CHAIN_NAME and name.isalnum() else "" for name in names]
-    state = read_state(actor.id, sound)
+    """The chains as they stand now, for working out an act before its locks are taken. To ask, use `permissions`."""
+    state = _state(actor, names)
     return {name: Chain(name, actor, state) for name in names}
+
+
+def _state(actor: Actor, names: Sequence[str]) -> State:
+    # What can't be a chain's name finds nothing, and is kept away from the database.
+    return read_state(actor.id, [name if len(name) <= _LONGEST_CHAIN_NAME and name.isalnum() else "" for name in names])
 
 
 @contextmanager
 def transaction(actor: Actor, *names: str, change_organisation: bool = False) -> Iterator[dict[str, Chain]]:
     committing = False
     try:
-        with atomic(durable=True):
+        with logging_refusals(actor), atomic(durable=True):
             audit_chains.lock(names, change_organisation=change_organisation)
             chains = unlocked(actor, *names)
             for chain in chains.values():
                 chain.holds_everything = change_organisation
             yield chains
             committing = True
-    except Refused as refusal:
-        log_refusal(actor, refusal)
-        raise
     except (OperationalError, InterfaceError) as error:
         if committing and not _was_rolled_back(error):
             raise CommitUnknown("the database failed during a commit, which may or may not have been stored") from error
         raise
-    if any(chain.changed for chain in chains.values()):
+    _note(actor, chains.values())
+
+
+def _note(actor: Actor, committed: Collection[Chain]) -> None:
+    if any(chain.changed for chain in committed):
         _changed.set(True)
     if (events := _noted.get()) is not None:
-        places = {name: chain.permitted_at for name, chain in chains.items() if chain.permitted_at is not None}
+        places = {chain.name: chain.permitted_at for chain in committed if chain.permitted_at is not None}
         events.setdefault(actor.id, {}).update(places)
 
 
@@ -255,6 +346,16 @@ def noted(account: str) -> Mapping[str, int]:
 def has_changed() -> bool:
     """Whether an event with changes has been committed since `noting` began."""
     return _changed.get()
+
+
+@contextmanager
+def logging_refusals(actor: Actor) -> Iterator[None]:
+    """A `Refused` that leaves the block is logged, in a transaction of its own, before the caller gets it."""
+    try:
+        yield
+    except Refused as refusal:
+        log_refusal(actor, refusal)
+        raise
 
 
 def log_refusal(actor: Actor, refusal: Refused) -> None:

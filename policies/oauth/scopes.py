@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-ANY_TYPE = "*"
+from policies.actors import ANY_TYPE
 
 _SCOPE = re.compile(r"system/(\*|[A-Z][A-Za-z]{1,63})\.(read|write|\*|(?=.)c?r?u?d?s?)")
 _VERSION_1 = {"read": "rs", "write": "cud", "*": "cruds"}

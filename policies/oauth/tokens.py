@@ -2,24 +2,19 @@
 
 import hashlib
 import secrets
-from typing import NamedTuple
 
 from django.conf import settings
-from django.db import connection
 
+from audit import sql
 from policies import clock, ledger
 from policies.accounts.users import AccountError
 from policies.actors import Actor
 from policies.clock import LEEWAY_MS
 from policies.engine.policy import OPERATOR
 from policies.models import Account, Token
+from policies.oauth.scopes import permissions
 
 LONGEST_MINUTES = 12 * 60
-
-
-class Grant(NamedTuple):
-    actor: Actor
-    scopes: list[str]  # only a client's token has any
 
 
 def _digest(token: str) -> str:
@@ -49,16 +44,18 @@ def store_token(account: str, time: int, seconds: int, issued_by: str, scopes: s
     return token
 
 
-def grant_of(token: str) -> Grant | None:
+def bearer_of(token: str) -> Actor | None:
     now = clock.now()
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT account_id, issued_by, organisation_id, scopes, purpose FROM policies_token"
-            " JOIN policies_account ON id = account_id WHERE digest = %s AND expires > %s AND issued <= %s",
-            [_digest(token), now, now + LEEWAY_MS],
-        )
-        if (row := cursor.fetchone()) is None:
-            return None
-    account, issuer, employer, scopes, purpose = row
-    via = f"API, token issued {'on' if scopes else 'by'} {issuer}"
-    return Grant(Actor(account, via, purpose or None, employer=employer or ""), scopes.split())
+    found = sql.rows(
+        "SELECT account_id, issued_by, organisation_id, scopes, purpose FROM policies_token"
+        " JOIN policies_account ON id = account_id WHERE digest = %s AND expires > %s AND issued <= %s",
+        [_digest(token), now, now + LEEWAY_MS],
+    )
+    if not found:
+        return None
+    [(account, issuer, employer, scopes, purpose)] = found
+    if not (purpose or scopes):
+        return Actor(account, f"API, token issued by {issuer}", employer=employer or "")
+    return Actor(
+        account, f"API, token issued on {issuer}", purpose or None, employer or "", permissions(scopes.split())
+    )

@@ -35,7 +35,7 @@ def _bounded(patients: Sequence[str]) -> Sequence[str]:
 
 def _tie(policy: Policy, account: Account) -> tuple[Tie, str]:
     role = policy.roles.get(account.role)
-    ties = {tie for rule in role.rules for tie in rule.ties} if role else set()
+    ties = role.ties_for() if role else frozenset()
     if "care" in ties:
         return "care", f"user:{account.id}"
     if "referral" in ties:

@@ -39,22 +39,20 @@ class Sealer:
 
 
 class Keys:
-    """The subkeys of one owner: a patient, or the organisation. Destroying the data key ends them all."""
+    """The subkeys of one owner: a patient, or the organisation. Destroying the data key ends them all.
+
+    None of these opens a record. That subkey comes from `privacy.keys.record_key`, which only the gate may import.
+    """
 
     def __init__(self, owner: str, secret: bytes) -> None:
-        self.owner, self.secret = owner, secret
+        self.owner, self._secret = owner, secret
 
     @classmethod
     def generate(cls, owner: str) -> "Keys":
         return cls(owner, AESGCM.generate_key(256))
 
     def _subkey(self, use: str) -> bytes:
-        return HKDFExpand(SHA256(), 32, f"wardkey/1/{use}".encode()).derive(self.secret)
-
-    @cached_property
-    def records(self) -> Sealer:
-        """Only the gate may use this one."""
-        return Sealer(self._subkey("records"), self.owner)
+        return HKDFExpand(SHA256(), 32, f"wardkey/1/{use}".encode()).derive(self._secret)
 
     @cached_property
     def details(self) -> Sealer:

@@ -65,7 +65,7 @@ def _load(version: int) -> Sealer:
 
 
 def wrap(keys: Keys, version: int) -> bytes:
-    return _sealer(version).seal(keys.secret, keys.owner)
+    return _sealer(version).seal(keys._secret, keys.owner)
 
 
 class KeyMismatch(KeyFileError):

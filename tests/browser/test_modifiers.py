@@ -2,13 +2,14 @@
 
 from playwright.sync_api import expect
 
+from ehr.metadata.ids import owner_of
+
 MODIFIER = {"url": "http://example.org/fhir/StructureDefinition/do-not-give", "valueBoolean": True}
 CAUTION = "Caution: Do not give"
 
 
 def send_modified_prescription(doctor):
     """Returns the new patient's id."""
-    from ehr import gate
     from ehr.workflows import saving
     from policies.actors import Actor, operator
     from policies.wards.relationships import relate
@@ -20,7 +21,7 @@ def send_modified_prescription(doctor):
     dosage = {"text": "Two puffs", "modifierExtension": [{"url": "urn:example:hold-until", "valueString": "Friday"}]}
     order = ward.prescription("rx", pharmacy=PHARMACIES[0], modifierExtension=[MODIFIER], dosageInstruction=[dosage])
     [id_] = saving.add(by, chart.id, [saving.new(order | {"subject": ward.ref(f"Patient/{chart.id}")})])
-    return gate.owner_of(id_)
+    return owner_of(id_)
 
 
 def test_the_doctor_and_the_pharmacist_are_warned_and_the_pharmacist_must_confirm(site, page_of, check):

@@ -125,7 +125,7 @@ def reckon(patients, token):
     from policies.engine.events import Event
     from policies.ledger import open_details
     from policies.models import Spending
-    from policies.oauth.tokens import grant_of
+    from policies.oauth.tokens import bearer_of
     from privacy.models import DataKey
 
     wait_for(lambda: not Job.objects.filter(state__in=["queued", "running"]).exists())
@@ -136,7 +136,7 @@ def reckon(patients, token):
             details = json.dumps(open_details(msgspec.json.decode(row.data, type=Event), keys))
             kind, pattern = ("read", rf"{PROBE}\|(\d+)") if row.outcome == "permit" else ("refused", r'-(\d+)"')
             found[kind] += map(int, re.findall(pattern, details))
-        records = gate.read_chart(grant_of(token).actor, patient, ["Observation"]).resources
+        records = gate.read(bearer_of(token), gate.Search(patient, ["Observation"])).resources
         found["written"] += [one["valueInteger"] for one in records if "valueInteger" in one]
     return found | {
         "stages": dict(Spending.objects.values_list("id", "stage")),

@@ -5,7 +5,8 @@ import secrets
 
 from ehr import gate
 from ehr.consent import drafting
-from ehr.metadata.submissions import ChartChanges, Submission
+from ehr.gate import ChartChanges
+from ehr.metadata.submissions import Submission
 from mlops.datasets import catalogue
 from mlops.datasets.rows import upload
 from mlops.releases import requesting, spending
@@ -33,7 +34,7 @@ def agree(chart, statistics=True, training=False, withheld=()):
     """Enters a research consent, and returns its id."""
     id_ = getattr(chart, "id", chart)
     draft = drafting.research(statistics=statistics, training=training, signed=SIGNED, withheld=withheld)
-    return gate.file(
+    return gate.write(
         operator(), [ChartChanges(id_, [Submission(drafting.build(draft, id_), secrets.token_hex(8))])]
     ).records[0]
 

@@ -86,8 +86,8 @@ def test_emergency_access_and_tokens_from_the_fast_clock_do_not_hold_once_it_is_
     with clock(24):
         emergency.break_glass(by=doctor, patient=chart.id, reason="collapsed")
         token = tokens.issue_token(by=operator(), account=ward.account_of(doctor), minutes=1)
-        assert ward.seen(doctor, chart) and tokens.grant_of(token)
-    assert not (ward.seen(doctor, chart) or tokens.grant_of(token) or emergency.running_grants(doctor))
+        assert ward.seen(doctor, chart) and tokens.bearer_of(token)
+    assert not (ward.seen(doctor, chart) or tokens.bearer_of(token) or emergency.running_grants(doctor))
     emergency.break_glass(by=doctor, patient=chart.id, reason="collapsed")
     assert ward.seen(doctor, chart)
     assert check(exported()).ok
@@ -97,9 +97,9 @@ def test_a_one_minute_token_lasts_one_minute(clock):
     with clock(10):
         account = ward.account_of(ward.user("doctor"))
     token = tokens.issue_token(by=operator(), account=account, minutes=1)
-    assert tokens.grant_of(token)
+    assert tokens.bearer_of(token)
     with clock(2 / 60):
-        assert not tokens.grant_of(token)
+        assert not tokens.bearer_of(token)
 
 
 def test_a_change_from_the_fast_clock_counts_when_asking_who_could_see(clock, chart):

@@ -39,9 +39,9 @@ def records_that_differ(frozen, folder):
 def _versions(reader):
     for patient in PATIENTS.values():
         with suppress(gate.Refused):
-            for latest in gate.read_chart(reader, patient).resources:
+            for latest in gate.read(reader, gate.Search(patient)).resources:
                 for version in range(1, int(latest["meta"]["versionId"]) + 1):
-                    [resource] = gate.read_record(reader, latest["resourceType"], latest["id"], version).resources
+                    [resource] = gate.read(reader, gate.Record(latest["resourceType"], latest["id"], version)).resources
                     yield f"{latest['id']}/{version}", resource
 
 

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from policies import clock
+from policies.engine import VERSION
 from tests.released.frozen import MANIFEST, frozen_home, unpacked, verified
 
 
@@ -30,11 +31,11 @@ def use_the_charts():
     patients, actors = MANIFEST["patients"], {name: Actor(id_, "test") for name, id_ in MANIFEST["accounts"].items()}
 
     def observations():
-        found = gate.read_chart(actors["patient-nopat"], patients["nopat"], ["Observation"]).resources
+        found = gate.read(actors["patient-nopat"], gate.Search(patients["nopat"], ["Observation"])).resources
         return sorted(one["id"] for one in found)
 
     before = observations()
-    gate.release_to_patient(actors["doctor"], "Observation", MANIFEST["records"]["nopat"]["held"], 1)
+    gate.write(actors["doctor"], [gate.ReleaseToPatient("Observation", MANIFEST["records"]["nopat"]["held"], 1)])
     context = ledger.unlocked(operator(), patients["mltraining"])[patients["mltraining"]].context
     consents = tuple(context.consents.values())
     return {
@@ -53,8 +54,8 @@ def test_stored_charts_come_under_the_new_rules_and_the_log_replays_under_both(u
     upgraded.run("audit", "export", tmp_path / "log")
     report = verified(tmp_path / "log", MANIFEST["log_key"])
     assert report.ok, report.problems.listed
-    assert list(report.versions) == [1, 2]
-    assert json.loads((tmp_path / "log").read_text().splitlines()[report.versions[2] - 1])["act"] == "upgrade"
+    assert list(report.versions) == [1, VERSION]
+    assert json.loads((tmp_path / "log").read_text().splitlines()[report.versions[VERSION] - 1])["act"] == "upgrade"
 
 
 def test_a_process_of_the_old_version_can_log_nothing_after_the_upgrade(upgraded):

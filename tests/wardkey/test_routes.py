@@ -251,7 +251,7 @@ WHO_MAY = {
 def arguments(hospital):
     """What stands for each `<argument>`: by its name, or by (route, name) where one route needs its own."""
     patient = hospital.patients["showcase"]
-    notes = gate.read_chart(hospital.actor("doctor"), patient, ["DocumentReference"]).resources
+    notes = gate.read(hospital.actor("doctor"), gate.Search(patient, ["DocumentReference"])).resources
     unlabelled = next(note for note in notes if "unlabelled" in str(note["meta"]))
     terms = Terms(until=localdate())
     proxy = invite_proxy(by=hospital.actor("patient"), patient=patient, name="Rosa Márquez", terms=terms).account

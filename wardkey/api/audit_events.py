@@ -59,7 +59,7 @@ class AuditEvent(Endpoint):
         found = log_search.read_event(by=caller.actor, part=log_search.part_for_event(caller.actor, id_), event=id_)
         if found is None:
             raise Problem(404, NOT_FOUND)
-        return Response(caller.outgoing(balp.audit_event(found.line, caller.base)))
+        return Response(caller.outgoing_event(balp.audit_event(found.line, caller.base)).json)
 
 
 def _search(paging: Paging) -> Resource:
@@ -74,7 +74,7 @@ def _search(paging: Paging) -> Resource:
     found = log_search.search_log(
         by=caller.actor, part=part, search=search, before=paging.place.start or None, count=count
     )
-    events = [balp.audit_event(line, caller.base) for line in found.lines]
+    events = [caller.outgoing_event(balp.audit_event(line, caller.base)) for line in found.lines]
     return searchset(paging, Page(events, following=Place(start=found.older) if found.older else None))
 
 

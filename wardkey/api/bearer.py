@@ -6,8 +6,7 @@ from rest_framework.exceptions import AuthenticationFailed, Throttled
 from rest_framework.request import Request
 
 from policies.oauth.clients import within_rate
-from policies.oauth.scopes import permissions
-from policies.oauth.tokens import grant_of
+from policies.oauth.tokens import bearer_of
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import Issue, Problem
 from wardkey.web import rates
@@ -24,21 +23,19 @@ class BearerAuthentication(BaseAuthentication):
         scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
-        if (grant := grant_of(token.strip())) is None:
+        if (actor := bearer_of(token.strip())) is None:
             raise AuthenticationFailed
-        if grant.scopes and not request.path.startswith("/fhir"):
+        is_client = actor.scopes is not None
+        if is_client and not request.path.startswith("/fhir"):
             raise AuthenticationFailed  # a client's token is for the FHIR API alone
-        if not grant.scopes or settings.WARDKEY_REQUESTS_PER_MINUTE:  # a client's default is its registered rate
+        if not is_client or settings.WARDKEY_REQUESTS_PER_MINUTE:  # a client's default is its registered rate
             try:
-                rates.admit(request, grant.actor, employed=bool(grant.actor.employer))
+                rates.admit(request, actor, employed=bool(actor.employer))
             except rates.TooOften as error:
                 raise Throttled(error.retry_after, str(error)) from None
-        if not grant.scopes:
-            caller = Caller(grant.actor, base_url(request))
-        elif not within_rate(grant.actor.id):
+        if is_client and not within_rate(actor.id):
             raise Problem(429, _TOO_OFTEN)
-        else:
-            caller = Caller(grant.actor, base_url(request), permissions(grant.scopes))
+        caller = Caller(actor, base_url(request))
         return caller, caller
 
     def authenticate_header(self, request: Request) -> str:

@@ -27,10 +27,10 @@ from mlops.releases.queries import Query, QueryError, Question, plan
 from mlops.releases.stored import Release
 from policies import budgets
 from policies.accounts.users import AccountError, find_account
-from policies.actors import Actor
+from policies.actors import ANY_TYPE, Actor
 from policies.ledger import CommitUnknown, Refused
 from privacy.dp.cost import EPSILON, CostError, read_delta, read_epsilon
-from wardkey.api.caller import ANY_TYPE, Caller
+from wardkey.api.caller import Caller
 from wardkey.api.endpoint import UNKNOWN_OUTCOME
 from wardkey.web.access import declare
 
@@ -71,7 +71,7 @@ class ResearchView(APIView):
     def actor(self) -> Actor:
         caller = self.request.auth
         assert isinstance(caller, Caller)
-        if not (caller.may(ANY_TYPE, "r") and caller.may(ANY_TYPE, "c")):
+        if not (caller.actor.may(ANY_TYPE, "r") and caller.actor.may(ANY_TYPE, "c")):
             raise exceptions.PermissionDenied("a token that is narrowed by scopes can't be used for research")
         return caller.actor
 

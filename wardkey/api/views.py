@@ -10,12 +10,15 @@ from rest_framework.response import Response
 
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
-from ehr.fhir.codec import Resource
-from ehr.fhir.types import CHART_TYPES
+from ehr.fhir.types import CHART_TYPES, kinds_of
+from ehr.gate.rendering import ReleasedRecord
+from ehr.metadata.ids import owner_of
 from ehr.workflows import emergency
-from policies.engine.acts import PERSONAL_ROLES
+from policies import ledger
+from policies.engine.acts import NOT_PERMITTED, PERSONAL_ROLES
 from wardkey.api import reading
 from wardkey.api.bearer import base_url
+from wardkey.api.caller import Caller
 from wardkey.api.capabilities import capability_statement
 from wardkey.api.endpoint import FORM, Endpoint, parameters_in, parsed
 from wardkey.api.outcomes import Issue, Problem, outcome
@@ -51,21 +54,23 @@ class _Writable(Endpoint):
         if header := headers.get("X-Provenance"):
             provenance = parsed(header.encode("latin-1"), "Provenance")  # WSGI gives a header's bytes as Latin-1
             writes.append(Write(provenance | {"target": [{"reference": write.url}]}, "Provenance"))
-        resource, created = store(self.caller, writes)[0]
-        response = _record(resource) if "meta" in resource else Response(outcome(_STORED))
+        written = store(self.caller, writes)[0]
+        response = _record(self.caller, written.record) if written.record else Response(outcome(_STORED))
         if self.prefers("minimal") or self.prefers("OperationOutcome"):
             response.data = None if self.prefers("minimal") else outcome(_STORED)
-        response.status_code = 201 if created else 200
-        response["Location"] = f"{self.caller.base}/{transactions.location(resource)}"
+        response.status_code = 201 if written.created else 200
+        response["Location"] = f"{self.caller.base}/{written.location}"
         return response
 
     def admit(self, types: list[str] | None, id_: str | None = None) -> bool:
         """Refuses, before the body is parsed, a role that writes no such records. True for a patient or a proxy."""
-        chart = ORGANISATION if id_ is None else gate.owner_of(self.caller.incoming(id_))
-        try:
-            return gate.require_writer(self.caller.actor, types, chart) in PERSONAL_ROLES
-        except gate.Refused:
-            raise refusal(updating=id_ is not None) from None
+        actor, kinds = self.caller.actor, kinds_of(types)
+        context = gate.permissions(actor).context
+        if context.actor and context.role and context.role.rules_for("write", kinds):
+            return context.actor.role in PERSONAL_ROLES
+        chart = ORGANISATION if id_ is None else owner_of(self.caller.incoming(id_))
+        ledger.log_refusal(actor, gate.Refused(NOT_PERMITTED, chart, "write", kinds, {}))
+        raise refusal(updating=id_ is not None)
 
     def prefers(self, answer: str) -> bool:
         return f"return={answer}" in self.request.headers.get("Prefer", "")
@@ -103,7 +108,7 @@ class Search(Endpoint):
 
 class Record(_Writable):
     def get(self, request: Request, name: str, record: str) -> Response:
-        return _record(reading.read(self.caller, name, record))
+        return _record(self.caller, reading.read(self.caller, name, record))
 
     def put(self, request: Request, name: str, record: str) -> Response:
         return self.write(name, record)
@@ -111,7 +116,7 @@ class Record(_Writable):
 
 class Version(Endpoint):
     def get(self, request: Request, name: str, record: str, version: int) -> Response:
-        return _record(reading.read(self.caller, name, record, min(version, 10**9)))
+        return _record(self.caller, reading.read(self.caller, name, record, min(version, 10**9)))
 
 
 class History(Endpoint):
@@ -147,6 +152,6 @@ class BreakGlass(Endpoint):
         return Response({"resourceType": "Parameters", "parameter": [{"name": "expires", "valueInstant": until}]})
 
 
-def _record(resource: Resource) -> Response:
-    saved = datetime.fromisoformat(resource["meta"]["lastUpdated"]).timestamp()
-    return Response(resource, headers={"ETag": etag(resource), "Last-Modified": http_date(saved)})
+def _record(caller: Caller, record: ReleasedRecord) -> Response:
+    headers = {"ETag": etag(record), "Last-Modified": http_date(record.saved / 1000)}
+    return Response(caller.outgoing(record).json, headers=headers)

@@ -79,7 +79,7 @@ class _Desks:
         )
 
     def claim(self, encounter: str, charge: str) -> str:
-        diagnoses = [one["id"] for one in gate.read_task(self.biller, "unbilled", encounter).diagnoses]
+        diagnoses = [one["id"] for one in gate.read(self.biller, gate.QueuedTask("unbilled", encounter)).diagnoses]
         return billing.claim(
             by=self.biller,
             encounter=encounter,
@@ -91,7 +91,7 @@ class _Desks:
 
     def register_again(self, patient: str) -> None:
         """Under another spelling, and reports the two charts."""
-        known = Demographics.of(gate.read_record(self.clerk, "Patient", patient).resources[0])
+        known = Demographics.of(gate.read(self.clerk, gate.Record("Patient", patient)).resources[0])
         misspelt = Demographics(
             given=known.given, family=known.family.replace("a", "e"), born=known.born, sex=known.sex
         )

@@ -14,8 +14,10 @@ from ehr.administration import staffing
 from ehr.consent import drafting
 from ehr.consent.drafting import Draft, Named
 from ehr.consent.proxies import Terms, invite_proxy
+from ehr.gate import ChartChanges
+from ehr.gate.lookups import practitioner_id
 from ehr.importers.importer import DEFAULT_SOURCE, Progress, import_records
-from ehr.metadata.submissions import ChartChanges, Submission
+from ehr.metadata.submissions import Submission
 from ehr.oversight.alerts.flags import flag
 from ehr.oversight.alerts.screening import screen_log
 from ehr.oversight.reports.disclosures import Outside, record_disclosure
@@ -87,7 +89,7 @@ class _Hospital:
     def hire(self) -> None:
         for number, doctor in enumerate(DOCTORS, 1):
             user, name = f"doctor{number if number > 1 else ''}", f"Dr. {doctor.name}"
-            practitioner = gate.practitioner_id(DEFAULT_SOURCE, doctor.id) or ""
+            practitioner = practitioner_id(DEFAULT_SOURCE, doctor.id) or ""
             self._add(user, "doctor", name, doctor.specialty, practitioner=practitioner)
             self._relate(user, [id_ for id_, chart in self.charts.items() if doctor.id in chart.doctors])
         for user, role, name, organisation in _STAFF:
@@ -125,19 +127,21 @@ class _Hospital:
         """A few looks, so that the log's pages have something to show."""
         for user, patients in self.in_care.items():
             for patient in patients[:5]:
-                gate.read_chart(self.actor(user), patient, ["Condition", "AllergyIntolerance"])
-        gate.read_chart(self.actor("insurer"), self.stories["showcase"], ["Claim"])
+                gate.read(self.actor(user), gate.Search(patient, ["Condition", "AllergyIntolerance"]))
+        gate.read(self.actor("insurer"), gate.Search(self.stories["showcase"], ["Claim"]))
 
     def give_the_officer_work(self) -> None:
         """An emergency, looks at a flagged patient and a housemate, a disclosure on paper, and two new colleagues."""
         officer, stories = self.actor("officer"), self.stories
         break_glass(by=self.actor("doctor2"), patient=stories["substance-use"], reason="Found unconscious at home")
-        gate.read_chart(self.actor("doctor2"), stories["substance-use"], ["AllergyIntolerance", "MedicationRequest"])
+        gate.read(
+            self.actor("doctor2"), gate.Search(stories["substance-use"], ["AllergyIntolerance", "MedicationRequest"])
+        )
         flag(by=officer, patient=stories["abuse"], reason="She fears that someone is trying to find her")
-        gate.read_chart(self.actor("billing"), stories["abuse"], ["Patient", "Coverage"])
+        gate.read(self.actor("billing"), gate.Search(stories["abuse"], ["Patient", "Coverage"]))
         [home] = self.charts[stories["teenager"]].bundle["entry"][0]["resource"]["address"]
         set_home_address(by=operator(), account=self.users["reception"], address=f"{home['line'][0]}, {home['city']}")
-        gate.read_chart(self.actor("reception"), stories["teenager"], ["Patient", "Coverage"])
+        gate.read(self.actor("reception"), gate.Search(stories["teenager"], ["Patient", "Coverage"]))
         court = ("County Probate Court", "1 Court Square, Springfield", "Dates of visits", "Court order")
         record_disclosure(
             by=officer, patient=stories["showcase"], disclosure=Outside(self.today - timedelta(12), *court)
@@ -158,4 +162,4 @@ class _Hospital:
 
     def _consent(self, patient: str, draft: Draft) -> None:
         consent = Submission(drafting.build(draft, patient), secrets.token_hex(8))
-        gate.file(self.actor("officer"), [ChartChanges(patient, [consent])])
+        gate.write(self.actor("officer"), [ChartChanges(patient, [consent])])

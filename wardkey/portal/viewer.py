@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from django.http import HttpRequest
 
-from audit.tlog.entry import ORGANISATION
-from ehr.gate.queues import queues_of
-from policies import ledger
+from ehr import gate
+from ehr.gate.queries.queues import queues_of
 from policies.actors import Actor
 from policies.engine import Role
 from policies.engine.terms import Action, Kind, Power, Tie
@@ -34,8 +33,7 @@ class Viewer:
 
     def ties(self, action: Action, kind: Kind) -> frozenset[Tie]:
         """The ties to a patient through which the role may do that. Empty if it never may."""
-        rules = (rule for rule in self.role.rules if action in rule.actions and kind in rule.kinds)
-        return frozenset(tie for rule in rules for tie in rule.ties)
+        return self.role.ties_for(action, [kind])
 
     def may(self, action: Action, kind: Kind, through: Tie | None = None) -> bool:
         ties = self.ties(action, kind)
@@ -49,7 +47,7 @@ def viewer_of(request: HttpRequest) -> Viewer:
         account = request.user
         if not isinstance(account, Account):
             raise LookupError("nobody is signed in")
-        home = ledger.unlocked(Actor(account.id, "portal"), ORGANISATION)[ORGANISATION]
+        home = gate.permissions(Actor(account.id, "portal"))
         known["viewer"] = Viewer(account, home.context.role or _NO_ROLE)
     viewer: Viewer = known["viewer"]
     return viewer

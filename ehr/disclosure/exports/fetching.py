@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ehr import gate
-from ehr.disclosure.exports.lines import writer
 from ehr.disclosure.exports.models import Export, Parcel
 from ehr.fhir.types import CHART_TYPES
 from policies import clock
@@ -17,13 +16,13 @@ class Gone(Exception):
 
 def fetch_file(by: Actor, export: Export, file: str, name: str) -> Iterator[bytes]:
     """Whole lines of NDJSON, a chart at a time, from a file of the type `name`. What is now withheld is left out."""
-    write, parcels = writer(by, export), Parcel.objects.filter(export=export.id, file=file)
+    by, parcels = export.order.within_scopes(by), Parcel.objects.filter(export=export.id, file=file)
     types = CHART_TYPES.intersection(export.order.types)
     for number in list(parcels.order_by("id").values_list("id", flat=True)):
         # An erasure may have taken the parcel since.
         for owner, sealed in parcels.filter(id=number).values_list("owner", "sealed"):
             with suppress(gate.Refused):
-                if lines := gate.unpack(by, owner, export.id, types, name, bytes(sealed), write):
+                if lines := gate.read(by, gate.Unpack(owner, export.id, types, name, bytes(sealed))):
                     yield lines
     if not Export.objects.filter(id=export.id, expires__gt=clock.now()).exists():
         raise Gone

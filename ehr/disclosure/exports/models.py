@@ -1,8 +1,11 @@
 """The tables of exports."""
 
+from dataclasses import replace
+
 import msgspec
 from django.db import models
 
+from policies.actors import Actor
 from policies.engine.terms import Tie
 from privacy.models import organisation_keys
 
@@ -19,6 +22,10 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
     patients: tuple[str, ...] | None = None
     through: Tie | None = None  # only the patients with whom the account has this tie
     listed: tuple[str, ...] = ()  # the directory's types that go whole, and not only where a record cites them
+
+    def within_scopes(self, actor: Actor) -> Actor:
+        """An export keeps to the scopes of the token that asked for it."""
+        return replace(actor, scopes=None if self.readable is None else dict.fromkeys(self.readable, "rs"))
 
 
 class Export(models.Model):

@@ -1,17 +1,14 @@
 """The job that makes an export's files. It holds one chart in memory at a time."""
 
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from typing import TypedDict
 
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
-from ehr.disclosure.exports.lines import writer
 from ehr.disclosure.exports.models import KEPT_MS, Export, Order, Parcel
-from ehr.fhir.codec import Resource
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from ehr.jobs.kinds import JobFailed, Progress, job
 from policies import clock, ledger
@@ -67,50 +64,44 @@ def pack(actor: Actor, progress: Progress, export_id: str) -> Manifest:
     with ledger.organisation(actor, change=True) as home:
         home.record("export", details={"began": export.id})
         began = clock.now()
-    order, shelf, write, restricted = export.order, _Parcels(export.id), writer(actor, export), False
-    interval = None if order.since is None else Interval(actor.id, order.since)
+    order, parcels, restricted = export.order, _Parcels(export.id), False
+    actor, interval = order.within_scopes(actor), None if order.since is None else Interval(actor.id, order.since)
     in_charts, cited = CHART_TYPES.intersection(order.types), set[str]()
-    cites_matter = not DIRECTORY_TYPES.isdisjoint(order.types)
-
-    def noting_cited(resources: Sequence[Resource], owner: str, event: int | None) -> bytes:
-        if cites_matter:
-            cited.update(gate.cited_in_directory(resources))
-        return write(resources, owner, event)
-
     for done, patient in enumerate(_patients(actor, order, in_charts)):
         if not wanted.exists():
             raise JobFailed("the export was deleted")
         try:
-            packed = gate.pack_chart(
-                actor, patient, export.id, in_charts, noting_cited, interval=interval, through=order.through
+            packed = gate.read(
+                actor, gate.Pack(patient, export.id, in_charts, interval=interval, through=order.through)
             )
         except gate.Refused as refusal:
             restricted |= refusal.restricted
         else:
-            shelf.add(patient, packed.parcels)
+            parcels.add(patient, packed.parcels)
             restricted |= packed.restricted
+            cited |= packed.cites
         progress(done + 1, 0)
     with suppress(gate.Refused):
-        shelf.add(ORGANISATION, gate.pack_directory(export.id, _directory(actor, order, cited)))
+        if ids := _directory(actor, order, cited):
+            parcels.add(ORGANISATION, gate.read(actor, gate.Pack(ORGANISATION, export.id, order.types, ids)).parcels)
     wanted.update(expires=clock.now() + KEPT_MS)
-    return Manifest(time=began, files=shelf.files, restricted=restricted)
+    return Manifest(time=began, files=parcels.files, restricted=restricted)
 
 
 def _patients(actor: Actor, order: Order, types: frozenset[str]) -> Iterator[str]:
     if not types:
         return
-    for patient in gate.patients_reached(actor, types) if order.patients is None else sorted({*order.patients}):
-        if not order.through or order.through in ledger.unlocked(actor, patient)[patient].context.ties:
+    for patient in gate.read(actor, gate.ChartsReached(types)) if order.patients is None else sorted({*order.patients}):
+        if not order.through or order.through in gate.permissions(actor, patient).context.ties:
             yield patient
 
 
-def _directory(actor: Actor, order: Order, cited: set[str]) -> list[Resource]:
-    """What is cited goes however old it is, since the record that cites it may be new to the recipient."""
-    whole = gate.read_directory(actor, order.listed) if order.listed else []
-    listed = [one for one in whole if _is_new(one, order.since)]
-    found = gate.with_all_cited(actor, cited | gate.cited_in_directory(listed), order.types)
-    return list({one["id"]: one for one in [*listed, *found]}.values())
-
-
-def _is_new(resource: Resource, since: int | None) -> bool:
-    return since is None or datetime.fromisoformat(resource["meta"]["lastUpdated"]).timestamp() * 1000 >= since
+def _directory(actor: Actor, order: Order, cited: set[str]) -> set[str]:
+    """The ids to export. What is cited goes however old it is, since the record that cites it may be new."""
+    whole = gate.read(actor, gate.Directory(order.listed)).records if order.listed else []
+    listed = [one for one in whole if order.since is None or one.saved >= order.since]
+    named = (one.partition("/") for one in cited.union(*(one.cites for one in listed)))
+    if not (ids := [id_ for name, _, id_ in named if name in order.types]):
+        return {one.id for one in listed}
+    found = gate.read(actor, gate.Directory(DIRECTORY_TYPES.intersection(order.types), ids=ids, citing=order.types))
+    return {one.id for one in (*listed, *found.records, *found.cited)}

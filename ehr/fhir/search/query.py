@@ -1,17 +1,18 @@
 """Reading a search's parameters. One that is not understood is an error, since ignoring it would widen the result."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import partial
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.identifiers import folded
 from ehr.fhir.search import matching
+from ehr.fhir.search.columns import NAME_ORDER, search_columns
 from ehr.fhir.search.matching import BadQuery, Test
-from ehr.fhir.search.parameters import Parameter, parameters_of
+from ehr.fhir.search.parameters import Parameter, Sort, parameters_of
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 
 Pairs = Sequence[tuple[str, str]]
@@ -26,20 +27,48 @@ _CHOICES = {"_total": ("none", "estimate", "accurate"), "_totalMethod": ("count"
 
 class Include(NamedTuple):
     source: str
-    parameter: Parameter
+    parameter: str
     target: str  # any type, if empty
 
 
+class Condition(NamedTuple):
+    column: str
+    holds: Test
+
+
 class Order(NamedTuple):
-    value_of: Callable[[Resource], Any]  # a `SortValue`, of one type for all resources that have it
+    column: str
+    sort: Sort  # of the column's cells
     descending: bool = False
+
+    def value_of(self, cell: Any) -> SortValue:
+        if not cell:
+            return None
+        pick = max if self.descending else min
+        if self.sort == "date":
+            span: tuple[float, float] = pick(cell)
+            return span
+        if self.sort == "token":
+            cell = [code for _, code in cell]
+        elif self.sort == "string":
+            cell = [" ".join(folded(one)) for one in cell]
+        return str(pick(cell))[:LONGEST_SORT_VALUE]
+
+
+BY_NAME = Order(NAME_ORDER, "string")
 
 
 class Position(NamedTuple):
     """A resource's place in a search's order. It stays valid when that resource changes or no longer matches."""
 
+    type: str
     id: str
     values: tuple[SortValue, ...] = ()
+
+    @property
+    def tiebreak(self) -> tuple[bool, str, str]:
+        """The order where nothing else decides: the Patient, and then by type and id."""
+        return self.type != "Patient", self.type, self.id
 
 
 @dataclass
@@ -48,8 +77,8 @@ class Query:
     zone: tzinfo
     patients: set[str] | None = None  # the charts that it is limited to
     ids: set[str] | None = None
-    tests: list[Test] = field(default_factory=list)
-    order: dict[str, Order] = field(default_factory=dict)  # by the parameter's name
+    conditions: list[Condition] = field(default_factory=list)
+    order: list[Order] = field(default_factory=list)
     count: int | None = None
     includes: list[Include] = field(default_factory=list)
     revincludes: list[Include] = field(default_factory=list)
@@ -57,46 +86,48 @@ class Query:
     required: dict[str, str] = field(default_factory=dict)
 
     @property
-    def takes_all(self) -> bool:
-        """Whether the result is a chart's records as they come, so that none has to be opened to find a page."""
-        return not self.tests and not self.order and self.ids is None
+    def columns(self) -> frozenset[str]:
+        return frozenset(one.column for one in self.conditions) | {one.column for one in self.order}
+
+    def cell(self, column: str, resource: Resource) -> Any:
+        return search_columns(self.type)[column].cell_of(resource, self.zone)
 
     def matches(self, resource: Resource) -> bool:
-        return (self.ids is None or resource["id"] in self.ids) and all(test(resource) for test in self.tests)
-
-    def select(self, resources: Iterable[Resource]) -> list[Resource]:
-        """Ties keep the order that they came in, and a resource without the value goes last."""
-        found = list(filter(self.matches, resources))
-        for value_of, descending in reversed(self.order.values()):
-            keyed = [(value_of(one), one) for one in found]
-            valued = sorted((pair for pair in keyed if pair[0] is not None), key=itemgetter(0), reverse=descending)
-            found = [one for _, one in valued] + [one for value, one in keyed if value is None]
-        return found
+        named = self.ids is None or resource["id"] in self.ids
+        return named and all(holds(self.cell(column, resource)) for column, holds in self.conditions)
 
     def position(self, resource: Resource) -> Position:
-        return Position(resource["id"], tuple(one.value_of(resource) for one in self.order.values()))
+        values = tuple(one.value_of(self.cell(one.column, resource)) for one in self.order)
+        return Position(self.type, resource["id"], values)
+
+    def ordered(self, positions: list[Position]) -> list[Position]:
+        """Ties keep the order that they came in, and a resource without the value goes last."""
+        for number, order in reversed(list(enumerate(self.order))):
+            valued = [one for one in positions if one.values[number] is not None]
+            valued.sort(key=partial(_value_at, number), reverse=order.descending)
+            positions = valued + [one for one in positions if one.values[number] is None]
+        return positions
+
+    def start_after(self, last: Position | None, ordered: Sequence[Position]) -> int:
+        """Where the page begins that follows `last`."""
+
+        def follows(position: Position) -> bool:
+            assert last
+            for order, value, before in zip(self.order, position.values, last.values, strict=True):
+                if value != before:
+                    return value is None or (before is not None and (value > before) != order.descending)  # type: ignore[operator]
+            return position.tiebreak > last.tiebreak
+
+        return bisect_left(ordered, True, key=follows) if last else 0
 
 
-class Bookmark(NamedTuple):
-    """The end of one page of a search, after which the next begins."""
-
-    query: Query
-    last: Position
-
-    def start_in(self, selected: Sequence[Resource]) -> int:
-        """`selected` is in the query's order, with ties in order of id."""
-        return bisect_left(selected, True, key=self._precedes)
-
-    def _precedes(self, resource: Resource) -> bool:
-        for (value_of, descending), last in zip(self.query.order.values(), self.last.values, strict=True):
-            if (value := value_of(resource)) != last:
-                return value is None or (last is not None and (value > last) != descending)
-        return bool(resource["id"] > self.last.id)
+def _value_at(number: int, position: Position) -> Any:
+    return position.values[number]
 
 
-def _sort_value(parameter: Parameter, descending: bool, zone: tzinfo, resource: Resource) -> SortValue:
-    value: SortValue = (max if descending else min)(matching.sort_values(parameter, resource, zone), default=None)
-    return value[:LONGEST_SORT_VALUE] if isinstance(value, str) else value
+def refers_to(parameter: str, references: Set[str]) -> Condition:
+    """That a reference parameter has one of these values, each as `Type/id`."""
+    return Condition(parameter, lambda found: not references.isdisjoint(found))
 
 
 def whole_number(value: str) -> int:
@@ -128,8 +159,8 @@ def _shape_result(query: Query, key: str, value: str) -> bool:
     elif key == "_sort":
         for one in value.split(","):
             name, descending = one.removeprefix("-"), one[:1] == "-"
-            value_of = partial(_sort_value, _parameter(query.type, name), descending, query.zone)
-            query.order.setdefault(name, Order(value_of, descending))
+            if all(order.column != name for order in query.order):
+                query.order.append(Order(name, _parameter(query.type, name).type, descending))
     elif key == "_include":
         query.includes.append(include := _include(value))
         if include.source != query.type:
@@ -151,9 +182,9 @@ def _include(value: str) -> Include:
     name, _, target = rest.partition(":")
     if source not in _TYPES or (target and target not in _TYPES) or not name:
         raise BadQuery("it must be TYPE:PARAMETER or TYPE:PARAMETER:TYPE")
-    if (parameter := _parameter(source, name)).type != "reference":
+    if _parameter(source, name).type != "reference":
         raise BadQuery("it must name a reference")
-    return Include(source, parameter, target)
+    return Include(source, name, target)
 
 
 def _parameter(type_: str, name: str) -> Parameter:
@@ -179,7 +210,8 @@ def _filter(query: Query, key: str, value: str, incoming: Callable[[str], str]) 
         query.patients = _both(query.patients, {one for one in patients if "/" not in one})
     else:
         tests = [_test(parameter, modifier, one, query.zone) for one in options]
-        query.tests.append(lambda resource: any(test(resource) for test in tests) != (modifier == "not"))
+        column = key if modifier in ("missing", "text") else name
+        query.conditions.append(Condition(column, _any_of(tests, negated=modifier == "not")))
         if len(options) == 1 and not modifier:
             query.required[name] = value
 
@@ -188,20 +220,22 @@ def _both(earlier: set[str] | None, these: set[str]) -> set[str]:
     return these if earlier is None else earlier & these
 
 
+def _any_of(tests: list[Test], *, negated: bool) -> Test:
+    return tests[0] if len(tests) == 1 and not negated else lambda cell: any(test(cell) for test in tests) != negated
+
+
 def _test(parameter: Parameter, modifier: str, value: str, zone: tzinfo) -> Test:
     match parameter.type, modifier:
         case _, "missing":
             if value not in ("true", "false"):
                 raise BadQuery("it must be true or false")
-            return lambda resource: bool(matching.found_at(parameter, resource)) == (value == "false")
+            return lambda is_missing: bool(is_missing == (value == "true"))
         case "token", "" | "not":
-            return matching.token_test(parameter, value)
-        case "token", "text":
-            return matching.text_test(parameter, value)
-        case "string", "" | "exact" | "contains":
-            return matching.string_test(parameter, value, modifier)
+            return matching.token_test(value)
+        case ("token", "text") | ("string", "" | "exact" | "contains"):
+            return matching.string_test(value, modifier)
         case "date", "":
-            return matching.date_test(parameter, value, zone)
+            return matching.date_test(value, zone)
         case "reference", "":
-            return matching.reference_test(parameter, value)
+            return matching.reference_test(value)
     raise BadQuery("its modifier is not supported")

@@ -9,14 +9,16 @@ from typing import Literal, NamedTuple
 from django.db.models import Count
 
 from audit.models import Event as Row
+from audit.models import Event as StoredEvent
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
+from ehr.metadata.households import Resident
 from ehr.models import Opening
 from ehr.oversight.alerts.flags import Flags
-from ehr.oversight.alerts.households import Resident
 from ehr.periods import day_of
 from policies.actors import Actor
 from policies.engine.events import Event
+from policies.ledger.history import decode
 from policies.models import Account
 
 Rule = Literal["refusals", "volume", "emergencies", "surname", "address", "flagged"]
@@ -104,15 +106,24 @@ def households(actor: Actor, events: Sequence[Event]) -> Iterator[Alert]:
     residents = {
         id_: Resident(one.display_name if one.sealed_name else "", one.home_address) for id_, one in staff.items()
     }
-    visits = [one for one in visits if any(residents.get(one.actor, ()))]
+    # Each comparison is an event in the patient's log, so there is one a day for each visitor, and not one a minute.
+    first = {(one.chain, one.actor, one.outcome, day_of(one.time)): one for one in reversed(visits)}
+    visits = [one for one in reversed(first.values()) if any(residents.get(one.actor, ())) and _is_first_that_day(one)]
     visitors = defaultdict(set)
     for event in visits:
         visitors[event.chain].add(residents[event.actor])
-    shared = gate.shared_traits(actor, visitors) if visitors else {}
+    shared = gate.read(actor, gate.SharedTraits(visitors)) if visitors else {}
     for event in visits:
         for trait in sorted(shared.get((event.chain, residents[event.actor]), ())):
             reason = f"This user {_deed(event)} the chart of a patient who has, or had, the same {trait}."
             yield Alert(trait, event.chain, event.actor, event.outcome, reason, event.time)
+
+
+def _is_first_that_day(visit: Event) -> bool:
+    same = StoredEvent.objects.filter(chain=visit.chain, actor=visit.actor, outcome=visit.outcome, seq__lt=visit.seq)
+    recent = same.filter(time__gt=visit.time - 86_400_000).order_by("-seq").values_list("data", flat=True)[:20]
+    earlier = _visits([decode(data) for data in recent])
+    return all(day_of(one.time) != day_of(visit.time) for one in earlier)
 
 
 def _unusual(account: str, day: date) -> str:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from audit import tallies
 from audit.models import Bookmark, Leaf
 from audit.tlog.entry import ORGANISATION
-from ehr.gate.reviews import open_review, review_id
 from ehr.jobs.kinds import Progress, job
 from ehr.jobs.models import DONE, FAILED, QUEUED, RUNNING, Job
 from ehr.jobs.queue import enqueue
@@ -20,6 +19,7 @@ from ehr.models import Review
 from ehr.notifications import Link, notify, with_power
 from ehr.oversight.alerts import rules
 from ehr.oversight.alerts.rules import LABELS, Alert
+from ehr.review_queue import open_review, review_id
 from policies import clock, ledger
 from policies.actors import NOBODY, Actor
 from policies.engine.events import Event

@@ -6,7 +6,7 @@ from django.contrib.auth import SESSION_KEY
 from django.contrib.sessions.models import Session
 
 from audit import models as audit
-from ehr.gate.shredding import shred
+from ehr.gate.store.shredding import shred
 from ehr.oversight.erasure.rules import FATES, Deleted, DeletedWithAccount
 from policies.engine.events import Event, RelationshipSet
 from policies.models import Account, Relationship

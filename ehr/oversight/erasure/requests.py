@@ -9,8 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from audit.tlog.entry import ORGANISATION
-from ehr.gate import shredding
-from ehr.gate.reviews import open_review, review_id
+from ehr.gate.store import shredding
 from ehr.models import Review
 from ehr.notifications import Link, notify, own_accounts, with_power
 from ehr.oversight.erasure.destruction import destroy
@@ -23,6 +22,7 @@ from ehr.oversight.reviews import (
     open_matter,
     require_another_person,
 )
+from ehr.review_queue import open_review, review_id
 from policies import ledger
 from policies.actors import Actor
 from policies.engine.events import Erased, Event, HoldSet

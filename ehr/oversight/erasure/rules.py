@@ -28,7 +28,7 @@ class Kept(NamedTuple):
 _NO_PATIENT = Kept("it holds nothing about a patient")
 _THE_LOG = Kept("the log is pseudonymous, and what is sealed in a patient's chain goes with their key")
 _TRAINED = Kept("it holds plans and differentially private sums; an erased patient is in no later round")
-_SHREDDED = Handled("ehr.gate.shredding")
+_SHREDDED = Handled("ehr.gate.store.shredding")
 _PROJECTED = Handled("policies.ledger.projection")
 
 FATES: dict[str, Deleted | DeletedWithAccount | Handled | Kept] = {
@@ -37,6 +37,7 @@ FATES: dict[str, Deleted | DeletedWithAccount | Handled | Kept] = {
     "ehr.Record": _SHREDDED,
     "ehr.Body": _SHREDDED,
     "ehr.Lookup": _SHREDDED,
+    "ehr.Part": _SHREDDED,
     "ehr.Summary": _SHREDDED,
     "ehr.Batch": _NO_PATIENT,
     "ehr.Usage": DeletedWithAccount("account"),

@@ -12,10 +12,9 @@ import msgspec
 
 from audit.models import Event as Row
 from audit.tlog.entry import ORGANISATION
-from ehr.gate import research_log
-from ehr.gate.access_log import kinds_in
-from ehr.gate.oversight import admitted, oversees
-from ehr.gate.release import refuse
+from ehr.oversight import research_log
+from ehr.oversight.access_log import kinds_in
+from ehr.oversight.admission import admit
 from ehr.periods import Period, day_of
 from policies import ledger
 from policies.actors import Actor
@@ -100,9 +99,7 @@ def accounting(*, by: Actor, patient: str, period: Period) -> list[Entered | Log
     """Newest first. A recipient's name can give withheld care away, so a proxy is refused."""
     details = {"disclosures": period}
     with ledger.transaction(by, patient) as chains:
-        access = admitted(chains[patient], _READ, "log", details)
-        if not oversees(access):
-            refuse(access, _READ, "an accounting holds everyone's disclosures", ["log"], details)
+        admit(chains[patient], _READ, "log", details, unless_overseer="an accounting holds everyone's disclosures")
     entered = [one for one in _entered(chains[patient]).values() if period.first <= one.day <= period.last]
     names = _names({one.by for one in entered})
     entries: list[Entered | Logged] = [replace(one, by=names.get(one.by, one.by)) for one in entered]

@@ -15,15 +15,13 @@ from audit.models import Event as Row
 from audit.models import Leaf
 from audit.search import Search
 from audit.tlog.entry import ORGANISATION
-from ehr.gate.access import ChartAccess
-from ehr.gate.access_log import kinds_in
-from ehr.gate.oversight import admitted, oversees
-from ehr.gate.release import refuse
+from ehr.oversight.access_log import kinds_in
+from ehr.oversight.admission import admit
 from policies import ledger
 from policies.actors import Actor
 from policies.engine.acts import ACTS, FOUNDING
 from policies.engine.events import Event
-from policies.engine.terms import Kind, Power
+from policies.engine.terms import Kind
 from policies.ledger import Chain, Details
 from policies.ledger.history import decode
 from policies.models import Account
@@ -89,13 +87,10 @@ class Inspected(NamedTuple):
 
 def part_for(reader: Actor, patient: str = "") -> Part:
     """The widest part that the reader has, of the log or of one patient's. It grants nothing."""
-    chain = ledger.unlocked(reader, name := patient or ORGANISATION)[name]
-    if name != ORGANISATION and chain.exists:
-        access = ChartAccess(chain, "read")
-        if "log" in access.verdicts.kinds and oversees(access):
-            return "chart"
-    powers: frozenset[Power] = chain.context.role.powers if chain.context.role else frozenset()
-    return next((part for part in _WIDEST_FIRST if ACTS[_ACT[part]].power in powers), "own")
+    permissions = ledger.permissions(reader, patient or ORGANISATION)
+    if permissions.can(_ACT["chart"], "log") and permissions.verdicts("read").oversees:
+        return "chart"
+    return next((part for part in _WIDEST_FIRST if ACTS[_ACT[part]].power in permissions.powers), "own")
 
 
 def part_for_event(reader: Actor, event: int) -> Part:
@@ -137,8 +132,10 @@ def _admit(by: Actor, part: Part, patient: str, details: Details) -> Chain:
     with ledger.transaction(by, name) as chains:
         if part != "chart":
             chains[name].record(act, details=details)
-        elif not oversees(access := admitted(chains[name], act, "log", details)):
-            refuse(access, act, "some of this log could be withheld from the reader", ["log"], details)
+        else:
+            admit(
+                chains[name], act, "log", details, unless_overseer="some of this log could be withheld from the reader"
+            )
     return chains[name]
 
 

@@ -48,7 +48,7 @@ def test_each_change_holds_at_once_and_leaves_the_earlier_versions_as_they_were(
     withdraw_consent(by=me, consent=consent, after=2, signed=JUNE)
     assert seen(doctor, chart) == {"p", "hiv", "low"}
 
-    versions = [gate.read_record(me, "Consent", consent, number).resources[0] for number in (1, 2, 3)]
+    versions = [gate.read(me, gate.Record("Consent", consent, number)).resources[0] for number in (1, 2, 3)]
     assert [(one["status"], one["dateTime"], one["provision"]["securityLabel"][0]["code"]) for one in versions] == [
         ("active", "2024-05-01", "HIV"),
         ("active", "2024-06-01", "PSY"),
@@ -111,7 +111,7 @@ def test_a_scan_stays_with_the_version_that_it_was_signed_for_and_the_patient_is
     officer = user("privacy-officer")
     consent = give_consent(by=officer, patient=chart.id, draft=hide("HIV", scan=Scan("application/pdf", b"%PDF-1")))
     withdraw_consent(by=me, consent=consent, after=1, signed=JUNE)
-    first, last = (gate.read_record(officer, "Consent", consent, number).resources[0] for number in (1, 2))
+    first, last = (gate.read(officer, gate.Record("Consent", consent, number)).resources[0] for number in (1, 2))
     assert "%PDF-1" in ward.as_text(first)
     assert "sourceAttachment" not in last
     assert [notice.link.route for notice in read_notifications(by=me)] == ["consents"]
@@ -132,7 +132,7 @@ def test_self_paid_care_can_be_named_by_its_days(db):
 
 
 def research_use(actor, chart):
-    research = gate.read_audience(actor, chart.id).research
+    research = gate.read(actor, gate.WhoSees(chart.id)).research
     return {use: {c for c, to in one.categories.items() if to == "all"} for use, one in research.items() if one.fields}
 
 

@@ -75,7 +75,7 @@ def test_each_of_twenty_recipients_is_named_after_its_copy_is_reworked(patients)
 def test_a_thousand_unmarked_or_made_up_files_name_nobody():
     chance, chart = random.Random(6), admit(condition("asthma"), observation("weight"))
     partner = api("partner", chart)
-    unmarked = encode(gate.read_chart(partner.actor, chart.id).resources).decode()
+    unmarked = encode(gate.read(partner.actor, gate.Search(chart.id)).resources).decode()
     real = copy_for(partner, chart.id)[1]
     [reference] = REFERENCE.findall(str(real))
 
@@ -136,8 +136,8 @@ def test_a_reference_whose_event_a_restore_lost_names_nobody_who_came_later(monk
     lost = Disclosure(chart.id, len(events(chart))).reference
     later = clock.now() + 60_000
     monkeypatch.setattr(clock, "now", lambda: later)
-    release = gate.read_chart(doctor, chart.id)
-    assert (named(lost), len(named(Disclosure(chart.id, release.event).reference))) == (set(), 1)
+    gate.read(doctor, gate.Search(chart.id))
+    assert (named(lost), len(named(Disclosure(chart.id, events(chart)[-1].seq).reference))) == (set(), 1)
 
 
 def test_a_patient_traces_their_own_records_only_and_an_erased_ones_name_nobody():

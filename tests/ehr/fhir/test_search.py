@@ -25,6 +25,11 @@ def query(name, text):
     return parse(name, parse_qsl(text, keep_blank_values=True), UTC, str)
 
 
+def select(search, resources):
+    """The ids of those that match, in order."""
+    return [one.id for one in search.ordered([search.position(one) for one in resources if search.matches(one)])]
+
+
 @pytest.mark.parametrize(
     ("matching", "other"),
     [
@@ -65,7 +70,7 @@ def test_sorting_takes_keys_in_turn_and_puts_the_valueless_last():
     rows = [("a", "final", None), ("b", "final", "2021"), ("c", "amended", "2020"), ("d", "final", "2022")]
     results = [{"id": id_, "status": status, "effectiveDateTime": day} for id_, status, day in rows]
     for keys, order in {"date": "cbda", "-date": "dbca", "-status,date": "bdac"}.items():
-        assert "".join(one["id"] for one in query("Observation", f"_sort={keys}").select(results)) == order
+        assert "".join(select(query("Observation", f"_sort={keys}"), results)) == order
 
 
 @pytest.mark.parametrize(
@@ -114,5 +119,5 @@ _JSON = st.recursive(
 @given(st.lists(_JSON, max_size=3), st.sampled_from(["date", "class", "service-provider"]))
 def test_a_misshapen_record_is_matched_and_sorted_without_failing(contents, key):
     visits = [{"id": "e", "period": one, "class": one, "serviceProvider": one} for one in contents]
-    assert len(query("Encounter", f"_sort={key}").select(visits)) == len(visits)
-    assert len(query("Encounter", f"{key}=2023").select(visits)) <= len(visits)
+    assert len(select(query("Encounter", f"_sort={key}"), visits)) == len(visits)
+    assert len(select(query("Encounter", f"{key}=2023"), visits)) <= len(visits)

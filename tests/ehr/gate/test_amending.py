@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from ehr import gate
 from ehr.metadata.submissions import Conflict, InvalidRecord
 from ehr.redaction.stamp import ACT_CODE, CONFIDENTIALITY
+from tests import ward
 from tests.ward import (
     CHARGE,
     HIV,
@@ -48,7 +49,7 @@ class Desk:
         return read(self.patient, self.chart, name, key)
 
     def save(self, copy):
-        return gate.amend(self.doctor, copy, after=int(copy["meta"]["versionId"]))
+        return ward.amend(self.doctor, copy, after=int(copy["meta"]["versionId"]))
 
 
 def entry(name, hides):
@@ -105,8 +106,8 @@ def test_a_note_is_edited_around_its_masks():
     doctor = user("doctor", chart)
     copy = read(doctor, chart, "DocumentReference", "note")
     with pytest.raises(InvalidRecord, match="may not see"):
-        gate.amend(doctor, copy | {"content": [{"attachment": attachment("Which is [masked]?")}]}, after=1)
-    gate.amend(doctor, copy | {"content": [{"attachment": attachment("Checked: [masked] and [masked].")}]}, after=1)
+        ward.amend(doctor, copy | {"content": [{"attachment": attachment("Which is [masked]?")}]}, after=1)
+    ward.amend(doctor, copy | {"content": [{"attachment": attachment("Checked: [masked] and [masked].")}]}, after=1)
     whole = read(user("patient", chart), chart, "DocumentReference", "note")
     assert f"Checked: {SSN} and {PASSPORT}." in as_text(whole)
 
@@ -122,14 +123,14 @@ def test_no_edit_uncovers_what_is_hidden():
     remark = read(doctor, chart, "Condition", "c") | {"note": [{"text": "1[masked]"}]}
     for copy in (letter, pay, remark):
         with pytest.raises(InvalidRecord, match="may not see"):
-            gate.amend(doctor, copy, after=1)
+            ward.amend(doctor, copy, after=1)
 
 
 def test_a_hidden_link_is_not_overwritten():
     desk = Desk(
         encounter("clinic", reasonCode=[HIV]), encounter("visit"), encounter("later", partOf=ref("Encounter/clinic"))
     )
-    gate.correct_labels(user("doctor", desk.chart), "Encounter", desk.chart["later"], [])
+    gate.write(user("doctor", desk.chart), [gate.CorrectLabels("Encounter", desk.chart["later"], [])])
     with pytest.raises(InvalidRecord, match="may not see"):
         desk.save(desk.copy("Encounter", "later") | {"partOf": ref(f"Encounter/{desk.chart['visit']}")})
 
@@ -138,7 +139,7 @@ def test_a_save_adds_labels_and_takes_none_away():
     chart = admit(observation("weight", meta={"security": [{"system": ACT_CODE, "code": "SDV"}]}))
     doctor = user("doctor", chart)
     copy = read(doctor, chart, "Observation", "weight")
-    gate.amend(doctor, copy | {"meta": {"security": [{"system": CONFIDENTIALITY, "code": "V"}]}}, after=1)
+    ward.amend(doctor, copy | {"meta": {"security": [{"system": CONFIDENTIALITY, "code": "V"}]}}, after=1)
     meta = read(user("patient", chart), chart, "Observation", "weight")["meta"]
     assert {label["code"] for label in meta["security"]} == {"SDV", "V"}
     assert meta["source"] == f"urn:wardkey:account:{doctor.id}"

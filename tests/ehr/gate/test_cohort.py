@@ -7,11 +7,12 @@ import pytest
 from django.db import connection
 from django.utils.timezone import localdate
 
-from ehr import gate
 from ehr.consent.drafting import Days, Named
-from ehr.gate import cohort, vault
+from ehr.gate.cohorts import reading
+from ehr.gate.store.records import RecordStore
 from ehr.jobs import attempts
 from ehr.jobs.models import Job
+from ehr.oversight.access_log import read_log
 from ehr.oversight.erasure.requests import ask_erasure, erase
 from ehr.oversight.reports.disclosures import accountable, accounting
 from mlops.datasets import catalogue
@@ -48,7 +49,7 @@ def summaries():
 
 
 def test_only_those_who_agreed_to_statistics_are_counted_whoever_asks(researcher, monkeypatch):
-    monkeypatch.setattr(cohort, "BATCH", 2)
+    monkeypatch.setattr(reading, "BATCH", 2)
     monkeypatch.setattr(cohorts, "MEMBERS_IN_AN_EVENT", 2)
     for _ in range(3):
         agree(admit())
@@ -85,13 +86,13 @@ def test_a_patient_who_withdraws_is_absent_from_what_was_queued_before(researche
 
 def test_a_withdrawal_during_the_read_is_honoured(researcher, monkeypatch):
     agree(admit())
-    given, real = agree(admit()), cohort._log
+    given, real = agree(admit()), reading._log
 
     def late(*arguments):
         withdraw(given)
         return real(*arguments)
 
-    monkeypatch.setattr(cohort, "_log", late)
+    monkeypatch.setattr(reading, "_log", late)
     assert exact(researcher) == {"": 1}
     assert problems() == []
 
@@ -119,7 +120,7 @@ def test_a_summary_spares_opening_the_chart_until_the_chart_changes(researcher, 
     assert exact(researcher, "covid-surveillance", by=("covid",)) == {"negative": 1}
     assert len({len(sealed) for sealed in summaries().values()}) == 1  # the length does not tell who was tested
     with monkeypatch.context() as patch:
-        patch.delattr(vault, "by_type")
+        patch.delattr(RecordStore, "by_type")
         assert exact(researcher, "covid-surveillance", by=("covid",)) == {"negative": 1}
     chart.add(swab("second", day="2022-01-01"))
     assert exact(researcher, "covid-surveillance", by=("covid",), max_groups=2) == {"negative": 1, "positive": 1}
@@ -138,16 +139,16 @@ def test_each_member_sees_the_use_in_their_log_and_no_other_member(researcher):
     agree(charts[0]), agree(charts[2])
     exact(researcher, "covid-surveillance")
     reader = user("patient", charts[0])
-    log = gate.read_log(reader, charts[0].id)
+    log = read_log(reader, charts[0].id)
     (use,) = (entry for entry in log.entries if entry.act == "read-cohort")
     assert (use.account, use.purpose, use.details["dataset"]) == (researcher.id, "STATISTICS", "COVID-19 surveillance")
     assert use.changes == ()
     assert [entry.time for entry in log.entries] == sorted((entry.time for entry in log.entries), reverse=True)
-    paged = [gate.read_log(reader, charts[0].id, before=n, count=1).entries[0] for n in range(log.total, 0, -1)]
+    paged = [read_log(reader, charts[0].id, before=n, count=1).entries[0] for n in range(log.total, 0, -1)]
     assert paged == list(log.entries)
     (disclosed,) = accounting(by=reader, patient=charts[0].id, period=accountable(localdate()))
     assert (disclosed.dataset, disclosed.purpose, disclosed.times) == ("COVID-19 surveillance", "STATISTICS", 1)
-    between = gate.read_log(user("patient", charts[1]), charts[1].id)
+    between = read_log(user("patient", charts[1]), charts[1].id)
     assert "read-cohort" not in {entry.act for entry in between.entries}
 
 
@@ -190,7 +191,7 @@ def test_replay_catches_a_position_before_a_withdrawal_or_past_the_chain(researc
 def test_replay_catches_a_charge_without_approval_and_a_cohort_without_a_charge(researcher, monkeypatch):
     request = ask(researcher, "medical-costs", "extract", size=1).release.id
     with monkeypatch.context() as patch, ledger.organisation(researcher) as home:
-        patch.setattr(acts.budget_ledger, "objection", lambda *_: None)
+        patch.setattr(acts.budget_rules, "denial_reason", lambda *_: None)
         home.record("read-cohort", changes=[CohortRead(request, b"")])
         home.record("request-release", changes=[Charged(request)])
     assert [one.partition("but ")[2] for one in problems()] == [

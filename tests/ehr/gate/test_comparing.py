@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from audit.models import Event
 from audit.tree import LogDamaged
 from ehr import gate
-from ehr.gate import comparing
+from ehr.gate.store import comparing
+from ehr.gate.store.comparing import compare_with_log
 from ehr.models.records import Batch, Body, Chart, Record
 from policies import ledger
 from policies import models as m
@@ -21,6 +22,7 @@ from policies.engine import default_policy
 from policies.engine.events import HoldSet
 from policies.engine.replay import TABLES
 from policies.ledger import reconciling
+from privacy.keys.record_key import record_key
 from privacy.models import DataKey
 from tests import ward
 
@@ -34,7 +36,7 @@ def quietly(done, total):
 
 
 def compare():
-    return [str(one) for one in gate.compare_with_log(operator(), quietly)]
+    return [str(one) for one in compare_with_log(operator(), quietly)]
 
 
 def rebuild():
@@ -53,7 +55,7 @@ def it():
     old = {key: records.get(id=chart[key]) for key in ("weight", "note")}
     chart.add(ward.observation("weight", 73))
     doctor = ward.user("doctor", chart, username="dana", password="a long synthetic passphrase", groups=["icu"])
-    gate.correct_labels(doctor, "DocumentReference", chart["note"], ["HIV"])
+    gate.write(doctor, [gate.CorrectLabels("DocumentReference", chart["note"], ["HIV"])])
     ward.consent(chart, "deny", doctor, categories=("HIV",))
     ward.withdraw(ward.consent(chart, "deny", doctor))
     hold(chart, True), hold(other, True), hold(other, False)
@@ -111,7 +113,7 @@ def test_a_rebuild_keeps_credentials_and_restores_enforcement(it):
 
 
 def replace_body(it):
-    sealed = DataKey.objects.get(owner=it.chart.id).unwrap().records.seal(b'{"value":1}', f"{it.weight}/2")
+    sealed = record_key(DataKey.objects.get(owner=it.chart.id).unwrap()).seal(b'{"value":1}', f"{it.weight}/2")
     bodies.filter(record=it.weight, version=2).update(sealed=sealed)
 
 
@@ -195,7 +197,7 @@ def test_an_act_between_reading_the_log_and_the_tables_is_no_difference(it):
 def test_both_need_their_power_by_the_logs_account_and_not_the_tables(it):
     m.Account.objects.filter(id=it.doctor.id).update(role="operator")
     for act, run in [
-        ("read-log", gate.compare_with_log(it.doctor, quietly)),
+        ("read-log", compare_with_log(it.doctor, quietly)),
         ("rebuild", reconciling.rebuild(by=it.doctor, progress=quietly)),
     ]:
         with pytest.raises(gate.Refused):

@@ -80,7 +80,7 @@ def import_one_patient_at_once():
     ]
     reports = at_once(*(lambda lot=lot: import_records(ward.operator(), lot) for lot in lots))
     [patient] = {id_ for report in reports for id_ in report.patients}
-    totals = [gate.read_chart(ward.user(role, patient), patient).total for role in ("patient", "partner")]
+    totals = [gate.read(ward.user(role, patient), gate.Search(patient)).total for role in ("patient", "partner")]
     return [report.as_json() for report in reports], totals, messages(check(exported()))
 
 

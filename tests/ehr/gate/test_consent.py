@@ -1,13 +1,12 @@
 """A patient's wish holds on the next read, for every type of record and every version."""
 
-from dataclasses import replace
-
 import pytest
 
 from ehr import gate
 from ehr.consent.drafting import Named
 from ehr.fhir.types import CHART_TYPES
-from ehr.metadata.submissions import ChartChanges, Submission
+from ehr.gate import ChartChanges
+from ehr.metadata.submissions import Submission
 from ehr.provisions.codes import RECORD_TYPES
 from tests import ward
 from tests.ward import SENSITIVE, admit, as_text, condition, consent, read, ref, seen, user
@@ -35,7 +34,7 @@ def one_of_each(**elements):
         records = [ward.record(name, name, language=language, **elements) for name in TYPES]
         labels = None if elements else frozenset()
         submissions = [Submission(one, one["id"], chart.source, labels=labels) for one in records]
-        chart.ids |= zip(TYPES, gate.file(ward.operator(), [ChartChanges(chart.id, submissions)]).records, strict=True)
+        chart.ids |= zip(TYPES, gate.write(ward.operator(), [ChartChanges(chart.id, submissions)]).records, strict=True)
     return chart
 
 
@@ -81,7 +80,7 @@ def test_a_denied_category_takes_its_visit_prescription_and_bill_and_leaves_the_
     assert seen(proxy, chart) == set(chart.ids)
     refusal = consent(chart, "deny", categories=(category,))
     for actor, bills in [(doctor, set()), (proxy, {"routine-bill"})]:
-        resources = gate.read_chart(actor, chart.id).resources
+        resources = gate.read(actor, gate.Search(chart.id)).resources
         assert chart.keys_of(resources) == {"p", "routine", "weight", "report", "allergy"} | bills
         assert problem["display"] not in as_text(resources)
         assert chart["problem"] not in as_text(resources)
@@ -119,10 +118,12 @@ def test_self_paid_care_is_withheld_from_the_insurer_and_from_nobody_else():
     answer = {"patient": ref("Patient/p"), "insurer": {"display": ward.INSURER}, "claim": ref("Claim/private-bill")}
     chart = admit(ward.encounter("private"), ward.encounter("routine"), ward.claim("bill", visit="routine"))
     insurer = user("insurer")
-    before = gate.read_chart(insurer, chart.id)
+    before = gate.read(insurer, gate.Search(chart.id))
     consent(chart, "deny", encounters=(Named(f"Encounter/{chart['private']}"),), self_paid=True)
     chart.add(ward.claim("private-bill", visit="private"), ward.resource("ExplanationOfBenefit", "answer", **answer))
-    assert replace(gate.read_chart(insurer, chart.id), event=before.event) == before
+    after = gate.read(insurer, gate.Search(chart.id))
+    for told in ("records", "total", "more", "kinds", "restricted"):
+        assert getattr(after, told) == getattr(before, told)
     assert seen(insurer, chart) == {"p", "bill"}
     assert seen(user("billing"), chart) == {"p", "bill", "private-bill", "answer"}
     assert "private" in seen(user("doctor", chart), chart)

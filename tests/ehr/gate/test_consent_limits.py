@@ -7,7 +7,8 @@ import pytest
 
 from ehr import gate
 from ehr.consent.drafting import Draft, build, research
-from ehr.metadata.submissions import ChartChanges, InvalidRecord, Submission
+from ehr.gate import ChartChanges
+from ehr.metadata.submissions import InvalidRecord, Submission
 from ehr.models import Review
 from ehr.provisions import codes, limits
 from ehr.workflows import emergency
@@ -31,7 +32,7 @@ def consent(chart, **provision):
 
 
 def post(by, chart, *consents, source=""):
-    return gate.file(by, [ChartChanges(chart.id, [Submission(one, secrets.token_hex(8), source) for one in consents])])
+    return gate.write(by, [ChartChanges(chart.id, [Submission(one, secrets.token_hex(8), source) for one in consents])])
 
 
 def years_denied(chart, count, first=1800):

@@ -47,7 +47,7 @@ def whole(reports):
 def got(actor, patient):
     """All that the gate gives the actor of this chart, earlier versions included."""
     try:
-        release = gate.read_chart(actor, patient)
+        release = gate.read(actor, gate.Search(patient))
     except gate.Refused:
         return []
     assert release.total == len(release.resources)
@@ -55,7 +55,7 @@ def got(actor, patient):
     for one in release.resources:
         for version in range(1, int(one["meta"]["versionId"])):
             with suppress(gate.Refused):
-                resources += gate.read_record(actor, one["resourceType"], one["id"], version).resources
+                resources += gate.read(actor, gate.Record(one["resourceType"], one["id"], version)).resources
     return resources
 
 

@@ -4,11 +4,21 @@ import pytest
 
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
-from ehr.gate import Criteria, find_patients, finding, look_up
+from ehr.gate import Criteria
+from ehr.gate.queries import patients
+from ehr.gate.queries.patients import TooOften
 from tests import ward
 from tests.ward import SSN, admit, as_text, events, user
 
 pytestmark = pytest.mark.django_db
+
+
+def find_patients(actor, criteria, **page):
+    return gate.read(actor, gate.Patients(criteria, **page))
+
+
+def look_up(actor, criteria):
+    return gate.read(actor, gate.LookUp(criteria))
 
 
 def found(actor, **criteria):
@@ -40,7 +50,9 @@ def test_a_search_by_the_right_ssn_and_by_a_wrong_one_are_alike_to_whoever_may_n
     logged = len(events(chart))
     for search, actor in [(find_patients, doctor), (look_up, doctor), (find_patients, user("reception"))]:
         assert (
-            search(actor, Criteria(identifier=SSN)) == search(actor, Criteria(identifier="1")) == ([], 0, False, False)
+            search(actor, Criteria(identifier=SSN))
+            == search(actor, Criteria(identifier="1"))
+            == ([], 0, False, False, None)
         )
     assert len(events(chart)) == logged
     assert found(user("insurer"), identifier=SSN.replace("-", "")) == [chart.id]
@@ -65,7 +77,7 @@ def test_what_was_typed_is_not_kept_where_erasure_cannot_reach():
 
 
 def test_counting_stops_at_a_limit_and_says_so(monkeypatch):
-    monkeypatch.setattr(finding, "MOST_MATCHES", 2)
+    monkeypatch.setattr(patients, "MOST_MATCHES", 2)
     for _ in range(3):
         admit()
     assert find_patients(user("reception"), Criteria(name="Quennell"))[1:3] == (2, True)
@@ -73,11 +85,11 @@ def test_counting_stops_at_a_limit_and_says_so(monkeypatch):
 
 def test_the_emergency_look_up_shows_identity_only_and_is_limited():
     chart, stranger = admit(), user("doctor")
-    for _ in range(finding.LOOK_UPS_AN_HOUR):
+    for _ in range(patients.LOOK_UPS_AN_HOUR):
         [patient] = look_up(stranger, Criteria(name="Quennell")).patients
     assert patient["id"] == chart.id
     assert not any(secret in as_text(patient) for secret in (SSN, "Larkspur"))
-    with pytest.raises(gate.TooOften):
+    with pytest.raises(TooOften):
         look_up(stranger, Criteria(name="Quennell"))
     assert events(ORGANISATION)[-1].outcome == "deny"
     with pytest.raises(gate.Refused):

@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 from django.utils.timezone import localdate
 
-from ehr import gate
 from ehr.consent.proxies import Terms, end_proxy, invite_proxy, name_proxy
 from ehr.consent.recording import active_consents, withdraw_consent
-from ehr.gate.consents import ConsentChanges
+from ehr.gate.changes.consents import ConsentChanges
+from ehr.gate.changes.upgrading import upgrade_proxies
 from ehr.importers.importer import import_records
 from ehr.models import Review
 from ehr.notifications import read_notifications
@@ -217,7 +217,7 @@ def test_the_upgrade_ends_access_that_outlasted_its_card_and_says_so_once(family
     put_as_0_1_0(family, family.card | {"status": "inactive"}, monkeypatch)
     assert "low" in family.seen() & seen(family.mum, other)
     for chart in (other, family.chart, family.chart):
-        gate.upgrade_proxies(operator(), chart.id)
+        upgrade_proxies(operator(), chart.id)
     assert family.seen() == seen(family.mum, other) == set()
     assert seen(carer, family.chart) >= ORDINARY
     assert sum("could still read" in one.text for one in read_notifications(by=family.me)) == 1
@@ -227,10 +227,10 @@ def test_the_upgrade_ends_access_that_outlasted_its_card_and_says_so_once(family
 
 def test_the_upgrade_leaves_a_sound_card_alone_and_shows_the_officer_an_edited_one(family, monkeypatch):
     before = len(ward.events(family.chart))
-    gate.upgrade_proxies(operator(), family.chart.id)
+    upgrade_proxies(operator(), family.chart.id)
     assert len(ward.events(family.chart)) == before
     put_as_0_1_0(family, family.with_terms(provision=None, period=until(2)), monkeypatch)
-    gate.upgrade_proxies(operator(), family.chart.id)
+    upgrade_proxies(operator(), family.chart.id)
     assert Review.objects.filter(kind="consent", owner=family.chart.id).count() == 1
     days_later(monkeypatch, 3)
     assert family.seen() == set()

@@ -4,6 +4,7 @@ import pytest
 
 from ehr import gate
 from ehr.fhir.codec import decode
+from ehr.gate.lookups import practitioner_id
 from ehr.importers.importer import import_records
 from ehr.models import Review
 from policies import ledger
@@ -95,10 +96,10 @@ def enter(path):
     [id_] = report.patients
     people = {
         "doctor": user("doctor", id_),
-        "example": user("doctor", id_, practitioner=gate.practitioner_id("default", "ex-practitioner")),
+        "example": user("doctor", id_, practitioner=practitioner_id("default", "ex-practitioner")),
         "partner": user("partner", id_),
         "stranger": user("doctor"),
-        "privileged": user("doctor", practitioner=gate.practitioner_id("default", "privileged")),
+        "privileged": user("doctor", practitioner=practitioner_id("default", "privileged")),
     }
     ward.break_glass(people["stranger"], id_)
     ward.break_glass(people["privileged"], id_)
@@ -108,7 +109,7 @@ def enter(path):
 
 def view(actor, patient):
     try:
-        return {one["language"] for one in gate.read_chart(actor, patient).resources if "language" in one}
+        return {one["language"] for one in gate.read(actor, gate.Search(patient)).resources if "language" in one}
     except gate.Refused:
         return NOTHING
 

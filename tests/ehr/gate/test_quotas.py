@@ -5,7 +5,7 @@ import pytest
 from ehr import gate
 from ehr.consent.drafting import Draft, build
 from ehr.consent.recording import ConsentError, give_consent, withdraw_consent
-from ehr.gate import quotas
+from ehr.gate.changes import quotas
 from ehr.workflows import emergency
 from policies import clock
 from tests import ward
@@ -71,7 +71,7 @@ def test_a_quota_is_one_accounts_and_is_renewed(small, monkeypatch):
     tomorrow = clock.now() + 86_400_000
     monkeypatch.setattr(clock, "now", lambda: tomorrow)
     for number in range(2):
-        gate.file(doctor.actor, [ward.ChartChanges(chart.id, [ward.Submission(heavy, f"next-{number}")])])
+        gate.write(doctor.actor, [ward.ChartChanges(chart.id, [ward.Submission(heavy, f"next-{number}")])])
     assert len(seen(doctor.actor, chart, ["DocumentReference"])) == 6
 
 

@@ -5,7 +5,8 @@ import pytest
 from ehr import gate
 from ehr.consent.drafting import Draft, build
 from ehr.fhir.elements import texts
-from ehr.metadata.submissions import ChartChanges, Conflict, Submission
+from ehr.gate import ChartChanges
+from ehr.metadata.submissions import Conflict, Submission
 from ehr.notifications import read_notifications
 from ehr.workflows import pharmacy
 from tests import ward
@@ -24,7 +25,7 @@ def labels(resource):
 
 
 def release(actor, chart, name, key, after=1):
-    gate.release_to_patient(actor, name, chart[key], after)
+    gate.write(actor, [gate.ReleaseToPatient(name, chart[key], after)])
 
 
 @pytest.mark.parametrize(
@@ -39,9 +40,9 @@ def release(actor, chart, name, key, after=1):
 def test_patient_and_proxy_wait_for_a_release_and_the_label_travels_to_others(label):
     chart = admit(ward.note("letter", **label), observation("weight"))
     doctor, patient, proxy, partner = (user(role, chart) for role in ("doctor", "patient", "proxy", "partner"))
-    gate.correct_labels(doctor, "DocumentReference", chart["letter"], [])
+    gate.write(doctor, [gate.CorrectLabels("DocumentReference", chart["letter"], [])])
     assert seen(patient, chart) == seen(proxy, chart) == {"p", "weight"}
-    assert gate.read_chart(patient, chart.id).total == 2
+    assert gate.read(patient, gate.Search(chart.id)).total == 2
     with pytest.raises(gate.Refused):
         read(patient, chart, "DocumentReference", "letter")
     assert "NOPAT" in labels(read(partner, chart, "DocumentReference", "letter"))
@@ -49,7 +50,7 @@ def test_patient_and_proxy_wait_for_a_release_and_the_label_travels_to_others(la
     release(doctor, chart, "DocumentReference", "letter")
     assert seen(patient, chart) == seen(proxy, chart) == {"p", "weight", "letter"}
     assert "nopat" not in as_text(read(partner, chart, "DocumentReference", "letter")).lower()
-    assert gate.read_record(doctor, "DocumentReference", chart["letter"]).history[-1].by == doctor.id
+    assert gate.read(doctor, gate.Record("DocumentReference", chart["letter"])).history[-1].by == doctor.id
     assert check(exported()).ok
 
 
@@ -64,7 +65,7 @@ def test_what_would_give_the_record_away_waits_with_it_and_is_released_with_it()
     )
     doctor, patient = user("doctor", chart), user("patient", chart)
     assert seen(patient, chart) == {"p", "visit", "weight"}
-    for copy in (gate.read_chart(patient, chart.id).resources, read(patient, chart, "Encounter", "visit")):
+    for copy in (gate.read(patient, gate.Search(chart.id)).resources, read(patient, chart, "Encounter", "visit")):
         assert "pancreas" not in as_text(copy) and chart["tumour"] not in as_text(copy)
     with pytest.raises(Conflict):
         release(doctor, chart, "ServiceRequest", "scan")
@@ -96,8 +97,8 @@ def test_neither_a_save_nor_a_correction_of_labels_releases_a_record():
     chart = admit(observation("marker", meta=NOPAT))
     doctor = user("doctor", chart)
     copy = read(doctor, chart, "Observation", "marker") | {"status": "amended", "meta": {}}
-    gate.file(doctor, [ChartChanges(chart.id, [Submission(copy, "", record=chart["marker"], after=1)])])
-    gate.correct_labels(doctor, "Observation", chart["marker"], [])
+    gate.write(doctor, [ChartChanges(chart.id, [Submission(copy, "", record=chart["marker"], after=1)])])
+    gate.write(doctor, [gate.CorrectLabels("Observation", chart["marker"], [])])
     assert seen(user("patient", chart), chart) == {"p"}
 
 
@@ -140,8 +141,8 @@ def test_a_consent_that_names_a_held_medicine_does_not_give_its_name_back():
     )
     patient, named = user("patient", chart), [{"meaning": "instance", "reference": ref(f"Medication/{chart['drug']}")}]
     consent = build(Draft(effect="deny", signed=ward.SIGNED), chart.id) | {"provision": {"type": "deny", "data": named}}
-    gate.file(patient, [ChartChanges(chart.id, [Submission(consent, "naming")])])
-    [copy] = gate.read_chart(patient, chart.id, ["Consent"]).resources
+    gate.write(patient, [ChartChanges(chart.id, [Submission(consent, "naming")])])
+    [copy] = gate.read(patient, gate.Search(chart.id, ["Consent"])).resources
     assert "Temozolomide" not in as_text(copy)
 
 
@@ -149,7 +150,7 @@ def test_a_consent_that_names_a_held_medicine_does_not_give_its_name_back():
 def test_the_patient_is_not_notified_of_what_is_done_with_a_held_record(label, told):
     chart = admit()
     order = Submission(ward.prescription("order", subject=ref(f"Patient/{chart.id}"), **label), "order")
-    [prescription] = gate.file(user("doctor", chart), [ChartChanges(chart.id, [order])]).records
+    [prescription] = gate.write(user("doctor", chart), [ChartChanges(chart.id, [order])]).records
     patient, pharmacist = user("patient", chart), user("pharmacist", org=ward.PHARMACY)
     pharmacy.dispense(by=pharmacist, prescription=prescription, after=1)
     assert len(read_notifications(by=patient)) == told

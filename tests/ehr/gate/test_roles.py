@@ -3,9 +3,9 @@
 import pytest
 
 from ehr import gate
+from ehr.fhir.search import Position
 from ehr.redaction.stamp import REDACTED
 from tests import ward
-from tests.ehr.gate.pages import after
 from tests.ward import CHARGE, PASSPORT, SSN, as_text, read, ref, seen, user
 
 pytestmark = pytest.mark.django_db
@@ -66,7 +66,7 @@ def chart():
 
 @pytest.mark.parametrize("role", VIEWS)
 def test_a_role_gets_its_records_and_its_fields(chart, role):
-    resources = gate.read_chart(user(role, chart), chart.id).resources
+    resources = gate.read(user(role, chart), gate.Search(chart.id)).resources
     text = as_text(resources).lower().replace("-", "")
     assert chart.keys_of(resources) == VIEWS[role][0]
     assert {what for what, marker in MARKERS.items() if marker.lower().replace("-", "") in text} == VIEWS[role][1]
@@ -76,16 +76,19 @@ def test_a_role_gets_its_records_and_its_fields(chart, role):
 @pytest.mark.parametrize("role", VIEWS)
 def test_reading_by_id_by_type_and_by_page_agree_with_the_whole_chart(chart, role):
     actor = user(role, chart)
-    everything = gate.read_chart(user("patient", chart), chart.id).resources
-    whole = {one["id"]: one for one in gate.read_chart(actor, chart.id).resources}
+    everything = gate.read(user("patient", chart), gate.Search(chart.id)).resources
+    whole = {one["id"]: one for one in gate.read(actor, gate.Search(chart.id)).resources}
     for record in everything:
         if record["id"] in whole:
-            assert gate.read_record(actor, record["resourceType"], record["id"]).resources == [whole[record["id"]]]
-            assert whole[record["id"]] in gate.read_chart(actor, chart.id, [record["resourceType"]]).resources
+            assert gate.read(actor, gate.Record(record["resourceType"], record["id"])).resources == [
+                whole[record["id"]]
+            ]
+            assert whole[record["id"]] in gate.read(actor, gate.Search(chart.id, [record["resourceType"]])).resources
         else:
             with pytest.raises(gate.Refused):
-                gate.read_record(actor, record["resourceType"], record["id"])
-    pages = [gate.read_chart(actor, chart.id, after=one, count=4) for one in [None, *map(after, [*whole][3:-1:4])]]
+                gate.read(actor, gate.Record(record["resourceType"], record["id"]))
+    ends = [Position(one["resourceType"], one["id"]) for one in [*whole.values()][3:-1:4]]
+    pages = [gate.read(actor, gate.Search(chart.id, after=one, count=4)) for one in [None, *ends]]
     assert [one for page in pages for one in page.resources] == list(whole.values())
     assert [page.more for page in pages] == [True] * (len(pages) - 1) + [False]
 
@@ -94,7 +97,7 @@ def test_reading_by_id_by_type_and_by_page_agree_with_the_whole_chart(chart, rol
 def test_some_roles_read_no_record(chart, role):
     actor = user(role)
     assert seen(actor, chart) == set()
-    assert gate.find_patients(actor, gate.Criteria()).total == 0
+    assert gate.read(actor, gate.Patients(gate.Criteria())).total == 0
 
 
 def test_the_operator_reads_no_chart(chart):
@@ -110,10 +113,10 @@ def test_a_role_without_its_tie_gets_nothing(chart):
 
 def test_a_former_insurer_keeps_only_its_claims(chart):
     former = user("insurer", org="former  MUTUAL")
-    resources = gate.read_chart(former, chart.id).resources
+    resources = gate.read(former, gate.Search(chart.id)).resources
     assert chart.keys_of(resources) == {"former-bill"}
     assert "Quennell" not in as_text(resources)
-    assert gate.find_patients(former, gate.Criteria(name="Quennell")).total == 0
+    assert gate.read(former, gate.Patients(gate.Criteria(name="Quennell"))).total == 0
 
 
 def test_a_bill_keeps_its_code_and_charge_and_loses_its_link_to_the_visit(chart):
@@ -125,7 +128,7 @@ def test_an_emergency_lifts_restrictions_and_shows_no_national_id_or_money(chart
     ward.consent(chart, "deny")
     stranger = user("doctor")
     ward.break_glass(stranger, chart)
-    release = gate.read_chart(stranger, chart.id)
+    release = gate.read(stranger, gate.Search(chart.id))
     assert chart.keys_of(release.resources) == CLINICAL | SENSITIVE
     assert release.emergency_until is not None
     assert not any(secret in as_text(release.resources) for secret in (SSN, PASSPORT, str(CHARGE)))

@@ -7,8 +7,10 @@ from django.db import connection
 
 from ehr import gate
 from ehr.fhir.codec import decode
-from ehr.gate import staging, writing
-from ehr.metadata.submissions import ChartChanges, Conflict, InvalidRecord, Submission
+from ehr.gate import ChartChanges, writing
+from ehr.gate.store import staging
+from ehr.metadata.ids import new_patient_id
+from ehr.metadata.submissions import Conflict, InvalidRecord, Submission
 from ehr.models.records import Batch, Body
 from policies.accounts.users import change_account
 from tests import ward
@@ -19,11 +21,11 @@ pytestmark = pytest.mark.django_db
 
 def write(actor, chart, *resources, **more):
     submissions = [Submission(one, secrets.token_hex(8), **more) for one in resources]
-    return gate.file(actor, [ChartChanges(chart.id, submissions)])
+    return gate.write(actor, [ChartChanges(chart.id, submissions)])
 
 
 def amend(actor, chart, resource, **more):
-    return gate.file(
+    return gate.write(
         actor, [ChartChanges(chart.id, [Submission(resource, "", record=resource["id"], **more)])]
     ).outcomes
 
@@ -36,7 +38,7 @@ def test_a_doctor_writes_in_their_own_patients_chart_and_no_other():
     own, other = admit(), admit()
     doctor = user("doctor", own)
     [id_] = write(doctor, own, condition("new", **about(own))).records
-    assert gate.read_record(doctor, "Condition", id_).history[0].by == doctor.id
+    assert gate.read(doctor, gate.Record("Condition", id_)).history[0].by == doctor.id
     assert [one[:2] for one in events(own)[-2].changes[0].records] == [(id_, 1)]
     with pytest.raises(gate.Refused):
         write(doctor, other, condition("new", **about(other)))
@@ -67,7 +69,7 @@ def test_one_patients_record_sent_under_another_is_refused():
 def test_two_filings_for_one_chart_are_both_stored():
     chart = admit()
     changes = [ChartChanges(chart.id, [Submission(condition(key), key, chart.source)]) for key in "ab"]
-    assert gate.file(ward.operator(), changes).outcomes == {"created": 2}
+    assert gate.write(ward.operator(), changes).outcomes == {"created": 2}
 
 
 def test_the_second_of_two_editors_gets_a_conflict():
@@ -88,7 +90,7 @@ def test_a_withheld_record_is_refused_before_a_conflict_or_a_match_could_tell_of
         with pytest.raises(gate.Refused):
             amend(doctor, chart, condition(chart["hiv"], ward.HIV), after=after)
     with pytest.raises(gate.Refused):
-        gate.correct_labels(doctor, "Condition", chart["hiv"], [])
+        gate.write(doctor, [gate.CorrectLabels("Condition", chart["hiv"], [])])
 
 
 def test_saving_a_redacted_patient_keeps_the_national_ids():
@@ -139,14 +141,14 @@ def test_a_clinicians_label_replaces_what_was_found_and_spreads():
     cause = [ref("Condition/asthma")]
     chart = admit(condition("asthma"), ward.prescription("inhaler", reasonReference=cause), ward.note("note"))
     doctor, partner = user("doctor", chart), user("partner", chart)
-    gate.correct_labels(doctor, "Condition", chart["asthma"], ["PSY"])
-    gate.correct_labels(doctor, "DocumentReference", chart["note"], [])
+    gate.write(doctor, [gate.CorrectLabels("Condition", chart["asthma"], ["PSY"])])
+    gate.write(doctor, [gate.CorrectLabels("DocumentReference", chart["note"], [])])
     assert seen(partner, chart) == {"p", "note"}
     chart.add(condition("asthma", onsetDateTime="2020"), ward.note("note", "Rewritten at its source."))
     assert seen(partner, chart) == {"p"}
     for actor in (partner, user("billing"), user("patient", chart)):
         with pytest.raises(gate.Refused):
-            gate.correct_labels(actor, "Condition", chart["asthma"], [])
+            gate.write(actor, [gate.CorrectLabels("Condition", chart["asthma"], [])])
 
 
 def test_a_staged_write_that_fails_at_the_last_moment_leaves_nothing(monkeypatch):
@@ -155,14 +157,14 @@ def test_a_staged_write_that_fails_at_the_last_moment_leaves_nothing(monkeypatch
     changes = [ChartChanges(chart.id, [Submission(condition(f"c{n}"), f"c{n}", chart.source) for n in range(30)])]
     before = Body.inside_the_gate.count()
 
-    def fail(chains):
+    def fail(chains, ids):
         staged.append(Body.inside_the_gate.count() - before)
         raise OSError
 
     with pytest.raises(OSError):
-        gate.file(ward.operator(), changes, then=fail)
+        gate.write(ward.operator(), changes, then=fail)
     assert (staged, Body.inside_the_gate.count(), Batch.inside_the_gate.count()) == ([30], before, 0)
-    assert gate.file(ward.operator(), changes).outcomes == {"created": 30}
+    assert gate.write(ward.operator(), changes).outcomes == {"created": 30}
     assert len(seen(user("doctor", chart), chart)) == 31
 
 
@@ -193,7 +195,7 @@ def test_a_write_that_is_overtaken_is_worked_out_again(meanwhile):
 def test_a_medication_that_arrives_during_a_write_still_labels_it(meanwhile):
     chart = admit()
     drug = Submission(ward.resource("Medication", "drug", code=ward.DOLUTEGRAVIR), "drug", chart.source)
-    meanwhile(lambda: gate.file(ward.operator(), [], [drug]))
+    meanwhile(lambda: gate.write(ward.operator(), [gate.ChartChanges("org", [drug])]))
     chart.add(ward.prescription("pills", None, medicationReference=ref("Medication/drug")))
     assert seen(user("partner", chart), chart) == {"p"}
 
@@ -211,11 +213,11 @@ def test_a_write_is_decided_on_the_rules_at_its_commit(meanwhile):
 def test_opening_hundreds_of_charts_at_once_takes_no_lock_that_others_wait_for():
     held = []
 
-    def look(chains):
+    def look(chains, ids):
         with connection.cursor() as cursor:
             cursor.execute("SELECT mode FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()")
             held.extend(mode for (mode,) in cursor.fetchall())
 
     people = (Submission({"resourceType": "Patient"}, f"p{number}", "many") for number in range(260))
-    gate.file(ward.operator(), [ChartChanges(gate.new_patient_id(), [one], new=True) for one in people], then=look)
+    gate.write(ward.operator(), [ChartChanges(new_patient_id(), [one], new=True) for one in people], then=look)
     assert set(held) == {"ShareLock"}

@@ -5,11 +5,9 @@ import secrets
 
 from ehr import gate
 from ehr.fhir.codec import encode
-from ehr.gate import vault
 from ehr.importers.importer import import_records
 from policies import ledger
 from policies.actors import operator
-from privacy.models import organisation_keys
 from tests import ward
 
 _ID = re.compile(r"(?:org-|[0-9a-f]{16}-)?[0-9a-f]{16}(?=\")")
@@ -37,16 +35,16 @@ def reasons(report):
 
 
 def records_of(patient, *types):
-    return gate.read_chart(ward.user("patient", patient), patient, types or None).resources
+    return gate.read(ward.user("patient", patient), gate.Search(patient, types or None)).resources
 
 
 def charts(*reports, only=None):
     """For each patient's key: their records as they see them, labels included, and their insurers and pharmacies."""
-    directory, found = vault.whole_chart(organisation_keys()), {}
+    directory, found = ward.stored("org"), {}
     for patient in {id_ for report in reports for id_, key in report.patients.items() if not only or key in only}:
         chain = ledger.unlocked(operator(), patient)[patient]
         ties = {one for one in chain.context.relationships if one.tie != "self"}
-        keys = {id_: facts.key for id_, facts in (directory | vault.whole_chart(chain.keys)).items()}
+        keys = {id_: facts.key for id_, facts in (directory | ward.stored(patient)).items()}
         texts = (encode(one | {"meta": one["meta"]["security"]}).decode() for one in records_of(patient))
         found[keys[patient]] = sorted(_with_keys(text, keys) for text in texts), ties
     return found

@@ -6,7 +6,8 @@ import pytest
 
 from ehr import gate
 from ehr.fhir.codec import encode
-from ehr.gate import staging
+from ehr.gate.lookups import practitioner_id
+from ehr.gate.store import staging
 from ehr.importers.importer import BadSource, import_records
 from ehr.models import Review
 from ehr.models.records import Body, Chart
@@ -55,11 +56,11 @@ def test_any_order_and_any_split_into_runs_gives_the_same_charts_and_labels(seed
 def test_a_directory_that_arrives_later_brings_labels_and_the_insurer():
     [id_, _] = load(*PEOPLE, *THE_REST[4:]).patients
     partner = user("partner", id_)
-    assert gate.read_chart(partner, id_, ["MedicationRequest", "Encounter"]).total == 2
+    assert gate.read(partner, gate.Search(id_, ["MedicationRequest", "Encounter"])).total == 2
     load(*THE_REST[:4])
-    assert gate.read_chart(partner, id_, ["MedicationRequest", "Encounter"]).total == 0
+    assert gate.read(partner, gate.Search(id_, ["MedicationRequest", "Encounter"])).total == 0
     assert "Late Mutual" in [one.name for one in Organisation.objects.filter(kind="insurer")]
-    assert gate.read_chart(user("insurer", org="Late Mutual"), id_).total == 2
+    assert gate.read(user("insurer", org="Late Mutual"), gate.Search(id_)).total == 2
 
 
 def test_records_wait_for_a_patient_whose_own_bundle_waits_for_another():
@@ -95,7 +96,7 @@ def test_every_style_of_reference_reaches_a_patient_a_record_and_the_directory(s
     assert [stored[name]["reference"] for name in links] == [
         f"Patient/{id_}",
         f"Encounter/{visit['id']}",
-        f"Practitioner/{gate.practitioner_id('default', 'gp')}",
+        f"Practitioner/{practitioner_id('default', 'gp')}",
     ]
 
 
@@ -206,7 +207,7 @@ def test_a_chart_that_keeps_changing_is_reported_and_not_waited_for_for_ever(mon
     def overtaken(*_, **__):
         raise gate.WriteContention
 
-    monkeypatch.setattr(gate, "file", overtaken)
+    monkeypatch.setattr(gate, "write", overtaken)
     assert reasons(load(patient())) == ["Patient: other writes kept changing its chart; import it again"]
 
 
@@ -243,6 +244,6 @@ def test_a_consent_can_name_a_known_organisation_by_its_name_alone():
     barred, other = user("partner", id_, org="Riverside"), user("partner", id_, org="Hillside")
     assert "nobody that Wardkey knows" in reasons(load(barring("Seaside")))[0]
     assert reasons(load(barring("riverside"))) == []
-    assert gate.read_chart(other, id_).resources
+    assert gate.read(other, gate.Search(id_)).resources
     with pytest.raises(gate.Refused):
-        gate.read_chart(barred, id_)
+        gate.read(barred, gate.Search(id_))

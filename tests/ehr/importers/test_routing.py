@@ -46,7 +46,7 @@ def test_a_patient_who_is_rejected_vouches_for_no_record():
 
 @pytest.mark.parametrize(
     ("module", "step"),
-    [(gate, "file"), (writing, "Edit"), (writing.staging, "staged")],
+    [(gate, "write"), (writing, "Edit"), (writing.staging, "staged")],
     ids=["routed", "admitted", "worked out"],
 )
 @pytest.mark.parametrize("with_patient", [True, False])
@@ -67,7 +67,7 @@ def test_an_erasure_during_an_import_rejects_that_patients_records_and_no_others
 def test_an_erasure_while_charts_are_linked_to_the_directory_does_not_end_the_import(monkeypatch):
     source = new_source()
     [chart] = load(patient(), observation("o", performer=[ref("Practitioner/ada")]), source=source).patients
-    erase_before(monkeypatch, importer.gate, "refile", chart)
+    erase_before(monkeypatch, importer.gate, "ResolveAgain", chart)
     assert load(resource("Practitioner", "ada"), source=source).outcomes == {"created": 1}
     assert not ledger.unlocked(operator(), chart)[chart].exists
 

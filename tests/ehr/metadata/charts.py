@@ -1,4 +1,4 @@
-"""Settles a chart with no database. A record's id is its key, and an organisation's handle is its name."""
+"""Resolves a chart with no database. A record's id is its key, and an organisation's handle is its name."""
 
 from datetime import UTC
 
@@ -9,7 +9,7 @@ from ehr.metadata.resolving import resolve_chart
 from ehr.metadata.submissions import Submission
 
 
-class _EmptyDirectory:
+class EmptyDirectory:
     def look_up(self, wanted):
         return {}
 
@@ -20,9 +20,9 @@ class _EmptyDirectory:
         return name
 
 
-def settled(*resources):
+def resolved(*resources):
     reader, version = Extractor(Vocabulary.starter(), UTC), Version(b"", 0, "operator", imported=True)
     chart = {
         one["id"]: reader.metadata(one["id"], Submission(one, one["id"], "test"), version, None) for one in resources
     }
-    return resolve_chart(chart, _EmptyDirectory())
+    return resolve_chart(chart, EmptyDirectory())

@@ -4,14 +4,14 @@ import pytest
 
 from ehr.fhir.dates import span
 from ehr.metadata.ties import derived_ties
-from tests.ehr.metadata.charts import settled
+from tests.ehr.metadata.charts import resolved
 from tests.ward import claim, coverage, patient, prescription, ref
 
 NOW = span("2024-06-01")[0]
 
 
 def holders(tie, *records, at=NOW):
-    ties = derived_ties(settled(patient(), *records), NOW)
+    ties = derived_ties(resolved(patient(), *records), NOW)
     return {one.holder for one in ties if one.tie == tie and one.holds_at(at)}
 
 
@@ -57,7 +57,7 @@ def test_a_stated_coverage_is_believed_with_its_period():
 )
 def test_a_claims_payer_is_found_however_it_is_given(elements):
     bill = claim("bill", **{"insurer": None} | elements)
-    assert settled(patient(), coverage("cover", "Acme"), bill)["bill"].addressees == ("Acme",)
+    assert resolved(patient(), coverage("cover", "Acme"), bill)["bill"].addressees == ("Acme",)
 
 
 def test_a_patient_who_pays_is_no_insurer():

@@ -70,7 +70,7 @@ def test_the_log_does_not_show_who_has_the_code(officer):
 
 def test_a_clinicians_correction_outlasts_it(officer):
     chart = coded_chart()
-    gate.correct_labels(user("doctor", chart), "Condition", chart["coded"], [])
+    gate.write(user("doctor", chart), [gate.CorrectLabels("Condition", chart["coded"], [])])
     relabelling.add_value_set(by=officer, document=DOCUMENT, category="HIV")
     work()
     assert "coded" in seen(user("partner", chart), chart)

@@ -6,11 +6,11 @@ import pytest
 from django.template.loader import get_template
 
 from ehr import gate
-from ehr.gate.reviews import ReviewKind
 from ehr.models import Review
 from ehr.oversight import reviews
 from ehr.oversight.emergency_use import use_of
 from ehr.oversight.reviews import ReviewError, close_review, queue, read_review
+from ehr.review_queue import ReviewKind
 from ehr.workflows.emergency import break_glass, end_emergency
 from policies.accounts.users import change_account
 from policies.actors import operator
@@ -90,11 +90,11 @@ def test_finding_it_unjustified_ends_the_access(chart, doctor, officer, review):
 
 
 def test_a_review_lists_what_was_opened_under_its_own_grant(chart, doctor, officer, review):
-    gate.read_record(doctor, "Condition", chart["asthma"])
-    gate.read_chart(user("nurse", chart), chart.id)
+    gate.read(doctor, gate.Record("Condition", chart["asthma"]))
+    gate.read(user("nurse", chart), gate.Search(chart.id))
     end_emergency(by=doctor, patient=chart.id)
     break_glass(by=doctor, patient=chart.id, reason="Seizure")
-    gate.read_chart(doctor, chart.id, ["Observation"])
+    gate.read(doctor, gate.Search(chart.id, ["Observation"]))
     second = Review.objects.exclude(id=review).get(owner=chart.id).id
     opened = [
         [step.details["types"] for step in use_of(by=officer, matter=read_review(by=officer, review=one)).steps]

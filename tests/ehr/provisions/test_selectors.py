@@ -12,7 +12,15 @@ RECORDED_IN_THE_VISIT = {"ex-encounter", "ex-weight", "ex-bloodPressure", "ex-al
 
 
 def subject(**facts):
-    plain = {"id": "x", "type": "Condition", "dates": None, "encounters": (), "authors": (), "cites": ()}
+    plain = {
+        "id": "x",
+        "type": "Condition",
+        "dates": None,
+        "encounters": (),
+        "authors": (),
+        "cites": (),
+        "cited_by": (),
+    }
     return SimpleNamespace(**plain | facts)
 
 
@@ -41,9 +49,8 @@ def test_dependents_adds_what_cites_a_record():
 
 def test_only_related_asks_who_cites_a_record():
     selector = Selector("deny", instances=frozenset("a"), dependents=frozenset("b"), authored_by=frozenset("c"))
-    assert not Selectors({"only": selector}).needs_cited_by
-    assert not matches(selector, subject())
-    assert Selectors({"only": Selector("deny", related=frozenset("a"))}).needs_cited_by
+    assert not matches(selector, subject(cited_by="abc"))
+    assert matches(Selector("deny", related=frozenset("a")), subject(cited_by="abc"))
 
 
 @pytest.mark.parametrize(("period", "dates", "permitted", "denied"), [

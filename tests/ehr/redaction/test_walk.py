@@ -14,7 +14,7 @@ from ehr.redaction import Mask, RedactionRules, Unrestorable, redact, restore
 from policies.engine import default_policy
 from policies.engine.terms import KINDS
 from tests import ward
-from tests.ehr.metadata.charts import settled
+from tests.ehr.metadata.charts import resolved
 from tests.ward import SSN, SSN_SYSTEM, as_text, ref
 
 ROLES = ["doctor", "reception", "billing", "pharmacist", "insurer", "proxy", "patient"]
@@ -41,7 +41,7 @@ def lens_of(role, **more):
 
 def stored(resource):
     others = [ward.condition("hiv", ward.HIV), ward.patient()]
-    return encode(resource), settled(*others, resource)[resource["id"]]
+    return encode(resource), resolved(*others, resource)[resource["id"]]
 
 
 def shown(resource, role="doctor", **more):
@@ -103,7 +103,7 @@ def test_a_reference_to_a_withheld_record_goes_with_its_display(path, role):
 @given(st.sampled_from(sorted(CHART_TYPES)), st.dictionaries(st.sampled_from(NAMES), shapes), shapes, st.data())
 def test_no_shape_makes_filing_redaction_or_restoring_raise(name, elements, edit, data):
     resource = elements | {"resourceType": name, "id": "p" if name == "Patient" else "r"}
-    derived_ties(settled(ward.claim("bill"), resource), 0)
+    derived_ties(resolved(ward.claim("bill"), resource), 0)
     body, metadata = stored(resource)
     rules = lens_of(data.draw(st.sampled_from(ROLES)), denied=data.draw(st.sampled_from([frozenset(), {"SEX"}])))
     copy = decode(encode(redact(body, metadata, rules)))

@@ -9,7 +9,7 @@ from tests import ward
 
 
 def unbilled(at):
-    return gate.read_queue(at.billing, "unbilled").tasks
+    return gate.read(at.billing, gate.WorkQueue("unbilled")).tasks
 
 
 def test_an_encounter_waits_for_billing_from_when_it_is_closed_until_it_is_billed(at):
@@ -26,18 +26,18 @@ def test_an_encounter_waits_for_billing_from_when_it_is_closed_until_it_is_bille
 
 def test_a_claim_leaves_out_a_diagnosis_that_the_insurer_may_not_see(at):
     claim = at.claim(at.visit("Asthma", "HIV disease"))
-    sent = ward.as_text(gate.read_task(at.insurer, "claims", claim).record)
+    sent = ward.as_text(gate.read(at.insurer, gate.QueuedTask("claims", claim)).record)
     assert "Asthma" in sent
     assert "HIV" not in sent and "B20" not in sent
 
 
 def test_the_claim_for_a_sensitive_visit_reaches_the_insurer_only_with_consent(at):
     visit = at.visit(reason="HIV disease")
-    assert [payer.barred for payer in gate.read_task(at.billing, "unbilled", visit).payers] == [True]
+    assert [payer.barred for payer in gate.read(at.billing, gate.QueuedTask("unbilled", visit)).payers] == [True]
     at.claim(visit)
-    assert gate.read_queue(at.insurer, "claims").total == 0
+    assert gate.read(at.insurer, gate.WorkQueue("claims")).total == 0
     ward.consent(at.patient, "permit", at.insurer, categories=("HIV",))
-    assert gate.read_queue(at.insurer, "claims").total == 1
+    assert gate.read(at.insurer, gate.WorkQueue("claims")).total == 1
 
 
 def test_an_insurer_answers_its_own_claims_once_and_pays_no_more_than_was_charged(at):
@@ -49,7 +49,7 @@ def test_an_insurer_answers_its_own_claims_once_and_pays_no_more_than_was_charge
     insurer.approve(by=at.insurer, paid=Decimal(96), **answer)
     with pytest.raises(gate.NotWaiting):
         insurer.deny(by=at.insurer, reason=insurer.REASONS[0], **answer)
-    [result] = gate.read_chart(ward.user("patient", at.patient), at.patient, ["ExplanationOfBenefit"]).resources
+    [result] = gate.read(ward.user("patient", at.patient), gate.Search(at.patient, ["ExplanationOfBenefit"])).resources
     assert result["payment"]["amount"] == {"value": Decimal("96.00"), "currency": "USD"}
 
 
@@ -59,6 +59,6 @@ def test_a_denied_encounter_is_billed_again_and_charged_once(at):
     insurer.deny(by=at.insurer, claim=denied, after=1, reason=insurer.REASONS[0])
     assert [task.denied for task in unbilled(at)] == [True]
     own = billing.mark_self_paid(by=at.billing, encounter=visit, after=2, charge=Decimal(120))
-    bills = gate.read_chart(at.billing, at.patient, ["Claim"]).resources
+    bills = gate.read(at.billing, gate.Search(at.patient, ["Claim"])).resources
     assert {one["id"]: one["status"] for one in bills} == {denied: "cancelled", own: "active"}
     assert unbilled(at) == []

@@ -15,7 +15,7 @@ from tests import desks, ward
 
 
 def of_type(actor, patient, name):
-    return gate.read_chart(actor, patient, [name]).resources
+    return gate.read(actor, gate.Search(patient, [name])).resources
 
 
 def test_of_two_who_correct_one_version_the_second_gets_a_conflict_and_the_history_keeps_both_earlier(at):
@@ -26,10 +26,10 @@ def test_of_two_who_correct_one_version_the_second_gets_a_conflict_and_the_histo
         saving.correct(by=at.doctor, record=record, after=1, entry=replace(first, risk="low"))
     with pytest.raises(Changed):
         charting.mark_in_error(by=at.doctor, name=first.TYPE, record=record, after=1, reason="A duplicate")
-    release = gate.read_record(at.doctor, first.TYPE, record)
+    release = gate.read(at.doctor, gate.Record(first.TYPE, record))
     assert Allergy.of(release.resources[0]) == replace(first, reaction="Anaphylaxis")
     assert [one.by for one in release.history] == [at.doctor.id, nurse.id]
-    assert Allergy.of(gate.read_record(at.doctor, first.TYPE, record, 1).resources[0]) == first
+    assert Allergy.of(gate.read(at.doctor, gate.Record(first.TYPE, record, 1)).resources[0]) == first
 
 
 def test_a_doctors_save_leaves_the_hidden_ssn_intact(db):

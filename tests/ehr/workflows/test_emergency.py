@@ -34,7 +34,7 @@ def test_it_lifts_a_refusal_for_one_patient_and_one_clinician(chart):
 
 def test_it_shows_no_national_id_and_no_money(chart):
     break_glass(by=(doctor := user("doctor")), patient=chart.id, reason=REASON)
-    text = as_text(list(gate.read_chart(doctor, chart.id).resources))
+    text = as_text(list(gate.read(doctor, gate.Search(chart.id)).resources))
     assert "Quennell" in text
     assert not [secret for secret in (SSN, PASSPORT, str(CHARGE)) if secret in text]
 
@@ -116,7 +116,9 @@ def test_a_proxy_is_not_told_since_the_emergency_may_be_withheld_care(chart):
 def test_an_unidentified_patient_gets_a_chart_that_colleagues_can_find():
     doctor = user("doctor")
     grant = register_unidentified(by=doctor, reason="Found unconscious", sex="male")
-    release = gate.read_chart(doctor, grant.patient)
+    release = gate.read(doctor, gate.Search(grant.patient))
     assert (release.resources[0]["gender"], release.emergency_until) == ("male", grant.end)
-    assert [one["id"] for one in gate.look_up(user("nurse"), gate.Criteria("unidentified")).patients] == [grant.patient]
+    assert [one["id"] for one in gate.read(user("nurse"), gate.LookUp(gate.Criteria("unidentified"))).patients] == [
+        grant.patient
+    ]
     assert Review.objects.get(owner=grant.patient).kind == "emergency"

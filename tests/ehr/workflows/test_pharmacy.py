@@ -13,7 +13,7 @@ RACERS, ROUNDS = 4, 3
 
 
 def waiting(actor, queue):
-    return [task.record["id"] for task in gate.read_queue(actor, queue).tasks]
+    return [task.record["id"] for task in gate.read(actor, gate.WorkQueue(queue)).tasks]
 
 
 def test_a_prescription_is_dispensed_once(at):
@@ -23,7 +23,7 @@ def test_a_prescription_is_dispensed_once(at):
     with pytest.raises(gate.NotWaiting):
         pharmacy.dispense(by=ward.user("pharmacist"), prescription=prescription, after=1)
     assert waiting(at.pharmacist, "prescriptions") == []
-    assert gate.read_chart(at.doctor, at.patient, ["MedicationDispense"]).total == 1
+    assert gate.read(at.doctor, gate.Search(at.patient, ["MedicationDispense"])).total == 1
 
 
 def race():
@@ -48,7 +48,7 @@ def race():
         winners(lambda by: insurer.deny(by=by, claim=claim, after=1, reason=insurer.REASONS[0]), [at.insurer] * RACERS)
     ]
     owner, types = ward.user("patient", at.patient), ("MedicationDispense", "Claim", "ExplanationOfBenefit")
-    return won, [gate.read_chart(owner, at.patient, [name]).total for name in types], messages(check(exported()))
+    return won, [gate.read(owner, gate.Search(at.patient, [name])).total for name in types], messages(check(exported()))
 
 
 def test_of_those_who_dispense_bill_or_decide_at_once_one_gets_through(installation):

@@ -34,10 +34,10 @@ def test_reception_enters_an_ssn_that_it_never_sees_and_a_later_save_keeps_it(db
     patient = reception.register(by=clerk, particulars=replace(ODALYS, ssn="999 41 7258"), key="f0")
     with pytest.raises(SavedAlready):
         reception.register(by=clerk, particulars=ODALYS, key="f0")
-    [seen] = gate.read_record(clerk, "Patient", patient).resources
+    [seen] = gate.read(clerk, gate.Record("Patient", patient)).resources
     assert "7258" not in ward.as_text(seen["identifier"][1:])
     saving.correct(by=clerk, record=patient, after=1, entry=replace(Demographics.of(seen), phone="555-0100"))
-    [whole] = gate.read_record(ward.user("patient", patient), "Patient", patient).resources
+    [whole] = gate.read(ward.user("patient", patient), gate.Record("Patient", patient)).resources
     assert Demographics.of(whole) == replace(ODALYS, phone="555-0100")
     assert ward.SSN in ward.as_text(whole)
 
@@ -51,7 +51,7 @@ def test_a_corrected_ssn_replaces_the_old_one_and_keeps_the_unseen_passport(db):
     clerk = ward.user("reception")
     patient = reception.register(by=clerk, particulars=replace(ODALYS, ssn=ward.SSN, passport="X4471902"))
     saving.correct(by=clerk, record=patient, after=1, entry=replace(ODALYS, ssn="999-11-2222"))
-    [whole] = gate.read_record(ward.user("patient", patient), "Patient", patient).resources
+    [whole] = gate.read(ward.user("patient", patient), gate.Record("Patient", patient)).resources
     assert {one["value"] for one in whole["identifier"][1:]} == {"999-11-2222", "X4471902"}
 
 
@@ -61,17 +61,17 @@ def test_a_new_patient_waits_for_a_care_team_which_alone_opens_the_chart(db):
     patient = reception.register(by=clerk, particulars=ODALYS)
     assert list(team.unassigned(clerk)) == [patient]
     team.assign(by=clerk, patient=patient, clinician=doctor.id)
-    assert (team.unassigned(clerk), gate.read_chart(doctor, patient).total) == ({}, 1)
+    assert (team.unassigned(clerk), gate.read(doctor, gate.Search(patient)).total) == ({}, 1)
     team.release(by=clerk, patient=patient, holder=f"user:{doctor.id}")
     with pytest.raises(gate.Refused):
-        gate.read_chart(doctor, patient)
+        gate.read(doctor, gate.Search(patient))
 
 
 def test_an_insurer_knows_the_patient_only_while_the_coverage_lasts(at):
-    [cover] = gate.read_chart(at.insurer, at.patient, ["Coverage"]).resources
+    [cover] = gate.read(at.insurer, gate.Search(at.patient, ["Coverage"])).resources
     reception.end_coverage(by=at.reception, coverage=cover["id"], after=1, end=localdate() - timedelta(1))
     with pytest.raises(gate.Refused):
-        gate.read_record(at.insurer, "Patient", at.patient)
+        gate.read(at.insurer, gate.Record("Patient", at.patient))
 
 
 def test_the_stricter_consent_holds_on_linked_charts_and_the_log_replays(db):

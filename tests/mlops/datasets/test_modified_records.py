@@ -41,5 +41,5 @@ def test_at_the_bedside_a_modified_result_is_missing_and_a_limit_is_shown_as_one
     limit = result("crp", "1988-5", "5", "mg/L")
     limit["valueQuantity"]["comparator"] = "<"
     chart = ward.admit(limit, result("pulse", "8867-4", "104", "/min", **MODIFIED))
-    case = inference.gather(runs.shelved(), gate.read_chart(ward.user("doctor", chart), chart.id))
+    case = inference.gather(runs.shelved(), gate.read(ward.user("doctor", chart), gate.Search(chart.id)))
     assert [one.shown for one in case.inputs if one.basis] == ["<5, which is taken as 5"]

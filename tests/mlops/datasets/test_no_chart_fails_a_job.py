@@ -8,7 +8,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from ehr.gate import cohort
+from ehr.gate.cohorts import reading
 from mlops.datasets import catalogue
 from mlops.datasets.definitions import read_definition
 from mlops.datasets.derivation import Deriver
@@ -176,7 +176,7 @@ def test_a_chart_that_meets_a_bug_is_left_out_and_is_tried_again_the_next_time(r
 
 
 def test_progress_is_the_same_whichever_charts_there_are(researcher, monkeypatch):
-    monkeypatch.setattr(cohort, "BATCH", 2)
+    monkeypatch.setattr(reading, "BATCH", 2)
     dataset, reports = catalogue.find(researcher, "medical-costs"), []
     for epsilon in "1234":
         query = plan(Question(statistic="count", epsilon=epsilon), dataset.schema)

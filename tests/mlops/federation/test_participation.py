@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from audit.models import Event
 from ehr import gate
-from ehr.gate import research_log
 from ehr.importers.importer import import_records
+from ehr.oversight import research_log
 from mlops.datasets import catalogue
 from mlops.datasets.schema import DatasetError
 from mlops.federation import coordinating, participation, peers, run_status, training
@@ -133,8 +133,8 @@ def test_each_turn_reads_those_who_consent_to_training_then_and_a_patient_sees_o
     research.set_budget()
     staying, leaving, counted_only, unasked = (admit(research.swab("swab")) for _ in range(4))
     research.agree(staying, training=True), research.agree(counted_only)
-    consent, sizes, read = research.agree(leaving, training=True), [], gate.read_cohort
-    monkeypatch.setattr(gate, "read_cohort", lambda *a, **k: (rows := read(*a, **k), sizes.append(len(rows)))[0])
+    consent, sizes, read = research.agree(leaving, training=True), [], gate.Cohort.run
+    monkeypatch.setattr(gate.Cohort, "run", lambda *a, **k: (rows := read(*a, **k), sizes.append(len(rows)))[0])
     participation.approve(by=operator(), run=(run := runs.proposed("covid-blood-tests", target="covid")))
     runs.settle(until=lambda: answered(run) == 2)
     withdraw(consent)

@@ -39,7 +39,7 @@ def vitals(day=None):
 
 def assess(doctor, chart, model, **options):
     id_ = inference.assess(by=doctor, patient=chart.id, model=model.id, **options)
-    return gate.read_record(doctor, "RiskAssessment", id_).resources[0]
+    return gate.read(doctor, gate.Record("RiskAssessment", id_)).resources[0]
 
 
 def missing(assessment):
@@ -47,7 +47,9 @@ def missing(assessment):
 
 
 def inputs(doctor, chart, model):
-    return {one.column.name: one.shown for one in inference.gather(model, gate.read_chart(doctor, chart.id)).inputs}
+    return {
+        one.column.name: one.shown for one in inference.gather(model, gate.read(doctor, gate.Search(chart.id))).inputs
+    }
 
 
 @pytest.fixture
@@ -65,7 +67,7 @@ def test_the_assessment_is_valid_fhir_with_the_version_the_gaps_and_the_predicti
     assert stored["prediction"][0]["rationale"].startswith("Decision support, not a diagnosis. Missing inputs: ")
     assert "Temperature (°C)" in missing(stored)
     assert len(stored["basis"]) == 6
-    records = gate.read_chart(doctor, chart.id, ["Observation"]).resources
+    records = gate.read(doctor, gate.Search(chart.id, ["Observation"])).resources
     row = Deriver(inference.definition_of(model), 2021).rows({"gender": "female", "birthDate": "1980"}, records)
     assert row["crp"] == 65
     expected = Model.load(model.card.plan.recipe, model.package.weights).predict(row)
@@ -88,7 +90,7 @@ def test_a_withheld_result_changes_nothing_and_an_assessment_that_used_it_is_wit
         consent(one, "deny", nurse, categories=("HIV",))
     informed = assess(doctor, chart, model)
     assert "Lymphocytes (1000/µL)" not in missing(informed)
-    assert not gate.read_chart(nurse, chart.id, ["RiskAssessment"]).resources
+    assert not gate.read(nurse, gate.Search(chart.id, ["RiskAssessment"])).resources
     hidden, absent = (assess(nurse, one, model)["prediction"] for one in (chart, without))
     assert hidden == absent
     assert "A restriction applied" in hidden[0]["rationale"]
@@ -112,7 +114,7 @@ def test_a_cost_model_gets_no_claim_from_a_doctor(db):
     doctor = user("doctor", chart)
     shown = inputs(doctor, chart, model)
     assert shown["claims"] == "not shown to your role"
-    assert np.isnan(inference.gather(model, gate.read_chart(doctor, chart.id)).row["claims"]).all()
+    assert np.isnan(inference.gather(model, gate.read(doctor, gate.Search(chart.id))).row["claims"]).all()
     assert shown["age"] == f"{localtime().year - 1980} by the year's end"
     RiskAssessment.model_validate_json(encode(stored := assess(doctor, chart, model)))
     assert stored["prediction"][0]["outcome"]["text"].startswith("Charges in the year (USD): about ")

@@ -174,7 +174,7 @@ def test_the_preview_covers_powers_fields_and_requests_for_nobody(officer):
     relate(by=desk, account=account_of(ward.user("doctor")), patients=[chart.id])
     seen(desk, chart)
     with pytest.raises(Refused):
-        gate.read_chart(desk, "0" * 16)
+        gate.read(desk, gate.Search("0" * 16))
     policy = edited("reception", powers=frozenset(), fields=DEFAULT.roles["reception"].fields | {"ssn"})
     assert effects(officer, policy) == {
         ("reception", "Would be refused.", 1),

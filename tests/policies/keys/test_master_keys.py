@@ -32,7 +32,7 @@ def many_keys():
 
 
 def secrets_held():
-    return {key.owner: key.unwrap().secret.hex() for key in DataKey.objects.all()}
+    return {key.owner: key.unwrap()._secret.hex() for key in DataKey.objects.all()}
 
 
 def rotate_until_killed(updates):

@@ -6,16 +6,16 @@ from policies import clock, ledger
 from policies.accounts.users import AccountError, change_account, find_account
 from policies.actors import Actor, operator
 from policies.models import Token
-from policies.oauth.tokens import LONGEST_MINUTES, grant_of, issue_token
+from policies.oauth.tokens import LONGEST_MINUTES, bearer_of, issue_token
 
 
 def test_a_token_names_its_bearer_and_its_issuer_and_is_not_stored(user, last_event):
     account = user("doctor")
     token = issue_token(by=operator(), account=account)
     assert last_event() == ("issue-token", "permit", "operator")
-    assert grant_of(token).actor == Actor(account.id, f"API, token issued by operator ({operator().via})")
+    assert bearer_of(token) == Actor(account.id, f"API, token issued by operator ({operator().via})")
     assert token not in str(Token.objects.values_list().get())
-    assert [grant_of(other) for other in (token[:-1], "", Token.objects.get().digest)] == [None] * 3
+    assert [bearer_of(other) for other in (token[:-1], "", Token.objects.get().digest)] == [None] * 3
 
 
 def test_a_token_ends_on_time_and_is_then_cleared_away(user, monkeypatch):
@@ -24,9 +24,9 @@ def test_a_token_ends_on_time_and_is_then_cleared_away(user, monkeypatch):
     end = Token.objects.get().expires
     assert 0 <= clock.now() + 5 * 60_000 - end < 60_000
     monkeypatch.setattr(clock, "now", lambda: end - 1)
-    assert grant_of(token)
+    assert bearer_of(token)
     monkeypatch.setattr(clock, "now", lambda: end)
-    assert grant_of(token) is None
+    assert bearer_of(token) is None
     issue_token(by=operator(), account=account)
     assert Token.objects.count() == 1
 
@@ -38,7 +38,7 @@ def test_deactivation_ends_a_token_for_good(user):
     with pytest.raises(AccountError, match="deactivated"):
         issue_token(by=operator(), account=account)
     change_account(by=operator(), account=account, active=True)
-    assert grant_of(token) is None
+    assert bearer_of(token) is None
 
 
 def test_only_an_administrator_issues_tokens(user):
@@ -55,7 +55,7 @@ def test_the_operator_gets_no_token(db):
 
 def test_in_production_only_a_service_gets_a_token(user, settings):
     settings.WARDKEY_PRODUCTION = True
-    assert grant_of(issue_token(by=operator(), account=user("billing", service=True)))
+    assert bearer_of(issue_token(by=operator(), account=user("billing", service=True)))
     with pytest.raises(AccountError, match="service account"):
         issue_token(by=operator(), account=user("billing"))
 

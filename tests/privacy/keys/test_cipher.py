@@ -4,39 +4,40 @@ import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from privacy.keys.cipher import Keys, Sealer, Unreadable
+from privacy.keys.record_key import record_key
 
 SECRET = bytes(range(32))
 KEYS = Keys("ann", SECRET)
 
 
 def test_sealing_twice_gives_two_ciphertexts_that_both_open():
-    first, second = (KEYS.records.seal(b"asthma", "r/1") for _ in range(2))
+    first, second = (record_key(KEYS).seal(b"asthma", "r/1") for _ in range(2))
     assert first != second
     assert b"asthma" not in first
-    assert KEYS.records.open(first, "r/1") == KEYS.records.open(second, "r/1") == b"asthma"
+    assert record_key(KEYS).open(first, "r/1") == record_key(KEYS).open(second, "r/1") == b"asthma"
 
 
 @pytest.mark.parametrize(
     ("sealer", "place"),
     [
-        (KEYS.records, "r/2"),
+        (record_key(KEYS), "r/2"),
         (KEYS.details, "r/1"),
-        (Keys("bob", SECRET).records, "r/1"),
-        (Keys.generate("ann").records, "r/1"),
+        (record_key(Keys("bob", SECRET)), "r/1"),
+        (record_key(Keys.generate("ann")), "r/1"),
     ],
     ids=["another version", "another use", "another owner", "another key"],
 )
 def test_a_ciphertext_cannot_be_moved(sealer, place):
     with pytest.raises(Unreadable):
-        sealer.open(KEYS.records.seal(b"asthma", "r/1"), place)
+        sealer.open(record_key(KEYS).seal(b"asthma", "r/1"), place)
 
 
 def test_any_changed_or_missing_byte_is_noticed():
-    sealed = KEYS.records.seal(b"asthma", "r/1")
+    sealed = record_key(KEYS).seal(b"asthma", "r/1")
     for at in range(len(sealed)):
         for damaged in (sealed[:at], sealed[:at] + bytes([sealed[at] ^ 1]) + sealed[at + 1 :]):
             with pytest.raises(Unreadable):
-                KEYS.records.open(damaged, "r/1")
+                record_key(KEYS).open(damaged, "r/1")
 
 
 def test_the_format_is_a_version_byte_a_nonce_and_aes_gcm():

@@ -2,7 +2,7 @@ import pytest
 from fhir.resources.R4B.bundle import Bundle
 
 from audit.models import Event
-from ehr import gate
+from ehr.metadata.ids import new_patient_id
 from ehr.workflows.emergency import break_glass
 from tests.ward import admit, condition, read, seen, user
 from tests.wardkey.api.calling import Api, all_of, api, issue
@@ -74,7 +74,7 @@ def test_what_is_anothers_is_answered_like_what_is_missing(chart, doctor):
     for caller in (api("nurse", chart), api("admin"), api("patient", admit()), api("proxy", chart)):
         answers = [all_of(caller.get(f"AuditEvent/{id_}")) for id_ in (theirs, 10**9, "x", "9" * 30)]
         assert answers[0][0] == 404 and answers.count(answers[0]) == 4
-        real, missing = (all_of(caller.get(f"AuditEvent?patient={id_}")) for id_ in (chart.id, gate.new_patient_id()))
+        real, missing = (all_of(caller.get(f"AuditEvent?patient={id_}")) for id_ in (chart.id, new_patient_id()))
         assert real == missing
 
 

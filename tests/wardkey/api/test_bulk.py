@@ -86,8 +86,12 @@ def moment():
 def add_clinic():
     clinic = resource("Organization", "clinic", name="Hill Clinic", partOf=ref("Organization/trust"))
     others = [resource("Organization", key, name=key) for key in ("trust", "uncited")]
-    gate.file(operator(), [], [Submission(one, one["id"], "dir") for one in (clinic, *others)])
-    return next(one for one in gate.read_directory(user("doctor"), "Organization") if one["name"] == "Hill Clinic")
+    gate.write(operator(), [gate.ChartChanges("org", [Submission(one, one["id"], "dir") for one in (clinic, *others)])])
+    return next(
+        one
+        for one in gate.read(user("doctor"), gate.Directory(["Organization"])).resources
+        if one["name"] == "Hill Clinic"
+    )
 
 
 @pytest.mark.parametrize("role", ["doctor", "partner", "insurer", "patient"])

@@ -79,7 +79,7 @@ def test_a_failure_is_an_operation_outcome_that_quotes_nothing(error, status, mo
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(gate, "read_record", fail)
+    monkeypatch.setattr(gate, "read", fail)
     assert SSN not in str(issue(api("doctor").get("Patient/1"), status))
 
 
@@ -97,7 +97,7 @@ def test_scopes_narrow_every_way_to_a_type(monkeypatch):
     )
     doctor, scopes = api("doctor", chart), {"Patient": "r", "Observation": "rs", "Claim": "rs"}
     assert "contained" in doctor.read("Observation", chart["o"])
-    monkeypatch.setattr(bearer, "Caller", lambda *given: replace(Caller(*given), scopes=scopes))
+    monkeypatch.setattr(bearer, "Caller", lambda actor, base: Caller(replace(actor, scopes=scopes), base))
     assert "contained" not in doctor.read("Observation", chart["o"])
     assert chart.keys_of(doctor.found(f"Patient/{chart.id}/$everything")) == {"p", "o"}
     assert chart.keys_of(

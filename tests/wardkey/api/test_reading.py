@@ -106,8 +106,14 @@ def test_everything_is_paged_and_narrowed_by_type_and_time():
 def test_everything_brings_what_it_cites_in_few_statements_and_leaves_the_organisations_chain_alone(clinics):
     listed = [ward.resource("Organization", f"c{n}", partOf=ref("Organization/trust")) for n in range(clinics)]
     others = [ward.resource("Organization", key) for key in ("trust", "uncited")]
-    gate.file(operator(), [], [Submission(one, one["id"], "directory") for one in listed + others])
-    ids = [one["id"] for one in gate.read_directory(ward.user("doctor"), "Organization") if "partOf" in one]
+    gate.write(
+        operator(), [gate.ChartChanges("org", [Submission(one, one["id"], "directory") for one in listed + others])]
+    )
+    ids = [
+        one["id"]
+        for one in gate.read(ward.user("doctor"), gate.Directory(["Organization"])).resources
+        if "partOf" in one
+    ]
     chart = admit(*(encounter(id_, serviceProvider=ref(f"Organization/{id_}")) for id_ in ids))
     partner, logged = api("partner", chart), Event.objects.filter(chain=ORGANISATION)
     before = logged.count()
@@ -121,8 +127,11 @@ def test_everything_brings_what_it_cites_in_few_statements_and_leaves_the_organi
 
 
 def test_everything_brings_no_directory_record_to_a_role_that_may_not_read_them():
-    gate.file(operator(), [], [Submission(ward.resource("Organization", "clinic"), "clinic", "directory")])
-    [clinic] = gate.read_directory(ward.user("doctor"), "Organization")
+    gate.write(
+        operator(),
+        [gate.ChartChanges("org", [Submission(ward.resource("Organization", "clinic"), "clinic", "directory")])],
+    )
+    [clinic] = gate.read(ward.user("doctor"), gate.Directory(["Organization"])).resources
     chart = admit(encounter("visit", serviceProvider=ref(f"Organization/{clinic['id']}")))
     partner, path = api("partner", chart), f"Patient/{chart.id}/$everything"
     assert len(partner.found(path, "include")) == 1
@@ -136,7 +145,7 @@ def test_everything_brings_no_directory_record_to_a_role_that_may_not_read_them(
 
 def test_the_directory_is_read_and_searched_by_those_who_may():
     clinics = [{"resourceType": "Organization", "id": name, "name": f"{name} Clinic"} for name in ("North", "South")]
-    gate.file(operator(), [], [Submission(one, one["id"], "directory") for one in clinics])
+    gate.write(operator(), [gate.ChartChanges("org", [Submission(one, one["id"], "directory") for one in clinics])])
     doctor = api("doctor")
     [north] = doctor.found("Organization?name=nor")
     assert doctor.read("Organization", north["id"]) == north
@@ -150,19 +159,17 @@ def test_the_directory_is_read_and_searched_by_those_who_may():
 
 @pytest.mark.parametrize("size", [1, 300])
 @pytest.mark.parametrize("role", ["doctor", "partner"])
-def test_a_read_takes_at_most_eight_statements_whatever_the_charts_size(role, size):
+def test_a_read_takes_at_most_five_statements_whatever_the_charts_size(role, size):
     results = [observation(f"o{n}", encounter=ref("Encounter/visit")) for n in range(size)]
     cited = [ref(f"Observation/o{n}") for n in range(size)]
     chart = admit(encounter("visit"), *results, observation("panel", hasMember=cited), condition("asthma"))
     caller = api(role, chart)
     if role == "partner":
         consent(chart, "deny", records=(Named(f"Condition/{chart['asthma']}"),))
-    # The test's own transaction turns BEGIN and COMMIT into a savepoint and its release, which count the same.
     with CaptureQueriesContext(connection) as statements:
         panel = caller.read("Observation", chart["panel"])
     assert len(panel["hasMember"]) == size
-    assert sum("SAVEPOINT" in one["sql"] for one in statements) == 2
-    assert len(statements) <= 8
+    assert len(statements) <= 5
 
 
 def test_breaking_the_glass_opens_one_chart_and_needs_a_reason():

@@ -42,7 +42,7 @@ PARAMETERS = {
 
 
 def add_to_directory(*resources):
-    gate.file(operator(), [], [Submission(one, one["id"], "directory") for one in resources])
+    gate.write(operator(), [gate.ChartChanges("org", [Submission(one, one["id"], "directory") for one in resources])])
 
 
 def test_each_parameter_is_declared_and_taken():

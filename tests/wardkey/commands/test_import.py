@@ -34,7 +34,7 @@ def test_it_prints_counts_or_with_json_nothing_but_the_result(db, tmp_path, caps
     output = capsys.readouterr()
     result = json.loads(output.out)
     assert [result[key] for key in ("created", "updated", "unchanged", "rejected")] == [2, 0, 0, []]
-    assert gate.read_chart(ward.user("doctor", *result["patients"]), *result["patients"]).total == 2
+    assert gate.read(ward.user("doctor", *result["patients"]), gate.Search(*result["patients"])).total == 2
     assert "README:1: skipped" in output.err
 
 
@@ -72,12 +72,12 @@ def test_hostile_files_are_refused_under_a_memory_cap_and_the_next_is_stored(ins
 
 def read_as(username, id_):
     actor = Actor(find_account(username).id, "test")
-    gate.find_patients(actor, gate.Criteria(name="Odalys Quennell", born="1980-02-29", identifier=ward.SSN))
-    gate.find_patients(actor, gate.Criteria(name="Quennell"))
+    gate.read(actor, gate.Patients(gate.Criteria(name="Odalys Quennell", born="1980-02-29", identifier=ward.SSN)))
+    gate.read(actor, gate.Patients(gate.Criteria(name="Quennell")))
     ward.consent(id_, "deny", categories=("PSY",))
     with pytest.raises(gate.Refused):
-        gate.read_chart(actor, id_, ["Claim"], details={"query": "code=86406008"})
-    return ward.as_text(gate.read_chart(actor, id_).resources)
+        gate.read(actor, gate.Search(id_, ["Claim"], logged={"query": "code=86406008"}))
+    return ward.as_text(gate.read(actor, gate.Search(id_)).resources)
 
 
 def everything_stored(installation):

@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from msgspec.structs import replace
 
-from ehr import gate
+from ehr.gate.store.comparing import compare_with_log
 from ehr.models.value_sets import vocabulary
 from ehr.oversight.erasure import requests as erasure
 from policies.actors import operator
@@ -115,7 +115,7 @@ def _compare_among_writers():
     with ThreadPoolExecutor() as pool:
         writers = [pool.submit(repeat, *one) for one in [(write, charts[0]), (write, charts[1]), (administer, None)]]
         while not all(writer.done() for writer in writers):
-            found += gate.compare_with_log(operator(), lambda *_: None)
+            found += compare_with_log(operator(), lambda *_: None)
             found += reconciling.rebuild(by=operator(), progress=lambda *_: None)
     for writer in writers:
         writer.result()

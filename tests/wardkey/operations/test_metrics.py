@@ -32,7 +32,7 @@ def test_a_refusal_counts_once_sealed_whether_or_not_it_is_tallied(scrape):
     sequencer.sequence()
     before = scrape()
     with pytest.raises(gate.Refused):
-        gate.read_chart(stranger, chart.id)
+        gate.read(stranger, gate.Search(chart.id))
     waiting = scrape()
     assert (waiting["unsealed_events"], waiting["sequencer_lag_seconds"] > 0) == (1, True)
     sequencer.sequence()

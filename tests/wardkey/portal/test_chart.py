@@ -9,7 +9,8 @@ import pytest
 from audit.models import Event
 from ehr import gate
 from ehr.consent.drafting import Draft, Named, build
-from ehr.metadata.submissions import ChartChanges, Submission
+from ehr.gate import ChartChanges
+from ehr.metadata.submissions import Submission
 from policies.models import Relationship
 from tests.wardkey.portal.pages import crawl
 from wardkey.portal.present.sections import SECTIONS
@@ -25,7 +26,7 @@ def elena(hospital):
 
 @pytest.fixture
 def ssn(hospital, elena):
-    [patient] = gate.read_chart(hospital.actor("patient"), elena, ["Patient"]).resources
+    [patient] = gate.read(hospital.actor("patient"), gate.Search(elena, ["Patient"])).resources
     return next(one["value"] for one in patient["identifier"] if one["system"].endswith("us-ssn"))
 
 
@@ -35,8 +36,8 @@ def write(hospital, elena):
 
     def file(resource, user="doctor", **how):
         submission = Submission(resource, **(how or {"key": "written"}))
-        gate.file(hospital.actor(user), [ChartChanges(elena, [submission])])
-        found = gate.read_chart(hospital.actor(user), elena, [submission.type]).resources
+        gate.write(hospital.actor(user), [ChartChanges(elena, [submission])])
+        found = gate.read(hospital.actor(user), gate.Search(elena, [submission.type])).resources
         newest = max(found, key=lambda one: one["meta"]["lastUpdated"])
         return f"/patients/{elena}/records/{submission.type}/{newest['id']}/"
 
@@ -88,7 +89,7 @@ def test_the_insurer_sees_ssn_and_charges_and_no_note_or_result(hospital, elena,
     assert ssn in everything
     assert MONEY.search(everything)
     assert [word for word in ("wobbly", "mg/dL", "mmHg", "Penicillin", "epressi") if word in everything] == []
-    result = gate.read_chart(hospital.actor("doctor"), elena, ["Observation"], count=1).resources[0]
+    result = gate.read(hospital.actor("doctor"), gate.Search(elena, ["Observation"], count=1)).resources[0]
     for url in (written, f"{written}attachments/0/", f"/patients/{elena}/records/Observation/{result['id']}/"):
         assert insurer.get(url).status_code == 404
 

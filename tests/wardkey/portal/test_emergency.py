@@ -2,7 +2,7 @@
 
 import pytest
 
-from ehr.gate import finding
+from ehr.gate.queries import patients
 from ehr.metadata.submissions import InvalidRecord
 from ehr.models import Review
 from tests.ward import HIV, account_of, admit, condition, consent, resource, seen, user
@@ -50,7 +50,7 @@ def test_a_missing_reason_is_asked_for_without_another_look_up(chart, signed_in)
 
 
 def test_past_the_limit_of_look_ups_a_new_chart_can_still_be_started(chart, signed_in, monkeypatch):
-    monkeypatch.setattr(finding, "LOOK_UPS_AN_HOUR", 1)
+    monkeypatch.setattr(patients, "LOOK_UPS_AN_HOUR", 1)
     browser = signed_in(user("nurse"))
     first, second = (browser.post("/emergency/", {"name": "quenn"}) for _ in range(2))
     assert "Quennell" in first.text and "Quennell" not in second.text and second.status_code == 429

@@ -18,9 +18,9 @@ NAMES = re.compile("Márquez|Osei")
 @pytest.fixture
 def patient(hospital):
     patient = hospital.patients["showcase"]
-    gate.read_chart(hospital.actor("doctor"), patient, ["Condition"])
+    gate.read(hospital.actor("doctor"), gate.Search(patient, ["Condition"]))
     with pytest.raises(gate.Refused):
-        gate.read_chart(hospital.actor("stranger"), patient)
+        gate.read(hospital.actor("stranger"), gate.Search(patient))
     sequencer.sequence()
     return patient
 

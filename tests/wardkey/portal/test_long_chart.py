@@ -7,7 +7,9 @@ from datetime import date, timedelta
 import pytest
 
 from ehr import gate
-from ehr.gate import vault
+from ehr.gate.reader import ChartReader
+from ehr.gate.store.records import RecordStore
+from ehr.metadata.columns import TIME
 from privacy.models import DataKey
 from tests import ward
 from tests.ward import admit, concept, condition, encounter, observation, prescription, ref, user
@@ -38,13 +40,21 @@ def visit(number, tests=TESTS):
 
 @pytest.fixture
 def decrypted(monkeypatch):
-    """The facts of each record whose content has been decrypted."""
-    opened, open_body = [], vault.open_body
-    monkeypatch.setattr(vault, "open_body", lambda keys, one: opened.append(one.facts) or open_body(keys, one))
+    """The metadata of each record whose content has been decrypted."""
+    opened, content = [], RecordStore.content
+    monkeypatch.setattr(RecordStore, "content", lambda store, one: opened.append(one.metadata) or content(store, one))
     return opened
 
 
-def test_each_page_decrypts_what_it_shows_and_logs_just_that(db, client_of, decrypted, monkeypatch):
+@pytest.fixture
+def given(monkeypatch):
+    """Each record that the gate has given out."""
+    given, give = [], ChartReader._give
+    monkeypatch.setattr(ChartReader, "_give", lambda chart, some: given.extend(found := give(chart, some)) or found)
+    return given
+
+
+def test_each_page_gets_what_it_shows_and_logs_just_that(db, client_of, decrypted, given, monkeypatch):
     monkeypatch.setattr(results, "MAX_POINTS", POINTS)
     chart = admit(*(one for number in range(DAYS) for one in visit(number)))
     user("doctor", chart, username="ada")
@@ -60,11 +70,13 @@ def test_each_page_decrypts_what_it_shows_and_logs_just_that(db, client_of, decr
         f"records/Encounter/{chart['e7']}/": {"Observation": TESTS, "Encounter": 1, "MedicationRequest": 1},
     }
     for path, counts in expected.items():
-        decrypted.clear()
+        assert client.get(f"/patients/{chart.id}/{path}").status_code == 200  # it makes what it needs of the view
+        decrypted.clear(), given.clear()
         assert client.get(f"/patients/{chart.id}/{path}").status_code == 200
-        assert Counter(facts.type for facts in decrypted) == {"Patient": 1, **counts}, path
+        assert Counter(record.type for record in given) == {"Patient": 1, **counts}, path
+        assert {one.id for one in decrypted} <= {one.id for one in given}
         if "records/" not in path:
-            event, versions = ward.events(chart.id)[-1], " ".join(sorted(f"{one.id}/1" for one in decrypted))
+            event, versions = ward.events(chart.id)[-1], " ".join(sorted(f"{one.id}/1" for one in given))
             assert event.released == keys.commitment(f"event/{event.seq}", versions.encode())
 
 
@@ -101,14 +113,14 @@ def test_a_change_while_a_page_is_worked_out_is_honoured(db, meanwhile):
     chart = admit(condition("hiv", ward.HIV))
     doctor, changes = user("doctor", chart), [meanwhile]
 
-    def look(shelf):
-        found = shelf.open((one.type, one.id) for one in shelf.headings(["Condition"]))
+    def look(lazy):
+        found = lazy.open(row[:2] for row in lazy.rows(["Condition"], TIME))
         if changes and changes.pop() == "consent":
             ward.consent(chart, "deny", doctor, categories=["HIV"])
         elif meanwhile == "write" and len(found) == 1:
             chart.add(condition("asthma"))
         return found
 
-    release, seen = gate.browse(doctor, chart.id, ["Condition"], look)
-    assert seen == release.resources
+    release, seen = gate.read(doctor, gate.Browse(chart.id, ["Condition"], look))
+    assert sorted(seen, key=lambda one: one["id"]) == release.resources
     assert len(seen) == {"consent": 0, "write": 2}[meanwhile]

@@ -3,6 +3,7 @@
 import pytest
 
 from ehr import gate
+from ehr.gate.changes.upgrading import upgrade_chart
 from ehr.metadata import extraction
 from ehr.metadata.submissions import Submission
 from ehr.workflows import pharmacy, saving
@@ -62,7 +63,7 @@ def test_the_pharmacy_is_warned_and_dispenses_only_after_checking(db, client_for
         pharmacy.dispense(by=at.pharmacist, prescription=order, after=2)
     assert "not a plain order" in client.post(url, {"answer": "yes", "after": 2}).text
     assert client.post(url, {"answer": "yes", "after": 2, "modifiers_checked": "on"}).status_code == 302
-    [dispensed] = gate.read_chart(at.doctor, at.patient, ["MedicationDispense"]).resources
+    [dispensed] = gate.read(at.doctor, gate.Search(at.patient, ["MedicationDispense"])).resources
     assert "checked-with-prescriber" in dispensed["extension"][0]["url"]
 
 
@@ -109,7 +110,7 @@ def test_a_prescription_carries_the_caution_of_the_medicine_that_it_names(db, cl
 
 def test_so_it_does_of_a_medicine_in_the_directory(db, client_for):
     chart, medicine = ward.admit(), ward.resource("Medication", "m", code=ward.ALBUTEROL, **MODIFIED)
-    gate.file(operator(), [], [Submission(medicine, "m", chart.source)])
+    gate.write(operator(), [gate.ChartChanges("org", [Submission(medicine, "m", chart.source)])])
     chart.add(ward.prescription("rx", None, medicationReference=ward.ref("Medication/m")))
     assert OF_THE_MEDICINE in client_for(ward.user("doctor", chart)).get(f"/patients/{chart.id}/medicines/").text
 
@@ -121,7 +122,7 @@ def test_the_upgrade_finds_a_modified_medicine_that_was_stored_unnoticed(db, mon
         chart = ward.admit(medicine, ward.prescription("rx", None, medicationReference=ward.ref("Medication/m")))
     pharmacist = ward.user("pharmacist")
     assert "modifierExtension" not in ward.read(pharmacist, chart, "MedicationRequest", "rx")
-    gate.upgrade_chart(operator(), chart.id)
+    upgrade_chart(operator(), chart.id)
     assert "modifierExtension" in ward.read(pharmacist, chart, "MedicationRequest", "rx")
 
 
@@ -153,9 +154,9 @@ def test_a_modified_result_is_not_plotted_nor_a_modified_claim_added_up(db, clie
 def test_billing_is_warned_of_a_modified_visit_and_is_offered_no_modified_diagnosis(db, client_for):
     at = desks.staffed()
     visit = modify(at.doctor, "Encounter", at.visit("Asthma", "Migraine"), **MODIFIED)
-    first, second = gate.read_task(at.billing, "unbilled", visit).diagnoses
+    first, second = gate.read(at.billing, gate.QueuedTask("unbilled", visit)).diagnoses
     modify(at.doctor, "Condition", first["id"], **MODIFIED)
-    assert gate.read_task(at.billing, "unbilled", visit).diagnoses == [second]
+    assert gate.read(at.billing, gate.QueuedTask("unbilled", visit)).diagnoses == [second]
     client = client_for(at.billing)
     assert CAUTION in client.get("/work/").text and CAUTION in client.get(f"/patients/{at.patient}/bill/{visit}/").text
 

@@ -51,9 +51,9 @@ def test_activity_names_the_patients_whom_the_reader_may_see(hospital, client_of
     monkeypatch.setattr(log_search, "LARGEST_PAGE", 2)
     doctor, stranger = hospital.actor("doctor"), admit(given="Noor", family="Lindqvist")
     for _ in range(3):
-        gate.read_chart(doctor, hospital.patients["showcase"], ["Condition"])
+        gate.read(doctor, gate.Search(hospital.patients["showcase"], ["Condition"]))
     with pytest.raises(gate.Refused):
-        gate.read_chart(doctor, stranger.id)
+        gate.read(doctor, gate.Search(stranger.id))
     officers = rows(client_of("privacy-officer").get(f"/reports/activity/?account={doctor.id}&as=csv"))
     assert [row["Patient"] for row in officers] == ["Noor Lindqvist", *["Elena Márquez"] * 3]
     own = rows(client_of("doctor").get("/my-activity/?as=csv"))

@@ -1,7 +1,7 @@
 import pytest
 from django.urls import reverse
 
-from ehr.gate import quotas
+from ehr.gate.changes import quotas
 from tests import desks
 from tests.faults import database_lost
 from tests.ward import account_of, admit, seen, user

@@ -42,7 +42,7 @@ def test_no_page_or_total_shown_to_the_insurer_betrays_self_paid_care(db, client
 
     def all_that_it_sees():
         pages = [main(client.get(url)) for url in ("/work/", f"{chart}claims/", f"{chart}coverage/", "/patients/")]
-        return pages, gate.read_chart(at.insurer, at.patient, count=1).total
+        return pages, gate.read(at.insurer, gate.Search(at.patient, count=1)).total
 
     before = all_that_it_sees()
     own = billing.mark_self_paid(by=at.billing, encounter=at.visit("Migraine"), after=2, charge=Decimal("77.00"))
@@ -71,7 +71,7 @@ def test_two_people_edit_one_record_and_neither_loses_their_change(at, client_fo
     conflict = doctor.post(url, filled(hers, risk="high"))
     assert conflict.status_code == 409 and "Tomas Reyes" in conflict.text
     assert doctor.post(url, filled(conflict)).status_code == 302
-    [saved] = gate.read_record(at.doctor, "AllergyIntolerance", record).resources
+    [saved] = gate.read(at.doctor, gate.Record("AllergyIntolerance", record)).resources
     assert Allergy.of(saved) == Allergy(substance="Latex", reaction="Hives", risk="high")
 
 
@@ -81,7 +81,7 @@ def test_a_note_must_be_labelled_and_a_document_comes_back_as_it_was_sent(at, cl
     assert "Choose the categories" in doctor.post(f"{add}note/", note).text
     upload = {"title": "Scan", "categories": ["PSY"], "file": SimpleUploadedFile("a.pdf", scan)}
     assert doctor.post(f"{add}document/", filled(doctor.get(f"{add}document/"), **upload)).status_code == 302
-    [stored] = gate.read_chart(at.doctor, at.patient, ["DocumentReference"]).resources
+    [stored] = gate.read(at.doctor, gate.Search(at.patient, ["DocumentReference"])).resources
     assert doctor.get(f"/patients/{at.patient}/records/DocumentReference/{stored['id']}/attachments/0/").content == scan
 
 

@@ -30,7 +30,7 @@ def read_behind_a_deactivation():
 
     def project_once_a_read_waits(event):
         ledger.project = project
-        reads.append(pool.submit(gate.read_chart, doctor, chart.id))
+        reads.append(pool.submit(gate.read, doctor, gate.Search(chart.id)))
         wait_for(is_waiting)
         project(event)
 

@@ -7,14 +7,14 @@ from django.conf import settings
 
 from ehr import gate
 
-_refile, _calls, _stalled = gate.refile, itertools.count(1), settings.WARDKEY_HOME / "stalled"
+_write, _calls, _stalled = gate.write, itertools.count(1), settings.WARDKEY_HOME / "stalled"
 
 
 def _stalling(*arguments, **options):
     if next(_calls) == 3 and not _stalled.exists():
         _stalled.touch()
         threading.Event().wait()
-    return _refile(*arguments, **options)
+    return _write(*arguments, **options)
 
 
-gate.refile = _stalling
+gate.write = _stalling

@@ -34,7 +34,7 @@ def _upload():
 def _once_the_page_says(words, partner, patients):
     """The page, and how many records the partner gets from each chart."""
     page = wait_for(lambda: words in (page := _page()) and page)
-    return page, [ward.gate.read_chart(Actor(partner, "test"), patient).total for patient in patients]
+    return page, [ward.gate.read(Actor(partner, "test"), ward.gate.Search(patient)).total for patient in patients]
 
 
 def test_a_second_worker_finishes_what_a_killed_one_began_and_the_page_says_so_until_then(installation):

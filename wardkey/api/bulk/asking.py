@@ -9,9 +9,10 @@ from ehr.disclosure.exports.models import Order
 from ehr.fhir.search import BadQuery, Pairs
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from policies import clock
+from policies.actors import ANY_TYPE
 from policies.clock import LEEWAY_MS
 from policies.engine.terms import Tie
-from wardkey.api.caller import ANY_TYPE, Caller
+from wardkey.api.caller import Caller
 
 NDJSON = "application/fhir+ndjson"
 PARAMETERS = ("_type", "_since", "_outputFormat", "patient")
@@ -33,14 +34,14 @@ def order_of(caller: Caller, url: str, pairs: Pairs, *, system: bool, through: T
     asked = {name.strip() for value in given["_type"] for name in value.split(",")}
     if unknown := asked - _TYPES:
         raise BadQuery(f"parameter '_type': {min(unknown)[:64]!r} is not a type that can be exported")
-    readable = {name for name in _TYPES if caller.may(name, "r") and caller.may(name, "s")}
+    readable = {name for name in _TYPES if caller.actor.may(name, "r") and caller.actor.may(name, "s")}
     require_scopes(caller, asked or readable or {"Patient"})
     types = asked or readable
     whole = system or CHART_TYPES.isdisjoint(types)  # or no record would cite any, and the files would be empty
     return Order(
         request=url,
         types=tuple(sorted(types)),
-        readable=None if caller.may(ANY_TYPE, "r") else tuple(sorted(readable)),
+        readable=None if caller.actor.may(ANY_TYPE, "r") else tuple(sorted(readable)),
         since=_since(given["_since"]),
         patients=_patients(caller, given["patient"]),
         through=through,

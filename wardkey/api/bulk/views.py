@@ -16,9 +16,10 @@ from ehr.disclosure.exports.packing import Manifest
 from ehr.fhir.codec import encode
 from ehr.jobs.models import DONE, FAILED, Job
 from ehr.jobs.queue import find_job
+from policies.actors import ANY_TYPE
 from wardkey.api.bulk.asking import GROUPS, MOST_NAMED, NDJSON, order_of, require_scopes
 from wardkey.api.bulk.transfer import as_agreed
-from wardkey.api.caller import ANY_TYPE, Caller
+from wardkey.api.caller import Caller
 from wardkey.api.endpoint import Endpoint, FhirJson, parameters_in
 from wardkey.api.outcomes import NOT_FOUND, RESTRICTED, Issue, Problem, outcome
 

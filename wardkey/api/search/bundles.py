@@ -1,17 +1,19 @@
 """A page of results, and the Bundle that it leaves in."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from ehr.fhir.codec import Resource
-from wardkey.api.caller import Caller
+from ehr.gate.rendering import ReleasedRecord
+from wardkey.api.caller import Outgoing
 from wardkey.api.outcomes import Issue, outcome
 from wardkey.api.search.paging import Paging, Place
 
 
 @dataclass
 class Page:
-    matches: list[Resource] = field(default_factory=list)
-    included: list[Resource] = field(default_factory=list)
+    matches: list[Outgoing] = field(default_factory=list)
+    included: list[Outgoing] = field(default_factory=list)
     total: int | None = None  # of all pages, where that is known
     following: Place | None = None
     notices: set[Issue] = field(default_factory=set)
@@ -19,9 +21,9 @@ class Page:
 
 def searchset(paging: Paging, page: Page) -> Resource:
     entries = [
-        entry(paging.caller, resource) | {"search": {"mode": mode}}
-        for mode, resources in (("match", page.matches), ("include", page.included))
-        for resource in resources
+        {"fullUrl": f"{paging.caller.base}/{path}", "resource": json, "search": how}
+        for how, records in (({"mode": "match"}, page.matches), ({"mode": "include"}, page.included))
+        for path, json in records
     ]
     if page.notices:
         entries.append({"fullUrl": _NOTICE, "resource": outcome(*sorted(page.notices)), "search": {"mode": "outcome"}})
@@ -39,10 +41,11 @@ def paged(sort: str, paging: Paging, page: Page, entries: list[Resource]) -> Res
     return {name: value for name, value in bundle.items() if value not in (None, [])}
 
 
-def entry(caller: Caller, resource: Resource) -> Resource:
-    outgoing = caller.outgoing(resource)
-    return {"fullUrl": caller.url_of(outgoing), "resource": outgoing}
+def etag(record: ReleasedRecord) -> str:
+    return f'W/"{record.version}"'
 
 
-def etag(resource: Resource) -> str:
-    return f'W/"{resource["meta"]["versionId"]}"'
+def as_written(record: ReleasedRecord, *, created: bool) -> Resource:
+    """An entry's `response`, in a history or in the answer to a transaction."""
+    saved = datetime.fromtimestamp(record.saved / 1000, UTC).isoformat("T", "milliseconds")
+    return {"status": "201 Created" if created else "200 OK", "etag": etag(record), "lastModified": saved}

@@ -11,7 +11,7 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
-from ehr.fhir.search import BadQuery, Bookmark, Pairs, Position, Query, whole_number
+from ehr.fhir.search import BadQuery, Pairs, Position, whole_number
 from privacy.models import organisation_keys
 from wardkey.api.caller import Caller
 
@@ -24,9 +24,6 @@ class Place(NamedTuple):
     owner: str = ""  # the chart, in a search of several
     after: Position | None = None  # made from a record as the caller saw it
     start: int = 0  # in a list that is numbered, such as the log: where it goes on
-
-    def bookmark(self, query: Query) -> Bookmark | None:
-        return self.after and Bookmark(query, self.after)
 
 
 class Paging(NamedTuple):
@@ -67,4 +64,4 @@ def resume(caller: Caller, path: str, pairs: Pairs) -> Paging:
 
 def _cipher(caller: Caller) -> AESSIV:
     """It takes no nonce, so the same request gets the same bytes."""
-    return AESSIV(organisation_keys().pseudonym("paging/2", caller.actor.id))
+    return AESSIV(organisation_keys().pseudonym("paging/3", caller.actor.id))

@@ -1,26 +1,25 @@
 """Running a search through the gate: in one chart, across the charts that the caller reaches, or in the directory."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from django.utils.timezone import get_default_timezone
 
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import text
 from ehr.fhir.identifiers import bare, folded
-from ehr.fhir.search import BadQuery, Order, Query, Test, parse, system_and_code
+from ehr.fhir.search import BadQuery, Query, parse, refers_to, system_and_code
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
-from ehr.gate.finding import LARGEST_PAGE as MOST_PATIENTS_A_PAGE
-from ehr.gate.finding import MOST_MATCHES, name_order
+from ehr.gate.queries.patients import MOST_MATCHES
+from ehr.gate.rendering import ReleasedRecord
+from ehr.metadata.ids import owner_of
 from ehr.metadata.people import SHORTEST_PREFIX
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import RESTRICTED, Issue, Problem
 from wardkey.api.search.bundles import Page, searchset
-from wardkey.api.search.including import include, reference_to
+from wardkey.api.search.including import include, records_of, reference_to
 from wardkey.api.search.paging import Paging, Place
 
 USUAL_PAGE, LARGEST_PAGE = 100, 1000
@@ -30,56 +29,55 @@ CHAINS = {"PractitionerRole": ("practitioner.identifier", "practitioner.name")} 
 _CAPPED = Issue("too-costly", f"More than {MOST_MATCHES} patients match. Narrow the search.", severity="warning")
 
 
-class _Part(NamedTuple):
-    """What one chart, or the directory, gives to a page."""
-
-    resources: list[Resource]
-    total: int
-    more: bool = False
-    restricted: bool = False
-
-
 def search(paging: Paging, name: str) -> Resource:
     caller = paging.caller
     caller.require(name, "s")
     chains = [(key, value) for key, value in paging.pairs if key in CHAINS.get(name, ())]
     query = parse(name, [pair for pair in paging.pairs if pair not in chains], get_default_timezone(), caller.incoming)
-    query.tests += [_chained(caller, key, value) for key, value in chains]
-    count = USUAL_PAGE if query.count is None else min(query.count, LARGEST_PAGE)
-    page = _patients(paging, query, count) if name == "Patient" else _records(paging, query, count)
-    include(caller, query, page)
+    query.conditions += [refers_to("practitioner", _practitioners(caller, key, value)) for key, value in chains]
+    count, page = USUAL_PAGE if query.count is None else min(query.count, LARGEST_PAGE), Page()
+    matches = (_patients if name == "Patient" else _records)(paging, query, count, page)
+    page.matches = list(map(caller.outgoing, matches))
+    include(caller, query, matches, page)
     return searchset(paging, page)
 
 
-def _chained(caller: Caller, key: str, value: str) -> Test:
+def _practitioners(caller: Caller, key: str, value: str) -> set[str]:
+    """Those whom a chained parameter means."""
     caller.require("Practitioner", "s")
     inner = parse("Practitioner", [(key.partition(".")[2], value)], get_default_timezone(), caller.incoming)
-    found: set[str] = set()
     with suppress(gate.Refused):
-        found = set(map(reference_to, inner.select(gate.read_directory(caller.actor, "Practitioner"))))
-    return lambda role: text(role, "practitioner.reference") in found
+        return set(map(reference_to, gate.read(caller.actor, gate.Directory(["Practitioner"], where=inner)).records))
+    return set()
 
 
-def _records(paging: Paging, query: Query, count: int) -> Page:
+def _records(paging: Paging, query: Query, count: int, page: Page) -> list[ReleasedRecord]:
     """Fills the page from one owner after another. A full page goes on until it knows that there is more."""
-    page, total, place = Page(), 0, paging.place
+    matches, total, place = list[ReleasedRecord](), 0, paging.place
+    # A query that names several patients is kept out of each one's log.
+    logged = {"query": paging.pairs} if _has_one_owner(query) else {"by": [key for key, _ in paging.pairs]}
     for number, owner in enumerate(_owners(paging, query)):
         if number == (CHARTS_A_PAGE if count else MOST_CHARTS_COUNTED):
             if not count:
                 raise Problem(400, Issue("too-costly", f"A count covers at most {number} patients. Name some."))
             page.following = Place(owner)
-            return page
-        start = place if owner == place.owner else Place(owner)
-        part = _part(paging, query, start, count - len(page.matches))
-        page.matches += part.resources
-        page.notices |= {RESTRICTED} if part.restricted else set()
-        total += part.total
-        if count and part.more:
-            page.following = Place(owner, query.position(part.resources[-1])) if part.resources else start
+            return matches
+        after = place.after if owner == place.owner else None
+        asked = records_of(owner, [query.type], where=query, after=after, count=count - len(matches), logged=logged)
+        try:
+            found = gate.read(paging.caller.actor, asked)
+        except gate.Refused as refusal:
+            page.notices |= {RESTRICTED} if refusal.restricted else set()
+            continue
+        matches += found.records
+        page.notices |= {RESTRICTED} if found.restricted else set()
+        total += found.total
+        if count and found.more:
+            page.following = Place(owner, found.last or after)
             break
     if _has_one_owner(query) or (place == Place() and not page.following):
         page.total = total
-    return page
+    return matches
 
 
 def _named_owners(query: Query) -> set[str] | None:
@@ -88,7 +86,7 @@ def _named_owners(query: Query) -> set[str] | None:
     patients = None if query.patients is None else query.patients - {ORGANISATION}
     if query.ids is None:
         return patients
-    owners = set(map(gate.owner_of, query.ids))
+    owners = set(map(owner_of, query.ids))
     return owners if patients is None else owners & patients
 
 
@@ -104,40 +102,21 @@ def _owners(paging: Paging, query: Query) -> Iterator[str]:
         yield from sorted(owner for owner in named if owner >= paging.place.owner)
         return
     with suppress(gate.Refused):
-        yield from gate.patients_reached(paging.caller.actor, [query.type], paging.place.owner)
+        yield from gate.read(paging.caller.actor, gate.ChartsReached([query.type], paging.place.owner))
     if query.type in DIRECTORY_TYPES:
         yield ORGANISATION  # which sorts after every patient's id
 
 
-def _part(paging: Paging, query: Query, start: Place, count: int) -> _Part:
-    actor, owner, after = paging.caller.actor, start.owner, start.bookmark(query)
+def _patients(paging: Paging, query: Query, count: int, page: Page) -> Sequence[ReleasedRecord]:
+    asked = gate.Patients(_narrowed(query), where=query, start=paging.place.after or 0, count=count, marked=True)
     try:
-        if owner == ORGANISATION:
-            matches = query.select(gate.read_directory(actor, query.type, query.ids))
-            rest = matches[after.start_in(matches) :] if after else matches
-            return _Part(rest[:count], len(matches), len(rest) > count)
-        select = None if query.takes_all else query.select
-        # A query that names several patients is kept out of each one's log.
-        details = {"query": paging.pairs} if _has_one_owner(query) else {"by": [key for key, _ in paging.pairs]}
-        found = gate.read_chart(actor, owner, [query.type], select=select, after=after, count=count, details=details)
-    except gate.Refused as refusal:
-        return _Part([], 0, restricted=refusal.restricted)
-    return _Part(list(found.resources), found.total, found.more, found.restricted)
-
-
-def _patients(paging: Paging, query: Query, count: int) -> Page:
-    query.order["ties"] = Order(name_order)
-    start, count = paging.place.bookmark(query) or 0, min(count, MOST_PATIENTS_A_PAGE)
-    try:
-        found = gate.find_patients(paging.caller.actor, _narrowed(query), select=query.select, start=start, count=count)
+        found = gate.read(paging.caller.actor, asked)
     except gate.Refused:
-        return Page(total=0)
-    following = None
-    if count and found.more:  # a page is empty only if the caller has just lost all who were on it
-        following = Place(after=query.position(found.patients[-1])) if found.patients else paging.place
-    if found.capped:
-        return Page(list(found.patients), following=following, notices={_CAPPED})
-    return Page(list(found.patients), total=found.total, following=following)
+        page.total = 0
+        return []
+    page.following = Place(after=found.last) if count and found.more else None
+    page.total, page.notices = (None, {_CAPPED}) if found.capped else (found.total, set())
+    return found.records
 
 
 def _narrowed(query: Query) -> gate.Criteria:

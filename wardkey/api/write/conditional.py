@@ -12,7 +12,6 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.references import target_of
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from wardkey.api.caller import Caller
-from wardkey.api.search.including import reference_to
 
 
 class StoredRecords:
@@ -25,7 +24,7 @@ class StoredRecords:
     def matches(self, reference: str, patient: str = "") -> set[str]:
         """A Patient is sought among all whom the caller reaches, anything else in this chart and the directory."""
         name = target_of(reference).type
-        if not self._caller.may(name, "s"):
+        if not self._caller.actor.may(name, "s"):
             return set()
         if name == "Patient":
             return self._among("", reference).matches(reference)
@@ -37,13 +36,15 @@ class StoredRecords:
             records: list[Resource] = []
             with suppress(gate.Refused):
                 records = self._records(owner, sought) if owner else self._patients(sought)
-            self._read[owner, sought] = Resolver(Candidate(one, reference_to(one), one["id"]) for one in records)
+            self._read[owner, sought] = Resolver(
+                Candidate(one, f"{one['resourceType']}/{one['id']}", one["id"]) for one in records
+            )
         return self._read[owner, sought]
 
     def _records(self, owner: str, name: str) -> list[Resource]:
         if owner == ORGANISATION:
-            return gate.read_directory(self._caller.actor, name)
-        return list(gate.read_chart(self._caller.actor, owner, [name]).resources)
+            return gate.read(self._caller.actor, gate.Directory([name])).resources
+        return list(gate.read(self._caller.actor, gate.Search(owner, [name])).resources)
 
     def _patients(self, reference: str) -> list[Resource]:
         target = target_of(reference)
@@ -51,4 +52,4 @@ class StoredRecords:
         criteria = (
             gate.Criteria(identifier=value, system=system or None) if value else gate.Criteria(among=(target.id,))
         )
-        return list(gate.find_patients(self._caller.actor, criteria, count=2).patients)
+        return list(gate.read(self._caller.actor, gate.Patients(criteria, count=2)).patients)

@@ -4,7 +4,7 @@ A reference that dangles keeps its target's labels from spreading, so one that c
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
@@ -98,7 +98,10 @@ class Links:
     def _stored_references(self, write: Write) -> set[str]:
         """An imported record can hold a reference that dangles, and an update may keep it."""
         if write.id is not None and write not in self._earlier:
-            [copy] = gate.read_record(self._caller.actor, write.type, self._keys[write]).resources
+            # A token that may only update gets nothing of this copy, so its scopes do not apply.
+            [copy] = gate.read(
+                replace(self._caller.actor, scopes=None), gate.Record(write.type, self._keys[write])
+            ).resources
             self._earlier[write] = {key for _, key in references_in(copy)}
         return self._earlier.get(write, set())
 

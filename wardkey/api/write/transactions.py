@@ -10,7 +10,7 @@ from ehr.fhir.references import implied_id
 from ehr.metadata.labels.handling import as_held_by
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import Issue, Problem
-from wardkey.api.search.bundles import etag
+from wardkey.api.search.bundles import as_written
 from wardkey.api.write.links import Write
 from wardkey.api.write.writing import Written
 
@@ -58,15 +58,10 @@ def response_to(caller: Caller, results: Sequence[Written], *, with_resources: b
 
 
 def _entry(caller: Caller, written: Written, with_resource: bool) -> Resource:
-    resource = written.resource
-    response = {"status": "201 Created" if written.created else "200 OK", "location": location(resource)}
-    if "meta" not in resource:
-        return {"response": response}
-    entry = {"response": response | {"etag": etag(resource), "lastModified": resource["meta"]["lastUpdated"]}}
-    return {"fullUrl": caller.url_of(resource), "resource": resource, **entry} if with_resource else entry
-
-
-def location(outgoing: Resource) -> str:
-    """Below the base."""
-    version = text(outgoing, "meta.versionId")
-    return f"{outgoing['resourceType']}/{outgoing['id']}" + (f"/_history/{version}" if version else "")
+    if written.record is None:
+        return {"response": {"status": "201 Created" if written.created else "200 OK", "location": written.location}}
+    entry = {"response": as_written(written.record, created=written.created) | {"location": written.location}}
+    if not with_resource:
+        return entry
+    path, json = caller.outgoing(written.record)
+    return {"fullUrl": f"{caller.base}/{path}", "resource": json, **entry}

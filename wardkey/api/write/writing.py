@@ -9,16 +9,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ehr import gate
-from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text
 from ehr.fhir.references import references_in, target_of
 from ehr.fhir.subjects import listed_references, owner_references
 from ehr.fhir.types import CHART_TYPES
+from ehr.gate import ChartChanges
+from ehr.gate.rendering import ReleasedRecord
 from ehr.marks import drop_reference
-from ehr.metadata.submissions import ChartChanges, Conflict, InvalidRecord, OverQuota, Submission
+from ehr.metadata.ids import in_directory, new_patient_id, owner_of
+from ehr.metadata.submissions import Conflict, InvalidRecord, OverQuota, Submission
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import NOT_FOUND, NOT_WRITTEN, Issue, Problem
-from wardkey.api.search.including import fetch, reference_to
+from wardkey.api.search.including import fetch
 from wardkey.api.write.links import Links, Write
 from wardkey.api.write.validation import validate
 
@@ -29,7 +31,8 @@ _log = logging.getLogger(__name__)
 
 
 class Written(NamedTuple):
-    resource: Resource  # as the caller now reads it; only its type and id if they may not
+    location: str  # below the base
+    record: ReleasedRecord | None  # as the caller now reads it, if they may
     created: bool
 
 
@@ -38,8 +41,8 @@ def store(caller: Caller, writes: Sequence[Write]) -> list[Written]:
     for write in writes:
         _check(caller, write)
     try:
-        submissions, filings = _filings(caller, writes)
-        filed = gate.file(caller.actor, filings)
+        submissions, changes = _changes(caller, writes)
+        result = gate.write(caller.actor, changes)
     except gate.Refused:
         raise refusal(updating=writes[0].id is not None) from None
     except InvalidRecord as invalid:
@@ -47,23 +50,25 @@ def store(caller: Caller, writes: Sequence[Write]) -> list[Written]:
         status, code = _REFUSALS.get(type(invalid), (422, "business-rule"))
         issues = (Issue(code, f"Not stored: {one.reason}.", where.get(one.submission, "")) for one in invalid.faults)
         raise Problem(status, *issues) from None
-    ids = dict(zip((one for filing in filings for one in filing.submissions), filed.records, strict=True))
-    bare = [{"resourceType": write.type, "id": ids[submissions[write]]} for write in writes]
-    shown = _read_back(caller, bare)
-    return [
-        Written(caller.outgoing(shown.get(one["id"], one)), write.id is None)
-        for write, one in zip(writes, bare, strict=True)
-    ]
+    ids = dict(zip((one for change in changes for one in change.submissions), result.records, strict=True))
+    stored = {write: ids[submissions[write]] for write in writes}
+    shown = _read_back(caller, {f"{write.type}/{id_}" for write, id_ in stored.items()})
+
+    def written(write: Write, id_: str) -> Written:
+        version = f"/_history/{shown[id_].version}" if id_ in shown else ""
+        return Written(f"{write.type}/{caller.marker.id_of(id_)}{version}", shown.get(id_), write.id is None)
+
+    return [written(write, id_) for write, id_ in stored.items()]
 
 
 def refusal(*, updating: bool) -> Problem:
     return Problem(404, NOT_FOUND) if updating else Problem(403, NOT_WRITTEN)
 
 
-def _read_back(caller: Caller, stored: Sequence[Resource]) -> dict[str, Resource]:
+def _read_back(caller: Caller, references: set[str]) -> dict[str, ReleasedRecord]:
     """The write has committed. An error now would make the client send it again, so it is answered without content."""
     try:
-        return {one["id"]: one for one in fetch(caller, set(map(reference_to, stored)))}
+        return {one.id: one for one in fetch(caller, references)}
     except Exception:
         _log.exception("a write was stored, and could not be read back")
         return {}
@@ -79,7 +84,7 @@ def _check(caller: Caller, write: Write) -> None:
         raise write.problem(400, "invalid", "The resource's id must be the one in its URL.")
 
 
-def _filings(caller: Caller, writes: Sequence[Write]) -> tuple[dict[Write, Submission], list[ChartChanges]]:
+def _changes(caller: Caller, writes: Sequence[Write]) -> tuple[dict[Write, Submission], list[ChartChanges]]:
     """Each write's submission, valid and with its references resolved, and the same by chart."""
     submissions = {write: _submission(caller, write) for write in writes}
     links = Links(caller, {write: one.record or one.key for write, one in submissions.items()})
@@ -89,19 +94,22 @@ def _filings(caller: Caller, writes: Sequence[Write]) -> tuple[dict[Write, Submi
     for write, patient in owners.items():
         charts[patient].append(submissions[write])
     new = {submissions[write].key for write in writes if write.type == "Patient" and write.id is None}
-    filings = [ChartChanges(patient, some, patient in new) for patient, some in charts.items()]
-    gate.require_access(caller.actor, filings)
+    changes = [ChartChanges(patient, some, patient in new) for patient, some in charts.items()]
+    for change in changes:
+        permissions = gate.permissions(caller.actor, change.patient)
+        permissions.exists |= change.new
+        permissions.require("write", change.asked.kinds)
     for write in writes:
         validate(write.resource, write.where)
         drop_reference(write.resource)
     links.look_up_the_rest(owners)
-    return submissions, filings
+    return submissions, changes
 
 
 def _submission(caller: Caller, write: Write) -> Submission:
     """A new Patient's key is the id of their chart."""
     record = None if write.id is None else caller.incoming(write.id)
-    key = "" if record else gate.new_patient_id() if write.type == "Patient" else secrets.token_hex(8)
+    key = "" if record else new_patient_id() if write.type == "Patient" else secrets.token_hex(8)
     after = _version_seen(write) if record else None
     aliases = tuple(filter(None, (write.sent_id, write.sent_url)))
     return Submission(write.resource, key, record=record, after=after, aliases=aliases)
@@ -141,11 +149,11 @@ def _owners(submissions: Mapping[Write, Submission]) -> dict[Write, str]:
 def _named_owner(write: Write, submission: Submission) -> str:
     """The gate checks that the record is about this patient and no other."""
     if submission.record or write.type == "Patient":
-        return gate.owner_of(submission.record or submission.key)
+        return owner_of(submission.record or submission.key)
     for key in (*owner_references(write.resource), *listed_references(write.resource)):
         name, id_, _ = target_of(submission.meaning(key))
         if name == "Patient" and id_:
             return id_
-        if write.type == "Provenance" and "-" in id_ and not gate.in_directory(id_):
-            return gate.owner_of(id_)
+        if write.type == "Provenance" and "-" in id_ and not in_directory(id_):
+            return owner_of(id_)
     return ""

@@ -15,7 +15,7 @@ from audit import sequencer, signing, witnesses
 from audit.export import export
 from audit.models import Witness
 from audit.tlog.checkpoints import Checkpoint
-from ehr import gate
+from ehr.gate.store.comparing import compare_with_log
 from policies import ledger
 from policies.actors import operator
 from policies.ledger import reconciling
@@ -74,7 +74,7 @@ class Command(WardkeyCommand):
         """List each difference between the log and the tables or the stored records. Wardkey may be running."""
         count = 0
         with closing(Progress()) as progress:
-            differences = gate.compare_with_log(operator(), partial(progress, "Comparing"))
+            differences = compare_with_log(operator(), partial(progress, "Comparing"))
             if options.json:
                 listed = [one._asdict() for one in islice(differences, _MOST_IN_JSON)]
                 count = len(listed) + sum(1 for _ in differences)

@@ -8,8 +8,8 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandParser
 
-from ehr import gate
 from ehr.consent import proxies
+from ehr.gate.lookups import practitioner_id
 from ehr.importers.importer import DEFAULT_SOURCE
 from policies import ledger
 from policies.accounts import second_factor, users
@@ -182,7 +182,7 @@ def _practitioner(options: Namespace) -> str | None:
     """Empty to unlink, None to leave as it is."""
     if not options.practitioner:
         return None if options.practitioner is None else ""
-    found = gate.practitioner_id(options.source, options.practitioner.removeprefix("Practitioner/"))
+    found = practitioner_id(options.source, options.practitioner.removeprefix("Practitioner/"))
     if found is None:
         raise AccountError(f"the source {options.source!r} has no one Practitioner with that id or identifier")
     return found

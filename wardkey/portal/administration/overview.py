@@ -4,10 +4,9 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from audit.tlog.entry import ORGANISATION
+from ehr import gate
 from ehr.administration import approvals, staffing
 from ehr.notifications import with_power
-from policies import ledger
 from policies.accounts import contacts, second_factor
 from policies.actors import Actor
 from policies.models import Letter
@@ -30,7 +29,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "unprotected": sum(second_factor.is_required(one.account) and not one.second_factor for one in people),
         "imports": rows(actor)[:_SHOWN] if viewer_of(request).has("import") else None,
         "waiting": approvals.count_waiting(),
-        "has_officer": bool(with_power(ledger.unlocked(actor, ORGANISATION)[ORGANISATION], "review")),
+        "has_officer": bool(with_power(gate.permissions(actor), "review")),
         "can_mail": contacts.can_mail(),
         "stuck_letters": Letter.objects.filter(attempts__gt=1).exists(),
         "single_sign_on": settings.WARDKEY_SINGLE_SIGN_ON,

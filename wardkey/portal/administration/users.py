@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from audit.tlog.entry import ORGANISATION
+from ehr import gate
 from ehr.administration import approvals, staffing
 from ehr.administration.staffing import Member
 from ehr.fhir.identifiers import folded
@@ -182,11 +182,11 @@ def _hand_over(request: HttpRequest, invited: staffing.Invited) -> HttpResponse:
 
 
 def _policy(actor: Actor) -> Policy:
-    return ledger.unlocked(actor, ORGANISATION)[ORGANISATION].context.policy
+    return gate.permissions(actor).context.policy
 
 
 def _officers(actor: Actor) -> list[str]:
-    return with_power(ledger.unlocked(actor, ORGANISATION)[ORGANISATION], "review")
+    return with_power(gate.permissions(actor), "review")
 
 
 def _standing(member: Member) -> str:

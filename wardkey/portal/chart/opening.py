@@ -15,8 +15,9 @@ from django.urls import reverse
 from django.utils.timezone import localdate
 
 from ehr import gate
+from ehr.gate.queries.browsing import LazyChart
 from ehr.redaction.obligations import NOTICE, has_notice
-from policies import ledger
+from policies.ledger import Permissions
 from wardkey.portal import navigation
 from wardkey.portal.present.banner import BANNER_TYPES, banner
 from wardkey.portal.present.chart import Chart
@@ -38,15 +39,15 @@ class OpenChart:
         release, until = self.release, self.release.emergency_until
         chart_url = reverse("chart", args=[release.patient])
         own = [(section.label, f"{chart_url}{section.slug}/") for section in offered(release.readable)]
-        chain = ledger.unlocked(viewer_of(self.request).actor, release.patient)[release.patient]
-        tabs, actions = self._links(chain, navigation.CHART_TABS, navigation.CHART_ACTIONS)
+        permissions = release.permissions
+        tabs, actions = self._links(permissions, navigation.CHART_TABS, navigation.CHART_ACTIONS)
         return {
             "patient_id": release.patient,
             "chart_url": chart_url,
             "banner": banner(self.chart),
             "tabs": [Tab(label, url, label == tab or self.request.path.startswith(url)) for label, url in own + tabs],
             "chart_actions": actions,
-            "has_linked_charts": bool(linked_charts(chain)),
+            "has_linked_charts": bool(linked_charts(permissions)),
             "legal_notice": NOTICE["display"] if any(map(has_notice, release.resources)) else "",
             "restricted": release.restricted,
             "emergency_until": until and datetime.fromtimestamp(until / 1000, UTC),
@@ -57,13 +58,13 @@ class OpenChart:
     ) -> HttpResponse:
         return render(self.request, template, {**self.context(tab), **(context or {})}, status=status)
 
-    def _links(self, chain: ledger.Chain, *tables: Iterable[navigation.ChartLink]) -> list[list[tuple[str, str]]]:
+    def _links(self, permissions: Permissions, *tables: Iterable[navigation.ChartLink]) -> list[list[tuple[str, str]]]:
         viewer, patient = viewer_of(self.request), self.release.patient
         return [
             [
                 (link.label, reverse(link.route, kwargs={"patient": patient}))
                 for link in table
-                if link.offered(viewer) and link.needs[1] in chain.verdicts(link.needs[0]).kinds
+                if link.offered(viewer) and link.needs[1] in permissions.verdicts(link.needs[0]).kinds
             ]
             for table in tables
         ]
@@ -71,7 +72,9 @@ class OpenChart:
 
 def open_chart(request: HttpRequest, patient: str, types: Collection[str] | None = ()) -> OpenChart:
     """Reads the banner's records and those of `types` (None is every type). Raises `Refused`."""
-    release = gate.read_chart(viewer_of(request).actor, patient, None if types is None else BANNER_TYPES.union(types))
+    release = gate.read(
+        viewer_of(request).actor, gate.Search(patient, None if types is None else BANNER_TYPES.union(types))
+    )
     return OpenChart(request, release, Chart(release.resources, readable=release.readable, today=localdate()))
 
 
@@ -81,11 +84,11 @@ def browse_chart(
     """As `open_chart`, but opens only the records that `present` asks for. It may run twice, so must change nothing."""
     today = localdate()
 
-    def look(shelf: gate.LazyChart) -> _T:
-        chart = Chart((), readable=shelf.readable, today=today, shelf=shelf)
+    def look(lazy: LazyChart) -> _T:
+        chart = Chart((), readable=lazy.readable, today=today, lazy=lazy)
         chart.of(*BANNER_TYPES)
         return present(chart)
 
     wanted = None if types is None else BANNER_TYPES.union(types)
-    release, content = gate.browse(viewer_of(request).actor, patient, wanted, look)
+    release, content = gate.read(viewer_of(request).actor, gate.Browse(patient, wanted, look))
     return OpenChart(request, release, Chart(release.resources, readable=release.readable, today=today)), content

@@ -8,7 +8,7 @@ from django.utils.http import content_disposition_header
 
 from ehr import gate
 from ehr.fhir.types import KINDS_OF
-from policies import ledger
+from ehr.metadata.ids import owner_of
 from policies.actors import Actor
 from policies.models import Account
 from wardkey.portal.chart.opening import browse_chart
@@ -27,12 +27,12 @@ _PLAIN_FILES = {"application/pdf", "image/gif", "image/jpeg", "image/png", "imag
 @page
 def section(request: HttpRequest, actor: Actor, patient: str, slug: str | None = None) -> HttpResponse:
     """With no `slug`, the first tab that the reader has."""
-    kinds = ledger.unlocked(actor, patient)[patient].verdicts("read").kinds
+    kinds = gate.permissions(actor, patient).verdicts("read").kinds
     open_to_reader = offered({name for name, of_type in KINDS_OF.items() if not kinds.isdisjoint(of_type)})
     tab = SECTIONS[slug] if slug else next(iter(open_to_reader), SECTIONS["summary"])
     if tab not in open_to_reader:
         # Asked without the banner, which the reader may well see, so that the gate refuses and logs that.
-        gate.read_chart(actor, patient, tab.subjects, count=0)
+        gate.read(actor, gate.Search(patient, tab.subjects, count=0))
     opened, content = browse_chart(request, patient, tab.types, lambda chart: tab.present(chart, Query.of(request.GET)))
     return opened.render(tab.template, {"section": tab, "content": content}, tab=tab.label)
 
@@ -78,6 +78,6 @@ def attachment(request: HttpRequest, actor: Actor, patient: str, name: str, reco
 def _read(request: HttpRequest, actor: Actor, patient: str, name: str, record: str) -> gate.Release:
     """A record is never shown under another patient's banner."""
     version = request.GET.get("version", "")
-    if gate.owner_of(record) != patient or (version and not (version.isdecimal() and len(version) < 10)):
+    if owner_of(record) != patient or (version and not (version.isdecimal() and len(version) < 10)):
         raise Http404
-    return gate.read_record(actor, name, record, int(version) if version else None)
+    return gate.read(actor, gate.Record(name, record, int(version) if version else None))

@@ -9,8 +9,7 @@ from typing import cast, get_args
 from django.http import HttpRequest, HttpResponse
 from django.utils.timezone import localtime
 
-from ehr import gate
-from ehr.gate.access_log import Showing
+from ehr.oversight.access_log import LogEntry, LogQuery, Showing, read_log
 from policies.actors import Actor
 from policies.editing.wording import capital
 from policies.engine.events import ConsentEnded, ConsentSet, RelationshipEnded
@@ -57,6 +56,7 @@ _DEEDS = {
     "flag": "flagged the record, so that each look at it is checked",
     "unflag": "lifted the record's flag",
     "raise-alert": "asked the privacy officer to check a look at the record",
+    "compare-household": "checked whether staff who looked share the patient's surname or address",
     "hold": "placed or lifted a legal hold",
 }
 
@@ -74,17 +74,17 @@ class Look:
     times: int
 
 
-def looks(entries: Sequence[gate.LogEntry], reader: str) -> list[Look]:
+def looks(entries: Sequence[LogEntry], reader: str) -> list[Look]:
     """Opening a chart makes many entries. A run of like ones on one day is one line, with their number."""
 
-    def likeness(entry: gate.LogEntry) -> tuple[object, ...]:
+    def likeness(entry: LogEntry) -> tuple[object, ...]:
         deed = "read" if entry.act in ("read", "search") and not entry.details.get("download") else _deed(entry)
         return entry.account, entry.role, entry.purpose, entry.permitted, deed, _reason(entry), _when(entry).date()
 
     return [_look(list(run), reader) for _, run in groupby(entries, likeness)]
 
 
-def _look(run: list[gate.LogEntry], reader: str) -> Look:
+def _look(run: list[LogEntry], reader: str) -> Look:
     latest = run[0]
     what = _deed(latest, {kind for entry in run for kind in entry.kinds})
     return Look(
@@ -102,7 +102,7 @@ def _look(run: list[gate.LogEntry], reader: str) -> Look:
     )
 
 
-def _deed(entry: gate.LogEntry, kinds: set[str] | None = None) -> str:
+def _deed(entry: LogEntry, kinds: set[str] | None = None) -> str:
     asked = kinds or set(entry.kinds)
     labels = words.KINDS | ({"consent": "choices of their own"} if entry.role == "proxy" else {})
     parts = "; ".join(label for kind, label in labels.items() if kind in asked)
@@ -129,11 +129,11 @@ def _ends_a_proxy(change: object) -> bool:
     return isinstance(change, RelationshipEnded) and change.tie == "proxy"
 
 
-def _reason(entry: gate.LogEntry) -> str:
+def _reason(entry: LogEntry) -> str:
     return str(entry.details.get("reason", "")) if entry.act == "break-glass" else ""
 
 
-def _when(entry: gate.LogEntry) -> datetime:
+def _when(entry: LogEntry) -> datetime:
     return localtime(words.moment(entry.time))
 
 
@@ -142,6 +142,6 @@ def access_log(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse
     privacy = open_privacy(request, patient)
     asked = request.GET.get("show", "")
     showing = cast(Showing, "all" if privacy.as_proxy else asked if asked in get_args(Showing) else "others")
-    log = gate.read_log(actor, patient, gate.LogQuery(showing), before=number(request.GET.get("before")), count=_PAGE)
+    log = read_log(actor, patient, LogQuery(showing), before=number(request.GET.get("before")), count=_PAGE)
     context = {"log": log, "looks": looks(log.entries, actor.id), "showing": showing, "filters": _SHOWING.items()}
     return privacy.render("log", "access-log", context)

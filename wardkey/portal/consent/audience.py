@@ -10,14 +10,16 @@ from django.utils.timezone import localdate
 from ehr import gate
 from ehr.consent.phrases import PURPOSES
 from ehr.consent.proxies import last_day
-from ehr.fhir.types import kind_of
+from ehr.gate.queries.audience import Reach
+from ehr.gate.queries.previews import OthersView
+from ehr.metadata.columns import KIND, TIME
 from policies.actors import Actor
 from policies.editing.wording import capital
 from policies.engine.terms import Field, Kind, Tie
 from wardkey.portal.consent import words
 from wardkey.portal.consent.opening import open_privacy
 from wardkey.portal.consent.options import staff
-from wardkey.portal.present.chart import Chart, newest_first
+from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.listing import Query, paged
 from wardkey.web.access import page
 
@@ -52,7 +54,7 @@ class Row:
     notes_hidden: bool  # a note that nobody has labelled goes with any closed topic
 
 
-def row(reach: gate.Reach) -> Row:
+def row(reach: Reach) -> Row:
     closed = "none" in reach.categories.values()
     labels = words.KINDS | {kind: label for kind, label in _SENT_TO_THEM.items() if kind in reach.addressed}
     if closed:
@@ -84,7 +86,7 @@ def row(reach: gate.Reach) -> Row:
     )
 
 
-def _group(reach: gate.Reach) -> str:
+def _group(reach: Reach) -> str:
     if "emergency" in reach.ties:
         return "Using emergency access now"
     return next((heading for heading, ties in _GROUPS.items() if ties & reach.ties), "Others")
@@ -93,7 +95,7 @@ def _group(reach: gate.Reach) -> str:
 @page
 def overview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     privacy = open_privacy(request, patient)
-    audience = gate.read_audience(actor, patient)
+    audience = gate.read(actor, gate.WhoSees(patient))
     groups: dict[str, list[Row]] = {heading: [] for heading in ("Using emergency access now", *_GROUPS, "Others")}
     for reach in sorted(audience.reaches, key=lambda reach: (reach.role, reach.name)):
         groups[_group(reach)].append(row(reach))
@@ -116,23 +118,23 @@ def preview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     privacy = open_privacy(request, patient)
     if not (handle := request.GET.get("of")):
         return redirect(privacy.url("privacy"))
-    seen = gate.preview(actor, patient, handle)
-    chart = Chart(seen.release.resources, readable=seen.release.readable, today=localdate())
-    sides = defaultdict(list)
-    for resource in newest_first(sorted(chart.resources, key=lambda one: one["resourceType"])):
-        if resource["resourceType"] == "Provenance":
-            continue  # bookkeeping, with no name that a patient would know
-        beyond_role = kind_of(resource) not in seen.reach.kinds
-        sides["shown" if resource["id"] in seen.shown else "beyond" if beyond_role else "hidden"].append(resource)
     labels = {"shown": "They can see", "hidden": "Hidden from them", "beyond": "Beyond their role"}
     side = request.GET.get("show", "")
     side = side if side in labels else "shown"
-    listed = paged(sides[side], Query.of(request.GET))
-    context = {
-        "row": row(seen.reach),
-        "sides": [(key, label, len(sides[key]), key == side) for key, label in labels.items()],
-        "heading": labels[side],
-        "page": listed,
-        "entries": [chart.entry(resource) for resource in listed],
-    }
-    return privacy.render("preview", "privacy", context)
+
+    def present(seen: OthersView) -> dict[str, object]:
+        chart, sides = Chart((), readable=seen.chart.readable, today=localdate(), lazy=seen.chart), defaultdict(list)
+        # A Provenance is bookkeeping, with no name that a patient would know.
+        for name, id_, time, kind in seen.chart.rows(seen.chart.types - {"Provenance"}, TIME, KIND):
+            where = "shown" if id_ in seen.shown else "hidden" if kind in seen.reach.kinds else "beyond"
+            sides[where].append((-time, name, id_))
+        listed = paged(sorted(sides[side]), Query.of(request.GET))
+        return {
+            "row": row(seen.reach),
+            "sides": [(key, label, len(sides[key]), key == side) for key, label in labels.items()],
+            "heading": labels[side],
+            "page": listed,
+            "entries": [chart.entry(one) for one in chart.fetch((name, id_) for _, name, id_ in listed)],
+        }
+
+    return privacy.render("preview", "privacy", gate.read(actor, gate.Preview(patient, handle, present)))

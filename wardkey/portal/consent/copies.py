@@ -12,8 +12,9 @@ from audit.keyfiles import KeyFileError
 from audit.tree import LogDamaged
 from ehr import gate
 from ehr.fhir.codec import encode
-from ehr.marks import Disclosure, mark
+from ehr.oversight.access_log import read_receipt
 from policies.actors import Actor
+from wardkey.api.caller import Caller
 from wardkey.portal.consent.opening import open_privacy
 from wardkey.portal.viewer import viewer_of
 from wardkey.web.access import page
@@ -37,10 +38,11 @@ def download(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     """For the patient and their proxies. Others' copies leave by the API."""
     if open_privacy(request, patient).on_paper:
         raise Http404
-    release = gate.read_chart(actor, patient, details={"download": True})
-    resources = mark(release.resources, None, Disclosure(patient, release.event))
-    base = request.build_absolute_uri("/fhir")
-    entries = [{"fullUrl": f"{base}/{one['resourceType']}/{one['id']}", "resource": one} for one in resources]
+    release = gate.read(actor, gate.Search(patient, logged={"download": True}))
+    caller = Caller(actor, request.build_absolute_uri("/fhir"))
+    entries = [
+        {"fullUrl": f"{caller.base}/{path}", "resource": json} for path, json in map(caller.outgoing, release.records)
+    ]
     bundle = {"resourceType": "Bundle", "type": "collection", "timestamp": now().isoformat("T", "seconds")}
     body = encode(bundle | {"entry": entries} if entries else bundle)
     return HttpResponse(body, content_type="application/fhir+json", headers=_saved_as("record", "json"))
@@ -50,7 +52,7 @@ def download(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 @require_POST
 def receipt(request: HttpRequest, actor: Actor, patient: str) -> HttpResponseBase:
     try:
-        lines = gate.read_receipt(actor, patient)
+        lines = read_receipt(actor, patient)
     except (KeyFileError, LogDamaged):  # the cause can name a path on the server
         return render(request, "consent/no_receipt.html", status=503)
     return StreamingHttpResponse(lines, content_type="application/x-ndjson", headers=_saved_as("receipt", "ndjson"))
@@ -58,7 +60,9 @@ def receipt(request: HttpRequest, actor: Actor, patient: str) -> HttpResponseBas
 
 @page
 def my_privacy(request: HttpRequest, actor: Actor) -> HttpResponse:
-    own = viewer_of(request).may("read", "consent", "self") and gate.find_patients(actor, gate.Criteria()).patients
+    own = (
+        viewer_of(request).may("read", "consent", "self") and gate.read(actor, gate.Patients(gate.Criteria())).patients
+    )
     if not own:
         raise Http404
     return redirect("privacy", patient=own[0]["id"])

@@ -17,7 +17,7 @@ from ehr.fhir.references import references_in
 from ehr.fhir.types import CHART_TYPES
 from ehr.provisions import codes
 from ehr.provisions.proxy_cards import proxy_of
-from policies import clock, ledger
+from policies import clock
 from policies.models import Account, Organisation
 from wardkey.portal.consent import words
 from wardkey.portal.consent.opening import Privacy
@@ -54,11 +54,14 @@ class Describer:
         chart = privacy.opened.chart
         types = {one.partition("/")[0] for one in cited - set(map(key, chart.resources))} & CHART_TYPES
         if types := types & privacy.opened.release.readable:
-            more = gate.read_chart(privacy.actor, privacy.patient, types).resources
+            more = gate.read(privacy.actor, gate.Search(privacy.patient, types)).resources
             chart = Chart([*chart.resources, *more], readable=chart.readable, today=chart.today)
         self._names = {key(one): f"“{title(chart, one)}”" for one in chart.resources if key(one) in cited}
         if ids := [one.partition("/")[2] for one in cited if one.startswith("Practitioner/")]:
-            self._names |= {key(one): name_of(one) for one in gate.read_directory(privacy.actor, "Practitioner", ids)}
+            self._names |= {
+                key(one): name_of(one)
+                for one in gate.read(privacy.actor, gate.Directory(["Practitioner"], ids=ids)).resources
+            }
 
     def sentences(self, consent: Resource) -> list[str]:
         return describe(consent, self._name)
@@ -89,7 +92,7 @@ class Describer:
 
     @cached_property
     def _proxies(self) -> set[str]:
-        context = ledger.unlocked(self._privacy.actor, self._privacy.patient)[self._privacy.patient].context
+        context = gate.permissions(self._privacy.actor, self._privacy.patient).context
         return {one.holder for one in context.relationships if one.tie == "proxy" and one.holds_at(context.time)}
 
     def _name(self, reference: dict[str, Any]) -> str:

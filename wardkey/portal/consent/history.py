@@ -9,7 +9,8 @@ from ehr import gate
 from ehr.consent.proxies import last_day
 from ehr.consent.recording import version_of, withdraw_consent
 from ehr.fhir.codec import Resource
-from ehr.gate.endings import PAGE
+from ehr.metadata.ids import owner_of
+from ehr.oversight.endings import PAGE, ending_soon
 from ehr.provisions.proxy_cards import proxy_of
 from policies.actors import Actor
 from policies.models import Account
@@ -27,9 +28,9 @@ _PROXY_ENDS = "This proxy will lose all access at once, to this record and to an
 
 
 def consent_in(privacy: Privacy, consent: str) -> gate.Release:
-    if gate.owner_of(consent) != privacy.patient:
+    if owner_of(consent) != privacy.patient:
         raise Http404
-    return gate.read_record(privacy.actor, "Consent", consent)
+    return gate.read(privacy.actor, gate.Record("Consent", consent))
 
 
 def number(given: str | None) -> int | None:
@@ -58,7 +59,7 @@ def history(request: HttpRequest, actor: Actor, patient: str, consent: str) -> H
     privacy = open_privacy(request, patient)
     saves = consent_in(privacy, consent).history[::-1]
     listed = paged(saves, Query.of(request.GET), _VERSIONS_A_PAGE)
-    stored = [gate.read_record(actor, "Consent", consent, saved.version).resources[0] for saved in listed]
+    stored = [gate.read(actor, gate.Record("Consent", consent, saved.version)).resources[0] for saved in listed]
     describer, accounts = Describer(privacy, stored), Account.objects.in_bulk({saved.by for saved in listed})
     versions = [
         (describer.described(one), words.moment(saved.time), accounts[saved.by].display_name, saved == saves[0])
@@ -97,7 +98,7 @@ def withdraw(request: HttpRequest, actor: Actor, patient: str, consent: str) -> 
 def ending(request: HttpRequest, actor: Actor) -> HttpResponse:
     days, start = number(request.GET.get("days")), number(request.GET.get("start")) or 0
     days = days if days in _HORIZONS else _HORIZONS[0]
-    found = gate.ending_soon(actor, days=days, start=start)
+    found = ending_soon(actor, days=days, start=start)
     context = {
         "rows": [(identity(one.patient, localdate()), one.what, last_day(one.end)) for one in found.endings],
         "days": days,

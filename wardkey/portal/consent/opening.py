@@ -8,7 +8,6 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
 from ehr import gate
-from policies import ledger
 from policies.actors import Actor
 from policies.engine.terms import Tie
 from wardkey.portal.chart.opening import OpenChart, open_chart
@@ -61,8 +60,8 @@ class Privacy:
 def open_privacy(request: HttpRequest, patient: str, types: Collection[str] = ()) -> Privacy:
     """Raises `Refused`, with the gate's entry in the log, for one who may not read this patient's consents."""
     actor = viewer_of(request).actor
-    chain = ledger.unlocked(actor, patient)[patient]
-    if "consent" not in chain.verdicts("read").kinds:
-        gate.read_chart(actor, patient, ["Consent"], count=0)
+    permissions = gate.permissions(actor, patient)
+    if "consent" not in permissions.verdicts("read").kinds:
+        gate.read(actor, gate.Search(patient, ["Consent"], count=0))
     # Consents are asked for too, so that a proxy who is denied the chart can still withdraw their own.
-    return Privacy(open_chart(request, patient, {"Consent", *types}), actor, patient, chain.context.ties)
+    return Privacy(open_chart(request, patient, {"Consent", *types}), actor, patient, permissions.context.ties)

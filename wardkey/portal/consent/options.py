@@ -6,7 +6,6 @@ from ehr import gate
 from ehr.consent.drafting import Named
 from ehr.fhir.codec import Resource
 from ehr.fhir.references import references_in
-from policies import ledger
 from policies.editing.wording import capital
 from policies.engine import Role
 from policies.engine.events import HOME
@@ -56,12 +55,12 @@ def title(chart: Chart, resource: Resource) -> str:
 def options_for(privacy: Privacy) -> Options:
     """The chart must have been opened with `RECORD_TYPES` and Encounter."""
     chart, actor = privacy.opened.chart, privacy.actor
-    reaches = [one for one in gate.read_audience(actor, privacy.patient).reaches if one.name]
+    reaches = [one for one in gate.read(actor, gate.WhoSees(privacy.patient)).reaches if one.name]
     tied = {
         ":".join(one.handle.split(":")[:2]): _person(one.name, one.role) if one.handle[0] == "u" else one.name
         for one in reaches
     }
-    policy = ledger.unlocked(actor, privacy.patient)[privacy.patient].context.policy
+    policy = gate.permissions(actor, privacy.patient).context.policy
     bound = {name: role for name, role in policy.roles.items() if _bound_by_consent(role)}
     accounts = list(Account.objects.filter(role__in=bound, is_active=True).exclude(organisation=None))
     people = _by_label(
@@ -96,12 +95,12 @@ def options_for(privacy: Privacy) -> Options:
 def _practitioners(privacy: Privacy) -> Choices:
     cited = {reference for one in privacy.opened.chart.resources for _, reference in references_in(one)}
     ids = [one.partition("/")[2] for one in cited if one.startswith("Practitioner/")]
-    found = gate.read_directory(privacy.actor, "Practitioner", ids) if ids else []
+    found = gate.read(privacy.actor, gate.Directory(["Practitioner"], ids=ids)).resources if ids else []
     return [(key(one), name_of(one)) for one in found if name_of(one)]
 
 
 def _bound_by_consent(role: Role) -> bool:
-    rules = [rule for rule in role.rules if "read" in rule.actions]
+    rules = role.rules_for("read")
     return bool(rules) and not role.above_consent and all("self" not in rule.ties for rule in rules)
 
 

@@ -11,6 +11,7 @@ from django.utils.timezone import localdate
 
 from ehr import gate
 from ehr.consent import proxies
+from ehr.gate.queries.audience import Reach
 from policies.accounts import invitations
 from policies.actors import Actor
 from policies.models import Account
@@ -110,12 +111,12 @@ def _open(request: HttpRequest, patient: str) -> Privacy:
     return privacy
 
 
-def _named(privacy: Privacy) -> dict[str, gate.Reach]:
-    reaches = sorted(gate.read_audience(privacy.actor, privacy.patient).reaches, key=lambda reach: reach.name)
+def _named(privacy: Privacy) -> dict[str, Reach]:
+    reaches = sorted(gate.read(privacy.actor, gate.WhoSees(privacy.patient)).reaches, key=lambda reach: reach.name)
     return {reach.handle.removeprefix("user:"): reach for reach in reaches if "proxy" in reach.ties}
 
 
-def _one(privacy: Privacy, proxy: str) -> tuple[Account, gate.Reach]:
+def _one(privacy: Privacy, proxy: str) -> tuple[Account, Reach]:
     if (reach := _named(privacy).get(proxy)) is None:
         raise Http404
     return Account.objects.get(id=proxy), reach

@@ -7,9 +7,8 @@ from django.utils.timezone import localdate
 from django.views.decorators.http import require_POST
 
 from ehr import gate
-from ehr.gate.finding import LOOK_UPS_AN_HOUR
+from ehr.gate.queries.patients import LOOK_UPS_AN_HOUR, TooOften
 from ehr.workflows import emergency
-from policies import ledger
 from policies.actors import Actor
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.emergency.forms import ReasonForm, StrangerForm
@@ -33,8 +32,8 @@ def look_up(request: HttpRequest, actor: Actor) -> HttpResponse:
         form.add_error(None, "Give a name, a birth date or a record number.")
     if form.is_valid():
         try:
-            found = gate.look_up(actor, form.criteria)
-        except gate.TooOften:
+            found = gate.read(actor, gate.LookUp(form.criteria))
+        except TooOften:
             status = 429
             form.add_error(
                 None,
@@ -84,7 +83,7 @@ def _open(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
         return redirect("chart", patient=patient)
     context = {"form": form, "patient_id": patient}
     # The patient is named only to someone who may see the name already. To others any id gives the same page.
-    if "identity" in ledger.unlocked(actor, patient)[patient].verdicts("read").kinds:
+    if "identity" in gate.permissions(actor, patient).verdicts("read").kinds:
         context["patient"] = open_chart(request, patient).context()["banner"].patient
     return render(request, "emergency/reason.html", context)
 

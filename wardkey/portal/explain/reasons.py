@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from ehr.gate import Explanation
-from ehr.gate.explaining import Case
+from ehr.gate.queries.explaining import Case, Explanation
 from ehr.metadata.labels.marks import CATEGORY_NAMES
 from policies.editing import wording
 from policies.engine import Decision
@@ -99,7 +98,7 @@ def _why(explanation: Explanation, case: Case, decision: Decision, numbers: Mapp
             return "They have no emergency access to this patient."
         return f"The role may not act for {wording.purpose(request.purpose)}."
     if name == "no-rule":
-        rules = [one for one in role.rules if request.action in one.actions and case.kind in one.kinds]
+        rules = role.rules_for(request.action, [case.kind])
         tied = [one for one in rules if not one.ties.isdisjoint(request.ties)]
         if not rules:
             return "No rule of the role allows it."

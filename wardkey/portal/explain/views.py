@@ -9,7 +9,8 @@ from django.utils.timezone import get_default_timezone
 
 from ehr import gate
 from ehr.fhir.dates import span
-from ehr.gate.consents import consent_name
+from ehr.gate.consent_terms import consent_name
+from ehr.gate.queries.explaining import Explanation
 from policies import ledger
 from policies.actors import Actor
 from policies.editing import wording
@@ -31,12 +32,8 @@ def explain(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     form, answer = QuestionForm(posted(request), patient, policy), None
     if form.is_valid():
         asked = form.cleaned_data
-        try:
-            answer = gate.explain(
-                actor, patient, asked["person"], purpose=asked["purpose"] or None, action=asked["action"],
-                record=asked["record"],
-            )  # fmt: skip
-        except gate.NoSuchRecord:
+        details = {"purpose": asked["purpose"] or None, "action": asked["action"], "record": asked["record"]}
+        if (answer := gate.read(actor, gate.Explain(patient, asked["person"], **details))) is None:
             form.add_error("record", "This patient has no record with that id.")
     privacy = open_privacy(request, patient)
     told = _told(privacy, answer, form.people[asked["person"]]) | {"one": bool(asked["record"])} if answer else {}
@@ -78,7 +75,7 @@ def _admit(actor: Actor, patient: str) -> ledger.Chain:
     return chains[patient]
 
 
-def _told(privacy: Privacy, answer: gate.Explanation, person: Account) -> dict[str, Any]:
+def _told(privacy: Privacy, answer: Explanation, person: Account) -> dict[str, Any]:
     request = answer.request
     numbers = {name: number for number, (name, _) in enumerate(request.consents, 1)}
     groups = reasons.groups(answer, numbers)
@@ -102,7 +99,7 @@ def _told(privacy: Privacy, answer: gate.Explanation, person: Account) -> dict[s
     }
 
 
-def _ties(answer: gate.Explanation) -> Iterator[str]:
+def _ties(answer: Explanation) -> Iterator[str]:
     if "staff" in answer.request.ties:
         yield "works at the hospital"
     for one in answer.relationships:

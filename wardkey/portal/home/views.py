@@ -5,7 +5,7 @@ from django.shortcuts import redirect, render
 from django.utils.timezone import localdate
 
 from ehr import gate
-from ehr.gate.finding import LARGEST_PAGE
+from ehr.gate.queries.patients import LARGEST_PAGE
 from policies.actors import Actor
 from wardkey.portal.navigation import MENU
 from wardkey.portal.present.banner import identity
@@ -24,7 +24,7 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
 def my_record(request: HttpRequest, actor: Actor) -> HttpResponse:
     if viewer_of(request).ties("read", "identity").isdisjoint({"self", "proxy"}):
         raise Http404
-    found = gate.find_patients(actor, gate.Criteria(), count=LARGEST_PAGE).patients
+    found = gate.read(actor, gate.Patients(gate.Criteria(), count=LARGEST_PAGE)).patients
     if len(found) == 1:
         return redirect("chart", patient=found[0]["id"])
     return render(request, "home/people.html", {"patients": [identity(one, localdate()) for one in found]})

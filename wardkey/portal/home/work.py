@@ -10,7 +10,8 @@ from django.utils.timezone import localdate
 
 from ehr import gate
 from ehr.fhir.elements import first, text
-from ehr.gate.queues import queues_of
+from ehr.gate.queries.queues import Task, queues_of
+from ehr.metadata.ids import owner_of
 from ehr.metadata.queues import Queue
 from ehr.workflows import duplicates, insurer, team
 from policies.actors import Actor
@@ -75,7 +76,7 @@ def work(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 
 def _queue(actor: Actor, queue: Queue, after: str) -> dict[str, Any]:
-    found = gate.read_queue(actor, queue, after=after, count=PER_PAGE)
+    found = gate.read(actor, gate.WorkQueue(queue, after=after, count=PER_PAGE))
     rows = [_row(queue, task) for task in found.tasks]
     return _TRAYS[queue]._asdict() | {
         "name": queue,
@@ -86,14 +87,14 @@ def _queue(actor: Actor, queue: Queue, after: str) -> dict[str, Any]:
     }
 
 
-def _row(queue: Queue, task: gate.Task) -> Row:
+def _row(queue: Queue, task: Task) -> Row:
     record, today = task.record, localdate()
     entry = Chart([], readable=(), today=today).entry(record)
     charged = insurer.charged(record) if queue == "claims" else None
     detail = dosage(first(record, "dosageInstruction"))
     return Row(
         title=entry.title,
-        url=_TRAYS[queue].link(gate.owner_of(record["id"]), record["id"]),
+        url=_TRAYS[queue].link(owner_of(record["id"]), record["id"]),
         patient=identity(task.patient, today) if task.patient else None,
         since=task.since,
         detail=detail if charged is None else str(Money(charged, text(record, "total.currency"))),

@@ -5,17 +5,19 @@ from typing import NamedTuple
 from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.types import kind_of
+from ehr.metadata.ids import owner_of
 from ehr.redaction.stamp import UNRELEASED, WAITS_WITH_ANOTHER
-from policies import ledger
 from policies.actors import Actor
 
 
 def may_label(actor: Actor, resource: Resource) -> bool:
-    patient, kind = gate.owner_of(resource["id"]), kind_of(resource)
-    chain = ledger.unlocked(actor, patient)[patient]
-    role = chain.context.role
+    patient, kind = owner_of(resource["id"]), kind_of(resource)
+    permissions = gate.permissions(actor, patient)
+    role = permissions.context.role
     return (
-        bool(role and role.clinical) and kind not in ("identity", "consent") and kind in chain.verdicts("write").kinds
+        bool(role and role.clinical)
+        and kind not in ("identity", "consent")
+        and kind in permissions.verdicts("write").kinds
     )
 
 
@@ -27,8 +29,10 @@ class Waiting(NamedTuple):
 
 
 def waiting(actor: Actor, resource: Resource) -> Waiting | None:
-    patient, security = gate.owner_of(resource["id"]), resource["meta"]["security"]
+    patient, security = owner_of(resource["id"]), resource["meta"]["security"]
     if UNRELEASED not in security or resource["resourceType"] == "Patient":
         return None
     own = WAITS_WITH_ANOTHER not in security
-    return Waiting(not own, own and gate.may_release(ledger.unlocked(actor, patient)[patient], kind_of(resource)))
+    return Waiting(
+        not own, own and gate.ReleaseToPatient.is_allowed(gate.permissions(actor, patient), kind_of(resource))
+    )

@@ -7,6 +7,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from ehr import gate
+from ehr.metadata.ids import owner_of
 from ehr.metadata.labels import ValueSetError
 from ehr.metadata.labels.marks import CATEGORY_NAMES
 from ehr.metadata.submissions import Conflict
@@ -25,9 +26,9 @@ from wardkey.web.access import page
 
 @page
 def correct(request: HttpRequest, actor: Actor, patient: str, name: str, record: str) -> HttpResponse:
-    if gate.owner_of(record) != patient:
+    if owner_of(record) != patient:
         raise Http404
-    [resource] = gate.read_record(actor, name, record).resources
+    [resource] = gate.read(actor, gate.Record(name, record)).resources
     if not may_label(actor, resource):
         raise Http404
     version, security = int(resource["meta"]["versionId"]), resource["meta"]["security"]
@@ -37,7 +38,7 @@ def correct(request: HttpRequest, actor: Actor, patient: str, name: str, record:
     form = LabelsForm(posted(request), initial=initial)
     if form.is_valid():
         if form.cleaned_data["version"] == version:
-            gate.correct_labels(actor, name, record, form.cleaned_data["categories"])
+            gate.write(actor, [gate.CorrectLabels(name, record, form.cleaned_data["categories"])])
             messages.success(request, "The labels have been saved.")
             # The new labels can put the record out of this clinician's own sight.
             return redirect(back if _still_shown(actor, patient, name, record) else reverse("chart", args=[patient]))
@@ -51,10 +52,10 @@ def correct(request: HttpRequest, actor: Actor, patient: str, name: str, record:
 @page
 @require_POST
 def release(request: HttpRequest, actor: Actor, patient: str, name: str, record: str, version: int) -> HttpResponse:
-    if gate.owner_of(record) != patient:
+    if owner_of(record) != patient:
         raise Http404
     try:
-        gate.release_to_patient(actor, name, record, version)
+        gate.write(actor, [gate.ReleaseToPatient(name, record, version)])
     except (Conflict, gate.WriteContention):
         messages.error(request, "The record has changed, or has been released already. Read it again first.")
     else:
@@ -63,7 +64,7 @@ def release(request: HttpRequest, actor: Actor, patient: str, name: str, record:
 
 
 def _still_shown(actor: Actor, patient: str, name: str, record: str) -> bool:
-    found = gate.read_chart(actor, patient, [name], select=lambda shown: [one for one in shown if one["id"] == record])
+    found = gate.read(actor, gate.Search(patient, [name], ids=[record]))
     return bool(found.resources)
 
 

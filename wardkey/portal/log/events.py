@@ -10,10 +10,9 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from audit.search import Search
-from audit.tlog.entry import ORGANISATION
+from ehr import gate
 from ehr.oversight.reports import log_search
 from ehr.oversight.reports.log_search import Line, Part
-from policies import ledger
 from policies.actors import Actor
 from policies.engine.events import (
     AccountRequestClosed,
@@ -54,7 +53,7 @@ def tabs(request: HttpRequest) -> list[Tab]:
 @page
 def search(request: HttpRequest, actor: Actor) -> HttpResponse:
     part = _part(actor)
-    form = EventForm(request.GET, part, ledger.unlocked(actor, ORGANISATION)[ORGANISATION].context.policy)
+    form = EventForm(request.GET, part, gate.permissions(actor).context.policy)
     asked = form.search if form.is_valid() else Search()
     if part == "named" and asked.actor is None:
         asked = asked._replace(besides=actor.id)  # naming patients is logged, and would fill the next page

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from django.utils.timezone import localdate
 
 from ehr import gate
-from ehr.gate.finding import LARGEST_PAGE
+from ehr.gate.queries.patients import LARGEST_PAGE
 from policies.actors import Actor
 from wardkey.portal.present.banner import Identity, identity
 
@@ -13,5 +13,5 @@ from wardkey.portal.present.banner import Identity, identity
 def identities(actor: Actor, patients: Iterable[str]) -> dict[str, Identity]:
     """Of those whom the actor may see, up to a page of them."""
     ids = tuple(dict.fromkeys(patients))[:LARGEST_PAGE]
-    found = gate.find_patients(actor, gate.Criteria(among=ids), count=len(ids)).patients if ids else ()
+    found = gate.read(actor, gate.Patients(gate.Criteria(among=ids), count=len(ids))).patients if ids else ()
     return {one["id"]: identity(one, localdate()) for one in found}

@@ -6,7 +6,7 @@ from django.shortcuts import render
 from django.utils.timezone import localdate
 
 from ehr import gate
-from ehr.gate.finding import MOST_MATCHES
+from ehr.gate.queries.patients import MOST_MATCHES, Found
 from policies.actors import Actor
 from wardkey.portal.patients.forms import SearchForm
 from wardkey.portal.present.banner import identity
@@ -40,5 +40,5 @@ def patients(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "patients/search.html", context | results)
 
 
-def _page_of(actor: Actor, criteria: gate.Criteria, number: int) -> gate.Found:
-    return gate.find_patients(actor, criteria, start=(number - 1) * PER_PAGE, count=PER_PAGE)
+def _page_of(actor: Actor, criteria: gate.Criteria, number: int) -> Found:
+    return gate.read(actor, gate.Patients(criteria, start=(number - 1) * PER_PAGE, count=PER_PAGE))

@@ -1,18 +1,18 @@
 """The records of one page, indexed so that references read as names."""
 
-import math
 import re
 from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass
 from datetime import date
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.dates import date_elements
-from ehr.fhir.elements import first, text
-from ehr.fhir.elements import values as each
+from ehr.fhir.elements import first, text, values
 from ehr.fhir.references import references_in
-from ehr.gate import LazyChart
+from ehr.gate.queries.browsing import LazyChart
+from ehr.metadata.columns import SUMMARY, TIME
 from ehr.metadata.summaries import ListSummary, summary_of
 from wardkey.portal.present import modifiers, status
 from wardkey.portal.present.dates import When, when
@@ -86,13 +86,13 @@ def newest_first(resources: Iterable[Resource]) -> list[Resource]:
 class Chart:
     """`readable` holds the types that the reader may see, which is how "none" is told from "not shown".
 
-    With a `shelf`, records are opened as they are asked for. `resources` holds only those that it began with.
+    With a `lazy`, records are opened as they are asked for. `resources` holds only those that it began with.
     """
 
     def __init__(
-        self, resources: Iterable[Resource], *, readable: Container[str], today: date, shelf: LazyChart | None = None
+        self, resources: Iterable[Resource], *, readable: Container[str], today: date, lazy: LazyChart | None = None
     ) -> None:
-        self._shelf = shelf
+        self._lazy = lazy
         self.resources = tuple(resources)
         self.readable = readable
         self.today = today
@@ -100,50 +100,45 @@ class Chart:
         for resource in self.resources:
             self._by_type.setdefault(text(resource, "resourceType"), []).append(resource)
         self._by_key = {key(resource): resource for resource in self.resources}
-        self._followed: set[str] = set()  # references that have been looked for on the shelf
+        self._followed: set[str] = set()  # references that have been looked for in the lazy chart
 
     @property
     def types(self) -> Collection[str]:
-        return self._shelf.types if self._shelf else self._by_type.keys()
+        return self._lazy.types if self._lazy else self._by_type.keys()
 
     def of(self, *types: str) -> list[Resource]:
         """Opens the records of those types, newest first."""
-        if self._shelf:
-            return newest_first(self._fetch((one.type, one.id) for one in self._shelf.headings(types)))
+        if self._lazy:
+            return newest_first(self.fetch(row[:2] for row in self._lazy.rows(types, TIME)))
         return newest_first(resource for name in types for resource in self._by_type.get(name, ()))
 
     def listed(self, *types: str) -> list[ListItem]:
         """The same, unopened."""
-        if not self._shelf:
+        if not self._lazy:
             return [ListItem.of(resource) for resource in self.of(*types)]
-        headings = self._shelf.headings(types)
-        found = [
-            ListItem(name, id_, -math.inf if time is None else time / 1000, summary)
-            for id_, name, time, summary in headings
-            if summary is not None
-        ]
-        found += map(ListItem.of, self._fetch((one.type, one.id) for one in headings if one.summary is None))
-        return sorted(found, key=lambda one: one.seconds, reverse=True)
+        rows = self._lazy.rows(types, TIME, SUMMARY)
+        rows.sort(key=itemgetter(2), reverse=True)
+        return [ListItem(*row) for row in rows]
 
     def open(self, items: Iterable[ListItem | Resource]) -> list[Resource]:
         items = [one.resource or one if isinstance(one, ListItem) else one for one in items]
-        self._fetch((one.type, one.id) for one in items if isinstance(one, ListItem))
+        self.fetch((one.type, one.id) for one in items if isinstance(one, ListItem))
         return [self._by_key[f"{one.type}/{one.id}"] if isinstance(one, ListItem) else one for one in items]
 
     def citing(self, resource: Resource) -> Iterable[Resource]:
         """At least the records that refer to it."""
-        if not self._shelf:
+        if not self._lazy:
             return self.resources
-        return self._keep(self._shelf.citing(text(resource, "resourceType"), text(resource, "id")))
+        return self.fetch(self._lazy.citing(text(resource, "resourceType"), text(resource, "id")))
 
     def resolve(self, reference: Any, within: Resource) -> Resource | None:
         target = text(reference, "reference")
         if target.startswith("#"):
-            contained = (item for item in each(within, "contained") if isinstance(item, dict))
+            contained = (item for item in values(within, "contained") if isinstance(item, dict))
             return next((item for item in contained if text(item, "id") == target[1:]), None)
         if (
             target.partition("/")[0] in self.types
-            and self._shelf
+            and self._lazy
             and not (target in self._by_key or target in self._followed)
         ):
             self._follow(target, within)
@@ -155,10 +150,10 @@ class Chart:
         rows = [within, *(one for one in self._by_key.values() if one["resourceType"] == own)]
         cited = {target} | {to for row in rows for _, to in references_in(row) if to.startswith(f"{name}/")}
         self._followed |= cited
-        self._fetch((name, to.partition("/")[2]) for to in cited)
+        self.fetch((name, to.partition("/")[2]) for to in cited)
 
-    def _fetch(self, wanted: Iterable[tuple[str, str]]) -> list[Resource]:
-        return self._keep(self._shelf.open(wanted)) if self._shelf else []
+    def fetch(self, wanted: Iterable[tuple[str, str]]) -> list[Resource]:
+        return self._keep(self._lazy.open(wanted)) if self._lazy else []
 
     def _keep(self, resources: list[Resource]) -> list[Resource]:
         self._by_key |= {f"{one['resourceType']}/{one['id']}": one for one in resources}
@@ -173,7 +168,7 @@ class Chart:
         return modifiers.with_cautions(name, target) if target else name
 
     def names(self, resource: Resource, *paths: str) -> str:
-        return joined(*(self.name(item, resource) for at in paths for item in each(resource, at)), by=", ")
+        return joined(*(self.name(item, resource) for at in paths for item in values(resource, at)), by=", ")
 
     def reasons(self, resource: Resource) -> str:
         return joined(*concepts(resource, "reasonCode"), self.names(resource, "reasonReference", "addresses"), by=", ")

@@ -109,6 +109,6 @@ def _addresses(actor: Actor, organisations: Iterable[str]) -> dict[str, str]:
     """From the directory, where all that it has under a name agree. Never an account's, which is someone's home."""
     found: dict[str, set[str]] = {name.casefold(): set() for name in organisations if name}
     with suppress(gate.Refused):
-        for one in gate.read_directory(actor, "Organization") if found else ():
+        for one in gate.read(actor, gate.Directory(["Organization"])).resources if found else ():
             found.get(text(one, "name").casefold(), set()).update(map(address, elements(one, "address")[:1]))
     return {name: places.pop() for name, places in found.items() if len(places) == 1}

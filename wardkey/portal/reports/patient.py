@@ -11,8 +11,7 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from ehr import gate
-from ehr.gate.access_log import LARGEST_PAGE
+from ehr.oversight.access_log import LARGEST_PAGE, LogEntry, LogPage, LogQuery, read_log
 from ehr.oversight.alerts import flags
 from policies.actors import Actor
 from policies.models import Account
@@ -52,11 +51,9 @@ def in_chart(request: HttpRequest, patient: str, part: str, template: str, conte
 @page
 def access_log(request: HttpRequest, actor: Actor, patient: str) -> HttpResponseBase:
     form = PeriodForm(request.GET)
-    ask = partial(
-        gate.read_log, actor, patient, gate.LogQuery("all", *form.span) if form.is_valid() else gate.LogQuery()
-    )
+    ask = partial(read_log, actor, patient, LogQuery("all", *form.span) if form.is_valid() else LogQuery())
 
-    def every_page(log: gate.LogPage) -> Iterator[Row]:
+    def every_page(log: LogPage) -> Iterator[Row]:
         yield from map(_row, log.entries)
         while log.older:
             log = ask(before=log.older, count=LARGEST_PAGE)
@@ -88,7 +85,7 @@ def flag(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     return in_chart(request, patient, "flag", "reports/flag.html", context)
 
 
-def _row(entry: gate.LogEntry) -> Row:
+def _row(entry: LogEntry) -> Row:
     [look] = looks([entry], reader="-")
     purpose = ": ".join(filter(None, (words.purpose(entry.purpose), look.reason)))
     outcome = "Permitted" if entry.permitted else "Refused"

@@ -57,7 +57,7 @@ def assess(request: HttpRequest, actor: Actor, patient: str, model: str) -> Http
     definition, day = inference.definition_of(chosen), form.cleaned_data["day"] if form.is_valid() else None
     opened = open_chart(request, patient)
     # As `bedside.assess` will read it, so that what is shown is what is used.
-    release = gate.read_chart(actor, patient, {"Patient", *definition.types})
+    release = gate.read(actor, gate.Search(patient, {"Patient", *definition.types}))
     context = {
         "model": chosen,
         "case": _case(chosen, release, day, form),

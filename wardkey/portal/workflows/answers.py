@@ -12,6 +12,7 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import first, text
 from ehr.fhir.modifiers import unknown_modifiers
+from ehr.gate.queries.queues import Task
 from ehr.workflows import billing, insurer, pharmacy, prescribing
 from ehr.workflows.saving import version_of
 from policies.actors import Actor
@@ -48,7 +49,7 @@ class DeclineForm(Versioned):
 
 
 class BillForm(Versioned):
-    def __init__(self, data: Any, task: gate.Task) -> None:
+    def __init__(self, data: Any, task: Task) -> None:
         diagnoses = {one["id"]: joined(text(one, "code.coding.code"), concept(one, "code")) for one in task.diagnoses}
         super().__init__(data, initial={"after": version_of(task.record), "diagnoses": list(diagnoses)})
         payers = {one.id: one.name for one in task.payers} | {_SELF: "The patient (self-paid): no insurer is told"}
@@ -81,7 +82,7 @@ def _sent(request: HttpRequest, answer: str) -> QueryDict | None:
 
 @page
 def dispense(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
-    task = gate.read_task(actor, "prescriptions", own(patient, record))
+    task = gate.read(actor, gate.QueuedTask("prescriptions", own(patient, record)))
     order, seen = task.record, {"after": version_of(task.record)}
     yes = DispenseForm(_sent(request, "yes"), order)
     no = DeclineForm(_sent(request, "no"), initial=seen, auto_id="no_%s")
@@ -116,7 +117,7 @@ def dispense(request: HttpRequest, actor: Actor, patient: str, record: str) -> H
 
 @page
 def bill(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
-    task = gate.read_task(actor, "unbilled", own(patient, record))
+    task = gate.read(actor, gate.QueuedTask("unbilled", own(patient, record)))
     form = BillForm(posted(request), task)
 
     def save(given: dict[str, Any]) -> HttpResponse:
@@ -137,7 +138,7 @@ def bill(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpR
 
 @page
 def adjudicate(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
-    task = gate.read_task(actor, "claims", own(patient, record))
+    task = gate.read(actor, gate.QueuedTask("claims", own(patient, record)))
     seen = {"after": version_of(task.record), "paid": insurer.charged(task.record)}
     yes = ApproveForm(_sent(request, "yes"), initial=seen)
     no = DenyForm(_sent(request, "no"), initial=seen, auto_id="no_%s")
@@ -158,5 +159,5 @@ def adjudicate(request: HttpRequest, actor: Actor, patient: str, record: str) ->
     return opened.render("care/adjudicate.html", {"claim": claim} | _answers(task, yes, no), tab="Claims")
 
 
-def _answers(task: gate.Task, yes: forms.Form, no: forms.Form) -> dict[str, Any]:
+def _answers(task: Task, yes: forms.Form, no: forms.Form) -> dict[str, Any]:
     return {"task": task, "yes": yes, "no": no, "form": no if no.is_bound else yes}

@@ -22,7 +22,7 @@ from wardkey.portal.present.lists import MEDICINES
 from wardkey.portal.workflows import entry_forms
 from wardkey.portal.workflows.fields import EntryForm, Versioned
 from wardkey.portal.workflows.offers import safety
-from wardkey.portal.workflows.steps import admit, attempt, done, may, own
+from wardkey.portal.workflows.steps import admit, attempt, done, own
 from wardkey.web.access import page
 
 _NO_ENCOUNTER = "none"
@@ -58,7 +58,7 @@ def start(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     chain = admit(actor, patient, "write", "clinical")
     opened = open_chart(request, patient, ["Encounter"])
     context = {
-        "starts": [(reverse(f"add-{n}", args=[patient]), one) for n, one in STARTS.items() if may(chain, *one[2:])],
+        "starts": [(reverse(f"add-{n}", args=[patient]), one) for n, one in STARTS.items() if chain.can(*one[2:])],
         "visits": [(opened.chart.entry(one), one["id"], version_of(one)) for one in _open_encounters(opened)],
     }
     return opened.render("care/start.html", context)

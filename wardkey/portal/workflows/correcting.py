@@ -11,6 +11,7 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text
 from ehr.fhir.status import is_in_error
 from ehr.fhir.types import kind_of
+from ehr.metadata.ids import owner_of
 from ehr.workflows import charting, prescribing, saving
 from ehr.workflows.saving import Changed, FormEntry, version_of
 from policies.actors import Actor
@@ -34,7 +35,9 @@ def correct(request: HttpRequest, actor: Actor, patient: str, name: str, record:
     form = form_class(posted(request), of=form_class.ENTRY.of(latest), after=version_of(latest))
     if form.is_bound and (seen := Versioned(request.POST)).is_valid():  # the choices are those that its author had
         after = seen.cleaned_data["after"]
-        base = latest if after == version_of(latest) else gate.read_record(actor, name, record, after).resources[0]
+        base = (
+            latest if after == version_of(latest) else gate.read(actor, gate.Record(name, record, after)).resources[0]
+        )
         form = form_class(request.POST, of=form_class.ENTRY.of(base), after=after)
     back = ("front-desk", patient) if name == "Patient" else ("record", patient, name, record)
     context = {"lede": "Saving makes a new version. The earlier ones are kept.", "heading": "Correct this entry"}
@@ -59,7 +62,7 @@ def correct(request: HttpRequest, actor: Actor, patient: str, name: str, record:
 
 def _conflict(actor: Actor, record: str, form: EntryForm, base: FormEntry) -> dict[str, Any]:
     """A form on the latest version, with the author's own changes laid over it."""
-    release = gate.read_record(actor, base.TYPE, record)
+    release = gate.read(actor, gate.Record(base.TYPE, record))
     mine, theirs, last = form.entry(), base.of(release.resources[0]), release.history[-1]
     my_changes, their_changes = mine.differences(base), theirs.differences(base)
     merged = replace(theirs, **{name: getattr(mine, name) for name in my_changes})
@@ -112,13 +115,13 @@ def stop(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpR
 
 
 def _writable(actor: Actor, patient: str, name: str, record: str) -> Resource:
-    [resource] = gate.read_record(actor, name, own(patient, record)).resources
+    [resource] = gate.read(actor, gate.Record(name, own(patient, record))).resources
     admit(actor, patient, act_on(resource), kind_of(resource))
     return resource
 
 
 def _confirming(request: HttpRequest, resource: Resource, context: dict[str, Any]) -> HttpResponse:
-    patient = gate.owner_of(resource["id"])
+    patient = owner_of(resource["id"])
     name, id_ = resource["resourceType"], resource["id"]
     opened = open_chart(request, patient, ["MedicationDispense"] if name == "MedicationRequest" else ())
     answers = opened.chart.of("MedicationDispense")

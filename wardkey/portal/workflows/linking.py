@@ -14,7 +14,6 @@ from ehr.oversight import reviews
 from ehr.workflows import duplicates, reception
 from ehr.workflows.demographics import Demographics
 from ehr.workflows.saving import CareError
-from policies import ledger
 from policies.actors import Actor
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.patients.forms import SearchForm
@@ -25,7 +24,7 @@ from wardkey.portal.present.wording import joined
 from wardkey.portal.workflows.fields import prose, radios
 from wardkey.portal.workflows.offers import linked_charts
 from wardkey.portal.workflows.reception_forms import DuplicateForm
-from wardkey.portal.workflows.steps import admit, attempt, done, may
+from wardkey.portal.workflows.steps import admit, attempt, done
 from wardkey.web.access import page
 
 
@@ -41,13 +40,15 @@ class UnlinkForm(forms.Form):
 @page
 def report(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     """Offers the likely duplicates, or what a search finds, as for a patient who came in unidentified."""
-    chain = admit(actor, patient, "ask-link", "identity")
+    permissions = admit(actor, patient, "ask-link", "identity")
     opened, search = open_chart(request, patient), SearchForm(request.POST)
     if search.is_valid() and search.criteria != gate.Criteria():
-        found = list(gate.find_patients(actor, search.criteria, count=reception.MOST_LIKELY).patients)
+        found = list(gate.read(actor, gate.Patients(search.criteria, count=reception.MOST_LIKELY)).patients)
     else:
         found = reception.likely_duplicates(by=actor, particulars=Demographics.of(opened.chart.of("Patient")[0]))
-    others = (identity(one, localdate()) for one in found if one["id"] not in (patient, *duplicates.linked_to(chain)))
+    others = (
+        identity(one, localdate()) for one in found if one["id"] not in (patient, *duplicates.linked_to(permissions))
+    )
     charts = {one.id: joined(one.name, one.born and f"born {one.born}", one.mrn, one.address) for one in others}
     form = DuplicateForm(request.POST if "report" in request.POST else None, charts)
 
@@ -83,10 +84,10 @@ def decide(request: HttpRequest, actor: Actor, review: str) -> HttpResponse:
 
 @page
 def linked(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    opened, chain = open_chart(request, patient), ledger.unlocked(actor, patient)[patient]
-    if not (others := linked_charts(chain)):
+    opened, permissions = open_chart(request, patient), gate.permissions(actor, patient)
+    if not (others := linked_charts(permissions)):
         raise Http404
-    form = UnlinkForm(posted(request)) if may(chain, "link") else None
+    form = UnlinkForm(posted(request)) if permissions.can("link") else None
 
     def save(given: dict[str, Any]) -> HttpResponse:
         duplicates.unlink(by=actor, patient=patient, **given)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from django.urls import reverse
 
+from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import first, text
 from ehr.fhir.status import is_in_error
@@ -11,9 +12,8 @@ from ehr.fhir.types import kind_of
 from ehr.metadata.sizes import LONGEST_NOTE
 from ehr.workflows import charting, duplicates
 from ehr.workflows.entries import words_of
-from policies import ledger
 from policies.actors import Actor
-from policies.ledger import Chain
+from policies.ledger import Permissions
 from wardkey.portal.present import status
 from wardkey.portal.present.chart import Chart, RecordLine
 from wardkey.portal.present.lists import MEDICINES, taking
@@ -22,7 +22,6 @@ from wardkey.portal.present.wording import concepts, joined
 from wardkey.portal.workflows import entry_forms
 from wardkey.portal.workflows.fields import EntryForm
 from wardkey.portal.workflows.reception_forms import ParticularsForm
-from wardkey.portal.workflows.steps import may
 
 _FORMS: dict[str, type[EntryForm]] = {
     "Patient": ParticularsForm,
@@ -51,8 +50,8 @@ def act_on(resource: Resource) -> str:
 
 
 def record_actions(actor: Actor, patient: str, resource: Resource) -> list[tuple[str, str]]:
-    name, id_, chain = resource["resourceType"], resource["id"], ledger.unlocked(actor, patient)[patient]
-    if name == "Consent" or is_in_error(resource) or not may(chain, act_on(resource), kind_of(resource)):
+    name, id_, permissions = resource["resourceType"], resource["id"], gate.permissions(actor, patient)
+    if name == "Consent" or is_in_error(resource) or not permissions.can(act_on(resource), kind_of(resource)):
         return []
     offered = [("Correct", "correct", [name, id_])] if form_for(resource) else []
     if name == "MedicationRequest" and resource.get("status") in ("active", "on-hold"):
@@ -62,10 +61,10 @@ def record_actions(actor: Actor, patient: str, resource: Resource) -> list[tuple
     return [(label, reverse(route, args=[patient, *arguments])) for label, route, arguments in offered]
 
 
-def linked_charts(chain: Chain) -> list[str]:
+def linked_charts(permissions: Permissions) -> list[str]:
     """For those who treat the patient, and the hospital's own staff. An insurer or a proxy is not told."""
-    role = chain.context.role
-    return duplicates.linked_to(chain) if role and (role.clinical or "staff" in chain.context.ties) else []
+    role = permissions.context.role
+    return duplicates.linked_to(permissions) if role and (role.clinical or "staff" in permissions.context.ties) else []
 
 
 def safety(chart: Chart, leaving_out: str = "") -> Safety:

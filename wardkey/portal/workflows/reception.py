@@ -32,7 +32,7 @@ from wardkey.portal.workflows.reception_forms import (
     ParticularsForm,
     TeamForm,
 )
-from wardkey.portal.workflows.steps import admit, attempt, done, may, own
+from wardkey.portal.workflows.steps import admit, attempt, done, own
 from wardkey.web.access import page
 
 
@@ -60,8 +60,8 @@ def register(request: HttpRequest, actor: Actor) -> HttpResponse:
 @page
 def desk(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     members = team.members(by=actor, patient=patient)
-    opened, chain = open_chart(request, patient, ["Coverage"]), ledger.unlocked(actor, patient)[patient]
-    account, today = invitations.own_account(chain), localdate()
+    opened, permissions = open_chart(request, patient, ["Coverage"]), gate.permissions(actor, patient)
+    account, today = invitations.own_account(permissions), localdate()
     covers = [one for one in opened.chart.of("Coverage") if current(one)]
     context = {
         "members": [(one, one.end and last_day(one.end)) for one in members],
@@ -72,7 +72,7 @@ def desk(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
             for one in covers
         ],
         "account": account and ("invited" if invitations.awaited([account]) else "in use"),
-        "may_invite": may(chain, "invite-patient"),
+        "may_invite": permissions.can("invite-patient"),
     }
     return opened.render("care/desk.html", context)
 
@@ -93,7 +93,7 @@ def add_coverage(request: HttpRequest, actor: Actor, patient: str) -> HttpRespon
 @page
 def end_coverage(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
     admit(actor, patient, "write", "coverage")
-    [cover] = gate.read_record(actor, "Coverage", own(patient, record)).resources
+    [cover] = gate.read(actor, gate.Record("Coverage", own(patient, record))).resources
     form = EndCoverageForm(posted(request), initial={"after": version_of(cover)})
 
     def save(given: dict[str, Any]) -> HttpResponse:

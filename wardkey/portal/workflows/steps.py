@@ -1,4 +1,4 @@
-"""What every desk's page does: keep out those who could never save, and turn a verb's refusal into a form's error."""
+"""What every workflow's page does: keep out those who could never save, and turn a verb's refusal into a form's error."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +9,11 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from ehr import gate
+from ehr.metadata.ids import owner_of
 from ehr.workflows.saving import CareError, SavedAlready
-from policies import ledger
 from policies.actors import Actor
-from policies.engine.acts import ACTS
 from policies.engine.terms import Kind
-from policies.ledger import Chain
+from policies.ledger import Permissions
 from wardkey.portal.workflows.fields import new_key
 
 _NOT_ALLOWED = (
@@ -24,30 +23,16 @@ _NOT_ALLOWED = (
 _NOT_WAITING = "Nothing was saved: this has just been changed, or dealt with by someone else."
 
 
-def may(chain: Chain, act: str, kind: Kind | None = None) -> bool:
-    """Whether to offer the act. The gate decides afresh when it is done."""
-    role, needs = chain.context.role, ACTS[act]
-    return (
-        chain.exists
-        and role is not None
-        and (needs.power is None or needs.power in role.powers)
-        and (needs.through is None or needs.through in chain.context.ties)
-        and (kind is None or kind in chain.verdicts(needs.action or "read").kinds)
-    )
-
-
-def admit(actor: Actor, patient: str, act: str, kind: Kind) -> Chain:
+def admit(actor: Actor, patient: str, act: str, kind: Kind) -> Permissions:
     """Raises `Refused`, and logs it."""
-    chain = ledger.unlocked(actor, patient)[patient]
-    if not may(chain, act, kind):
-        with ledger.transaction(actor, patient) as chains:
-            chains[patient].refuse(act, "the rules do not permit it", kinds=[kind])
-    return chain
+    permissions = gate.permissions(actor, patient)
+    permissions.require(act, [kind])
+    return permissions
 
 
 def own(patient: str, record: str) -> str:
     """A record is never shown under another patient's banner."""
-    if gate.owner_of(record) != patient:
+    if owner_of(record) != patient:
         raise Http404
     return record
 

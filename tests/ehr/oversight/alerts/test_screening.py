@@ -59,11 +59,11 @@ def test_a_nurses_ordinary_day_raises_nothing(officer):
     set_home_address(by=operator(), account=account_of(nurse), address="14 Larkspur Row, Springfield")
     worked(nurse, 0, 9, 11, 8, 14, 10, 12)
     for _ in range(4):
-        gate.find_patients(nurse, gate.Criteria())
+        gate.read(nurse, gate.Patients(gate.Criteria()))
         assert all(seen(nurse, chart) for chart in ward)
     for chart in ward[:3]:
         assert not seen(nurse, chart, ["Claim"])
-    gate.look_up(nurse, gate.Criteria(name="Reyes"))
+    gate.read(nurse, gate.LookUp(gate.Criteria(name="Reyes")))
     break_glass(by=nurse, patient=admit().id, reason="Collapsed in the corridor")
     assert events(namesake)[-1].actor == nurse.id
     assert raised(officer) == []
@@ -174,7 +174,7 @@ def test_a_flag_counts_as_it_stood_when_the_chart_was_opened(officer):
     assert [one for one, _ in flags.flagged(by=officer)] == [chart.id]
     for actor in (during, during, stranger, patient, officer):
         seen(actor, chart)
-    gate.find_patients(clerk, gate.Criteria())
+    gate.read(clerk, gate.Patients(gate.Criteria()))
     flags.unflag(by=officer, patient=chart.id)
     seen(after, chart)
     assert raised(officer) == sorted([("flagged", during.id), ("flagged", stranger.id)])

@@ -8,7 +8,7 @@ from django.test import Client
 from audit import signing
 from audit.tlog.statements import Statement
 from ehr import gate
-from ehr.gate import vault
+from ehr.gate.store import records
 from ehr.importers.importer import import_records
 from ehr.notifications import read_notifications
 from ehr.oversight.erasure.register import certificate
@@ -27,7 +27,7 @@ from ehr.workflows.emergency import break_glass
 from policies import ledger
 from policies.actors import operator
 from policies.engine.events import RelationshipEnded
-from policies.oauth.tokens import grant_of, issue_token
+from policies.oauth.tokens import bearer_of, issue_token
 from tests import ward
 from tests.ward import account_of, admit, claim, condition, consent, seen, user
 
@@ -70,7 +70,7 @@ def test_only_the_log_and_the_record_of_erasure_still_hold_the_id(chart, officer
     user("patient", chart)
     consent(chart, "deny", doctor)
     break_glass(by=doctor, patient=chart.id, reason="Collapse")
-    vault.store_bodies([vault.NewBody(f"{chart.id}-{'f' * 16}", 1, 7, b"staged, and never published")])
+    records.store_bodies([records.NewBody(f"{chart.id}-{'f' * 16}", 1, 7, b"staged, and never published")])
     assert {"ehr.Body", "ehr.Lookup", "ehr.Notification", "ehr.Review"} < set(rows_that_mention(chart.id))
     erased(chart.id, officer)
     assert set(rows_that_mention(chart.id)) == {"audit.Event", "policies.Retention"}
@@ -80,7 +80,7 @@ def test_nobody_reads_finds_or_writes_the_chart_again(chart, officer):
     doctor = user("doctor", chart)
     erased(chart.id, officer)
     assert seen(doctor, chart) == seen(officer, chart) == set()
-    assert gate.look_up(doctor, gate.Criteria("Quennell")).total == 0
+    assert gate.read(doctor, gate.LookUp(gate.Criteria("Quennell"))).total == 0
     for attempt in (
         lambda: break_glass(by=doctor, patient=chart.id, reason="Collapse"),
         lambda: chart.add(condition("later")),
@@ -99,7 +99,7 @@ def test_a_namesake_is_untouched(chart, officer):
         label: len(rows) for label, rows in before.items()
     }
     assert seen(patient, namesake) == {"p", "asthma"}
-    assert gate.find_patients(officer, gate.Criteria("Quennell")).total == 1
+    assert gate.read(officer, gate.Patients(gate.Criteria("Quennell"))).total == 1
     assert account_of(patient).display_name == "Odalys Quennell"
 
 
@@ -120,7 +120,7 @@ def test_the_accounts_of_patient_and_proxies_lose_name_session_and_token(chart, 
         (patient.id, False), (former.id, False), ("Pat Quennell", True),
     ]  # fmt: skip
     assert [one.get_decoded()["_auth_user_id"] for one in Session.objects.all()] == [parent.id]
-    assert grant_of(token) is None
+    assert bearer_of(token) is None
 
 
 def test_it_takes_a_request_and_a_second_person(chart, officer):

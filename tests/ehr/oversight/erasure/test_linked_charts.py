@@ -78,7 +78,9 @@ def test_every_chart_that_links_lead_to_is_erased_with_its_accounts(pair, link, 
     parent = user("proxy", other, namesake)
     ask_erasure(by=accounts[0], patient=one.id)
     erase(by=officer, patient=one.id)
-    assert [found["id"] for found in gate.find_patients(officer, gate.Criteria("Quennell")).patients] == [namesake.id]
+    assert [found["id"] for found in gate.read(officer, gate.Patients(gate.Criteria("Quennell"))).patients] == [
+        namesake.id
+    ]
     assert [account_of(actor).is_active for actor in (*accounts, parent)] == [False, False, False, True]
     assert {erasure.patient for erasure in read_register(by=officer).erasures} == {one.id, other.id, third.id}
     for chart in (one, other, third):

@@ -5,6 +5,7 @@ import pytest
 from audit.models import Event
 from audit.search import Search
 from ehr import gate
+from ehr.metadata.ids import new_patient_id
 from ehr.oversight.reports import log_search
 from tests.ward import admit, events, seen, user
 
@@ -57,7 +58,7 @@ def test_the_officer_gets_names_and_the_verifier_nothing_that_is_sealed(chart):
 
 
 def test_what_was_typed_into_a_search_reaches_nobody(chart):
-    gate.find_patients(user("reception"), gate.Criteria(name="Quennell"))
+    gate.read(user("reception"), gate.Patients(gate.Criteria(name="Quennell")))
     found = lines(user("privacy-officer"), "chart", chain=chart.id, act="search")
     assert [one.details for one in found] == [{"via": "test", "types": ["Patient"]}]
 
@@ -74,9 +75,9 @@ def test_an_admin_finds_every_event_of_administration_and_no_other(chart):
 
 def test_ones_own_refusals_do_not_tell_whether_the_patient_exists(chart):
     doctor = user("doctor")
-    for patient in (chart.id, gate.new_patient_id()):
+    for patient in (chart.id, new_patient_id()):
         with pytest.raises(gate.Refused):
-            gate.read_chart(doctor, patient)
+            gate.read(doctor, gate.Search(patient))
     missing, real = (replace(one, id=0, time=0) for one in lines(doctor, "own", outcome="deny"))
     assert missing == real
     assert lines(doctor, "own", chain=chart.id) == lines(doctor, "own", chain=chart.id, outcome="deny") == []

@@ -189,7 +189,14 @@ def test_includes_pass_the_gate():
 
 def test_includes_reach_the_directory_and_provenance_and_say_when_they_are_cut(monkeypatch):
     chart = admit()
-    gate.file(operator(), [], [Submission(resource("Medication", "m", code={"text": "Aspirin"}), "m", chart.source)])
+    gate.write(
+        operator(),
+        [
+            gate.ChartChanges(
+                "org", [Submission(resource("Medication", "m", code={"text": "Aspirin"}), "m", chart.source)]
+            )
+        ],
+    )
     chart.add(
         record("MedicationRequest", "rx", medicationReference=ref("Medication/m")),
         resource("Provenance", "source", target=[ref("MedicationRequest/rx")]),

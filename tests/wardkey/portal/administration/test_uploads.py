@@ -51,7 +51,7 @@ def zipped(files):
 
 
 def found():
-    return gate.find_patients(ward.user("reception"), gate.Criteria(name="Quennell")).patients
+    return gate.read(ward.user("reception"), gate.Patients(gate.Criteria(name="Quennell"))).patients
 
 
 def test_an_upload_waits_sealed_and_is_gone_once_imported(admin, alex, monkeypatch, settings):

@@ -108,7 +108,7 @@ def test_each_way_of_hiding_holds_once_confirmed_and_can_be_changed_from_where_i
 def test_what_one_person_wrote_can_be_hidden(chart, me, doctor):
     author = user("nurse", chart)
     written = condition("new", subject=ref(f"Patient/{chart.id}"))
-    gate.file(author, [ward.ChartChanges(chart.id, [ward.Submission(written, "new")])])
+    gate.write(author, [ward.ChartChanges(chart.id, [ward.Submission(written, "new")])])
     assert seen(doctor, chart) > ALL
     me.save("hide/", who=f"user:{doctor.id}", author=f"user:{author.id}")
     assert seen(doctor, chart) == ALL
@@ -180,7 +180,7 @@ def test_a_withdrawal_on_paper_keeps_the_terms_and_serves_its_own_scan(chart, me
     [consent] = active_consents(me.actor, chart.id)
     page, scan = f"choices/{consent['id']}/", SimpleUploadedFile("a.pdf", b"%PDF-1.4 withdrawn")
     officer.confirm(officer.get(f"{page}withdraw/"), signed=localdate().isoformat(), scan=scan)
-    [latest] = gate.read_record(me.actor, "Consent", consent["id"]).resources
+    [latest] = gate.read(me.actor, gate.Record("Consent", consent["id"])).resources
     assert (latest["status"], latest["provision"]) == ("inactive", consent["provision"])
     assert me.client.get(me.get(page).context["versions"][0][0].scan_url).content == b"%PDF-1.4 withdrawn"
 

@@ -1,0 +1,71 @@
+"""Raw SQL, for the few statements that run on every request. Building one with the ORM costs more than running it."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+from psycopg.pq import Format
+
+_T = TypeVar("_T")
+Row = tuple[Any, ...]
+MOST_VALUES = 2000  # in one statement
+_COLUMN_TYPES = {str: "text", int: "bigint", bytes: "bytea"}
+
+
+def chunks(items: Iterable[_T], size: int = MOST_VALUES) -> Iterator[list[_T]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def one_of(values: Collection[Any]) -> tuple[str, list[Any]]:
+    """What follows a column that must have one of the values, and its arguments."""
+    if len(values) > 4 and connection.vendor == "postgresql":
+        return "= ANY(%s)", [list(values)]  # one plan serves any number of values
+    return f"IN ({', '.join(['%s'] * len(values)) or 'NULL'})", list(values)
+
+
+def rows(sql: str, arguments: Sequence[Any]) -> list[Row]:
+    database = connections[DEFAULT_DB_ALIAS]
+    with database.cursor() as cursor:
+        if database.vendor == "postgresql":
+            cursor.cursor.format = Format.BINARY  # or ciphertext travels as hexadecimal text
+        cursor.execute(sql, arguments)
+        found: list[Row] = cursor.fetchall()
+    return found
+
+
+def rows_among(sql: str, values: Iterable[Any], *before: Any) -> Iterator[Row]:
+    """`sql` ends in the column that must have one of the values. `before` are its own arguments."""
+    for chunk in chunks(values):
+        test, arguments = one_of(chunk)
+        yield from rows(f"{sql} {test}", [*before, *arguments])
+
+
+def execute(sql: str, arguments: Sequence[Any]) -> int:
+    """Returns the number of rows that it changed."""
+    with connection.cursor() as cursor:
+        cursor.execute(sql, arguments)
+        return int(cursor.rowcount)
+
+
+def execute_many(sql: str, arguments: Sequence[Sequence[Any]]) -> None:
+    if arguments:
+        with connection.cursor() as cursor:
+            cursor.executemany(sql, arguments)
+
+
+def insert_many(table: str, new: Sequence[Sequence[Any]], on_conflict: str = "") -> None:
+    """`table` is followed by its columns in brackets. No two of the rows may conflict with each other."""
+    if not new:
+        return None
+    if len(new) < 4 or connection.vendor != "postgresql":
+        return execute_many(f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(new[0]))}) {on_conflict}", new)
+    # One statement with an array for each column. Sending a statement for each row takes several times as long.
+    arrays = ", ".join(f"%b::{_COLUMN_TYPES[type(value)]}[]" for value in new[0])
+    for some in chunks(new):
+        execute(
+            f"INSERT INTO {table} SELECT * FROM unnest({arrays}) {on_conflict}", [*map(list, zip(*some, strict=True))]
+        )
+    return None

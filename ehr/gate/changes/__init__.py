@@ -1,0 +1,1 @@
+"""What `gate.write` can be given, and the steps by which a change is worked out and published."""

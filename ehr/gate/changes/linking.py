@@ -1,0 +1,55 @@
+"""Linking the charts of one person, and keeping each under the others' consents. No record moves, and no tie."""
+
+from collections.abc import Mapping
+
+from ehr.gate.changes.publishing import Stale
+from ehr.gate.consent_terms import category_tokens, open_terms, seal_terms
+from ehr.provisions.selectors import Selector
+from policies.engine import links
+from policies.engine.events import Change, ConsentEnded, ConsentSet, RelationshipEnded
+from policies.ledger import Chain, Details
+
+
+def join(one: Chain, other: Chain, details: Details) -> None:
+    """A step of an officer's act, with both chains locked."""
+    for borrower, lender in ((one, other), (other, one)):
+        borrower.record("link", changes=[links.link_to(lender.name), *_borrowing(borrower, lender)], details=details)
+
+
+def separate(one: Chain, other: Chain, details: Details) -> None:
+    """Likewise. `other` may have been erased."""
+    for borrower, lender in ((one, other), (other, one)):
+        if borrower.exists:
+            link = links.link_to(lender.name)
+            ended = map(ConsentEnded, _held(borrower, lender))
+            borrower.record("link", changes=[RelationshipEnded(link.tie, link.holder), *ended], details=details)
+
+
+def lend(lender: Chain, locked: Mapping[str, Chain]) -> None:
+    """In the transaction that has changed the lender's consents, so that no decision falls in between."""
+    for name in links.linked(lender.context.relationships):
+        if name not in locked:  # the link is newer than the plan for this write
+            raise Stale(lender.name)
+        if locked[name].exists and (changes := _borrowing(locked[name], lender)):
+            locked[name].record("follow-link", changes=changes)
+
+
+def _held(borrower: Chain, lender: Chain) -> list[str]:
+    return sorted(name for name in borrower.context.consents if name.startswith(links.borrowed_name(lender.name)))
+
+
+def _borrowing(borrower: Chain, lender: Chain) -> list[Change]:
+    """What brings the borrower's copies up to date."""
+    theirs, ours = category_tokens(lender.keys), category_tokens(borrower.keys)
+    due = links.lent(lender.name, lender.context.consents, {theirs[name]: ours[name] for name in theirs})
+    changes: list[Change] = [ConsentEnded(name) for name in _held(borrower, lender) if name not in due]
+    for name, provision in sorted(due.items()):
+        terms = _terms(lender, name.removeprefix(links.borrowed_name(lender.name)))
+        terms = {links.borrowed_name(lender.name, selector): one for selector, one in terms.items()}
+        if borrower.context.consents.get(name) != provision or _terms(borrower, name) != terms:
+            changes.append(ConsentSet(name, provision, seal_terms(borrower.keys, name, terms)))
+    return changes
+
+
+def _terms(chain: Chain, consent: str) -> dict[str, Selector]:
+    return open_terms(chain.keys, consent, chain.sealed_terms[consent])

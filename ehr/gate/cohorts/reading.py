@@ -1,0 +1,145 @@
+"""Reading every consenting patient for a statistic or a model.
+
+Charts are read in batches with no lock held. The members are then logged in short transactions, each of which first
+drops whoever has changed their consents since the read began. Only the rows of logged members are returned.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
+
+import msgspec
+from django.db.models import Max
+
+from audit import sql
+from audit.models import Event as StoredEvent
+from audit.tlog.entry import ORGANISATION
+from ehr.gate.cohorts.summaries import Eligibility, Recipe, Summaries
+from ehr.gate.reading import Query
+from ehr.gate.writing import WriteContention
+from policies import ledger
+from policies.actors import Actor
+from policies.engine import Provision, cohorts
+from policies.engine.acts import ACTS
+from policies.engine.cohorts import Form
+from policies.engine.context import DecisionContext
+from policies.engine.events import CohortRead, ConsentEnded, ConsentSet, Erased
+from policies.ledger.history import decode
+
+BATCH = 2000
+_EVENTS_UNDER_ONE_LOCK = 16
+_ATTEMPTS = 3
+_STEPS = 256
+_CHANGING = [name for name, act in ACTS.items() if {ConsentSet, ConsentEnded, Erased} & set(act.changes)]
+
+_CHARTS = """
+SELECT c.id, c.revision, k.wrapped, k.master,
+       (SELECT max(seq) + 1 FROM audit_event WHERE chain = c.id), s.stamp, s.sealed
+  FROM ehr_chart c JOIN privacy_datakey k ON k.owner = c.id
+  LEFT JOIN ehr_summary s ON s.recipe = %s AND s.owner = c.id AND s.revision = c.revision
+ WHERE c.id > %s AND c.id <> %s ORDER BY c.id LIMIT %s"""
+_CONSENTS = "SELECT patient, provision FROM policies_consent WHERE patient > %s AND patient <= %s"
+
+
+class _Member(NamedTuple):
+    patient: str
+    position: int
+    timed: Form  # their consents, if a period could end or begin during the read
+    rows: bytes
+
+
+@dataclass
+class Cohort(Query[list[bytes]]):
+    """What the recipe makes of each consenting patient, with no ids. Raises `Refused` or `WriteContention`."""
+
+    request: str  # the actor's charge on the records' budget. `actor.purpose` is the one that it was made for.
+    recipe: Recipe
+    _: KW_ONLY
+    details: ledger.Details  # shown in each member's log
+    progress: Callable[[int, int], None] = lambda done, total: None  # the same 256 steps, whichever charts there are
+
+    def run(self, actor: Actor) -> list[bytes]:
+        for _ in range(_ATTEMPTS):
+            # While this lock is held no other act is under way, so every later event has a higher id.
+            with ledger.organisation(actor, change=True) as home:
+                home.record("read-cohort", changes=[CohortRead(self.request, b"")], details=self.details)
+                began, purpose = home.context, home.purpose()
+                latest = StoredEvent.objects.aggregate(latest=Max("id"))["latest"]
+            members = list(_members(Summaries(actor, self.recipe, began, purpose), self.progress))
+            if (logged := _log(actor, self.request, members, began, latest, self.details)) is not None:
+                return logged
+        raise WriteContention
+
+
+def _members(summaries: Summaries, progress: Callable[[int, int], None]) -> Iterator[_Member]:
+    last, reported = "", 0
+    while charts := sql.rows(_CHARTS, [summaries.recipe.id, last, ORGANISATION, BATCH]):
+        consents: dict[str, tuple[str, ...]] = defaultdict(tuple)
+        for patient, text in sql.rows(_CONSENTS, [last, charts[-1][0]]):
+            consents[patient] += (text,)
+        standings = {texts: summaries.standing(_form(texts)) for texts in {(), *consents.values()}}
+        stale: dict[str, tuple[int, int, Eligibility]] = {}
+        for patient, revision, wrapped, master, position, stamp, sealed in charts:
+            standing = standings[consents[patient]]
+            if not standing.member or not position:
+                continue
+            if stamp == standing.stamp:
+                rows = summaries.open(patient, revision, wrapped, master, stamp, sealed)
+                yield _Member(patient, position, standing.timed, rows)
+            else:
+                stale[patient] = revision, position, standing
+        for patient, rows in summaries.renew({name: (one[0], one[2]) for name, one in stale.items()}):
+            yield _Member(patient, stale[patient][1], stale[patient][2].timed, rows)
+        last = charts[-1][0]
+        if len(charts) == BATCH:  # ids are random, so the first byte of one says how far the read has come
+            reported = _advance(progress, reported, int(last[:2], 16))
+    _advance(progress, reported, _STEPS)
+
+
+def _advance(progress: Callable[[int, int], None], reported: int, reached: int) -> int:
+    for step in range(reported + 1, reached + 1):
+        progress(step, _STEPS)
+    return reached
+
+
+def _form(texts: tuple[str, ...]) -> Form:
+    return tuple(msgspec.json.decode(text, type=Provision) for text in texts)
+
+
+def _log(
+    actor: Actor, request: str, members: list[_Member], began: DecisionContext, latest: int, details: ledger.Details
+) -> list[bytes] | None:
+    """None if the policy or the actor's account has changed, so that everything must be decided again."""
+    members.sort(key=lambda member: member.patient)
+    logged: list[bytes] = []
+    changed: set[str] = set()
+    for some in sql.chunks(members, _EVENTS_UNDER_ONE_LOCK * cohorts.MEMBERS_IN_AN_EVENT):
+        with ledger.organisation(actor, change=True) as home:
+            now = home.context
+            if (now.policy_version, now.actor) != (began.policy_version, began.actor):
+                return None
+            latest = _note_changes(latest, changed)
+            kept = [
+                member
+                for member in some
+                if member.patient not in changed
+                and (not member.timed or all(one.at(began.time) == one.at(now.time) for one in member.timed))
+            ]
+            for part in sql.chunks(kept, cohorts.MEMBERS_IN_AN_EVENT):
+                packed = cohorts.pack(member[:2] for member in part)
+                home.record("read-cohort", changes=[CohortRead(request, packed)], details=details)
+        logged += (member.rows for member in kept)
+    return logged
+
+
+def _note_changes(after: int, changed: set[str]) -> int:
+    """Adds the patients whose consents later events changed, and returns the id of the last event."""
+    latest = after
+    for id_, act in StoredEvent.objects.filter(id__gt=after).values_list("id", "act"):
+        latest = max(latest, id_)
+        if act in _CHANGING:
+            event = decode(StoredEvent.objects.values_list("data", flat=True).get(id=id_))
+            if any(isinstance(change, ConsentSet | ConsentEnded | Erased) for change in event.changes):
+                changed.add(event.chain)
+    return latest

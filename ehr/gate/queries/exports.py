@@ -1,0 +1,172 @@
+"""A chart sealed for a bulk export, and the second decision that is made when it is fetched."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+
+from audit.tlog.entry import ORGANISATION
+from ehr.fhir.codec import encode
+from ehr.fhir.types import CHART_TYPES, kinds_of
+from ehr.gate.access import ChartAccess
+from ehr.gate.reader import ChartReader
+from ehr.gate.reading import Asked, ChartQuery, Query, answer_one, must_be_told
+from ehr.gate.rendering import ReleasedRecord
+from ehr.gate.store.records import revision_of
+from ehr.marks import Disclosure, Marker
+from policies.actors import Actor
+from policies.engine.context import DecisionContext
+from policies.engine.terms import Tie
+from policies.ledger.interval import Interval
+
+
+class Packed(NamedTuple):
+    parcels: Mapping[str, bytes]  # by type, sealed under the owner's key
+    restricted: bool
+    cites: set[str]  # records of the directory, each as Type/id
+
+
+class _Parcel(msgspec.Struct, array_like=True):
+    grounds: bytes  # what the decision rested on
+    versions: list[str]  # each as ID/VERSION
+    content: bytes
+
+
+@dataclass
+class Pack(Query[Packed]):
+    """What the actor may see of those types in one chart, or of those `ids` in the directory.
+
+    With an `interval`, a record is left out if it was not written in it, and the actor would have been shown just the
+    same at every moment of it, with the tie `through` if that is given.
+    """
+
+    owner: str
+    export: str
+    types: Collection[str]
+    ids: Collection[str] | None = None
+    interval: Interval | None = None
+    through: Tie | None = None
+
+    def run(self, actor: Actor) -> Packed:
+        answer = answer_one(actor, _Packing(self))
+        (records, grounds), by_type, parcels = answer.value, defaultdict(list), {}
+        for record in records:
+            by_type[record.type].append(record)
+        for name, some in by_type.items():
+            # The directory is read again when it is fetched, so only its ids are kept.
+            content = _lines(some, Disclosure(self.owner, answer.event)) if grounds else b""
+            parcel = _Parcel(grounds, sorted(f"{one.id}/{one.version}" for one in some), content)
+            parcels[name] = answer.chart.seal_export(msgspec.msgpack.encode(parcel), _place(self.export, name))
+        return Packed(
+            parcels, must_be_told(answer.chart.permissions), {cited for one in records for cited in one.cites}
+        )
+
+
+@dataclass
+class _Packing(ChartQuery[tuple[list[ReleasedRecord], bytes]]):
+    pack: Pack
+    marked = True
+
+    @property
+    def asked(self) -> Asked:
+        return _asked(self.pack.owner, self.pack.export, self.pack.types)
+
+    def answer(self, chart: ChartReader) -> tuple[list[ReleasedRecord], bytes]:
+        pack = self.pack
+        if pack.ids is not None:
+            return chart.open(sorted(pack.ids), types=pack.types), b""
+        if pack.interval is None:
+            return chart.open_all(pack.types), _grounds(chart)
+        visible = sorted(
+            id_ for id_, one in chart.metadata(chart.readable(pack.types)).items() if chart.access.shows(one)
+        )
+        passed = pack.interval.of(pack.owner, chart.permissions.context.time)
+        same = set(visible).difference(passed.written)
+        for earlier in _earlier_access(chart.access, passed.contexts):
+            tied = not pack.through or pack.through in earlier.verdicts.request.ties
+            same = same - chart.shown_otherwise(same, earlier) if tied else set()
+        return chart.open([id_ for id_ in visible if id_ not in same]), _grounds(chart)
+
+
+@dataclass
+class Unpack(Query[bytes]):
+    """The parcel of the type `name`, as the rules stand now, in NDJSON.
+
+    It is given as it was packed only if the rules and the chart are as they were. Otherwise its records are read again.
+    The event names all of the export's `types`, so that the log does not show which of them the patient has.
+    """
+
+    owner: str
+    export: str
+    types: Collection[str]
+    name: str
+    sealed: bytes
+
+    def run(self, actor: Actor) -> bytes:
+        answer = answer_one(actor, _Unpacking(self))
+        found = answer.value
+        return found if isinstance(found, bytes) else _lines(found, Disclosure(self.owner, answer.event))
+
+
+@dataclass
+class _Unpacking(ChartQuery[bytes | list[ReleasedRecord]]):
+    parcel: Unpack
+    marked = True
+
+    @property
+    def asked(self) -> Asked:
+        own = self.parcel
+        asked = _asked(own.owner, own.export, [own.name] if own.owner == ORGANISATION else own.types)
+        return asked._replace(details={**asked.details, "download": True})
+
+    def answer(self, chart: ChartReader) -> bytes | list[ReleasedRecord]:
+        own = self.parcel
+        parcel = msgspec.msgpack.decode(chart.open_export(own.sealed, _place(own.export, own.name)), type=_Parcel)
+        versions = {id_: int(number) for id_, _, number in (one.partition("/") for one in parcel.versions)}
+        if own.owner == ORGANISATION or parcel.grounds != _grounds(chart):
+            return chart.open(versions, types=[own.name])
+        chart.released |= versions
+        return parcel.content
+
+
+def _asked(owner: str, export: str, types: Collection[str]) -> Asked:
+    details = {"types": None if CHART_TYPES.issubset(types) else sorted(types), "export": export}
+    if owner == ORGANISATION:
+        return Asked(owner, "read-directory", (), details)
+    return Asked(owner, "search", kinds_of(types), details)
+
+
+def _lines(records: Iterable[ReleasedRecord], disclosure: Disclosure) -> bytes:
+    tag = encode(Marker(None).tag(disclosure))
+    return b"".join(record.tagged(tag) + b"\n" for record in records)
+
+
+def _rules(access: ChartAccess) -> bytes:
+    permissions = access.permissions
+    rules = permissions.context.policy_version, access.verdicts.request, permissions.sealed_terms
+    return hashlib.sha256(msgspec.msgpack.encode(rules, order="deterministic")).digest()
+
+
+def _grounds(chart: ChartReader) -> bytes:
+    """Any write or relabelling raises the chart's revision."""
+    return _rules(chart.access) + revision_of(chart.permissions.name).to_bytes(8)
+
+
+def _earlier_access(
+    access: ChartAccess, contexts: Sequence[tuple[DecisionContext, Mapping[str, bytes]]]
+) -> Iterator[ChartAccess]:
+    """One for each set of rules that is not today's. They are for comparing: nothing is released on them."""
+    met = {_rules(access)}
+    for context, terms in contexts:
+        then = access.permissions.supposing(context, access.permissions.actor.purpose)
+        then.sealed_terms = dict(terms)
+        if (rules := _rules(earlier := access.of(then))) not in met:
+            met.add(rules)
+            yield earlier
+
+
+def _place(export: str, name: str) -> str:
+    return f"1/{export}/{name}"  # 1 is the parcel's format

@@ -1,0 +1,95 @@
+"""The people who reach a chart, real or supposed, each with their permissions on it."""
+
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+
+from ehr.gate.consent_terms import consent_name
+from ehr.gate.reader import ChartReader
+from policies.engine.events import HOME, AccountSet, RelationshipSet
+from policies.engine.terms import Tie
+from policies.ledger import Permissions
+from policies.models import Account, Organisation
+
+
+@dataclass(frozen=True, slots=True)
+class Onlooker:
+    handle: str  # user:ID; org:ID:ROLE for its staff in that role; role:NAME for anyone who comes to have its ties
+    name: str  # empty for a role
+    role: str
+    organisation: str
+    permissions: Permissions
+
+    @property
+    def supposed(self) -> bool:
+        return self.handle.startswith("role:")
+
+
+class Onlookers:
+    """One who does not oversee the chart is told of roles only, under the consents that they can see themselves."""
+
+    def __init__(self, chart: ChartReader) -> None:
+        self._asker, self.whole = chart.permissions, chart.access.verdicts.oversees
+        self._context = chart.permissions.context
+        self._roles = self._context.policy.roles
+        if not self.whole:
+            seen = {consent_name(id_) for id_, one in chart.metadata(["Consent"]).items() if chart.access.shows(one)}
+            consents = {name: root for name, root in self._context.consents.items() if name in seen}
+            self._context = self._context._replace(relationships=(), consents=consents)
+
+    def find(self, handle: str) -> Onlooker | None:
+        match handle.split(":"):
+            case ["role", role] if role in self._roles and not self._roles[role].ties_for("read") & {"self", "proxy"}:
+                return self.in_role(role)
+            case ["user", id_] if self.whole and id_.isprintable():
+                return next(self._people([id_]), None)
+            case ["org", id_, _] if self.whole and id_.isprintable():
+                return next((one for one in self._staff_of([id_]) if one.handle == handle), None)
+        return None
+
+    def in_role(self, name: str, *, emergency: bool = False) -> Onlooker:
+        role, handle = self._roles[name], f"role:{name}"
+        ties: Set[Tie] = {"emergency"} if emergency else role.ties_for("read") - {"staff", "emergency"}
+        standing = AccountSet("", name, HOME if role.organisation == "hospital" else None)
+        context = self._context._replace(actor=standing, relationships=[RelationshipSet(tie, handle) for tie in ties])
+        return Onlooker(handle, "", name, "", self._asker.supposing(context))
+
+    def everyone(self) -> list[Onlooker]:
+        """Those with a tie, those whom a consent names, and the roles that need no tie."""
+        context = self._context
+        holders = {one.holder for one in context.relationships if one.holds_at(context.time) and one.tie != "self"}
+        roles = [
+            self.in_role(name)
+            for name, role in self._roles.items()
+            if (ties := role.ties_for("read")) and (("staff" in ties) if self.whole else not ties & {"self", "proxy"})
+        ]
+        if not self.whole:
+            return roles
+        named = {handle for root in context.consents.values() for part in root.walk() for handle in part.recipients}
+        people = self._people(_ids("user:", holders | named) + _members(set(_ids("group:", named))))
+        return [*people, *self._staff_of(_ids("org:", holders)), *roles]
+
+    def _people(self, ids: list[str]) -> Iterator[Onlooker]:
+        for account in Account.objects.filter(id__in=ids, is_active=True).select_related("organisation"):
+            employer = account.organisation.name if account.organisation else ""
+            yield Onlooker(
+                f"user:{account.id}", account.display_name, account.role, employer, self._as(account.standing)
+            )
+
+    def _staff_of(self, ids: list[str]) -> Iterator[Onlooker]:
+        for organisation in Organisation.objects.filter(id__in=ids):
+            for name, role in self._roles.items():
+                if role.organisation == organisation.kind:
+                    staff = self._as(AccountSet("", name, organisation.id))
+                    yield Onlooker(f"org:{organisation.id}:{name}", organisation.name, name, "", staff)
+
+    def _as(self, standing: AccountSet) -> Permissions:
+        return self._asker.supposing(self._context._replace(actor=standing))
+
+
+def _members(groups: set[str]) -> list[str]:
+    grouped = Account.objects.exclude(groups="").values_list("id", "groups") if groups else ()
+    return [id_ for id_, own in grouped if not groups.isdisjoint(own.split())]
+
+
+def _ids(prefix: str, handles: set[str]) -> list[str]:
+    return [handle.removeprefix(prefix) for handle in handles if handle.startswith(prefix)]

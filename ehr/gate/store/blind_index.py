@@ -1,0 +1,81 @@
+"""The blind index: terms are keyed under the organisation's key, so the table can be searched and not read."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from audit import sql
+from ehr.metadata.ids import in_directory
+from ehr.metadata.queues import Queue
+from ehr.metadata.records import Link, RecordMetadata
+from ehr.metadata.resolving import may_be_in_directory
+from privacy.models import organisation_keys
+
+Entry = tuple[str, str]  # a term, and the patient or directory record that it finds
+
+
+def token(term: str) -> bytes:
+    return organisation_keys().pseudonym("index", term)[:16]
+
+
+def patient_term(source: str, name: str) -> str:
+    return f"patient\0{source}\0{name}"
+
+
+def directory_term(source: str, name: str) -> str:
+    return f"directory\0{source}\0{name}"
+
+
+def awaiting_term(source: str, name: str) -> str:
+    """Finds the charts that new directory records of this type could change. It names no record, so says little."""
+    return f"awaiting\0{source}\0{name}"
+
+
+def queue_term(queue: Queue, holder: str) -> str:
+    """Finds the charts in which something waits, so that a queue opens no others."""
+    return f"queue\0{queue}\0{holder}"
+
+
+def patient_terms(identity: RecordMetadata | None) -> set[str]:
+    if identity is None or identity.person is None:
+        return set()
+    return {*identity.person.terms, *(patient_term(identity.source, name) for name in identity.names)}
+
+
+def awaiting_terms(records: Iterable[RecordMetadata]) -> set[str]:
+    return {awaiting_term(record.source, link.type) for record in records for link in record.links if _awaits(link)}
+
+
+def _awaits(link: Link) -> bool:
+    if link.found:
+        return link.type == "Medication" and in_directory(link.id)  # its labels are this record's too
+    return may_be_in_directory(link.means)
+
+
+def directory_entries(records: Iterable[RecordMetadata]) -> set[Entry]:
+    return {(directory_term(record.source, name), record.id) for record in records for name in record.names}
+
+
+def update(old: set[Entry], new: set[Entry]) -> None:
+    sql.execute_many(
+        "DELETE FROM ehr_lookup WHERE token = %s AND owner = %s", [(token(term), owner) for term, owner in old - new]
+    )
+    # Sorted by token, or the order of the rows would tell which are prefixes of one name.
+    sql.execute_many(
+        "INSERT INTO ehr_lookup (token, owner) VALUES (%s, %s) ON CONFLICT DO NOTHING",
+        sorted((token(term), owner) for term, owner in new - old),
+    )
+
+
+def owners(terms: Collection[str]) -> dict[str, list[str]]:
+    """What each term finds. A term that finds nothing is left out."""
+    tokens, found = {token(term): term for term in terms}, defaultdict(list)
+    for key, owner in sql.rows_among("SELECT token, owner FROM ehr_lookup WHERE token", tokens):
+        found[tokens[key]].append(owner)
+    return dict(found)
+
+
+def owners_of_all(terms: Sequence[str]) -> list[str]:
+    """Those whom every term finds, in order of id. The database walks the first term's rows: put the rarest there."""
+    also = " AND EXISTS (SELECT 1 FROM ehr_lookup b WHERE b.token = %s AND b.owner = a.owner)" * (len(terms) - 1)
+    select = f"SELECT a.owner FROM ehr_lookup a WHERE a.token = %s{also} ORDER BY a.owner"
+    return [owner for (owner,) in sql.rows(select, [token(term) for term in terms])]

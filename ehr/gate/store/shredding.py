@@ -1,0 +1,41 @@
+"""Removing an erased patient's chart, and keeping the next import from filing it again."""
+
+from ehr.gate.store import blind_index
+from ehr.models.records import Body, Chart, Lookup, Part, Record, Summary
+
+# The owner of every mark, so that none says which chart it came from.
+_MARKS = "erased"
+
+ERASED = "this patient has been erased; if they are to come back, run `wardkey erase readmit` with their id in the file"
+
+
+def shred(patient: str) -> None:
+    """A step of the act that erases them, inside its transaction."""
+    for origin in Chart.inside_the_gate.filter(id=patient).values_list("origin", flat=True):
+        blind_index.update(set(), {_mark(bytes(origin))})
+    Chart.inside_the_gate.filter(id=patient).delete()
+    Record.inside_the_gate.filter(owner=patient).delete()
+    Lookup.inside_the_gate.filter(owner=patient).delete()
+    Part.inside_the_gate.filter(owner=patient).delete()
+    Summary.inside_the_gate.filter(owner=patient).delete()
+    # By the start of their ids, which finds staged bodies too. The range lets the primary key do the finding.
+    Body.inside_the_gate.filter(record__range=(patient, f"{patient}z"), record__startswith=patient).delete()
+
+
+def was_erased(source: str, key: str) -> bool:
+    """Whether the chart of the Patient with this id in this source has been erased."""
+    term, _ = _mark(_origin(source, key))
+    return bool(blind_index.owners([term]))
+
+
+def remove_mark(source: str, key: str) -> None:
+    blind_index.update({_mark(_origin(source, key))}, set())
+
+
+def _origin(source: str, key: str) -> bytes:
+    return blind_index.token(blind_index.patient_term(source, f"Patient/{key}"))
+
+
+def _mark(origin: bytes) -> blind_index.Entry:
+    """Keyed and one-way. It answers for an id that someone brings, and holds no name, date or chart."""
+    return f"erased\0{origin.hex()}", _MARKS

@@ -1,0 +1,135 @@
+"""A patient's own log: who looked, when and why, and a receipt for it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from django.db.models import Q, QuerySet
+
+from audit import receipts
+from audit.models import Event as StoredEvent
+from audit.tlog.entry import ORGANISATION
+from ehr.oversight import research_log
+from ehr.oversight.admission import admit
+from policies import ledger
+from policies.actors import Actor
+from policies.engine.events import Change, Event
+from policies.engine.terms import BREAK_GLASS, Kind
+from policies.ledger.history import decode
+from policies.models import Account
+from privacy.keys.cipher import Keys
+from privacy.models import organisation_keys
+
+LARGEST_PAGE = 1000
+_ACT = "read-access-log"
+
+Showing = Literal["all", "others", "emergencies", "refusals"]
+
+
+@dataclass(frozen=True, slots=True)
+class LogQuery:
+    showing: Showing = "all"  # "others" leaves out what the reader did
+    start: int | None = None  # milliseconds since 1970, inclusive
+    end: int | None = None  # exclusive
+
+
+@dataclass(frozen=True, slots=True)
+class LogEntry:
+    time: int
+    act: str
+    permitted: bool
+    account: str
+    name: str
+    role: str  # at the time
+    organisation: str  # today
+    purpose: str
+    kinds: tuple[Kind, ...]  # asked for and, unless refused, allowed; it says nothing of what the patient has
+    changes: tuple[Change, ...]
+    details: Mapping[str, Any]  # what was sealed, such as an emergency's reason
+
+
+@dataclass(frozen=True, slots=True)
+class LogPage:
+    entries: Sequence[LogEntry]  # newest first
+    total: int
+    older: int | None  # `before` for the next page
+    whole: bool  # if not, the reader is given their own entries only
+
+
+_EVERYTHING = LogQuery()
+
+
+def read_log(
+    actor: Actor, patient: str, query: LogQuery = _EVERYTHING, *, before: int | None = None, count: int = 50
+) -> LogPage:
+    """Raises `Refused`. Entries are numbered among those that the reader may see, so no gap tells of another."""
+    with ledger.transaction(actor, patient) as chains:
+        chain = chains[patient]
+        whole = admit(chain, _ACT, "log", asdict(query))
+    # Events never change, so what was logged before this reading is fetched with the lock free again.
+    events = _matching(StoredEvent.objects.filter(chain=patient, seq__lt=chain.head.seq - 1), query, actor)
+    events = events if whole else events.filter(actor=actor.id)
+    uses = list(research_log.uses(patient, _matching(research_log.candidates(patient), query, actor))) if whole else []
+    total = events.count() + len(uses)
+    stop = total if before is None else max(0, min(before, total))
+    start = max(0, stop - min(count, LARGEST_PAGE))
+    page = _newest(events, uses, slice(total - stop, total - start))
+    accounts = Account.objects.select_related("organisation").in_bulk({event.actor for event in page})
+    entries = [_entry(event, accounts.get(event.actor), chain.keys, whole) for event in page]
+    return LogPage(entries, total, start or None, whole)
+
+
+def read_receipt(actor: Actor, patient: str) -> Iterator[bytes]:
+    """The lines of a file for `wardkey-verify`. It is the whole chain, so only one who may see all of it gets it."""
+    details = {"receipt": True}
+    with ledger.transaction(actor, patient) as chains:
+        admit(chains[patient], _ACT, "log", details, unless_overseer="a receipt holds everyone's entries")
+    return receipts.receipt(patient)
+
+
+def _newest(events: QuerySet[StoredEvent], uses: list[Event], page: slice) -> list[Event]:
+    """The chain's own events, with its uses in research among them by time."""
+    own = events.order_by("-seq")
+    if not uses:
+        return [decode(bytes(data)) for data in own.values_list("data", flat=True)[page]]
+    places = [(time, False, seq) for time, seq in own.values_list("time", "seq")[: page.stop]]
+    chosen = sorted(places + [(use.time, True, number) for number, use in enumerate(uses)], reverse=True)[page]
+    stored = dict(own.filter(seq__in=[seq for _, is_use, seq in chosen if not is_use]).values_list("seq", "data"))
+    return [uses[number] if is_use else decode(bytes(stored[number])) for _, is_use, number in chosen]
+
+
+def _matching(events: QuerySet[StoredEvent], query: LogQuery, actor: Actor) -> QuerySet[StoredEvent]:
+    showing = {
+        "all": Q(),
+        "others": ~Q(actor=actor.id),
+        "emergencies": Q(act__in=("look-up", "break-glass")) | Q(purpose=BREAK_GLASS),
+        "refusals": Q(outcome="deny"),
+    }
+    period = {"time__gte": query.start, "time__lt": query.end}
+    return events.filter(showing[query.showing], **{name: time for name, time in period.items() if time is not None})
+
+
+def _entry(event: Event, account: Account | None, keys: Keys, whole: bool) -> LogEntry:
+    details = ledger.open_details(event, organisation_keys() if event.chain == ORGANISATION else keys)
+    if not whole:
+        details.pop("refused", None)
+    return LogEntry(
+        time=event.time,
+        act=event.act,
+        permitted=event.outcome == "permit",
+        account=event.actor,
+        name=account.display_name if account else "",
+        role=event.role,
+        organisation=account.organisation.name if account and account.organisation else "",
+        purpose=event.purpose,
+        kinds=kinds_in(event),
+        changes=event.changes if whole else (),  # a write lists the records that it relabelled, hidden ones too
+        details=details,
+    )
+
+
+def kinds_in(event: Event) -> tuple[Kind, ...]:
+    if event.decided is None:
+        return ()
+    allowed = {kind for row in event.decided.verdicts.values() for kind in row}
+    return tuple(kind for kind in event.decided.kinds if kind in allowed or event.outcome == "deny")
