@@ -44,7 +44,7 @@ def append_if_next(entry: Entry, data: bytes, organisation_seq: int) -> Head | N
     """Takes the locks, appends and commits, in one statement, for a decision that was made with no lock held.
 
     It stores nothing, and returns None, unless the entry is still its chain's next and `organisation_seq` is still the
-    organisation's. Every change is an event in one of the two, so the decision is then the one that the locks would give.
+    organisation's. Every change is an event in one of the two, so the decision then still holds.
     """
     row, head = _row(entry, data)
     arguments: list[object]

@@ -1,7 +1,7 @@
 """Raw SQL, for the few statements that run on every request. Building one with the ORM costs more than running it."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
@@ -10,6 +10,7 @@ from psycopg.pq import Format
 _T = TypeVar("_T")
 Row = tuple[Any, ...]
 MOST_VALUES = 2000  # in one statement
+_FEW = 4  # values or rows, for each number of which a statement of its own is quicker than an array
 _COLUMN_TYPES = {str: "text", int: "bigint", bytes: "bytea"}
 
 
@@ -21,7 +22,7 @@ def chunks(items: Iterable[_T], size: int = MOST_VALUES) -> Iterator[list[_T]]:
 
 def one_of(values: Collection[Any]) -> tuple[str, list[Any]]:
     """What follows a column that must have one of the values, and its arguments."""
-    if len(values) > 4 and connection.vendor == "postgresql":
+    if len(values) > _FEW and connection.vendor == "postgresql":
         return "= ANY(%s)", [list(values)]  # one plan serves any number of values
     return f"IN ({', '.join(['%s'] * len(values)) or 'NULL'})", list(values)
 
@@ -58,14 +59,13 @@ def execute_many(sql: str, arguments: Sequence[Sequence[Any]]) -> None:
 
 def insert_many(table: str, new: Sequence[Sequence[Any]], on_conflict: str = "") -> None:
     """`table` is followed by its columns in brackets. No two of the rows may conflict with each other."""
-    if not new:
-        return None
-    if len(new) < 4 or connection.vendor != "postgresql":
-        return execute_many(f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(new[0]))}) {on_conflict}", new)
-    # One statement with an array for each column. Sending a statement for each row takes several times as long.
-    arrays = ", ".join(f"%b::{_COLUMN_TYPES[type(value)]}[]" for value in new[0])
-    for some in chunks(new):
-        execute(
-            f"INSERT INTO {table} SELECT * FROM unnest({arrays}) {on_conflict}", [*map(list, zip(*some, strict=True))]
-        )
-    return None
+    row = f"({', '.join(['%s'] * len(new[0]))})" if new else ""
+    if 0 < len(new) <= _FEW:
+        execute(f"INSERT INTO {table} VALUES {', '.join([row] * len(new))} {on_conflict}", [*chain(*new)])
+    elif not new or connection.vendor != "postgresql":
+        execute_many(f"INSERT INTO {table} VALUES {row} {on_conflict}", new)
+    else:  # an array for each column, since sending a statement for each row takes several times as long
+        arrays = ", ".join(f"%b::{_COLUMN_TYPES[type(value)]}[]" for value in new[0])
+        for some in chunks(new):
+            columns = [list(column) for column in zip(*some, strict=True)]
+            execute(f"INSERT INTO {table} SELECT * FROM unnest({arrays}) {on_conflict}", columns)

@@ -59,6 +59,11 @@ def span(text: str, zone: tzinfo = UTC) -> tuple[int, int]:
     raise ValueError(_MALFORMED)
 
 
+@lru_cache(maxsize=256)  # the records of one write share their time
+def instant(milliseconds: int) -> str:
+    return (_EPOCH + milliseconds * _MILLISECOND).isoformat("T", "milliseconds")
+
+
 def period(element: dict[str, Any], zone: tzinfo = UTC) -> Span:
     """A FHIR Period, whose end is inclusive: one that ends on 2022-12-31 lasts until that day is over."""
     first, last = element.get("start"), element.get("end")

@@ -70,6 +70,7 @@ class ChartAccess:
         self._patient: RecordMetadata | None = None
         self._targets: dict[str, _Target] = {}
         self._verdict_on_type: dict[str, bool | None] = {}
+        self._masks: dict[object, int] = {}
         self._rules: dict[tuple[int, bool], RedactionRules] = {}
 
     def of(self, other: Permissions, action: Action = "read", *, any_addressee: bool = False) -> "ChartAccess":
@@ -195,11 +196,11 @@ class ChartAccess:
 
     def _labels(self, metadata: RecordMetadata) -> int:
         """A category stands for the level R, so a record that came with both needs only its category cleared."""
-        level = metadata.marks.level
-        labels = [
-            self.tokens[category] for category in (EVERY_CATEGORY if metadata.unlabelled else metadata.categories)
-        ]
-        return mask([*labels, level or NORMAL] if level == "V" or not metadata.categories else labels)
+        level, categories, unlabelled = key = metadata.marks.level, metadata.categories, metadata.unlabelled
+        if key not in self._masks:
+            labels = [self.tokens[category] for category in (EVERY_CATEGORY if unlabelled else categories)]
+            self._masks[key] = mask([*labels, level or NORMAL] if level == "V" or not categories else labels)
+        return self._masks[key]
 
     def _cleared(self, metadata: RecordMetadata) -> int:
         return self.verdicts.permitted(metadata.kind, self.matched(metadata))
@@ -251,7 +252,7 @@ class ChartAccess:
 
 
 class DirectoryAccess:
-    """The directory is the same for every role. A practitioner's national ids and an organisation's revenue stay out."""
+    """The directory is the same for every role. Practitioners' national ids and all money stay out."""
 
     fields: frozenset[Field] = frozenset({"name", "identity", "contact", "notes", "unnamed"})
     fingerprint = "directory"

@@ -1,7 +1,7 @@
 """The door for reads. Every record that leaves the gate is logged here.
 
-An answer is worked out with no lock held. It is then logged, under the lock, only if the rules and the records are still
-those that it was worked out on. If they are not, it is worked out again before the lock is let go.
+An answer is worked out with no lock held. It is then logged, under the lock, only if the rules and the records are
+still those that it was worked out on. If they are not, it is worked out again before the lock is let go.
 """
 
 from abc import ABC, abstractmethod

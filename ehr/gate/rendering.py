@@ -81,7 +81,7 @@ class Renderer:
     def index(
         self, columns: Mapping[str, Collection[str]], *, render: bool
     ) -> tuple[dict[str, Row], dict[str, ReleasedRecord] | None]:
-        """Given the columns for each id: the rows of the visible records and, if they had to be redacted, their bytes."""
+        """Given each id's columns: the rows of the visible records and, if they had to be redacted, their bytes."""
         shortcuts = FROM_METADATA if self._access.fields >= FIELDS_FOR_METADATA else {}
         render = render or any(name not in shortcuts for names in columns.values() for name in names)
         visible, zone = self._access.visible(self._access.fetch(columns, bodies=render)), get_default_timezone()

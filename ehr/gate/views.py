@@ -7,7 +7,7 @@ the verdicts, which are worked out afresh for every request.
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -24,6 +24,7 @@ _RECORDS_IN_A_BLOCK = 48  # at most, on average, when a type's section is made. 
 _BLOCK_BITS = 4  # a shard covers 16 blocks
 _LARGEST_IN_A_BLOCK = 32 * 2**10  # bytes. A larger record is redacted each time, so that every block stays small.
 _RECORDS_AT_ONCE = 500
+_UNFINISHED = -1  # in place of a revision. Such a section counts as missing.
 _ID = re.compile(r"(?:\w+-)?[0-9a-f]{16}")
 
 
@@ -69,36 +70,22 @@ class View:
     def prepare(self, types: Collection[str], columns: Collection[str] = (), *, opening: float = 0) -> None:
         """Brings these types up to date, with these columns. The reader expects to open `opening` of their records."""
         revision = self._begin(types)
-        behind = {name: one.revision for name in types if (one := self._sections.get(name)) and one.revision < revision}
-        changed: dict[str, Collection[str]] = {}
-        for name, ids in self._store.revisions(behind, min(behind.values())).items() if behind else ():
-            section, changed[name] = self._sections[name], [id_ for id_, at in ids.items() if at > behind[name]]
-            if sum(section.counts) + len(changed[name]) > 3 * _RECORDS_IN_A_BLOCK << section.bits:
-                self._forget([name])
-        new = [name for name in types if name not in self._sections]
-        stored = self._store.revisions(new) if new else {}
-        for name in new:
-            changed[name] = stored.get(name, ())
-            bits = (max(len(changed[name]) - 1, 0) // _RECORDS_IN_A_BLOCK).bit_length()
-            self._sections[name] = _Section(revision, bits, [0] * (1 << max(bits - _BLOCK_BITS, 0)), set())
-        work: dict[_Place, set[str]] = defaultdict(set)
-        for name, ids_of_type in changed.items():
-            for id_ in ids_of_type:
-                work[_Place(name, self._sections[name].shard_of(id_))].add(id_)
-        places = {*work, *(self._places(types) if columns else ())}
-        if lost := self._load(places):
+        while True:
+            work = self._outdated(types, revision)
+            places = {*work, *(self._places(types) if columns else ())}
+            if not (lost := self._load(places)):
+                break
             self._forget(lost)
-            return self.prepare(types, columns, opening=opening)
-        lacking = (one for one in places if self._shard(one).ids and not self._shard(one).columns.keys() >= {*columns})
-        for place in lacking:
-            work[place].update(self._shard(place).ids)
-        eager = 0 < sum(map(len, stored.values())) <= opening
+        eager = sum(map(len, work.values())) <= opening
+        for place in places:
+            if not self._shard(place).columns.keys() >= {*columns}:
+                work[place].update(self._shard(place).ids)
         for batch in _batches(work):
             self._remake(batch, columns, eager)
-        for name in (*behind, *new):
-            self._sections[name].revision = revision
-        self._changed.update(behind, new)
-        return None
+        for name in types:
+            if self._sections[name].revision != revision:
+                self._sections[name].revision = revision
+                self._changed.add(name)
 
     def count(self, name: str) -> int:
         return sum(self._sections[name].counts)
@@ -115,7 +102,7 @@ class View:
         return id_ in ids[(end := bisect_right(ids, id_)) - 1 : end]
 
     def page(self, types: Collection[str], last: Position | None, count: float) -> list[Position]:
-        """The visible records that follow `last`, at least `count` if there are. It opens no more shards than that takes."""
+        """The visible records that follow `last`: `count` or more, if there are. It opens only their shards."""
         start = last.tiebreak if last else (False, "", "")
         first = _Place(last.type, self._sections[last.type].shard_of(last.id)) if last and last.type in types else None
         places, enough = [], 0
@@ -174,10 +161,34 @@ class View:
             self._shards = {}
         return self._revision
 
+    def _outdated(self, types: Collection[str], revision: int) -> dict[_Place, set[str]]:
+        """For each shard, the records that have changed since it was made. It begins the sections that are missing."""
+        made = {
+            name: one.revision for name in types if (one := self._sections.get(name)) and one.revision != _UNFINISHED
+        }
+        behind = {name: at for name, at in made.items() if at < revision}
+        changed: dict[str, Collection[str]] = {}
+        for name, ids in self._store.revisions(behind, min(behind.values())).items() if behind else ():
+            section, changed[name] = self._sections[name], [id_ for id_, at in ids.items() if at > behind[name]]
+            if sum(section.counts) + len(changed[name]) > 3 * _RECORDS_IN_A_BLOCK << section.bits:
+                del made[name]
+        new = [name for name in types if name not in made]
+        self._forget(new)
+        stored = self._store.revisions(new)
+        for name in new:
+            changed[name] = stored.get(name, ())
+            bits = (max(len(changed[name]) - 1, 0) // _RECORDS_IN_A_BLOCK).bit_length()
+            self._sections[name] = _Section(_UNFINISHED, bits, [0] * (1 << max(bits - _BLOCK_BITS, 0)), set())
+        work = defaultdict(set)
+        for name, some in changed.items():
+            for id_ in some:
+                work[_Place(name, self._sections[name].shard_of(id_))].add(id_)
+        return work
+
     def _forget(self, types: Collection[str]) -> None:
-        """For types of which a shard is gone, so that they are made afresh."""
+        """So that these types are made afresh."""
         for name in types:
-            del self._sections[name]
+            self._sections.pop(name, None)
         self._shards = {place: shard for place, shard in self._shards.items() if place.type not in types}
 
     def _places(self, types: Iterable[str]) -> list[_Place]:
@@ -196,10 +207,11 @@ class View:
 
     def _members(self, blocks: Sequence[_Place]) -> dict[_Place, list[str]]:
         """The ids of the visible records that belong in these blocks, whose shards are at hand."""
-        members: dict[_Place, list[str]] = {place: [] for place in blocks}
-        for name, number in {(name, block >> _BLOCK_BITS) for name, block in blocks}:
-            for id_ in self._shard(_Place(name, number)).ids:
-                members.get(_Place(name, self._sections[name].block_of(id_)), []).append(id_)
+        members = {}
+        for name, number in blocks:
+            ids, block_of = self._shard(_Place(name, number >> _BLOCK_BITS)).ids, self._sections[name].block_of
+            start, end = bisect_left(ids, number, key=block_of), bisect_right(ids, number, key=block_of)
+            members[_Place(name, number)] = ids[start:end]
         return members
 
     def _blocks(self, places: Collection[_Place]) -> dict[_Place, list[ReleasedRecord]]:
@@ -226,7 +238,7 @@ class View:
         for place, ids in work.items():
             section = self._sections[place.type]
             shard = self._shard(place).changed(needed[place], ids, {id_: rows[id_] for id_ in ids if id_ in rows})
-            self._shards[place], section.counts[place.number] = shard, len(shard.ids)
+            self._shards[place], section.counts[place.number] = shard, shard.size
             self._parts.put(_shard_name(place), shard, section.bits)
             self._changed.add(place.type)
         for place, members in self._members(list(redone)).items():

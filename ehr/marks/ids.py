@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from audit.tlog.entry import ORGANISATION
 from privacy.models import organisation_keys
-from privacy.watermarks.tokens import Tokens
+from privacy.watermarks.tokens import tokens_for
 
 PLAIN = rf"[0-9a-f]{{16}}(?:-[0-9a-f]{{16}})?|{ORGANISATION}-[0-9a-f]{{16}}"
 # A Patient's has 52 characters, and any other record's the 64 that FHIR allows.
@@ -31,7 +31,7 @@ def unpack_owner(packed: bytes) -> str:
 
 class Ids:
     def __init__(self) -> None:
-        self._tokens = Tokens(organisation_keys(), "id")
+        self._tokens = tokens_for(organisation_keys(), "id")
 
     def make(self, recipient: str, plain: str) -> str:
         owner, _, record = plain.partition("-")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ehr.marks.ids import pack_owner, unpack_owner
 from policies import clock
 from privacy.models import organisation_keys
-from privacy.watermarks.tokens import Tokens
+from privacy.watermarks.tokens import Tokens, tokens_for
 
 SYSTEM = "urn:wardkey:disclosure"
 
@@ -37,4 +37,4 @@ def disclosures_in(text: str) -> Iterator[tuple[Disclosure, int]]:
 
 
 def _tokens() -> Tokens:
-    return Tokens(organisation_keys(), "disclosure")
+    return tokens_for(organisation_keys(), "disclosure")

@@ -103,7 +103,7 @@ def _as_others_read(record: RecordMetadata) -> tuple[object, ...]:
 def _relays(record: RecordMetadata) -> bool:
     """Whether a change can pass through the record to others, and leave its own metadata as it was.
 
-    How far a label spreads depends on the way that it came. An answer to a claim takes the authors of the claim's visit.
+    How far a label spreads depends on the way that it came. A claim's answer takes the authors of its visit.
     """
     marks = record.marks
     own = marks.categories or marks.screens or marks.nopat or record.carried or record.corrected is not None

@@ -1,6 +1,13 @@
 """Adds the parts of views and link indexes, and the revisions by which they are kept up to date."""
 
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
+
+
+def drop_pattern_index(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
+    """Django makes a second index, for LIKE, on a text key in PostgreSQL. No statement uses this one."""
+    editor.execute("DROP INDEX IF EXISTS ehr_record_id_4f3065e2_like")
 
 
 class Migration(migrations.Migration):
@@ -9,6 +16,7 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.RunPython(drop_pattern_index),
         migrations.CreateModel(
             name="Part",
             fields=[

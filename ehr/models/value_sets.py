@@ -5,6 +5,7 @@ from functools import lru_cache
 import msgspec
 from django.db import models
 
+from audit import sql
 from ehr.metadata.labels import AddedCode, Vocabulary
 
 
@@ -25,7 +26,7 @@ class ValueSet(models.Model):
 
 
 def vocabulary_edition() -> int:
-    return ValueSet.objects.order_by("-id").values_list("id", flat=True).first() or 0
+    return sql.rows("SELECT max(id) FROM ehr_valueset", [])[0][0] or 0
 
 
 @lru_cache(maxsize=2)

@@ -1,8 +1,7 @@
 """Gives a redacted record Wardkey's id, version and labels."""
 
-from datetime import UTC, datetime
-
 from ehr.fhir.codec import Resource
+from ehr.fhir.dates import instant
 from ehr.fhir.elements import Element
 from ehr.metadata.labels import handling
 from ehr.metadata.labels.marks import CATEGORY_NAMES
@@ -37,10 +36,9 @@ def stamp(
         security.append(dict(UNLABELLED))
     if fields != FIELDS:
         security.append(dict(REDACTED))
-    saved = datetime.fromtimestamp(metadata.versions[-1].saved / 1000, UTC)
     meta |= {
         "versionId": str(metadata.version),
-        "lastUpdated": saved.isoformat("T", "milliseconds"),
+        "lastUpdated": instant(metadata.versions[-1].saved),
         "security": security,
     }
     if not (latest := metadata.versions[-1]).imported:

@@ -1,6 +1,7 @@
 """A few bytes as a word that only the key's holder can make or read. AES-SIV takes no nonce, so a word is stable."""
 
 from base64 import b32decode, b32encode
+from functools import lru_cache
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
@@ -23,3 +24,6 @@ class Tokens:
             return self._cipher.decrypt(b32decode(word + "=" * (-len(word) % 8), casefold=True, map01="I"), None)
         except (InvalidTag, ValueError):
             return None
+
+
+tokens_for = lru_cache(maxsize=8)(Tokens)  # for the organisation's keys, which every answer needs

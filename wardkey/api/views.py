@@ -1,7 +1,5 @@
 """The API's interactions, as HTTP."""
 
-from datetime import UTC, datetime
-
 from django.http import QueryDict
 from django.utils.http import http_date
 from rest_framework.exceptions import MethodNotAllowed
@@ -10,6 +8,7 @@ from rest_framework.response import Response
 
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
+from ehr.fhir.dates import instant
 from ehr.fhir.types import CHART_TYPES, kinds_of
 from ehr.gate.rendering import ReleasedRecord
 from ehr.metadata.ids import owner_of
@@ -148,8 +147,9 @@ class BreakGlass(Endpoint):
             end = emergency.break_glass(by=caller.actor, patient=caller.incoming(patient), reason=given[0][1])
         except emergency.BadReason as error:
             raise Problem(400, Issue("invalid", f"Not granted: {error}.")) from None
-        until = datetime.fromtimestamp(end / 1000, UTC).isoformat("T", "milliseconds")
-        return Response({"resourceType": "Parameters", "parameter": [{"name": "expires", "valueInstant": until}]})
+        return Response(
+            {"resourceType": "Parameters", "parameter": [{"name": "expires", "valueInstant": instant(end)}]}
+        )
 
 
 def _record(caller: Caller, record: ReleasedRecord) -> Response:

@@ -60,10 +60,8 @@ def update(old: set[Entry], new: set[Entry]) -> None:
         "DELETE FROM ehr_lookup WHERE token = %s AND owner = %s", [(token(term), owner) for term, owner in old - new]
     )
     # Sorted by token, or the order of the rows would tell which are prefixes of one name.
-    sql.execute_many(
-        "INSERT INTO ehr_lookup (token, owner) VALUES (%s, %s) ON CONFLICT DO NOTHING",
-        sorted((token(term), owner) for term, owner in new - old),
-    )
+    added = sorted((token(term), owner) for term, owner in new - old)
+    sql.insert_many("ehr_lookup (token, owner)", added, "ON CONFLICT DO NOTHING")
 
 
 def owners(terms: Collection[str]) -> dict[str, list[str]]:

@@ -17,7 +17,7 @@ from ehr.metadata.neighbours import Term, TooMany, resolve_changes, terms_of
 from ehr.metadata.records import RecordMetadata
 from ehr.metadata.resolving import Chart, Surroundings, resolve_chart
 
-_RECORDS_IN_A_BUCKET = 64
+_RECORDS_IN_A_BUCKET = 32
 _MOST_WITH_A_TERM = 1024  # past this, as for those that cite the Patient, a bucket says only that there are many
 _FORMAT = 1  # raise it when the terms change
 
@@ -126,5 +126,5 @@ class LinkIndex:
         self._changed = set()
 
     def _number(self, term: Term) -> int:
-        """By what the term names, whatever it says of it, so that one bucket answers all that is asked about a record."""
+        """By the name in the term alone, so that one bucket answers all that is asked about that name."""
         return zlib.crc32(term[1:].encode()) % self._header.buckets

@@ -3,6 +3,7 @@
 They are sealed under the owner's record key, so they die with an erasure. One that is missing or damaged is made again.
 """
 
+import threading
 from collections.abc import Collection
 from typing import Any
 
@@ -20,13 +21,22 @@ _SELECT = "SELECT name, sealed, 0, 0 FROM ehr_part WHERE owner = %s AND family =
 _encode = msgspec.msgpack.Encoder().encode
 
 
+class _Zstd(threading.local):
+    """Making either costs more than using it, and neither may be shared between threads."""
+
+    def __init__(self) -> None:
+        self.compressor, self.decompressor = ZstdCompressor(level=1), ZstdDecompressor()
+
+
+_zstd = _Zstd()
+
+
 class Parts:
     """One family of one owner. What is `put` can be read back at once, and is stored by `save`."""
 
     def __init__(self, store: RecordStore, family: str) -> None:
         self._store, self._family = store, family
         self._fetched: dict[str, bytes | None] = {}
-        self._compressor, self._decompressor = ZstdCompressor(level=1), ZstdDecompressor()
         self.unsaved: dict[str, bytes] = {}
 
     def begin(self, names: Collection[str] = ()) -> tuple[int, int]:
@@ -45,18 +55,18 @@ class Parts:
 
     def get(self, name: str, decoder: "msgspec.msgpack.Decoder[Any]", layout: int = 0) -> Any:
         """None if it is missing or damaged, or was put with another `layout`."""
-        if name not in self._fetched:
+        if name not in self._fetched and name not in self.unsaved:
             self.fetch([name])
         try:
-            sealed = self.unsaved.get(name) or self._fetched.get(name) or b""
-            return decoder.decode(
-                self._decompressor.decompress(self._store.cipher.open(sealed, self._place(name, layout)))
+            packed = self._store.cipher.open(
+                self.unsaved.get(name) or self._fetched[name] or b"", self._place(name, layout)
             )
         except Unreadable:
             return None
+        return decoder.decode(_zstd.decompressor.decompress(packed))
 
     def put(self, name: str, value: object, layout: int = 0) -> None:
-        packed = self._compressor.compress(_encode(value))
+        packed = _zstd.compressor.compress(_encode(value))
         step = max(256, 1 << len(packed).bit_length() >> 3)  # padded, so that its length says little of its content
         self.unsaved[name] = self._store.cipher.seal(packed + bytes(-len(packed) % step), self._place(name, layout))
 

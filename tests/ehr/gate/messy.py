@@ -19,9 +19,7 @@ SSNS = [ward.SSN, "999-00-1111", "999-55-2222"]
 class Source:
     def __init__(self, chance, name):
         self.chance, self.name = chance, name
-        self.labelled = chance.choice(
-            [0.05, 0.15, 0.4]
-        )  # where all is labelled, a label that fails to spread is not seen
+        self.labelled = chance.choice([0.05, 0.15, 0.4])  # few labels show how far each spreads
 
     def submission(self):
         pick = self.chance.choice
@@ -73,7 +71,8 @@ class Source:
             return ward.observation(key, self.chance.choice([70, 71]))
         return ward.observation(
             key, code=self.code(), encounter=self.maybe("Encounter"),
-            effectiveDateTime=self.chance.choice(DAYS), hasMember=self.some("Observation") if self.sometimes() else None,
+            effectiveDateTime=self.chance.choice(DAYS),
+            hasMember=self.some("Observation") if self.sometimes() else None,
             note=[{"text": f"SSN {self.chance.choice(SSNS)}"}],
         )  # fmt: skip
 

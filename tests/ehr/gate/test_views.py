@@ -137,7 +137,7 @@ def small_parts(monkeypatch):
     monkeypatch.setattr(parts, "MOST_VIEWS", 14)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(8))
 def test_every_answer_equals_that_of_opening_the_whole_chart(seed, small_parts):
     it = Ward(seed)
     steps = [it.write] * 12 + [it.correct_labels] * 3 + [it.consent, it.withdraw, it.lose_a_part] * 2

@@ -1,9 +1,9 @@
 """A page of results, and the Bundle that it leaves in."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.dates import instant
 from ehr.gate.rendering import ReleasedRecord
 from wardkey.api.caller import Outgoing
 from wardkey.api.outcomes import Issue, outcome
@@ -47,5 +47,8 @@ def etag(record: ReleasedRecord) -> str:
 
 def as_written(record: ReleasedRecord, *, created: bool) -> Resource:
     """An entry's `response`, in a history or in the answer to a transaction."""
-    saved = datetime.fromtimestamp(record.saved / 1000, UTC).isoformat("T", "milliseconds")
-    return {"status": "201 Created" if created else "200 OK", "etag": etag(record), "lastModified": saved}
+    return {
+        "status": "201 Created" if created else "200 OK",
+        "etag": etag(record),
+        "lastModified": instant(record.saved),
+    }
