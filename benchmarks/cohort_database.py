@@ -17,6 +17,7 @@ from ehr import gate
 from ehr.consent import drafting
 from ehr.gate import ChartChanges
 from ehr.gate.store import records
+from ehr.gate.store.charts import advance
 from ehr.metadata import records as metadata_format
 from ehr.metadata.ids import new_patient_id
 from ehr.metadata.submissions import Submission
@@ -100,7 +101,7 @@ def _copy(pattern: _Pattern, keys: Keys, events: int) -> _Copy:
         (metadata_format.decode(known.replace(old, new)), body.replace(old, new)) for known, body in pattern.records
     ]
     sealed = [store.seal_metadata(known) for known, _ in copied]
-    records.advance(keys.owner, 0, secrets.token_bytes(16), ends_views=False)
+    advance(keys.owner, 0, secrets.token_bytes(16), ends_views=False)
     given = pattern.event.changes[-1]
     assert isinstance(given, ConsentSet)
     given = replace(given, id=given.id.replace(pattern.id, keys.owner))

@@ -46,6 +46,7 @@ def grow(patterns: dict[str, int], wanted: int) -> int:
     from django.db.transaction import atomic
 
     from ehr.gate.store import records
+    from ehr.gate.store.charts import advance
     from ehr.metadata import records as metadata_format
     from policies.accounts.users import find_account
     from policies.wards.relationships import relate
@@ -67,7 +68,7 @@ def grow(patterns: dict[str, int], wanted: int) -> int:
             old, new = pattern.encode(), keys.owner.encode()
             store = records.RecordStore(keys)
             copied = [(metadata_format.decode(known.replace(old, new)), body) for known, body in originals[pattern]]
-            records.advance(keys.owner, 0, secrets.token_bytes(16), ends_views=False)
+            advance(keys.owner, 0, secrets.token_bytes(16), ends_views=False)
             records.store_metadata([store.seal_metadata(known) for known, _ in copied], 1)
             records.store_bodies([store.seal_body(known, body) for known, body in copied])
             added += patterns[pattern]

@@ -22,6 +22,7 @@ from ehr import gate
 from ehr.fhir.codec import Resource, encode
 from ehr.gate import ChartChanges
 from ehr.gate.store import blind_index, records
+from ehr.gate.store.charts import advance
 from ehr.metadata.ids import new_patient_id
 from ehr.metadata.people import person_of
 from ehr.metadata.submissions import Submission
@@ -118,7 +119,7 @@ class Hospital:
         resource = self._next().resource(id_)
         metadata = replace(self._metadata, id=id_, key=id_, identifiers=(), person=person_of(resource, None))
         sealed = store.seal_metadata(metadata)
-        records.advance(id_, 0, secrets.token_bytes(16), ends_views=False)
+        advance(id_, 0, secrets.token_bytes(16), ends_views=False)
         records.store_metadata([sealed], 1)
         records.store_bodies([store.seal_body(metadata, encode(resource))])
         event = replace(self._event, chain=id_, changes=(RecordsWritten((sealed.logged,)),), sealed=None)

@@ -166,7 +166,8 @@ class ChartReader:
 
     def identity_for_comparison(self) -> Resource:
         """The Patient, unredacted, for the act "compare-household". Only the names of shared traits may be answered."""
-        self.permissions.require("compare-household")
+        if not self.permissions.can("compare-household"):
+            raise RuntimeError("only the comparison of households reads a Patient unredacted")
         identity: Resource = decode(
             self._store.content(self._store.by_id([self._store.owner], bodies=True)[self._store.owner])
         )

@@ -17,8 +17,8 @@ from ehr.gate.changes.edits import Edit, Outcome
 from ehr.gate.changes.publishing import Stale, publish
 from ehr.gate.changes.records import Change, ChartChanges
 from ehr.gate.store import staging
+from ehr.gate.store.charts import revision_of
 from ehr.gate.store.directory import Directory
-from ehr.gate.store.records import revision_of
 from ehr.metadata.extraction import Extractor
 from ehr.metadata.submissions import Fault, InvalidRecord
 from ehr.models.value_sets import vocabulary, vocabulary_edition

@@ -13,7 +13,8 @@ from ehr.fhir.references import TooDeep
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, kinds_of
 from ehr.gate.access import ChartAccess
 from ehr.gate.store import shredding
-from ehr.gate.store.records import NewBody, RecordStore, revision_of
+from ehr.gate.store.charts import revision_of
+from ehr.gate.store.records import NewBody, RecordStore
 from ehr.metadata.amounts import unreadable_amount
 from ehr.metadata.extraction import Extractor
 from ehr.metadata.ids import record_id

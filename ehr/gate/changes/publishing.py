@@ -6,6 +6,7 @@ from ehr.gate.access import ChartAccess
 from ehr.gate.changes.consequences import Consequences
 from ehr.gate.changes.edits import Edit
 from ehr.gate.store import blind_index, records
+from ehr.gate.store.charts import advance
 from ehr.metadata.submissions import Submission
 from policies.engine.acts import ACTS
 from policies.engine.events import Change, RecordsWritten
@@ -33,7 +34,7 @@ def publish(worked_out: Consequences, chain: Chain, act: str, details: Details, 
         return
     identity = edit.records.get(chain.name)
     origin = blind_index.patient_term(identity.source, f"Patient/{identity.key}") if identity else chain.name
-    if not records.advance(chain.name, edit.revision, blind_index.token(origin), ends_views=redone is None):
+    if not advance(chain.name, edit.revision, blind_index.token(origin), ends_views=redone is None):
         raise Stale(chain.name)
     if new:
         store_keys(edit.store.keys)

@@ -15,7 +15,7 @@ from ehr.gate.access import ChartAccess
 from ehr.gate.reader import ChartReader
 from ehr.gate.reading import Asked, ChartQuery, Query, answer_one, must_be_told
 from ehr.gate.rendering import ReleasedRecord
-from ehr.gate.store.records import revision_of
+from ehr.gate.store.charts import revision_of
 from ehr.marks import Disclosure, Marker
 from policies.actors import Actor
 from policies.engine.context import DecisionContext

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from audit import sql
 from ehr.fhir.types import kinds_of
 from ehr.gate.reading import Query, must_be_told, survey
-from ehr.gate.store.records import patients_after
+from ehr.gate.store.charts import patients_after
 from policies import ledger
 from policies.actors import Actor
 from policies.engine.terms import Action, Kind

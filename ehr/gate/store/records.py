@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from audit import sql
-from audit.tlog.entry import ORGANISATION
 from ehr.metadata import records as metadata_format
 from ehr.metadata.ids import owner_of
 from ehr.metadata.records import RecordMetadata
@@ -131,23 +130,3 @@ def touch(ids: Collection[str], revision: int) -> None:
     for some in sql.chunks(ids):
         test, arguments = sql.one_of(some)
         sql.execute(f"UPDATE ehr_record SET revision = %s WHERE id {test}", [revision, *arguments])
-
-
-def revision_of(owner: str) -> int:
-    """0 for a chart that has had no write."""
-    return next((number for (number,) in sql.rows("SELECT revision FROM ehr_chart WHERE id = %s", [owner])), 0)
-
-
-def advance(owner: str, revision: int, origin: bytes, *, ends_views: bool) -> bool:
-    """Moves a chart on from `revision`. False if another write has done so, or has opened a chart of that origin."""
-    if not revision:
-        first = "INSERT INTO ehr_chart (id, origin, revision, views_from) VALUES (%s, %s, 1, 1) ON CONFLICT DO NOTHING"
-        return bool(sql.execute(first, [owner, origin]))
-    also = ", views_from = revision + 1" if ends_views else ""
-    later = f"UPDATE ehr_chart SET revision = revision + 1{also} WHERE id = %s AND revision = %s"
-    return bool(sql.execute(later, [owner, revision]))
-
-
-def patients_after(last: str, count: int) -> list[str]:
-    select = "SELECT id FROM ehr_chart WHERE id > %s AND id <> %s ORDER BY id LIMIT %s"
-    return [id_ for (id_,) in sql.rows(select, [last, ORGANISATION, count])]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date
 
 import pytest
+from msgspec.msgpack import Decoder
 from msgspec.structs import replace
 
 from ehr import gate
@@ -201,3 +202,37 @@ def test_a_page_begins_after_a_record_that_is_gone_from_the_view():
     rest = gate.read(partner, gate.Search(chart.id, after=first.last))
     assert chart.keys_of(first.resources + rest.resources) == set(chart.ids)
     assert (len(rest.records), rest.total) == (3, 5)
+
+
+def test_a_reference_goes_when_its_target_moves_into_a_period_that_is_withheld():
+    chart = admit(ward.encounter("visit"), observation("weight", encounter=ward.ref("Encounter/visit")))
+    doctor = user("doctor", chart)
+    ward.consent(chart, "deny", data_period=Days(date(2020, 1, 1), date(2020, 12, 31)))
+    assert "encounter" in gate.read(doctor, gate.Search(chart.id, ["Observation"])).resources[0]
+    chart.add(ward.encounter("visit", period={"start": "2020-05-17", "end": "2020-05-17"}))
+    assert "encounter" not in gate.read(doctor, gate.Search(chart.id, ["Observation"])).resources[0]
+
+
+def test_a_record_goes_when_one_that_is_withheld_with_its_related_records_comes_to_cite_it():
+    chart = admit(ward.condition("asthma"), ward.prescription("pills"))
+    doctor, named = user("doctor", chart), Named(f"MedicationRequest/{chart['pills']}")
+    made = build(Draft(effect="deny", signed=ward.SIGNED, records=(named,)), chart.id)
+    made["provision"]["data"][0]["meaning"] = "related"
+    gate.write(operator(), [gate.ChartChanges(chart.id, [Submission(made, "related")])])
+    assert ward.seen(doctor, chart, ["Condition"]) == {"asthma"}
+    chart.add(ward.prescription("pills", reasonReference=[ward.ref("Condition/asthma")]))
+    assert ward.seen(doctor, chart, ["Condition"]) == set()
+
+
+def test_no_part_shows_its_content_or_opens_without_the_patients_key():
+    chart, other = admit(ward.condition("asthma")).add(observation("weight")), admit(ward.condition("asthma"))
+    doctor = user("doctor", chart, other)
+    assert ward.seen(doctor, chart) and ward.seen(doctor, other)
+    rows = list(Part.inside_the_gate.filter(owner=chart.id))
+    assert {parts.LINKS, *views_of(chart)} == {row.family for row in rows}
+    assert views_of(chart).isdisjoint(views_of(other))
+    for row in rows:
+        assert b"Asthma" not in bytes(row.sealed)
+        Part.inside_the_gate.create(owner=other.id, family=row.family, name=row.name, saved=0, sealed=row.sealed)
+        theirs = parts.Parts(RecordStore(DataKey.objects.get(owner=other.id).unwrap()), row.family)
+        assert all(theirs.get(row.name, Decoder(), layout) is None for layout in range(3))

@@ -9,7 +9,7 @@ from policies import clock, ledger
 from policies.engine import Provision, Verdicts, default_policy, read_policy
 from policies.engine.context import DecisionContext
 from policies.engine.events import HOME, AccountSet, Erased, HoldSet, PolicySet, RelationshipSet
-from policies.ledger import transactions
+from policies.ledger import chain as chain_module
 from policies.models import Account, Consent, PolicyVersion, Relationship, Retention
 from tests.audit import ward
 from tests.wardkey.verifier.logs import check, events_of, exported, forged, history, messages
@@ -195,7 +195,7 @@ WIDER = default_policy().text().replace('"emergency_minutes":240', '"emergency_m
 def test_a_gate_that_permits_despite_an_objection_is_caught(scene, monkeypatch, role, chain, act, change, reason):
     assert read_policy(WIDER).emergency_minutes == 600
     ward.hire(role, "me")
-    monkeypatch.setattr(transactions, "denial_reason", lambda *_: None)
+    monkeypatch.setattr(chain_module, "denial_reason", lambda *_: None)
     assert ward.act("me", scene[1] if chain == "patient" else chain, act, *filter(None, [change]), kinds=["note"])
     assert reason in messages(check(exported()))
 

@@ -18,6 +18,7 @@ from ehr.gate.rendering import ReleasedRecord
 from ehr.marks import drop_reference
 from ehr.metadata.ids import in_directory, new_patient_id, owner_of
 from ehr.metadata.submissions import Conflict, InvalidRecord, OverQuota, Submission
+from policies import ledger
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import NOT_FOUND, NOT_WRITTEN, Issue, Problem
 from wardkey.api.search.including import fetch
@@ -98,7 +99,7 @@ def _changes(caller: Caller, writes: Sequence[Write]) -> tuple[dict[Write, Submi
     for change in changes:
         permissions = gate.permissions(caller.actor, change.patient)
         permissions.exists |= change.new
-        permissions.require("write", change.asked.kinds)
+        ledger.require(permissions, "write", change.asked.kinds)
     for write in writes:
         validate(write.resource, write.where)
         drop_reference(write.resource)

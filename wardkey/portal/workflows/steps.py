@@ -11,6 +11,7 @@ from django.shortcuts import redirect
 from ehr import gate
 from ehr.metadata.ids import owner_of
 from ehr.workflows.saving import CareError, SavedAlready
+from policies import ledger
 from policies.actors import Actor
 from policies.engine.terms import Kind
 from policies.ledger import Permissions
@@ -26,7 +27,7 @@ _NOT_WAITING = "Nothing was saved: this has just been changed, or dealt with by 
 def admit(actor: Actor, patient: str, act: str, kind: Kind) -> Permissions:
     """Raises `Refused`, and logs it."""
     permissions = gate.permissions(actor, patient)
-    permissions.require(act, [kind])
+    ledger.require(permissions, act, [kind])
     return permissions
 
 

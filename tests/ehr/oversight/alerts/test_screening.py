@@ -154,6 +154,16 @@ def test_a_shared_surname_or_address_raises_an_alert_for_staff_and_not_for_the_f
     assert not any("Larkspur" in str(ledger.open_details(one, keys)) for one in events("org"))
 
 
+def test_a_comparison_with_staff_is_in_the_patients_log_once_a_day(officer):
+    chart = admit()
+    nurse = user("nurse", chart, name="Ida Marlowe")
+    for _ in range(2):
+        seen(nurse, chart)
+        assert raised(officer) == []
+    assert [event.actor for event in events(chart) if event.act == "compare-household"] == [operator().id]
+    assert messages(check(exported())) == ""
+
+
 def test_an_address_is_for_staff_and_needs_a_street_and_a_place(officer):
     with pytest.raises(AccountError, match="only staff"):
         set_home_address(by=operator(), account=account_of(user("patient", admit())), address=HOME)

@@ -8,6 +8,7 @@ from django.test import Client
 from audit import signing
 from audit.tlog.statements import Statement
 from ehr import gate
+from ehr.gate.reader import ChartReader
 from ehr.gate.store import records
 from ehr.importers.importer import import_records
 from ehr.notifications import read_notifications
@@ -71,7 +72,8 @@ def test_only_the_log_and_the_record_of_erasure_still_hold_the_id(chart, officer
     consent(chart, "deny", doctor)
     break_glass(by=doctor, patient=chart.id, reason="Collapse")
     records.store_bodies([records.NewBody(f"{chart.id}-{'f' * 16}", 1, 7, b"staged, and never published")])
-    assert {"ehr.Body", "ehr.Lookup", "ehr.Notification", "ehr.Review"} < set(rows_that_mention(chart.id))
+    assert seen(doctor, chart.add(condition("later")))  # which leaves a view and a link index
+    assert {"ehr.Body", "ehr.Lookup", "ehr.Notification", "ehr.Part", "ehr.Review"} < set(rows_that_mention(chart.id))
     erased(chart.id, officer)
     assert set(rows_that_mention(chart.id)) == {"audit.Event", "policies.Retention"}
 
@@ -88,6 +90,20 @@ def test_nobody_reads_finds_or_writes_the_chart_again(chart, officer):
     ):
         with pytest.raises(gate.Refused):
             attempt()
+
+
+def test_a_read_that_an_erasure_overtakes_gets_nothing_and_leaves_no_view(chart, officer, monkeypatch):
+    doctor, erasing, open_listed = user("doctor", chart), [chart.id], ChartReader.open_listed
+
+    def overtaken(reader, wanted):
+        found = open_listed(reader, wanted)
+        while erasing:
+            erased(erasing.pop(), officer)
+        return found
+
+    monkeypatch.setattr(ChartReader, "open_listed", overtaken)
+    assert (seen(doctor, chart), erasing) == (set(), [])
+    assert set(rows_that_mention(chart.id)) == {"audit.Event", "policies.Retention"}
 
 
 def test_a_namesake_is_untouched(chart, officer):
