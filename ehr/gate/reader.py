@@ -24,7 +24,7 @@ from ehr.metadata.records import RecordMetadata
 from ehr.metadata.submissions import Submission
 from ehr.models.value_sets import vocabulary, vocabulary_edition
 from policies.engine.terms import Action, Kind
-from policies.ledger import Chain, Permissions
+from policies.ledger import Chain
 from privacy.models import organisation_keys
 
 
@@ -33,7 +33,7 @@ class ChartReader:
         self, chain: Chain, action: Action, *, marked: bool = False, earlier: "ChartReader | None" = None
     ) -> None:
         """`earlier` read this chart for the same query, before a write or a change of the rules overtook it."""
-        self.permissions: Permissions = chain
+        self.permissions = chain.keyless()
         self.released: dict[str, int] = {}  # the version of each record that has been given out
         self.details: dict[str, object] = {}  # for the event, beside those of the query
         self._store, self._action, self._marked = RecordStore(chain.keys), action, marked

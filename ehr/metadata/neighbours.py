@@ -90,14 +90,13 @@ def _affects_others(old: RecordMetadata | None, new: RecordMetadata, changed: bo
 
 
 def _as_others_read(record: RecordMetadata) -> tuple[object, ...]:
-    """All that resolving another record can read of this one, but for its names and labels."""
+    """All that resolving a record that cites this one can read of it, but for its names and labels."""
     lent: object = None
     if record.type == "Encounter":
         lent = own_authors(record, record.links)
     elif record.type in ("Claim", "Coverage"):
         lent = record.links, record.parties
-    duplicates = record.derived, record.facets, record.medicine, record.shadowed, record.duplicates
-    return record.name, record.modified, duplicates, lent
+    return record.name, record.modified, record.medicine, record.shadowed, record.duplicates, lent
 
 
 def _relays(record: RecordMetadata) -> bool:

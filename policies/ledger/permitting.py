@@ -66,9 +66,14 @@ class Permissions:
     def refuse(self, act: str, reason: str, *, kinds: Collection[Kind] = (), details: Details = NO_DETAILS) -> NoReturn:
         raise Refused(reason, self.name, act, kinds, details)
 
+    def keyless(self) -> "Permissions":
+        """A copy that is no more than this, even of a `Chain`."""
+        copy = Permissions.__new__(Permissions)
+        vars(copy).update({name: vars(self)[name] for name in ("name", "actor", "exists", "sealed_terms", "context")})
+        return copy
+
     def supposing(self, context: DecisionContext, purpose: str | None = None) -> "Permissions":
         """The same chain for another account or under other rules, to ask the engine what they would get."""
-        other = Permissions.__new__(Permissions)
-        other.name, other.exists, other.sealed_terms, other.context = self.name, self.exists, self.sealed_terms, context
-        other.actor = Actor(context.actor.id if context.actor else NOBODY, "supposed", purpose)
+        other = self.keyless()
+        other.actor, other.context = Actor(context.actor.id if context.actor else NOBODY, "supposed", purpose), context
         return other

@@ -42,8 +42,7 @@ class Release:
 
     @classmethod
     def of(cls, chart: ChartReader, records: Sequence[ReleasedRecord]) -> Self:
-        permissions = chart.permissions
-        return cls(permissions.supposing(permissions.context, permissions.actor.purpose), records, len(records))
+        return cls(chart.permissions, records, len(records))
 
     @cached_property
     def resources(self) -> list[Resource]:

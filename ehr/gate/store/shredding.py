@@ -22,6 +22,11 @@ def shred(patient: str) -> None:
     Body.inside_the_gate.filter(record__range=(patient, f"{patient}z"), record__startswith=patient).delete()
 
 
+def forget_derived() -> None:
+    """Deletes every view and link index. Each is made again, from the records, when it is next needed."""
+    Part.inside_the_gate.all().delete()
+
+
 def was_erased(source: str, key: str) -> bool:
     """Whether the chart of the Patient with this id in this source has been erased."""
     term, _ = _mark(_origin(source, key))

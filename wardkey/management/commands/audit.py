@@ -16,6 +16,7 @@ from audit.export import export
 from audit.models import Witness
 from audit.tlog.checkpoints import Checkpoint
 from ehr.gate.store.comparing import compare_with_log
+from ehr.gate.store.shredding import forget_derived
 from policies import ledger
 from policies.actors import operator
 from policies.ledger import reconciling
@@ -52,7 +53,7 @@ class Command(WardkeyCommand):
 
     def checkpoint(self, options: Namespace) -> None:
         """Seal the log and print its signed checkpoint, for someone else to keep."""
-        self.stdout.write(str(self._seal()))
+        self.stdout.write(str(self._sequence()))
 
     def export(self, options: Namespace) -> None:
         """Seal the log and write it to FILE, one event a line."""
@@ -60,7 +61,7 @@ class Command(WardkeyCommand):
         _check_target(path)
         with ledger.organisation(operator()) as home:
             home.record("read-log", details={"export": True})
-        checkpoint = self._seal()
+        checkpoint = self._sequence()
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".wardkey-export-") as folder:
             with (draft := Path(folder) / "draft").open("wb") as file:
                 lines = export(checkpoint)
@@ -88,12 +89,13 @@ class Command(WardkeyCommand):
             self.stdout.write("The tables and the stored records agree with the log.")
 
     def rebuild(self, options: Namespace) -> None:
-        """Bring the projection tables back to what the log says. Credentials and records are left as they are."""
+        """Bring the projection tables back to what the log says, and drop the views. Records are left as they are."""
         count = 0
         with closing(Progress()) as progress:
             for difference in reconciling.rebuild(by=operator(), progress=partial(progress, "Rebuilding")):
                 self.stdout.write(f"Mended {difference}")
                 count += 1
+        forget_derived()
         self.stdout.write(f"Rows mended: {count:,}.")
 
     def restart(self, options: Namespace) -> None:
@@ -107,7 +109,7 @@ class Command(WardkeyCommand):
         self.stdout.write(sequencer.restart())
         self.notice(f"Give auditors that statement, and auditors and witnesses the new key: {signing.signer().key}")
 
-    def _seal(self) -> Checkpoint:
+    def _sequence(self) -> Checkpoint:
         checkpoint = sequencer.sequence_and_witness()
         for witness in Witness.objects.order_by("name"):
             if not witnesses.has_cosigned(witness, checkpoint):
