@@ -10,8 +10,9 @@ demo: .venv/product.stamp
 	$(BIN)/wardkey demo $(ARGS)
 
 # Options go in ARGS: make test ARGS=tests/policies
+# The tests start hundreds of processes, and without cached bytecode each would compile Wardkey again.
 test: .venv/tools.stamp
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -rfEs $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -rfEs $(ARGS)
 
 lint: .venv/tools.stamp
 	$(BIN)/ruff check

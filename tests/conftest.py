@@ -1,13 +1,23 @@
+import gc
 import os
 import shutil
 
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from tests import forking
 from tests.installation import Installation
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the tests and all that they import stay to the end, so the collector need not sift them again
+
+
+def pytest_unconfigure():
+    forking.stop()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -21,10 +31,11 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def chromium():
     """The path of the system's Chromium. CI must not pass without its browser tests."""
-    if path := next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None):
+    names = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]  # the first is the lightest
+    if path := next(filter(None, map(shutil.which, names)), None):
         return path
     give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-    return give_up("browser tests need Chromium on PATH (on Debian: apt-get install chromium)")
+    return give_up("browser tests need Chromium on PATH (on Debian: apt-get install chromium-headless-shell)")
 
 
 @pytest.fixture(scope="session")
@@ -39,9 +50,20 @@ def django_db_setup(django_db_setup, django_db_blocker):
         installation.create("Synthetic General Hospital")
 
 
+@pytest.fixture(scope="session")
+def initialised(tmp_path_factory):
+    """What `wardkey init` leaves, to be copied and never changed."""
+    original = Installation(tmp_path_factory.mktemp("initialised") / "home")
+    try:
+        original.run("init")
+        yield original
+    finally:
+        original.remove()
+
+
 @pytest.fixture
-def installation(tmp_path):
-    fresh = Installation(tmp_path / "home")
-    fresh.run("init")
+def installation(initialised, tmp_path):
+    """A new installation. Its keys are those of other tests, so a test that needs a second runs `init` for that."""
+    fresh = Installation(tmp_path / "home", copy_of=initialised)
     yield fresh
     fresh.remove()

@@ -2,6 +2,8 @@
 
 import json
 import os
+import runpy
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,7 +15,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import django
 import psycopg
+from django.db import connections
+
+from tests import forking
+from wardkey.garbage import collect_less_often
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -44,10 +51,28 @@ def fetch(url, token=None, body=None, headers=None):
         return error.code, error.read()
 
 
+def _manage(*arguments):
+    sys.argv = [str(ROOT / "manage.py"), *arguments]
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+def _call(file, name, arguments):
+    collect_less_often()
+    django.setup()
+    print(json.dumps(runpy.run_path(file)[name](*json.loads(arguments))))
+    connections.close_all()  # a forked process ends without closing them, which would leave SQLite's log on disk
+
+
+def _checked(done, check=True):
+    assert done.returncode == 0 or not check, done.stdout + done.stderr
+    return done
+
+
 class Installation:
     """On SQLite, or on a new database of the PostgreSQL server that DATABASE_URL names."""
 
-    def __init__(self, home):
+    def __init__(self, home, copy_of=None):
+        """It is empty until `run("init")`, unless it is a copy. A copy has the keys of its original."""
         self.home = home
         self.log = home.parent / f"{home.name}.log"
         self.env = os.environ | {
@@ -56,9 +81,11 @@ class Installation:
             "PYTHONPATH": str(ROOT),
         }
         self.database = None
+        if copy_of:
+            shutil.copytree(copy_of.home, home)
         if server := os.environ.get("DATABASE_URL"):
             self.database = f"wardkey_{uuid.uuid4().hex}"
-            self._on_server(f"CREATE DATABASE {self.database}")
+            self._on_server(f"CREATE DATABASE {self.database} TEMPLATE {copy_of.database if copy_of else 'DEFAULT'}")
             self.env["DATABASE_URL"] = urlsplit(server)._replace(path=self.database).geturl()
 
     @classmethod
@@ -78,26 +105,21 @@ class Installation:
         if self.database:
             self._on_server(f"DROP DATABASE {self.database} WITH (FORCE)")
 
-    def python(self, *arguments, check=True, **options):
+    def python(self, *arguments, check=True):
         command = [sys.executable, *map(str, arguments)]
-        done = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=600, **options)
-        assert done.returncode == 0 or not check, done.stdout + done.stderr
-        return done
+        return _checked(subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=600), check)
 
-    def run(self, *arguments, **options):
+    def run(self, *arguments, check=True):
         """`wardkey ARGUMENTS`."""
-        return self.python(ROOT / "manage.py", *arguments, **options)
+        return _checked(forking.run(_manage, *map(str, arguments), env=self.env, timeout=600), check)
 
-    def json(self, *arguments, **options):
-        return json.loads(self.run(*arguments, "--json", **options).stdout)
+    def json(self, *arguments, check=True):
+        return json.loads(self.run(*arguments, "--json", check=check).stdout)
 
     def call(self, function, *arguments):
         """Calls a test module's function in a process of this installation. Arguments and result go as JSON."""
-        script = (
-            "import django, json, runpy, sys; django.setup();"
-            "print(json.dumps(runpy.run_path(sys.argv[1])[sys.argv[2]](*json.loads(sys.argv[3]))))"
-        )
-        done = self.python("-c", script, function.__code__.co_filename, function.__name__, json.dumps(arguments))
+        named = function.__code__.co_filename, function.__name__
+        done = _checked(forking.run(_call, *named, json.dumps(arguments), env=self.env, timeout=600))
         return json.loads(done.stdout.splitlines()[-1])
 
     @contextmanager

@@ -5,9 +5,13 @@ import os
 import shutil
 import tempfile
 
+from wardkey.garbage import collect_less_often
+
 os.environ["WARDKEY_HOME"] = tempfile.mkdtemp(prefix="wardkey-test-")
 atexit.register(shutil.rmtree, os.environ["WARDKEY_HOME"], ignore_errors=True)
 os.environ.pop("WARDKEY_KEYS", None)
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests' arrays are small, and NumPy's idle threads spin in every process
+collect_less_often()
 
 from wardkey.settings import *  # noqa: F403
 from wardkey.settings import DATABASES, WARDKEY_HOME
@@ -17,4 +21,5 @@ DATABASES["default"]["TEST"] = {"NAME": str(WARDKEY_HOME / "test.sqlite3") if _i
 # So that `force_login` is enough. The sign-in tests turn it on, and so does every served installation.
 WARDKEY_REQUIRE_SECOND_FACTOR = False
 WARDKEY_STALL_SECONDS = 3600  # the `db` fixture keeps one transaction open for a whole test
+WHITENOISE_AUTOREFRESH = True  # or each test client would first list every static file
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -15,13 +15,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT, AxeResults
 from playwright.sync_api import sync_playwright
 
 from tests.hospital import PASSWORD, Hospital, app_code, seed
 from tests.installation import Installation
 
 WIDTHS = {"phone": {"width": 390, "height": 844}, "desktop": {"width": 1360, "height": 900}}
+# Each window gets axe once, as a function that `check` calls. Sending it to each page, and sending back the rules that
+# passed, cost more than the check itself.
+FIND_VIOLATIONS = f"""
+window.findViolations = async function () {{
+    if (!window.axe) {{ {AXE_SCRIPT} }}
+    return (await axe.run({{resultTypes: ["violations"]}})).violations;
+}};
+"""
 
 
 @dataclass(frozen=True)
@@ -44,11 +52,11 @@ def site(chromium, tmp_path_factory):
         installation.remove()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser(chromium):
     """Not for the session: while Playwright's event loop runs, Django refuses other tests their database."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="session")
@@ -92,6 +100,7 @@ def page_of(site, browser, sessions, second_factor):
     def open_window(username=None, password=PASSWORD):
         context = browser.new_context(base_url=site.url, viewport=WIDTHS["desktop"])
         contexts.append(context)
+        context.add_init_script(FIND_VIOLATIONS)
         context.add_cookies(sessions.get(username, []))
         context.on("console", on_console)
         context.on("weberror", lambda error: faults.append(str(error.error)))
@@ -115,7 +124,7 @@ def page_of(site, browser, sessions, second_factor):
 @pytest.fixture(scope="session")
 def check():
     """Fails if axe finds anything on the page, or if it scrolls sideways at either width."""
-    axe, folder = Axe(), os.environ.get("WARDKEY_SCREENSHOTS")
+    folder = os.environ.get("WARDKEY_SCREENSHOTS")
 
     def check_page(page, name):
         page.wait_for_load_state()
@@ -124,7 +133,7 @@ def check():
             if folder:
                 page.screenshot(path=Path(folder) / f"{name}-{device}.png", full_page=True)
             assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], f"{name} on a {device}"
-        found = axe.run(page)
+        found = AxeResults({"violations": page.evaluate("findViolations()")})
         assert found.violations_count == 0, f"{name}: {found.generate_report()}"
 
     return check_page

@@ -9,12 +9,14 @@ from importlib.metadata import version
 import django
 from django.core.management import execute_from_command_line
 
+from wardkey.garbage import collect_less_often
 from wardkey.management import commands
 
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "wardkey.settings")
     os.umask(0o077)
+    collect_less_often()
     match sys.argv[1:]:
         case [] | ["-h" | "--help" | "help"]:
             print(_overview())

@@ -7,6 +7,8 @@ import threading
 
 import django
 
+from wardkey.garbage import collect_less_often
+
 
 def _end_with_supervisor() -> None:
     """Standard input is a pipe that nothing is written to. The kernel closes it however the supervisor ends."""
@@ -15,6 +17,7 @@ def _end_with_supervisor() -> None:
 
 
 def _run(part: str, *numbers: int) -> None:
+    collect_less_often()
     django.setup()
     if part == "web":
         from wardkey.serving import supervisor, web
