@@ -13,7 +13,7 @@ hypothesis_settings.load_profile("seeded")
 
 
 def pytest_collection_finish():
-    gc.freeze()  # the tests and all that they import stay to the end, so the collector need not sift them again
+    gc.freeze()  # the tests and all that they import stay to the end, so the collector need not scan them again
 
 
 def pytest_unconfigure():

@@ -1,7 +1,7 @@
 """Processes that start quickly, because each is forked from a server that has already imported the libraries.
 
-The server holds nothing of Wardkey and no settings. So each process still imports Wardkey, reads its own environment and
-opens its own database.
+The server holds nothing of Wardkey and no settings. So each process still imports Wardkey, reads its own environment
+and opens its own database.
 """
 
 import gc

@@ -33,6 +33,16 @@ class Hospital:
         return Actor(self.accounts[username], "test")
 
 
+def signed_in(username):
+    from django.test import Client
+
+    from policies.models import Account
+
+    client = Client()
+    client.force_login(Account.objects.get(username=username))
+    return client
+
+
 def sign_in_fully(client, account):
     """`force_login`, as if with a second factor too, which an installation asks of staff."""
     from wardkey.portal.signin.guard import SECOND_FACTOR

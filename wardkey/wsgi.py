@@ -8,8 +8,11 @@ from django.urls import get_resolver
 
 from wardkey.garbage import collect_less_often
 
-collect_less_often()
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "wardkey.settings")
+collect_less_often()
 application = get_wsgi_application()
 get_resolver().url_patterns  # noqa: B018  # imports every view
-gc.freeze()  # what is loaded now stays, so no request need wait while the collector sifts it
+
+# A chart is thousands of small objects with no cycles. By default the collector would sift them, and all of Django,
+# over and over in one request.
+gc.freeze()

@@ -1,10 +1,8 @@
 import environ
 import pytest
 from django.db import transaction
-from django.test import Client
 
-from policies.models import Account
-from tests.hospital import Hospital, seed
+from tests.hospital import Hospital, seed, signed_in
 from tests.post import PostOffice
 from wardkey import signin_settings
 
@@ -35,12 +33,6 @@ def hospital(seeded_hospital, db):
 @pytest.fixture
 def client_of(db):
     """A test client that is signed in under a user name."""
-
-    def signed_in(username):
-        client = Client()
-        client.force_login(Account.objects.get(username=username))
-        return client
-
     return signed_in
 
 

@@ -18,7 +18,7 @@ from ehr.oversight.reports.disclosures import Outside, record_disclosure
 from policies.actors import operator
 from policies.engine.events import HOME
 from tests import desks
-from tests.hospital import USERS
+from tests.hospital import USERS, signed_in
 from tests.mlops import research, runs
 from tests.partner import Partner
 from tests.ward import admit
@@ -247,8 +247,20 @@ WHO_MAY = {
 }
 
 
-@pytest.fixture
-def arguments(hospital):
+@pytest.fixture(scope="module")
+def arguments(seeded_hospital, django_db_blocker):
+    with django_db_blocker.unblock():
+        return make_arguments(seeded_hospital)
+
+
+@pytest.fixture(scope="module")
+def cookies(seeded_hospital, django_db_blocker):
+    """Each user signs in once. What a test does to a session is undone with the rest of its changes."""
+    with django_db_blocker.unblock():
+        return {user: signed_in(user).cookies.output(attrs=(), header="") for user in USERS} | {NOBODY: ""}
+
+
+def make_arguments(hospital):
     """What stands for each `<argument>`: by its name, or by (route, name) where one route needs its own."""
     patient = hospital.patients["showcase"]
     notes = gate.read_chart(hospital.actor("doctor"), patient, ["DocumentReference"]).resources
@@ -339,6 +351,12 @@ def address(route, arguments):
     return "/" + re.sub(r"<(?:\w+:)?(\w+)>", value, route)
 
 
+def client_with(cookie):
+    client = Client()
+    client.cookies.load(cookie)
+    return client
+
+
 def gets_in(client, url):
     response = client.get(url)
     if response.status_code == 405:
@@ -371,6 +389,6 @@ def test_without_a_second_factor_staff_reach_no_page_but_the_one_that_sets_it_up
 
 
 @pytest.mark.parametrize("route", WHO_MAY)
-def test_a_route_lets_in_those_in_the_table_and_no_others(route, arguments, client_of):
+def test_a_route_lets_in_those_in_the_table_and_no_others(route, arguments, cookies, db):
     url = address(route, arguments)
-    assert {user for user in ANYONE if gets_in(Client() if user == NOBODY else client_of(user), url)} == WHO_MAY[route]
+    assert {user for user in ANYONE if gets_in(client_with(cookies[user]), url)} == WHO_MAY[route]
