@@ -137,7 +137,7 @@ def test_one_wardkey_witnesses_another(installation, tmp_path):
         key = installation.run("audit", "key").stdout.strip()
         (tmp_path / "log.key").write_text(f"{key}\n")
         witness = other.run("witness", "watch", tmp_path / "log.key").stdout.split()[-2]
-        with other.serve() as url:
+        with other.serve("serve", "--web-processes", "1") as url:
             installation.run("witness", "add", witness, f"{url}/witness")
             installation.run("audit", "checkpoint")
             installation.run("audit", "export", tmp_path / "log")

@@ -22,6 +22,8 @@ from tests.hospital import PASSWORD, Hospital, app_code, seed
 from tests.installation import Installation
 
 WIDTHS = {"phone": {"width": 390, "height": 844}, "desktop": {"width": 1360, "height": 900}}
+# A page lives too briefly to repay the optimising of its scripts, and emulating a graphics card only costs time.
+FLAGS = ["--disable-gpu", "--js-flags=--no-turbofan --no-maglev --single-threaded-gc --min-semi-space-size=16"]
 # Each window gets axe once, as a function that `check` calls. Sending it to each page, and sending back the rules that
 # passed, cost more than the check itself.
 FIND_VIOLATIONS = f"""
@@ -46,7 +48,7 @@ def site(chromium, tmp_path_factory):
     try:
         installation.run("init")
         hospital = Hospital(**installation.call(seed))
-        with installation.serve() as url:
+        with installation.serve("serve", "--web-processes", "2") as url:
             yield Site(url, installation, hospital.patients, hospital.accounts)
     finally:
         installation.remove()
@@ -56,7 +58,7 @@ def site(chromium, tmp_path_factory):
 def browser(chromium):
     """Not for the session: while Playwright's event loop runs, Django refuses other tests their database."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
 
 
 @pytest.fixture(scope="session")

@@ -102,7 +102,8 @@ def test_a_real_import_and_reads_leave_no_patient_data_in_clear_and_a_log_that_v
         patient("p", "Odalys", "Other", birthDate="1999"), condition("c", ward.HIV, subject={"display": "Odalys"})
     )
     (faulty := tmp_path / "b.ndjson").write_bytes(strays + encode(patient())[:-9])
-    with installation.serve():  # its open connections keep the write-ahead log on disk
+    # The server's open connections keep the write-ahead log on disk.
+    with installation.serve("serve", "--web-processes", "1"):
         runs = [installation.run("import", path, "--json", check=False) for path in (sound, faulty)]
         first, second = (json.loads(run.stdout) for run in runs)
         installation.run("user", "add", "ada", "--role", "doctor")

@@ -39,7 +39,7 @@ def _once_the_page_says(words, partner, patients):
 
 def test_a_second_worker_finishes_what_a_killed_one_began_and_the_page_says_so_until_then(installation):
     installation.env["DJANGO_SETTINGS_MODULE"] = "tests.wardkey.serving.stalling"
-    with installation.serve():
+    with installation.serve("serve", "--web-processes", "1"):
         reader = installation.call(_upload)
         page, seen = installation.call(_once_the_page_says, "2 of 4 charts", *reader)
         assert "Relabelling is not finished" in page and seen == [1, 1, 3, 3]
