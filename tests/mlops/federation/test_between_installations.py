@@ -168,7 +168,7 @@ def test_a_run_survives_the_death_of_a_site_and_of_its_coordinator_and_spends_no
     assert [(point["round"], point["sites"]) for point in cards[0]["curve"]] == [(n + 1, 3) for n in range(ROUNDS)]
     assert cards[0]["score"]["metrics"]["auc"] > 0.75
     for one in hospitals:
-        spending, answers = one.ask("books")
+        spending, answers = one.ask("budget_ledger")
         assert spending == [[3_000_000, "released"]]
         assert [turn for turn, _ in answers] == list(range(1, ROUNDS + 3))
         assert Counter(stage for _, stage in answers) == {"survey": 1, "train": ROUNDS, "evaluation": 1}

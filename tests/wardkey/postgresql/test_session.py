@@ -15,13 +15,13 @@ def read_behind_a_deactivation():
     from django.db import connection
 
     from ehr import gate
-    from policies import ledger
     from policies.accounts.users import change_account
     from policies.actors import operator
+    from policies.ledger import chain
     from tests.ward import account_of, admit, user
 
     chart = admit()
-    doctor, project, reads = user("doctor", chart), ledger.project, []
+    doctor, project, reads = user("doctor", chart), chain.project, []
 
     def is_waiting():
         with connection.cursor() as cursor:
@@ -29,13 +29,13 @@ def read_behind_a_deactivation():
             return cursor.fetchone()
 
     def project_once_a_read_waits(event):
-        ledger.project = project
+        chain.project = project
         reads.append(pool.submit(gate.read, doctor, gate.Search(chart.id)))
         wait_for(is_waiting)
         project(event)
 
     with ThreadPoolExecutor(1) as pool:
-        ledger.project = project_once_a_read_waits
+        chain.project = project_once_a_read_waits
         change_account(by=operator(), account=account_of(doctor), active=False)
         return type(reads[0].exception()).__name__
 
