@@ -124,11 +124,11 @@ class ChartReader:
         rows, _ = self._renderer.index(dict.fromkeys(own, columns), render=False)
         return Shard(name).changed(columns, (), rows)
 
-    def identified_by(self, value: str) -> set[str] | None:
-        """The ids of the records that may have this identifier, hidden ones too. None if they are very many."""
+    def identified_by(self, values: Collection[str]) -> set[str] | None:
+        """The ids of the records that may have one of these identifiers, hidden ones too. None if they are very many."""
         self._derived.append(index := LinkIndex(self._store))
         try:
-            return index.having([identified_by(value)])
+            return index.having(list(map(identified_by, values)))
         except TooMany:
             return None
 

@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 
 import msgspec
 from django.utils.timezone import get_default_timezone
@@ -24,15 +23,6 @@ from policies.actors import ANY_TYPE, Actor
 _GAP = b"\0"  # where the disclosure reference goes. JSON has this byte nowhere else.
 # Inside a JSON string a quote is escaped, so no text can pass for a reference.
 _CITATION = re.compile(rf'"reference":"([A-Za-z]+/{ORGANISATION}-[0-9a-f]+)"'.encode())
-
-
-def _digest_of_code(*packages: str) -> bytes:
-    files = (path for name in packages for path in sorted(Path(__file__).parent.with_name(name).rglob("*")))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files if path.suffix in (".py", ".toml"))).digest()
-
-
-# A view is keyed by the code that made it, so that no fix to the redactor is undone by a view from before it.
-_REDACTOR = _digest_of_code("fhir", "gate", "marks", "metadata", "provisions", "redaction")
 
 
 class ReleasedRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -66,7 +56,7 @@ class Renderer:
     def fingerprint(self) -> str:
         """The same for two readers only if they get the same bytes and cells of every record."""
         scopes = None if self._actor.may(ANY_TYPE, "r") else self._actor.scopes
-        shape = _REDACTOR, self._access.fingerprint, self._marker.recipient, scopes, str(get_default_timezone())
+        shape = self._access.fingerprint, self._marker.recipient, scopes, str(get_default_timezone())
         digest = hashlib.sha256(msgspec.msgpack.encode(shape, order="deterministic")).hexdigest()
         return self._store.keys.pseudonym("view", digest)[:16].hex()
 

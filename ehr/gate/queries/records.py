@@ -104,11 +104,15 @@ class _Paged(ChartQuery[Release]):
     _: KW_ONLY
     where: search.Query | None = None  # its conditions and order are applied to the redacted records
     ids: Collection[str] | None = None  # only these
+    identifiers: Collection[str] | None = None  # narrows the records to those with one of these, and perhaps a few more
     after: Position | None = None  # the `last` of the page before, so that writes between the two shift nothing
     count: int | None = None
     marked: bool = False
 
-    def page(self, chart: ChartReader, types: Collection[str] | None, ids: Collection[str] | None) -> Release:
+    def page(self, chart: ChartReader, types: Collection[str] | None, identifiers: Collection[str] | None) -> Release:
+        ids = self.where.ids if self.ids is None and self.where else self.ids
+        if ids is None and identifiers:
+            ids = chart.identified_by(identifiers)
         names, where, count = chart.readable(types), self.where, inf if self.count is None else self.count
         columns = where.columns if where else ()
         if ids is not None and not columns and not self.after and len(ids) <= count:
@@ -130,10 +134,6 @@ class _Paged(ChartQuery[Release]):
         release.total, release.more, release.last = total, len(rest) > count, page[-1] if page else None
         return release
 
-    @property
-    def named(self) -> Collection[str] | None:
-        return self.where.ids if self.ids is None and self.where else self.ids
-
 
 @dataclass
 class Search(_Paged):
@@ -153,7 +153,7 @@ class Search(_Paged):
         return Asked(self.patient, "search", kinds_of(self.types), details)
 
     def answer(self, chart: ChartReader) -> Release:
-        release = self.page(chart, self.types, self.named)
+        release = self.page(chart, self.types, self.identifiers)
         if self.citing and "directory" in chart.permissions.powers:
             chart.details["with directory"] = True
             release.cited = chart.open_cited(release.records, self.citing)
@@ -173,14 +173,9 @@ class Directory(_Paged):
         return Asked(ORGANISATION, "read-directory", (), {"types": sorted(self.types)})
 
     def answer(self, chart: ChartReader) -> Release:
-        ids = self.named
-        if (
-            ids is None
-            and self.where
-            and (value := search.system_and_code(self.where.required.get("identifier", ""))[1])
-        ):
-            ids = chart.identified_by(value)
-        release = self.page(chart, self.types, ids)
+        # The directory can be far longer than a chart, so its link index finds an identifier before any column does.
+        _, value = search.system_and_code(self.where.required.get("identifier", "") if self.where else "")
+        release = self.page(chart, self.types, [value] if value else self.identifiers)
         release.cited = chart.open_cited(release.records, self.citing) if self.citing else ()
         return release
 

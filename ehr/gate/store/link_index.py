@@ -19,7 +19,6 @@ from ehr.metadata.resolving import Chart, Surroundings, resolve_chart
 
 _RECORDS_IN_A_BUCKET = 32
 _MOST_WITH_A_TERM = 1024  # past this, as for those that cite the Patient, a bucket says only that there are many
-_FORMAT = 1  # raise it when the terms change
 
 _Bucket = dict[Term, list[str] | None]
 
@@ -39,7 +38,7 @@ class LinkIndex:
         self._buckets: dict[int, _Bucket] = {}
         self._changed: set[int] = set()
         self._revision, _ = self._parts.begin()
-        self._header: _Header = self._parts.get(HEADER, _HEADER, _FORMAT) or _Header(-1, 1, 0)
+        self._header: _Header = self._parts.get(HEADER, _HEADER) or _Header(-1, 1, 0)
         outgrown = self._header.records > 4 * _RECORDS_IN_A_BUCKET * self._header.buckets
         self._is_current = self._header.revision == self._revision and not outgrown
         if build and not self._is_current:
@@ -122,7 +121,7 @@ class LinkIndex:
     def _seal(self) -> None:
         for number in self._changed:
             self._parts.put(str(number), self._buckets[number], self._header.buckets)
-        self._parts.put(HEADER, self._header, _FORMAT)
+        self._parts.put(HEADER, self._header)
         self._changed = set()
 
     def _number(self, term: Term) -> int:

@@ -3,8 +3,10 @@
 They are sealed under the owner's record key, so they die with an erasure. One that is missing or damaged is made again.
 """
 
+import hashlib
 import threading
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -19,6 +21,15 @@ LINKS = "links"  # the family of the link index. Every other family is a view.
 MOST_VIEWS = 8  # of one chart
 _SELECT = "SELECT name, sealed, 0, 0 FROM ehr_part WHERE owner = %s AND family = %s AND name"
 _encode = msgspec.msgpack.Encoder().encode
+
+
+def _digest_of_code(*packages: str) -> str:
+    files = (path for name in packages for path in sorted((Path(__file__).parents[2] / name).rglob("*")))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files if path.suffix in (".py", ".toml"))).hexdigest()
+
+
+# A part opens only for the code that made it, so that no fix to the redactor is undone by a view from before the fix.
+_CODE = _digest_of_code("fhir", "gate", "marks", "metadata", "provisions", "redaction")
 
 
 class _Zstd(threading.local):
@@ -89,4 +100,4 @@ class Parts:
         return self._store.owner, self._family
 
     def _place(self, name: str, layout: int) -> str:
-        return f"part/{self._family}/{name}/{layout}"
+        return f"part/{_CODE}/{self._family}/{name}/{layout}"

@@ -101,3 +101,16 @@ def test_a_practitioner_is_found_by_identifier_without_opening_the_others(size):
         assert doctor.get("Practitioner?identifier=urn:other|N7").body["total"] == 0
     assert counts["bodies"] <= 3
     assert counts["metadata"] <= 6
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_a_conditional_reference_opens_only_the_record_that_it_means(size):
+    chart = admit(
+        *(encounter(f"visit-{n}", identifier=[{"system": "urn:visit", "value": f"V{n}"}]) for n in range(size))
+    )
+    doctor, result = api("doctor", chart), weighing(chart) | {"encounter": ref("Encounter?identifier=urn:visit|V7")}
+    assert doctor.post("Observation", result).status_code == 201
+    with opened() as counts:
+        assert doctor.post("Observation", result).body["encounter"] == ref(f"Encounter/{chart['visit-7']}")
+    assert counts["bodies"] == 2
+    assert counts["metadata"] <= 10

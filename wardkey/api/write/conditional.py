@@ -3,6 +3,8 @@
 They are searched as the caller sees them, so a write can't be used to learn whether a hidden record exists.
 """
 
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 
 from audit.tlog.entry import ORGANISATION
@@ -15,10 +17,13 @@ from wardkey.api.caller import Caller
 
 
 class StoredRecords:
-    """For one request. It reads each type of each chart once."""
+    """For one request. It reads each type of each chart once, and only the records that may be meant."""
 
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
+    def __init__(self, caller: Caller, references: Iterable[str]) -> None:
+        """`references` are all that the request will ask about."""
+        self._caller, self._sought = caller, defaultdict[str, list[str]](list)
+        for target in map(target_of, references):
+            self._sought[target.type].append(target.names[0])
         self._read: dict[tuple[str, str], Resolver] = {}
 
     def matches(self, reference: str, patient: str = "") -> set[str]:
@@ -42,9 +47,10 @@ class StoredRecords:
         return self._read[owner, sought]
 
     def _records(self, owner: str, name: str) -> list[Resource]:
+        sought = self._sought[name]
         if owner == ORGANISATION:
-            return gate.read(self._caller.actor, gate.Directory([name])).resources
-        return list(gate.read(self._caller.actor, gate.Search(owner, [name])).resources)
+            return gate.read(self._caller.actor, gate.Directory([name], identifiers=sought)).resources
+        return gate.read(self._caller.actor, gate.Search(owner, [name], identifiers=sought)).resources
 
     def _patients(self, reference: str) -> list[Resource]:
         target = target_of(reference)

@@ -49,7 +49,7 @@ class Write:
 class Links:
     def __init__(self, caller: Caller, writes: Mapping[Write, str]) -> None:
         """Each write comes with the id of the record that it updates, or the key of the one that it creates."""
-        self._caller, self._keys, self._stored = caller, writes, StoredRecords(caller)
+        self._caller, self._keys = caller, writes
         # What each reference means, as Type/key. The two look-ups add to it.
         self.found: dict[Write, dict[str, str]] = {write: {} for write in writes}
         self._searches: list[tuple[Write, str, str]] = []  # each with its element and its conditional reference
@@ -57,6 +57,7 @@ class Links:
         request = Resolver(self._candidate(write) for write in writes)
         for write in writes:
             self._resolve_within(request, write)
+        self._stored = StoredRecords(caller, (key for _, _, key in self._searches))
 
     def look_up_patients(self) -> None:
         for write, element, key in self._searches:
