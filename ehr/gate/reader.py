@@ -125,7 +125,7 @@ class ChartReader:
         return Shard(name).changed(columns, (), rows)
 
     def identified_by(self, values: Collection[str]) -> set[str] | None:
-        """The ids of the records that may have one of these identifiers, hidden ones too. None if they are very many."""
+        """The ids of all records that may have one of these identifiers. None if they are very many."""
         self._derived.append(index := LinkIndex(self._store))
         try:
             return index.having(list(map(identified_by, values)))
