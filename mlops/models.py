@@ -1,6 +1,6 @@
 """The tables of the `mlops` app. Budgets and spending are projections of the log, in `policies.models`."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from django.db import models
@@ -15,8 +15,7 @@ def seal(value: object, place: str) -> bytes:
 
 
 def unseal(sealed: bytes | memoryview, place: str, shape: type[_T]) -> _T:
-    value: Any = msgspec.json.decode(organisation_keys().details.open(bytes(sealed), place), type=shape)
-    return value  # type: ignore[no-any-return]
+    return msgspec.json.decode(organisation_keys().details.open(bytes(sealed), place), type=shape)
 
 
 class StoredDataset(models.Model):

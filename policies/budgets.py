@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from policies import ledger
 from policies.actors import Actor
-from policies.engine.events import BudgetSet, Charged, Declined, Released, Requested, ShareSet
-from policies.ledger import Chain, Details, Permissions
+from policies.engine.events import BudgetSet, Charged, Declined, Released, Requested
+from policies.ledger import Chain, Details
 from policies.ledger.budget_tables import read_budget_ledger
 from policies.models import Budget, Spending
 from privacy.dp.cost import EPSILON, Cost
@@ -46,15 +46,10 @@ def set_budget(
     home.record("set-budget", changes=[change])
 
 
-def set_share(home: Chain, population: str, account: str, epsilon: int | None) -> None:
-    """None goes back to the budget's usual share."""
-    home.record("set-budget", changes=[ShareSet(population, account, epsilon)])
-
-
 def request(home: Chain, asked: Requested, details: Details) -> bool:
     """True if it has been charged, and False if it waits for an officer. Raises `Refused` if the budget falls short."""
     home.record("request-release", changes=[asked], details=details)
-    if home.context.budget_ledger.needs_approval(asked, sets_budgets=sets_budgets(home)):
+    if home.context.budget_ledger.needs_approval(asked, sets_budgets="budget" in home.powers):
         return False
     home.record("request-release", changes=[Charged(asked.id)])
     return True
@@ -74,15 +69,12 @@ def requests_waiting() -> int:
     return Spending.objects.filter(stage="waiting").count()
 
 
-def sets_budgets(home: Permissions) -> bool:
-    return "budget" in home.powers
+def sets_budgets(by: Actor) -> bool:
+    return "budget" in ledger.permissions(by).powers
 
 
 def quote(by: Actor, asked: Requested) -> Quote:
-    budget_ledger, exempt = (
-        read_budget_ledger(asked.population),
-        sets_budgets(ledger.permissions(by)),
-    )
+    budget_ledger, exempt = read_budget_ledger(asked.population), sets_budgets(by)
     left = budget_ledger.remaining(asked.population, by.id, sets_budgets=exempt)
     short = asked.epsilon > left.epsilon or asked.delta > left.delta
     return Quote(left, short, budget_ledger.needs_approval(asked, sets_budgets=exempt))

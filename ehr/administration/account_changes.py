@@ -34,12 +34,12 @@ class StaffChange(NamedTuple):
 
     @classmethod
     def new(
-        cls, home: Chain, standing: AccountSet, kind: Credential | None = None, particulars: Particulars | None = None
+        cls, home: Chain, account: AccountSet, kind: Credential | None = None, particulars: Particulars | None = None
     ) -> Self:
-        """A change that leaves the account with this standing, and with new credentials of this kind."""
-        sealed = home.keys.details.seal(msgspec.json.encode(particulars), _place(standing.id)) if particulars else b""
-        request = AccountRequested(standing, CredentialsSet(standing.id, kind, sealed) if kind else None)
-        return cls.of(home, request, Account.objects.filter(id=standing.id).first())
+        """A change that leaves the account with this account, and with new credentials of this kind."""
+        sealed = home.keys.details.seal(msgspec.json.encode(particulars), _place(account.id)) if particulars else b""
+        request = AccountRequested(account, CredentialsSet(account.id, kind, sealed) if kind else None)
+        return cls.of(home, request, Account.objects.filter(id=account.id).first())
 
     @classmethod
     def of(cls, home: Chain, request: AccountRequested, before: Account | None) -> Self:
@@ -83,9 +83,9 @@ class StaffChange(NamedTuple):
 
     def sentences(self) -> list[str]:
         """All that the change does, for the officer who decides on it."""
-        return [*self._standing_sentences(), *self._credential_sentences()]
+        return [*self._role_sentences(), *self._credential_sentences()]
 
-    def _standing_sentences(self) -> Iterator[str]:
+    def _role_sentences(self) -> Iterator[str]:
         after, before = self.request.account, self.before.standing if self.before else None
         if before is None:
             kind = "an account for a program" if self.particulars.client else "an account"
@@ -118,11 +118,11 @@ class StaffChange(NamedTuple):
                 yield f"Allow the scopes {scopes}, for {purposes}, at up to {terms.per_minute:,} requests a minute."
 
 
-def _position(standing: AccountSet) -> str:
-    role = standing.role.replace("-", " ")
-    if standing.organisation in (None, HOME):
+def _position(account: AccountSet) -> str:
+    role = account.role.replace("-", " ")
+    if account.organisation in (None, HOME):
         return role
-    return f"{role} at {Organisation.objects.get(id=standing.organisation).name}"
+    return f"{role} at {Organisation.objects.get(id=account.organisation).name}"
 
 
 def _place(account: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ehr.administration import approvals
 from ehr.administration.account_changes import Particulars, StaffChange
-from ehr.administration.staffing import new_standing
+from ehr.administration.staffing import new_account
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from policies import ledger
 from policies.accounts.users import AccountError
@@ -23,9 +23,9 @@ def register(
     _check_scopes(terms)
     _check_either(keys, url)
     with ledger.organisation(by, change=True) as home:
-        standing, given = new_standing(home, role, organisation), Particulars(name, client=Edit(keys, url, terms))
-        approvals.submit(home, StaffChange.new(home, standing, "client", given))
-        return Client.objects.filter(account=standing.id).first()
+        account, given = new_account(home, role, organisation), Particulars(name, client=Edit(keys, url, terms))
+        approvals.submit(home, StaffChange.new(home, account, "client", given))
+        return Client.objects.filter(account=account.id).first()
 
 
 def set_terms(*, by: Actor, client: str, terms: Terms) -> bool:

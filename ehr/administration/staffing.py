@@ -40,28 +40,27 @@ def staff(*, by: Actor) -> list[Member]:
 
 def member(*, by: Actor, account: str) -> Member:
     with ledger.organisation(by) as home:
-        home.record("administer", details={"looked at": account[:32]})
-        return _members([users.require_reach(home, account)])[0]
+        return _members([users.look_up(home, account)])[0]
 
 
 def invite(*, by: Actor, name: str, role: str, organisation: str | None = None, email: str = "") -> Invited:
     """The user chooses their own user name and password. Raises `Refused` or `AccountError`."""
     with ledger.organisation(by, change=True) as home:
-        return _invite(home, new_standing(home, role, organisation), email, name)
+        return _invite(home, new_account(home, role, organisation), email, name)
 
 
 def invite_again(*, by: Actor, account: str, email: str = "") -> Invited:
     """The last code ends at once, whether or not the new one has to wait."""
     with ledger.organisation(by, change=True) as home:
-        standing = _standing(home, account)
+        settings = users.look_up(home, account).standing
         Invitation.objects.filter(account=account).delete()
-        return _invite(home, standing, email)
+        return _invite(home, settings, email)
 
 
 def set_role(*, by: Actor, account: Account, role: str, organisation: str | None) -> bool:
     """True if the change waits for approval, here and below."""
     with ledger.organisation(by, change=True) as home:
-        moved = users.with_role(home.context.policy, _standing(home, account.id), role, organisation)
+        moved = users.with_role(home.context.policy, users.look_up(home, account.id).standing, role, organisation)
         return approvals.submit(home, StaffChange.new(home, _introduce(home, *moved)))
 
 
@@ -70,35 +69,30 @@ def set_active(*, by: Actor, account: Account, active: bool) -> bool:
         users.change_account(by=by, account=account, active=False)
         return False
     with ledger.organisation(by, change=True) as home:
-        standing = structs.replace(_standing(home, account.id), active=True)
-        return approvals.submit(home, StaffChange.new(home, standing))
+        settings = structs.replace(users.look_up(home, account.id).standing, active=True)
+        return approvals.submit(home, StaffChange.new(home, settings))
 
 
 def reset_second_factor(*, by: Actor, account: Account) -> bool:
     with ledger.organisation(by, change=True) as home:
-        return approvals.submit(home, StaffChange.new(home, _standing(home, account.id), "second-factor"))
+        return approvals.submit(home, StaffChange.new(home, users.look_up(home, account.id).standing, "second-factor"))
 
 
-def new_standing(home: ledger.Chain, role: str, organisation: str | None) -> AccountSet:
+def new_account(home: ledger.Chain, role: str, organisation: str | None) -> AccountSet:
     """A step of opening an account."""
-    return _introduce(home, *users.new_standing(home.context.policy, role, organisation))
+    return _introduce(home, *users.new_account(home.context.policy, role, organisation))
 
 
-def _introduce(home: ledger.Chain, standing: AccountSet, new_organisation: list[Change]) -> AccountSet:
+def _introduce(home: ledger.Chain, settings: AccountSet, new_organisation: list[Change]) -> AccountSet:
     """An organisation without accounts reaches nothing, so it is added at once."""
-    home.record("administer", changes=new_organisation, details={"account": standing.id})
-    return standing
+    home.record("administer", changes=new_organisation, details={"account": settings.id})
+    return settings
 
 
-def _standing(home: ledger.Chain, account: str) -> AccountSet:
-    home.record("administer", details={"looked at": account[:32]})
-    return users.require_reach(home, account).standing
-
-
-def _invite(home: ledger.Chain, standing: AccountSet, email: str, name: str = "") -> Invited:
+def _invite(home: ledger.Chain, settings: AccountSet, email: str, name: str = "") -> Invited:
     code = None if email and contacts.can_mail() else new_code()
-    change = StaffChange.new(home, standing, "invitation", Particulars(name, email, digest(code) if code else ""))
-    return Invited(standing.id, change.name, code, approvals.submit(home, change))
+    change = StaffChange.new(home, settings, "invitation", Particulars(name, email, digest(code) if code else ""))
+    return Invited(settings.id, change.name, code, approvals.submit(home, change))
 
 
 def _members(found: list[Account]) -> list[Member]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import IO, Literal, NamedTuple
 
 from audit import signing
+from audit.sql import chunks
 from ehr.disclosure.copies import marks_in
 from ehr.models.transfers import Transfer
 from policies import ledger
@@ -13,8 +14,7 @@ from privacy.watermarks.disputes import ENOUGH, Verdict
 from privacy.watermarks.transcripts import Claim, Invalid, RecipientKey
 from privacy.watermarks.variants import Tag
 
-Standing = Literal["too-few", "claimable", "claimed", "recipient", "hospital"]
-_AT_ONCE = 500
+LeakStatus = Literal["too-few", "claimable", "claimed", "recipient", "hospital"]
 
 
 class Leak(NamedTuple):
@@ -29,7 +29,7 @@ class Leak(NamedTuple):
         return {tag.position: tag for tag in sorted(self.tags)}
 
     @property
-    def standing(self) -> Standing:
+    def standing(self) -> LeakStatus:
         transfer = self.transfer
         if self.two_sided or transfer.implicates == "hospital":
             return "hospital"
@@ -46,9 +46,8 @@ def claimed(transfer: Transfer) -> list[Tag]:
 
 
 def leaks(tags: Mapping[str, Collection[Tag]]) -> Iterator[Leak]:
-    ids = sorted(tags)
-    for start in range(0, len(ids), _AT_ONCE):
-        for transfer in Transfer.objects.filter(id__in=ids[start : start + _AT_ONCE]).order_by("id"):
+    for ids in chunks(sorted(tags)):
+        for transfer in Transfer.objects.filter(id__in=ids).order_by("id"):
             sides = [{t for t in tags[transfer.id] if transfer.variants[t.position][bit].made(t)} for bit in (0, 1)]
             zeros, ones = ({tag.position for tag in side} for side in sides)
             if zeros or ones:

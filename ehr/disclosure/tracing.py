@@ -1,13 +1,13 @@
 """Whose copy it was. The marks of an erased patient's records name nobody."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from typing import IO, Literal, NamedTuple, TypeVar
+from functools import cache
+from typing import IO, Literal, NamedTuple
 
 from audit.models import Event as Row
-from audit.tlog.entry import ORGANISATION
+from audit.sql import chunks
 from ehr.disclosure.copies import Marks, marks_in
 from ehr.disclosure.disputes import Leak, leaks
 from ehr.marks.references import Disclosure
@@ -15,16 +15,13 @@ from ehr.metadata.ids import owner_of
 from ehr.oversight.access_log import kinds_in
 from ehr.oversight.admission import admit
 from policies import ledger
+from policies.accounts.organisations import Employers
 from policies.actors import Actor
-from policies.engine.acts import STAFFING_ACTS
-from policies.engine.events import HOME, AccountSet, Event
+from policies.engine.events import HOME, Event
 from policies.engine.terms import Field, Kind
 from policies.ledger import history
 from policies.models import Account, Organisation
 from privacy.models import DataKey
-
-_T = TypeVar("_T")
-_AT_ONCE = 500
 
 
 class Disclosed(NamedTuple):
@@ -68,7 +65,7 @@ def trace(*, by: Actor, copy: IO[bytes]) -> list[Match]:
         home.record("trace")
     marks = marks_in(copy)
     owners = sorted({owner_of(one.plain) for one in marks.ids} | {one.chain for one in marks.disclosures})
-    keyed = (DataKey.objects.filter(owner__in=some).values_list("owner", flat=True) for some in _steps(owners))
+    keyed = (DataKey.objects.filter(owner__in=some).values_list("owner", flat=True) for some in chunks(owners))
     return _matches(marks, {owner for some in keyed for owner in some}, leaks(marks.tags))
 
 
@@ -81,22 +78,23 @@ def trace_own(*, by: Actor, patient: str, copy: IO[bytes]) -> list[Match]:
 
 
 def _matches(marks: Marks, owners: Collection[str], leaked: Iterator[Leak]) -> list[Match]:
-    holders, matches = _Holders(), dict[str, Match]()
+    employers, matches = Employers(), dict[str, Match]()
+    account = cache(lambda id_: Account.objects.get(id=id_))
 
-    def match(organisation: str | None, account: str = "") -> Match:
-        holder = holders.of(organisation, account)
+    def match(organisation: Organisation | None, account_id: str = "") -> Match:
+        holder = organisation if organisation and organisation.id != HOME else account(account_id)
         return matches.setdefault(holder.id, Match(holder))
 
     for marked in marks.ids:
-        if owner_of(marked.plain) in owners and marked.recipient in holders.organisations:
-            match(marked.recipient).ids += 1
+        if owner_of(marked.plain) in owners and marked.recipient in employers.by_id:
+            match(employers.by_id[marked.recipient]).ids += 1
     for event in sorted(_events(marks, owners), key=lambda event: event.time):
-        found = match(holders.employer(event.actor, event.time), event.actor)
-        account, fields = holders.account(event.actor), event.decided.fields if event.decided else ()
+        found = match(employers.at(event.actor, event.time), event.actor)  # the employer of that day got the copy
+        fields = event.decided.fields if event.decided else ()
         terms = event.role, event.purpose, kinds_in(event), fields, isinstance(found.holder, Organisation)
-        found.disclosures.append(Disclosed(event.chain, event.seq, event.time, account, *terms))
+        found.disclosures.append(Disclosed(event.chain, event.seq, event.time, account(event.actor), *terms))
     for leak in leaked:
-        match(leak.transfer.recipient, leak.transfer.account).leaks.append(leak)
+        match(employers.by_id.get(leak.transfer.recipient), leak.transfer.account).leaks.append(leak)
     return sorted(matches.values(), key=lambda one: (-one.marks, one.recipient))
 
 
@@ -106,33 +104,7 @@ def _events(marks: Marks, owners: Collection[str]) -> Iterator[Event]:
         if chain in owners:
             places[chain].append(seq)
     for chain, seqs in places.items():
-        for some in _steps(seqs):
+        for some in chunks(seqs):
             rows = Row.objects.filter(chain=chain, seq__in=some, outcome="permit").values_list("data", flat=True)
             events = map(history.decode, rows)
             yield from (event for event in events if event.time <= marks.disclosures[Disclosure(chain, event.seq)])
-
-
-class _Holders:
-    def __init__(self) -> None:
-        self.organisations = Organisation.objects.in_bulk()
-        self.account: Callable[[str], Account] = cache(lambda id_: Account.objects.get(id=id_))
-
-    def of(self, organisation: str | None, account: str) -> Organisation | Account:
-        return self.organisations[organisation] if organisation and organisation != HOME else self.account(account)
-
-    def employer(self, account: str, time: int) -> str | None:
-        """At the time, since that is who got the copy."""
-        return next((employer for since, employer in reversed(self._moves[account]) if since <= time), None)
-
-    @cached_property
-    def _moves(self) -> dict[str, list[tuple[int, str | None]]]:
-        moves = defaultdict(list)
-        for event in history.logged(ORGANISATION, STAFFING_ACTS):
-            for change in event.changes:
-                if isinstance(change, AccountSet):
-                    moves[change.id].append((event.time, change.organisation))
-        return moves
-
-
-def _steps(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
-    return (items[start : start + _AT_ONCE] for start in range(0, len(items), _AT_ONCE))

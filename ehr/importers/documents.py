@@ -70,7 +70,7 @@ def _parsed(file: File) -> Iterator[Document | Remark]:
             yield Remark(file.name, number, _TOO_LARGE)
             return
         # Pretty-printed JSON opens with a bare bracket; no line of NDJSON is one.
-        if line.strip() in ("{", "[") or (file.suffix not in _BY_LINE and not _is_whole(line)):
+        if line.strip() in ("{", "[") or (file.suffix not in _BY_LINE and not _is_complete_json(line)):
             yield from _document(Place(file.name, number), _with_the_rest(line, stream))
             return
         for number, line in chain([(number, line)], filled):  # noqa: B020
@@ -98,7 +98,7 @@ def _with_the_rest(line: str, stream: io.TextIOWrapper) -> str:
     return "".join(pieces)
 
 
-def _is_whole(line: str) -> bool:
+def _is_complete_json(line: str) -> bool:
     try:
         msgspec.json.decode(line.encode(errors="replace"), type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError):

@@ -112,8 +112,10 @@ def neighbours_of(entries: Sequence[Entry]) -> list[Neighbours]:
     bundles = defaultdict(list)
     for one in entries:
         bundles[_bundle_of(one)].append(one)
-    whole = _resolver(entries)
-    scopes = {place: (_resolver(some), whole) if len(bundles) > 1 else (whole,) for place, some in bundles.items()}
+    outermost = _resolver(entries)
+    scopes = {
+        place: (_resolver(some), outermost) if len(bundles) > 1 else (outermost,) for place, some in bundles.items()
+    }
     return [Neighbours(one.resource, one.url, scopes[_bundle_of(one)]) for one in entries]
 
 

@@ -106,9 +106,8 @@ def files_under(path: Path | Held) -> Iterator[File | Unreadable]:
     seen = set()
     for folder, folders, names in os.walk(path, onerror=errors.append, followlinks=True):
         seen.add(Path(folder).resolve())
-        folders[:] = sorted(
-            name for name in folders if not _is_clutter(name) and Path(folder, name).resolve() not in seen
-        )
+        unseen = (name for name in folders if Path(folder, name).resolve() not in seen)
+        folders[:] = sorted(name for name in unseen if not _is_clutter(name))
         for name in sorted(name for name in names if not _is_clutter(name)):
             yield from _on_disk(Path(folder, name), named=False)
     yield from (Unreadable(error.filename, cause_of(error)) for error in errors)
@@ -159,9 +158,8 @@ def _in_memory(start: bytes, rest: BinaryIO) -> BinaryIO:
 
 
 def _members(file: File, archive: zipfile.ZipFile, allowance: _Allowance) -> Iterator[File]:
-    members = (
-        one for one in archive.infolist() if not (one.is_dir() or any(map(_is_clutter, one.filename.split("/"))))
-    )
+    members = (one for one in archive.infolist() if not one.is_dir())
+    members = (one for one in members if not any(map(_is_clutter, one.filename.split("/"))))
     for number, member in enumerate(sorted(members, key=lambda member: member.filename), 1):
         name = discreet_name(member.filename, number) if file.discreet else member.filename
         yield File(f"{file.name}/{name}", partial(_unzip, archive, member, allowance), False, file.discreet)

@@ -138,7 +138,7 @@ class _Run:
             routes = route(submissions, self._source, together=is_bundle, vouched_for=self._vouched_for)
             self._matched |= routes.matched
             try:
-                return routes.faults + self._of_disputed_charts(routes, is_bundle) or self._file(routes, is_bundle)
+                return routes.faults + self._of_disputed_charts(routes, is_bundle) or self._write(routes, is_bundle)
             except gate.WriteContention:
                 continue  # another import has opened the chart, so it is found next time
             except gate.Refused as refusal:
@@ -189,31 +189,31 @@ class _Run:
         """A record of such a chart is safe only in a bundle whose own Patient says who it is about."""
         return [
             Fault(one, _DISPUTED)
-            for filing in routes.filings
-            if filing.patient in self._disputed and not (is_bundle and _identity(filing))
-            for one in filing.submissions
+            for chart in routes.changes
+            if chart.patient in self._disputed and not (is_bundle and _identity(chart))
+            for one in chart.submissions
         ]
 
-    def _file(self, routes: Routes, is_bundle: bool) -> list[Fault]:
+    def _write(self, routes: Routes, is_bundle: bool) -> list[Fault]:
         try:
             directory = [gate.ChartChanges(ORGANISATION, routes.directory)] if routes.directory else []
-            filed = gate.write(self._actor, [*routes.filings, *directory], details={"source": self._source})
+            written = gate.write(self._actor, [*routes.changes, *directory], details={"source": self._source})
         except AnotherPerson as clash:
             [fault] = clash.faults
-            [filing] = [filing for filing in routes.filings if fault.submission in filing.submissions]
-            self._disputed.add(filing.patient)
-            others = [] if is_bundle else [one for one in filing.submissions if one is not fault.submission]
+            [chart] = [chart for chart in routes.changes if fault.submission in chart.submissions]
+            self._disputed.add(chart.patient)
+            others = [] if is_bundle else [one for one in chart.submissions if one is not fault.submission]
             return [fault, *(Fault(one, _DISPUTED) for one in others)]
         except InvalidRecord as invalid:
             return list(invalid.faults)
-        self._report.outcomes.update(filed.outcomes)
-        self._report.notices += [Remark.at(doubt.submission.place, doubt.reason) for doubt in filed.doubts]
-        for filing in routes.filings:
-            self._report.patients[filing.patient] = _identity(filing) or self._report.patients.get(filing.patient, "")
+        self._report.outcomes.update(written.outcomes)
+        self._report.notices += [Remark.at(doubt.submission.place, doubt.reason) for doubt in written.doubts]
+        for chart in routes.changes:
+            self._report.patients[chart.patient] = _identity(chart) or self._report.patients.get(chart.patient, "")
         self._directory_types |= {one.type for one in routes.directory}
-        self._organisations |= filed.organisations
+        self._organisations |= written.organisations
         return []
 
 
-def _identity(filing: ChartChanges) -> str:
-    return next((one.key for one in filing.submissions if one.type == "Patient"), "")
+def _identity(chart: ChartChanges) -> str:
+    return next((one.key for one in chart.submissions if one.type == "Patient"), "")

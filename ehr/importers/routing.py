@@ -27,7 +27,7 @@ Keys = tuple[str, ...]  # of references
 
 
 class Routes(NamedTuple):
-    filings: list[ChartChanges]
+    changes: list[ChartChanges]
     directory: list[Submission]
     faults: list[Fault]
     matched: set[str]  # the stored charts that any submission names
@@ -70,7 +70,7 @@ def route(
     charts = defaultdict(list)
     for one, patient in owners.items():
         charts[patient].append(one)
-    routes.filings.extend(ChartChanges(patient, some, patient in patients.new) for patient, some in charts.items())
+    routes.changes.extend(ChartChanges(patient, some, patient in patients.new) for patient, some in charts.items())
     return routes
 
 
@@ -165,12 +165,10 @@ def _adopt(loose: Iterable[Submission], owners: dict[Submission, str]) -> None:
     linked = defaultdict(set)
     for one in everyone:
         try:
-            cited = {
-                named.get(name) for _, key in references_in(one.resource) for name in target_of(one.meaning(key)).names
-            }
+            keys = [one.meaning(key) for _, key in references_in(one.resource)]
         except TooDeep:
             continue  # the gate refuses it
-        for other in filter(None, cited):
+        for other in {named[name] for key in keys for name in target_of(key).names if name in named}:
             linked[one].add(other)
             linked[other].add(one)
     unvisited = set(loose)

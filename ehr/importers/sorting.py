@@ -28,7 +28,7 @@ def bundle_faults(faults: list[Remark]) -> list[Remark]:
     return [fault._replace(reason=f"{fault.reason}; {outcome}") for fault in faults[:_MOST_FAULTS_OF_A_BUNDLE]]
 
 
-class _Hopeless(Exception):
+class _TooManyFaults(Exception):
     pass
 
 
@@ -51,7 +51,7 @@ class Sorter:
                     self._documents(file)
                 else:
                     self._table(file)
-            except _Hopeless:
+            except _TooManyFaults:
                 reason = f"not read past this line, after {MOST_FAULTS_OF_A_FILE:,} faults; mend those and import again"
                 report.rejected.append(Remark(file.name, self._line, reason))
             except MemoryError:
@@ -91,7 +91,7 @@ class Sorter:
         self._line = line
         self._progress()
         if len(self._report.rejected) - self._faults_before >= MOST_FAULTS_OF_A_FILE:
-            raise _Hopeless
+            raise _TooManyFaults
 
     def add(self, document: Document) -> None:
         entries, faults = entries_of(document.resource, document.place)
@@ -104,8 +104,10 @@ class Sorter:
             self._report.rejected += bundle_faults(faults) if is_bundle else faults
         elif not entries:
             self._report.notices.append(Remark.at(document.place, "skipped: the bundle holds no resource"))
+        elif is_bundle:
+            self._spool.add(f"bundle {next(self._bundles)}", _turn_of(entries), item)
         else:
-            self._spool.add(*(self._bundle_lot(entries) if is_bundle else self._lot_of(entries[0])), item)
+            self._spool.add(*self._lot_of(entries[0]), item)
 
     def _lot_of(self, entry: Entry) -> tuple[str, Turn]:
         """The lot only brings a patient's records together. Whose they are is decided when they are stored."""
@@ -120,9 +122,6 @@ class Sorter:
             return f"consents {patient}", Turn.CONSENTS
         return f"patient {patient}", Turn.RECORDS
 
-    def _bundle_lot(self, bundle: list[Entry]) -> tuple[str, Turn]:
-        return f"bundle {next(self._bundles)}", _turn_of(bundle)
-
     def _directory_lot(self) -> str:
         return f"directory {next(self._unowned) // _DIRECTORY_LOT}"
 
@@ -133,9 +132,8 @@ class Sorter:
                 case synthea.Fault():
                     self._report.rejected.append(Remark(item.file, item.line, item.reason))
                 case synthea.Converted():
-                    self._spool.add(
-                        self._directory_lot(), Turn.DIRECTORY, Parsed.of([Entry.converted(item)], derived=True)
-                    )
+                    parsed = Parsed.of([Entry.converted(item)], derived=True)
+                    self._spool.add(self._directory_lot(), Turn.DIRECTORY, parsed)
                 case synthea.Row():
                     turn = Turn.PATIENTS if item.table == "patients" else Turn.RECORDS
                     self._spool.add(f"patient {item.patient}", turn, TableRow(item))

@@ -73,9 +73,8 @@ class Spool:
 
     def repeated(self) -> set[int]:
         """The hashes of each (type, key) that was added more than once."""
-        return {
-            token for (token,) in self._database.execute("SELECT token FROM identity GROUP BY 1 HAVING count(*) > 1")
-        }
+        rows = self._database.execute("SELECT token FROM identity GROUP BY 1 HAVING count(*) > 1")
+        return {token for (token,) in rows}
 
     def lots(self) -> list[tuple[bytes, int]]:
         """Each lot, with its size."""

@@ -45,8 +45,8 @@ def find_job(by: Actor, job_id: str) -> Job | None:
     return Job.objects.filter(id=job_id, actor=by.id).first() if job_id.isalnum() else None
 
 
-def _store(work: Work, by: Actor, args: tuple[Any, ...], kwargs: dict[str, Any], **standing: object) -> Job:
-    job = Job(id=secrets.token_hex(16), kind=name_of(work), actor=by.id, created=now(), due=lease_end(), **standing)
+def _store(work: Work, by: Actor, args: tuple[Any, ...], kwargs: dict[str, Any], **columns: object) -> Job:
+    job = Job(id=secrets.token_hex(16), kind=name_of(work), actor=by.id, created=now(), due=lease_end(), **columns)
     job.queue = queue_of(job.kind)
     job.sealed_order = job.seal("order", {"via": by.via, "purpose": by.purpose, "args": args, "kwargs": kwargs})
     if len(job.sealed_order) > LARGEST_ORDER:

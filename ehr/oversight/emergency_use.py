@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import msgspec
-
 from audit import models as audit
 from ehr.oversight.reviews import Matter
 from policies import ledger
 from policies.actors import Actor
 from policies.engine.events import Event
 from policies.engine.terms import BREAK_GLASS
+from policies.ledger import history
 
 MOST_STEPS = 500
 
@@ -37,7 +36,7 @@ def use_of(*, by: Actor, matter: Matter) -> Use:
     # A minute of slack covers a second press of the button, which moves the end.
     relevant = later.filter(actor=review.subject) | later.filter(act="revoke-emergency")
     for data in relevant.filter(time__lt=end + 60_000).values_list("data", flat=True).iterator(100):
-        event = msgspec.json.decode(data, type=Event)
+        event = history.decode(data)
         details, permitted = ledger.open_details(event, keys), event.outcome == "permit"
         if permitted and _ends_it(event, details, matter):
             end = min(end, event.time)

@@ -38,9 +38,8 @@ def ending_soon(actor: Actor, *, days: int, start: int = 0) -> Endings:
     ids = tuple({patient for _, patient in rows[:PAGE]})
     if not ids:
         return Endings([], more=False)
-    patients = {
-        one["id"]: one for one in gate.read(actor, gate.Patients(gate.Criteria(among=ids), count=PAGE)).patients
-    }
+    listed = gate.read(actor, gate.Patients(gate.Criteria(among=ids), count=PAGE))
+    patients = {one["id"]: one for one in listed.patients}
     with ledger.transaction(actor, *patients) as chains:
         told = {id_ for id_, chain in chains.items() if admit(chain, "search", "consent", _DETAILS)}
     of_proxies = set(proxies.filter(patient__in=told))

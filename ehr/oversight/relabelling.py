@@ -50,21 +50,20 @@ def add_value_set(*, by: Actor, document: bytes, category: str, screen: bool = F
     if len(entries) > MOST_CODES:
         raise ValueSetError(f"The ValueSet has more than {MOST_CODES:,} codes.")
     names = (resource.get(member) for member in ("title", "name", "url", "id"))
-    name = next(
-        (" ".join(one.split()) for one in names if isinstance(one, str) and one.isprintable() and one), "Unnamed"
-    )
+    printable = (one for one in names if isinstance(one, str) and one.isprintable() and one)
+    name = " ".join(next(printable, "Unnamed").split())[:200]
     encoded = msgspec.json.encode(entries)
     # Every write checks the edition under the shared lock, so none can land on the old vocabulary after this commits.
     with ledger.organisation(by, change=True) as home:
         digest = hashlib.sha256(encoded).hexdigest()
-        home.record("add-value-set", details={"name": name[:200], "category": category, "sha256": digest})
+        home.record("add-value-set", details={"name": name, "category": category, "sha256": digest})
         _act(home)
         if ValueSet.objects.filter(entries=encoded).exists():
             raise ValueSetError("These codes have been added to that category already.")
         if queue:
             enqueue(relabel, by)
         return ValueSet.objects.create(
-            name=name[:200], category=category, screen=screen, codes=len(entries), entries=encoded,
+            name=name, category=category, screen=screen, codes=len(entries), entries=encoded,
             added=home.context.time, added_by=by.id,
         )  # fmt: skip
 
@@ -131,10 +130,9 @@ def _relabel(actor: Actor, patient: str, act: str) -> bool:
 
 
 def _act(home: Permissions) -> str:
-    powers = home.powers
-    if powers.isdisjoint({"review", "import"}):
+    if home.powers.isdisjoint({"review", "import"}):
         home.refuse("add-value-set", "relabelling needs the power 'review' or 'import'")
-    return "refile" if "review" in powers else "write"
+    return "refile" if "review" in home.powers else "write"
 
 
 def _newest() -> ValueSet | None:

@@ -60,9 +60,8 @@ def _revoke(chain: Chain, review: Review) -> None:
     holder = f"user:{review.subject}"
     grants = (one for one in chain.context.relationships if (one.tie, one.holder) == ("emergency", holder))
     if any(one.end is None or one.end > chain.context.time for one in grants):
-        chain.record(
-            "revoke-emergency", changes=[RelationshipEnded("emergency", holder)], details={"review": review.id}
-        )
+        ended = RelationshipEnded("emergency", holder)
+        chain.record("revoke-emergency", changes=[ended], details={"review": review.id})
 
 
 def _revoke_if_yet_to_begin(chain: Chain, review: Review) -> None:

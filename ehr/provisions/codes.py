@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from ehr.fhir.types import CHART_TYPES
 from ehr.metadata.labels import CATEGORIES
 
 _HL7 = "http://terminology.hl7.org/CodeSystem/"
@@ -48,19 +49,10 @@ ACCESS_OF: dict[str, Access] = {
 CLOSED_POLICIES = frozenset(f"https://profiles.ihe.net/ITI/PCF/Policy-{name}" for name in ("deny", "break-glass-only"))
 
 # The R4 types that can be about a patient. A deny of a misspelt type would hide nothing, so the list is closed.
-RECORD_TYPES = frozenset({
-    "Account", "AdverseEvent", "AllergyIntolerance", "Appointment", "AppointmentResponse", "Basic", "Binary",
-    "BodyStructure", "CarePlan", "CareTeam", "ChargeItem", "Claim", "ClaimResponse", "ClinicalImpression",
-    "Communication", "CommunicationRequest", "Composition", "Condition", "Contract", "Coverage",
-    "CoverageEligibilityRequest", "CoverageEligibilityResponse", "DetectedIssue", "Device", "DeviceRequest",
-    "DeviceUseStatement", "DiagnosticReport", "DocumentManifest", "DocumentReference", "Encounter", "EnrollmentRequest",
-    "EpisodeOfCare", "ExplanationOfBenefit", "FamilyMemberHistory", "Flag", "Goal", "GuidanceResponse", "ImagingStudy",
-    "Immunization", "ImmunizationEvaluation", "ImmunizationRecommendation", "Invoice", "List", "MeasureReport", "Media",
-    "Medication", "MedicationAdministration", "MedicationDispense", "MedicationRequest", "MedicationStatement",
-    "MolecularSequence", "NutritionOrder", "Observation", "Patient", "Procedure", "Provenance", "QuestionnaireResponse",
-    "RelatedPerson", "RequestGroup", "ResearchSubject", "RiskAssessment", "ServiceRequest", "Specimen",
-    "SupplyDelivery", "SupplyRequest", "Task", "VisionPrescription",
-})  # fmt: skip
+RECORD_TYPES = CHART_TYPES - {
+    "BiologicallyDerivedProduct", "Consent", "DeviceMetric", "EnrollmentResponse", "MessageHeader", "PaymentNotice",
+    "PaymentReconciliation", "Person", "Schedule", "Substance",
+}  # fmt: skip
 
 
 def coding(system: str, code: str) -> dict[str, Any]:

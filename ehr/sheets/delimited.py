@@ -83,6 +83,5 @@ class _Text:
             except csv.Error:
                 yield SheetError.spanning("a quote is misplaced or never closed", line, self.line)
                 continue
-            yield (
-                (line, cells) if (whole := "".join(cells)).isascii() or not _UNDECODED.search(whole) else NotUtf8(line)
-            )
+            text = "".join(cells)
+            yield (line, cells) if text.isascii() or not _UNDECODED.search(text) else NotUtf8(line)

@@ -50,9 +50,8 @@ class Sheet(NamedTuple):
             line, cells = row
             if all(isinstance(cell, str) and not tidy(cell) for cell in cells) or self._is_header(cells):
                 if line - filled > MOST_EMPTY_ROWS:
-                    yield SheetError(
-                        f"over {MOST_EMPTY_ROWS:,} empty rows; the rest of the file was not read", filled + 1
-                    )
+                    cause = f"over {MOST_EMPTY_ROWS:,} empty rows; the rest of the file was not read"
+                    yield SheetError(cause, filled + 1)
                     return
                 continue
             filled = line
@@ -61,9 +60,8 @@ class Sheet(NamedTuple):
             elif len(cells) < named or (len(cells) > width and (strict or any(cells[width:]))):
                 yield SheetError(f"the row has {len(cells)} cells, but the header has {width}", line)
             elif strict and (breaks := self._lines_swallowed(cells)):
-                yield SheetError.spanning(
-                    "a quoted cell holds other rows, so a quote is misplaced", line, line + breaks
-                )
+                cause = "a quoted cell holds other rows, so a quote is misplaced"
+                yield SheetError.spanning(cause, line, line + breaks)
             else:
                 yield row
 

@@ -56,12 +56,12 @@ def claim(
             ],
         )
 
-    def tell(chain: Chain, filed: str, _: str) -> None:
-        staff = readers(chain, filed, with_power(chain, "adjudicate"), organisation=insurer)
-        notify(chain, staff, "A claim has come in.", Link("adjudicate", (patient, filed)))
+    def tell(chain: Chain, saved: str, _: str) -> None:
+        staff = readers(chain, saved, with_power(chain, "adjudicate"), organisation=insurer)
+        notify(chain, staff, "A claim has come in.", Link("adjudicate", (patient, saved)))
         if payers[0].barred:
             news = "Your insurer can't see a new claim, or pay it, unless your privacy choices allow that."
-            notify(chain, patient_if_reader(chain, filed), news, Link("privacy", (patient,)))
+            notify(chain, patient_if_reader(chain, saved), news, Link("privacy", (patient,)))
 
     return gate.write(by, [gate.Answer("unbilled", encounter, after=after, make=make, tell=tell)]).records[0]
 
@@ -72,9 +72,9 @@ def mark_self_paid(*, by: Actor, encounter: str, after: int, charge: Decimal) ->
     def make(task: Task) -> Resource:
         return _bill(task.record, charge, {"display": SELF_PAY})
 
-    def tell(chain: Chain, filed: str, _: str) -> None:
+    def tell(chain: Chain, saved: str, _: str) -> None:
         link = Link("chart-section", (chain.name, "claims"))
-        notify(chain, patient_if_reader(chain, filed), "A visit has been billed to you, and to no insurer.", link)
+        notify(chain, patient_if_reader(chain, saved), "A visit has been billed to you, and to no insurer.", link)
 
     return gate.write(by, [gate.Answer("unbilled", encounter, after=after, make=make, tell=tell)]).records[0]
 

@@ -58,9 +58,8 @@ def record_vitals(*, by: Actor, patient: str, readings: Mapping[str, str], encou
     for code, typed in readings.items():
         if typed.strip():
             try:
-                observation = Result(test=VITALS[code].name, value=typed).into(
-                    _blank(by, patient, "Observation", within)
-                )
+                blank = _blank(by, patient, "Observation", within)
+                observation = Result(test=VITALS[code].name, value=typed).into(blank)
             except CareError as error:
                 raise CareError(str(error), code) from None
             submissions.append(saving.new(observation, key and f"{key}-{code}"))

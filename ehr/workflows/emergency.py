@@ -54,7 +54,7 @@ def register_unidentified(*, by: Actor, reason: str, sex: Sex = "unknown") -> Gr
     def grant(chains: Mapping[str, Chain], _: object) -> None:
         ends.append(_grant(chains[patient], reason))
 
-    identity = Submission(_stranger(sex), key=secrets.token_hex(8))
+    identity = Submission(_unidentified_patient(sex), key=secrets.token_hex(8))
     gate.write(by, [ChartChanges(patient, [identity], new=True)], act="register-unidentified", then=grant)
     return Grant(patient, ends[-1])
 
@@ -113,7 +113,7 @@ def _grant(chain: Chain, reason: str) -> int:
     return end
 
 
-def _stranger(sex: Sex) -> Resource:
+def _unidentified_patient(sex: Sex) -> Resource:
     alias = f"{secrets.choice(_ALIASES)} {secrets.randbelow(9000) + 1000}"
     return {
         "resourceType": "Patient",

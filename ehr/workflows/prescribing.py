@@ -63,14 +63,13 @@ def prescribe(
         dosage |= {"additionalInstruction": [{"text": "The prescriber has seen the allergy warning"}]}
     request = {"quantity": {"value": quantity}, "expectedSupplyDuration": supply, "performer": {"display": chosen.name}}
     put(order, medicationCodeableConcept=concept, dosageInstruction=[dosage], dispenseRequest=request)
-    submission = saving.new(order, key)
 
     def tell(chain: Chain, saved: Sequence[str]) -> None:
         [id_] = saved
         staff = readers(chain, id_, with_power(chain, "dispense"), organisation=chosen.id)
         notify(chain, staff, "A prescription has come in.", Link("dispense", (patient, id_)))
 
-    return saving.add(by, patient, [submission], tell)[0]
+    return saving.add(by, patient, [saving.new(order, key)], tell)[0]
 
 
 def stop(*, by: Actor, prescription: str, after: int) -> None:

@@ -38,9 +38,8 @@ def likely_duplicates(*, by: Actor, particulars: Demographics) -> list[Resource]
     found: dict[str, Resource] = {}
     for criteria in searches:
         if room := MOST_LIKELY - len(found):
-            found |= {
-                one["id"]: one for one in gate.read(by, gate.Patients(criteria, leaving_out=found, count=room)).patients
-            }
+            listed = gate.read(by, gate.Patients(criteria, leaving_out=found, count=room))
+            found |= {one["id"]: one for one in listed.patients}
     return list(found.values())
 
 

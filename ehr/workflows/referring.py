@@ -52,8 +52,6 @@ def refer(*, by: Actor, patient: str, to: str, until: date, reason: str, encount
         occurrencePeriod={"start": localdate().isoformat(), "end": until.isoformat()},
     )
 
-    submission = saving.new(letter, key)
-
     def grant(chain: Chain, saved: Sequence[str]) -> None:
         held = (one for one in chain.context.relationships if (one.tie, one.holder) == (tie.tie, to))
         chain.record("refer", changes=[] if any(one.end is None or one.end >= end for one in held) else [tie])
@@ -64,4 +62,4 @@ def refer(*, by: Actor, patient: str, to: str, until: date, reason: str, encount
         told = patient_if_reader(chain, saved[0])
         notify(chain, told, "Your doctor has made a referral.", Link("privacy", (patient,)))
 
-    return saving.add(by, patient, [submission], grant)[0]
+    return saving.add(by, patient, [saving.new(letter, key)], grant)[0]

@@ -104,9 +104,9 @@ def add(by: Actor, patient: str, submissions: Sequence[Submission], step: Step |
     return _write(by, patient, submissions, step, SavedAlready())
 
 
-def amend(by: Actor, copy: Resource, *, labels: frozenset[str] | None = None, step: Step | None = None) -> None:
+def amend(by: Actor, copy: Resource, *, labels: frozenset[str] | None = None) -> None:
     submission = Submission(copy, "", record=copy["id"], after=version_of(copy), labels=labels)
-    _write(by, owner_of(copy["id"]), [submission], step, Changed())
+    _write(by, owner_of(copy["id"]), [submission], None, Changed())
 
 
 def _write(by: Actor, patient: str, some: Sequence[Submission], step: Step | None, clash: CareError) -> list[str]:
@@ -138,9 +138,8 @@ def reference(name: str, id_: str) -> Element:
 def signature(by: Actor) -> Element:
     """The actor as a record names its author."""
     account = Account.objects.get(id=by.id)
-    return (reference("Practitioner", account.practitioner) if account.practitioner else {}) | {
-        "display": account.display_name
-    }
+    practitioner = reference("Practitioner", account.practitioner) if account.practitioner else {}
+    return practitioner | {"display": account.display_name}
 
 
 def now() -> str:

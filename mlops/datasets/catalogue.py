@@ -7,7 +7,6 @@ from functools import cache
 
 from msgspec import Struct
 
-from ehr import gate
 from ehr.gate.cohorts.summaries import forget_summaries
 from mlops.datasets.definitions import Definition, read_definition, ready_documents
 from mlops.datasets.schema import DatasetError, Schema, listed
@@ -114,13 +113,9 @@ def store(id_: str, entry: StoredDefinition) -> Dataset:
     return _opened(StoredDataset.objects.create(id=id_, name=entry.name, sealed=seal(entry, f"dataset/{id_}")))
 
 
-def powers(by: Actor) -> frozenset[Power]:
-    return gate.permissions(by).powers
-
-
 def require(by: Actor, *any_of: Power) -> None:
     """For what is public among researchers, and to refuse before slow work. Call it outside any transaction."""
-    if powers(by).isdisjoint(any_of):
+    if ledger.permissions(by).powers.isdisjoint(any_of):
         with ledger.organisation(by) as home:
             home.refuse("read-release", f"the role lacks the power '{any_of[0]}'")
 

@@ -116,9 +116,8 @@ def read_definition(document: bytes, *, stored: bool = False) -> Definition:
         if fault := _fault(column, field.source, parsed.rows):
             raise DatasetError(f"the field {column.name!r} {fault}")
     schema = Schema(columns, "patient" if parsed.rows and parsed.rows.most > 1 else "")
-    definition = Definition(
-        parsed.title, parsed.description, schema, tuple(f.source for f in parsed.fields), parsed.rows
-    )
+    sources = tuple(field.source for field in parsed.fields)
+    definition = Definition(parsed.title, parsed.description, schema, sources, parsed.rows)
     width = sum(8 if one.numeric else 2 if one.type == "category" else len(one.categories) for one in columns)
     if width * definition.most_rows > LARGEST_SUMMARY:
         raise DatasetError(f"a patient's rows would take over {LARGEST_SUMMARY:,} bytes; use fewer fields or rows")
@@ -133,11 +132,8 @@ def _fault(column: Column, source: Source, rows: Rows | None) -> str | None:
             return None if column.numeric else "must be a number with bounds"
         case Trait("deceased") | Has():
             counted = isinstance(source, Has) and column.type == "integer"
-            return (
-                None
-                if counted or (column.type, column.categories) == ("category", YES_NO)
-                else "must have the categories no, yes"
-            )
+            yes_or_no = (column.type, column.categories) == ("category", YES_NO)
+            return None if counted or yes_or_no else "must have the categories no, yes"
         case Trait():
             return None if column.type == "category" else "must list its categories"
         case HasEach():

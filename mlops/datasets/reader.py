@@ -20,7 +20,7 @@ LARGEST_TABLE = 400 * 2**20  # bytes in memory: 8 for a number, 2 for a category
 
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "\\n"})  # what spreadsheets, R and databases write
 _PLAIN = re.compile(r"-?\d{1,15}(\.(\d\d?|\d{4,20}))?", re.ASCII)  # means the same under any habit
-_WHOLE = re.compile(r"(-?\d+)[.,]0+", re.ASCII)
+_INTEGER = re.compile(r"(-?\d+)[.,]0+", re.ASCII)
 
 
 class Reading(NamedTuple):
@@ -73,7 +73,7 @@ def _read(sheet: Sheet, schema: Schema, names: list[str]) -> Reading:
 def _spelling(cell: Cell) -> str:
     """A spreadsheet turns the code 1 into 1.0."""
     text = folded(tidy(as_text(cell)))
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    return integer[1] if (integer := _INTEGER.fullmatch(text)) else text
 
 
 class _People:

@@ -40,6 +40,10 @@ class Column(Struct, frozen=True, omit_defaults=True):
         return self.type in ("integer", "number")
 
     @property
+    def binary(self) -> bool:
+        return self.type == "category" and len(self.categories) == 2
+
+    @property
     def label(self) -> str:
         return self.title or self.name
 

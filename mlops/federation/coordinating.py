@@ -23,7 +23,7 @@ from mlops.models import Part, Run, Seat, seal, unseal
 from mlops.registry import registered
 from mlops.registry.cards import Card, Package, pack
 from mlops.registry.registered import ModelVersion
-from policies import clock, ledger
+from policies import budgets, clock, ledger
 from policies.actors import Actor
 from policies.engine.policy import OPERATOR
 from policies.ledger import Chain
@@ -84,7 +84,7 @@ def _continued(earlier: ModelVersion, schema: Schema, settings: Mapping[str, Any
 
 def cancel(*, by: Actor, run: str) -> None:
     """For whoever started it, and for officers. What the sites have spent stays spent."""
-    officer = "budget" in catalogue.powers(by)
+    officer = budgets.sets_budgets(by)
     with ledger.organisation(by) as home:
         home.record("stop-run" if officer else "cancel-run", details={"run": run})
         if (found := Run.objects.filter(id=run).first()) is None:

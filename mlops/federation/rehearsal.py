@@ -26,7 +26,7 @@ class Rehearsal(NamedTuple):
     trained: Rows  # of all sites
 
     @property
-    def kept(self) -> Kept:
+    def saved(self) -> Kept:
         return Kept(self.model, self.plan.as_parent, self.course.threshold)
 
 
@@ -34,7 +34,7 @@ def rehearse(
     recipe: Recipe,
     tables: Mapping[str, Table],
     progress: Callable[[int, int], None] = lambda done, total: None,
-    chance: Chance | None = None,
+    random: Chance | None = None,
     *,
     validating: Collection[str] = (),
     earlier: Kept | None = None,
@@ -47,7 +47,7 @@ def rehearse(
     sites = [Site(identity.key, name, name not in validating) for name, identity in identities.items()]
     plan = new_plan("rehearsal", "files", recipe, sites[0], sites, earlier.lineage if earlier else None)
     learners = {
-        one.key: Learner(plan.recipe, tables[one.name], b"rehearsal", trains=one.trains, chance=chance) for one in sites
+        one.key: Learner(plan.recipe, tables[one.name], b"rehearsal", trains=one.trains, random=random) for one in sites
     }
     if empty := [one.name for one in sites if one.trains and not len(learners[one.key].trained)]:
         raise RecipeError(f"{empty[0]} has no row to train on: none has the target, or none is in the group")

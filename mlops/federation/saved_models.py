@@ -26,10 +26,8 @@ class Kept(NamedTuple):
     threshold: float | None
 
     def dump(self) -> bytes:
-        model = self.model
-        return msgspec.json.encode(
-            _File("wardkey rehearsal 1", model.recipe, self.lineage, self.threshold, model.dump())
-        )
+        file = _File("wardkey rehearsal 1", self.model.recipe, self.lineage, self.threshold, self.model.dump())
+        return msgspec.json.encode(file)
 
 
 def read_kept(content: bytes) -> Kept:

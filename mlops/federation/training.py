@@ -49,6 +49,5 @@ def _learner(by: Actor, plan: Plan, source: Dataset) -> Learner:
         planned[column.name] = table[column.name]
     # The same for every run, so that a row which was kept back from one model is, until it changes, kept from the next.
     salt = organisation_keys().pseudonym("federation", "rows kept back")
-    return Learner(
-        plan.recipe, Table(schema, planned, table.person), salt, trains=peers.identity().key in plan.trainers
-    )
+    trains = peers.identity().key in plan.trainers
+    return Learner(plan.recipe, Table(schema, planned, table.person), salt, trains=trains)

@@ -55,23 +55,22 @@ def calibrate(recipe: Recipe, *, trains: bool = True) -> Noise:
     return noise
 
 
-def _divided(recipe: Recipe, whole: float, trains: bool) -> Noise:
-    """`whole` is the noise of a single release that would cost about what all the steps do."""
+def _divided(recipe: Recipe, base: float, trains: bool) -> Noise:
+    """`base` is the noise of a single release that would cost about what all the steps do."""
     own = recipe.settings
     if not trains:
-        return Noise(evaluation=whole)
+        return Noise(evaluation=base)
     return Noise(
-        step=whole * own.sample_rate * (own.rounds * own.steps) ** 0.5,
-        survey=whole / _SURVEY**0.5,
-        erasure=whole / _ERASURE**0.5 if own.protect else 0,
-        loss=whole * (own.rounds / _LOSSES) ** 0.5,
-        evaluation=whole / (_THRESHOLD if recipe.classifies else _EVALUATION) ** 0.5,
+        step=base * own.sample_rate * (own.rounds * own.steps) ** 0.5,
+        survey=base / _SURVEY**0.5,
+        erasure=base / _ERASURE**0.5 if own.protect else 0,
+        loss=base * (own.rounds / _LOSSES) ** 0.5,
+        evaluation=base / (_THRESHOLD if recipe.classifies else _EVALUATION) ** 0.5,
     )
 
 
 def _epsilon(recipe: Recipe, noise: Noise) -> float:
-    spent = np.sum(
-        [compute_rdp(q=q, noise_multiplier=sigma, steps=n, orders=_ORDERS) for sigma, q, n in history(recipe, noise)], 0
-    )
+    steps = history(recipe, noise)
+    spent = np.sum([compute_rdp(q=q, noise_multiplier=sigma, steps=n, orders=_ORDERS) for sigma, q, n in steps], 0)
     with warnings.catch_warnings(action="ignore"):  # that more orders might give a lower bound; this one still holds
         return float(get_privacy_spent(orders=_ORDERS, rdp=spent, delta=recipe.cost.delta / DELTA)[0])

@@ -23,7 +23,7 @@ warnings.filterwarnings("ignore", "Full backward hook is firing")  # inputs need
 class _Optimizer(DPOptimizer):  # type: ignore[misc]
     """Opacus's own secure generator needs torchcsprng, which current PyTorch can't load."""
 
-    chance: Chance
+    random: Chance
 
     def clip_and_accumulate(self) -> None:
         """Weights can be chosen so that one person's gradient overflows. No noise would hide a NaN in the sum."""
@@ -33,13 +33,13 @@ class _Optimizer(DPOptimizer):  # type: ignore[misc]
 
     def add_noise(self) -> None:
         for part in self.params:
-            noise = self.chance.normal(part.numel()) * self.noise_multiplier * self.max_grad_norm
+            noise = self.random.normal(part.numel()) * self.noise_multiplier * self.max_grad_norm
             part.grad = (part.summed_grad.double() + torch.from_numpy(noise).view_as(part)).float()
 
 
-def descend(recipe: Recipe, start: Numbers, rows: Batch, size: float, noise: float, chance: Chance) -> Numbers:
+def descend(recipe: Recipe, start: Numbers, rows: Batch, size: float, noise: float, random: Chance) -> Numbers:
     """The weights after the recipe's steps. `size` is the number of rows as it was released, never the exact one."""
-    own, network = recipe.settings, Network(recipe, chance)
+    own, network = recipe.settings, Network(recipe, random)
     parts = list(network.parameters())
     vector_to_parameters(torch.tensor(start), parts)
     anchors = [part.detach().clone() for part in parts]
@@ -51,11 +51,11 @@ def descend(recipe: Recipe, start: Numbers, rows: Batch, size: float, noise: flo
         optimizer = _Optimizer(
             optimizer, noise_multiplier=noise, max_grad_norm=own.clip, expected_batch_size=None, loss_reduction="sum"
         )
-        optimizer.chance = chance
+        optimizer.random = random
     at_once = max(1, _GRADIENTS_AT_ONCE // (len(start) if recipe.private else 1024))
     pull = own.learning_rate * own.proximal
     for _ in range(own.steps):
-        chosen = torch.from_numpy(chance.uniform(len(rows.targets)) < own.sample_rate).nonzero()[:, 0]
+        chosen = torch.from_numpy(random.uniform(len(rows.targets)) < own.sample_rate).nonzero()[:, 0]
         *earlier, last = chosen.split(at_once)  # type: ignore[no-untyped-call]
         for some in earlier:
             module(rows.take(some)).backward()

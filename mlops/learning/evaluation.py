@@ -46,10 +46,10 @@ def examine(
         board = leaderboard(model, sample, _some(tested, MOST_ROWS)) if compare else []
     if (membership := infer_membership(model, trained, unseen[alike])) is None:
         gaps.append("Membership inference needs rows that were trained on and rows that were not.")
-    whole = score(model, tested, threshold) if len(tested) >= fewest else None
-    if whole and whole.main is None:
+    overall = score(model, tested, threshold) if len(tested) >= fewest else None
+    if overall and overall.main is None:
         gaps.append(f"The rows that were scored all have the same {recipe.target.name}, so there is no AUC or R2.")
-    return Findings(whole, tuple(subgroups), tuple(leaks), membership, tuple(board), tuple(gaps))
+    return Findings(overall, tuple(subgroups), tuple(leaks), membership, tuple(board), tuple(gaps))
 
 
 def _sides(trained: Rows, unseen: Rows, *, mixed: bool) -> tuple[Rows, Rows]:

@@ -28,22 +28,22 @@ class Learner:
     """`salt` is the site's secret for this run. With it a row keeps its place, however often the rows are read."""
 
     def __init__(
-        self, recipe: Recipe, table: Table, salt: bytes = b"", *, trains: bool = True, chance: Chance | None = None
+        self, recipe: Recipe, table: Table, salt: bytes = b"", *, trains: bool = True, random: Chance | None = None
     ) -> None:
-        self.recipe, self._chance, self._noise = recipe, chance or Chance(), calibrate(recipe, trains=trains)
+        self.recipe, self._random, self._noise = recipe, random or Chance(), calibrate(recipe, trains=trains)
         rows = usable(recipe, table)
-        lots = _lots(rows, salt or os.urandom(32))
-        chosen = in_group(recipe, rows) & (lots >= recipe.settings.reserve) & trains
+        draws = _draws(rows, salt or os.urandom(32))
+        chosen = in_group(recipe, rows) & (draws >= recipe.settings.reserve) & trains
         self.trained, self.unseen, self._trains = rows[chosen], rows[~chosen], trains
-        self._folds = self._stratified(lots[chosen])
+        self._folds = self._stratified(draws[chosen])
 
-    def _stratified(self, lots: Numbers) -> Numbers:
+    def _stratified(self, draws: Numbers) -> Numbers:
         """Each row's fold, from 1; or 0 without cross-validation."""
-        folds, count = np.zeros(len(lots)), self.recipe.copies - 1
-        classes = self.trained[self.recipe.target.name] if self.recipe.classifies else np.zeros(len(lots))
+        folds, count = np.zeros(len(draws)), self.recipe.copies - 1
+        classes = self.trained[self.recipe.target.name] if self.recipe.classifies else np.zeros(len(draws))
         for one in np.unique(classes) if count else ():
             members = np.flatnonzero(classes == one)
-            folds[members[np.argsort(lots[members])]] = 1 + np.arange(len(members)) * count // len(members)
+            folds[members[np.argsort(draws[members])]] = 1 + np.arange(len(members)) * count // len(members)
         return folds
 
     def _released(self, exact: Sum, multiplier: float) -> Work:
@@ -52,7 +52,7 @@ class Learner:
         if multiplier <= 0:
             raise ValueError("no epsilon was set aside for this")
         deviation = exact.sensitivity * multiplier
-        return Work(exact.values + deviation * self._chance.normal(len(exact.values)), deviation**2)
+        return Work(exact.values + deviation * self._random.normal(len(exact.values)), deviation**2)
 
     def survey(self) -> Work:
         return self._released(moments.survey(self.recipe, self.trained), self._noise.survey)
@@ -69,10 +69,10 @@ class Learner:
         for n, column in enumerate(recipe.attributes):
             groups[:, n] = model.scale.groups(column, rows)
         batch = Batch(*map(torch.from_numpy, (model.inputs(rows), model.targets(rows), groups)))
-        trained = [descend(recipe, model.weights[0], batch, size, self._noise.step, self._chance)]
+        trained = [descend(recipe, model.weights[0], batch, size, self._noise.step, self._random)]
         for fold in range(1, recipe.copies):
             rest = batch.take(torch.from_numpy(self._folds != fold))
-            trained.append(descend(recipe, model.weights[fold], rest, len(rest.targets), 0, self._chance))
+            trained.append(descend(recipe, model.weights[fold], rest, len(rest.targets), 0, self._random))
         return Work((np.stack(trained) - model.weights).ravel(), loss=loss)
 
     def evaluation(self, model: Model) -> Work:
@@ -84,7 +84,7 @@ class Learner:
         return self._released(metrics.tally(model, rows, np.nan_to_num(output)), self._noise.evaluation)
 
 
-def _lots(rows: Rows, salt: bytes) -> Numbers:
+def _draws(rows: Rows, salt: bytes) -> Numbers:
     """A number from 0 to 1 for each row. Equal rows are numbered off, so one more row adds a lot and changes none."""
     seen: defaultdict[bytes, Iterator[int]] = defaultdict(itertools.count)
     numbered = (b"%d %b" % (next(seen[cells]), cells) for cells in (row.tobytes() for row in rows))

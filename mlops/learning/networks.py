@@ -37,9 +37,9 @@ class _Reversal(torch.autograd.Function):
 class Network(nn.Module):
     """Its parameters come in the order of `Recipe.shapes`. LayerNorm stands in for BatchNorm, which mixes rows."""
 
-    def __init__(self, recipe: Recipe, chance: Chance) -> None:
+    def __init__(self, recipe: Recipe, random: Chance) -> None:
         super().__init__()
-        self._chance = chance
+        self._random = random
         self._classifies, self._kind, self._depth = recipe.classifies, recipe.settings.network, len(recipe.hidden)
         self._rectified = [rectified(recipe, n) for n in range(self._depth)]
         shapes = {name.removesuffix(".weight"): shape for name, shape in recipe.shapes().items() if len(shape) == 2}
@@ -56,7 +56,7 @@ class Network(nn.Module):
 
     def _dropped(self, values: Tensor) -> Tensor:
         """From a seeded generator, one more row would shift the masks of all that follow it."""
-        kept = torch.from_numpy(self._chance.uniform(values.numel()) >= _DROPOUT).view_as(values)
+        kept = torch.from_numpy(self._random.uniform(values.numel()) >= _DROPOUT).view_as(values)
         return values * kept / (1 - _DROPOUT)
 
     def output(self, hidden: Tensor) -> Tensor:

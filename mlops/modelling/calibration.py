@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlops.modelling.features import Numbers
-from mlops.modelling.model import LARGEST_WEIGHT, Model, chance
+from mlops.modelling.model import LARGEST_WEIGHT, Model, sigmoid
 
 _USUAL_SLOPE, _DOUBT = 0.6, 0.3  # what is assumed where noise drowns the tally, and how far off that may be
 
@@ -17,8 +17,8 @@ class Correction(NamedTuple):
     slope: float = 1
     shift: float = 0
 
-    def chances(self, log_odds: Numbers) -> Numbers:
-        return chance(self.slope * log_odds + self.shift)
+    def probabilities(self, log_odds: Numbers) -> Numbers:
+        return sigmoid(self.slope * log_odds + self.shift)
 
     def applied(self, model: Model) -> Model:
         corrected = replace(model, weights=model.weights.copy())
@@ -37,7 +37,7 @@ def fit(log_odds: Numbers, negatives: Numbers, positives: Numbers, mixing: Numbe
     spread = (noise + max(every.mean(), 1) / 4) ** 0.5
 
     def misses(line: Numbers) -> Numbers:
-        surplus = positives - every * Correction(*line).chances(log_odds)
+        surplus = positives - every * Correction(*line).probabilities(log_odds)
         return np.append(mixing @ surplus / spread, (line - (_USUAL_SLOPE, 0)) / (_DOUBT, 1))
 
     return Correction(*least_squares(misses, (_USUAL_SLOPE, 0), bounds=((0.1, -5), (2, 5))).x.tolist())

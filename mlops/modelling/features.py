@@ -41,7 +41,7 @@ class Scale(NamedTuple):
             return np.nan_to_num(self.standard(column, rows)).clip(-FARTHEST, FARTHEST)
         if column.type == "list":
             return values
-        if _two_sided(column):
+        if column.binary:
             return np.nan_to_num(within_bounds(column, rows))
         return np.asarray(values[:, None] == np.arange(len(column.categories)))
 
@@ -64,11 +64,7 @@ class Scale(NamedTuple):
 
 def scaled(recipe: Recipe) -> list[Column]:
     """Numbers, and inputs of two categories: halfway between no and yes is far from the average if yes is rare."""
-    return [one for one in recipe.schema.columns if one.numeric] + [one for one in recipe.inputs if _two_sided(one)]
-
-
-def _two_sided(column: Column) -> bool:
-    return (column.type, len(column.categories)) == ("category", 2)
+    return [one for one in recipe.schema.columns if one.numeric] + [one for one in recipe.inputs if one.binary]
 
 
 def within_bounds(column: Column, rows: Rows) -> Numbers:

@@ -21,9 +21,9 @@ _EMPHASIS = np.array([0.25, 0.4, 1, 0.4, 1])  # of a regression's moments: the s
 
 def score(recipe: Recipe, truth: Numbers, predicted: Numbers, threshold: float | None) -> Score:
     if recipe.classifies:
-        chances, place = np.unique(predicted, return_inverse=True)
+        probabilities, place = np.unique(predicted, return_inverse=True)
         negatives, positives = (np.bincount(place, one).astype(float) for one in (1 - truth, truth))
-        return _classified(chances, negatives, positives, threshold or 0.5)
+        return _classified(probabilities, negatives, positives, threshold or 0.5)
     errors = np.abs(predicted - truth)
     return _regressed(len(truth), float(np.var(truth)), float(errors.mean()), float((errors**2).mean()))
 
@@ -95,9 +95,8 @@ def _score_tally(model: Model, tallied: Numbers, threshold: float | None, correc
     if recipe.classifies:
         edges, negatives, positives = _spread_out(tallied, correction)
         middles = (edges[1:] + edges[:-1]) / 2
-        return (
-            _classified(middles, negatives, positives, threshold or 0.5) if (negatives + positives).sum() >= 1 else None
-        )
+        has_rows = (negatives + positives).sum() >= 1
+        return _classified(middles, negatives, positives, threshold or 0.5) if has_rows else None
     count, *sums = tallied / _EMPHASIS
     if count < 1:
         return None
@@ -117,21 +116,21 @@ def _spread_out(tallied: Numbers, correction: Correction) -> tuple[Numbers, Numb
     for noisy in tallied.reshape(2, -1):
         rising = isotonic_regression((_root(len(noisy)) @ noisy).round(3)).x.clip(0)
         counts.append(np.repeat(np.diff(rising, prepend=0), _FINE // len(noisy)) * len(noisy) / _FINE)
-    edges = correction.chances(np.linspace(-_LOG_ODDS, _LOG_ODDS, _FINE + 1))
+    edges = correction.probabilities(np.linspace(-_LOG_ODDS, _LOG_ODDS, _FINE + 1))
     return np.concatenate([[1e-12], edges[1:]]), counts[0], counts[1]
 
 
-def _ratio(part: float | Numbers, whole: float) -> float | None:
-    return float(part / whole) if whole > 0 else None
+def _ratio(part: float | Numbers, total: float) -> float | None:
+    return float(part / total) if total > 0 else None
 
 
-def _classified(chances: Numbers, negatives: Numbers, positives: Numbers, threshold: float) -> Score:
-    """`chances` rise, and each has its number of rows of either class."""
-    flagged, every = chances >= threshold, negatives + positives
+def _classified(probabilities: Numbers, negatives: Numbers, positives: Numbers, threshold: float) -> Score:
+    """`probabilities` rise, and each has its number of rows of either class."""
+    flagged, every = probabilities >= threshold, negatives + positives
     hit, false_alarm = positives[flagged].sum(), negatives[flagged].sum()
     missed, cleared = positives[~flagged].sum(), negatives[~flagged].sum()
-    band = np.minimum(chances * 10, 9).astype(int)
-    rows, expected, observed = (np.bincount(band, one, 10) for one in (every, every * chances, positives))
+    band = np.minimum(probabilities * 10, 9).astype(int)
+    rows, expected, observed = (np.bincount(band, one, 10) for one in (every, every * probabilities, positives))
     metrics: Metrics = {
         "auc": _ratio(positives @ (np.cumsum(negatives) - negatives / 2), positives.sum() * negatives.sum()),
         "recall": _ratio(hit, hit + missed),
@@ -141,12 +140,11 @@ def _classified(chances: Numbers, negatives: Numbers, positives: Numbers, thresh
         "specificity": _ratio(cleared, cleared + false_alarm),
         "ppv": _ratio(hit, hit + false_alarm),
         "npv": _ratio(cleared, cleared + missed),
-        "brier": _ratio(positives @ (1 - chances) ** 2 + negatives @ chances**2, every.sum()),
+        "brier": _ratio(positives @ (1 - probabilities) ** 2 + negatives @ probabilities**2, every.sum()),
         "calibration_error": _ratio(np.abs(expected - observed).sum(), every.sum()),
     }
-    bands = (
-        Band(float(e / n), float(o / n), round(n)) for n, e, o in zip(rows, expected, observed, strict=True) if n >= 1
-    )
+    totals = zip(rows, expected, observed, strict=True)
+    bands = (Band(float(e / n), float(o / n), round(n)) for n, e, o in totals if n >= 1)
     return Score(round(every.sum()), metrics, tuple(bands))
 
 

@@ -76,7 +76,7 @@ class Model:
     def predict(self, rows: Rows) -> Numbers:
         """The chance of the positive category, or the target in its own unit."""
         output = self.output(rows)
-        return chance(output) if self.recipe.classifies else self.scale.natural(self.recipe.target, output)
+        return sigmoid(output) if self.recipe.classifies else self.scale.natural(self.recipe.target, output)
 
     def losses(self, rows: Rows) -> Numbers:
         output, targets = self.output(rows), self.targets(rows)
@@ -121,7 +121,7 @@ def sound(numbers: Numbers) -> bool:
     return bool((np.abs(numbers) <= LARGEST_WEIGHT).all())
 
 
-def chance(log_odds: Numbers) -> Numbers:
+def sigmoid(log_odds: Numbers) -> Numbers:
     return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))
 
 

@@ -140,7 +140,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def width_of(column: Column) -> int:
-    return 1 if column.numeric or (column.type, len(column.categories)) == ("category", 2) else len(column.categories)
+    return 1 if column.numeric or column.binary else len(column.categories)
 
 
 def draw_up(schema: Schema, given: Mapping[str, Any]) -> Recipe:
@@ -166,7 +166,7 @@ def draw_up(schema: Schema, given: Mapping[str, Any]) -> Recipe:
         sample_rate=own.sample_rate or sample_rate, learning_rate=own.learning_rate or learning_rate,
         folds=(5 if own.epsilon is None else 0) if own.folds is None else own.folds,
     )  # fmt: skip
-    recipe = Recipe(Schema(tuple(map(bare, schema.columns))), own)
+    recipe = Recipe(Schema(tuple(replace(_meaning(one), title=one.title) for one in schema.columns)), own)
     if fault := _fault(recipe):
         raise RecipeError(fault)
     return recipe
@@ -181,8 +181,7 @@ def check_continues(recipe: Recipe, parent: Recipe) -> None:
     """Raises `RecipeError` unless each of the parent's weights means the same under this recipe."""
     own, earlier = recipe.settings, parent.settings
     same = {
-        "schema": [replace(one, title="") for one in recipe.schema.columns]
-        == [replace(one, title="") for one in parent.schema.columns],
+        "schema": list(map(_meaning, recipe.schema.columns)) == list(map(_meaning, parent.schema.columns)),
         "target": own.target == earlier.target,
         "network": own.network == earlier.network,
         "protected columns": set(own.protect) == set(earlier.protect),
@@ -193,9 +192,9 @@ def check_continues(recipe: Recipe, parent: Recipe) -> None:
         raise RecipeError(f"a run that continues from a model must keep its {changed}")
 
 
-def bare(column: Column) -> Column:
-    """Less the ways in which one hospital's files spell it."""
-    return Column(column.name, column.type, column.minimum, column.maximum, column.categories, column.title)
+def _meaning(column: Column) -> Column:
+    """Strips the column of its title, and of the ways in which one hospital's files spell it."""
+    return Column(column.name, column.type, column.minimum, column.maximum, column.categories)
 
 
 def _usual(own: Settings, target: Column) -> tuple[int, float, float, float]:
@@ -210,7 +209,7 @@ def _has_groups(column: Column) -> bool:
 
 def _fault(recipe: Recipe) -> str | None:
     own, target = recipe.settings, recipe.target
-    if recipe.classifies and (target.type, len(target.categories)) != ("category", 2):
+    if recipe.classifies and not target.binary:
         return f"the target {target.name!r} must be a number, or have two categories"
     if own.target in (*own.audit, *own.without):
         return f"the target {target.name!r} can't also be protected, audited, left out or used to choose a group"
@@ -251,10 +250,10 @@ def _group(schema: Schema, text: str) -> Group:
 
 def misfit(recipe: Recipe, schema: Schema) -> str | None:
     """Why a dataset with this schema can't serve the recipe, or None if it can."""
-    held = {column.name: replace(bare(column), title="") for column in schema.columns}
+    held = {column.name: _meaning(column) for column in schema.columns}
     for column in recipe.schema.columns:
         if column.name not in held:
             return f"it has no column {column.name!r}"
-        if held[column.name] != replace(column, title=""):
+        if held[column.name] != _meaning(column):
             return f"its column {column.name!r} has another type, other bounds or other categories"
     return None

@@ -108,9 +108,8 @@ def assess(*, by: Actor, patient: str, model: str, day: date | None = None, key:
     from mlops.modelling.model import Model
 
     chosen = approved(model)
-    release = gate.read(
-        by, gate.Search(patient, {"Patient", *definition_of(chosen).types}, logged={"model": chosen.label})
-    )
+    types = {"Patient", *definition_of(chosen).types}
+    release = gate.read(by, gate.Search(patient, types, logged={"model": chosen.label}))
     case = gather(chosen, release, day)
     if case.too_little:
         raise CareError(case.too_little)
@@ -132,8 +131,9 @@ def _input(column: Column, source: Source, cell: Any, trace: "Trace", release: g
     elif isinstance(source, Result) and trace.foreign_unit is not None:
         gap = f"recorded in {trace.foreign_unit[:20] or 'no unit'}, and the model takes {listed(source.units)}"
     elif trace.value in (None, "") or (column.type == "category" and cell < 0):
-        nearby = isinstance(source, Result) and source.pick == "nearest"
-        gap = f"none within {source.days} days" if isinstance(source, Result) and nearby else "not recorded"
+        gap = "not recorded"
+        if isinstance(source, Result) and source.pick == "nearest":
+            gap = f"none within {source.days} days"
     if gap:
         return Input(column, gap, False, clinical, None, ())
     if column.type == "list":

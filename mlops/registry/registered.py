@@ -61,8 +61,8 @@ def register(home: Chain, run: str, package: Package, dataset: str, state: State
 def audited(home: Chain, run: str, findings: Findings | None) -> None:
     """Puts the model before the officers, with what this hospital found, or with nothing if it could not look."""
     for stored in RegisteredModel.objects.filter(id=run):
-        if (standing := _standing(stored)).state == "auditing":
-            _store(home, run, replace(standing, state="waiting", findings=findings))
+        if (status := _status(stored)).state == "auditing":
+            _store(home, run, replace(status, state="waiting", findings=findings))
 
 
 def models(by: Actor) -> list[ModelVersion]:
@@ -88,41 +88,41 @@ def by_id(id_: str) -> ModelVersion:
 
 def in_use() -> list[ModelVersion]:
     every = RegisteredModel.objects.defer("sealed_package").order_by("name", "-version")
-    return [_opened(one) for one in every if _standing(one).state == "approved"]
+    return [_opened(one) for one in every if _status(one).state == "approved"]
 
 
 def findings(by: Actor, model: ModelVersion) -> Findings | None:
     """They are exact and outside epsilon, so they are for officers and never for researchers."""
     with ledger.organisation(by) as home:
         home.record("read-model-audit", details={"model": model.label})
-        return _standing(RegisteredModel.objects.get(id=model.id)).findings
+        return _status(RegisteredModel.objects.get(id=model.id)).findings
 
 
 def review(*, by: Actor, model: ModelVersion, approve: bool) -> None:
     """Approves it for use on charts, or withdraws it. Assessments that it has made stay."""
     with ledger.organisation(by) as home:
         home.record("review-model", details={"model": model.label, "weights": model.card.weights, "approved": approve})
-        standing = _standing(RegisteredModel.objects.get(id=model.id))
-        if standing.state == "auditing":
+        status = _status(RegisteredModel.objects.get(id=model.id))
+        if status.state == "auditing":
             raise DatasetError("the model's audit has not finished yet")
-        if approve and catalogue.by_id(standing.dataset).definition is None:
+        if approve and catalogue.by_id(status.dataset).definition is None:
             raise DatasetError("this model learnt from an uploaded table here, so its inputs have no place in a chart")
-        _store(home, model.id, replace(standing, state="approved" if approve else "withdrawn", reviewer=by.id))
+        _store(home, model.id, replace(status, state="approved" if approve else "withdrawn", reviewer=by.id))
 
 
-def _store(home: Chain, id_: str, standing: ReviewStatus) -> None:
-    RegisteredModel.objects.filter(id=id_).update(sealed_standing=seal(standing, f"model/{id_}/standing"))
-    if standing.state == "waiting":
+def _store(home: Chain, id_: str, status: ReviewStatus) -> None:
+    RegisteredModel.objects.filter(id=id_).update(sealed_standing=seal(status, f"model/{id_}/standing"))
+    if status.state == "waiting":
         notify(home, with_power(home, "budget"), "A trained model waits for approval.", Link("model", (id_,)))
 
 
-def _standing(stored: RegisteredModel) -> ReviewStatus:
+def _status(stored: RegisteredModel) -> ReviewStatus:
     return unseal(stored.sealed_standing, f"model/{stored.id}/standing", ReviewStatus)
 
 
 def _opened(stored: RegisteredModel) -> ModelVersion:
-    package, standing = unseal(stored.sealed_package, f"model/{stored.id}/package", Package), _standing(stored)
+    package, status = unseal(stored.sealed_package, f"model/{stored.id}/package", Package), _status(stored)
     card = card_of(package, stored.id)
     return ModelVersion(
-        stored.id, stored.name, stored.version, stored.time, standing.state, standing.dataset, card, package
+        stored.id, stored.name, stored.version, stored.time, status.state, status.dataset, card, package
     )

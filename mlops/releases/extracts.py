@@ -24,25 +24,23 @@ def extract(query: Query, table: Table) -> Answer:
     rows = select(query, table).rows
     sample = rows[shuffled(len(rows))[: query.size]]
     order = shuffled(query.size)
-    columns = [
-        _randomised(
-            _filled(table[column.name][sample], column, query.size)[order], column, column_epsilon(query, column)
-        )
-        for column in map(table.schema.column, query.columns)
-    ]
+    columns = []
+    for column in map(table.schema.column, query.columns):
+        values = _filled(table[column.name][sample], column, query.size)[order]
+        columns.append(_randomised(values, column, column_epsilon(query, column)))
     return Answer(rows=[dict(zip(query.columns, row, strict=True)) for row in zip(*columns, strict=True)])
 
 
 def _filled(values: NDArray[Any], column: Column, size: int) -> NDArray[Any]:
     """Padding and missing values are made up from the schema. The guarantee holds whatever they are."""
-    chance = np.random.default_rng()
+    random = np.random.default_rng()
     filled: NDArray[Any]
     if column.numeric:
-        filled, known = chance.uniform(column.minimum, column.maximum, size), ~np.isnan(values)
+        filled, known = random.uniform(column.minimum, column.maximum, size), ~np.isnan(values)
     elif column.type == "list":
-        filled, known = chance.random((size, len(column.categories))) < 0.5, np.ones(len(values), bool)
+        filled, known = random.random((size, len(column.categories))) < 0.5, np.ones(len(values), bool)
     else:
-        filled, known = chance.integers(len(column.categories), size=size), values != MISSING
+        filled, known = random.integers(len(column.categories), size=size), values != MISSING
     filled[: len(values)][known] = values[known]
     return filled
 
@@ -54,8 +52,7 @@ def _randomised(values: NDArray[Any], column: Column, epsilon: float) -> list[Va
         noisy = (grid.origin + one * grid.step for one in steps)
         return [round(one) if column.type == "integer" else float(f"{one:.12g}") for one in noisy]
     if column.type == "category":
-        return [
-            column.categories[c] for c in noise.randomised_response(values.tolist(), len(column.categories), epsilon)
-        ]
+        codes = noise.randomised_response(values.tolist(), len(column.categories), epsilon)
+        return [column.categories[code] for code in codes]
     flags = np.reshape(noise.randomised_response(values.astype(int).ravel().tolist(), 2, epsilon), values.shape)
     return [column.delimiter.join(column.categories[code] for code in np.flatnonzero(row)) for row in flags]

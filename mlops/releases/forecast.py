@@ -105,9 +105,8 @@ def _of_extract(query: Query, columns: list[Column]) -> Forecast:
             errors.append(100 * width / grid.span)
             notes.append(f"{column.name}: within ±{width * grid.step:,.6g} of the true value in 95% of rows.")
         else:
-            truthful = truthful_chance(
-                2 if column.type == "list" else len(column.categories), column_epsilon(query, column)
-            )
+            answers = 2 if column.type == "list" else len(column.categories)
+            truthful = truthful_chance(answers, column_epsilon(query, column))
             errors.append(100 * (1 - truthful))
             notes.append(f"{column.name}: the true answer in {truthful:.1%} of rows.")
     notes.append("Missing values, and rows that pad a short sample, are made up at random from the schema.")

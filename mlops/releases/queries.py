@@ -116,7 +116,7 @@ def _plan(asked: Question, schema: Schema) -> Query:
     if name == "extract":
         chosen = {schema.column(one).name for one in _names([asked.column])}
         names = tuple(column.name for column in schema.columns if column.name in chosen or not chosen)
-        size = _whole("size", asked.size, None, MOST_EXTRACTED)
+        size = _integer("size", asked.size, None, MOST_EXTRACTED)
         return Query(statistic="extract", epsilon=epsilon, columns=names, where=where, size=size)
     axes = [_axis(one, schema) for one in _names(asked.by)]
     if not asked.column and name != "count":
@@ -136,7 +136,7 @@ def _plan(asked: Question, schema: Schema) -> Query:
     if name == "top":
         if column.name in (axis.column for axis in by):
             raise QueryError(f"top can't rank {column.name} and group by it too")
-        common["k"] = _whole("k", asked.k, min(3, len(column.categories)), len(column.categories))
+        common["k"] = _integer("k", asked.k, min(3, len(column.categories)), len(column.categories))
     elif name in ("quantile", "median"):
         if not 0 < (q := 0.5 if asked.q is None else asked.q) < 1:
             raise QueryError("q must be above 0 and below 1")
@@ -163,8 +163,8 @@ def _limits(asked: Question, by: tuple[Axis, ...], schema: Schema) -> tuple[int,
     lists = [column for axis in by if (column := schema.column(axis.column)).type == "list"]
     if len(lists) > 1:
         raise QueryError("group by at most one column that holds several values")
-    groups = _whole("max_groups", asked.max_groups, 3 if lists else 1, MOST_EACH)
-    rows = _whole("max_rows", asked.max_rows, 1, MOST_EACH)
+    groups = _integer("max_groups", asked.max_groups, 3 if lists else 1, MOST_EACH)
+    rows = _integer("max_rows", asked.max_rows, 1, MOST_EACH)
     if schema.unit:
         return min(groups, math.prod(len(axis.labels(schema)) for axis in by)), rows
     return min(groups, len(lists[0].categories) if lists else 1), 1
@@ -174,7 +174,7 @@ def _names(given: Iterable[str]) -> list[str]:
     return [name.strip() for part in given for name in part.split(",") if name.strip()]
 
 
-def _whole(name: str, value: int | None, usual: int | None, most: int) -> int:
+def _integer(name: str, value: int | None, usual: int | None, most: int) -> int:
     value = usual if value is None else value
     if value is None or not 1 <= value <= most:
         raise QueryError(f"{name} must be a whole number from 1 to {most:,}")
@@ -195,7 +195,7 @@ def _edges(column: Column, bins: int | None, usual: int = 10) -> tuple[float, ..
         if bins is not None:
             raise QueryError(f"bins are for numbers, and {column.name} holds categories")
         return ()
-    low, high, count = column.minimum, column.maximum, _whole("bins", bins, usual, MOST_BINS)
+    low, high, count = column.minimum, column.maximum, _integer("bins", bins, usual, MOST_BINS)
     if column.type == "number":
         return (*dict.fromkeys(low + (high - low) * index / count for index in range(count)), high)
     if high - low < (max(20, usual + 1) if bins is None else bins):

@@ -29,11 +29,8 @@ def of_dataset(dataset: Dataset) -> Json:
 
 def _of_column(column: Column) -> Json:
     bounds = {"minimum": column.minimum, "maximum": column.maximum}
-    return {
-        "name": column.name,
-        "type": column.type,
-        **(bounds if column.numeric else {"categories": column.categories}),
-    }
+    values = bounds if column.numeric else {"categories": column.categories}
+    return {"name": column.name, "type": column.type, **values}
 
 
 def of_quote(query: Query, forecast: Forecast, quote: Quote) -> Json:

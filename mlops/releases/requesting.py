@@ -98,12 +98,7 @@ def read(by: Actor, release_id: str) -> Release:
     """A statistic is open to every researcher, and an extract only to the one it was approved for."""
     with ledger.organisation(by) as home:
         release = _find(home, release_id, "read-release")
-        role = home.context.role
-        if (
-            role is None
-            or "release" not in role.powers
-            or (release.by != by.id and release.query.statistic == "extract")
-        ):
+        if "release" not in home.powers or (release.by != by.id and release.query.statistic == "extract"):
             home.refuse("read-release", "there is no such release, or it is someone else's")
         if release.state == "released":  # asking after one that is under way shows nothing, and is not logged
             home.record("read-release", details={"release": release.id})

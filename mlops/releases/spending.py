@@ -8,7 +8,7 @@ from mlops.releases.stored import releases
 from policies import budgets, ledger
 from policies.actors import Actor
 from policies.engine.budget_rules import RECORDS
-from policies.engine.events import BudgetSet
+from policies.engine.events import BudgetSet, ShareSet
 from policies.ledger.budget_tables import read_budget_ledger
 from policies.models import Account, Spending
 from privacy.dp.cost import Cost
@@ -46,29 +46,21 @@ def statements(by: Actor) -> list[Statement]:
 def statement(by: Actor, name: str) -> Statement:
     """`name` is "records" or any dataset's."""
     name, population = _population(by, name)
-    budget_ledger, officer = read_budget_ledger(population), "budget" in catalogue.powers(by)
-    named = {account for _, account in (*budget_ledger.spent, *budget_ledger.shares) if account} if officer else {by.id}
-    holders = [
-        Holder(
-            account,
-            budget_ledger.spent.get((population, account.id), Cost()).epsilon,
-            budget_ledger.share(
-                population, account.id, sets_budgets="budget" in catalogue.powers(Actor(account.id, by.via))
-            ),
-        )
-        for account in Account.objects.filter(id__in=named if budget_ledger.budgets else ()).order_by("username")
-    ]
-    spent, left = (
-        budget_ledger.spent.get((population, None), Cost()),
-        budget_ledger.remaining(population, by.id, sets_budgets=officer),
-    )
-    return Statement(name, budget_ledger.budgets.get(population), spent, left, holders)
+    totals, officer = read_budget_ledger(population), budgets.sets_budgets(by)
+    named = {account for _, account in (*totals.spent, *totals.shares) if account} if officer else {by.id}
+    holders = []
+    for account in Account.objects.filter(id__in=named if totals.budgets else ()).order_by("username"):
+        share = totals.share(population, account.id, sets_budgets=budgets.sets_budgets(Actor(account.id, by.via)))
+        holders.append(Holder(account, totals.spent.get((population, account.id), Cost()).epsilon, share))
+    spent = totals.spent.get((population, None), Cost())
+    left = totals.remaining(population, by.id, sets_budgets=officer)
+    return Statement(name, totals.budgets.get(population), spent, left, holders)
 
 
 def charges(by: Actor, name: str) -> list[Charge]:
     """The largest, if there are more than MOST_ENTRIES; newest first."""
     charged = Spending.objects.filter(population=_population(by, name)[1], stage__in=("charged", "released"))
-    if "budget" in catalogue.powers(by):
+    if budgets.sets_budgets(by):
         with ledger.organisation(by) as home:
             home.record("read-budget", details={"budget": name})
     else:
@@ -80,9 +72,8 @@ def charges(by: Actor, name: str) -> list[Charge]:
     for one in spending:
         release = asked.get(one.id)
         what = f"{release.query} ({release.dataset.name})" if release else one.use.capitalize()
-        found.append(
-            Charge(one.id, release.time if release else None, people[one.by].display_name, what, one.standing.cost)
-        )
+        time = release.time if release else None
+        found.append(Charge(one.id, time, people[one.by].display_name, what, one.standing.cost))
     return sorted(found, key=lambda charge: -(charge.time or 0))
 
 
@@ -99,9 +90,10 @@ def set_budget(
 
 
 def set_share(*, by: Actor, name: str, account: Account, epsilon: int | None) -> None:
+    """An `epsilon` of None gives the account the budget's usual share again."""
     population = _population(by, name)[1]
     with ledger.organisation(by) as home:
-        budgets.set_share(home, population, account.id, epsilon)
+        home.record("set-budget", changes=[ShareSet(population, account.id, epsilon)])
 
 
 def _population(by: Actor, name: str) -> tuple[str, str]:

@@ -65,9 +65,9 @@ def releases(ids: Iterable[str]) -> list[Release]:
     found = []
     for one in stored:
         order, job = unseal(one.sealed_order, f"release/{one.id}/order", Order), jobs.get(one.job)
-        standing = spending[one.id].standing
+        request = spending[one.id].standing
         state: State = "running" if job and job.state in (QUEUED, RUNNING) else "failed"
-        state = "lost" if one.id in lost else state if standing.stage == "charged" else standing.stage
+        state = "lost" if one.id in lost else state if request.stage == "charged" else request.stage
         cause = ((job and job.cause) or "it was cut off") if state == "failed" else ""
-        found.append(Release(one.id, one.time, standing.by, dataset(order.dataset), order, state, cause))
+        found.append(Release(one.id, one.time, request.by, dataset(order.dataset), order, state, cause))
     return found

@@ -1,15 +1,19 @@
 """Insurers, pharmacies and partner hospitals, known by name."""
 
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
+from audit.tlog.entry import ORGANISATION
 from policies import ledger
 from policies.actors import Actor
-from policies.engine.events import HOME, OrganisationSet
+from policies.engine.acts import STAFFING_ACTS
+from policies.engine.events import HOME, AccountSet, OrganisationSet
 from policies.engine.policy import OPERATOR
 from policies.engine.terms import OrganisationKind
+from policies.ledger import history
 from policies.models import Account, Organisation, Premises, seal_name
 from privacy.models import organisation_keys
 
@@ -33,6 +37,27 @@ def introduce_all(*, by: Actor, names: Iterable[tuple[OrganisationKind, str]]) -
         with ledger.organisation(by, change=True) as home:
             for change in new.values():
                 home.record("write-directory", changes=[change])
+
+
+class Employers:
+    """Tells from the log which organisation an account belonged to at a given time."""
+
+    def at(self, account: str, time: int) -> Organisation | None:
+        """The operator, whom no staffing event names, belongs to this hospital."""
+        return self.by_id.get(next((id_ for since, id_ in reversed(self._moves[account]) if since <= time), HOME) or "")
+
+    @cached_property
+    def by_id(self) -> dict[str, Organisation]:
+        return Organisation.objects.in_bulk()
+
+    @cached_property
+    def _moves(self) -> dict[str, list[tuple[int, str | None]]]:
+        moves = defaultdict(list)
+        for event in history.logged(ORGANISATION, STAFFING_ACTS):
+            for change in event.changes:
+                if isinstance(change, AccountSet):
+                    moves[change.id].append((event.time, change.organisation))
+        return moves
 
 
 class Listed(NamedTuple):
@@ -71,6 +96,5 @@ def set_address(*, by: Actor, organisation: str, address: str) -> None:
 def _store_address(organisation: str, address: str) -> None:
     Premises.objects.filter(organisation=organisation).delete()
     if address:
-        Premises.objects.create(
-            organisation_id=organisation, sealed_address=seal_name(address, f"{organisation}/address")
-        )
+        sealed = seal_name(address, f"{organisation}/address")
+        Premises.objects.create(organisation_id=organisation, sealed_address=sealed)

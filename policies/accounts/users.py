@@ -60,6 +60,12 @@ def require_reach(home: ledger.Chain, account: str) -> Account:
     return found or home.refuse("administer", "no such account")
 
 
+def look_up(home: ledger.Chain, account: str) -> Account:
+    """Logs that an administrator looked at the account, and returns it if it is within their reach."""
+    home.record("administer", details={"looked at": account[:32]})
+    return require_reach(home, account)
+
+
 def add_account(
     *,
     by: Actor,
@@ -86,13 +92,13 @@ def add_account(
     hashed = make_password(password)
     with ledger.transaction(by, ORGANISATION, *filter(None, [patient, *locking]), change_organisation=True) as chains:
         home = chains[ORGANISATION]
-        standing, changes = new_standing(home.context.policy, role, organisation)
-        standing = structs.replace(standing, groups=_groups([*groups, *filter(None, [practitioner])]))
-        home.record("administer", changes=[*changes, standing])
+        settings, changes = new_account(home.context.policy, role, organisation)
+        settings = structs.replace(settings, groups=_groups([*groups, *filter(None, [practitioner])]))
+        home.record("administer", changes=[*changes, settings])
         if patient:
-            chains[patient].record("enrol", changes=[RelationshipSet("self", f"user:{standing.id}")])
-        username = standing.id if username is None else username
-        account = _give_credentials(standing.id, username, name, hashed, practitioner=practitioner, service=service)
+            chains[patient].record("enrol", changes=[RelationshipSet("self", f"user:{settings.id}")])
+        username = settings.id if username is None else username
+        account = _give_credentials(settings.id, username, name, hashed, practitioner=practitioner, service=service)
         contacts.set_address(account.id, email, confirmed=True)
         if then:
             then(home, account)
@@ -101,9 +107,9 @@ def add_account(
 
 def add_proxy_account(home: ledger.Chain, *, username: str, name: str, hashed_password: str) -> Account:
     """A step of naming a proxy, inside its transaction."""
-    standing = AccountSet(proxy_account_id(home.head.seq), "proxy", None)
-    home.record("open-proxy-account", changes=[standing])
-    return _give_credentials(standing.id, username, name, hashed_password)
+    settings = AccountSet(proxy_account_id(home.head.seq), "proxy", None)
+    home.record("open-proxy-account", changes=[settings])
+    return _give_credentials(settings.id, username, name, hashed_password)
 
 
 def change_account(
@@ -123,48 +129,48 @@ def change_account(
         if account.id != OPERATOR:  # whom the rules refuse in words of their own
             require_reach(home, account.id)
         account.refresh_from_db()
-        standing, policy = account.standing, home.context.policy
+        settings, policy = account.standing, home.context.policy
         changes: list[Change] = []
         if role is not None or organisation is not None:
-            standing, changes = with_role(policy, standing, role or standing.role, organisation)
+            settings, changes = with_role(policy, settings, role or settings.role, organisation)
         # A consent that names a practitioner reaches their account through a group of that name.
-        named = set(standing.groups if groups is None else groups) - {account.practitioner}
+        named = set(settings.groups if groups is None else groups) - {account.practitioner}
         linked = account.practitioner if practitioner is None else practitioner
-        standing = structs.replace(standing, groups=_groups([*named, *filter(None, [linked])]))
+        settings = structs.replace(settings, groups=_groups([*named, *filter(None, [linked])]))
         if active is not None:
-            standing = structs.replace(standing, active=active)
+            settings = structs.replace(settings, active=active)
         details = {"practitioner": practitioner, "new e-mail address": email is not None}
         address = [] if email is None else [CredentialsSet(account.id, "address")]
-        home.record("administer", changes=[*changes, standing, *address], details=details)
+        home.record("administer", changes=[*changes, settings, *address], details=details)
         if practitioner is not None:
             Account.objects.filter(id=account.id).update(practitioner=practitioner)
         if email is not None:
             contacts.set_address(account.id, email, confirmed=True)
             SingleSignOn.objects.filter(account=account).delete()
-        if not standing.active:
+        if not settings.active:
             end_sessions(account.id)
             for model in (Token, Invitation, Challenge):
                 model.objects.filter(account=account).delete()
         account.refresh_from_db()
 
 
-def new_standing(policy: Policy, role: str, organisation: str | None) -> tuple[AccountSet, list[Change]]:
+def new_account(policy: Policy, role: str, organisation: str | None) -> tuple[AccountSet, list[Change]]:
     """The standing of an account that is to be opened, and the introduction of its organisation if that is new."""
     belongs_to, changes = _employer(policy, role, organisation)
     return AccountSet(secrets.token_hex(8), role, belongs_to), changes
 
 
 def with_role(
-    policy: Policy, standing: AccountSet, role: str, organisation: str | None
+    policy: Policy, settings: AccountSet, role: str, organisation: str | None
 ) -> tuple[AccountSet, list[Change]]:
     """The same for an account that moves. It keeps its organisation if none is named and the kind still fits."""
-    if role != standing.role and {role, standing.role} & {"patient", "proxy"}:
+    if role != settings.role and {role, settings.role} & set(PERSONAL_ROLES):
         raise AccountError("a patient's or a proxy's account keeps its role; add another user")
-    old, new = policy.roles.get(standing.role), policy.roles.get(role)
+    old, new = policy.roles.get(settings.role), policy.roles.get(role)
     if organisation is None and old and new and old.organisation == new.organisation:
-        return structs.replace(standing, role=role), []
+        return structs.replace(settings, role=role), []
     belongs_to, changes = _employer(policy, role, organisation)
-    return structs.replace(standing, role=role, organisation=belongs_to), changes
+    return structs.replace(settings, role=role, organisation=belongs_to), changes
 
 
 def end_sessions(account: str) -> None:

@@ -60,11 +60,8 @@ def preview(*, by: Actor, policy: Policy) -> Preview:
     with ledger.organisation(by) as home:
         home.record("read-log", details={"preview of a policy": True})
     current, since = home.context.policy, home.context.time - DAYS * 86_400_000
-    roles = [
-        name
-        for name, role in current.roles.items()
-        if role != policy.roles.get(name) or current.research != policy.research
-    ]
+    affects_all = current.research != policy.research
+    roles = [name for name, role in current.roles.items() if affects_all or role != policy.roles.get(name)]
     events = [event for role in roles for event in _recent(role, since)]
     alike: dict[tuple[str, str, str], list[Event]] = defaultdict(list)
     for event, context in _in_their_time(events):
@@ -160,6 +157,6 @@ def _beyond(one: _Answer, other: _Answer) -> list[str]:
     extra: dict[Kind, int] = defaultdict(int)
     for (row, kind), labels in one.classes.items():
         extra[kind] |= labels & ~other.classes.get((row, kind), 0)
-    whole = {kind for kind, labels in extra.items() if labels & mask([NORMAL])}
-    sensitive = ["sensitive records"] if any(labels for kind, labels in extra.items() if kind not in whole) else []
-    return [*wording.KINDS.each(whole), *sensitive, *wording.FIELDS.each(one.fields - other.fields)]
+    ordinary = {kind for kind, labels in extra.items() if labels & mask([NORMAL])}
+    sensitive = ["sensitive records"] if any(labels for kind, labels in extra.items() if kind not in ordinary) else []
+    return [*wording.KINDS.each(ordinary), *sensitive, *wording.FIELDS.each(one.fields - other.fields)]

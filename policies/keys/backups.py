@@ -3,14 +3,12 @@
 import secrets
 from typing import NamedTuple
 
-import msgspec
 from django.db.models import Min
 
-from audit import models as audit
 from audit.tlog.entry import ORGANISATION
 from policies import ledger
 from policies.actors import Actor
-from policies.engine.events import Event
+from policies.ledger import history
 from privacy.models import DataKey, organisation_keys
 
 
@@ -31,10 +29,8 @@ def begin_backup(*, by: Actor, path: str) -> Backup:
 
 
 def logged_backups() -> list[Backup]:
-    events = audit.Event.objects.filter(act="back-up", outcome="permit", chain=ORGANISATION).order_by("time")
     backups = []
-    for data in events.values_list("data", flat=True):
-        event = msgspec.json.decode(data, type=Event)
+    for event in history.logged(ORGANISATION, ["back-up"]):
         details = ledger.open_details(event, organisation_keys())
         backups.append(Backup(details["id"], event.time, details["path"], details["oldest master"]))
     return backups

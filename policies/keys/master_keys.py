@@ -7,7 +7,6 @@ older one is work still to do, so a rotation that was killed at any point is fin
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-import msgspec
 from django.db import connection
 from django.db.models import Count
 from django.db.transaction import atomic
@@ -16,8 +15,9 @@ from audit import models as audit
 from audit.tlog.entry import ORGANISATION
 from policies import ledger
 from policies.actors import Actor
-from policies.engine.events import Event, MasterKeyChanged
+from policies.engine.events import MasterKeyChanged
 from policies.keys.backups import Backup, logged_backups
+from policies.ledger import history
 from privacy.keys import masters
 from privacy.models import DataKey
 
@@ -72,7 +72,7 @@ def key_state() -> KeyState:
 
 def _logged_changes() -> list[MasterKeyChanged]:
     events = audit.Event.objects.filter(act="change-master-key", outcome="permit").values_list("data", flat=True)
-    changes = (change for data in events for change in msgspec.json.decode(data, type=Event).changes)
+    changes = (change for data in events for change in history.decode(data).changes)
     return [change for change in changes if isinstance(change, MasterKeyChanged)]
 
 
@@ -104,10 +104,9 @@ def _take_new_master(by: Actor) -> None:
 def _rewrap(keys: list[DataKey], version: int) -> None:
     """Needs no chain's lock: the data key stays the same, and an update can't bring back a row that was erased."""
     rows = [(version, masters.wrap(key.unwrap(), version), key.owner, key.master) for key in keys]
+    update = "UPDATE privacy_datakey SET master = %s, wrapped = %s WHERE owner = %s AND master = %s"
     with atomic(durable=True), connection.cursor() as cursor:
-        cursor.executemany(
-            "UPDATE privacy_datakey SET master = %s, wrapped = %s WHERE owner = %s AND master = %s", rows
-        )
+        cursor.executemany(update, rows)
 
 
 class Retirement(NamedTuple):

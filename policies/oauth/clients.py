@@ -23,7 +23,7 @@ from policies.oauth.scopes import narrowed, permissions
 
 TOKEN_SECONDS = 300
 USUAL_RATE, HIGHEST_RATE = 600, 100_000  # requests a minute
-_STANDING = ("keys", "jwks_url", "purposes", "scopes", "per_minute")  # logged whole at each change
+_LOGGED_FIELDS = ("keys", "jwks_url", "purposes", "scopes", "per_minute")  # logged whole at each change
 
 
 class Terms(NamedTuple):
@@ -54,8 +54,7 @@ def all_clients(*, by: Actor) -> list[Client]:
 
 def require_client(home: ledger.Chain, id_: str) -> Client:
     """A step of an act on a client. It logs that an administrator asked."""
-    home.record("administer", details={"looked at": id_[:32]})
-    found = Client.objects.filter(account=users.require_reach(home, id_)).select_related("account").first()
+    found = Client.objects.filter(account=users.look_up(home, id_)).select_related("account").first()
     return found or home.refuse("administer", "no such client")
 
 
@@ -97,7 +96,7 @@ def restrict(home: ledger.Chain, client: Client) -> None:
 
 def details_of(client: Client) -> ledger.Details:
     """For the event that changes the client. `replay` reads them."""
-    return {"client": client.pk, **{name: getattr(client, name) for name in _STANDING}}
+    return {"client": client.pk, **{name: getattr(client, name) for name in _LOGGED_FIELDS}}
 
 
 def store(client: Client) -> None:
@@ -160,9 +159,9 @@ def sign_in(client: Client, scopes: Sequence[str], purpose: str, address: str) -
 
 def replay(details: ledger.Details) -> None:
     """In a restore, for each logged act of administration. A client that the backup lacks stays out."""
-    if details.keys() >= {"client", *_STANDING}:
-        standing = {name: details[name] for name in _STANDING}
-        Client.objects.filter(account=details["client"]).update(**standing, edition=F("edition") + 1)
+    if details.keys() >= {"client", *_LOGGED_FIELDS}:
+        logged = {name: details[name] for name in _LOGGED_FIELDS}
+        Client.objects.filter(account=details["client"]).update(**logged, edition=F("edition") + 1)
 
 
 def _check_terms(policy: Policy, role: str, terms: Terms) -> None:

@@ -56,6 +56,5 @@ def bearer_of(token: str) -> Actor | None:
     [(account, issuer, employer, scopes, purpose)] = found
     if not (purpose or scopes):
         return Actor(account, f"API, token issued by {issuer}", employer=employer or "")
-    return Actor(
-        account, f"API, token issued on {issuer}", purpose or None, employer or "", permissions(scopes.split())
-    )
+    via = f"API, token issued on {issuer}"
+    return Actor(account, via, purpose or None, employer or "", permissions(scopes.split()))

@@ -10,18 +10,9 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from audit.tlog.notes import Key
+from privacy.watermarks import transcripts
 from privacy.watermarks.oblivious import BadPoint
-from privacy.watermarks.transcripts import (
-    Claim,
-    Invalid,
-    Opening,
-    Receipt,
-    RecipientKey,
-    Transcript,
-    digest,
-    sign,
-    verified,
-)
+from privacy.watermarks.transcripts import Claim, Invalid, Opening, Receipt, RecipientKey, Transcript, digest, sign
 from privacy.watermarks.variants import Variant
 
 ENOUGH = 20
@@ -48,8 +39,8 @@ def open_bits(note: str, sender: Key, receipt: Receipt, key: RecipientKey) -> tu
 def judge(note: str, signed_opening: str, sender: Key, recipient: Collection[RecipientKey]) -> Verdict:
     """Raises `Invalid` for papers that are not what they should be, from which nothing follows."""
     claim = Claim.open(note, sender)
-    transcript = verified(claim.transcript, Transcript, recipient)
-    opening = verified(signed_opening, Opening, recipient)
+    transcript = transcripts.verified(claim.transcript, Transcript, recipient)
+    opening = transcripts.verified(signed_opening, Opening, recipient)
     if opening.claim != digest(note):
         raise Invalid("the opening answers another claim")
     if opening.earlier is not None:

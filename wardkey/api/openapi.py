@@ -125,9 +125,8 @@ def _of_exports() -> _Json:
         }
 
     def answering(operation: _Json, words: str, media_type: str) -> _Json:
-        return operation | {
-            "responses": operation["responses"] | {"200": {"description": words, "content": {media_type: {}}}}
-        }
+        success = {"200": {"description": words, "content": {media_type: {}}}}
+        return operation | {"responses": operation["responses"] | success}
 
     status = _operation("Bulk export", "Ask after an export: 202 until it is ready", [export], status="202")
     file = _operation("Bulk export", "Fetch a file", [export, _in("path", "file")])

@@ -2,6 +2,7 @@
 
 import io
 import logging
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -80,11 +81,12 @@ class ResearchView(APIView):
             raise RequestDataTooBig
         return msgspec.json.decode(self.request.body, type=shape)
 
-    def dataset(self, name: str) -> Dataset:
+    def found(self, find: Callable[[Actor, str], _T], name: str, message: str = "") -> _T:
+        """Looks up what the URL names, or answers 404."""
         try:
-            return catalogue.find(self.actor, name)
+            return find(self.actor, name)
         except DatasetError as error:
-            raise exceptions.NotFound(str(error)) from None
+            raise exceptions.NotFound(message or str(error)) from None
 
     def query(self, dataset: Dataset) -> tuple[Query, _Asking]:
         asking = self.sent(_Asking)
@@ -100,9 +102,8 @@ class ResearchView(APIView):
 
     def committed(self, status: int = 200, headers: dict[str, str] | None = None) -> None:
         """Says that the write is done. If the database fails from here on, this is the answer all the same."""
-        self._committed = Response(
-            {"detail": "this was done, and its result could not be read"}, status, headers=headers
-        )
+        body = {"detail": "this was done, and its result could not be read"}
+        self._committed = Response(body, status, headers=headers)
 
     def handle_exception(self, exc: Exception) -> Response:
         match exc:
@@ -149,26 +150,26 @@ class _Datasets(ResearchView):
 
 class _Dataset(ResearchView):
     def get(self, request: Request, dataset: str) -> Response:
-        return Response(reports.of_dataset(self.dataset(dataset)))
+        return Response(reports.of_dataset(self.found(catalogue.find, dataset)))
 
     def put(self, request: Request, dataset: str) -> Response:
         return Response(reports.of_dataset(catalogue.define(by=self.actor, name=dataset, document=request.body)), 201)
 
     def delete(self, request: Request, dataset: str) -> Response:
-        catalogue.remove(by=self.actor, name=self.dataset(dataset).name)
+        catalogue.remove(by=self.actor, name=self.found(catalogue.find, dataset).name)
         return Response(status=204)
 
 
 class _Forecast(ResearchView):
     def post(self, request: Request, dataset: str) -> Response:
-        query, asking = self.query(found := self.dataset(dataset))
+        query, asking = self.query(found := self.found(catalogue.find, dataset))
         expected = forecast(query, found.schema, asking.group_size)
         return Response(reports.of_quote(query, expected, requesting.quote(self.actor, found, query)))
 
 
 class _Ask(ResearchView):
     def post(self, request: Request, dataset: str) -> Response:
-        query, asking = self.query(found := self.dataset(dataset))
+        query, asking = self.query(found := self.found(catalogue.find, dataset))
         release, charged = requesting.ask(by=self.actor, dataset=found, query=query, reason=asking.reason)
         status, place = 200 if release.state == "released" else 202, f"/api/research/releases/{release.id}"
         self.committed(status, {"Location": place})
@@ -180,9 +181,8 @@ class _Releases(ResearchView):
         start = request.query_params.get("from", "0")
         if not start.isdecimal() or len(start) > 8:
             raise QueryError("from must be a whole number")
-        return Response(
-            {"releases": [reports.of_request(one) for one in requesting.recent(self.actor, start=int(start))]}
-        )
+        recent = requesting.recent(self.actor, start=int(start))
+        return Response({"releases": [reports.of_request(one) for one in recent]})
 
 
 class _Release(ResearchView):
@@ -247,22 +247,22 @@ def _epsilon(given: _Amount, name: str) -> int | None:
     return None if given is None else read_epsilon(given, name, zero=True)
 
 
-def _route(route: str, view: type[ResearchView], **options: Any) -> URLPattern:
-    return path(f"api/research/{route}", declare("token", view.as_view(**options)))
+def route(pattern: str, view: type[ResearchView], **options: Any) -> URLPattern:
+    return path(f"api/research/{pattern}", declare("token", view.as_view(**options)))
 
 
 urlpatterns = [
-    _route("datasets", _Datasets),
-    _route("datasets/<dataset>", _Dataset),
-    _route("datasets/<dataset>/forecast", _Forecast),
-    _route("datasets/<dataset>/releases", _Ask),
-    _route("releases", _Releases),
-    _route("releases/<release>", _Release),
-    _route("releases/<release>/csv", _Download),
-    _route("releases/<release>/signed", _Download, signed=True),
-    _route("requests", _Requests),
-    _route("requests/<release>", _Review),
-    _route("budgets", _Budgets),
-    _route("budgets/<budget>", _Budget),
-    _route("budgets/<budget>/shares/<user>", _AccountShare),
+    route("datasets", _Datasets),
+    route("datasets/<dataset>", _Dataset),
+    route("datasets/<dataset>/forecast", _Forecast),
+    route("datasets/<dataset>/releases", _Ask),
+    route("releases", _Releases),
+    route("releases/<release>", _Release),
+    route("releases/<release>/csv", _Download),
+    route("releases/<release>/signed", _Download, signed=True),
+    route("requests", _Requests),
+    route("requests/<release>", _Review),
+    route("budgets", _Budgets),
+    route("budgets/<budget>", _Budget),
+    route("budgets/<budget>/shares/<user>", _AccountShare),
 ]

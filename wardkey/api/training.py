@@ -2,20 +2,17 @@
 
 from typing import Any
 
-from django.urls import path
 from msgspec import Struct
-from rest_framework import exceptions
+from msgspec.structs import asdict
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from mlops.datasets import catalogue
-from mlops.datasets.schema import DatasetError
 from mlops.federation import coordinating, participation, peers, reports, run_status
 from mlops.federation.run_status import Watched
 from mlops.registry import registered
-from mlops.registry.registered import ModelVersion
-from wardkey.api.research import ResearchView
-from wardkey.web.access import declare
+from policies import budgets
+from wardkey.api.research import ResearchView, route
 
 
 class _Order(Struct, forbid_unknown_fields=True):
@@ -46,11 +43,7 @@ class _Runs(ResearchView):
         return Response({"runs": [reports.of_run(one) for one in run_status.runs(self.actor)]})
 
     def post(self, request: Request) -> Response:
-        order = self.sent(_Order)
-        plan = coordinating.start(
-            by=self.actor, name=order.name, settings=order.settings, dataset=order.dataset, sites=order.sites,
-            validators=order.validators, parent=order.parent,
-        )  # fmt: skip
+        plan = coordinating.start(by=self.actor, **asdict(self.sent(_Order)))
         place = {"Location": f"/api/research/runs/{plan.id}"}
         self.committed(202, place)
         return Response(reports.of_run(run_status.find(self.actor, plan.id)), 202, headers=place)
@@ -75,10 +68,7 @@ class _Run(ResearchView):
         return self.get(request, run)
 
     def _found(self, run: str) -> Watched:
-        try:
-            return run_status.find(self.actor, run)
-        except DatasetError:
-            raise exceptions.NotFound("there is no such run") from None
+        return self.found(run_status.find, run, "there is no such run")
 
 
 class _Models(ResearchView):
@@ -88,20 +78,15 @@ class _Models(ResearchView):
 
 class _Model(ResearchView):
     def get(self, request: Request, model: str) -> Response:
-        found, officer = self._found(model), "budget" in catalogue.powers(self.actor)
+        found, officer = self.found(registered.find, model), budgets.sets_budgets(self.actor)
         return Response(reports.of_model(found, registered.findings(self.actor, found) if officer else None))
 
     def post(self, request: Request, model: str) -> Response:
-        registered.review(by=self.actor, model=(found := self._found(model)), approve=self.sent(_Verdict).approve)
+        found = self.found(registered.find, model)
+        registered.review(by=self.actor, model=found, approve=self.sent(_Verdict).approve)
         self.committed()
         return self.get(request, found.id)
 
-    def _found(self, model: str) -> ModelVersion:
-        try:
-            return registered.find(self.actor, model)
-        except DatasetError as error:
-            raise exceptions.NotFound(str(error)) from None
-
 
 _VIEWS = {"hospitals": _Peers, "runs": _Runs, "runs/<run>": _Run, "models": _Models, "models/<model>": _Model}
-urlpatterns = [path(f"api/research/{route}", declare("token", view.as_view())) for route, view in _VIEWS.items()]
+urlpatterns = [route(pattern, view) for pattern, view in _VIEWS.items()]

@@ -97,11 +97,10 @@ class Reader:
         if len(prefix) + len(sealed) < 4 + length:
             raise BackupError(f"the backup is cut short, or damaged, after byte {start:,}")
         try:
-            frame: Manifest | Rows | _End = _decode(
-                zlib.decompress(self._keys.details.open(sealed, next(self._places)))
-            )
+            packed = self._keys.details.open(sealed, next(self._places))
         except Unreadable:
             raise BackupError(f"the backup is damaged in the {length:,} bytes from byte {start:,}") from None
+        frame: Manifest | Rows | _End = _decode(zlib.decompress(packed))
         return frame
 
 

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
 from audit import chains, tree
 from audit import models as audit
 from audit.tlog.checkpoints import Checkpoint
@@ -22,7 +20,7 @@ from ehr.oversight.erasure.requests import replay_request
 from mlops.models import Peer
 from policies.clock import now
 from policies.engine import events as e
-from policies.ledger import open_details
+from policies.ledger import history, open_details
 from policies.ledger.projection import project
 from policies.oauth import clients
 from privacy.models import organisation_keys
@@ -30,7 +28,6 @@ from wardkey.backup.archive import BackupError
 from wardkey.verifier.anchors import Trust
 from wardkey.verifier.verify import verify
 
-_decode = msgspec.json.Decoder(e.Event).decode
 _TRUE_TO_WHAT_HAPPENED = ("decision", "clock")  # a wrong decision in the log must not cost the erasures after it
 
 
@@ -63,8 +60,8 @@ def catch_up(export: Path, signed: Checkpoint, size: int) -> CaughtUp:
     """Inside the restore's transaction. `size` events are sealed already, and `signed` covers more."""
     frontier, result = tree.frontier(size), CaughtUp()
     # Committed before the backup and sealed after it.
-    unsealed = audit.Event.objects.filter(id__in=audit.Unsealed.objects.values("event_id"))
-    held = {bytes(hash_): id_ for hash_, id_ in unsealed.values_list("hash", "id")}
+    unsequenced = audit.Event.objects.filter(id__in=audit.Unsealed.objects.values("event_id"))
+    held = {bytes(hash_): id_ for hash_, id_ in unsequenced.values_list("hash", "id")}
     _require_same_past(export, signed, size)
     for data in _events(export, size):
         digest, position = leaf_hash(data), frontier.size
@@ -102,7 +99,7 @@ def _apply_details(event: e.Event) -> None:
 
 
 def _apply(data: bytes, result: CaughtUp) -> int:
-    event = _decode(data)
+    event = history.decode(data)
     chains.append(event, data)
     project(event)
     if event.outcome == "permit":

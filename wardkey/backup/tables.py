@@ -81,8 +81,8 @@ def load(frames: Iterable[Rows], registry: Apps) -> None:
         for statement in connection.ops.sequence_reset_sql(no_style(), copied_models(registry)):
             cursor.execute(statement)
     # The trigger has queued every event again.
-    sealed = registry.get_model("audit.Leaf").objects.values("event_id")
-    registry.get_model("audit.Unsealed").objects.filter(event_id__in=sealed).delete()
+    sequenced = registry.get_model("audit.Leaf").objects.values("event_id")
+    registry.get_model("audit.Unsealed").objects.filter(event_id__in=sequenced).delete()
 
 
 def _prepared(field: "models.Field[Any, Any]", value: object) -> Any:

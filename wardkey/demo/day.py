@@ -18,25 +18,25 @@ _PULSE, _TEMPERATURE = "8867-4", "8310-5"
 
 def fill_the_queues(actor: Callable[[str], Actor], showcase: str, today: date) -> None:
     """`actor` takes a user name of the demo, and `showcase` is the id of the patient who is being seen now."""
-    desks = _Desks(actor)
-    ada = desks.register(Demographics(given="Ada", family="Lindqvist", born=date(1979, 4, 12), sex="female"), today)
-    paid = desks.claim(desks.visit(ada, "Upper respiratory infection", "Three days of cough. Chest clear."), "142.00")
+    staff = _Staff(actor)
+    ada = staff.register(Demographics(given="Ada", family="Lindqvist", born=date(1979, 4, 12), sex="female"), today)
+    paid = staff.claim(staff.visit(ada, "Upper respiratory infection", "Three days of cough. Chest clear."), "142.00")
     insurer.approve(by=actor("insurer"), claim=paid, after=1, paid=Decimal("117.00"))
-    desks.claim(desks.visit(ada, "Migraine", "Two attacks this month, each with aura."), "186.50")
+    staff.claim(staff.visit(ada, "Migraine", "Two attacks this month, each with aura."), "186.50")
 
-    theo = desks.register(Demographics(given="Theo", family="Abernathy", born=date(1961, 10, 3), sex="male"), today)
-    visit = desks.visit(theo, "Essential hypertension", "Raised on three readings. Starting treatment.")
-    desks.prescribe(theo, "Amlodipine 5 mg tablet", visit)
-    sent_back = desks.prescribe(theo, "Atorvastatin 20 mg tablet", visit)
+    theo = staff.register(Demographics(given="Theo", family="Abernathy", born=date(1961, 10, 3), sex="male"), today)
+    visit = staff.visit(theo, "Essential hypertension", "Raised on three readings. Starting treatment.")
+    staff.prescribe(theo, "Amlodipine 5 mg tablet", visit)
+    sent_back = staff.prescribe(theo, "Atorvastatin 20 mg tablet", visit)
     pharmacy.decline(by=actor("pharmacist"), prescription=sent_back, after=1, reason="Out of stock")
 
-    desks.begin(showcase, "Follow-up visit")
-    desks.register_again(theo)
+    staff.begin(showcase, "Follow-up visit")
+    staff.register_again(theo)
     walk_in = Demographics(given="Marcus", family="Oyelaran", born=date(1996, 7, 21), sex="male")
     reception.register(by=actor("reception"), particulars=walk_in)
 
 
-class _Desks:
+class _Staff:
     def __init__(self, actor: Callable[[str], Actor]) -> None:
         self.clerk, self.doctor, self.nurse, self.biller = map(actor, ("reception", "doctor", "nurse", "billing"))
         self.pharmacy, self.insurer = (
@@ -92,8 +92,7 @@ class _Desks:
     def register_again(self, patient: str) -> None:
         """Under another spelling, and reports the two charts."""
         known = Demographics.of(gate.read(self.clerk, gate.Record("Patient", patient)).resources[0])
-        misspelt = Demographics(
-            given=known.given, family=known.family.replace("a", "e"), born=known.born, sex=known.sex
-        )
+        family = known.family.replace("a", "e")
+        misspelt = Demographics(given=known.given, family=family, born=known.born, sex=known.sex)
         second = reception.register(by=self.clerk, particulars=misspelt)
         duplicates.ask_to_link(by=self.clerk, patient=patient, other=second, reason="The same photo id and birth date")

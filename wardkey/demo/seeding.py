@@ -107,9 +107,8 @@ class _Hospital:
                 self._consent(patient, drafting.research(statistics=True, training=training, signed=self.today))
             progress("Recording consents", number, len(self.charts))
         nurses = Named("role:nurse", "Nurses")
-        self._consent(
-            self.stories["hiv"], Draft(effect="deny", signed=self.today, recipients=(nurses,), categories=("HIV",))
-        )
+        refusal = Draft(effect="deny", signed=self.today, recipients=(nurses,), categories=("HIV",))
+        self._consent(self.stories["hiv"], refusal)
 
     def open_to_research(self) -> None:
         """Far more than real patients should bear, so that there is room to try things."""
@@ -133,26 +132,24 @@ class _Hospital:
     def give_the_officer_work(self) -> None:
         """An emergency, looks at a flagged patient and a housemate, a disclosure on paper, and two new colleagues."""
         officer, stories = self.actor("officer"), self.stories
-        break_glass(by=self.actor("doctor2"), patient=stories["substance-use"], reason="Found unconscious at home")
-        gate.read(
-            self.actor("doctor2"), gate.Search(stories["substance-use"], ["AllergyIntolerance", "MedicationRequest"])
-        )
+        doctor, unconscious = self.actor("doctor2"), stories["substance-use"]
+        break_glass(by=doctor, patient=unconscious, reason="Found unconscious at home")
+        gate.read(doctor, gate.Search(unconscious, ["AllergyIntolerance", "MedicationRequest"]))
         flag(by=officer, patient=stories["abuse"], reason="She fears that someone is trying to find her")
         gate.read(self.actor("billing"), gate.Search(stories["abuse"], ["Patient", "Coverage"]))
         [home] = self.charts[stories["teenager"]].bundle["entry"][0]["resource"]["address"]
         set_home_address(by=operator(), account=self.users["reception"], address=f"{home['line'][0]}, {home['city']}")
         gate.read(self.actor("reception"), gate.Search(stories["teenager"], ["Patient", "Coverage"]))
         court = ("County Probate Court", "1 Court Square, Springfield", "Dates of visits", "Court order")
-        record_disclosure(
-            by=officer, patient=stories["showcase"], disclosure=Outside(self.today - timedelta(12), *court)
-        )
+        disclosure = Outside(self.today - timedelta(12), *court)
+        record_disclosure(by=officer, patient=stories["showcase"], disclosure=disclosure)
         for name, role in (("Dr. Imogen Clarke", "doctor"), ("Kwame Boateng", "nurse")):
             staffing.invite(by=self.actor("admin"), name=name, role=role)
         sequencer.sequence()
         screen_log(operator(), lambda done, total: None)
 
-    def _add(self, user: str, role: str, name: str, note: str, **standing: Any) -> None:
-        self.users[user] = add_account(by=operator(), username=user, role=role, name=name, **standing)
+    def _add(self, user: str, role: str, name: str, note: str, **options: Any) -> None:
+        self.users[user] = add_account(by=operator(), username=user, role=role, name=name, **options)
         self.sign_ins.append(SignIn(user, role, f"{name}, {note}" if note else name))
 
     def _relate(self, user: str, patients: Sequence[str]) -> None:

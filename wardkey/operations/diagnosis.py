@@ -85,16 +85,14 @@ def _keys() -> _Said:
     for version in DataKey.objects.values_list("master", flat=True).distinct():
         DataKey.objects.filter(master=version)[0].unwrap()
     if len(masters.versions()) > 1:
-        yield (
-            "warning",
-            "an earlier master key is still on disk, so erasures under it are not final; see `wardkey keys`",
-        )
+        advice = "an earlier master key is still on disk, so erasures under it are not final; see `wardkey keys`"
+        yield "warning", advice
 
 
 def _log() -> _Said:
     sequencer.check()
     if (waited := unsealed_for()) > LONGEST_UNSEALED_MS:
-        yield "fault", f"an event has waited {waited // 1000:,} seconds to be sealed; start the scheduler"
+        yield "fault", f"an event has waited {waited // 1000:,} seconds to be sequenced; start the scheduler"
     witnesses = list(Witness.objects.order_by("name"))
     if not witnesses:
         yield "warning", "no witness cosigns the log, so whoever owns the database and keys could rewrite it"

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.http import require_safe
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -33,14 +33,14 @@ def _gauge(name: str, meaning: str, label: str, values: dict[str, float]) -> Met
 
 def _log() -> Iterator[Metric]:
     lag = unsealed_for() / 1000
-    yield GaugeMetricFamily("wardkey_sequencer_lag_seconds", "How long the oldest unsealed event has waited", lag)
+    yield GaugeMetricFamily("wardkey_sequencer_lag_seconds", "How long the oldest unsequenced event has waited", lag)
     yield GaugeMetricFamily("wardkey_unsealed_events", "Events in no checkpoint yet", Unsealed.objects.count())
     outcomes = tallies.totals()
-    yield CounterMetricFamily("wardkey_events", "Sealed events", outcomes.total())
-    yield CounterMetricFamily("wardkey_refusals", "Sealed events that record a refusal", outcomes["deny"])
-    sealed = tallies.tree_size()
-    behind = {one.name: float(sealed - one.size) for one in Witness.objects.all()}
-    yield _gauge("witness_lag_events", "Sealed events that the witness has not cosigned", "witness", behind)
+    yield CounterMetricFamily("wardkey_events", "Sequenced events", outcomes.total())
+    yield CounterMetricFamily("wardkey_refusals", "Sequenced events that record a refusal", outcomes["deny"])
+    sequenced = tallies.tree_size()
+    behind = {one.name: float(sequenced - one.size) for one in Witness.objects.all()}
+    yield _gauge("witness_lag_events", "Sequenced events that the witness has not cosigned", "witness", behind)
 
 
 def _work() -> Iterator[Metric]:
@@ -80,10 +80,8 @@ def metrics(request: HttpRequest) -> HttpResponse:
     if not _may_scrape(request):
         words = "Send the bearer token that WARDKEY_METRICS_TOKEN sets.\n"
         return HttpResponse(words, "text/plain", status=401, headers={"WWW-Authenticate": "Bearer"})
-    registry = CollectorRegistry()
-    registry.register(_Figures())
     try:
-        return HttpResponse(generate_latest(registry), CONTENT_TYPE_LATEST)
+        return HttpResponse(generate_latest(_Figures()), CONTENT_TYPE_LATEST)
     except Error:
         return HttpResponse("The database is not available.\n", "text/plain", status=503)
 

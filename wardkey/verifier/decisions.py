@@ -75,15 +75,11 @@ class Judge:
         return faults
 
     def _founding_faults(self, event: e.Event, line: int) -> Iterator[str]:
-        match (event.chain, event.act, event.outcome, event.actor, event.decided, event.released), event.changes:
-            case (said, (e.OrganisationSet(e.HOME, "hospital"), operator, e.PolicySet(1, text))) if said == (
-                ORGANISATION,
-                FOUNDING,
-                "permit",
-                OPERATOR,
-                None,
-                None,
-            ) and operator == e.AccountSet(OPERATOR, OPERATOR, e.HOME):
+        facts = event.chain, event.act, event.outcome, event.actor, event.decided, event.released
+        founds = facts == (ORGANISATION, FOUNDING, "permit", OPERATOR, None, None)
+        operator = e.AccountSet(OPERATOR, OPERATOR, e.HOME)
+        match event.changes:
+            case (e.OrganisationSet(e.HOME, "hospital"), one, e.PolicySet(1, text)) if founds and one == operator:
                 if text != default_policy().text():
                     message = "the log begins with another policy than this verifier's default; read it on this line"
                     self._report.notices.add("policy", message, line, event)

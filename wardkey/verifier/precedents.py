@@ -43,21 +43,21 @@ class Precedents:
         for one in patient.relationships.values():
             if one.holder in handles and one.holds_at(time) and one.tie not in ties:
                 ties += (one.tie,)
-        standing = (
+        situation = (
             world.policy, world.policy_version, event.v, event.purpose, decided and decided.action,
             event.chain == ORGANISATION, patient.erased_under, ties,
             account and (account.role, account.active, account.organisation == HOME),
         )  # fmt: skip
         if not patient.consents:
-            return self._unnamed.get(standing) or self._decide(standing, event, ())
+            return self._unnamed.get(situation) or self._decide(situation, event, ())
         consents = tuple([(id_, root.at(time)) for id_, root in patient.consents.items()])
-        if found := self._named.get((standing, handles, consents)):
+        if found := self._named.get((situation, handles, consents)):
             return found
         renaming = Renaming(consents, handles)
-        key = standing, renaming.forms
+        key = situation, renaming.forms
         unnamed = self._unnamed.get(key) or self._decide(key, event, renaming.forms)
         found = Precedent(unnamed.role, unnamed.decided and renaming.restore(unnamed.decided), unnamed.allowed)
-        return _remember(self._named, (standing, handles, consents), found)
+        return _remember(self._named, (situation, handles, consents), found)
 
     def _decide(self, key: Hashable, event: Event, forms: tuple[Provision, ...]) -> Precedent:
         context, decided = self._world.before(event), None

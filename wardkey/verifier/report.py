@@ -109,14 +109,13 @@ class Report:
 
     def facts(self) -> list[str]:
         facts = [f"The events run from {self.period[0]} to {self.period[1]}."] if self.period else []
-        facts += [
-            f"Version {version} of the rules applies from line {line:,}." for version, line in self.versions.items()
-        ]
+        for version, line in self.versions.items():
+            facts.append(f"Version {version} of the rules applies from line {line:,}.")
         if self.since is not None:
             facts.append(f"The first {self.since:,} events are those of your earlier checkpoint.")
-        return facts + [
-            f"{one.witness} cosigned the first {one.size:,} events at {one.time}." for one in self.witnesses
-        ]
+        for one in self.witnesses:
+            facts.append(f"{one.witness} cosigned the first {one.size:,} events at {one.time}.")
+        return facts
 
 
 def printable(text: str, longest: int = _LONGEST_MESSAGE) -> str:

@@ -70,10 +70,9 @@ def pack(actor: Actor, progress: Progress, export_id: str) -> Manifest:
     for done, patient in enumerate(_patients(actor, order, in_charts)):
         if not wanted.exists():
             raise JobFailed("the export was deleted")
+        query = gate.Pack(patient, export.id, in_charts, interval=interval, through=order.through)
         try:
-            packed = gate.read(
-                actor, gate.Pack(patient, export.id, in_charts, interval=interval, through=order.through)
-            )
+            packed = gate.read(actor, query)
         except gate.Refused as refusal:
             restricted |= refusal.restricted
         else:
@@ -98,8 +97,8 @@ def _patients(actor: Actor, order: Order, types: frozenset[str]) -> Iterator[str
 
 def _directory(actor: Actor, order: Order, cited: set[str]) -> set[str]:
     """The ids to export. What is cited goes however old it is, since the record that cites it may be new."""
-    whole = gate.read(actor, gate.Directory(order.listed)).records if order.listed else []
-    listed = [one for one in whole if order.since is None or one.saved >= order.since]
+    everything = gate.read(actor, gate.Directory(order.listed)).records if order.listed else []
+    listed = [one for one in everything if order.since is None or one.saved >= order.since]
     named = (one.partition("/") for one in cited.union(*(one.cites for one in listed)))
     if not (ids := [id_ for name, _, id_ in named if name in order.types]):
         return {one.id for one in listed}

@@ -40,7 +40,7 @@ class Flags:
         earlier = [one for one in self._changes.get(patient, ()) if seq is None or one[1].seq < seq]
         return earlier[-1][1] if earlier and earlier[-1][0] == "flag" else None
 
-    def standing(self) -> dict[str, Flag]:
+    def in_force(self) -> dict[str, Flag]:
         return {patient: flag for patient in self._changes if (flag := self.at(patient))}
 
 
@@ -75,8 +75,8 @@ def flagged(*, by: Actor) -> list[tuple[str, Flag]]:
     with ledger.organisation(by) as home:
         home.record("read-reviews", details={"flags": True})
     erased = set(Retention.objects.exclude(erased_under=None).values_list("patient", flat=True))
-    standing = (one for one in Flags().standing().items() if one[0] not in erased)
-    return sorted(standing, key=lambda one: -one[1].time)
+    current = (one for one in Flags().in_force().items() if one[0] not in erased)
+    return sorted(current, key=lambda one: -one[1].time)
 
 
 def _current(chain: Chain) -> tuple[Flag, str] | None:

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 from django.db.models import Count
 
 from audit.models import Event as Row
-from audit.models import Event as StoredEvent
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.metadata.households import Resident
@@ -95,7 +94,7 @@ def flagged_patients(events: Sequence[Event]) -> Iterator[Alert]:
     flags = Flags()
     for event in _visits(events):
         if (flag := flags.at(event.chain, event.seq)) and flag.by != event.actor:
-            reason = f"This user {_deed(event)} the chart of a patient who is flagged."
+            reason = f"This user {_what_was_done(event)} the chart of a patient who is flagged."
             yield Alert("flagged", event.chain, event.actor, f"{flag.seq} {event.outcome}", reason, event.time)
 
 
@@ -103,9 +102,8 @@ def households(actor: Actor, events: Sequence[Event]) -> Iterator[Alert]:
     visits = _visits(events)
     staff = Account.objects.filter(service=False).exclude(organisation=None).in_bulk({one.actor for one in visits})
     # A user name is not a surname.
-    residents = {
-        id_: Resident(one.display_name if one.sealed_name else "", one.home_address) for id_, one in staff.items()
-    }
+    names = {id_: one.display_name for id_, one in staff.items() if one.sealed_name}
+    residents = {id_: Resident(names.get(id_, ""), one.home_address) for id_, one in staff.items()}
     # Each comparison is an event in the patient's log, so there is one a day for each visitor, and not one a minute.
     first = {(one.chain, one.actor, one.outcome, day_of(one.time)): one for one in reversed(visits)}
     visits = [one for one in reversed(first.values()) if any(residents.get(one.actor, ())) and _is_first_that_day(one)]
@@ -115,12 +113,12 @@ def households(actor: Actor, events: Sequence[Event]) -> Iterator[Alert]:
     shared = gate.read(actor, gate.SharedTraits(visitors)) if visitors else {}
     for event in visits:
         for trait in sorted(shared.get((event.chain, residents[event.actor]), ())):
-            reason = f"This user {_deed(event)} the chart of a patient who has, or had, the same {trait}."
+            reason = f"This user {_what_was_done(event)} the chart of a patient who has, or had, the same {trait}."
             yield Alert(trait, event.chain, event.actor, event.outcome, reason, event.time)
 
 
 def _is_first_that_day(visit: Event) -> bool:
-    same = StoredEvent.objects.filter(chain=visit.chain, actor=visit.actor, outcome=visit.outcome, seq__lt=visit.seq)
+    same = Row.objects.filter(chain=visit.chain, actor=visit.actor, outcome=visit.outcome, seq__lt=visit.seq)
     recent = same.filter(time__gt=visit.time - 86_400_000).order_by("-seq").values_list("data", flat=True)[:20]
     earlier = _visits([decode(data) for data in recent])
     return all(day_of(one.time) != day_of(visit.time) for one in earlier)
@@ -150,7 +148,7 @@ def _visits(events: Sequence[Event]) -> list[Event]:
     return [one for one, own in ties if {"self", "proxy"}.isdisjoint(own)]
 
 
-def _deed(event: Event) -> str:
+def _what_was_done(event: Event) -> str:
     if event.outcome == "deny":
         return "was refused something in"
     return {"write": "wrote in", "break-glass": "took emergency access to"}.get(event.act, "opened")

@@ -1,14 +1,13 @@
 """Destroying what is stored of a patient, once their chain says that they are erased."""
 
-import msgspec
 from django.apps import apps
 from django.contrib.auth import SESSION_KEY
 from django.contrib.sessions.models import Session
 
-from audit import models as audit
 from ehr.gate.store.shredding import shred
 from ehr.oversight.erasure.rules import FATES, Deleted, DeletedWithAccount
-from policies.engine.events import Event, RelationshipSet
+from policies.engine.events import RelationshipSet
+from policies.ledger import history
 from policies.models import Account, Relationship
 
 
@@ -17,8 +16,8 @@ def destroy(patient: str) -> list[Account]:
     accounts = _accounts_only_for(patient)
     ids = {account.id for account in accounts}
     shred(patient)
-    for label, fate in FATES.items():
-        match fate:
+    for label, rule in FATES.items():
+        match rule:
             case Deleted(column):
                 apps.get_model(label)._base_manager.filter(**{column: patient}).delete()
             case DeletedWithAccount(column):
@@ -34,14 +33,8 @@ def destroy(patient: str) -> list[Account]:
 
 def _accounts_only_for(patient: str) -> list[Account]:
     """Former proxies too, whom only the log remembers. A parent who acts for another child keeps their account."""
-    acts = ["enrol", "invite-patient", "name-proxy"]
-    events = audit.Event.objects.filter(chain=patient, act__in=acts, outcome="permit")
-    ever = {
-        change.holder
-        for data in events.values_list("data", flat=True)
-        for change in msgspec.json.decode(data, type=Event).changes
-        if isinstance(change, RelationshipSet)
-    }
+    events = history.logged(patient, ["enrol", "invite-patient", "name-proxy"])
+    ever = {change.holder for event in events for change in event.changes if isinstance(change, RelationshipSet)}
     needed = set(Relationship.objects.filter(holder__in=ever).values_list("holder", flat=True))
     ids = [holder.removeprefix("user:") for holder in ever - needed]
     return list(Account.objects.filter(id__in=ids, role__in=["patient", "proxy"]).order_by("id"))

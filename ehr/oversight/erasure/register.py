@@ -4,18 +4,15 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-import msgspec
-
 from audit import signing
 from audit.models import Event
 from ehr.models import Review
 from policies import ledger
 from policies.actors import Actor
-from policies.engine import events as logged
 from policies.engine import links
 from policies.engine.replay import Patient
 from policies.keys.master_keys import key_state
-from policies.ledger import linked_charts
+from policies.ledger import history, linked_charts
 from policies.models import Relationship, Retention
 
 CERTIFICATE = "erasure-certificate"
@@ -83,9 +80,8 @@ _FINAL = (
 def _linked(patient: str) -> Iterator[str]:
     """A line for each chart that was linked to this one at its erasure, unless it has been unlinked since."""
     chart = Patient()
-    events = Event.objects.filter(chain=patient, act="link", outcome="permit").order_by("seq")
-    for data in events.values_list("data", flat=True):
-        for change in msgspec.json.decode(data, type=logged.Event).changes:
+    for event in history.logged(patient, ["link"]):
+        for change in event.changes:
             chart.apply(change)
     for other in links.linked(chart.relationships.values()):
         if Retention.objects.filter(patient=other, erased_under__isnull=False).exists():
@@ -105,11 +101,10 @@ def _erasures(**only: str) -> list[Erasure]:
     state, events = key_state(), Event.objects.filter(act="erase", outcome="permit", **only)
     retained = Retention.objects.filter(patient__in=events.values("chain"))
     under = {one.patient: one.erased_under for one in retained}
+    rows = events.order_by("-time").values_list("chain", "time", "actor", "seq", "hash")
     return [
         Erasure(chain, time, actor, seq, bytes(hash_).hex(), state.surviving(under.get(chain) or state.newest))
-        for chain, time, actor, seq, hash_ in events.order_by("-time").values_list(
-            "chain", "time", "actor", "seq", "hash"
-        )
+        for chain, time, actor, seq, hash_ in rows
     ]
 
 

@@ -12,16 +12,9 @@ from audit.tlog.entry import ORGANISATION
 from ehr.gate.store import shredding
 from ehr.models import Review
 from ehr.notifications import Link, notify, own_accounts, with_power
+from ehr.oversight import reviews
 from ehr.oversight.erasure.destruction import destroy
-from ehr.oversight.reviews import (
-    Conclusion,
-    Matter,
-    ReviewError,
-    checked_note,
-    conclude,
-    open_matter,
-    require_another_person,
-)
+from ehr.oversight.reviews import Conclusion, Matter, ReviewError, conclude, open_matter
 from ehr.review_queue import open_review, review_id
 from policies import ledger
 from policies.actors import Actor
@@ -62,7 +55,7 @@ class LinksChanged(ReviewError):
 
 def ask_erasure(*, by: Actor, patient: str, reason: str = "") -> None:
     """By the patient, or by an officer or the operator for them. Never by a proxy."""
-    reason = checked_note(reason)
+    reason = reviews.checked_note(reason)
     with linked_charts.transaction(by, patient) as chains:
         event = chains[patient].record("ask-erasure", kinds=["consent"], details={"reason": reason})
         if waiting_requests(chains):
@@ -98,7 +91,7 @@ def decline_erasure(*, by: Actor, patient: str, reason: str) -> None:
         chain = chains[patient]
         chain.record("decline-erasure", details={"reason": reason})
         requests = _requests(chains)
-        require_another_person(chain, "decline-erasure", requests[0])
+        reviews.require_another_person(chain, "decline-erasure", requests[0])
         for request in requests:
             conclude(chains[request.owner], request, Conclusion("Declined", reason))
         _tell_patient(chains, "The request to erase your record has been declined.")
@@ -124,11 +117,11 @@ def erase(*, by: Actor, patient: str, charts: Collection[str] | None = None) -> 
                 chains[patient].refuse("erase", f"the linked chart {name} is under a legal hold")
             chain.record("erase", changes=erased)
         request = _requests(chains)[0]
-        require_another_person(chains[patient], "erase", request)
+        reviews.require_another_person(chains[patient], "erase", request)
         approved = _asked_for(open_matter(chains[request.owner], request)) if charts is None else charts
         if set(approved) != set(chains):
             raise LinksChanged(approved, chains)
-        _require_no_doubt(by, chains)
+        _require_no_duplicate_report(by, chains)
         unused = {account.id: account for name in chains for account in destroy(name)}
         if closed := [replace(account.standing, active=False) for account in unused.values()]:
             home.record("close-erased-account", changes=closed)
@@ -176,7 +169,7 @@ def waiting_requests(chains: Chains) -> list[Review]:
     return [waiting[name] for name in chains if name in waiting]
 
 
-def _require_no_doubt(by: Actor, chains: Chains) -> None:
+def _require_no_duplicate_report(by: Actor, chains: Chains) -> None:
     """An erasure would take away the only pointer to a chart that may be this person's too."""
     reports = list(Review.objects.filter(kind="link", closed=None))
     owners = ledger.unlocked(by, *(one.owner for one in reports))
@@ -201,7 +194,7 @@ def _asked_for(request: Matter) -> list[str]:
 
 
 def _required(reason: str) -> str:
-    if reason := checked_note(reason):
+    if reason := reviews.checked_note(reason):
         return reason
     raise ReviewError("this needs a reason")
 

@@ -17,12 +17,12 @@ from ehr.oversight.access_log import kinds_in
 from ehr.oversight.admission import admit
 from ehr.periods import Period, day_of
 from policies import ledger
+from policies.accounts.organisations import Employers
 from policies.actors import Actor
-from policies.engine.acts import STAFFING_ACTS
-from policies.engine.events import HOME, AccountSet, Event
+from policies.engine.events import Event
 from policies.engine.terms import BREAK_GLASS, Kind
 from policies.ledger import Chain, history
-from policies.models import Account, Organisation
+from policies.models import Account
 from privacy.models import organisation_keys
 
 YEARS = 6
@@ -129,13 +129,10 @@ def _releases(patient: str, period: Period) -> Iterator[Event]:
 
 
 def _logged(events: Sequence[Event]) -> list[Logged]:
-    if not events:
-        return []
-    actors = {event.actor for event in events}
-    names, employers = _names(actors), _employers(actors)
+    names, employers = _names({event.actor for event in events}), Employers()
     runs: dict[tuple[date, str, str, str, str], list[Event]] = {}
     for event in events:
-        employer = next((name for since, name in reversed(employers[event.actor]) if since <= event.time), "")
+        employer = found.name if (found := employers.at(event.actor, event.time)) else ""
         cohort = event.chain == ORGANISATION
         dataset = str(ledger.open_details(event, organisation_keys()).get("dataset") or "unnamed") if cohort else ""
         runs.setdefault((day_of(event.time), event.actor, employer, event.purpose, dataset), []).append(event)
@@ -151,15 +148,3 @@ def _kinds(events: Sequence[Event]) -> frozenset[Kind]:
 
 def _names(accounts: set[str]) -> dict[str, str]:
     return {id_: account.display_name for id_, account in Account.objects.in_bulk(accounts).items()}
-
-
-def _employers(accounts: set[str]) -> dict[str, list[tuple[int, str]]]:
-    """Each account's organisations, with when it joined them, since the recipient is who they worked for then."""
-    organisations = Organisation.objects.in_bulk()
-    employers = {id_: [(0, organisations[HOME].name)] for id_ in accounts}  # the operator's, from the founding
-    for event in history.logged(ORGANISATION, STAFFING_ACTS):
-        for change in event.changes:
-            if isinstance(change, AccountSet) and change.id in employers:
-                employer = organisations.get(change.organisation or "")
-                employers[change.id].append((event.time, employer.name if employer else ""))
-    return employers

@@ -130,12 +130,11 @@ def names_in(part: Part, accounts: Collection[str]) -> dict[str, str]:
 def _admit(by: Actor, part: Part, patient: str, details: Details) -> Chain:
     name, act = patient if part == "chart" else ORGANISATION, _ACT[part]
     with ledger.transaction(by, name) as chains:
-        if part != "chart":
-            chains[name].record(act, details=details)
+        if part == "chart":
+            reason = "some of this log could be withheld from the reader"
+            admit(chains[name], act, "log", details, unless_overseer=reason)
         else:
-            admit(
-                chains[name], act, "log", details, unless_overseer="some of this log could be withheld from the reader"
-            )
+            chains[name].record(act, details=details)
     return chains[name]
 
 

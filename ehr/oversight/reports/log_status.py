@@ -87,9 +87,11 @@ def signed_report(*, by: Actor, period: Period) -> str:
         f"Events: {counts.by_sort.total()}",
     ]
     for column in Sort._fields[:-1]:
-        lines += ["", f"By {column}:"]
+        rows = broken_down(counts, column)
         lines += [
-            f"  {name or '(none)'}: {yes} permitted, {no} refused" for name, yes, no in broken_down(counts, column)
+            "",
+            f"By {column}:",
+            *(f"  {name or '(none)'}: {yes} permitted, {no} refused" for name, yes, no in rows),
         ]
     lines += ["", "Witnesses:"]
     lines += [

@@ -32,7 +32,7 @@ class Run:
         self.keys = [one.key for one in sites]
         self.memories = {one.key: site.join(self.plan, one) for one in identities}
         self.learners = {
-            key: Watched(self.plan.recipe, patients(size, n), chance=seeded(n))
+            key: Watched(self.plan.recipe, patients(size, n), random=seeded(n))
             for n, (key, size) in enumerate(zip(self.keys, sizes, strict=True))
         }
         self.course = coordinator.begin(self.plan, [one.offer for one in self.memories.values()], 0)

@@ -22,7 +22,7 @@ TEST = patients(600, 99).rows
 
 def trained(tables=None, validating=(), earlier=None, **settings):
     own = recipe(**{"epsilon": None} | settings)
-    return rehearse(own, tables or hospitals(), chance=seeded(), validating=validating, earlier=earlier)
+    return rehearse(own, tables or hospitals(), random=seeded(), validating=validating, earlier=earlier)
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_a_discriminator_learns_to_guess_while_the_encoder_is_pushed_the_other_w
 def test_fedprox_keeps_a_site_nearer_the_shared_model():
     def drift(mu):
         own = recipe(epsilon=None, proximal=mu)
-        return np.linalg.norm(Learner(own, patients(100), chance=seeded()).train(Model.untrained(own), 100).values)
+        return np.linalg.norm(Learner(own, patients(100), random=seeded()).train(Model.untrained(own), 100).values)
 
     assert drift(10) < drift(0) / 2
 
@@ -194,7 +194,7 @@ def test_fine_tuning_starts_from_the_shared_model_and_fits_the_site(plain):
         rows["marker"] += 2  # its laboratory reads higher
         return rows
 
-    site, settings = {"one": table_of(local(patients(200, 7).rows))}, {"without": ["sex"], "earlier": plain.kept}
+    site, settings = {"one": table_of(local(patients(200, 7).rows))}, {"without": ["sex"], "earlier": plain.saved}
     still = trained(site, rounds=1, learning_rate=1e-9, **settings).model
     assert still.predict(TEST) == pytest.approx(plain.model.predict(TEST), abs=1e-4)
     before, after = (score(one, local(TEST), None).metrics["brier"] for one in (still, trained(site, **settings).model))
@@ -204,8 +204,8 @@ def test_fine_tuning_starts_from_the_shared_model_and_fits_the_site(plain):
 @pytest.mark.parametrize("change", [{"without": ["age"]}, {"network": "linear"}, {"target": "cost"}])
 def test_a_run_cannot_continue_from_weights_that_mean_something_else(plain, change):
     with pytest.raises(RecipeError, match="must keep its"):
-        trained(earlier=plain.kept, **{"without": ["sex"]} | change)
+        trained(earlier=plain.saved, **{"without": ["sex"]} | change)
 
 
 def test_a_model_that_began_without_noise_never_gains_an_epsilon(plain):
-    assert trained(earlier=plain.kept, without=["sex"], epsilon=3, rounds=1).kept.lineage.epsilon is None
+    assert trained(earlier=plain.saved, without=["sex"], epsilon=3, rounds=1).saved.lineage.epsilon is None

@@ -88,7 +88,7 @@ def test_a_sample_taken_in_parts_gives_the_same_step(monkeypatch):
 def test_the_noise_that_a_site_really_adds_keeps_the_whole_run_within_epsilon():
     """The noise is measured on an empty site, and added up by another accountant than the one that chose it."""
     own = recipe(epsilon=3, protect=["sex"], rounds=25, steps=1)
-    learner, model, settings = Learner(own, NOBODY, chance=seeded()), Model.untrained(own), own.settings
+    learner, model, settings = Learner(own, NOBODY, random=seeded()), Model.untrained(own), own.settings
 
     def multiplier(release, exact):
         return np.std([release().values for _ in range(300)]) / exact.sensitivity
@@ -109,7 +109,7 @@ def test_the_noise_that_a_site_really_adds_keeps_the_whole_run_within_epsilon():
 def test_one_row_moves_the_loss_by_one_at_most():
     own = recipe(target="cost", steps=1)
     without, with_ = (
-        Learner(own, table, chance=seeded()).train(hostile(own), 1).loss for table in (NOBODY, table_of(extremes()[:1]))
+        Learner(own, table, random=seeded()).train(hostile(own), 1).loss for table in (NOBODY, table_of(extremes()[:1]))
     )
     assert abs(with_ - without) == pytest.approx(1)
 

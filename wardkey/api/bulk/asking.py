@@ -37,7 +37,9 @@ def order_of(caller: Caller, url: str, pairs: Pairs, *, system: bool, through: T
     readable = {name for name in _TYPES if caller.actor.may(name, "r") and caller.actor.may(name, "s")}
     require_scopes(caller, asked or readable or {"Patient"})
     types = asked or readable
-    whole = system or CHART_TYPES.isdisjoint(types)  # or no record would cite any, and the files would be empty
+    lists_directory = system or CHART_TYPES.isdisjoint(
+        types
+    )  # or no record would cite any, and the files would be empty
     return Order(
         request=url,
         types=tuple(sorted(types)),
@@ -45,7 +47,7 @@ def order_of(caller: Caller, url: str, pairs: Pairs, *, system: bool, through: T
         since=_since(given["_since"]),
         patients=_patients(caller, given["patient"]),
         through=through,
-        listed=tuple(sorted(types & (DIRECTORY_TYPES if asked else _USUALLY_LISTED))) if whole else (),
+        listed=tuple(sorted(types & (DIRECTORY_TYPES if asked else _USUALLY_LISTED))) if lists_directory else (),
     )
 
 

@@ -89,7 +89,7 @@ class Command(WardkeyCommand):
             validating = list(map(str, options.validate))
             run = rehearse(recipe, tables, partial(progress, "rounds"), validating=validating, earlier=earlier)
         if options.save:
-            options.save.write_bytes(run.kept.dump())
+            options.save.write_bytes(run.saved.dump())
         findings = examine(run.model, run.course.threshold, run.trained, test, fewest=1)
         for text in (*run.plan.cautions, *findings.gaps):
             self.notice(text)
