@@ -37,7 +37,7 @@ class Notice(NamedTuple):
 
 
 def notify(chain: Chain, accounts: Iterable[str], text: str, link: Link | None = None) -> None:
-    """A step of an act on this chain, inside its transaction. Whoever acts is not told of their own act."""
+    """Call it inside the transaction of an act on this chain. The actor is not notified of their own act."""
     content = msgspec.json.encode((text, link))
     content += b" " * (-len(content) % _PADDING)
     seal, time = chain.keys.details.seal, chain.context.time
@@ -60,12 +60,12 @@ def in_role(*roles: str, organisation: str | None = None) -> list[str]:
 
 
 def with_power(chain: Permissions, power: Power) -> list[str]:
-    """Unlike a role's name, this holds when an organisation rewrites its policy."""
+    """Returns the people whose role has this power. Unlike a role's name, a power outlasts a change of policy."""
     return in_role(*(name for name, role in chain.context.policy.roles.items() if power in role.powers))
 
 
 def own_accounts(chain: Chain) -> list[str]:
-    """The patient's, and no proxy's: to a proxy, the bare fact of an event could give withheld care away."""
+    """Returns the patient's own accounts, without proxies: even the fact of an event could reveal withheld care."""
     ties, time = chain.context.relationships, chain.context.time
     return [one.holder.removeprefix("user:") for one in ties if one.tie == "self" and one.holds_at(time)]
 
@@ -75,7 +75,7 @@ def unread_count(account: str) -> int:
 
 
 def read_notifications(*, by: Actor, before: int | None = None) -> list[Notice]:
-    """A page of the actor's own, newest first. They are no longer new afterwards."""
+    """Returns a page of the actor's notifications, newest first, and marks them as seen."""
     own = Notification.objects.filter(account=by.id).order_by("-id")
     rows = list((own if before is None else own.filter(id__lt=before))[:PAGE])
     keys = {key.owner: key.unwrap() for key in DataKey.objects.filter(owner__in={row.owner for row in rows})}

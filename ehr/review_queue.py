@@ -1,4 +1,4 @@
-"""Putting matters before the privacy officer."""
+"""Adds reviews to the privacy officer's queue."""
 
 from typing import Literal
 
@@ -19,7 +19,7 @@ def review_id(chain: Chain, kind: ReviewKind, cause: str) -> str:
 
 
 def open_review(chain: Chain, kind: ReviewKind, cause: str, matter: Details, *, subject: str = "") -> bool:
-    """A step of an act on this chain, inside its transaction. False if the same cause has been queued before."""
+    """Call it inside the transaction of an act on this chain. Returns False if this cause was queued before."""
     id_ = review_id(chain, kind, cause)
     sealed = chain.keys.details.seal(encode(matter), f"review/{id_}")
     defaults = {"kind": kind, "owner": chain.name, "subject": subject, "opened": chain.context.time, "sealed": sealed}
@@ -38,12 +38,12 @@ def queue_doubtful_consent(chain: Chain, doubt: Fault) -> None:
 
 
 def queue_stored_consent(chain: Chain, consent: Resource, reason: str) -> bool:
-    """For one that is in force already. False if it has been queued before."""
+    """Queues a consent that is already in force. Returns False if it was queued before."""
     return _open_consent_review(chain, _without_scan(consent), reason, enforced=True)
 
 
 def _queue_consent(chain: Chain, consent: Submission, reason: str, *, enforced: bool) -> bool:
-    """A review holds a copy, so one account's are bounded. The sender of a refused one is told why, and keeps it."""
+    """A review stores a copy of the consent, so their number and size are limited, except in imports."""
     resource = consent.resource if consent.imported and not enforced else _without_scan(consent.resource)
     if not consent.imported:
         waiting = Review.objects.filter(kind="consent", owner=chain.name, subject=chain.actor.id, closed=None)

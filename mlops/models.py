@@ -34,7 +34,7 @@ class UploadedRows(models.Model):
 
 
 class StoredRelease(models.Model):
-    """A question, under the id of its request in the books, and its one answer."""
+    """A question and its one answer, under the id of its request in the budget ledger."""
 
     id = models.CharField(primary_key=True, max_length=32)
     dataset = models.CharField(max_length=32)
@@ -62,7 +62,7 @@ class Run(models.Model):
     state = models.CharField(max_length=16, db_index=True)
     cause = models.TextField(blank=True)
     turn = models.IntegerField(default=0)
-    due = models.BigIntegerField()  # when to look at it again, if no site has given a reason to
+    due = models.BigIntegerField()  # when to check it again, unless a site's message wakes it first
     job = models.CharField(max_length=32, blank=True)
     sealed_plan = models.BinaryField()
     sealed_course = models.BinaryField(default=b"")

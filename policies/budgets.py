@@ -20,8 +20,8 @@ USUAL_UNREVIEWED = EPSILON
 USUAL_DELTA = 10**8  # 0.0001: ten training runs at 0.00001
 
 
-class Quote(NamedTuple):
-    """What would come of a request now. It takes no lock, so it is for pages only."""
+class BudgetQuote(NamedTuple):
+    """What would happen to a request now. It is read without a lock, so it is only advice."""
 
     remaining: Cost
     shortfall: bool
@@ -37,7 +37,7 @@ def set_budget(
     share: int | None = None,
     unreviewed: int | None = None,
 ) -> None:
-    """What is not given stays as it is. In a new budget, one researcher may spend all of it."""
+    """An amount of None is left unchanged. In a new budget, one researcher may spend all of it."""
     first = BudgetSet(population, epsilon, USUAL_DELTA, epsilon, USUAL_UNREVIEWED)
     old = next((one.change for one in Budget.objects.filter(population=population)), first)
     kept_share = epsilon if old.share == old.epsilon else old.share
@@ -47,7 +47,7 @@ def set_budget(
 
 
 def request(home: Chain, asked: Requested, details: Details) -> bool:
-    """True if it has been charged, and False if it waits for an officer. Raises `Refused` if the budget falls short."""
+    """Returns True if charged, and False if it waits for an officer. Raises `Refused` if the budget falls short."""
     home.record("request-release", changes=[asked], details=details)
     if home.context.budget_ledger.needs_approval(asked, sets_budgets="budget" in home.powers):
         return False
@@ -73,11 +73,11 @@ def sets_budgets(by: Actor) -> bool:
     return "budget" in ledger.permissions(by).powers
 
 
-def quote(by: Actor, asked: Requested) -> Quote:
+def quote(by: Actor, asked: Requested) -> BudgetQuote:
     budget_ledger, exempt = read_budget_ledger(asked.population), sets_budgets(by)
     left = budget_ledger.remaining(asked.population, by.id, sets_budgets=exempt)
     short = asked.epsilon > left.epsilon or asked.delta > left.delta
-    return Quote(left, short, budget_ledger.needs_approval(asked, sets_budgets=exempt))
+    return BudgetQuote(left, short, budget_ledger.needs_approval(asked, sets_budgets=exempt))
 
 
 def remaining(by: Actor, population: str) -> Cost:

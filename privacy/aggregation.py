@@ -34,10 +34,10 @@ class Ring(NamedTuple):
         """Rounds at random, so that small values are right on average."""
         if not (np.abs(values) <= self.reach).all():
             raise ValueError("a value is out of the ring's reach, or is not a number")
-        chance = np.frombuffer(os.urandom(2 * len(values)), "<u2") / 2**16
+        random = np.frombuffer(os.urandom(2 * len(values)), "<u2") / 2**16
         scaled = values.astype(float) * self.scale
-        whole = np.floor(scaled)
-        return np.asarray(whole + (chance < scaled - whole), f"<i{self.width}")
+        floor = np.floor(scaled)
+        return np.asarray(floor + (random < scaled - floor), f"<i{self.width}")
 
 
 WIDE = Ring(8, 2.0**38)  # in steps of 2^-24

@@ -1,4 +1,4 @@
-"""Sends the letters that wait. Each has fixed words, so none can carry a name or anything from a chart."""
+"""Sends queued e-mail. Each message has fixed text, so none can carry a name or anything from a chart."""
 
 import logging
 from email.utils import make_msgid
@@ -34,7 +34,7 @@ def _take(letter: Letter) -> None:
     unclaimed = alike.filter(id=letter.id, attempts=letter.attempts)
     if not unclaimed.update(attempts=letter.attempts + 1, due=now() + _MINUTE * 2**letter.attempts):
         return
-    alike.exclude(id=letter.id).delete()  # this one speaks for them all
+    alike.exclude(id=letter.id).delete()  # one message covers all of the same purpose
     try:
         if contact and (message := _write(letter)):
             message.send()

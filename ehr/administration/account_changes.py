@@ -19,7 +19,7 @@ from policies.oauth.client_keys import thumbprint
 
 
 class Particulars(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What the log keeps sealed of new credentials."""
+    """The details of new credentials, which the log stores encrypted."""
 
     name: str = ""  # of an account that the change opens
     email: str = ""  # to which an invitation goes
@@ -36,7 +36,7 @@ class StaffChange(NamedTuple):
     def new(
         cls, home: Chain, account: AccountSet, kind: Credential | None = None, particulars: Particulars | None = None
     ) -> Self:
-        """A change that leaves the account with this account, and with new credentials of this kind."""
+        """Builds a change that gives the account these settings and, optionally, new credentials."""
         sealed = home.keys.details.seal(msgspec.json.encode(particulars), _place(account.id)) if particulars else b""
         request = AccountRequested(account, CredentialsSet(account.id, kind, sealed) if kind else None)
         return cls.of(home, request, Account.objects.filter(id=account.id).first())
@@ -82,7 +82,7 @@ class StaffChange(NamedTuple):
             second_factor.drop(id_)
 
     def sentences(self) -> list[str]:
-        """All that the change does, for the officer who decides on it."""
+        """Describes everything that the change does, for the officer who decides on it."""
         return [*self._role_sentences(), *self._credential_sentences()]
 
     def _role_sentences(self) -> Iterator[str]:

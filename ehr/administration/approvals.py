@@ -22,7 +22,7 @@ Answer = Literal["approve", "decline", "withdraw"]
 ANSWERED: dict[Answer, str] = {"approve": "approved", "decline": "declined", "withdraw": "withdrawn"}
 
 
-class Waiting(NamedTuple):
+class PendingChange(NamedTuple):
     id: int
     time: int
     by: Account
@@ -54,15 +54,15 @@ def submit(home: Chain, change: StaffChange) -> bool:
     return True
 
 
-def waiting(*, by: Actor, to_approve: bool, account: str | None = None) -> list[Waiting]:
-    """Oldest first: for an officer if `to_approve`, and otherwise for an administrator."""
+def waiting(*, by: Actor, to_approve: bool, account: str | None = None) -> list[PendingChange]:
+    """Lists pending changes, oldest first: for an officer if `to_approve`, and otherwise for an administrator."""
     with ledger.organisation(by) as home:
         _look(home, as_officer=to_approve)
         rows = AccountRequest.objects.filter(account=account) if account else AccountRequest.objects.all()
         context = with_accounts(home.context, list(rows.values_list("account", flat=True)))
         people, officers = Account.objects.in_bulk(context.accounts), set(with_power(home, "review"))
     return sorted(
-        Waiting(
+        PendingChange(
             one.seq,
             one.time,
             people[one.by],
@@ -74,8 +74,8 @@ def waiting(*, by: Actor, to_approve: bool, account: str | None = None) -> list[
     )
 
 
-def namesakes(requests: Iterable[Waiting]) -> set[int]:
-    """The requests that would open an account under the name of an existing one."""
+def namesakes(requests: Iterable[PendingChange]) -> set[int]:
+    """Returns the requests that would open an account under the name of an existing one."""
     opening = {one.id: tuple(folded(one.change.name)) for one in requests if one.change.before is None}
     staff = Account.objects.exclude(role__in=PERSONAL_ROLES) if opening else ()
     taken = {tuple(folded(one.display_name)) for one in staff}
@@ -83,7 +83,7 @@ def namesakes(requests: Iterable[Waiting]) -> set[int]:
 
 
 def count_waiting() -> int:
-    """For a menu, so it is not logged."""
+    """The count is shown in a menu, so reading it is not logged."""
     return AccountRequest.objects.count()
 
 

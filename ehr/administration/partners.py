@@ -1,4 +1,4 @@
-"""What an administrator does to partners' clients. Whatever opens a way in to patient data waits for an officer."""
+"""Managing partners' API clients. A change that widens access to patient data needs an officer's approval."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ from policies.oauth.scopes import BadScope, permissions
 def register(
     *, by: Actor, name: str, role: str, organisation: str, terms: Terms, keys: Sequence[Jwk] = (), url: str = ""
 ) -> Client | None:
-    """None if the client waits for approval. Raises `Refused` or `AccountError`."""
+    """Returns the new client, or None if it waits for approval. Raises `Refused` or `AccountError`."""
     _check_scopes(terms)
     _check_either(keys, url)
     with ledger.organisation(by, change=True) as home:
@@ -29,7 +29,7 @@ def register(
 
 
 def set_terms(*, by: Actor, client: str, terms: Terms) -> bool:
-    """True if the change waits for approval. Narrower terms hold at once."""
+    """Returns True if the change waits for approval. Narrower terms take effect at once."""
     _check_scopes(terms)
     with ledger.organisation(by, change=True) as home:
         found, edit = clients.require_client(home, client), Edit(terms=terms)

@@ -1,4 +1,4 @@
-"""What an administrator does to staff accounts. Whatever opens a way in to patient data waits for an officer."""
+"""Managing staff accounts. A change that widens access to patient data needs an officer's approval."""
 
 from typing import NamedTuple
 
@@ -24,13 +24,13 @@ class Invited(NamedTuple):
 
 class Member(NamedTuple):
     account: Account
-    new: bool  # nobody has taken the account up yet
+    new: bool  # nobody has signed in to the account yet
     invited_until: int | None
     second_factor: bool
 
     @property
     def lapsed(self) -> bool:
-        """It waits for a first sign-in, and has no code that works."""
+        """Whether the account has never been used and its invitation has expired."""
         return self.new and self.account.is_active and (self.invited_until or 0) <= clock.now()
 
 
@@ -50,7 +50,7 @@ def invite(*, by: Actor, name: str, role: str, organisation: str | None = None, 
 
 
 def invite_again(*, by: Actor, account: str, email: str = "") -> Invited:
-    """The last code ends at once, whether or not the new one has to wait."""
+    """The previous code stops working at once, even if the new one has to wait for approval."""
     with ledger.organisation(by, change=True) as home:
         settings = users.look_up(home, account).standing
         Invitation.objects.filter(account=account).delete()
@@ -58,7 +58,7 @@ def invite_again(*, by: Actor, account: str, email: str = "") -> Invited:
 
 
 def set_role(*, by: Actor, account: Account, role: str, organisation: str | None) -> bool:
-    """True if the change waits for approval, here and below."""
+    """Like the two functions below, it returns True if the change waits for approval."""
     with ledger.organisation(by, change=True) as home:
         moved = users.with_role(home.context.policy, users.look_up(home, account.id).standing, role, organisation)
         return approvals.submit(home, StaffChange.new(home, _introduce(home, *moved)))
@@ -79,12 +79,12 @@ def reset_second_factor(*, by: Actor, account: Account) -> bool:
 
 
 def new_account(home: ledger.Chain, role: str, organisation: str | None) -> AccountSet:
-    """A step of opening an account."""
+    """Returns the settings of an account that is about to be opened, and adds its organisation if that is new."""
     return _introduce(home, *users.new_account(home.context.policy, role, organisation))
 
 
 def _introduce(home: ledger.Chain, settings: AccountSet, new_organisation: list[Change]) -> AccountSet:
-    """An organisation without accounts reaches nothing, so it is added at once."""
+    """An organisation without accounts gives nobody access, so adding it needs no approval."""
     home.record("administer", changes=new_organisation, details={"account": settings.id})
     return settings
 

@@ -1,4 +1,4 @@
-"""Finding the marks in a copy, whatever text it has become. Nothing of the copy is kept."""
+"""Finds the watermarks in a leaked copy, in any text format. Nothing of the copy is stored."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ from ehr.marks.references import Disclosure, disclosures_in
 from privacy.watermarks.variants import Tag, tags_in
 
 _STEP, _OVERLAP = 2**22, 1024  # the overlap is longer than any mark
-_COLOURS = re.compile(r"\x1b\[[0-9;]{0,32}[mK]")  # a terminal's, whose last letter would run into a mark
+_COLOURS = re.compile(r"\x1b\[[0-9;]{0,32}[mK]")  # terminal colour codes, whose last letter would run into a mark
 _PAPER = "open it, and type or paste its text with the disclosure reference"
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook, a document or a zip archive; save it as CSV or text, or unpack it",
@@ -24,7 +24,7 @@ _NOT_TEXT = {
 
 
 class NotText(ValueError):
-    """Marks could be hidden in it, so to say that it has none would mislead."""
+    """The file is binary. It could hide watermarks, so reporting that it has none would mislead."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The hospital's side of a dispute: what a leak shows of a transfer, the one claim on it, and the answer."""
+"""The hospital's side of a dispute over a leak: finding the evidence, making a claim, and judging the answer."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import IO, Literal, NamedTuple
@@ -34,7 +34,7 @@ class Leak(NamedTuple):
         if self.two_sided or transfer.implicates == "hospital":
             return "hospital"
         if transfer.implicates == "recipient":
-            # Only what was claimed: since the opening, the hospital can make this recipient's other variants.
+            # Only claimed tags count: once bits are opened, the hospital can make this recipient's other variants.
             return "recipient" if len(self.tags & set(claimed(transfer))) >= ENOUGH else "too-few"
         if transfer.claim:
             return "claimed"
@@ -55,7 +55,7 @@ def leaks(tags: Mapping[str, Collection[Tag]]) -> Iterator[Leak]:
 
 
 def make_claim(*, by: Actor, copy: IO[bytes], transfer: str | None = None) -> str:
-    """The signed claim. A transfer has one for ever, so asking again gives the first. Raises `Invalid`."""
+    """Returns the signed claim. A transfer only ever has one, so asking again returns the first. Raises `Invalid`."""
     found = [leak for leak in leaks(marks_in(copy).tags) if transfer in (None, leak.transfer.id)]
     with ledger.organisation(by) as home:
         home.record("trace", details={"claim": [leak.transfer.id for leak in found[:1]]})
@@ -77,7 +77,7 @@ def make_claim(*, by: Actor, copy: IO[bytes], transfer: str | None = None) -> st
 
 
 def settle(*, by: Actor, claim: str, opening: str, keys: Collection[RecipientKey] = ()) -> Verdict:
-    """Judges the recipient's opening and keeps it. `keys` are those that it has taken up since. Raises `Invalid`."""
+    """Judges and stores the recipient's opening. `keys` are any new keys of the recipient. Raises `Invalid`."""
     with ledger.organisation(by) as home:
         transfer = Transfer.objects.exclude(claim="").filter(claim=claim).first()
         home.record("trace", details={"settle": transfer and transfer.id})

@@ -1,4 +1,4 @@
-"""Whose copy it was. The marks of an erased patient's records name nobody."""
+"""Traces a leaked copy to its recipient. The watermarks on an erased patient's records identify nobody."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -25,7 +25,7 @@ from privacy.models import DataKey
 
 
 class Disclosed(NamedTuple):
-    """A logged event under which some of the copy left, and the terms on which it did."""
+    """A logged event that released part of the copy, with the terms of that release."""
 
     chain: str
     seq: int
@@ -60,7 +60,7 @@ class Match:
 
 
 def trace(*, by: Actor, copy: IO[bytes]) -> list[Match]:
-    """Most marks first. Raises `Refused` and `NotText`."""
+    """Returns the recipients whose marks are in the copy, most marks first. Raises `Refused` and `NotText`."""
     with ledger.organisation(by) as home:
         home.record("trace")
     marks = marks_in(copy)
@@ -70,7 +70,7 @@ def trace(*, by: Actor, copy: IO[bytes]) -> list[Match]:
 
 
 def trace_own(*, by: Actor, patient: str, copy: IO[bytes]) -> list[Match]:
-    """By the marks on one patient's records alone, for one who may read all of that patient's log."""
+    """Traces by the marks on one patient's records alone. The actor must be allowed all of that patient's log."""
     act, details = "read-access-log", {"trace": True}
     with ledger.transaction(by, patient) as chains:
         admit(chains[patient], act, "log", details, unless_overseer="a recipient's name can give withheld care away")

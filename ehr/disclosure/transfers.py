@@ -28,7 +28,7 @@ _REQUIRED = "asymmetric exports"  # in the details of the event
 
 
 class Required(Exception):
-    """The recipient may have this export by oblivious transfer only."""
+    """The recipient may receive exports only by oblivious transfer."""
 
 
 class Answered(Exception):
@@ -42,7 +42,7 @@ def require_transfers(*, by: Actor, organisation: str, required: bool) -> None:
 
 
 def replay_requirement(details: ledger.Details) -> None:
-    """In a restore, for each logged act of administration."""
+    """Applies a logged change of the requirement. A restore calls this for each act of administration."""
     if _REQUIRED in details:
         _require(details["organisation"], details[_REQUIRED])
 
@@ -64,7 +64,7 @@ def offer_for(export: str) -> Offer:
 
 
 def accept(by: Actor, export: str, signed: str, keys: Sequence[RecipientKey]) -> None:
-    """For an export that is the actor's own. It is safe to repeat. Raises `Invalid` and `Answered`."""
+    """Stores the recipient's signed transcript for their own export. Safe to repeat. Raises `Invalid`, `Answered`."""
     transcript, offer = verified(signed, Transcript, keys), offer_for(export)
     if transcript.offer != offer:
         raise Invalid("the transcript answers another offer than this export's")
@@ -85,7 +85,7 @@ def accept(by: Actor, export: str, signed: str, keys: Sequence[RecipientKey]) ->
 
 
 def transfer_of(by: Actor, export: str) -> Transfer | None:
-    """None if the export may leave as it is. Raises `Required`."""
+    """Returns the export's transfer, or None if the export may be sent as it is. Raises `Required`."""
     transfer = Transfer.objects.filter(id=_transfer_id(export)).first()
     if transfer is None and is_required(recipient_of(by)):
         raise Required
@@ -93,7 +93,7 @@ def transfer_of(by: Actor, export: str) -> Transfer | None:
 
 
 def in_pairs(transfer: Transfer, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Each line of NDJSON as a `Pair`. Numbers run on from file to file, so a small export uses many positions."""
+    """Turns each NDJSON line into a `Pair`. Numbering continues across files, so small exports use many positions."""
     blank = secrets.token_hex(16)
     for chunk in chunks:
         lines, sealed = chunk.splitlines(), []
@@ -119,7 +119,9 @@ def _tagged(resource: Resource, tag: str) -> Resource:
     if resource["resourceType"] in IDENTIFIED and type(identifiers) is list:
         resource["identifier"] = [*identifiers, {"system": SYSTEM, "value": tag}]
     else:
-        resource["meta"]["tag"].append({"system": SYSTEM, "code": tag})  # it has the disclosure's already
+        resource["meta"]["tag"].append(
+            {"system": SYSTEM, "code": tag}
+        )  # the list exists: it holds the disclosure's tag
     return resource
 
 

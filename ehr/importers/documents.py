@@ -1,4 +1,4 @@
-"""The JSON documents in a file: one, an array of them, or one on each line. What a file holds decides, not its name."""
+"""Reads the JSON documents in a file: a single one, an array, or one on each line. The content decides which."""
 
 import io
 import json
@@ -25,10 +25,10 @@ _TOO_LARGE = f"a single document may have {LARGEST_DOCUMENT >> 20} MB; split it,
 
 
 class NoRecords(Exception):
-    """The file is sound, and is something other than FHIR JSON."""
+    """The file is readable, but holds something other than FHIR JSON."""
 
 
-class Document(NamedTuple):
+class JsonDocument(NamedTuple):
     place: Place
     resource: dict[str, Any]
 
@@ -39,7 +39,7 @@ def looks_like_json(file: File) -> bool:
     return bool(start) and (file.suffix in (".json", *_BY_LINE) or start[0] == "{" or bool(re.match(r"\[\s*\{", start)))
 
 
-def documents_in(file: File) -> Iterator[Document | Remark]:
+def documents_in(file: File) -> Iterator[JsonDocument | Remark]:
     """Raises NoRecords before it yields anything."""
     found = _parsed(file)
     first = list(islice(_through_first_document(found), _LINES_TO_TELL))
@@ -48,10 +48,10 @@ def documents_in(file: File) -> Iterator[Document | Remark]:
     return chain(first, found)
 
 
-def _through_first_document(found: Iterator[Document | Remark]) -> Iterator[Document | Remark]:
+def _through_first_document(found: Iterator[JsonDocument | Remark]) -> Iterator[JsonDocument | Remark]:
     for one in found:
         yield one
-        if isinstance(one, Document):
+        if isinstance(one, JsonDocument):
             return
 
 
@@ -62,7 +62,7 @@ def _text(file: File) -> io.TextIOWrapper:
     return io.TextIOWrapper(file.open(), encoding, "surrogateescape")
 
 
-def _parsed(file: File) -> Iterator[Document | Remark]:
+def _parsed(file: File) -> Iterator[JsonDocument | Remark]:
     with _text(file) as stream:
         filled = _filled_lines(stream)
         number, line = next(filled, (1, ""))
@@ -90,7 +90,7 @@ def _filled_lines(stream: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
 
 
 def _with_the_rest(line: str, stream: io.TextIOWrapper) -> str:
-    """In pieces, as one read would reserve all that it may return, however small the file."""
+    """Reads in pieces, because one large read would allocate its full size however small the file is."""
     pieces, size = [line], len(line)
     while size <= LARGEST_DOCUMENT and (piece := stream.read(2**20)):
         pieces.append(piece)
@@ -106,7 +106,7 @@ def _is_complete_json(line: str) -> bool:
     return True
 
 
-def _document(place: Place, text: str) -> Iterator[Document | Remark]:
+def _document(place: Place, text: str) -> Iterator[JsonDocument | Remark]:
     if len(text) > LARGEST_DOCUMENT:
         yield Remark.at(place, _TOO_LARGE)
         return
@@ -134,6 +134,6 @@ def _document(place: Place, text: str) -> Iterator[Document | Remark]:
         for number, item in enumerate(value if is_array else [value]):
             at = place._replace(entry=f"[{number}]") if is_array else place
             if type(item) is dict and "resourceType" in item:
-                yield Document(at, item)
+                yield JsonDocument(at, item)
             else:
                 yield Remark.at(at, _NO_RESOURCE)

@@ -24,7 +24,7 @@ _ID = re.compile(r"[\w.:@+=~-]{1,256}")
 _TWO_SERVERS = "an earlier entry has this id under another fullUrl; import each server's records under its own source"
 
 
-class Entry(NamedTuple):
+class ImportEntry(NamedTuple):
     """One resource that a document holds, with the identity that it has in its source."""
 
     resource: Resource
@@ -34,19 +34,19 @@ class Entry(NamedTuple):
     place: Place
 
     @classmethod
-    def converted(cls, made: Converted) -> "Entry":
+    def converted(cls, made: Converted) -> "ImportEntry":
         return cls(made.resource, made.resource["resourceType"], made.resource["id"], "", Place(made.file, made.line))
 
 
-def entries_of(resource: Resource, place: Place) -> tuple[list[Entry], list[Remark]]:
-    """The entries that can be stored, and the faults of the rest."""
+def entries_of(resource: Resource, place: Place) -> tuple[list[ImportEntry], list[Remark]]:
+    """Returns the entries that can be stored, and a remark on each of the others."""
     found = list(_entries(resource, place, {}, 0))
-    entries = [one for one in found if isinstance(one, Entry)]
+    entries = [one for one in found if isinstance(one, ImportEntry)]
     return entries, [*(one for one in found if isinstance(one, Remark)), *_clashes(entries)]
 
 
-def _clashes(entries: Sequence[Entry]) -> Iterator[Remark]:
-    """Within one source, the second would be stored as a new version of the first."""
+def _clashes(entries: Sequence[ImportEntry]) -> Iterator[Remark]:
+    """Finds entries from two servers that share an id. The second would be stored as a version of the first."""
     addresses: dict[tuple[str, str], str] = {}
     for one in entries:
         if one.url.startswith(("http://", "https://")):
@@ -55,7 +55,7 @@ def _clashes(entries: Sequence[Entry]) -> Iterator[Remark]:
                 yield Remark.at(one.place, _TWO_SERVERS)
 
 
-def _entries(resource: Any, place: Place, entry: Resource, depth: int) -> Iterator[Entry | Remark]:
+def _entries(resource: Any, place: Place, entry: Resource, depth: int) -> Iterator[ImportEntry | Remark]:
     name = resource.get("resourceType") if type(resource) is dict else None
     if type(name) is not str:
         yield Remark.at(place, "not a FHIR resource: it has no resourceType")
@@ -74,12 +74,12 @@ def _entries(resource: Any, place: Place, entry: Resource, depth: int) -> Iterat
             yield Remark.at(place, TooDeep.reason)
             return
         if type(key) is str and _ID.fullmatch(key):
-            yield Entry(resource, name, key, url, place)
+            yield ImportEntry(resource, name, key, url, place)
         else:
             yield Remark.at(place, "its id is not a FHIR id: text of letters, digits, dots and dashes")
 
 
-def _bundle(bundle: Resource, place: Place, depth: int) -> Iterator[Entry | Remark]:
+def _bundle(bundle: Resource, place: Place, depth: int) -> Iterator[ImportEntry | Remark]:
     entries = bundle.get("entry") or []
     if type(entries) is not list or depth == DEEPEST_BUNDLE:
         yield Remark.at(place, f"a Bundle's entry must be a list, and bundles nest at most {DEEPEST_BUNDLE} deep")
@@ -104,7 +104,7 @@ def _bundle(bundle: Resource, place: Place, depth: int) -> Iterator[Entry | Rema
             yield Remark.at(at, "the entry has no resource")
 
 
-def neighbours_of(entries: Sequence[Entry]) -> list[Neighbours]:
+def neighbours_of(entries: Sequence[ImportEntry]) -> list[Neighbours]:
     """For each entry of a bundle, the entries that it cites. A nested bundle's own entries are tried first.
 
     A reference that matches none is left to the gate, since its target may be in another file or a later import.
@@ -119,9 +119,9 @@ def neighbours_of(entries: Sequence[Entry]) -> list[Neighbours]:
     return [Neighbours(one.resource, one.url, scopes[_bundle_of(one)]) for one in entries]
 
 
-def _bundle_of(entry: Entry) -> str:
+def _bundle_of(entry: ImportEntry) -> str:
     return entry.place.entry.rpartition("entry[")[0]
 
 
-def _resolver(entries: Sequence[Entry]) -> Resolver:
+def _resolver(entries: Sequence[ImportEntry]) -> Resolver:
     return Resolver(Candidate(one.resource, f"{one.type}/{one.key}", one.key, one.url) for one in entries)

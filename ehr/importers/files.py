@@ -1,4 +1,4 @@
-"""The files under the paths that were named, through folders, zip and gzip. Nothing is unpacked to disk."""
+"""Lists the files under the given paths, looking inside folders, zip and gzip. Nothing is unpacked to disk."""
 
 import gzip
 import io
@@ -34,21 +34,21 @@ class File(NamedTuple):
     name: str  # as it is reported
     open: Callable[[], BinaryIO]
     named: bool  # the user named it, rather than a folder or an archive that holds it
-    discreet: bool = False  # if it is an archive, what it holds goes by `discreet_name`
+    discreet: bool = False  # if it is an archive, its members are reported under a `discreet_name`
 
     @property
     def suffix(self) -> str:
         return PurePath(self.name.lower().removesuffix(".gz")).suffix
 
 
-class Held(NamedTuple):
-    """A file in memory, whose report will be read by someone who may see no patient data."""
+class FileInMemory(NamedTuple):
+    """An uploaded file. Its report is read by someone who may see no patient data, so its members are renamed."""
 
     name: str
     data: bytes
 
 
-class Unreadable(NamedTuple):
+class UnreadableFile(NamedTuple):
     name: str
     reason: str
 
@@ -93,9 +93,9 @@ class _Metered(io.RawIOBase):
         super().close()
 
 
-def files_under(path: Path | Held) -> Iterator[File | Unreadable]:
-    """The files in the order of their names. Each can be opened only until the next is asked for."""
-    if isinstance(path, Held):
+def files_under(path: Path | FileInMemory) -> Iterator[File | UnreadableFile]:
+    """Yields the files in name order. Each can be opened only until the next is requested."""
+    if isinstance(path, FileInMemory):
         file = File(path.name, partial(io.BytesIO, path.data), named=True, discreet=True)
         yield from _unpacked(file, _Allowance(max(LEAST_ALLOWANCE, MOST_EXPANSION * len(path.data))), 0)
         return
@@ -110,22 +110,22 @@ def files_under(path: Path | Held) -> Iterator[File | Unreadable]:
         folders[:] = sorted(name for name in unseen if not _is_clutter(name))
         for name in sorted(name for name in names if not _is_clutter(name)):
             yield from _on_disk(Path(folder, name), named=False)
-    yield from (Unreadable(error.filename, cause_of(error)) for error in errors)
+    yield from (UnreadableFile(error.filename, cause_of(error)) for error in errors)
 
 
 def _is_clutter(name: str) -> bool:
     return name.startswith("._") or name in (".git", ".DS_Store", "__MACOSX")
 
 
-def _on_disk(path: Path, *, named: bool) -> Iterator[File | Unreadable]:
+def _on_disk(path: Path, *, named: bool) -> Iterator[File | UnreadableFile]:
     if not path.is_file():
-        yield Unreadable(str(path), "not a regular file" if path.exists() else "no such file or folder")
+        yield UnreadableFile(str(path), "not a regular file" if path.exists() else "no such file or folder")
         return
     allowance = _Allowance(max(LEAST_ALLOWANCE, MOST_EXPANSION * path.stat().st_size))
     yield from _unpacked(File(str(path), partial(path.open, "rb"), named), allowance, 0)  # type: ignore[arg-type]
 
 
-def _unpacked(file: File, allowance: _Allowance, depth: int) -> Iterator[File | Unreadable]:
+def _unpacked(file: File, allowance: _Allowance, depth: int) -> Iterator[File | UnreadableFile]:
     try:
         with file.open() as stream:
             magic = stream.read(4)
@@ -143,7 +143,7 @@ def _unpacked(file: File, allowance: _Allowance, depth: int) -> Iterator[File | 
             else:
                 yield file
     except STREAM_ERRORS as error:
-        yield Unreadable(file.name, cause_of(error))
+        yield UnreadableFile(file.name, cause_of(error))
 
 
 def _in_memory(start: bytes, rest: BinaryIO) -> BinaryIO:

@@ -13,9 +13,9 @@ from ehr.fhir.codec import Resource
 from ehr.gate import ChartChanges
 from ehr.gate.lookups import awaiting_directory
 from ehr.importers import synthea
-from ehr.importers.documents import Document
-from ehr.importers.entries import Entry, neighbours_of
-from ehr.importers.files import Held
+from ehr.importers.documents import JsonDocument
+from ehr.importers.entries import ImportEntry, neighbours_of
+from ehr.importers.files import FileInMemory
 from ehr.importers.report import Remark, Report
 from ehr.importers.routing import NEEDS_SOURCE, UNKNOWN_PATIENT, Routes, is_common_id, route
 from ehr.importers.sorting import Sorter, bundle_faults
@@ -27,7 +27,7 @@ from policies.actors import Actor
 from policies.engine.terms import OrganisationKind
 
 DEFAULT_SOURCE = "default"
-_ROUNDS = 5  # in which a lot may wait for a patient whom another lot brings
+_ROUNDS = 5  # how often a lot is retried when its patient may be in a later lot
 _ATTEMPTS = 5
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _ALL_REJECTED = "an import named this patient, and none of its records for them could be stored"
@@ -48,7 +48,7 @@ def check_source(source: str) -> None:
 
 def import_records(
     actor: Actor,
-    inputs: Iterable[Path | Held | Resource],
+    inputs: Iterable[Path | FileInMemory | Resource],
     *,
     source: str | None = None,
     progress: Progress = lambda stage, done, total: None,
@@ -65,10 +65,10 @@ def import_records(
     with closing(Spool()) as spool, _fewer_collections():
         sorter = Sorter(spool, report, lambda: progress("Reading", spool.size, None))
         for number, one in enumerate(inputs, 1):
-            if isinstance(one, Path | Held):
+            if isinstance(one, Path | FileInMemory):
                 sorter.read(one)
             else:
-                sorter.add(Document(Place("input", number), one))
+                sorter.add(JsonDocument(Place("input", number), one))
         _Run(actor, source, spool, sorter.converter, report, named=named).store(progress)
     return report
 
@@ -133,7 +133,7 @@ class _Run:
         return True
 
     def _attempt(self, submissions: Sequence[Submission], is_bundle: bool) -> list[Fault]:
-        """Stores all of them, or none and says why."""
+        """Stores all of the submissions, or stores none and returns the faults."""
         for _ in range(_ATTEMPTS):
             routes = route(submissions, self._source, together=is_bundle, vouched_for=self._vouched_for)
             self._matched |= routes.matched
@@ -154,8 +154,8 @@ class _Run:
             raise refusal
 
     def _submissions(self, items: Sequence[Item]) -> tuple[list[Submission], list[Remark], bool]:
-        """Also returns the faults of the rows that make no record, and whether the items are one bundle."""
-        found: list[tuple[Entry, bool]] = []  # each with whether it was derived from a table
+        """Returns the submissions, the faults of rows that make no record, and whether the items are one bundle."""
+        found: list[tuple[ImportEntry, bool]] = []  # each with whether it was derived from a table
         rejected, is_bundle = [], False
         for item in items:
             if isinstance(item, Parsed):
@@ -166,7 +166,7 @@ class _Run:
             if isinstance(made, synthea.Fault):
                 rejected.append(Remark(made.file, made.line, made.reason))
             else:
-                found.append((Entry.converted(made), True))
+                found.append((ImportEntry.converted(made), True))
         here = Counter((entry.type, entry.key) for entry, _ in found)
         cited = neighbours_of([entry for entry, _ in found]) if is_bundle else repeat({})
         submissions = [
@@ -186,7 +186,7 @@ class _Run:
         return submissions, rejected, is_bundle
 
     def _of_disputed_charts(self, routes: Routes, is_bundle: bool) -> list[Fault]:
-        """A record of such a chart is safe only in a bundle whose own Patient says who it is about."""
+        """Rejects records whose patient id two people share, unless their bundle has its own Patient."""
         return [
             Fault(one, _DISPUTED)
             for chart in routes.changes

@@ -1,4 +1,4 @@
-"""What an import did, and what it would not do."""
+"""The report of an import: what was stored, and what was rejected and why."""
 
 from collections import Counter
 from dataclasses import dataclass, field

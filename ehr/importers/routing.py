@@ -36,7 +36,7 @@ class Routes(NamedTuple):
 def route(
     submissions: Sequence[Submission], source: str, *, together: bool, vouched_for: Callable[[str], bool]
 ) -> Routes:
-    """What came `together`, in one bundle, may belong to a chart by its links alone, as a Medication does.
+    """Records that came `together` in one bundle may join a chart by their links alone, as a Medication does.
 
     A stored chart that is not `vouched_for` is reached only by a reference that no other system could share.
     """
@@ -75,7 +75,7 @@ def route(
 
 
 class _Patients:
-    """Those who arrive with the submissions, and those in the store whom the submissions refer to."""
+    """The patients in the submissions, and the stored patients whom the submissions refer to."""
 
     def __init__(self, submissions: Sequence[Submission], source: str, vouched_for: Callable[[str], bool]) -> None:
         self._source, self._vouched_for = source, vouched_for
@@ -100,7 +100,7 @@ class _Patients:
         return arriving.union(self._stored.get(key, ()))
 
     def of(self, submission: Submission) -> str | Fault | None:
-        """The id of its patient, or None if it names no patient."""
+        """Returns the id of the submission's patient, a fault, or None if it names no patient."""
         references = self._references[submission]
         found = self._decided.get(references) or self._decide(submission, *references)
         if type(found) is str:
@@ -143,7 +143,7 @@ def _id_in(key: str) -> str:
 
 
 def _is_unique(key: str) -> bool:
-    """A UUID, or an identifier with its system, means one thing whoever wrote it."""
+    """Whether the key means the same in every system, as a UUID or an identifier with its system does."""
     system, bar, _ = target_of(key).names[0].partition("?")[2].partition("|")
     return bool(system and bar) or not is_common_id(_id_in(key))
 

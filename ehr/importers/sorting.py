@@ -8,11 +8,11 @@ from ehr.fhir.references import TooDeep, target_of
 from ehr.fhir.subjects import listed_references, owner_references
 from ehr.fhir.types import CHART_TYPES, SHARED_TYPES
 from ehr.importers import synthea
-from ehr.importers.documents import Document, NoRecords, documents_in, looks_like_json
-from ehr.importers.entries import Entry, entries_of
-from ehr.importers.files import STREAM_ERRORS, File, Held, Unreadable, cause_of, files_under
+from ehr.importers.documents import JsonDocument, NoRecords, documents_in, looks_like_json
+from ehr.importers.entries import ImportEntry, entries_of
+from ehr.importers.files import STREAM_ERRORS, File, FileInMemory, UnreadableFile, cause_of, files_under
 from ehr.importers.report import Remark, Report
-from ehr.importers.spool import Parsed, Spool, TableRow, Turn
+from ehr.importers.spool import Parsed, Priority, Spool, TableRow
 
 MOST_FAULTS_OF_A_FILE = 10_000
 _DIRECTORY_LOT = 1000
@@ -22,7 +22,7 @@ _NOT_RECORDS = "holds no FHIR JSON and is no Synthea CSV table"
 
 
 def bundle_faults(faults: list[Remark]) -> list[Remark]:
-    """A bundle is all or nothing, and its faults say so."""
+    """Adds to each fault that nothing of its bundle was stored, since a bundle is all or nothing."""
     more = len(faults) - _MOST_FAULTS_OF_A_BUNDLE
     outcome = "nothing of this bundle was stored" + (f" ({more} more of its faults are not listed)" if more > 0 else "")
     return [fault._replace(reason=f"{fault.reason}; {outcome}") for fault in faults[:_MOST_FAULTS_OF_A_BUNDLE]]
@@ -39,10 +39,10 @@ class Sorter:
         self._bundles, self._unowned = count(), count()
         self._line = self._faults_before = 0  # in the file that is being read
 
-    def read(self, path: Path | Held) -> None:
+    def read(self, path: Path | FileInMemory) -> None:
         report, found = self._report, self._spool.size + len(self._report.rejected)
         for file in files_under(path):
-            if isinstance(file, Unreadable):
+            if isinstance(file, UnreadableFile):
                 report.rejected.append(Remark(file.name, 1, f"can't be read: {file.reason}"))
                 continue
             self._line, self._faults_before = 0, len(report.rejected)
@@ -93,7 +93,7 @@ class Sorter:
         if len(self._report.rejected) - self._faults_before >= MOST_FAULTS_OF_A_FILE:
             raise _TooManyFaults
 
-    def add(self, document: Document) -> None:
+    def add(self, document: JsonDocument) -> None:
         entries, faults = entries_of(document.resource, document.place)
         is_bundle = document.resource.get("resourceType") == "Bundle"
         try:
@@ -105,22 +105,22 @@ class Sorter:
         elif not entries:
             self._report.notices.append(Remark.at(document.place, "skipped: the bundle holds no resource"))
         elif is_bundle:
-            self._spool.add(f"bundle {next(self._bundles)}", _turn_of(entries), item)
+            self._spool.add(f"bundle {next(self._bundles)}", _priority_of(entries), item)
         else:
             self._spool.add(*self._lot_of(entries[0]), item)
 
-    def _lot_of(self, entry: Entry) -> tuple[str, Turn]:
-        """The lot only brings a patient's records together. Whose they are is decided when they are stored."""
+    def _lot_of(self, entry: ImportEntry) -> tuple[str, Priority]:
+        """Picks a lot, which only keeps a patient's records together. Their chart is decided when they are stored."""
         if entry.type == "Patient":
-            return f"patient {entry.key}", Turn.PATIENTS
+            return f"patient {entry.key}", Priority.PATIENTS
         references = owner_references(entry.resource) if entry.type in CHART_TYPES else []
         references += [key for key in listed_references(entry.resource) if target_of(key).type in ("Patient", "")]
         if not references:
-            return self._directory_lot(), Turn.DIRECTORY
+            return self._directory_lot(), Priority.DIRECTORY
         patient = target_of(references[0]).id or references[0].removeprefix("urn:uuid:")
         if entry.type == "Consent":
-            return f"consents {patient}", Turn.CONSENTS
-        return f"patient {patient}", Turn.RECORDS
+            return f"consents {patient}", Priority.CONSENTS
+        return f"patient {patient}", Priority.RECORDS
 
     def _directory_lot(self) -> str:
         return f"directory {next(self._unowned) // _DIRECTORY_LOT}"
@@ -132,18 +132,18 @@ class Sorter:
                 case synthea.Fault():
                     self._report.rejected.append(Remark(item.file, item.line, item.reason))
                 case synthea.Converted():
-                    parsed = Parsed.of([Entry.converted(item)], derived=True)
-                    self._spool.add(self._directory_lot(), Turn.DIRECTORY, parsed)
+                    parsed = Parsed.of([ImportEntry.converted(item)], derived=True)
+                    self._spool.add(self._directory_lot(), Priority.DIRECTORY, parsed)
                 case synthea.Row():
-                    turn = Turn.PATIENTS if item.table == "patients" else Turn.RECORDS
-                    self._spool.add(f"patient {item.patient}", turn, TableRow(item))
+                    priority = Priority.PATIENTS if item.table == "patients" else Priority.RECORDS
+                    self._spool.add(f"patient {item.patient}", priority, TableRow(item))
             self._reached(row.line)
 
 
-def _turn_of(bundle: list[Entry]) -> Turn:
+def _priority_of(bundle: list[ImportEntry]) -> Priority:
     types = {one.type for one in bundle}
     if "Patient" in types:
-        return Turn.PATIENTS
+        return Priority.PATIENTS
     if "Consent" in types:
-        return Turn.CONSENTS
-    return Turn.DIRECTORY if types.isdisjoint(CHART_TYPES - SHARED_TYPES) else Turn.RECORDS
+        return Priority.CONSENTS
+    return Priority.DIRECTORY if types.isdisjoint(CHART_TYPES - SHARED_TYPES) else Priority.RECORDS

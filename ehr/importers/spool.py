@@ -10,13 +10,13 @@ from enum import IntEnum
 import msgspec
 
 from ehr.fhir.codec import decode, encode
-from ehr.importers.entries import Entry
+from ehr.importers.entries import ImportEntry
 from ehr.importers.synthea import Row
 from ehr.metadata.submissions import Place
 from privacy.keys.cipher import Keys
 
 
-class Turn(IntEnum):
+class Priority(IntEnum):
     """The order in which lots are stored, so that a record comes after those that it refers to."""
 
     DIRECTORY = 0
@@ -33,11 +33,11 @@ class Parsed(msgspec.Struct, array_like=True, tag=True):
     derived: bool = False
 
     @classmethod
-    def of(cls, entries: Iterable[Entry], *, is_bundle: bool = False, derived: bool = False) -> "Parsed":
+    def of(cls, entries: Iterable[ImportEntry], *, is_bundle: bool = False, derived: bool = False) -> "Parsed":
         return cls([(encode(one.resource), *one[1:]) for one in entries], is_bundle, derived)
 
-    def entries(self) -> list[Entry]:
-        return [Entry(decode(json), name, key, url, place) for json, name, key, url, place in self.encoded]
+    def entries(self) -> list[ImportEntry]:
+        return [ImportEntry(decode(json), name, key, url, place) for json, name, key, url, place in self.encoded]
 
 
 class TableRow(msgspec.Struct, array_like=True, tag=True):
@@ -53,18 +53,18 @@ class Spool:
         self._keys = Keys.generate("spool")
         self._database = sqlite3.connect("")
         self._database.executescript(
-            "PRAGMA journal_mode = OFF; CREATE TABLE item (lot, turn, size, sealed); CREATE TABLE identity (token)"
+            "PRAGMA journal_mode = OFF; CREATE TABLE item (lot, priority, size, sealed); CREATE TABLE identity (token)"
         )
         self.size = 0
 
     def close(self) -> None:
         self._database.close()
 
-    def add(self, lot: str, turn: Turn, item: Item) -> None:
-        """Items of one lot come back together, in the earliest of their turns."""
+    def add(self, lot: str, priority: Priority, item: Item) -> None:
+        """Items of one lot are returned together. A lot takes the earliest priority among its items."""
         data = _encode(item)
         self.size += len(data)
-        row = (self._keys.pseudonym("lot", lot)[:12], turn, len(data), self._keys.details.seal(data, ""))
+        row = (self._keys.pseudonym("lot", lot)[:12], priority, len(data), self._keys.details.seal(data, ""))
         self._database.execute("INSERT INTO item VALUES (?, ?, ?, ?)", row)
         if isinstance(item, Parsed):
             # Python keys its hash anew in each process. After a collision a record is only compared with more versions.
@@ -77,10 +77,10 @@ class Spool:
         return {token for (token,) in rows}
 
     def lots(self) -> list[tuple[bytes, int]]:
-        """Each lot, with its size."""
-        self._database.execute("CREATE INDEX by_lot ON item (lot, turn, size)")
-        in_turn = "SELECT lot, sum(size) FROM item GROUP BY lot ORDER BY min(turn), min(rowid)"
-        return self._database.execute(in_turn).fetchall()
+        """Returns each lot with its size, in the order in which they are to be stored."""
+        self._database.execute("CREATE INDEX by_lot ON item (lot, priority, size)")
+        in_order = "SELECT lot, sum(size) FROM item GROUP BY lot ORDER BY min(priority), min(rowid)"
+        return self._database.execute(in_order).fetchall()
 
     def items(self, lot: bytes) -> list[Item]:
         found = self._database.execute("SELECT sealed FROM item WHERE lot = ? ORDER BY rowid", [lot])

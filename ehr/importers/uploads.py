@@ -10,12 +10,12 @@ from typing import IO, Any
 
 import msgspec
 
-from ehr.importers.files import Held, discreet_name
+from ehr.importers.files import FileInMemory, discreet_name
 from ehr.importers.importer import DEFAULT_SOURCE, check_source, import_records
 from ehr.importers.report import Remark
 from ehr.jobs import kinds
 from ehr.jobs.models import Job
-from ehr.jobs.parcels import Parcel
+from ehr.jobs.parcels import JobFiles
 from ehr.jobs.queue import enqueue
 from ehr.notifications import Link, notify
 from policies import ledger
@@ -27,14 +27,14 @@ MOST_REASONS, MOST_PLACES = 200, 10
 _KIND = "import"
 
 
-class Finding(msgspec.Struct, frozen=True):
+class ReasonCount(msgspec.Struct, frozen=True):
     reason: str
     count: int
     places: list[str]  # only the first few
 
 
 class Outcome(msgspec.Struct, frozen=True):
-    """Counts and causes. It names no patient, not even by id, and no file by a name that its sender chose."""
+    """An import's counts and causes. It names no patient, even by id, and uses no file name that the sender chose."""
 
     source: str
     created: int
@@ -42,8 +42,8 @@ class Outcome(msgspec.Struct, frozen=True):
     unchanged: int
     rejected: int
     patients: int
-    faults: list[Finding]
-    notices: list[Finding]
+    faults: list[ReasonCount]
+    notices: list[ReasonCount]
 
     @property
     def unlisted(self) -> int:
@@ -58,7 +58,7 @@ def upload(*, by: Actor, files: Iterable[tuple[str, IO[bytes]]], source: str | N
     with ledger.organisation(by) as home:
         home.record("import", details={"source": source, "uploaded files": len(ordered)})
     names = [discreet_name(name, number) for number, (name, _) in enumerate(ordered, 1)]
-    parcel = Parcel.pack(stream for _, stream in ordered)
+    parcel = JobFiles.pack(stream for _, stream in ordered)
     with ledger.organisation(by):
         job = enqueue(import_upload, by, parcel=parcel, names=names, source=source)
         parcel.address_to(job)
@@ -75,8 +75,8 @@ def import_upload(
     def show(stage: str, done: int, total: int | None) -> None:
         progress(*((0, 0) if total is None else (done, total) if stage == "Storing" else (1, 1)))
 
-    packed, writer = Parcel.of(parcel), Actor(OPERATOR, f"{actor.via}, uploaded by account {actor.id}")
-    files = (Held(name, packed.open(number)) for number, name in enumerate(names))
+    packed, writer = JobFiles.of(parcel), Actor(OPERATOR, f"{actor.via}, uploaded by account {actor.id}")
+    files = (FileInMemory(name, packed.open(number)) for number, name in enumerate(names))
     report = import_records(writer, files, source=source, progress=show)
     with ledger.organisation(writer) as home:
         how = "with rejections" if report.rejected else "and nothing was rejected"
@@ -94,7 +94,7 @@ def import_upload(
 
 
 def own_imports(by: Actor) -> list[Job]:
-    """Newest first. The sweeper forgets a job a month after its end."""
+    """Lists the actor's imports, newest first. The sweeper deletes a job a month after it ends."""
     return list(Job.objects.filter(kind=_KIND, actor=by.id).order_by("-created")[:100])
 
 
@@ -106,9 +106,9 @@ def outcome_of(job: Job) -> Outcome | None:
     return msgspec.convert(job.result, Outcome | None)
 
 
-def _by_reason(remarks: Iterable[Remark]) -> list[Finding]:
+def _by_reason(remarks: Iterable[Remark]) -> list[ReasonCount]:
     places = defaultdict(list)
     for remark in sorted(remarks):
         places[remark.reason].append(f"{remark.file}, line {remark.line:,}")
     commonest = sorted(places.items(), key=lambda item: -len(item[1]))[:MOST_REASONS]
-    return [Finding(reason, len(found), found[:MOST_PLACES]) for reason, found in commonest]
+    return [ReasonCount(reason, len(found), found[:MOST_PLACES]) for reason, found in commonest]

@@ -1,6 +1,6 @@
 """One attempt at a job: claim it, keep its lease while it runs, and record how it ended.
 
-Every write names the attempt, so one that has been given up for dead can't overwrite its successor.
+Every write names the attempt, so an attempt that was presumed dead can't overwrite its successor.
 """
 
 import logging
@@ -69,7 +69,7 @@ class _Lease:
 
 
 def claim(job_id: str) -> Job | None:
-    """Of any number of workers that get a message for this job, one gets the job."""
+    """Claims a queued job. If several workers get a message for it, only one succeeds, and the rest get None."""
     job = Job.objects.filter(id=job_id, state=QUEUED).first()
     if job is None:
         return None
@@ -97,7 +97,7 @@ def perform(job: Job, show: Progress | None = None) -> Any:
 
 
 def take(job_id: str) -> None:
-    """What a worker does with a message. No error gets to Celery, which would print its text."""
+    """Handles one message in a worker. No exception reaches Celery, which would print its text."""
     try:
         with suppress(JobFailed, Refused):
             if job := claim(job_id):

@@ -1,4 +1,4 @@
-"""Messages to the workers. One holds a job's id and nothing else, and may be lost or arrive twice."""
+"""Sends messages to the workers. A message holds only a job's id, and may be lost or arrive twice."""
 
 import logging
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _IN_A_FILE = settings.CELERY_BROKER_URL.startswith("sqla+")
 
 
 def _verifying(url: str) -> str:
-    """Left to itself, kombu takes any certificate from a `rediss://` server."""
+    """Turns on certificate checks. By default kombu accepts any certificate from a `rediss://` server."""
     parts = urlsplit(url)
     if parts.scheme != "rediss":
         return url
@@ -33,13 +33,13 @@ app.conf.update(task_ignore_result=True, task_publish_retry=False)
 
 
 def queue_name(queue: str) -> str:
-    """Follows from the installation's keys, so that two which share a Redis never take each other's messages."""
+    """The name is derived from the installation's keys, so two that share a Redis never mix up their messages."""
     return f"wardkey-{organisation_keys().pseudonym('queue', '')[:8].hex()}-{queue}"
 
 
 @contextmanager
 def _connection() -> Iterator[Any]:
-    """Gives up at once, since a request may be waiting."""
+    """Connects without retrying, since a web request may be waiting."""
     impatient = {} if _IN_A_FILE else {"socket_timeout": 2, "socket_connect_timeout": 2}
     with app.connection_for_write(transport_options={"max_retries": 0, **impatient}) as connection:
         yield connection
@@ -55,7 +55,7 @@ def is_reachable() -> bool:
 
 
 def publish(job_id: str, queue: str) -> bool:
-    """False if the broker can't be reached. The job is safe all the same: the sweeper publishes it again."""
+    """Returns False if the broker can't be reached. The job is not lost: the sweeper publishes it again."""
     name = queue_name(queue)
     try:
         with _connection() as connection:

@@ -26,7 +26,7 @@ _QUEUES: dict[str, Queue] = {}
 
 
 class JobFailed(Exception):
-    """A job's way to end with a cause that its user can read. The message must hold no patient data."""
+    """Ends a job with a cause that its user can read. The message must hold no patient data."""
 
 
 def job(name: str, queue: Queue = "short") -> Callable[[_Work], _Work]:
@@ -40,7 +40,7 @@ def job(name: str, queue: Queue = "short") -> Callable[[_Work], _Work]:
 
 
 def name_of(work: Work) -> str:
-    """Fails where the job is asked for, if a worker would not find it."""
+    """Returns the job's name. If a worker could not find the function, this fails now, when the job is enqueued."""
     names = [name for name, known in _KINDS.items() if known is work]
     if not names or work.__module__ not in settings.WARDKEY_JOBS:
         raise LookupError(f"{work.__qualname__} needs @job, and {work.__module__} a place in WARDKEY_JOBS")

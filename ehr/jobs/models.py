@@ -50,12 +50,12 @@ class Job(models.Model):
         return msgspec.json.decode(organisation_keys().details.open(bytes(sealed), self._place(part)))
 
     def _place(self, part: str) -> str:
-        # Authenticated with the text, so write access to this table is not enough to act in another's name.
+        # The place is authenticated, so write access to this table is not enough to act in another's name.
         return f"job/{self.id}/{self.kind}/{self.actor}/{part}"
 
 
 class Piece(models.Model):
-    """A sealed part of a file in a parcel."""
+    """One encrypted piece of a file that waits for a job."""
 
     parcel = models.CharField(max_length=32, db_index=True)
     job = models.CharField(max_length=32, blank=True)

@@ -23,8 +23,8 @@ _UNCLAIMED_MS = 3600 * 1000
 _GONE = "its files are no longer here, as after a restore or the end of a master key; upload them again"
 
 
-class Parcel(msgspec.Struct, frozen=True):
-    """Goes into the job's arguments, which are wiped when it ends."""
+class JobFiles(msgspec.Struct, frozen=True):
+    """A handle on the stored files, with their key. It goes in the job's arguments, which are wiped when it ends."""
 
     id: str
     wrapped: bytes
@@ -32,7 +32,7 @@ class Parcel(msgspec.Struct, frozen=True):
     pieces: tuple[int, ...]  # how many each file has
 
     @classmethod
-    def pack(cls, files: Iterable[IO[bytes]]) -> "Parcel":
+    def pack(cls, files: Iterable[IO[bytes]]) -> "JobFiles":
         keys, master, pieces = Keys.generate(secrets.token_hex(16)), current_master(), []
         for file, stream in enumerate(files):
             number = 0
@@ -43,11 +43,11 @@ class Parcel(msgspec.Struct, frozen=True):
         return cls(keys.owner, masters.wrap(keys, master), master, tuple(pieces))
 
     @classmethod
-    def of(cls, argument: Any) -> "Parcel":
+    def of(cls, argument: Any) -> "JobFiles":
         return msgspec.convert(argument, cls)
 
     def address_to(self, job: str) -> None:
-        """In the transaction that queues the job."""
+        """Ties the files to their job. Call it in the transaction that enqueues the job."""
         Piece.objects.filter(parcel=self.id).update(job=job)
 
     def open(self, file: int) -> bytes:
@@ -63,7 +63,7 @@ class Parcel(msgspec.Struct, frozen=True):
 
 
 def clear_strays() -> None:
-    """Those of a job that was given up, or of a request that died before it had queued one."""
+    """Deletes the files of abandoned jobs, and of requests that died before they enqueued a job."""
     live = Job.objects.filter(state__in=[QUEUED, RUNNING]).values("id")
     strays = Piece.objects.exclude(job__in=live).exclude(job="", stored__gt=now() - _UNCLAIMED_MS)
     if strays.exists():

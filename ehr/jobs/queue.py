@@ -1,4 +1,4 @@
-"""Asking for a job, and asking after it."""
+"""Enqueuing a job, running one in this process, and looking up its state."""
 
 import secrets
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _Result = TypeVar("_Result")
 def enqueue(
     work: Callable[Concatenate[Actor, Progress, _P], object], by: Actor, /, *args: _P.args, **kwargs: _P.kwargs
 ) -> str:
-    """Returns the job's id. The job commits with the caller's transaction, and needs neither broker nor worker to."""
+    """Returns the job's id. The job commits with the caller's transaction, even if no broker or worker is up."""
     job = _store(work, by, args, kwargs)
     transaction.on_commit(lambda: broker.publish(job.id, job.queue))
     return job.id

@@ -41,7 +41,7 @@ def sweep() -> None:
 
 
 def run(stop: threading.Event, *schedules: Callable[[], None]) -> None:
-    """A schedule is called after each sweep, and queues a recurring job if that is due."""
+    """Sweeps until stopped. Each of the `schedules` is called after every sweep, to enqueue a recurring job."""
     while not stop.wait(lease_ms() / 6000):
         try:
             sweep()

@@ -53,7 +53,7 @@ class LogPage:
     entries: Sequence[LogEntry]  # newest first
     total: int
     older: int | None  # `before` for the next page
-    whole: bool  # if not, the reader is given their own entries only
+    whole: bool  # False if the reader is shown only their own entries
 
 
 _EVERYTHING = LogQuery()
@@ -65,22 +65,23 @@ def read_log(
     """Raises `Refused`. Entries are numbered among those that the reader may see, so no gap tells of another."""
     with ledger.transaction(actor, patient) as chains:
         chain = chains[patient]
-        whole = admit(chain, _ACT, "log", asdict(query))
+        sees_all = admit(chain, _ACT, "log", asdict(query))
     # Events never change, so what was logged before this reading is fetched with the lock free again.
     events = _matching(StoredEvent.objects.filter(chain=patient, seq__lt=chain.head.seq - 1), query, actor)
-    events = events if whole else events.filter(actor=actor.id)
-    uses = list(research_log.uses(patient, _matching(research_log.candidates(patient), query, actor))) if whole else []
+    events = events if sees_all else events.filter(actor=actor.id)
+    cohorts = _matching(research_log.candidates(patient), query, actor)
+    uses = list(research_log.uses(patient, cohorts)) if sees_all else []
     total = events.count() + len(uses)
     stop = total if before is None else max(0, min(before, total))
     start = max(0, stop - min(count, LARGEST_PAGE))
     page = _newest(events, uses, slice(total - stop, total - start))
     accounts = Account.objects.select_related("organisation").in_bulk({event.actor for event in page})
-    entries = [_entry(event, accounts.get(event.actor), chain.keys, whole) for event in page]
-    return LogPage(entries, total, start or None, whole)
+    entries = [_entry(event, accounts.get(event.actor), chain.keys, sees_all) for event in page]
+    return LogPage(entries, total, start or None, sees_all)
 
 
 def read_receipt(actor: Actor, patient: str) -> Iterator[bytes]:
-    """The lines of a file for `wardkey-verify`. It is the whole chain, so only one who may see all of it gets it."""
+    """Yields a receipt for `wardkey-verify`. It holds the entire chain, so the actor must be allowed all of it."""
     details = {"receipt": True}
     with ledger.transaction(actor, patient) as chains:
         admit(chains[patient], _ACT, "log", details, unless_overseer="a receipt holds everyone's entries")
@@ -88,7 +89,7 @@ def read_receipt(actor: Actor, patient: str) -> Iterator[bytes]:
 
 
 def _newest(events: QuerySet[StoredEvent], uses: list[Event], page: slice) -> list[Event]:
-    """The chain's own events, with its uses in research among them by time."""
+    """Returns one page of the chain's events, merged by time with the patient's uses in research."""
     own = events.order_by("-seq")
     if not uses:
         return [decode(bytes(data)) for data in own.values_list("data", flat=True)[page]]
@@ -109,9 +110,9 @@ def _matching(events: QuerySet[StoredEvent], query: LogQuery, actor: Actor) -> Q
     return events.filter(showing[query.showing], **{name: time for name, time in period.items() if time is not None})
 
 
-def _entry(event: Event, account: Account | None, keys: Keys, whole: bool) -> LogEntry:
+def _entry(event: Event, account: Account | None, keys: Keys, sees_all: bool) -> LogEntry:
     details = ledger.open_details(event, organisation_keys() if event.chain == ORGANISATION else keys)
-    if not whole:
+    if not sees_all:
         details.pop("refused", None)
     return LogEntry(
         time=event.time,
@@ -123,7 +124,7 @@ def _entry(event: Event, account: Account | None, keys: Keys, whole: bool) -> Lo
         organisation=account.organisation.name if account and account.organisation else "",
         purpose=event.purpose,
         kinds=kinds_in(event),
-        changes=event.changes if whole else (),  # a write lists the records that it relabelled, hidden ones too
+        changes=event.changes if sees_all else (),  # a write lists the records that it relabelled, hidden ones too
         details=details,
     )
 

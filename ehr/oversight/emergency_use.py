@@ -21,13 +21,13 @@ class Step(NamedTuple):
     details: Mapping[str, Any]  # what was asked for, which holds no clinical content
 
 
-class Use(NamedTuple):
+class EmergencyUse(NamedTuple):
     steps: list[Step]
-    more: bool  # than `MOST_STEPS`
+    more: bool  # whether there were more than `MOST_STEPS`
     end: int  # when the grant ended, or will
 
 
-def use_of(*, by: Actor, matter: Matter) -> Use:
+def use_of(*, by: Actor, matter: Matter) -> EmergencyUse:
     review, steps, end = matter.review, [], matter.about["end"]
     with ledger.transaction(by, review.owner) as chains:
         chains[review.owner].record("review", details={"review": review.id})
@@ -43,11 +43,11 @@ def use_of(*, by: Actor, matter: Matter) -> Use:
             break
         if event.purpose == BREAK_GLASS:
             steps.append(Step(event.time, event.act, permitted, details))
-    return Use(steps[:MOST_STEPS], len(steps) > MOST_STEPS, end)
+    return EmergencyUse(steps[:MOST_STEPS], len(steps) > MOST_STEPS, end)
 
 
 def _ends_it(event: Event, details: Mapping[str, Any], matter: Matter) -> bool:
-    """A new grant ends the one before, and has a review of its own."""
+    """Whether the event ends the grant. A new grant ends the one before it, and has a review of its own."""
     if event.act == "break-glass":
         return bool(details["review"] != matter.review.id)
     ended = {getattr(change, "holder", None) for change in event.changes}

@@ -14,19 +14,19 @@ PAGE = 50
 _DETAILS = {"types": ["Consent"]}
 
 
-class Ending(NamedTuple):
+class Expiry(NamedTuple):
     end: int
     what: Literal["consent", "proxy"]
     patient: Resource
 
 
-class Endings(NamedTuple):
-    endings: list[Ending]  # soonest first
+class Expiries(NamedTuple):
+    endings: list[Expiry]  # soonest first
     more: bool
 
 
-def ending_soon(actor: Actor, *, days: int, start: int = 0) -> Endings:
-    """Each patient on the page has this in their log. Raises `Refused`."""
+def ending_soon(actor: Actor, *, days: int, start: int = 0) -> Expiries:
+    """Returns one page. The reading is logged in the chain of each patient on it. Raises `Refused`."""
     with ledger.organisation(actor) as home:
         now = home.record("read-reviews", details={"ending within days": days}).time
     soon = {"end__gt": now, "end__lte": now + days * 86_400_000}
@@ -37,15 +37,15 @@ def ending_soon(actor: Actor, *, days: int, start: int = 0) -> Endings:
     rows = list(due[start : start + PAGE + 1])
     ids = tuple({patient for _, patient in rows[:PAGE]})
     if not ids:
-        return Endings([], more=False)
+        return Expiries([], more=False)
     listed = gate.read(actor, gate.Patients(gate.Criteria(among=ids), count=PAGE))
     patients = {one["id"]: one for one in listed.patients}
     with ledger.transaction(actor, *patients) as chains:
         told = {id_ for id_, chain in chains.items() if admit(chain, "search", "consent", _DETAILS)}
     of_proxies = set(proxies.filter(patient__in=told))
     endings = [
-        Ending(end, "proxy" if (end, patient) in of_proxies else "consent", patients[patient])
+        Expiry(end, "proxy" if (end, patient) in of_proxies else "consent", patients[patient])
         for end, patient in rows[:PAGE]
         if end and patient in told
     ]
-    return Endings(endings, len(rows) > PAGE)
+    return Expiries(endings, len(rows) > PAGE)

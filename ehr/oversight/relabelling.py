@@ -28,7 +28,7 @@ _JOB = "relabel"
 
 
 class Relabelling(NamedTuple):
-    """Work that is not finished. Until it is, some charts lack the labels of the newest value set."""
+    """An unfinished relabelling. Until it ends, some charts lack the labels of the newest value set."""
 
     done: int
     total: int
@@ -37,7 +37,7 @@ class Relabelling(NamedTuple):
 
 
 def add_value_set(*, by: Actor, document: bytes, category: str, screen: bool = False, queue: bool = True) -> ValueSet:
-    """It labels whatever is written from now on. Stored charts wait for a job: this one's, or `relabel_now`."""
+    """New writes are labelled at once. Stored charts wait for the job that this queues, or for `relabel_now`."""
     if len(document) > LARGEST_FILE:
         raise ValueSetError(f"The file is larger than {LARGEST_FILE >> 20} MB.")
     if is_too_dense(document):
@@ -88,7 +88,7 @@ def value_sets(*, by: Actor) -> list[ValueSet]:
 
 
 def unfinished() -> Relabelling | None:
-    """Follows from the value set's own row, so it outlasts its job and is the same for every officer."""
+    """Reads the progress from the value set's row, so it outlasts the job and is the same for every officer."""
     newest = _newest()
     if newest is None or newest.relabelled:
         return None
@@ -99,7 +99,7 @@ def unfinished() -> Relabelling | None:
 
 @job(_JOB)
 def relabel(actor: Actor, progress: Progress) -> None:
-    """Says nothing of what changed: a count would show who has a code, one value set at a time."""
+    """Reports no counts: with a narrow value set, a count of changed charts would reveal who has a code."""
     while (newest := _newest()) and not newest.relabelled:
         act, (done, total) = _act(gate.permissions(actor)), _counts(newest)
         row, last, unreadable = ValueSet.objects.filter(id=newest.id), newest.relabelled_to, list[str]()

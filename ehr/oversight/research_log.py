@@ -14,13 +14,13 @@ from policies.models import CohortPart
 
 
 def candidates(patient: str) -> QuerySet[StoredEvent]:
-    """The events whose range of members could hold the patient: one at most for each cohort."""
+    """Returns the cohort events whose range of members could hold the patient: at most one for each cohort."""
     parts = CohortPart.objects.filter(first__lte=patient, last__gte=patient)
     return StoredEvent.objects.filter(chain=ORGANISATION, seq__in=parts.values("seq"))
 
 
 def uses(patient: str, among: QuerySet[StoredEvent]) -> Iterator[Event]:
-    """Without their changes, which name the other members. A training run reads in each round, and is one use."""
+    """Yields the patient's uses, stripped of the other members. All rounds of a training run count as one use."""
     requests: set[str] = set()
     for data in among.order_by("seq").values_list("data", flat=True).iterator(100):
         event = decode(data)

@@ -23,7 +23,7 @@ LONGEST_NOTE = 2000
 
 
 class ReviewError(ValueError):
-    """The request makes no sense as the review stands. The message says why, and quotes no patient data."""
+    """The request does not fit the review's current state. The message says why, and quotes no patient data."""
 
 
 class Finding(NamedTuple):
@@ -34,7 +34,7 @@ class Finding(NamedTuple):
 
 class Kind(NamedTuple):
     label: str
-    findings: Mapping[str, Finding]  # with which `close_review` closes it; none if it has verbs of its own
+    findings: Mapping[str, Finding]  # what `close_review` accepts; empty if other functions close this kind
 
 
 class Conclusion(msgspec.Struct, frozen=True):
@@ -65,7 +65,7 @@ def _revoke(chain: Chain, review: Review) -> None:
 
 
 def _revoke_if_yet_to_begin(chain: Chain, review: Review) -> None:
-    """Access that a fast clock dated would otherwise open by itself, with no review waiting."""
+    """A grant made under a fast clock would otherwise start later by itself, when no review of it is waiting."""
     ties = (one for one in chain.context.relationships if one.tie == "emergency")
     if any(one.holder == f"user:{review.subject}" and (one.start or 0) > chain.context.time for one in ties):
         _revoke(chain, review)
@@ -107,7 +107,7 @@ def waiting_count() -> int:
 
 
 def queue(*, by: Actor, kind: str | None = None, closed: bool = False, after: str = "") -> Queue:
-    """What waits, oldest first, or what is closed, newest first. Nothing sealed is opened.
+    """Lists waiting reviews, oldest first, or closed ones, newest first. Nothing is decrypted.
 
     Reviews that are closed between two pages shift nothing. If none is left `after` that place, the page is the first.
     """
@@ -127,7 +127,7 @@ def queue(*, by: Actor, kind: str | None = None, closed: bool = False, after: st
 
 
 def read_review(*, by: Actor, review: str) -> Matter:
-    """What is missing and what is not allowed raise the same `Refused`."""
+    """Raises the same `Refused` whether the review is missing or the actor may not read it."""
     owner = _owner_of(review)
     with ledger.transaction(by, owner) as chains:
         act = "read-reviews" if owner == ORGANISATION else "review"
@@ -168,7 +168,7 @@ def require_another_person(chain: Chain, act: str, review: Review) -> None:
 
 
 def conclude(chain: Chain, review: Review, conclusion: Conclusion) -> None:
-    """A step of the act that closes the review, inside its transaction."""
+    """Stores the conclusion. Call it inside the transaction of the act that closes the review."""
     sealed = chain.keys.details.seal(msgspec.json.encode(conclusion), f"finding/{review.id}")
     Review.objects.filter(id=review.id).update(
         closed=chain.context.time, closed_by=chain.actor.id, sealed_finding=sealed
@@ -176,7 +176,7 @@ def conclude(chain: Chain, review: Review, conclusion: Conclusion) -> None:
 
 
 def open_matter(chain: Chain, review: Review) -> Matter:
-    """A step of an act that has been logged as permitted on this chain."""
+    """Decrypts the review. The caller must have logged a permitted act on this chain."""
     unseal, conclusion = chain.keys.details.open, None
     if review.closed is not None:
         conclusion = msgspec.json.decode(unseal(bytes(review.sealed_finding), f"finding/{review.id}"), type=Conclusion)

@@ -23,7 +23,7 @@ _PURPOSE_CODE = re.compile(r"[A-Za-z0-9._-]{1,64}")
 
 @dataclass(frozen=True)
 class Clause:
-    """Enforcement and wording both start from this, so they can't read a consent differently."""
+    """One checked provision. Enforcement and wording both start from it, so they can't read a consent differently."""
 
     effect: Effect
     period: Element | None = None

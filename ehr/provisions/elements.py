@@ -45,7 +45,7 @@ class Element:
         return self.value.strip()
 
     def allow(self, names: Collection[str]) -> None:
-        """An element that went unread could be a limit, so any other than these is refused."""
+        """Refuses any element other than these, since one that went unread could be a restriction."""
         for name in self.members:
             if name.removeprefix("_") not in names and name not in ("id", "extension"):
                 where = f"{self.path}.{name}" if _ELEMENT_NAME.fullmatch(name) else self.path
@@ -91,7 +91,7 @@ class Element:
         return found.pop() if found else None
 
     def reference(self, *, by_name: bool = False) -> "Element":
-        """Itself, once it is known to be a Reference whose parts are all text. `by_name` lets a display do."""
+        """Checks that this is a Reference whose parts are all text. With `by_name`, a display alone is enough."""
         identifier = self.get("identifier")
         parts = [self.get(name) for name in ("reference", "type", "display")]
         if identifier:

@@ -11,7 +11,7 @@ _LARGEST_CONSENT = 15 * 2**20  # the largest scan in base64, and room for the re
 
 
 class Room(NamedTuple):
-    """For what is in force or yet to begin. Each provision adds to the work of every decision about the patient."""
+    """A limit on current and future consents. Each provision adds work to every decision about the patient."""
 
     consents: int
     provisions: int

@@ -17,7 +17,7 @@ _KINDS_OF_RESEARCH = frozenset(
 
 
 def enforced(named: Iterable[str], effect: str) -> tuple[str, ...]:
-    """The purposes that a provision is enforced for, where it names these."""
+    """Returns the purposes for which a provision that names these is enforced."""
     found = [SYNONYMS.get(code.upper(), code) for code in named]
     if effect == "deny" and any(code.upper() in _KINDS_OF_RESEARCH for code in found):
         found.append(RESEARCH)
@@ -40,7 +40,7 @@ def refused_for(root: Provision) -> Iterator[str]:
 
 
 def with_research_refused(root: Provision) -> Provision:
-    """Makes "treat me, but train no model" hold. As it stands, the root is never asked about training.
+    """Enforces "treat me, but train no model", although a root for treatment is never asked about training.
 
     The root takes on each research purpose that one of its exceptions denies outright, so it permits nothing new.
     """

@@ -58,7 +58,7 @@ def read(resource: Resource) -> Clause:
 
 
 def _base_effect(consent: Element, provision: Element) -> Effect | None:
-    """What holds where the provisions are silent. Any other policy is a text for people, which states no rule."""
+    """Returns the effect that applies where the provisions are silent. Other policies are prose, and state no rule."""
     rule = consent.get("policyRule")
     code = rule.concept(codes.ACT_CODE, _RULES) if rule else None
     if rule and code in _RULES_WITH_EXCEPTIONS and not provision.members.keys() & {*CONSTRAINTS, "provision"}:
@@ -93,7 +93,7 @@ def _opt_out_exception(permit: Clause, provision: Element) -> Clause:
 
 
 def _self_pay(provision: Element) -> Clause:
-    """Whichever meaning was given, the bill for the care cites it, so what depends on it is withheld too."""
+    """The bill for self-paid care cites that care, so records that depend on the named ones are withheld too."""
     if stated_effect(provision) == "permit":
         raise provision["type"].refusal("a self-pay restriction must be a deny")
     root = read_provision(provision, "deny")

@@ -110,12 +110,12 @@ class Selectors:
         )
 
     def _spanning(self, subject: Subject) -> int:
-        """A deny takes whatever may fall in the period, and a permit only what surely does."""
+        """A deny matches any record that may fall in the period, and a permit only one that certainly does."""
         first, last = _closed(subject.dates or (None, None))
         overlapping = self._starts.below(last) & ~self._ends.up_to(first)
         enclosing = self._starts.up_to(first) & ~self._ends.below(last)
         found = overlapping & self._denies | enclosing & ~self._denies
-        return found & ~self._any_type if subject.type == "Patient" else found  # who the patient is has no period
+        return found & ~self._any_type if subject.type == "Patient" else found  # the Patient record has no period
 
 
 class _Index:

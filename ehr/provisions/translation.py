@@ -43,7 +43,7 @@ class Translation(NamedTuple):
 
 
 def translate(consent: Resource, *, name: str, context: Context) -> Translation | None:
-    """None if the consent is not active. Selectors are called `name.0`, `name.1` and so on, and logged in clear."""
+    """Returns None for an inactive consent. Selectors are called `name.0`, `name.1` and so on, and logged in clear."""
     if not is_active(consent):
         return None
     selectors: dict[str, Selector] = {}
@@ -88,7 +88,7 @@ def _selector(clause: Clause, context: Context) -> Selector:
 
 
 def _resolve(references: Iterable[Element], look_up: Callable[[dict[str, Any]], frozenset[str]]) -> frozenset[str]:
-    """Each must be known. Leaving one out would lose part of a deny, and an empty set would mean everybody."""
+    """Resolves every reference or refuses. Dropping one would weaken a deny, and an empty set means everybody."""
     found: set[str] = set()
     for reference in references:
         if not (names := look_up(reference.value)):

@@ -21,7 +21,7 @@ class NotUtf8(SheetError):
 
 
 def delimited_sheets(stream: IO[bytes]) -> Iterator[Sheet]:
-    """Each way in which one of the first lines could be the header. Ask for no more once you have chosen one.
+    """Yields each way in which one of the first lines could be the header. Stop iterating once you choose one.
 
     After the last, it raises `SheetError` if a fault in the text may have hidden the header.
     """

@@ -91,5 +91,5 @@ def tidy(cell: str) -> str:
 
 
 def folded(text: str) -> str:
-    """What is left of a name when letter case, width and spacing are set aside."""
+    """Normalises a name for comparison, ignoring letter case, character width and spacing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -67,7 +67,7 @@ def claim(
 
 
 def mark_self_paid(*, by: Actor, encounter: str, after: int, charge: Decimal) -> str:
-    """The bill is addressed to no insurer, so none can see it or count it."""
+    """Bills the patient. The bill is addressed to no insurer, so none can see it or count it."""
 
     def make(task: Task) -> Resource:
         return _bill(task.record, charge, {"display": SELF_PAY})

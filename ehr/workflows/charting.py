@@ -41,7 +41,7 @@ def open_encounter(*, by: Actor, patient: str, service: str, setting: str, reaso
 
 
 def close_encounter(*, by: Actor, encounter: str, after: int) -> None:
-    """It then waits for billing."""
+    """Finishes the encounter, which then waits for billing."""
     copy = saving.latest(by, "Encounter", encounter, after)
     if not is_open(copy):
         raise CareError("This encounter is not open.")
@@ -69,7 +69,7 @@ def record_vitals(*, by: Actor, patient: str, readings: Mapping[str, str], encou
 
 
 def record(*, by: Actor, patient: str, entry: FormEntry, encounter: str = "", key: str = "") -> str:
-    """A result, a diagnosis, an allergy or a note. Returns its id."""
+    """Saves a result, a diagnosis, an allergy or a note, and returns its id."""
     resource = entry.into(_blank(by, patient, entry.TYPE, _within(by, patient, encounter)))
     return saving.add(by, patient, [saving.new(resource, key, entry.labels)])[0]
 
@@ -102,7 +102,7 @@ def _within(by: Actor, patient: str, encounter: str) -> Element | None:
 
 
 def blank_order(by: Actor, patient: str, name: str, encounter: str) -> Resource:
-    """The start of a prescription or a referral."""
+    """Returns the elements that a prescription and a referral have in common."""
     order = {"resourceType": name, "status": "active", "intent": "order", "subject": reference("Patient", patient)}
     return put(order, encounter=_within(by, patient, encounter), authoredOn=now(), requester=signature(by))
 

@@ -1,4 +1,4 @@
-"""Who a patient is, as the front desk enters it. National ids go in and never come back out."""
+"""A patient's demographics, as reception enters them. National ids can be entered but are never shown again."""
 
 import re
 from collections.abc import Collection
@@ -88,7 +88,7 @@ class Demographics(FormEntry):
 
 
 def _main(record: Resource, element: str, system: str | None = None) -> Element:
-    """The one that is in use, and that the banner shows. It is a part of `record`, unless there is none."""
+    """Returns the name, address or contact that is in use and that the banner shows. It is not a copy."""
     rank = {"official": 0, "usual": 1}
     some = [one for one in elements(record, element) if one.get("use") not in ("old", "maiden")]
     some = [one for one in some if one.get("system") == system]

@@ -1,4 +1,4 @@
-"""Two charts of one person: reception asks, an officer links them, and an officer can part them again."""
+"""Duplicate charts: reception reports them, and an officer links them or unlinks them again."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,7 +69,7 @@ def unlink(*, by: Actor, patient: str, reason: str) -> None:
 
 
 def awaiting_officer(by: Actor) -> list[Review]:
-    """The actor's own requests, oldest first."""
+    """Lists the actor's own reports that wait for an officer, oldest first."""
     return list(Review.objects.filter(kind="link", subject=by.id, closed=None).order_by("opened").defer("sealed"))
 
 
@@ -92,7 +92,7 @@ def _join(chains: dict[str, Chain], one: str, other: str, details: ledger.Detail
 
 @contextmanager
 def _locked(by: Actor, *patients: str) -> Iterator[dict[str, Chain]]:
-    """These charts, and all that they are linked to."""
+    """Locks these charts and every chart that they are linked to."""
     names = set(patients).union(*map(linked_to, ledger.unlocked(by, *patients).values()))
     with ledger.transaction(by, *names) as chains:
         if not all(names.issuperset(linked_to(chains[name])) for name in patients):

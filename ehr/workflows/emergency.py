@@ -68,7 +68,7 @@ def end_emergency(*, by: Actor, patient: str) -> None:
 
 
 def running_grants(by: Actor) -> list[Grant]:
-    """The actor's own, the first to end first."""
+    """Lists the actor's current emergency grants, the first to end first."""
     now = clock.now()
     grants = Relationship.objects.filter(holder=f"user:{by.id}", tie="emergency", end__gt=now).exclude(start__gt=now)
     return [Grant(one.patient, one.end) for one in grants.order_by("end") if one.end]
@@ -95,7 +95,7 @@ def _grant(chain: Chain, reason: str) -> int:
         details={"reason": reason, "review": review},
     )
     account = Account.objects.select_related("organisation").get(id=clinician)
-    # What 42 CFR 2.51(c) wants on record, as it stood: names and roles can change before anyone asks.
+    # 42 CFR 2.51(c) requires these details. They are copied now, since names and roles can change later.
     matter = {
         "recipient": account.display_name,
         "role": event.role,

@@ -15,9 +15,9 @@ from ehr.metadata.sizes import LARGEST_FILE
 from ehr.redaction.stamp import UNLABELLED
 from ehr.workflows.measures import TESTS, VITALS, typed_value, value_elements
 from ehr.workflows.saving import CareError, FormEntry, now, put
-from ehr.workflows.terms import ALLERGENS, DIAGNOSES, NO_KNOWN_ALLERGY, REACTIONS, Terms, hl7
+from ehr.workflows.terms import ALLERGENS, DIAGNOSES, NO_KNOWN_ALLERGY, REACTIONS, Vocabulary, hl7
 
-# By how a file begins: its name and its sender's word for its type prove nothing.
+# A file's type is taken from its first bytes, since its name and declared type prove nothing.
 _SIGNATURES = {
     b"%PDF-": "application/pdf",
     b"\x89PNG\r\n": "image/png",
@@ -122,7 +122,7 @@ class Allergy(FormEntry):
 
 @dataclass(frozen=True, kw_only=True)
 class Document(FormEntry):
-    """Its author says what it holds, since no label can be worked out from free text or a scan."""
+    """A document whose author chooses its sensitive categories, since none can be derived from text or a scan."""
 
     TYPE = "DocumentReference"
     title: str
@@ -170,7 +170,7 @@ def attachment(content: bytes) -> list[Element]:
 
 
 def words_of(document: Resource) -> str | None:
-    """None unless the document is one plain text that can be edited whole."""
+    """Returns the document's text, or None unless it is a single plain text that can be edited."""
     files = elements(document, "content.attachment")
     if len(files) != 1 or not text(files[0], "contentType").startswith("text/plain"):
         return None
@@ -202,7 +202,7 @@ def _content(media_type: str, content: bytes) -> list[Element]:
     return [{"attachment": {"contentType": media_type, "data": base64.b64encode(content).decode()}}]
 
 
-def _required(terms: Terms, typed: str, field: str) -> Element:
+def _required(terms: Vocabulary, typed: str, field: str) -> Element:
     if not any(map(str.isalnum, typed)):
         raise CareError("Choose one from the list, or write your own.", field)
     return terms.concept(typed)

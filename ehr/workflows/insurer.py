@@ -32,7 +32,7 @@ def approve(*, by: Actor, claim: str, after: int, paid: Decimal) -> str:
 
 
 def deny(*, by: Actor, claim: str, after: int, reason: str) -> str:
-    """The encounter then waits for billing again."""
+    """Denies the claim. Its encounter then waits for billing again."""
     if reason not in REASONS:
         raise CareError("Choose the reason.", "reason")
     return _answer(by, claim, after, Decimal(0), reason)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ehr.fhir.elements import Element, elements, text, texts, values
 from ehr.workflows.saving import CareError, put
-from ehr.workflows.terms import LOINC, Terms
+from ehr.workflows.terms import LOINC, Vocabulary
 
 BLOOD_PRESSURE = "85354-9"
 _PRESSURES = {"8480-6": "Systolic blood pressure", "8462-4": "Diastolic blood pressure"}
@@ -66,7 +66,7 @@ MEASURES: Mapping[str, Measure] = {
     "3016-3": Measure("Thyrotropin (TSH)", (Unit("mIU/L", "m[IU]/L", 0, 2000),)),
     "2093-3": _in("Total cholesterol", "mg/dL", 10, 3000),
 }
-TESTS = Terms(LOINC, {code: measure.name for code, measure in MEASURES.items()})
+TESTS = Vocabulary(LOINC, {code: measure.name for code, measure in MEASURES.items()})
 
 
 def value_elements(code: str | None, typed: str, field: str) -> Element:
@@ -92,7 +92,7 @@ def value_elements(code: str | None, typed: str, field: str) -> Element:
 
 
 def typed_value(observation: Element) -> str:
-    """As someone would type it."""
+    """Formats an Observation's value as a user would type it."""
     parts = {code: one for one in elements(observation, "component") for code in texts(one, "code.coding.code")}
     if all(code in parts for code in _PRESSURES):
         return "/".join(str(number) for code in _PRESSURES for number in values(parts[code], "valueQuantity.value"))
@@ -108,7 +108,10 @@ def _pressures(typed: str, field: str) -> list[Element]:
     if not match or int(match[1]) <= int(match[2]):
         raise CareError("Enter the higher pressure over the lower, like 120/80.", field)
     return [
-        {"code": Terms(LOINC, _PRESSURES).concept(code), "valueQuantity": _quantity(Decimal(number), _MM_HG, field)}
+        {
+            "code": Vocabulary(LOINC, _PRESSURES).concept(code),
+            "valueQuantity": _quantity(Decimal(number), _MM_HG, field),
+        }
         for code, number in zip(_PRESSURES, match.groups(), strict=True)
     ]
 

@@ -31,7 +31,7 @@ def dispense(*, by: Actor, prescription: str, after: int, modifiers_checked: boo
 
 
 def decline(*, by: Actor, prescription: str, after: int, reason: str) -> str:
-    """It then waits for the prescriber, who stops it and may write another."""
+    """Declines the prescription. It then waits for the prescriber, who stops it and may write another."""
     if reason not in REASONS:
         raise CareError("Choose the reason.", "reason")
     return _answer(by, prescription, after, reason)

@@ -46,7 +46,7 @@ def prescribe(
     despite_allergy: bool = False,
     key: str = "",
 ) -> str:
-    """For one supply. It opens the patient's allergies and current medicines to that pharmacy."""
+    """Prescribes a single supply. The pharmacy can then see the patient's allergies and current medicines."""
     order = blank_order(by, patient, "MedicationRequest", encounter)
     chosen = Organisation.objects.filter(id=pharmacy, kind="pharmacy").first()
     if chosen is None:
@@ -73,7 +73,7 @@ def prescribe(
 
 
 def stop(*, by: Actor, prescription: str, after: int) -> None:
-    """It leaves the current medicines, and the pharmacy's queue if it is still there."""
+    """Stops the prescription, which removes it from the current medicines and from the pharmacy's queue."""
     copy = saving.latest(by, "MedicationRequest", prescription, after)
     if copy.get("status") not in ("active", "on-hold"):
         raise CareError("This prescription is not current.")

@@ -27,7 +27,7 @@ MOST_LIKELY = 8
 
 
 def likely_duplicates(*, by: Actor, particulars: Demographics) -> list[Resource]:
-    """Those who share the birth date and the start of a name, and then those who share both names.
+    """Finds patients with the same birth date and start of a name, and then those with both names the same.
 
     National ids are not compared: a match would tell reception a number that it may not see.
     """
@@ -68,19 +68,19 @@ def record_coverage(
 
 
 def end_coverage(*, by: Actor, coverage: str, after: int, end: date) -> None:
-    """Visits up to that day can still be claimed."""
+    """Sets the last day of cover. Visits up to that day can still be claimed."""
     copy = saving.latest(by, "Coverage", coverage, after)
     period = _period(day_of(copy, "period.start"), end)
     saving.amend(by, put(copy, period=put(period, start=text(copy, "period.start"))))
 
 
 def cancel_coverage(*, by: Actor, coverage: str, after: int) -> None:
-    """For cover that never held, so that no visit can be claimed under it."""
+    """Cancels cover that was never valid, so that no visit can be claimed under it."""
     saving.amend(by, put(saving.latest(by, "Coverage", coverage, after), status="entered-in-error"))
 
 
 def invite(*, by: Actor, patient: str, email: str = "") -> str | None:
-    """The code to hand over, or None if it has gone to `email`."""
+    """Returns the invitation code to hand over, or None if it was sent to `email`."""
     known = Demographics.of(gate.read(by, gate.Record("Patient", patient)).resources[0])
     if known.born is None:
         raise CareError("Record the whole birth date first: the patient enters it with their code.")

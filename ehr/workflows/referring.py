@@ -23,14 +23,14 @@ LONGEST_DAYS = 365
 
 
 def recipients(by: Actor) -> dict[str, str]:
-    """Names, by handle: colleagues, then partner hospitals."""
+    """Returns the names of possible recipients by handle: colleagues first, then partner hospitals."""
     partners = sorted(Organisation.objects.filter(kind="partner"), key=lambda one: one.name)
     colleagues = {f"user:{one.id}": one.display_name for one in carers(by) if one.id != by.id}
     return colleagues | {f"org:{one.id}": one.name for one in partners}
 
 
 def refer(*, by: Actor, patient: str, to: str, until: date, reason: str, encounter: str = "", key: str = "") -> str:
-    """The letter and the access commit together. Someone who has the chart for longer keeps it for longer."""
+    """Saves the letter and grants access in one transaction. An existing grant that lasts longer is kept."""
     with ledger.transaction(by, patient) as chains:
         if "care" not in chains[patient].context.ties:
             chains[patient].refuse("refer", "the patient is not in the actor's care")

@@ -48,7 +48,7 @@ class FormEntry:
 
     @classmethod
     def of(cls, record: Resource) -> Self:
-        """From a record of any origin, which may hold more."""
+        """Reads the form's fields from a record, which may come from anywhere and hold more."""
         raise NotImplementedError
 
     def write(self, record: Resource, changed: Collection[str]) -> None:
@@ -68,7 +68,7 @@ class FormEntry:
 
 
 def correct(*, by: Actor, record: str, after: int, entry: FormEntry) -> None:
-    """A new version, with the fields in which `entry` differs from version `after`. The earlier one is kept."""
+    """Saves a new version with the fields in which `entry` differs from version `after`. The old one is kept."""
     [copy] = gate.read(by, gate.Record(entry.TYPE, record, after)).resources
     if is_in_error(copy):
         raise CareError("This record is marked as entered in error. Make a new one instead.")
@@ -100,7 +100,7 @@ def new(resource: Resource, key: str = "", labels: frozenset[str] | None = None)
 
 
 def add(by: Actor, patient: str, submissions: Sequence[Submission], step: Step | None = None) -> list[str]:
-    """The new records' ids. `step` commits with them."""
+    """Saves new records and returns their ids. `step` runs in the same transaction."""
     return _write(by, patient, submissions, step, SavedAlready())
 
 
@@ -136,7 +136,7 @@ def reference(name: str, id_: str) -> Element:
 
 
 def signature(by: Actor) -> Element:
-    """The actor as a record names its author."""
+    """Returns a reference to the actor, for a record to name as its author."""
     account = Account.objects.get(id=by.id)
     practitioner = reference("Practitioner", account.practitioner) if account.practitioner else {}
     return practitioner | {"display": account.display_name}

@@ -12,7 +12,7 @@ SNOMED, LOINC = "http://snomed.info/sct", "http://loinc.org"
 
 
 @dataclass(frozen=True)
-class Terms:
+class Vocabulary:
     system: str
     names: Mapping[str, str]  # by code
 
@@ -20,7 +20,7 @@ class Terms:
         return iter(sorted(self.names.values()))
 
     def code(self, typed: str) -> str | None:
-        """By its name, whatever the letter case and punctuation, or by the code itself."""
+        """Finds a code by itself or by its name, ignoring letter case and punctuation."""
         typed = typed.strip()
         found = (code for code, name in self.names.items() if typed.upper() == code or bare(typed) == bare(name))
         return next(found, None)
@@ -32,7 +32,7 @@ class Terms:
         return {"text": typed.strip()} if typed.strip() else {}
 
     def name(self, node: Any, path: str) -> str:
-        """Of the concept at that path."""
+        """Returns the name of the concept at that path."""
         own = (text(one, "code") for one in elements(node, f"{path}.coding") if one.get("system") == self.system)
         known = next((self.names[code] for code in own if code in self.names), "")
         return known or text(node, f"{path}.text") or text(node, f"{path}.coding.display")
@@ -42,7 +42,7 @@ def hl7(system: str, code: str) -> Element:
     return {"coding": [{"system": HL7 + system, "code": code}]}
 
 
-SERVICES = Terms(
+SERVICES = Vocabulary(
     SNOMED,
     {
         "185347001": "Encounter for problem",
@@ -55,7 +55,7 @@ SERVICES = Terms(
     },
 )
 
-DIAGNOSES = Terms(
+DIAGNOSES = Vocabulary(
     "http://hl7.org/fhir/sid/icd-10-cm",
     {
         "N30.00": "Acute cystitis",
@@ -89,7 +89,7 @@ DIAGNOSES = Terms(
 )
 
 NO_KNOWN_ALLERGY = "716186003"
-ALLERGENS = Terms(
+ALLERGENS = Vocabulary(
     SNOMED,
     {
         "387458008": "Aspirin",
@@ -104,13 +104,13 @@ ALLERGENS = Terms(
         "387406002": "Sulfonamide",
     },
 )
-REACTIONS = Terms(
+REACTIONS = Vocabulary(
     SNOMED,
     {"39579001": "Anaphylaxis", "41291007": "Angioedema", "126485001": "Hives", "271807003": "Rash"}
     | {"76067001": "Sneezing", "56018004": "Wheezing"},
 )
 
-MEDICINES = Terms(
+MEDICINES = Vocabulary(
     "http://www.nlm.nih.gov/research/umls/rxnorm",
     {
         "313782": "Acetaminophen 325 mg tablet",

@@ -1,4 +1,4 @@
-"""The datasets that there are, and what is public about each. Nothing here touches a row."""
+"""The catalogue of datasets, with the public description of each. Nothing here touches a row."""
 
 import re
 import secrets
@@ -43,7 +43,7 @@ class Dataset:
 
     @property
     def population(self) -> str:
-        """Whose budget it draws on. All datasets over the records hold the same people."""
+        """The population whose budget it spends. All datasets over the records hold the same people, and share one."""
         return RECORDS if self.definition else self.id
 
     @property
@@ -72,7 +72,7 @@ def find(by: Actor, name: str) -> Dataset:
 
 
 def by_id(id_: str) -> Dataset:
-    """Removed ones too. The caller has been allowed something that cites it."""
+    """Also finds removed datasets. It checks no permission, so the caller must have done that."""
     return _ready().get(id_) or _opened(StoredDataset.objects.get(id=id_))
 
 
@@ -109,12 +109,12 @@ def free_name(name: str) -> str:
 
 
 def store(id_: str, entry: StoredDefinition) -> Dataset:
-    """A step of a logged act, inside its transaction."""
+    """Call it inside the transaction of a logged act."""
     return _opened(StoredDataset.objects.create(id=id_, name=entry.name, sealed=seal(entry, f"dataset/{id_}")))
 
 
 def require(by: Actor, *any_of: Power) -> None:
-    """For what is public among researchers, and to refuse before slow work. Call it outside any transaction."""
+    """Refuses, and logs that, unless the actor has one of these powers. Call it outside any transaction."""
     if ledger.permissions(by).powers.isdisjoint(any_of):
         with ledger.organisation(by) as home:
             home.refuse("read-release", f"the role lacks the power '{any_of[0]}'")

@@ -59,7 +59,7 @@ class When(_Source, frozen=True, tag="date"):
 
 
 class Claims(_Source, frozen=True, tag="claims"):
-    """Of the claims in the `days` that end with the patient's last."""
+    """The total or count of the claims in the `days` that end with the patient's last claim."""
 
     measure: Literal["total", "count"] = "total"
     days: Annotated[int, Meta(ge=1, le=50_000)] = 365
@@ -108,7 +108,7 @@ class Definition(Struct, frozen=True):
 
 
 def read_definition(document: bytes, *, stored: bool = False) -> Definition:
-    """Each source gives what its column holds. A `stored` definition may have keys that don't, which are ignored."""
+    """Checks that each source fits its column. In a `stored` definition, keys that don't fit are ignored."""
     columns, parsed = read_schema(document).columns, decode(document, _Document)
     for column, field in zip(columns, parsed.fields, strict=True):
         if stored and isinstance(field.source, Result):

@@ -19,16 +19,16 @@ MOST_ROWS = 5_000_000
 LARGEST_TABLE = 400 * 2**20  # bytes in memory: 8 for a number, 2 for a category, 1 for each category of a list
 
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "\\n"})  # what spreadsheets, R and databases write
-_PLAIN = re.compile(r"-?\d{1,15}(\.(\d\d?|\d{4,20}))?", re.ASCII)  # means the same under any habit
+_PLAIN = re.compile(r"-?\d{1,15}(\.(\d\d?|\d{4,20}))?", re.ASCII)  # means the same with either decimal mark
 _INTEGER = re.compile(r"(-?\d+)[.,]0+", re.ASCII)
 
 
-class Reading(NamedTuple):
+class ParsedTable(NamedTuple):
     table: Table
     notices: list[str]  # for whoever holds the file, and nobody else: they are exact counts
 
 
-def read_table(file: IO[bytes], schema: Schema) -> Reading:
+def read_table(file: IO[bytes], schema: Schema) -> ParsedTable:
     """`file` is CSV or xlsx. Columns are found by name, and those that the schema does not name are not kept."""
     names = [column.name for column in schema.columns] + ([schema.unit] if schema.unit else [])
     try:
@@ -37,7 +37,7 @@ def read_table(file: IO[bytes], schema: Schema) -> Reading:
         raise DatasetError(str(error)) from None
 
 
-def _read(sheet: Sheet, schema: Schema, names: list[str]) -> Reading:
+def _read(sheet: Sheet, schema: Schema, names: list[str]) -> ParsedTable:
     marks: set[str] = set()
     columns = [_Numbers(one, marks) if one.numeric else _Categories(one) for one in schema.columns]
     people = _People()
@@ -67,11 +67,11 @@ def _read(sheet: Sheet, schema: Schema, names: list[str]) -> Reading:
     if unused := [name for name in sheet.header if name and name not in map(folded, names)]:
         notices.append(f"not in the schema, and not kept: {listed(unused)}")
     person = np.array(people.numbers, np.int64) if schema.unit else np.arange(count)
-    return Reading(Table(schema, rows, person), notices)
+    return ParsedTable(Table(schema, rows, person), notices)
 
 
 def _spelling(cell: Cell) -> str:
-    """A spreadsheet turns the code 1 into 1.0."""
+    """Normalises a cell for comparison, and undoes a spreadsheet's turning the code 1 into 1.0."""
     text = folded(tidy(as_text(cell)))
     return integer[1] if (integer := _INTEGER.fullmatch(text)) else text
 

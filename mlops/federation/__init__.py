@@ -1,4 +1,4 @@
 """Training one model across hospitals, each of which keeps its records.
 
-`protocol` is pure. `rehearsal` runs it on files; `coordinating` and `taking_part` run it between installations.
+`protocol` is pure. `rehearsal` runs it on files; `coordinating` and `participation` run it between installations.
 """

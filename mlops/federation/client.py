@@ -1,4 +1,4 @@
-"""Carries a site's calls to its coordinators, a thread for each. All waiting for a peer is here, and none in a job."""
+"""Sends a site's calls to its coordinators, with a thread for each. Only these threads wait for a peer, never a job."""
 
 import logging
 import threading
@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 from django.db import connection
 
 from mlops.federation import messages, participation, peers, server
-from mlops.federation.messages import Ending, Joining, Leaving, Poll, Reply, Said, Unheard
+from mlops.federation.messages import BadMessage, Ending, Joining, Leaving, Message, Poll, Reply
 from mlops.federation.peers import Hospital
-from mlops.federation.protocol.turns import Objection
+from mlops.federation.protocol.turns import ProtocolError
 from mlops.models import Peer
 from policies.clock import now
 
@@ -66,7 +66,7 @@ def _visit(peer: Hospital) -> bool:
     moved, trouble = False, ""
     try:
         moved = exchange(peer.key, partial(call, peer))
-    except (Unheard, Objection) as error:
+    except (BadMessage, ProtocolError) as error:
         trouble = str(error)
     except (OSError, HTTPException) as error:
         trouble = f"it can't be reached ({type(error).__name__})"
@@ -77,8 +77,8 @@ def _visit(peer: Hospital) -> bool:
     return moved
 
 
-def exchange(coordinator: str, send: Callable[[Said], Reply]) -> bool:
-    """One call and its reply. True if there was anything to tell or to hear."""
+def exchange(coordinator: str, send: Callable[[Message], Reply]) -> bool:
+    """Makes one call and handles its reply. Returns True if either side had anything to say."""
     says, letter = participation.next_call(coordinator)
     reply = send(says)
     if not isinstance(says, Poll):
@@ -92,7 +92,7 @@ def exchange(coordinator: str, send: Callable[[Said], Reply]) -> bool:
     elif reply.plan:
         try:
             participation.receive_plan(coordinator, reply.plan)
-        except Objection:
+        except ProtocolError:
             send(Leaving(reply.plan.id, "declined"))
             raise
     else:
@@ -100,7 +100,7 @@ def exchange(coordinator: str, send: Callable[[Said], Reply]) -> bool:
     return True
 
 
-def call(peer: Hospital, says: Said) -> Reply:
+def call(peer: Hospital, says: Message) -> Reply:
     """Follows no redirect, and believes only a reply that the peer has signed for this very call."""
     address, message = urlsplit(peer.url), messages.write_call(peers.identity(), peer.key, says, now())
     connect = HTTPSConnection if address.scheme == "https" else HTTPConnection
@@ -108,5 +108,5 @@ def call(peer: Hospital, says: Said) -> Reply:
         line.request("POST", f"{address.path}/{messages.ROUTE}", message, {"Content-Type": messages.MEDIA_TYPE})
         response = line.getresponse()
         if (status := response.status) not in (200, 409):
-            raise Unheard(status, _STATUSES.get(status, f"it answered with the HTTP status {status}"))
+            raise BadMessage(status, _STATUSES.get(status, f"it answered with the HTTP status {status}"))
         return messages.read_reply(response.read(messages.LARGEST + 1), peer.key, message)

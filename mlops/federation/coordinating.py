@@ -17,7 +17,7 @@ from mlops.federation import peers
 from mlops.federation.messages import MOST_OPEN
 from mlops.federation.peers import FederationError
 from mlops.federation.protocol.plan import Plan, Site, new_plan
-from mlops.federation.protocol.turns import Course, Offer, Share
+from mlops.federation.protocol.turns import Offer, RunState, Share
 from mlops.modelling.recipe import Recipe, check_continues, draw_up, inherited, misfit
 from mlops.models import Part, Run, Seat, seal, unseal
 from mlops.registry import registered
@@ -83,7 +83,7 @@ def _continued(earlier: ModelVersion, schema: Schema, settings: Mapping[str, Any
 
 
 def cancel(*, by: Actor, run: str) -> None:
-    """For whoever started it, and for officers. What the sites have spent stays spent."""
+    """Cancels a run, for whoever started it or for an officer. What the sites have spent stays spent."""
     officer = budgets.sets_budgets(by)
     with ledger.organisation(by) as home:
         home.record("stop-run" if officer else "cancel-run", details={"run": run})
@@ -99,8 +99,8 @@ def plan_of(run: Run) -> Plan:
     return unseal(run.sealed_plan, f"run/{run.id}/plan", Plan)
 
 
-def course_of(run: Run) -> Course | None:
-    return unseal(run.sealed_course, f"run/{run.id}/course", Course) if run.sealed_course else None
+def course_of(run: Run) -> RunState | None:
+    return unseal(run.sealed_course, f"run/{run.id}/course", RunState) if run.sealed_course else None
 
 
 def offer_of(seat: Seat) -> Offer:
@@ -108,7 +108,7 @@ def offer_of(seat: Seat) -> Offer:
 
 
 def wake(run: str) -> None:
-    """Inside the transaction that gave the run a reason to move."""
+    """Queues the job that advances the run. Call it in the transaction that changed the run."""
     Run.objects.filter(id=run).update(job=enqueue(advance, COORDINATOR, run), due=clock.now() + _LOOK_AGAIN_MS)
 
 
@@ -127,7 +127,7 @@ def schedule() -> None:
 
 @job("advance-run")
 def advance(actor: Actor, progress: Progress, run_id: str) -> None:
-    """Does what can be done now, and never waits. Of two that run at once, one stores its result."""
+    """Advances the run as far as it can without waiting. If two such jobs race, only one stores its result."""
     while run := Run.objects.filter(id=run_id, state__in=OPEN).first():
         plan, seats, before = plan_of(run), list(run.seats.all()), course_of(run)
         course = _advanced(plan, before, seats) if before else _begun(plan, run, seats)
@@ -140,7 +140,7 @@ def advance(actor: Actor, progress: Progress, run_id: str) -> None:
             return
 
 
-def _begun(plan: Plan, run: Run, seats: list[Seat]) -> Course | None:
+def _begun(plan: Plan, run: Run, seats: list[Seat]) -> RunState | None:
     # Every process imports this module to name the job. Only the one that runs it needs NumPy.
     from mlops.federation.protocol.coordinator import begin
     from mlops.modelling.model import Model
@@ -149,14 +149,14 @@ def _begun(plan: Plan, run: Run, seats: list[Seat]) -> Course | None:
     absent = [one.site for one in seats if one.state not in ("joined", *awaited)]
     if len(set(plan.trainers) - set(absent)) < plan.quorum:
         cause = f"{listed(map(plan.name_of, absent))} did not join, and the run needs {plan.quorum} to train"
-        return Course(offers=(), model=b"", failure=cause)
+        return RunState(offers=(), model=b"", failure=cause)
     if any(one.state in awaited for one in seats):
         return None
     parent = Model.load(plan.recipe, registered.by_id(plan.parent.id).package.weights) if plan.parent else None
     return begin(plan, [offer_of(one) for one in seats if one.state == "joined"], clock.now(), parent)
 
 
-def _advanced(plan: Plan, course: Course, seats: list[Seat]) -> Course:
+def _advanced(plan: Plan, course: RunState, seats: list[Seat]) -> RunState:
     from mlops.federation.protocol.coordinator import advance
 
     shares = {
@@ -169,7 +169,7 @@ def _advanced(plan: Plan, course: Course, seats: list[Seat]) -> Course:
     return advance(plan, replace(course, away=course.away - back), shares, clock.now(), gone)
 
 
-def _store(actor: Actor, run: Run, plan: Plan, course: Course) -> bool:
+def _store(actor: Actor, run: Run, plan: Plan, course: RunState) -> bool:
     turn, sealed = course.turn, seal(course, f"run/{run.id}/course")
     package = None if turn or course.failure else _package(plan, course, run)
     with ledger.organisation(actor) as home:
@@ -189,7 +189,7 @@ def _store(actor: Actor, run: Run, plan: Plan, course: Course) -> bool:
     return True
 
 
-def _package(plan: Plan, course: Course, run: Run) -> Package:
+def _package(plan: Plan, course: RunState, run: Run) -> Package:
     from mlops.modelling.model import Model
 
     weights = Model.load(plan.recipe, course.model, plan.recipe.copies).alone().dump()

@@ -24,8 +24,8 @@ _Text = Annotated[str, Meta(max_length=LONGEST_CAUSE, pattern=r"^[^\x00-\x1f\x7f
 _T = TypeVar("_T")
 
 
-class Unheard(Exception):
-    """A message that can't be taken for its sender's word."""
+class BadMessage(Exception):
+    """A message that is too large, malformed, stale, or not signed by a known peer."""
 
     def __init__(self, status: int, cause: str) -> None:
         super().__init__(cause)
@@ -43,10 +43,10 @@ class Joining(Struct, frozen=True, forbid_unknown_fields=True, tag="joining"):
 
 class Leaving(Struct, frozen=True, forbid_unknown_fields=True, tag="leaving"):
     run: Id
-    why: Why  # and no more: a cause could tell of the site's budget or its patients
+    why: Why  # deliberately vague: a cause could reveal the site's budget or its patients
 
 
-Said = Poll | Joining | Leaving | Share
+Message = Poll | Joining | Leaving | Share
 
 
 class Call(Struct, frozen=True, forbid_unknown_fields=True):
@@ -54,7 +54,7 @@ class Call(Struct, frozen=True, forbid_unknown_fields=True):
     to: Key
     time: int
     nonce: bytes
-    says: Said
+    says: Message
 
 
 class Ending(Struct, frozen=True, forbid_unknown_fields=True):
@@ -64,7 +64,7 @@ class Ending(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Reply(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """One thing at most."""
+    """The coordinator's reply. At most one of its fields is set."""
 
     refused: _Text = ""
     plan: Plan | None = None
@@ -72,7 +72,7 @@ class Reply(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     ending: Ending | None = None
 
 
-def write_call(site: Identity, coordinator: str, says: Said, now: int) -> bytes:
+def write_call(site: Identity, coordinator: str, says: Message, now: int) -> bytes:
     return _signed(site, "call", Call(1, coordinator, now, os.urandom(16), says))
 
 
@@ -89,7 +89,7 @@ def read_reply(message: bytes, coordinator: str, call: bytes) -> Reply:
 
 
 def _in_reply_to(call: bytes) -> str:
-    """No two calls are alike, so a reply can't be played again."""
+    """Every call has a nonce, so signing its hash keeps a reply from being replayed."""
     return f"reply to {hashlib.sha256(call).hexdigest()}"
 
 
@@ -100,10 +100,10 @@ def _signed(sender: Identity, purpose: str, content: Struct) -> bytes:
 
 def _verified(message: bytes, sender: str, purpose: str, shape: type[_T]) -> _T:
     if len(message) > LARGEST:
-        raise Unheard(413, f"a message has at most {LARGEST // 2**20} MiB")
+        raise BadMessage(413, f"a message has at most {LARGEST // 2**20} MiB")
     if not signed_by(sender, message[KEY_BYTES:_SIGNED_FROM], purpose, body := message[_SIGNED_FROM:]):
-        raise Unheard(403, "the message is not signed with the key that was introduced")
+        raise BadMessage(403, "the message is not signed with the key that was introduced")
     try:
         return msgspec.msgpack.decode(body, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise Unheard(400, "the message is malformed, or from another version of Wardkey") from None
+        raise BadMessage(400, "the message is malformed, or from another version of Wardkey") from None

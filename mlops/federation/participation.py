@@ -1,6 +1,6 @@
 """This hospital as a site: an officer's verdict on each plan, one charge for the run, and a job for each turn.
 
-A share is stored with the memory of having made it, in one transaction, and only then sent. So a crash either loses a
+A share is stored with the site's new state, in one transaction, and only then sent. So a crash either loses a
 share that nobody has seen, or sends the same one again. Neither spends epsilon.
 """
 
@@ -21,10 +21,10 @@ from mlops.datasets import catalogue
 from mlops.datasets.catalogue import Dataset
 from mlops.datasets.schema import DatasetError, listed
 from mlops.federation import peers
-from mlops.federation.messages import MOST_OPEN, Ending, Joining, Leaving, Poll, Said, Why
+from mlops.federation.messages import MOST_OPEN, Ending, Joining, Leaving, Message, Poll, Why
 from mlops.federation.peers import FederationError
 from mlops.federation.protocol.plan import Plan, check
-from mlops.federation.protocol.turns import Memory, Objection, Turn
+from mlops.federation.protocol.turns import ProtocolError, SiteState, Turn
 from mlops.modelling.recipe import misfit
 from mlops.models import Part, seal, unseal
 from mlops.registry import registered
@@ -46,7 +46,7 @@ class Approval(Struct, frozen=True):
     format: Literal[1]
     by: str
     dataset: str
-    memory: Memory
+    memory: SiteState
 
 
 def plan_of(part: Part) -> Plan:
@@ -85,7 +85,7 @@ def approve(*, by: Actor, run: str, dataset: str = "") -> None:
 
 
 def decline(*, by: Actor, run: str) -> None:
-    """Or withdraws from a run that is under way. What has been charged stays charged."""
+    """Declines a plan, or withdraws from a run that is under way. What has been charged stays charged."""
     with ledger.organisation(by) as home:
         home.record("decline-plan", details={"run": run})
         part = Part.objects.filter(id=run).first() or _no_part()
@@ -94,11 +94,11 @@ def decline(*, by: Actor, run: str) -> None:
         _close(home, run, "declined" if part.state == "invited" else "withdrew", "")
 
 
-def next_call(coordinator: str) -> tuple[Said, bytes]:
-    """What there is to say to this coordinator, and the letter to give to `delivered` afterwards."""
+def next_call(coordinator: str) -> tuple[Message, bytes]:
+    """Returns the next message for this coordinator, and the outbox entry to pass to `delivered` afterwards."""
     own = Part.objects.filter(coordinator=coordinator)
     for run, letter in own.exclude(sealed_outbox=b"").values_list("id", "sealed_outbox")[:1]:
-        (says,) = unseal(letter, f"part/{run}/outbox", tuple[Said])
+        (says,) = unseal(letter, f"part/{run}/outbox", tuple[Message])
         return says, bytes(letter)
     return Poll(dict(own.filter(state__in=OPEN).values_list("id", "asked"))), b""
 
@@ -108,22 +108,22 @@ def delivered(run: str, letter: bytes) -> None:
 
 
 def receive_plan(coordinator: str, plan: Plan) -> None:
-    """Raises `Objection`."""
+    """Raises `ProtocolError`."""
     try:
         check(plan)
     except DatasetError as error:
-        raise Objection(f"its plan can't be used: {error}") from None
+        raise ProtocolError(f"its plan can't be used: {error}") from None
     if plan.coordinator.key != coordinator or peers.identity().key not in {site.key for site in plan.sites}:
-        raise Objection("its plan is between other hospitals")
+        raise ProtocolError("its plan is between other hospitals")
     if not plan.recipe.private:
-        raise Objection("its plan adds no noise")
+        raise ProtocolError("its plan adds no noise")
     with ledger.organisation(SITE) as home:
         if Part.objects.filter(id=plan.id, state__in=OPEN).exists():
             return
         if Part.objects.filter(id=plan.id).exists() or Spending.objects.filter(id=plan.id).exists():
-            raise Objection("this hospital has dealt with its plan before")
+            raise ProtocolError("this hospital has dealt with its plan before")
         if Part.objects.filter(coordinator=coordinator, state__in=OPEN).count() >= MOST_OPEN:
-            raise Objection(f"it has {MOST_OPEN} runs open here already")
+            raise ProtocolError(f"it has {MOST_OPEN} runs open here already")
         home.record("receive-plan", details={"run": plan.id, "model": plan.name, "coordinator": coordinator})
         sealed, time = seal(plan, f"part/{plan.id}/plan"), home.context.time
         Part.objects.create(id=plan.id, coordinator=coordinator, time=time, state="invited", sealed_plan=sealed)
@@ -131,7 +131,7 @@ def receive_plan(coordinator: str, plan: Plan) -> None:
 
 
 def receive_turn(coordinator: str, turn: Turn) -> None:
-    """It replaces one that has not been answered yet, which the coordinator has given up."""
+    """Stores the turn. It replaces any unanswered turn, which the coordinator has abandoned."""
     due = Part.objects.filter(id=turn.run, coordinator=coordinator, state="joined", asked__lt=turn.number)
     with ledger.organisation(SITE):
         if due.update(asked=turn.number, sealed_inbox=seal(turn, f"part/{turn.run}/turn")):
@@ -216,7 +216,7 @@ def audit_model(actor: Actor, progress: Progress, run: str) -> None:
 def _explained() -> Iterator[None]:
     try:
         yield
-    except (Objection, DatasetError, ledger.Refused) as error:  # none of which tells of a patient
+    except (ProtocolError, DatasetError, ledger.Refused) as error:  # none of which tells of a patient
         raise JobFailed(str(error)) from None
     except gate.WriteContention:
         raise JobFailed("the policy kept changing while the records were read") from None
@@ -232,7 +232,7 @@ def _close(home: Chain, run: str, state: Why | Literal["ended", "done"], cause: 
 
 
 def _require_introduced(plan: Plan) -> None:
-    """Or a coordinator could fill the roster with keys of its own, and take their masks off this site's share."""
+    """Refuses unknown sites, or a coordinator could fill the roster with its own keys and unmask this site's share."""
     known = peers.everyone()
     if strangers := [site.name for site in (*plan.sites, plan.coordinator) if site.key not in known]:
         raise FederationError(f"this hospital has not been introduced to {listed(strangers)}; see `wardkey peer add`")
@@ -246,7 +246,7 @@ def _approval(part: Part) -> Approval:
     return unseal(part.sealed_approval, f"part/{part.id}/approval", Approval)
 
 
-def _letter(run: str, says: Said) -> bytes:
+def _letter(run: str, says: Message) -> bytes:
     return seal((says,), f"part/{run}/outbox")
 
 

@@ -1,4 +1,4 @@
-"""This hospital's key, and the hospitals that it has been introduced to. Nobody else is heard or called."""
+"""This hospital's key, and the hospitals that it has been introduced to. It talks to no others."""
 
 import re
 from typing import Literal
@@ -33,7 +33,7 @@ class Hospital(Struct, frozen=True):
 
 
 def identity() -> Identity:
-    """It follows from the organisation's data key, so it outlasts a change of master key, and a restore."""
+    """The key is derived from the organisation's data key, so it survives a master key rotation and a restore."""
     return Identity(organisation_keys().pseudonym("federation", "signing key"))
 
 
@@ -66,7 +66,7 @@ def troubles() -> dict[str, str]:
 
 
 def introduce(*, by: Actor, name: str, key: str, url: str = "") -> Hospital:
-    """A key that is known already gets the new name and address."""
+    """Adds a peer. If its key is already known, its name and address are updated."""
     peer = Hospital(1, key.strip().lower(), " ".join(name.split()), _address(url))
     if not re.fullmatch(r"[0-9a-f]{64}", peer.key):
         raise FederationError("a hospital's key is 64 hexadecimal digits, as `wardkey peer key` prints it there")
@@ -86,7 +86,7 @@ def introduce(*, by: Actor, name: str, key: str, url: str = "") -> Hospital:
 
 
 def remove(*, by: Actor, name: str) -> None:
-    """From now on it is neither heard nor called, and no round with it on the roster is answered."""
+    """Removes a peer. Its calls are refused from now on, as is any round that has it on the roster."""
     catalogue.require(by, "budget")
     peer = named(name)
     with ledger.organisation(by) as home:

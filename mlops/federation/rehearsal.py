@@ -10,10 +10,10 @@ from mlops.datasets.table import Table
 from mlops.federation.protocol import coordinator, site
 from mlops.federation.protocol.plan import Plan, Site, new_plan
 from mlops.federation.protocol.signing import Identity
-from mlops.federation.protocol.turns import Course
-from mlops.federation.saved_models import Kept
+from mlops.federation.protocol.turns import RunState
+from mlops.federation.saved_models import SavedModel
 from mlops.learning.learner import Learner
-from mlops.learning.randomness import Chance
+from mlops.learning.randomness import SecureRandom
 from mlops.modelling.features import Rows
 from mlops.modelling.model import Model
 from mlops.modelling.recipe import Recipe, RecipeError
@@ -21,23 +21,23 @@ from mlops.modelling.recipe import Recipe, RecipeError
 
 class Rehearsal(NamedTuple):
     plan: Plan
-    course: Course
+    course: RunState
     model: Model
     trained: Rows  # of all sites
 
     @property
-    def saved(self) -> Kept:
-        return Kept(self.model, self.plan.as_parent, self.course.threshold)
+    def saved(self) -> SavedModel:
+        return SavedModel(self.model, self.plan.as_parent, self.course.threshold)
 
 
 def rehearse(
     recipe: Recipe,
     tables: Mapping[str, Table],
     progress: Callable[[int, int], None] = lambda done, total: None,
-    random: Chance | None = None,
+    random: SecureRandom | None = None,
     *,
     validating: Collection[str] = (),
-    earlier: Kept | None = None,
+    earlier: SavedModel | None = None,
 ) -> Rehearsal:
     """`tables` are by the site's name, and those `validating` do not train. Raises `RecipeError` if the run fails.
 

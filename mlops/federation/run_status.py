@@ -57,7 +57,7 @@ class Watched:
 
 
 def runs(by: Actor) -> list[Watched]:
-    """Every one that is open, and the latest of the rest."""
+    """Lists every open run, and the latest of the others."""
     catalogue.require(by, "release", "budget")
     ids: set[str] = set()
     for table in (Run.objects, Part.objects):
@@ -68,7 +68,7 @@ def runs(by: Actor) -> list[Watched]:
 
 
 def find(by: Actor, run: str) -> Watched:
-    """By its id, or by eight or more of the id's first digits."""
+    """Finds a run by its id, or by the first eight or more digits of its id."""
     catalogue.require(by, "release", "budget")
     tables = (Run.objects, Part.objects) if re.fullmatch(r"[0-9a-f]{8,32}", run) else ()
     ids = {id_ for table in tables for id_ in table.filter(id__startswith=run).values_list("id", flat=True)}

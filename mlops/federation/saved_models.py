@@ -20,7 +20,7 @@ class _File(Struct, forbid_unknown_fields=True):
     weights: bytes  # safetensors
 
 
-class Kept(NamedTuple):
+class SavedModel(NamedTuple):
     model: Model
     lineage: Parent
     threshold: float | None
@@ -30,7 +30,7 @@ class Kept(NamedTuple):
         return msgspec.json.encode(file)
 
 
-def read_kept(content: bytes) -> Kept:
+def read_saved_model(content: bytes) -> SavedModel:
     """Raises `DatasetError`."""
     if len(content) > LARGEST_FILE:
         raise RecipeError(f"a model file has at most {LARGEST_FILE >> 20} MiB")
@@ -39,4 +39,4 @@ def read_kept(content: bytes) -> Kept:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise RecipeError(f"not a model that `wardkey train --save` wrote: {error}") from None
     check_recipe(file.recipe)
-    return Kept(Model.load(file.recipe, file.weights), file.lineage, file.threshold)
+    return SavedModel(Model.load(file.recipe, file.weights), file.lineage, file.threshold)

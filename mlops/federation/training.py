@@ -10,7 +10,7 @@ from mlops.datasets.table import Table, row_type
 from mlops.federation import peers
 from mlops.federation.protocol import site
 from mlops.federation.protocol.plan import Plan
-from mlops.federation.protocol.turns import Memory, Share, Turn
+from mlops.federation.protocol.turns import Share, SiteState, Turn
 from mlops.learning.evaluation import examine
 from mlops.learning.learner import Learner
 from mlops.modelling.model import Model
@@ -24,7 +24,7 @@ _log = logging.getLogger("wardkey.research")
 _UNEXAMINED = "The model could not be examined on this hospital's rows. The server's log says where that failed."
 
 
-def answer(by: Actor, plan: Plan, source: Dataset, memory: Memory, turn: Turn) -> tuple[Share, Memory]:
+def answer(by: Actor, plan: Plan, source: Dataset, memory: SiteState, turn: Turn) -> tuple[Share, SiteState]:
     return site.answer(plan, memory, turn, _learner(by, plan, source))
 
 
@@ -33,7 +33,7 @@ def load(card: Card, package: Package) -> Model:
 
 
 def audit(by: Actor, card: Card, model: Model, source: Dataset) -> Findings:
-    """The coordinator hears of a job that fails, so only this hospital's officers are told of an error in the rows."""
+    """Reports an error as a finding for this hospital's officers, since the coordinator would learn of a failed job."""
     learner = _learner(by, card.plan, source)
     try:
         return examine(model, card.threshold, learner.trained, learner.unseen)
@@ -47,7 +47,7 @@ def _learner(by: Actor, plan: Plan, source: Dataset) -> Learner:
     planned = np.empty(len(table), row_type(schema))  # the dataset may have more columns, or another order
     for column in schema.columns:
         planned[column.name] = table[column.name]
-    # The same for every run, so that a row which was kept back from one model is, until it changes, kept from the next.
+    # The salt is the same for every run, so a row that is held out from one model is held out from the next.
     salt = organisation_keys().pseudonym("federation", "rows kept back")
     trains = peers.identity().key in plan.trainers
     return Learner(plan.recipe, Table(schema, planned, table.person), salt, trains=trains)

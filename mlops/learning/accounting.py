@@ -41,7 +41,7 @@ def history(recipe: Recipe, noise: Noise) -> list[tuple[float, float, int]]:
 
 @lru_cache(maxsize=32)
 def calibrate(recipe: Recipe, *, trains: bool = True) -> Noise:
-    """A site that only validates spends all of its epsilon on that."""
+    """Finds the least noise that keeps the run within its epsilon. A site that only validates spends it all on that."""
     if not recipe.private:
         return Noise()
     low, high = 0.01, 10_000.0

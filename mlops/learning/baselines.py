@@ -26,7 +26,7 @@ def _contenders(classifies: bool) -> dict[str, tuple[Any, ...]]:
 
 
 def leaderboard(model: Model, train: Rows, test: Rows) -> list[Baseline]:
-    """The best first. They get the model's inputs, before any erasure."""
+    """Scores the baselines, best first. They get the model's inputs, before protected columns are erased."""
     recipe, found = model.recipe, []
     seen, fresh = (model.scale.encode(recipe.inputs, rows).astype(float) for rows in (train, test))
     labels, truth = (rows[recipe.target.name].astype(float) for rows in (train, test))

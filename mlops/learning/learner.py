@@ -14,7 +14,7 @@ from mlops.federation.protocol.site import Work
 from mlops.learning.accounting import calibrate
 from mlops.learning.descent import descend
 from mlops.learning.networks import Batch
-from mlops.learning.randomness import Chance
+from mlops.learning.randomness import SecureRandom
 from mlops.modelling import metrics, moments
 from mlops.modelling.features import Numbers, Rows, in_group, usable
 from mlops.modelling.model import Model
@@ -28,9 +28,15 @@ class Learner:
     """`salt` is the site's secret for this run. With it a row keeps its place, however often the rows are read."""
 
     def __init__(
-        self, recipe: Recipe, table: Table, salt: bytes = b"", *, trains: bool = True, random: Chance | None = None
+        self,
+        recipe: Recipe,
+        table: Table,
+        salt: bytes = b"",
+        *,
+        trains: bool = True,
+        random: SecureRandom | None = None,
     ) -> None:
-        self.recipe, self._random, self._noise = recipe, random or Chance(), calibrate(recipe, trains=trains)
+        self.recipe, self._random, self._noise = recipe, random or SecureRandom(), calibrate(recipe, trains=trains)
         rows = usable(recipe, table)
         draws = _draws(rows, salt or os.urandom(32))
         chosen = in_group(recipe, rows) & (draws >= recipe.settings.reserve) & trains
@@ -61,7 +67,7 @@ class Learner:
         return self._released(moments.erasure(model, self.trained), self._noise.erasure)
 
     def train(self, model: Model, size: float) -> Work:
-        """The change to the weights, and the sum of the losses of the model that came."""
+        """Returns the change to the weights, and the summed loss of the model that was received."""
         recipe, rows, middle = self.recipe, self.trained, _WORST_LOSS / 2
         losses = np.nan_to_num(model.losses(rows)).clip(0, _WORST_LOSS) - middle
         loss = self._released(Sum(losses.sum(keepdims=True), middle), self._noise.loss).values[0] + middle * size
@@ -85,7 +91,7 @@ class Learner:
 
 
 def _draws(rows: Rows, salt: bytes) -> Numbers:
-    """A number from 0 to 1 for each row. Equal rows are numbered off, so one more row adds a lot and changes none."""
+    """Draws a number from 0 to 1 for each row. Equal rows are numbered, so adding a row changes no other's draw."""
     seen: defaultdict[bytes, Iterator[int]] = defaultdict(itertools.count)
     numbered = (b"%d %b" % (next(seen[cells]), cells) for cells in (row.tobytes() for row in rows))
     digests = b"".join(hashlib.blake2b(one, digest_size=4, key=salt).digest() for one in numbered)

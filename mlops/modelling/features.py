@@ -63,7 +63,7 @@ class Scale(NamedTuple):
 
 
 def scaled(recipe: Recipe) -> list[Column]:
-    """Numbers, and inputs of two categories: halfway between no and yes is far from the average if yes is rare."""
+    """The columns to standardise: numbers, and binary inputs, whose mean is far from the middle if yes is rare."""
     return [one for one in recipe.schema.columns if one.numeric] + [one for one in recipe.inputs if one.binary]
 
 

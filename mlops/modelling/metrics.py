@@ -69,7 +69,7 @@ def correction_for(recipe: Recipe, tallied: Numbers, noise: float) -> Correction
 
 
 def threshold_for(tallied: Numbers, recall: float, correction: Correction) -> float | None:
-    """The highest at which that share of the positives is found."""
+    """Returns the highest threshold that reaches this recall."""
     edges, _, positives = _spread_out(tallied, correction)
     if positives.sum() < 0.5:
         return None

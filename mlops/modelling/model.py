@@ -40,7 +40,7 @@ class Model:
         return cls(recipe, Scale(names, np.zeros(len(names)), np.ones(len(names))), np.eye(recipe.width), weights)
 
     def alone(self) -> "Model":
-        """Without the copies that cross-validation trained."""
+        """Returns the model without the copies that cross-validation trained."""
         return replace(self, weights=self.weights[:1])
 
     def named(self, copy: int = 0) -> dict[str, Numbers]:
@@ -113,7 +113,7 @@ class Model:
 
 
 def rectified(recipe: Recipe, layer: int) -> bool:
-    """The output is not, nor is the narrow layer of a protected model, whose two units could both die."""
+    """Whether the layer has a ReLU. The output has none, nor does a protected model's narrow layer: it could die."""
     return layer < len(recipe.hidden) - bool(recipe.settings.protect)
 
 

@@ -62,7 +62,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0  # of the first weights. Noise and sampling have none.
 
 
-class Group(NamedTuple):
+class TrainingGroup(NamedTuple):
     column: Column
     relation: str  # =, >= or <
     value: float  # a number, or a category's position
@@ -102,7 +102,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         return [self.schema.column(name) for name in self.settings.audit]
 
     @property
-    def group(self) -> Group | None:
+    def group(self) -> TrainingGroup | None:
         return _group(self.schema, self.settings.train_on) if self.settings.train_on else None
 
     @property
@@ -236,14 +236,14 @@ def _fault(recipe: Recipe) -> str | None:
     return None
 
 
-def _group(schema: Schema, text: str) -> Group:
+def _group(schema: Schema, text: str) -> TrainingGroup:
     name, relation, value = [*re.split(r"(>=|<|=)", text, maxsplit=1), "", ""][:3]
     column, value = schema.column(name), value.strip()
     if column.numeric and relation in (">=", "<") and re.fullmatch(r"-?\d{1,15}(\.\d{1,15})?", value):
-        return Group(column, relation, float(value))
+        return TrainingGroup(column, relation, float(value))
     categories = [folded(one) for one in column.categories]
     if column.type == "category" and relation == "=" and folded(value) in categories:
-        return Group(column, relation, categories.index(folded(value)))
+        return TrainingGroup(column, relation, categories.index(folded(value)))
     forms = ("<NUMBER", ">=NUMBER") if column.numeric else (f"={one}" for one in column.categories)
     raise RecipeError(f"the group to train on is one of {listed(column.name + form for form in forms)}")
 

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from mlops.federation.protocol.plan import Key, Plan
 from mlops.federation.protocol.signing import Identity, signed_by
-from mlops.federation.protocol.turns import Objection, Point
+from mlops.federation.protocol.turns import Point, ProtocolError
 from mlops.modelling.results import Score
 
 
@@ -45,17 +45,17 @@ def pack(card: Card, weights: bytes, coordinator: Identity) -> Package:
 
 
 def card_of(package: Package, run: str) -> Card:
-    """Raises `Objection` unless this is what that run's coordinator signed."""
+    """Raises `ProtocolError` unless this is what that run's coordinator signed."""
     try:
         card = msgspec.json.decode(package.card, type=Card)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise Objection("the model's card is malformed") from None
+        raise ProtocolError("the model's card is malformed") from None
     if card.plan.id != run or not signed_by(card.plan.coordinator.key, package.signature, "model", package.card):
-        raise Objection("the model's card is not signed by this run's coordinator")
+        raise ProtocolError("the model's card is not signed by this run's coordinator")
     if card.weights != hashlib.sha256(package.weights).hexdigest():
-        raise Objection("the weights are not those that the card was signed for")
+        raise ProtocolError("the weights are not those that the card was signed for")
     main = "auc" if card.plan.recipe.classifies else "r2"
     scored = all(main in score.metrics for score in (card.score, card.validation) if score)
     if not scored or not set(card.sites) <= {site.key for site in card.plan.sites}:
-        raise Objection("the model's card does not fit its plan")
+        raise ProtocolError("the model's card does not fit its plan")
     return card

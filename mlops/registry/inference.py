@@ -79,7 +79,7 @@ def definition_of(model: ModelVersion) -> Definition:
 
 
 def gather(model: ModelVersion, release: gate.Release, day: date | None = None) -> Case:
-    """From a read of the Patient and the definition's types. `day` is that around which results are looked for."""
+    """Builds the inputs from a read of the Patient and the definition's types. Results are sought around `day`."""
     from mlops.datasets.derivation import Deriver  # NumPy, which most web processes never need
     from mlops.datasets.table import MISSING
 
@@ -151,7 +151,7 @@ def _input(column: Column, source: Source, cell: Any, trace: "Trace", release: g
 
 
 def _assessment(by: Actor, model: ModelVersion, release: gate.Release, case: Case, estimate: float) -> Resource:
-    """It cites its inputs, so it takes their sensitivity labels."""
+    """Builds the RiskAssessment. It cites its inputs, so it inherits their sensitivity labels."""
     notes = [DECISION_SUPPORT]
     if case.missing:
         notes.append(f"Missing inputs: {', '.join(one.column.label for one in case.missing)}.")

@@ -59,7 +59,7 @@ def register(home: Chain, run: str, package: Package, dataset: str, state: State
 
 
 def audited(home: Chain, run: str, findings: Findings | None) -> None:
-    """Puts the model before the officers, with what this hospital found, or with nothing if it could not look."""
+    """Sends the model for approval, with this hospital's findings, or with None if it could not audit the model."""
     for stored in RegisteredModel.objects.filter(id=run):
         if (status := _status(stored)).state == "auditing":
             _store(home, run, replace(status, state="waiting", findings=findings))
@@ -71,7 +71,7 @@ def models(by: Actor) -> list[ModelVersion]:
 
 
 def find(by: Actor, label: str) -> ModelVersion:
-    """By id, by NAME@VERSION, or the latest of a name."""
+    """Finds a model by id, by NAME@VERSION, or by name alone for the latest version."""
     catalogue.require(by, "release", "budget")
     if named := re.fullmatch(r"([a-z0-9_-]{1,64})(?:@([0-9]{1,6}))?", label.lower()):
         every = RegisteredModel.objects.order_by("-version")
@@ -82,7 +82,7 @@ def find(by: Actor, label: str) -> ModelVersion:
 
 
 def by_id(id_: str) -> ModelVersion:
-    """It decides nothing."""
+    """It checks no permission, so the caller must have done that."""
     return _opened(RegisteredModel.objects.get(id=id_))
 
 
@@ -92,7 +92,7 @@ def in_use() -> list[ModelVersion]:
 
 
 def findings(by: Actor, model: ModelVersion) -> Findings | None:
-    """They are exact and outside epsilon, so they are for officers and never for researchers."""
+    """Returns the audit's findings. They are exact and not covered by epsilon, so only officers may read them."""
     with ledger.organisation(by) as home:
         home.record("read-model-audit", details={"model": model.label})
         return _status(RegisteredModel.objects.get(id=model.id)).findings

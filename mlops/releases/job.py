@@ -9,7 +9,7 @@ from ehr.jobs.kinds import JobFailed, Progress, job
 from mlops.datasets.schema import DatasetError
 from mlops.models import StoredRelease, seal
 from mlops.releases.answers import Answer
-from mlops.releases.stored import Outcome, Release, releases
+from mlops.releases.stored import Release, SignedAnswer, releases
 from policies import budgets, clock, ledger
 from policies.actors import Actor
 from policies.models import Spending
@@ -36,7 +36,7 @@ def compute(actor: Actor, progress: Progress, release_id: str) -> None:
             return
         raise
     statement = sign_statement("private-release", _text(release, drawn))
-    sealed = seal(Outcome(drawn, statement), f"release/{release.id}/outcome")
+    sealed = seal(SignedAnswer(drawn, statement), f"release/{release.id}/outcome")
     with ledger.organisation(actor) as home:
         if not _released(release_id):  # or else another attempt won, and this draw is never seen
             budgets.publish(home, release.id, hashlib.sha256(statement.encode()).hexdigest())

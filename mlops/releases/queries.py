@@ -145,7 +145,7 @@ def _plan(asked: Question, schema: Schema) -> Query:
 
 
 def _refuse_unused(asked: Question) -> None:
-    """An option that would be ignored shows that another answer is expected than the one that would be paid for."""
+    """Refuses options that would be ignored: the asker expects another answer than the one they would pay for."""
     grouped = set(STATISTICS) - {"extract"}
     uses = {
         "k": {"top"}, "q": {"quantile"}, "bins": {"histogram", "quantile", "median"}, "size": {"extract"},

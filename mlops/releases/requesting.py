@@ -15,7 +15,7 @@ from mlops.datasets.catalogue import Dataset
 from mlops.models import StoredRelease, seal
 from mlops.releases.job import compute
 from mlops.releases.queries import Query, QueryError
-from mlops.releases.stored import Order, Release, releases
+from mlops.releases.stored import Release, ReleaseOrder, releases
 from policies import budgets, ledger
 from policies.actors import Actor
 from policies.engine.events import Requested
@@ -28,9 +28,9 @@ LONGEST_REASON = 1000
 MOST_WAITING = 20  # of one account's requests
 
 
-class Asked(NamedTuple):
+class AskResult(NamedTuple):
     release: Release
-    charged: int  # by this asking: nothing for a repeat, or for a request that waits
+    charged: int  # by this call: nothing for a repeat, or for a request that waits for approval
 
 
 class Quote(NamedTuple):
@@ -41,7 +41,7 @@ class Quote(NamedTuple):
 
 
 def quote(by: Actor, dataset: Dataset, query: Query) -> Quote:
-    """What asking would come to. It spends nothing and reads no row."""
+    """Says what the query would cost and whether it needs approval. It spends nothing and reads no row."""
     catalogue.require(by, "release")
     asked = _request(by, dataset, query, _month())
     now = budgets.quote(by, asked)
@@ -49,12 +49,12 @@ def quote(by: Actor, dataset: Dataset, query: Query) -> Quote:
     return Quote(now.remaining.epsilon, not now.shortfall, now.needs_approval, asked.id if earlier else None)
 
 
-def ask(*, by: Actor, dataset: Dataset, query: Query, reason: str = "", here: Progress | None = None) -> Asked:
+def ask(*, by: Actor, dataset: Dataset, query: Query, reason: str = "", here: Progress | None = None) -> AskResult:
     """Charges for the query and queues it; with `here`, runs it in this process. Raises `Refused` or `QueryError`.
 
     The same query in the same month is the same release, and is free. If its job failed, it is tried again.
     """
-    order = Order(1, dataset.id, _month(), query, _short(reason))
+    order = ReleaseOrder(1, dataset.id, _month(), query, _short(reason))
     asked, charged = _request(by, dataset, query, order.month), 0
     details = {"dataset": dataset.name, "question": str(query), "release": asked.id}
     with ledger.organisation(by) as home:
@@ -76,7 +76,7 @@ def ask(*, by: Actor, dataset: Dataset, query: Query, reason: str = "", here: Pr
     if runner and here:
         run_now(compute, as_payer, here, asked.id)
         [release] = releases([asked.id])
-    return Asked(release, charged)
+    return AskResult(release, charged)
 
 
 def review(*, by: Actor, release_id: str, approve: bool, reply: str = "") -> None:
@@ -100,7 +100,7 @@ def read(by: Actor, release_id: str) -> Release:
         release = _find(home, release_id, "read-release")
         if "release" not in home.powers or (release.by != by.id and release.query.statistic == "extract"):
             home.refuse("read-release", "there is no such release, or it is someone else's")
-        if release.state == "released":  # asking after one that is under way shows nothing, and is not logged
+        if release.state == "released":  # polling an unfinished release shows nothing, and is not logged
             home.record("read-release", details={"release": release.id})
     return release
 
@@ -145,7 +145,7 @@ def _queue(release_id: str, by: Actor) -> None:
     StoredRelease.objects.filter(id=release_id).update(job=enqueue(compute, by, release_id))
 
 
-def _sealed(release_id: str, order: Order) -> bytes:
+def _sealed(release_id: str, order: ReleaseOrder) -> bytes:
     return seal(order, f"release/{release_id}/order")
 
 

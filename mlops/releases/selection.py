@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mlops.datasets.table import MISSING, Table
 from mlops.releases.queries import Filter, Query
 from privacy.dp import bounding
-from privacy.dp.bounding import Whole
+from privacy.dp.bounding import Integers
 
 _COMPARE = {
     "=": operator.eq,
@@ -22,8 +22,8 @@ _COMPARE = {
 
 
 class Selection(NamedTuple):
-    rows: Whole  # positions in the table; a row with several values of a list comes once for each
-    group: Whole
+    rows: Integers  # positions in the table; a row with several values of a list comes once for each
+    group: Integers
 
 
 def select(query: Query, table: Table, *, every_row: bool = False) -> Selection:
@@ -42,7 +42,7 @@ def select(query: Query, table: Table, *, every_row: bool = False) -> Selection:
     return Selection(rows[kept], group[kept])
 
 
-def values_of(table: Table, name: str, rows: Whole, edges: tuple[float, ...] = ()) -> tuple[Whole, Whole]:
+def values_of(table: Table, name: str, rows: Integers, edges: tuple[float, ...] = ()) -> tuple[Integers, Integers]:
     """For each value that these rows have: its row's place in `rows`, and its category or bin."""
     column, values = table.schema.column(name), table[name][rows]
     if column.type == "list":

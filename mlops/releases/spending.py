@@ -1,4 +1,4 @@
-"""Each budget with what went where. An officer sees all spending; a researcher sees their own, and the total."""
+"""Reports on budgets and spending. An officer sees all spending; a researcher sees their own, and the total."""
 
 from typing import NamedTuple
 
@@ -58,7 +58,7 @@ def statement(by: Actor, name: str) -> Statement:
 
 
 def charges(by: Actor, name: str) -> list[Charge]:
-    """The largest, if there are more than MOST_ENTRIES; newest first."""
+    """Lists the charges, newest first. If there are more than MOST_ENTRIES, only the largest are listed."""
     charged = Spending.objects.filter(population=_population(by, name)[1], stage__in=("charged", "released"))
     if budgets.sets_budgets(by):
         with ledger.organisation(by) as home:
@@ -80,7 +80,7 @@ def charges(by: Actor, name: str) -> list[Charge]:
 def set_budget(
     *, by: Actor, name: str, epsilon: int | None, delta: int | None, share: int | None, unreviewed: int | None
 ) -> None:
-    """What is None stays as it is. A budget may be set below what is spent, which only leaves nothing."""
+    """An amount of None is left unchanged. A budget may be set below what is spent, which leaves nothing to spend."""
     population = _population(by, name)[1]
     with ledger.organisation(by) as home:
         old = read_budget_ledger(population).budgets.get(population)

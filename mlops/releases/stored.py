@@ -18,7 +18,7 @@ from policies.models import Spending
 State = Literal["waiting", "declined", "running", "failed", "released", "lost"]
 
 
-class Order(Struct, frozen=True):
+class ReleaseOrder(Struct, frozen=True):
     format: Literal[1]
     dataset: str
     month: str
@@ -27,7 +27,7 @@ class Order(Struct, frozen=True):
     reply: str = ""  # the officer's
 
 
-class Outcome(Struct, frozen=True):
+class SignedAnswer(Struct, frozen=True):
     answer: Answer
     statement: str  # signed with the log's key
 
@@ -38,7 +38,7 @@ class Release:
     time: int
     by: str
     dataset: Dataset
-    order: Order
+    order: ReleaseOrder
     state: State
     cause: str  # of a failure; it never depends on the data
 
@@ -47,14 +47,14 @@ class Release:
         return self.order.query
 
     @cached_property
-    def outcome(self) -> Outcome:
-        """Of one that is released, and that `desk` has let the reader have."""
+    def outcome(self) -> SignedAnswer:
+        """The answer of a finished release. `requesting` decides who may have it."""
         sealed = StoredRelease.objects.values_list("sealed_outcome", flat=True).get(id=self.id)
-        return unseal(sealed, f"release/{self.id}/outcome", Outcome)
+        return unseal(sealed, f"release/{self.id}/outcome", SignedAnswer)
 
 
 def releases(ids: Iterable[str]) -> list[Release]:
-    """Newest first. It decides nothing."""
+    """Loads the releases, newest first. It checks no permission."""
     stored = list(StoredRelease.objects.filter(id__in=ids).defer("sealed_outcome").order_by("-time"))
     # Jobs are read first: one that ends in between has been released by then, and is not taken for a failure.
     jobs = Job.objects.only("state", "cause").in_bulk([one.job for one in stored])
@@ -64,7 +64,7 @@ def releases(ids: Iterable[str]) -> list[Release]:
     lost = set(StoredRelease.objects.filter(id__in=released, sealed_outcome=b"").values_list("id", flat=True))
     found = []
     for one in stored:
-        order, job = unseal(one.sealed_order, f"release/{one.id}/order", Order), jobs.get(one.job)
+        order, job = unseal(one.sealed_order, f"release/{one.id}/order", ReleaseOrder), jobs.get(one.job)
         request = spending[one.id].standing
         state: State = "running" if job and job.state in (QUEUED, RUNNING) else "failed"
         state = "lost" if one.id in lost else state if request.stage == "charged" else request.stage

@@ -25,12 +25,12 @@ def is_address(address: str) -> bool:
 
 
 def index_of(address: str) -> str:
-    """Finds an address without holding it. Letter case doesn't count."""
+    """Returns a keyed hash by which an address is found without storing it in clear. Letter case is ignored."""
     return organisation_keys().pseudonym("e-mail", address.strip().casefold())[:16].hex()
 
 
 def set_address(account: str, address: str, *, confirmed: bool) -> None:
-    """A step of a logged act. Whatever was on its way to the old address is void. An empty one removes it."""
+    """Call it within a logged act. Mail and codes for the old address are cancelled. An empty address removes it."""
     for model in (Contact, Challenge, Letter):
         model.objects.filter(account=account).delete()
     if address:
@@ -55,7 +55,7 @@ def can_mail() -> bool:
 
 
 def post(accounts: Iterable[str], purpose: Purpose) -> None:
-    """Commits with the caller's transaction. An address that nobody has confirmed gets only what would confirm it."""
+    """Queues mail in the caller's transaction. An unconfirmed address gets only invitations and confirmations."""
     if can_mail():
         contacts = Contact.objects.filter(account__in=list(accounts), account__is_active=True)
         contacts = contacts if purpose in ("invitation", "confirmation") else contacts.filter(confirmed=True)

@@ -39,7 +39,7 @@ class Invited(NamedTuple):
 
 
 def invite(home: ledger.Chain, name: str) -> tuple[Account, str]:
-    """A step of naming a proxy, inside its transaction."""
+    """Opens a proxy's account and returns it with its code. Call it inside the transaction that names the proxy."""
     username = proxy_account_id(home.head.seq)
     account = add_proxy_account(home, username=username, name=name, hashed_password=make_password(None))
     return account, open_invitation(account.id)
@@ -86,32 +86,32 @@ def _check_inviter(chart: ledger.Chain, email: str) -> None:
 
 
 def open_invitation(account: str, born: date | None = None) -> str:
-    """A step of a logged act. It replaces the account's last invitation."""
+    """Replaces the account's invitation and returns the new code. Call it within a logged act."""
     code = new_code()
     open_invitation_for(account, digest(code), born)
     return code
 
 
 def open_invitation_for(account: str, code_hash: str, born: date | None = None) -> None:
-    """The same for a code that was made earlier. With no hash, only the code in a letter will work."""
+    """Opens an invitation for a code that was made earlier. With no hash, only a code sent by e-mail will work."""
     code_hash = code_hash or digest(new_code())
     Invitation(account_id=account, digest=code_hash, expires=_expiry(), proof=_proof(account, born)).save()
 
 
 def unused(accounts: list[Account]) -> set[str]:
-    """The ids of those of these people's accounts that nobody has ever had a way to sign in to."""
+    """Returns the ids of the accounts that have never had a password, a sign-in or single sign-on."""
     linked = set(SingleSignOn.objects.filter(account__in=accounts).values_list("account", flat=True))
     return {one.id for one in accounts if not (one.service or one.last_login or one.has_usable_password())} - linked
 
 
 def renew(account: Account) -> str | None:
-    """A code that replaces the last one, or None if the account has been taken up. The caller has logged this."""
+    """Returns a code that replaces the last one, or None if the account is in use. The caller has logged this."""
     code = new_code()
     return code if _open().filter(account=account).update(digest=digest(code), expires=_expiry()) else None
 
 
 def awaited(accounts: list[str]) -> set[str]:
-    """Those of these accounts that nobody has taken up yet."""
+    """Returns those of the accounts whose invitation has not been used yet."""
     return set(_open().filter(account__in=accounts).values_list("account", flat=True))
 
 
@@ -156,7 +156,7 @@ def proxy_number(account: Account) -> str:
 
 
 def find_proxy(username: str, number: str) -> Account | None:
-    """None for a wrong name and a wrong number alike, so nobody learns who has an account."""
+    """Returns None for a wrong name and a wrong number alike, so nobody learns who has an account."""
     account = Account.objects.filter(username=username.lower(), role="proxy", is_active=True).first()
     return account if account and hmac.compare_digest(digest(proxy_number(account)), digest(number)) else None
 

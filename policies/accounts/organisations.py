@@ -19,7 +19,7 @@ from privacy.models import organisation_keys
 
 
 def organisation_id(kind: OrganisationKind, name: str) -> str:
-    """Follows from the name, so a payer's claims and its users meet whichever comes first."""
+    """The id is derived from the name, so a payer's claims and its users match, whichever arrives first."""
     spelling = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
     return organisation_keys().pseudonym(f"organisation/{kind}", spelling)[:8].hex()
 
@@ -30,7 +30,7 @@ def introduce(kind: OrganisationKind, name: str) -> OrganisationSet:
 
 
 def introduce_all(*, by: Actor, names: Iterable[tuple[OrganisationKind, str]]) -> None:
-    """Makes known those of the payers and pharmacies found in imported records that are not known yet."""
+    """Adds the payers and pharmacies from imported records that are not known yet."""
     known = set(Organisation.objects.values_list("id", flat=True))
     new = {change.id: change for kind, name in sorted(names) if (change := introduce(kind, name)).id not in known}
     if new:
@@ -77,7 +77,7 @@ def all_organisations(*, by: Actor) -> list[Listed]:
 
 
 def add_organisation(*, by: Actor, kind: OrganisationKind, name: str, address: str = "") -> bool:
-    """False, with nothing changed, if it is known already."""
+    """Returns False, and changes nothing, if the organisation is already known."""
     change = introduce(kind, name)
     with ledger.organisation(by, change=True) as home:
         new = not Organisation.objects.filter(id=change.id).exists()

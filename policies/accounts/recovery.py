@@ -25,7 +25,7 @@ def challenge(account: str, purpose: Purpose) -> str:
 
 
 def change_address(*, by: Actor, email: str) -> None:
-    """One's own. A new address gets nothing but a code until that is entered. An empty one removes it."""
+    """Changes the actor's own address, or removes it if empty. A new one gets no other mail until it is confirmed."""
     check_address(email, inviter=NOBODY)
     with ledger.organisation(by) as home:
         home.record("change-sign-in", details={"e-mail address": "entered" if email else "removed"})
@@ -41,7 +41,7 @@ def confirm_address(*, by: Actor, code: str) -> None:
 
 
 def ask_reset(*, email: str, via: str) -> None:
-    """Returns alike whether or not anyone has this address. The worker sends the letter, so no wait for it tells."""
+    """Behaves the same whether or not anyone has this address. A worker sends the mail, so timing reveals nothing."""
     found = Contact.objects.filter(index=contacts.index_of(email), confirmed=True)
     # Whoever has only single sign-on must not gain a password that outlives their place at the provider.
     found = found.exclude(account__password__startswith=UNUSABLE_PASSWORD_PREFIX)
@@ -65,7 +65,7 @@ def reset(*, code: str, password: str, via: str) -> Account:
 
 
 def store_password(account: str, hashed: str) -> None:
-    """A step of a logged act."""
+    """Call it within a logged act."""
     Account.objects.filter(id=account).update(password=hashed)
     Challenge.objects.filter(account=account, purpose="reset").delete()
     contacts.post([account], "security")

@@ -56,7 +56,7 @@ def give_up(*, by: Actor) -> None:
 
 
 def reset(*, by: Actor, account: str) -> None:
-    """For someone who has lost both app and codes. They set up a new one at their next sign-in."""
+    """Removes the second factor of someone who lost both app and codes. They set up a new one at their next sign-in."""
     with ledger.organisation(by) as home:
         require_reach(home, account)
         home.record("administer", changes=[CredentialsSet(account, "second-factor")])
@@ -64,7 +64,7 @@ def reset(*, by: Actor, account: str) -> None:
 
 
 def drop(account: str) -> None:
-    """A step of a logged act."""
+    """Removes the second factor and ends the account's sessions. Call it within a logged act."""
     Authenticator.objects.filter(user=account).delete()
     end_sessions(account)
     contacts.post([account], "security")

@@ -11,7 +11,7 @@ from privacy.models import organisation_keys
 
 
 def recognise(*, issuer: str, subject: str, verified_email: str, via: str) -> Account | None:
-    """By address the first time, and by subject ever after, so an address that passes to a successor opens nothing."""
+    """Matches by e-mail the first time and by subject after that, so a reassigned address opens no old account."""
     known_as = organisation_keys().pseudonym(f"single-sign-on/{issuer}", subject).hex()
     if link := SingleSignOn.objects.filter(subject=known_as).select_related("account").first():
         return link.account

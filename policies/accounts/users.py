@@ -29,7 +29,7 @@ Then = Callable[[ledger.Chain, Account], None]  # a further step, in the same tr
 
 
 class AccountError(ValueError):
-    """The request makes no sense as it stands; the message says why."""
+    """The request can't be carried out; the message says why."""
 
 
 def new_password() -> str:
@@ -55,7 +55,7 @@ def in_reach(by: Actor) -> QuerySet[Account]:
 
 
 def require_reach(home: ledger.Chain, account: str) -> Account:
-    """A step of an act on someone's account. One that is out of reach is refused like one that is missing."""
+    """Returns the account, within an act on it. One that is out of reach is refused as if it were missing."""
     found = in_reach(home.actor).filter(id=account).first() if account.replace("-", "").isalnum() else None
     return found or home.refuse("administer", "no such account")
 
@@ -106,7 +106,7 @@ def add_account(
 
 
 def add_proxy_account(home: ledger.Chain, *, username: str, name: str, hashed_password: str) -> Account:
-    """A step of naming a proxy, inside its transaction."""
+    """Call it inside the transaction that names the proxy."""
     settings = AccountSet(proxy_account_id(home.head.seq), "proxy", None)
     home.record("open-proxy-account", changes=[settings])
     return _give_credentials(settings.id, username, name, hashed_password)
@@ -123,10 +123,10 @@ def change_account(
     practitioner: str | None = None,
     email: str | None = None,
 ) -> None:
-    """What is None stays. Deactivation holds from the next act on, and ends sessions, tokens and codes for good."""
+    """Arguments of None change nothing. Deactivation holds from the next act, and ends sessions, tokens and codes."""
     check_address(email or "", inviter=by.id)
     with ledger.organisation(by, change=True) as home:
-        if account.id != OPERATOR:  # whom the rules refuse in words of their own
+        if account.id != OPERATOR:  # the engine refuses changes to the operator with its own message
             require_reach(home, account.id)
         account.refresh_from_db()
         settings, policy = account.standing, home.context.policy
@@ -155,7 +155,7 @@ def change_account(
 
 
 def new_account(policy: Policy, role: str, organisation: str | None) -> tuple[AccountSet, list[Change]]:
-    """The standing of an account that is to be opened, and the introduction of its organisation if that is new."""
+    """Returns the settings of a new account, and the change that adds its organisation if that is new."""
     belongs_to, changes = _employer(policy, role, organisation)
     return AccountSet(secrets.token_hex(8), role, belongs_to), changes
 
@@ -163,7 +163,7 @@ def new_account(policy: Policy, role: str, organisation: str | None) -> tuple[Ac
 def with_role(
     policy: Policy, settings: AccountSet, role: str, organisation: str | None
 ) -> tuple[AccountSet, list[Change]]:
-    """The same for an account that moves. It keeps its organisation if none is named and the kind still fits."""
+    """Like `new_account`, for a change of role. The organisation stays if none is named and its kind still fits."""
     if role != settings.role and {role, settings.role} & set(PERSONAL_ROLES):
         raise AccountError("a patient's or a proxy's account keeps its role; add another user")
     old, new = policy.roles.get(settings.role), policy.roles.get(role)
@@ -174,7 +174,7 @@ def with_role(
 
 
 def end_sessions(account: str) -> None:
-    """A step of a logged act."""
+    """Call it within a logged act."""
     Account.objects.filter(id=account).update(generation=F("generation") + 1)
 
 
@@ -199,7 +199,7 @@ def check_home_address(account: Account, address: str) -> None:
 
 
 def set_home_address(*, by: Actor, account: Account, address: str) -> None:
-    """For the alert on a patient who lives there. Empty removes it. The log holds that it was set, not to what."""
+    """Sets the address for the same-address alert, or removes it if empty. The log does not hold the address."""
     with ledger.organisation(by) as home:
         home.record("administer", details={"address set for": account.id})
         check_home_address(account, address)

@@ -114,7 +114,7 @@ def _without_records(event: Event) -> Event:
 
 
 def _purpose(event: Event, current: Policy, other: Policy) -> str:
-    """The log does not say whether a purpose was named. One that is the role's default is taken to follow it."""
+    """The log does not say whether a purpose was chosen, so a role's default is mapped to its new default."""
     follows = event.role in other.roles and event.purpose == current.roles[event.role].purposes[0]
     return other.roles[event.role].purposes[0] if follows else event.purpose
 

@@ -17,7 +17,7 @@ LARGEST_POLICY = 2**20  # bytes; 100 roles of 50 rules each fit
 
 
 class Pending(NamedTuple):
-    """A proposal that waits for approval. `code` follows from its text, so that what is approved is what was read."""
+    """A proposal that waits for approval. `code` is a hash of its text, so what is approved is what was read."""
 
     code: str
     by: Account
@@ -47,7 +47,7 @@ def standing(*, by: Actor) -> CurrentPolicy:
 
 
 def awaiting(account: str) -> int:
-    """How many proposals this account could approve. For a menu, so it is not logged."""
+    """Counts the proposals that this account could approve. It is shown in a menu, so it is not logged."""
     in_force = PolicyVersion.objects.order_by("-version").values("text")[:1]
     authors = Account.objects.filter(is_active=True).exclude(id=account).values("id")
     return Proposal.objects.filter(by__in=authors).exclude(text=in_force).count()

@@ -20,7 +20,7 @@ class Backup(NamedTuple):
 
 
 def begin_backup(*, by: Actor, path: str) -> Backup:
-    """Logged before anything is copied, so a backup holds its own event, and one that failed is listed too."""
+    """Logs the backup before anything is copied, so it holds its own event, and a failed one is listed too."""
     oldest = DataKey.objects.aggregate(oldest=Min("master"))["oldest"]
     details = {"id": secrets.token_hex(8), "path": path, "oldest master": oldest}
     with ledger.organisation(by) as home:

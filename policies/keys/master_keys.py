@@ -42,7 +42,7 @@ class KeyState(NamedTuple):
 
     @property
     def newest(self) -> int:
-        """Above `current` if a rotation was killed before its first commit, or a backup has been restored."""
+        """It is above `current` if a rotation was killed before its first commit, or a backup has been restored."""
         return max({self.current} | self.on_disk | self.announced)
 
     def surviving(self, up_to: int) -> list[int]:
@@ -55,7 +55,7 @@ def current_master() -> int:
 
 
 def newest_master() -> int:
-    """No data key has been written under a later one, even by a transaction that was undone."""
+    """Returns the highest master key version that any transaction has used, even one that was rolled back."""
     return max({current_master(), *masters.versions(), *(change.version for change in _logged_changes())})
 
 

@@ -24,7 +24,7 @@ _UNFIT = "a key is RSA of 2,048 to 8,192 bits for RS384, or EC on P-384 for ES38
 
 
 def read_keys(text: str) -> list[Jwk]:
-    """From PEM, a JWK or a JWK Set. One without a `kid` gets its RFC 7638 thumbprint. Raises `AccountError`."""
+    """Reads PEM, a JWK or a JWK Set. A key without a `kid` gets its RFC 7638 thumbprint. Raises `AccountError`."""
     if "PRIVATE KEY" in text:
         raise AccountError(_PRIVATE)
     if text.count("-----BEGIN") > 1:
@@ -40,7 +40,7 @@ def read_keys(text: str) -> list[Jwk]:
 
 
 def usable_keys(text: str) -> list[Jwk]:
-    """A set that a partner publishes may hold keys for other uses too."""
+    """Returns the keys that Wardkey can use, since a published set may hold keys for other uses too."""
     usable = []
     for member in _members(text):
         with suppress(AccountError):
@@ -49,7 +49,7 @@ def usable_keys(text: str) -> list[Jwk]:
 
 
 def thumbprint(key: Jwk) -> str:
-    """By RFC 7638. Unlike a `kid`, which its sender chooses, it tells one key from every other."""
+    """Returns the RFC 7638 thumbprint. Unlike a `kid`, which the sender chooses, it identifies the key."""
     return (RSAKey if key["kty"] == "RSA" else ECKey).import_key(dict(key)).thumbprint()
 
 

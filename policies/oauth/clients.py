@@ -23,7 +23,7 @@ from policies.oauth.scopes import narrowed, permissions
 
 TOKEN_SECONDS = 300
 USUAL_RATE, HIGHEST_RATE = 600, 100_000  # requests a minute
-_LOGGED_FIELDS = ("keys", "jwks_url", "purposes", "scopes", "per_minute")  # logged whole at each change
+_LOGGED_FIELDS = ("keys", "jwks_url", "purposes", "scopes", "per_minute")  # all are logged at each change
 
 
 class Terms(NamedTuple):
@@ -41,7 +41,7 @@ class Edit(NamedTuple):
 
 
 def roles_outside(policy: Policy) -> list[str]:
-    """Those that a client may have."""
+    """Lists the roles that a client may have: those of outside organisations."""
     return sorted(name for name, role in policy.roles.items() if role.organisation not in (None, "hospital"))
 
 
@@ -53,7 +53,7 @@ def all_clients(*, by: Actor) -> list[Client]:
 
 
 def require_client(home: ledger.Chain, id_: str) -> Client:
-    """A step of an act on a client. It logs that an administrator asked."""
+    """Logs that an administrator looked at the client, and returns it."""
     found = Client.objects.filter(account=users.look_up(home, id_)).select_related("account").first()
     return found or home.refuse("administer", "no such client")
 
@@ -95,12 +95,12 @@ def restrict(home: ledger.Chain, client: Client) -> None:
 
 
 def details_of(client: Client) -> ledger.Details:
-    """For the event that changes the client. `replay` reads them."""
+    """Returns the details for the event that changes the client. `replay` reads them."""
     return {"client": client.pk, **{name: getattr(client, name) for name in _LOGGED_FIELDS}}
 
 
 def store(client: Client) -> None:
-    """A step of a logged act. The client's tokens end, unless it has only gained a key or another rate."""
+    """Call it within a logged act. The client's tokens end, unless it has only gained a key or another rate."""
     if old := Client.objects.filter(account=client.pk).first():
         same = all(getattr(old, name) == getattr(client, name) for name in ("jwks_url", "scopes", "purposes"))
         if not same or client.keys[: len(old.keys)] != old.keys:
@@ -110,7 +110,7 @@ def store(client: Client) -> None:
 
 
 def revoke(*, by: Actor, client: str, kid: str | None = None) -> None:
-    """One key, or all of them and the URL."""
+    """Revokes one key or, without a `kid`, all keys and the JWKS URL."""
     with ledger.organisation(by) as home:
         found = require_client(home, client)
         kept = [key for key in found.keys if kid not in (None, key["kid"])]
@@ -121,17 +121,17 @@ def revoke(*, by: Actor, client: str, kid: str | None = None) -> None:
 
 
 def find_client(id_: str) -> Client | None:
-    """None too for an account that has since been given a role in this hospital."""
+    """Also returns None if the client's account has since been given a role in this hospital."""
     active = Client.objects.filter(account__is_active=True).exclude(account__organisation=HOME)
     return active.filter(account=id_).first() if id_.isascii() and id_.isalnum() else None
 
 
 def first_use(client: Client, jti: str, expires: int) -> bool:
-    """Of any number of requests that bring one assertion, the table's key lets one through."""
+    """Returns False if the assertion was used before. The primary key lets only one of racing requests through."""
     digest = hashlib.sha256(f"{client.pk}\0{jti}".encode(errors="surrogatepass")).hexdigest()
     try:
         with atomic():
-            Assertion.objects.filter(expires__lte=clock.now() - 3_600_000).delete()  # long after any clock's doubt
+            Assertion.objects.filter(expires__lte=clock.now() - 3_600_000).delete()  # an hour allows for clock skew
             Assertion.objects.create(digest=digest, expires=expires)
     except IntegrityError:
         return False
@@ -158,7 +158,7 @@ def sign_in(client: Client, scopes: Sequence[str], purpose: str, address: str) -
 
 
 def replay(details: ledger.Details) -> None:
-    """In a restore, for each logged act of administration. A client that the backup lacks stays out."""
+    """Applies a logged change to a client during a restore. A client that the backup lacks is not created."""
     if details.keys() >= {"client", *_LOGGED_FIELDS}:
         logged = {name: details[name] for name in _LOGGED_FIELDS}
         Client.objects.filter(account=details["client"]).update(**logged, edition=F("edition") + 1)

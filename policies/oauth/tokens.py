@@ -34,7 +34,7 @@ def issue_token(*, by: Actor, account: Account, minutes: int = 60) -> str:
 
 
 def store_token(account: str, time: int, seconds: int, issued_by: str, scopes: str = "", purpose: str = "") -> str:
-    """A step of a logged act."""
+    """Stores a new token and returns it. Call it within a logged act."""
     token = "wk_" + secrets.token_urlsafe(32)
     Token.objects.filter(expires__lte=time).delete()
     Token.objects.create(

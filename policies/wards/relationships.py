@@ -14,7 +14,7 @@ MOST_PATIENTS = 5000
 
 
 def relate(*, by: Actor, account: Account, patients: Sequence[str], until: int | None = None) -> None:
-    """All of the patients or none. A referral is to the user's organisation, care is the user's own."""
+    """Relates all of the patients or none. Care is granted to the user, and a referral to their organisation."""
     with ledger.transaction(by, *_bounded(patients)) as chains:
         for chain in chains.values():
             tie, holder = _tie(chain.context.policy, account)

@@ -17,7 +17,7 @@ from privacy.dp.cost import EPSILON
 
 enable_features("contrib")
 
-_WHOLE = "i64"  # OpenDP's default has 32 bits, and its overflow error quotes the private value
+_INTEGER = "i64"  # OpenDP's default has 32 bits, and its overflow error quotes the private value
 
 
 def add_laplace(exact: Sequence[int], noise: Laplace) -> list[int]:
@@ -37,13 +37,13 @@ def randomised_response(codes: Sequence[int], categories: int, epsilon: float) -
 
 @lru_cache(maxsize=64)
 def _laplace(noise: Laplace) -> Measurement:
-    space = vector_domain(atom_domain(T=_WHOLE)), l1_distance(T=_WHOLE)
+    space = vector_domain(atom_domain(T=_INTEGER)), l1_distance(T=_INTEGER)
     return _within(noise.epsilon, noise.sensitivity, lambda more: make_laplace(*space, scale=noise.scale * more))
 
 
 @lru_cache(maxsize=64)
 def _top_k(k: int, epsilon: float) -> Measurement:
-    space = vector_domain(atom_domain(T=_WHOLE)), linf_distance(T=_WHOLE, monotonic=True)
+    space = vector_domain(atom_domain(T=_INTEGER)), linf_distance(T=_INTEGER, monotonic=True)
     scale = k * EPSILON / epsilon
     return _within(epsilon, 1, lambda more: make_noisy_top_k(*space, max_divergence(), k=k, scale=scale * more))
 
@@ -57,7 +57,7 @@ def _response(categories: int, epsilon: float) -> Measurement:
 
 
 def _within(epsilon: float, distance: int, build: Callable[[float], Measurement]) -> Measurement:
-    """OpenDP's maps round up, so the textbook scale can come out a hair too dear. It then gets a hair more noise."""
+    """OpenDP rounds costs up, so the textbook scale can cost slightly too much. If so, slightly more noise is used."""
     if not (epsilon > 0 and distance > 0):  # OpenDP would accept a scale of 0
         raise ValueError("noise needs an epsilon and a sensitivity above 0")
     for more in (1, 1 + 1e-12, 1 + 1e-8, 1 + 1e-4, 1.01):

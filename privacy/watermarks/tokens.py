@@ -1,4 +1,4 @@
-"""A few bytes as a word that only the key's holder can make or read. AES-SIV takes no nonce, so a word is stable."""
+"""Encrypts a few bytes into a word that only the key's holder can make or read. AES-SIV makes it deterministic."""
 
 from base64 import b32decode, b32encode
 
@@ -18,7 +18,7 @@ class Tokens:
         return b32encode(self._cipher.encrypt(content, None)).decode().rstrip("=").lower()
 
     def read(self, word: str) -> bytes | None:
-        """None for a word that this key did not make. A guess passes with chance 2^-128."""
+        """Returns None for a word that this key did not make. A guess passes with probability 2^-128."""
         try:
             return self._cipher.decrypt(b32decode(word + "=" * (-len(word) % 8), casefold=True, map01="I"), None)
         except (InvalidTag, ValueError):

@@ -55,7 +55,7 @@ class Claim(_Message, frozen=True, tag="claim"):
 
     @classmethod
     def stated(cls, note: str) -> Self:
-        """Of a note that is known to be a claim, with no look at its signature."""
+        """Parses a note that is known to be a claim, without checking its signature."""
         return read(notes.Note.parse(note).text.partition("\n\n")[2].encode(), cls)
 
     @classmethod

@@ -24,12 +24,12 @@ class Tag(NamedTuple):
 
 
 def tags_in(text: str) -> Iterator[Tag]:
-    """All that look like one. Only a `Variant` can say which are genuine."""
+    """Yields everything that looks like a tag. Only a `Variant` can say which are genuine."""
     return (Tag(transfer.lower(), int(number), code.lower()) for transfer, number, code in _TAG.findall(text))
 
 
 class Variant:
-    """What one of a position's two keys can do."""
+    """One of a position's two keys, which tags and encrypts that variant of each item."""
 
     def __init__(self, transfer: str, key: bytes) -> None:
         self._keys = Keys(transfer, key)

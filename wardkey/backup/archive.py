@@ -22,7 +22,7 @@ _LONGEST_FRAME = 256 * 2**20  # several times the largest record or event
 
 
 class BackupError(Exception):
-    """The message is the whole story."""
+    """The message is shown to the operator as it is."""
 
 
 class Header(msgspec.Struct, tag_field="wardkey", tag="backup", forbid_unknown_fields=True):

@@ -44,7 +44,7 @@ class CaughtUp:
 
 
 def checkpoint_of(export: Path, keys: list[Key]) -> Checkpoint:
-    """What the export is signed up to, if one of the log's keys vouches for each of its events."""
+    """Returns the export's checkpoint, if the export verifies under one of the log's keys."""
     causes = []
     for key in keys:
         with export.open("rb", buffering=2**20) as file:
@@ -57,9 +57,9 @@ def checkpoint_of(export: Path, keys: list[Key]) -> Checkpoint:
 
 
 def catch_up(export: Path, signed: Checkpoint, size: int) -> CaughtUp:
-    """Inside the restore's transaction. `size` events are sealed already, and `signed` covers more."""
+    """Call it inside the restore's transaction. `size` events are already sequenced, and `signed` covers more."""
     frontier, result = tree.frontier(size), CaughtUp()
-    # Committed before the backup and sealed after it.
+    # These events were committed before the backup and sequenced after it.
     unsequenced = audit.Event.objects.filter(id__in=audit.Unsealed.objects.values("event_id"))
     held = {bytes(hash_): id_ for hash_, id_ in unsequenced.values_list("hash", "id")}
     _require_same_past(export, signed, size)
@@ -89,7 +89,7 @@ def _events(export: Path, start: int) -> Iterator[bytes]:
 
 
 def _apply_details(event: e.Event) -> None:
-    """Whom the hospital trusts is in no projection, and trust that it has ended must not come back."""
+    """Replays changes to clients and peers. No projection covers them, and revoked trust must not come back."""
     if event.act in ("administer", "approve-account"):
         details = open_details(event, organisation_keys())
         clients.replay(details)

@@ -92,7 +92,7 @@ def _load(reader: archive.Reader, progress: Progress) -> None:
 
 
 def _log_keys(manifest: archive.Manifest, made: int) -> list[Key]:
-    """The backup's, and those that the log has had since. One that ended earlier may have been stolen."""
+    """Returns the backup's log key and later ones. A key that was retired before the backup may have been stolen."""
     own = Key.parse(manifest.log_key, Use.LOG)
     keys = [own, *signing.log_keys_ended_since(own, made)]
     with suppress(KeyFileError):

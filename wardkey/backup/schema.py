@@ -36,7 +36,7 @@ def require_known(manifest: Manifest) -> None:
 
 @contextmanager
 def transaction() -> Iterator[None]:
-    """One in which migrations can run. SQLite must stop enforcing foreign keys before it begins, to alter a table."""
+    """A transaction in which migrations can run. To alter tables, SQLite must turn foreign keys off beforehand."""
     with without_time_limits(), connection.constraint_checks_disabled(), atomic(durable=True):
         yield
         connection.check_constraints()
@@ -50,7 +50,7 @@ def is_past(targets: Sequence[Migration]) -> bool:
 
 
 def migrate(targets: Sequence[Migration]) -> StateApps:
-    """Forwards, inside `transaction`. Returns the models as they are after those migrations."""
+    """Migrates forwards, inside `transaction`. Returns the models as they are after those migrations."""
     return MigrationExecutor(connection, _check_before_each).migrate(targets).apps
 
 

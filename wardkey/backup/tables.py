@@ -40,7 +40,7 @@ def snapshot() -> Iterator[None]:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             yield
     else:
-        # Past Django, whose transactions here take the one write lock.
+        # This bypasses Django, whose SQLite transactions take the one write lock.
         connection.ensure_connection()
         connection.connection.execute("BEGIN DEFERRED")
         try:
@@ -66,7 +66,7 @@ def dump() -> Iterator[Rows]:
 
 
 def load(frames: Iterable[Rows], registry: Apps) -> None:
-    """Into empty tables, inside the caller's transaction. `registry` has the models as they were at the backup."""
+    """Loads empty tables, inside the caller's transaction. `registry` has the models as they were at the backup."""
     quote = connection.ops.quote_name
     with connection.cursor() as cursor:
         for frame in frames:

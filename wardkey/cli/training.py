@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from mlops.federation.protocol.plan import Plan
-from mlops.federation.protocol.turns import Course
+from mlops.federation.protocol.turns import RunState
 from mlops.modelling.results import Findings, Metrics, Score
 
 _NAMES = {
@@ -22,7 +22,7 @@ _NAMES = {
 _IN_BRIEF = ("auc", "recall", "specificity", "brier", "r2", "rmse", "mae")
 
 
-def as_json(plan: Plan, course: Course, findings: Findings) -> dict[str, Any]:
+def as_json(plan: Plan, course: RunState, findings: Findings) -> dict[str, Any]:
     own, score = plan.recipe.settings, findings.score
     found = {
         "metrics": score.metrics if score else {"auc" if plan.recipe.classifies else "r2": None},
@@ -45,7 +45,7 @@ def as_json(plan: Plan, course: Course, findings: Findings) -> dict[str, Any]:
     return dict(to_builtins(found))
 
 
-def as_text(plan: Plan, course: Course, findings: Findings) -> Iterator[str]:
+def as_text(plan: Plan, course: RunState, findings: Findings) -> Iterator[str]:
     yield from _run(plan, course)
     if score := findings.score:
         group = plan.recipe.settings.train_on
@@ -66,7 +66,7 @@ def as_text(plan: Plan, course: Course, findings: Findings) -> Iterator[str]:
         yield from _table(["Beside pooled rows, no noise", *map(_name, shown)], rows)
 
 
-def _run(plan: Plan, course: Course) -> Iterator[str]:
+def _run(plan: Plan, course: RunState) -> Iterator[str]:
     own, sites, total = plan.recipe.settings, len(plan.trainers), plan.as_parent.epsilon
     where = f"{sites} sites" if sites > 1 else "one site"
     yield f"A {own.network} network for {own.target}, after round {course.rounds} at {where}."

@@ -1,4 +1,4 @@
-"""A morning's work in the demo's hospital, so that something waits at each desk."""
+"""A morning's work in the demo's hospital, so that every role has something in its queue."""
 
 from collections.abc import Callable
 from datetime import date, timedelta
@@ -90,7 +90,7 @@ class _Staff:
         )
 
     def register_again(self, patient: str) -> None:
-        """Under another spelling, and reports the two charts."""
+        """Registers the patient again under another spelling, and reports the two charts as duplicates."""
         known = Demographics.of(gate.read(self.clerk, gate.Record("Patient", patient)).resources[0])
         family = known.family.replace("a", "e")
         misspelt = Demographics(given=known.given, family=family, born=known.born, sex=known.sex)

@@ -33,7 +33,7 @@ _LIVE = (
 
 
 def federate(url: str) -> None:
-    """For a thread of the demo. It returns when the neighbours have ended, as they do when the demo does."""
+    """Runs in a thread of the demo. It returns when the other hospitals exit, which they do when the demo does."""
     processes = {name: _spawn(name, seed) for seed, name in enumerate(NEIGHBOURS, 1)}
     keys = {name: process.stdout.readline().strip() for name, process in processes.items() if process.stdout}
     for name, process in processes.items():

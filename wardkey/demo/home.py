@@ -24,7 +24,7 @@ class SignIn(msgspec.Struct):
 
 
 class Cast(msgspec.Struct):
-    """What the marker holds once the demo is whole."""
+    """The sign-ins that the marker file holds once the demo is fully built."""
 
     password: str
     sign_ins: list[SignIn]

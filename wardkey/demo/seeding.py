@@ -111,7 +111,7 @@ class _Hospital:
         self._consent(self.stories["hiv"], refusal)
 
     def open_to_research(self) -> None:
-        """Far more than real patients should bear, so that there is room to try things."""
+        """Sets a budget far larger than real patients should bear, so that there is room to try things."""
         amounts = {"epsilon": 50 * EPSILON, "share": 40 * EPSILON, "unreviewed": 3 * EPSILON, "delta": None}
         set_budget(by=self.actor("officer"), name=RECORDS, **amounts)
 
@@ -123,7 +123,7 @@ class _Hospital:
         self.sign_ins.append(SignIn("proxy", "proxy", f"{name}, the teenager's mother"))
 
     def work(self) -> None:
-        """A few looks, so that the log's pages have something to show."""
+        """Reads a few charts, so that the log's pages have something to show."""
         for user, patients in self.in_care.items():
             for patient in patients[:5]:
                 gate.read(self.actor(user), gate.Search(patient, ["Condition", "AllergyIntolerance"]))

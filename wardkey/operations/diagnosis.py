@@ -29,19 +29,19 @@ from wardkey.serving.presence import is_present
 from wardkey.serving.storage import write_failure
 
 Level = Literal["ok", "warning", "fault"]
-_Said = Iterator[tuple[Level, str]]
+_Results = Iterator[tuple[Level, str]]
 
 _DAY_MS = 24 * 3600 * 1000
 _LEAST_FREE_BYTES = 2**30
 
 
-class Finding(NamedTuple):
+class Diagnostic(NamedTuple):
     subject: str
     level: Level
     text: str
 
 
-def examine() -> Iterator[Finding]:
+def examine() -> Iterator[Diagnostic]:
     for subject, look in _SUBJECTS.items():
         try:
             said = list(look())
@@ -49,12 +49,12 @@ def examine() -> Iterator[Finding]:
             said = [("fault", str(error))]
         except Error as error:
             said = [("fault", f"the database can't be used: {str(error).splitlines()[0]}")]
-        yield from (Finding(subject, level, text) for level, text in said or [("ok", "")])
+        yield from (Diagnostic(subject, level, text) for level, text in said or [("ok", "")])
         if said and look is _installation:  # all else needs the database and the master key
             return
 
 
-def _storage() -> _Said:
+def _storage() -> _Results:
     if _has_database() and (failure := write_failure()):
         yield "fault", f"{failure}; no chart is served, since no read can be logged"
 
@@ -65,12 +65,12 @@ def _has_database() -> bool:
     return Event._meta.db_table in connection.introspection.table_names()
 
 
-def _installation() -> _Said:
+def _installation() -> _Results:
     installation.check()
     yield from ()
 
 
-def _settings() -> _Said:
+def _settings() -> _Results:
     if settings.WARDKEY_PRODUCTION:
         yield from (("fault", hazard) for hazard in hazards())
     else:
@@ -81,7 +81,7 @@ def _settings() -> _Said:
         yield "warning", "EMAIL_URL is not set, so no notification or password reset is mailed"
 
 
-def _keys() -> _Said:
+def _keys() -> _Results:
     for version in DataKey.objects.values_list("master", flat=True).distinct():
         DataKey.objects.filter(master=version)[0].unwrap()
     if len(masters.versions()) > 1:
@@ -89,7 +89,7 @@ def _keys() -> _Said:
         yield "warning", advice
 
 
-def _log() -> _Said:
+def _log() -> _Results:
     sequencer.check()
     if (waited := unsealed_for()) > LONGEST_UNSEALED_MS:
         yield "fault", f"an event has waited {waited // 1000:,} seconds to be sequenced; start the scheduler"
@@ -99,7 +99,7 @@ def _log() -> _Said:
     yield from (("warning", f"witness {one.name}: {one.trouble}") for one in witnesses if one.trouble)
 
 
-def _jobs() -> _Said:
+def _jobs() -> _Results:
     if not broker.is_reachable():
         yield "fault", "the broker can't be reached, so jobs wait; check REDIS_URL, and that Redis runs"
     for part in ("worker", "trainer", "scheduler"):
@@ -109,7 +109,7 @@ def _jobs() -> _Said:
         yield "warning", f"jobs failed in the last day: {len(failed)}; the latest, {failed[0].kind}: {failed[0].cause}"
 
 
-def _machine() -> _Said:
+def _machine() -> _Results:
     if settings.WARDKEY_HOME.is_dir() and (free := shutil.disk_usage(settings.WARDKEY_HOME).free) < _LEAST_FREE_BYTES:
         yield "warning", f"the disk of {settings.WARDKEY_HOME} has {free >> 20} MB left"
     if connection.vendor == "postgresql":
@@ -120,7 +120,7 @@ def _machine() -> _Said:
             yield "fault", f"this machine's clock is {drift:.0f} seconds from the database's; consents end by the clock"
 
 
-def _clock() -> _Said:
+def _clock() -> _Results:
     ahead = Event.objects.filter(time__gt=now() + SKEW_MS).aggregate(
         events=Count("id"), chains=Count("chain", distinct=True), latest=Max("time")
     )
@@ -134,14 +134,14 @@ def _clock() -> _Said:
         )
 
 
-def _upkeep() -> _Said:
+def _upkeep() -> _Results:
     if 1000 * last_finished() < now() - 7 * _DAY_MS:
         yield "warning", "`wardkey backup` has not finished on this machine in the last week"
     if not Account.objects.filter(role="privacy-officer", is_active=True).exists():
         yield "warning", "no privacy officer is active, so nobody reviews emergency access or alerts"
 
 
-_SUBJECTS: dict[str, Callable[[], _Said]] = {
+_SUBJECTS: dict[str, Callable[[], _Results]] = {
     "storage": _storage,  # first, since on a full disk SQLite may not even open
     "installation": _installation,
     "settings": _settings,

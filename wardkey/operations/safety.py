@@ -12,7 +12,7 @@ SHORTEST_TOKEN = 20
 
 
 def hazards() -> Iterator[str]:
-    """Each names the setting, and what to do about it."""
+    """Yields a message for each unsafe setting, which names it and says what to do."""
     if "*" in settings.ALLOWED_HOSTS or set(settings.ALLOWED_HOSTS) == set(settings.WARDKEY_LOCAL_HOSTS):
         yield "WARDKEY_HOSTS must list the names at which users reach Wardkey, and not *"
     if settings.ALLAUTH_TRUSTED_PROXY_COUNT < 1:

@@ -1,4 +1,4 @@
-"""The files of a transfer and its dispute, as people hand them on."""
+"""Reads and writes the keys, receipts and claims that people pass around in a transfer or a dispute."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ _LONGEST = 2**20
 
 
 def text_of(path: Path) -> str:
-    """No line of one begins or ends with a space, so what an editor or a mail program added there can go."""
+    """Strips each line. These files have no padding of their own, but an editor or a mail program may add some."""
     with path.open(encoding="utf-8-sig") as file:
         try:
             return "\n".join(line.strip() for line in file.read(_LONGEST).strip().split("\n"))

@@ -40,7 +40,7 @@ class Pulled(NamedTuple):
 def pull(
     session: Session, parameters: Mapping[str, str], folder: Path, receipt_path: Path, progress: Callable[[], object]
 ) -> Pulled:
-    """The folder ends up whole or not at all. The receipt stays once a transcript may have been sent."""
+    """Leaves a complete folder or none. The receipt is kept once a transcript may have been sent."""
     for path in (folder, receipt_path):
         if path.exists():
             raise PullError(f"{path} exists already; name a new one")

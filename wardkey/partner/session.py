@@ -21,7 +21,7 @@ _LONGEST_ANSWER = 2**24
 
 
 class PullError(Exception):
-    """The message is the whole story."""
+    """The message is shown to the user as it is."""
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -87,7 +87,7 @@ class _Granted(msgspec.Struct):
 
 
 class _Refusal(msgspec.Struct):
-    """OAuth's, or an OperationOutcome."""
+    """The body of an error response: an OAuth error or an OperationOutcome."""
 
     error: str = ""
     error_description: str = ""

@@ -9,7 +9,7 @@ from wardkey.verifier.report import Cosigned, Report, moment
 
 
 class Trust(NamedTuple):
-    """All of it comes from the auditor, and none from the file."""
+    """The keys and checkpoint that the auditor supplies. None of them comes from the file being checked."""
 
     key: Key
     since: Checkpoint | None = None  # signed by `key`

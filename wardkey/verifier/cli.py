@@ -14,7 +14,7 @@ from audit.tlog.kept import key_or_file, read_pasted
 from audit.tlog.notes import Key, NoteError, Use
 from wardkey.verifier.anchors import Trust
 from wardkey.verifier.page import page
-from wardkey.verifier.report import Findings, Report, moment, printable
+from wardkey.verifier.report import FindingList, Report, moment, printable
 from wardkey.verifier.verify import verify
 
 
@@ -96,7 +96,7 @@ def _text(report: Report) -> Iterator[str]:
         yield from ("", "Not proved:", *(f"  - {limit}" for limit in report.not_proved))
 
 
-def _listed(findings: Findings) -> Iterator[str]:
+def _listed(findings: FindingList) -> Iterator[str]:
     yield from (f"  {one}" for one in findings.listed)
     if more := len(findings) - len(findings.listed):
         yield f"  and {more:,} more"

@@ -17,7 +17,7 @@ _START = (0, b"", 0, 0)
 _decode = msgspec.json.Decoder(Event).decode
 
 
-class Links:
+class ChainChecker:
     def __init__(self, report: Report) -> None:
         self._report = report
         self._heads: dict[str, tuple[int, bytes, int, int]] = {}  # the next seq, and the last hash, time and line
@@ -26,7 +26,7 @@ class Links:
         self._latest = 0
 
     def follow(self, data: bytes, digest: bytes, line: int) -> Event | None:
-        """None if `data` is no event. After a break the chain is picked up again, so each break is reported once."""
+        """Returns None if `data` is not an event. A chain is picked up again after a break, so it is reported once."""
         try:
             event = _decode(data)
         except MALFORMED as error:

@@ -7,7 +7,7 @@ from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.entry import leaf_hash
 from audit.tlog.merkle import Frontier
 from wardkey.verifier.decisions import Judge
-from wardkey.verifier.links import Links
+from wardkey.verifier.links import ChainChecker
 from wardkey.verifier.report import Report
 
 _BATCH = 4096
@@ -21,7 +21,7 @@ _BEYOND_REPLAY = (
 def check_log(
     lines: Iterable[tuple[int, bytes]], checkpoints: Sequence[Checkpoint], since: Checkpoint | None, report: Report
 ) -> None:
-    tree, links = _Tree(checkpoints, since, report), Links(report)
+    tree, links = _Tree(checkpoints, since, report), ChainChecker(report)
     judge = Judge(report, links.length)
     for line, data in lines:
         tree.pending.append(digest := leaf_hash(data))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
-from wardkey.verifier.report import Findings, Report, printable
+from wardkey.verifier.report import FindingList, Report, printable
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -49,7 +49,7 @@ def _body(report: Report, name: str, checked: str) -> Iterator[str]:
         yield f"<h2>The file's checkpoint</h2><pre>{escape(report.checkpoint)}</pre>"
 
 
-def _findings(title: str, findings: Findings) -> Iterator[str]:
+def _findings(title: str, findings: FindingList) -> Iterator[str]:
     if findings:
         yield f"<h2>{title}</h2>"
         yield _table(["Place", "What was found"], ([one.place or "the file", one.message] for one in findings.listed))

@@ -10,7 +10,7 @@ from audit.tlog.files import RECEIPT, Extent, Included
 from audit.tlog.merkle import proves_inclusion
 from audit.tlog.statements import Statement
 from wardkey.verifier.anchors import Trust
-from wardkey.verifier.links import MALFORMED, Links, explain
+from wardkey.verifier.links import MALFORMED, ChainChecker, explain
 from wardkey.verifier.report import Report
 
 _BEYOND_A_RECEIPT = (
@@ -24,7 +24,7 @@ _BEYOND_A_RECEIPT = (
 def check_receipt(
     lines: Iterable[tuple[int, bytes]], statement: str, checkpoint: Checkpoint, trust: Trust, report: Report
 ) -> None:
-    problems, links = report.problems, Links(report)
+    problems, links = report.problems, ChainChecker(report)
     try:
         kind, body = Statement.open(statement, trust.key)
         extent = msgspec.json.decode(body, type=Extent)

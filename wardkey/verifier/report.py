@@ -30,7 +30,7 @@ class Finding(NamedTuple):
         return f"{self.place}: {self.message}" if self.place else self.message
 
 
-class Findings:
+class FindingList:
     def __init__(self) -> None:
         self.listed: list[Finding] = []
         self._counts: Counter[Kind] = Counter()
@@ -57,8 +57,8 @@ class Report:
     key: str = ""
     events: int = 0
     replayed: int = 0
-    problems: Findings = field(default_factory=Findings)
-    notices: Findings = field(default_factory=Findings)  # worth a look, and no proof of a fault
+    problems: FindingList = field(default_factory=FindingList)
+    notices: FindingList = field(default_factory=FindingList)  # worth a look, and no proof of a fault
     not_proved: list[str] = field(default_factory=list)
     checkpoint: str | None = None  # signed; worth keeping for the next `--since`
     since: int | None = None  # the size of the earlier checkpoint, once the log is seen to extend it

@@ -11,7 +11,7 @@ from wardkey.verifier.verify import verify
 
 
 def signing_of(transcript: str, log: IO[bytes], trust: Trust) -> Event:
-    """The event that logged it. Raises `Invalid`."""
+    """Returns the event that logged the transcript. Raises `Invalid`."""
     report = verify(log, trust)
     if not report.ok or report.file != "log":
         raise Invalid("the log is no export that verifies with that key; wardkey-verify says why")

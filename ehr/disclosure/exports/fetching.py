@@ -15,11 +15,11 @@ class Gone(Exception):
 
 
 def fetch_file(by: Actor, export: Export, file: str, name: str) -> Iterator[bytes]:
-    """Whole lines of NDJSON, a chart at a time, from a file of the type `name`. What is now withheld is left out."""
+    """Yields the NDJSON of one file of the type `name`, a chart at a time. What is now withheld is left out."""
     by, parcels = export.order.within_scopes(by), Parcel.objects.filter(export=export.id, file=file)
     types = CHART_TYPES.intersection(export.order.types)
     for number in list(parcels.order_by("id").values_list("id", flat=True)):
-        # An erasure may have taken the parcel since.
+        # An erasure may have deleted the parcel in the meantime.
         for owner, sealed in parcels.filter(id=number).values_list("owner", "sealed"):
             with suppress(gate.Refused):
                 if lines := gate.read(by, gate.Unpack(owner, export.id, types, name, bytes(sealed))):

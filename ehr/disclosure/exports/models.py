@@ -13,7 +13,7 @@ KEPT_MS = 24 * 3600 * 1000
 
 
 class Order(msgspec.Struct, frozen=True, kw_only=True):
-    """What was asked for."""
+    """The parameters of an export request."""
 
     request: str  # the URL
     types: tuple[str, ...]
@@ -21,10 +21,10 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
     since: int | None = None
     patients: tuple[str, ...] | None = None
     through: Tie | None = None  # only the patients with whom the account has this tie
-    listed: tuple[str, ...] = ()  # the directory's types that go whole, and not only where a record cites them
+    listed: tuple[str, ...] = ()  # directory types that are exported in full, even where no record cites them
 
     def within_scopes(self, actor: Actor) -> Actor:
-        """An export keeps to the scopes of the token that asked for it."""
+        """Limits the actor to the scopes of the token that requested the export."""
         return replace(actor, scopes=None if self.readable is None else dict.fromkeys(self.readable, "rs"))
 
 
@@ -32,7 +32,7 @@ class Export(models.Model):
     id = models.CharField(primary_key=True, max_length=32)
     account = models.CharField(max_length=32, db_index=True)
     job = models.CharField(max_length=32)
-    event = models.BigIntegerField()  # the place of its order in the organisation's chain
+    event = models.BigIntegerField()  # the seq of the request's event in the organisation's chain
     expires = models.BigIntegerField()  # 0 once it is cancelled
     sealed_order = models.BinaryField()
 

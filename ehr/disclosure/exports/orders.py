@@ -1,4 +1,4 @@
-"""Asking for an export, asking after it, and its end. Only the account that asked can find one."""
+"""Requesting, finding, cancelling and deleting exports. Only the account that requested one can find it."""
 
 import secrets
 
@@ -35,7 +35,7 @@ def order_export(by: Actor, order: Order) -> Export:
 
 
 def find_export(by: Actor, export: str) -> Export:
-    """Another account's, an expired one and one that never was raise the same `Refused`."""
+    """Raises the same `Refused` whether the export is another account's, has expired or never existed."""
     own = Export.objects.filter(account=by.id, expires__gt=clock.now())
     found = own.filter(id=export).first() if export.isalnum() else None
     if found is None:

@@ -19,7 +19,7 @@ from policies.ledger.interval import Interval
 FILE_BYTES, FILE_CHARTS = 16 * 2**20, 500
 
 
-class Manifest(TypedDict):
+class ExportManifest(TypedDict):
     time: int  # all that was logged before it is in the files
     files: dict[str, str]  # the type of each, by name
     restricted: bool  # the recipient must be told that a restriction applies
@@ -33,7 +33,7 @@ class _File:
 
 
 class _Parcels:
-    """The files of one attempt. Their names are its own, so an attempt that was given up for dead spoils nothing."""
+    """The files of one attempt. Their names are unique to it, so an abandoned attempt can't corrupt a later one."""
 
     def __init__(self, export: str) -> None:
         self._export, self._attempt = export, secrets.token_hex(4)
@@ -56,7 +56,7 @@ class _Parcels:
 
 
 @job("export")
-def pack(actor: Actor, progress: Progress, export_id: str) -> Manifest:
+def pack(actor: Actor, progress: Progress, export_id: str) -> ExportManifest:
     wanted = Export.objects.filter(id=export_id, account=actor.id, expires__gt=0)
     if (export := wanted.first()) is None:
         raise JobFailed("the export was deleted")
@@ -84,7 +84,7 @@ def pack(actor: Actor, progress: Progress, export_id: str) -> Manifest:
         if ids := _directory(actor, order, cited):
             parcels.add(ORGANISATION, gate.read(actor, gate.Pack(ORGANISATION, export.id, order.types, ids)).parcels)
     wanted.update(expires=clock.now() + KEPT_MS)
-    return Manifest(time=began, files=parcels.files, restricted=restricted)
+    return ExportManifest(time=began, files=parcels.files, restricted=restricted)
 
 
 def _patients(actor: Actor, order: Order, types: frozenset[str]) -> Iterator[str]:
@@ -96,7 +96,7 @@ def _patients(actor: Actor, order: Order, types: frozenset[str]) -> Iterator[str
 
 
 def _directory(actor: Actor, order: Order, cited: set[str]) -> set[str]:
-    """The ids to export. What is cited goes however old it is, since the record that cites it may be new."""
+    """Returns the directory ids to export. A cited record is included however old, as what cites it may be new."""
     everything = gate.read(actor, gate.Directory(order.listed)).records if order.listed else []
     listed = [one for one in everything if order.since is None or one.saved >= order.since]
     named = (one.partition("/") for one in cited.union(*(one.cites for one in listed)))

@@ -1,1 +1,1 @@
-"""Alerts: a job reads the sealed log and puts what deserves a look before the privacy officer. None blocks anyone."""
+"""Alerts: a job reads the sequenced log and reports unusual access to the privacy officer. No alert blocks anyone."""

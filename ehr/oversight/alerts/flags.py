@@ -36,7 +36,7 @@ class Flags:
             self._changes[chain].append((act, Flag(seq, time, actor)))
 
     def at(self, patient: str, seq: int | None = None) -> Flag | None:
-        """The one that stood at this event of the patient's chain, or stands now."""
+        """Returns the flag that was in force at this event of the patient's chain, or by default now."""
         earlier = [one for one in self._changes.get(patient, ()) if seq is None or one[1].seq < seq]
         return earlier[-1][1] if earlier and earlier[-1][0] == "flag" else None
 
@@ -64,14 +64,14 @@ def unflag(*, by: Actor, patient: str) -> None:
 
 
 def read_flag(*, by: Actor, patient: str) -> tuple[Flag, str] | None:
-    """The flag that stands, with its reason."""
+    """Returns the flag that is in force, with its reason."""
     with ledger.transaction(by, patient) as chains:
         chains[patient].record("review", details={"flag": True})
         return _current(chains[patient])
 
 
 def flagged(*, by: Actor) -> list[tuple[str, Flag]]:
-    """The patients' ids, the latest to be flagged first."""
+    """Lists the flagged patients, the most recently flagged first."""
     with ledger.organisation(by) as home:
         home.record("read-reviews", details={"flags": True})
     erased = set(Retention.objects.exclude(erased_under=None).values_list("patient", flat=True))

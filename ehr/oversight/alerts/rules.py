@@ -1,4 +1,4 @@
-"""What raises an alert. Each rule takes a batch of sealed events, and may be given it twice."""
+"""The rules that raise alerts. Each takes a batch of sequenced events, and may be given the same batch twice."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -43,20 +43,20 @@ class Alert(NamedTuple):
     rule: Rule
     owner: str  # the patient whom it is about, or the organisation
     account: str
-    cause: str  # with the three above, what it is raised once for
+    cause: str  # an alert is raised once for each rule, owner, account and cause
     reason: str  # it names nobody
     time: int  # of the event that raised it
 
 
 def opens_a_chart(event: Event) -> bool:
-    """Whether it opens one, or tries to. A name in a list is no opening, nor is a look at the log to review one."""
+    """Whether the event opens a chart or tries to. Listing a name or reviewing the log does not count."""
     if event.decided is None:
         return event.act == "break-glass" and event.chain != ORGANISATION
     return event.act == "read" or event.decided.action == "write" or event.decided.kinds not in _NO_CHART
 
 
 def many_refusals(events: Sequence[Event]) -> Iterator[Alert]:
-    """A failed sign-in is left out: it need not be the doing of the account's holder."""
+    """Failed sign-ins are not counted, since someone other than the account's holder may have caused them."""
     for account, own in _by_actor([one for one in events if one.outcome == "deny" and one.act != "sign-in"]).items():
         rows = Row.objects.filter(actor=account, outcome="deny", **_around(own, _HOUR)).exclude(act="sign-in")
         for time in _bursts(sorted(rows.values_list("time", flat=True)), REFUSALS_IN_AN_HOUR, _HOUR):
@@ -76,7 +76,7 @@ def repeated_emergencies(events: Sequence[Event]) -> Iterator[Alert]:
 
 
 def unusual_volume(events: Sequence[Event]) -> Iterator[Alert]:
-    """Also notes the openings, which are the past that later days are judged by."""
+    """Also stores which charts each account opened, as the baseline for later days."""
     opened = [one for one in events if one.outcome == "permit" and opens_a_chart(one)]
     openings = {(one.actor, day_of(one.time), one.chain) for one in opened}
     Opening.objects.bulk_create(
@@ -143,7 +143,7 @@ def _unusual(account: str, day: date) -> str:
 
 
 def _visits(events: Sequence[Event]) -> list[Event]:
-    """Openings by anyone but the patient and their proxies."""
+    """Returns the events in which someone other than the patient or a proxy opens a chart."""
     ties = ((one, one.decided.ties if one.decided else ()) for one in events if opens_a_chart(one))
     return [one for one, own in ties if {"self", "proxy"}.isdisjoint(own)]
 
@@ -167,5 +167,5 @@ def _around(events: Sequence[Event], window: int) -> dict[str, int]:
 
 
 def _bursts(times: Sequence[int], many: int, window: int) -> Iterator[int]:
-    """Each time that is the last of `many` within the window."""
+    """Yields each time at which `many` events have happened within the window."""
     return (last for first, last in zip(times, times[many - 1 :], strict=False) if last - first < window)

@@ -60,7 +60,7 @@ def screen_log(actor: Actor, progress: Progress) -> int:
 
 
 def _events(start: int, stop: int) -> list[Event]:
-    """The operator reads no chart, and imports them all. Leaving them out also keeps this job from feeding itself."""
+    """Skips the operator's events, which are imports and this job's own, so the job never feeds itself."""
     leaves = Leaf.objects.filter(position__gte=start, position__lt=stop).exclude(event__actor__in=[OPERATOR, NOBODY])
     # Cohorts and writes can be large, and no rule reads what an event changes.
     rows = leaves.order_by("position").values_list("event__data", flat=True)
@@ -68,7 +68,7 @@ def _events(start: int, stop: int) -> list[Event]:
 
 
 def _alerts(actor: Actor, events: Sequence[Event]) -> list[Alert]:
-    """The first for each cause."""
+    """Runs every rule, and keeps the first alert for each cause."""
     found = joined(
         rules.many_refusals(events),
         rules.repeated_emergencies(events),

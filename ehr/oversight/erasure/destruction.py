@@ -5,25 +5,25 @@ from django.contrib.auth import SESSION_KEY
 from django.contrib.sessions.models import Session
 
 from ehr.gate.store.shredding import shred
-from ehr.oversight.erasure.rules import FATES, Deleted, DeletedWithAccount
+from ehr.oversight.erasure.rules import ERASURE_RULES, Deleted, DeletedWithAccount
 from policies.engine.events import RelationshipSet
 from policies.ledger import history
 from policies.models import Account, Relationship
 
 
 def destroy(patient: str) -> list[Account]:
-    """A step inside the transaction that has projected `Erased`. Returns the accounts that are left with no use."""
+    """Call it in the transaction that has projected `Erased`. Returns the accounts that served only this patient."""
     accounts = _accounts_only_for(patient)
     ids = {account.id for account in accounts}
     shred(patient)
-    for label, rule in FATES.items():
+    for label, rule in ERASURE_RULES.items():
         match rule:
             case Deleted(column):
                 apps.get_model(label)._base_manager.filter(**{column: patient}).delete()
             case DeletedWithAccount(column):
                 apps.get_model(label)._base_manager.filter(**{f"{column}__in": ids}).delete()
     for id_ in ids:
-        # As the log's projection makes an account: the row stays, since events name it.
+        # The row is blanked and not deleted, since events refer to it.
         Account.objects.filter(id=id_).update(username=id_, sealed_name=b"", password="!", last_login=None)
     if ids:
         theirs = [one.pk for one in Session.objects.iterator() if one.get_decoded().get(SESSION_KEY) in ids]
@@ -32,7 +32,7 @@ def destroy(patient: str) -> list[Account]:
 
 
 def _accounts_only_for(patient: str) -> list[Account]:
-    """Former proxies too, whom only the log remembers. A parent who acts for another child keeps their account."""
+    """Includes former proxies, found in the log. A parent who also acts for another child keeps their account."""
     events = history.logged(patient, ["enrol", "invite-patient", "name-proxy"])
     ever = {change.holder for event in events for change in event.changes if isinstance(change, RelationshipSet)}
     needed = set(Relationship.objects.filter(holder__in=ever).values_list("holder", flat=True))

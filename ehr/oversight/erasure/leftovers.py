@@ -9,7 +9,7 @@ from policies.ledger import linked_charts
 
 
 def queue_leftover(actor: Actor, patient: str) -> None:
-    """Puts such a chart before the officer as a request of whoever asked then. Safe to repeat."""
+    """Opens an erasure request for such a chart, in the name of the original requester. Safe to repeat."""
     linked = links.linked(ledger.unlocked(actor, patient)[patient].context.relationships)
     erased = [name for name, chain in ledger.unlocked(actor, *linked).items() if not chain.exists] if linked else []
     asked = Event.objects.filter(chain__in=erased, act="ask-erasure", outcome="permit").order_by("id").last()

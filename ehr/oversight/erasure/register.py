@@ -33,7 +33,7 @@ class Erasure(NamedTuple):
 
 class Register(NamedTuple):
     requests: list[Review]  # that wait
-    charts: dict[str, list[str]]  # that each of them covers, by the chart on which it was made
+    charts: dict[str, list[str]]  # the charts that each request covers, by the chart on which it was made
     held: list[str]
     erasures: list[Erasure]  # newest first
 
@@ -48,7 +48,7 @@ def read_register(*, by: Actor) -> Register:
 
 
 def certificate(*, by: Actor, patient: str) -> str:
-    """Signed afresh each time, so one that is asked for after the keys are retired says "final"."""
+    """Signs a new certificate each time, so one that is issued after the keys are retired says "final"."""
     with ledger.organisation(by) as home:
         erasures = _erasures(chain=patient) if patient.isalnum() else []
         home.record("read-erasures", details={"certificate": patient[:32]})

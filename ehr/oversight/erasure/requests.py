@@ -1,4 +1,4 @@
-"""From a request to the erasure. One person asks and another decides, and a legal hold stops it.
+"""The erasure workflow. One person requests an erasure and another decides, and a legal hold blocks it.
 
 A request is about a person, so each verb here reaches all the charts that are linked to the one that it is given.
 """
@@ -54,7 +54,7 @@ class LinksChanged(ReviewError):
 
 
 def ask_erasure(*, by: Actor, patient: str, reason: str = "") -> None:
-    """By the patient, or by an officer or the operator for them. Never by a proxy."""
+    """Records a request from the patient, or from an officer or the operator on their behalf. A proxy may not ask."""
     reason = reviews.checked_note(reason)
     with linked_charts.transaction(by, patient) as chains:
         event = chains[patient].record("ask-erasure", kinds=["consent"], details={"reason": reason})
@@ -75,7 +75,7 @@ def withdraw_erasure(*, by: Actor, patient: str) -> None:
 
 
 def erasure_standing(*, by: Actor, patient: str) -> ErasureStatus:
-    """For those who may ask. A proxy does not learn that there is a request."""
+    """Returns the state of the request to those who may make one. A proxy does not learn that there is a request."""
     with linked_charts.transaction(by, patient) as chains:
         chains[patient].record("read-erasure-request", kinds=["consent"])
         requests = Review.objects.filter(owner__in=chains, kind="erasure")
@@ -129,7 +129,7 @@ def erase(*, by: Actor, patient: str, charts: Collection[str] | None = None) -> 
 
 
 def replay_request(event: Event) -> None:
-    """For a restore. A request that was withdrawn or declined since the backup must not come back to be approved."""
+    """Replays a request during a restore, so one that was withdrawn or declined does not come back as waiting."""
     if event.act not in ("ask-erasure", *_CLOSING):
         return
     chains = linked_charts.charts_of(Actor(event.actor, "restore"), event.chain)
@@ -153,7 +153,7 @@ def readmit(*, by: Actor, source: str, key: str) -> None:
 
 
 def open_request(chains: Chains, patient: str, cause: str, about: Details, *, asker: str) -> bool:
-    """A step of an act on this patient's chain, with all their charts locked. False if it has been opened before."""
+    """Call it in a transaction that locks all the patient's charts. Returns False if the request already exists."""
     chain = chains[patient]
     if not open_review(chain, "erasure", cause, {**about, "charts": list(chains)}, subject=asker):
         return False
@@ -164,13 +164,13 @@ def open_request(chains: Chains, patient: str, cause: str, about: Details, *, as
 
 
 def waiting_requests(chains: Chains) -> list[Review]:
-    """The first chart's own comes first. There are several only if charts were linked after each had one."""
+    """Lists the first chart's request first. There are several only if charts were linked after each had one."""
     waiting = {one.owner: one for one in Review.objects.filter(owner__in=chains, kind="erasure", closed=None)}
     return [waiting[name] for name in chains if name in waiting]
 
 
 def _require_no_duplicate_report(by: Actor, chains: Chains) -> None:
-    """An erasure would take away the only pointer to a chart that may be this person's too."""
+    """Refuses while a duplicate-chart report waits, since erasing would delete the only pointer to the other chart."""
     reports = list(Review.objects.filter(kind="link", closed=None))
     owners = ledger.unlocked(by, *(one.owner for one in reports))
     pairs = [{one.owner, open_matter(owners[one.owner], one).about["other"]} for one in reports]

@@ -21,17 +21,17 @@ class Handled(NamedTuple):
     by: str
 
 
-class Kept(NamedTuple):
+class Retained(NamedTuple):
     because: str
 
 
-_NO_PATIENT = Kept("it holds nothing about a patient")
-_THE_LOG = Kept("the log is pseudonymous, and what is sealed in a patient's chain goes with their key")
-_TRAINED = Kept("it holds plans and differentially private sums; an erased patient is in no later round")
+_NO_PATIENT = Retained("it holds nothing about a patient")
+_THE_LOG = Retained("the log is pseudonymous, and what is sealed in a patient's chain goes with their key")
+_TRAINED = Retained("it holds plans and differentially private sums; an erased patient is in no later round")
 _SHREDDED = Handled("ehr.gate.store.shredding")
 _PROJECTED = Handled("policies.ledger.projection")
 
-FATES: dict[str, Deleted | DeletedWithAccount | Handled | Kept] = {
+ERASURE_RULES: dict[str, Deleted | DeletedWithAccount | Handled | Retained] = {
     "privacy.DataKey": Deleted("owner"),
     "ehr.Chart": _SHREDDED,
     "ehr.Record": _SHREDDED,
@@ -43,14 +43,14 @@ FATES: dict[str, Deleted | DeletedWithAccount | Handled | Kept] = {
     "ehr.Usage": DeletedWithAccount("account"),
     "ehr.Review": Deleted("owner"),
     "ehr.Notification": Deleted("owner"),
-    "ehr.Opening": Kept("it repeats what the log shows, and is dropped after 60 days"),
+    "ehr.Opening": Retained("it repeats what the log shows, and is dropped after 60 days"),
     "ehr.ValueSet": _NO_PATIENT,
     "exports.Parcel": Deleted("owner"),
-    "exports.Export": Kept("its order holds types and ids, and is dropped after a day"),
+    "exports.Export": Retained("its order holds types and ids, and is dropped after a day"),
     "ehr.Transfer": _NO_PATIENT,
     "ehr.TransferRequirement": _NO_PATIENT,
-    "jobs.Job": Kept("its arguments and results are ids and counts"),
-    "jobs.Piece": Kept("an upload belongs to no chart until its job has run, and is deleted then"),
+    "jobs.Job": Retained("its arguments and results are ids and counts"),
+    "jobs.Piece": Retained("an upload belongs to no chart until its job has run, and is deleted then"),
     "policies.Account": Handled("ehr.oversight.erasure.destruction"),
     "policies.AccountRequest": _NO_PATIENT,
     "policies.Token": DeletedWithAccount("account"),
@@ -58,7 +58,7 @@ FATES: dict[str, Deleted | DeletedWithAccount | Handled | Kept] = {
     "policies.Assertion": _NO_PATIENT,
     "policies.Relationship": _PROJECTED,
     "policies.Consent": _PROJECTED,
-    "policies.Retention": Kept("it is the record that an id was erased"),
+    "policies.Retention": Retained("it is the record that an id was erased"),
     "policies.Organisation": _NO_PATIENT,
     "policies.PolicyVersion": _NO_PATIENT,
     "policies.Proposal": _NO_PATIENT,
@@ -71,15 +71,17 @@ FATES: dict[str, Deleted | DeletedWithAccount | Handled | Kept] = {
     "policies.Budget": _NO_PATIENT,
     "policies.Share": _NO_PATIENT,
     "policies.Spending": _NO_PATIENT,
-    "policies.CohortPart": Kept("it is an index into the log"),
+    "policies.CohortPart": Retained("it is an index into the log"),
     "mlops.StoredDataset": _NO_PATIENT,
-    "mlops.UploadedRows": Kept("an outside table has no link to a chart; `wardkey dataset remove` deletes it"),
-    "mlops.StoredRelease": Kept("it is differentially private, and computing it again would point at the patient"),
+    "mlops.UploadedRows": Retained("an outside table has no link to a chart; `wardkey dataset remove` deletes it"),
+    "mlops.StoredRelease": Retained("it is differentially private, and computing it again would point at the patient"),
     "mlops.Peer": _NO_PATIENT,
     "mlops.Run": _TRAINED,
     "mlops.Seat": _TRAINED,
     "mlops.Part": _TRAINED,
-    "mlops.RegisteredModel": Kept("its weights are differentially private, and its audit holds only figures of groups"),
+    "mlops.RegisteredModel": Retained(
+        "its weights are differentially private, and its audit holds only figures of groups"
+    ),
     "audit.Event": _THE_LOG,
     "audit.Unsealed": _THE_LOG,
     "audit.Leaf": _THE_LOG,

@@ -1,1 +1,1 @@
-"""What the log can tell, to those who may ask. Each verb logs the reading before it gives anything."""
+"""Reports drawn from the log. Each function logs the reading before it returns anything."""

@@ -87,7 +87,7 @@ def record_disclosure(*, by: Actor, patient: str, disclosure: Outside) -> None:
 
 
 def withdraw_disclosure(*, by: Actor, patient: str, number: int) -> None:
-    """For an entry that was made in error. It leaves the accounting, and stays in the log."""
+    """Removes an entry that was made in error from the accounting. It stays in the log."""
     with ledger.transaction(by, patient) as chains:
         stands = chains[patient].exists and number in _entered(chains[patient])
         chains[patient].record(_ACT, details={"withdraws": number})
@@ -96,7 +96,7 @@ def withdraw_disclosure(*, by: Actor, patient: str, number: int) -> None:
 
 
 def accounting(*, by: Actor, patient: str, period: Period) -> list[Entered | Logged]:
-    """Newest first. A recipient's name can give withheld care away, so a proxy is refused."""
+    """Lists the disclosures, newest first. A proxy is refused, since a recipient's name can reveal withheld care."""
     details = {"disclosures": period}
     with ledger.transaction(by, patient) as chains:
         admit(chains[patient], _READ, "log", details, unless_overseer="an accounting holds everyone's disclosures")

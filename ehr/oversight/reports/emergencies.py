@@ -18,7 +18,7 @@ class Emergencies(NamedTuple):
 
 
 def emergencies(*, by: Actor, period: Period, page: int = 1) -> Emergencies:
-    """Each patient on the page has the reading in their log. Raises `Refused`."""
+    """Returns one page. The reading is logged in the chain of each patient on it. Raises `Refused`."""
     with ledger.organisation(by) as home:
         home.record("read-reviews", details={"emergencies": period})
     reviews = Review.objects.filter(kind="emergency", opened__gte=period.start, opened__lt=period.end)

@@ -52,7 +52,7 @@ _ACT: dict[Part, str] = {
     "own": "read-own-log",
 }
 _WIDEST_FIRST: tuple[Part, ...] = ("named", "pseudonymous", "administration")
-# Of what is sealed. The rest can hold what was typed into a search, which may be clinical or a national id.
+# The encrypted details that are shown. The rest can hold search terms, which may be clinical or a national id.
 _DETAILS = ("via", "address", "refused", "types", "record")
 
 
@@ -82,11 +82,11 @@ class Lines(NamedTuple):
 class Inspected(NamedTuple):
     line: Line
     hash: str
-    position: int | None  # in the tree, once it is sealed
+    position: int | None  # in the Merkle tree, once the event is sequenced
 
 
 def part_for(reader: Actor, patient: str = "") -> Part:
-    """The widest part that the reader has, of the log or of one patient's. It grants nothing."""
+    """Returns the widest part of the log, or of one patient's log, that the reader may ask for. It grants nothing."""
     permissions = ledger.permissions(reader, patient or ORGANISATION)
     if permissions.can(_ACT["chart"], "log") and permissions.verdicts("read").oversees:
         return "chart"
@@ -112,7 +112,7 @@ def search_log(*, by: Actor, part: Part, search: Search, before: int | None = No
 
 
 def read_event(*, by: Actor, part: Part, event: int) -> Inspected | None:
-    """None for one that is missing or outside the part. Raises `Refused`."""
+    """Returns None for an event that is missing or outside the part. Raises `Refused`."""
     chain = _admit(by, part, _chain_of(event), {"event": event})
     row = _among(_confined(Search(chain=chain.name if part == "chart" else None), part, by), event)
     if row is None:
@@ -122,7 +122,7 @@ def read_event(*, by: Actor, part: Part, event: int) -> Inspected | None:
 
 
 def names_in(part: Part, accounts: Collection[str]) -> dict[str, str]:
-    """Those that a reader of the part is given. To an administrator, a patient's or a proxy's would be patient data."""
+    """Returns the names that a reader of the part may see. Administrators see no patient's or proxy's name."""
     named = Account.objects.exclude(organisation=None) if part == "administration" else Account.objects.all()
     return {id_: one.display_name for id_, one in named.in_bulk(() if part == "pseudonymous" else accounts).items()}
 
@@ -139,7 +139,7 @@ def _admit(by: Actor, part: Part, patient: str, details: Details) -> Chain:
 
 
 def _confined(search: Search, part: Part, by: Actor) -> list[Search]:
-    """Searches that find, between them, what this one finds within the part."""
+    """Splits the search into searches that together find only its results within the part."""
     if part == "administration":
         acts = [act for act in ADMINISTRATION if search.act in (None, act) and search.chain is None]
         return [search._replace(act=act) for act in acts]

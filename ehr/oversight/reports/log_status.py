@@ -1,4 +1,4 @@
-"""How the log stands, what a period of it holds, and copies of both for an auditor to take away."""
+"""The state of the log, its counts for a period, and exports and signed reports for an auditor."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -69,13 +69,13 @@ def take_checkpoint(*, by: Actor) -> Checkpoint:
 
 
 def export_log(*, by: Actor) -> Iterator[bytes]:
-    """The lines of a file for `wardkey-verify`, read as they are asked for. It ends with this very reading or later."""
+    """Streams an export for `wardkey-verify`. It includes the event that logs this export."""
     _log(by, {"export": True})
     return export(sequencer.sequence_and_witness())
 
 
 def signed_report(*, by: Actor, period: Period) -> str:
-    """A statement for `wardkey-verify`. It names a checkpoint, so anyone with an export can count again."""
+    """Signs a report for `wardkey-verify`. It names a checkpoint, so anyone with an export can repeat the count."""
     signed = _log(by, {"report": period})
     sequencer.sequence_and_witness()
     counts, witnesses = tallies.count(period.start, period.end), _cosignings()
@@ -132,7 +132,7 @@ def _log(by: Actor, details: Details) -> int:
 
 
 def _cosignings() -> list[Cosigning]:
-    """From what each has signed, and not from the size that it claims."""
+    """Reads each witness's progress from the checkpoint that it signed, and not from the size that it claims."""
     found = []
     for witness in Witness.objects.order_by("name"):
         cosigned = Checkpoint.parse(witness.cosigned) if witness.cosigned else None

@@ -8,7 +8,7 @@ from mlops.modelling.recipe import Recipe
 from privacy.aggregation import NARROW, WIDE, Ring
 
 
-class Head(NamedTuple):
+class ShareHead(NamedTuple):
     sites: float = 1  # if the sum is not the number of sites, the masks did not cancel
     faults: float = 0
     size: float = 0
@@ -18,7 +18,7 @@ class Head(NamedTuple):
     validation_noise: float = 0
 
 
-HEAD_BYTES = len(Head._fields) * WIDE.width
+HEAD_BYTES = len(ShareHead._fields) * WIDE.width
 
 
 def ring(recipe: Recipe, stage: Stage) -> Ring:

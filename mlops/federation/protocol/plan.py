@@ -60,7 +60,7 @@ class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
 
     @property
     def as_parent(self) -> Parent:
-        """This run's model, with all that was spent on someone whose row was in this run and in each before it."""
+        """This run's model, with the total privacy cost to someone who was in this run and in every earlier one."""
         own, before = self.recipe.settings, self.parent or Parent(self.id, 0, 0)
         if own.epsilon is None or before.epsilon is None:
             return Parent(self.id, None, 0)
@@ -71,7 +71,7 @@ class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
 
     @property
     def cautions(self) -> list[str]:
-        """What whoever approves it, or uses its model, must be told."""
+        """The warnings to show to whoever approves the plan or uses its model."""
         own, found = self.recipe.settings, []
         if not self.recipe.private:
             found.append("No noise is added, so nothing bounds what the model gives away about a patient.")

@@ -13,7 +13,7 @@ from mlops.modelling.results import Score
 Stage = Literal["survey", "erasure", "train", "evaluation"]
 
 
-class Objection(Exception):
+class ProtocolError(Exception):
     """The other side broke the protocol. The message says how, and holds nothing of a patient."""
 
 
@@ -53,7 +53,7 @@ class Share(Struct, frozen=True, forbid_unknown_fields=True, tag="share"):
     body: bytes
 
 
-class Memory(Struct, frozen=True):
+class SiteState(Struct, frozen=True):
     """All that a site must remember of a run. Were it lost or rolled back, epsilon could be spent again."""
 
     secret: bytes
@@ -71,7 +71,7 @@ class Point(Struct, frozen=True):
     sites: int
 
 
-class Course(Struct, frozen=True, kw_only=True):
+class RunState(Struct, frozen=True, kw_only=True):
     """All that the coordinator knows of a run that has begun."""
 
     offers: tuple[Offer, ...]

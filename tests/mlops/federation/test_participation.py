@@ -16,7 +16,7 @@ from mlops.datasets.schema import DatasetError
 from mlops.federation import coordinating, participation, peers, run_status, training
 from mlops.federation.protocol.plan import Site, new_plan
 from mlops.federation.protocol.signing import Identity
-from mlops.federation.protocol.turns import Objection
+from mlops.federation.protocol.turns import ProtocolError
 from mlops.modelling.recipe import draw_up
 from mlops.models import Part
 from mlops.registry import registered
@@ -110,7 +110,7 @@ def test_a_plan_without_noise_or_with_unknown_sites_is_not_taken_up(markers):
         replace(plan, coordinator=puppet),
         replace(plan, name="?"),
     ):
-        with pytest.raises(Objection):
+        with pytest.raises(ProtocolError):
             participation.receive_plan(other.key, wrong)
     participation.receive_plan(other.key, plan)
     with pytest.raises(DatasetError, match="not been introduced to Puppet"):

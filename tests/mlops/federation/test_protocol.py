@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from mlops.federation.protocol import coordinator, layout, site
 from mlops.federation.protocol.plan import Site, check, new_plan
 from mlops.federation.protocol.signing import Identity
-from mlops.federation.protocol.turns import Objection
+from mlops.federation.protocol.turns import ProtocolError
 from mlops.learning.learner import Learner
 from mlops.modelling.model import Model
 from mlops.modelling.recipe import RecipeError
@@ -96,7 +96,7 @@ def test_after_a_dropout_the_others_train_afresh_and_the_late_share_is_refused()
     run.turn(silent=[late], seconds=300)
     update = run.learners[first].last.values
     assert (run.course.model, set(run.course.turn.sites)) == (before, set(run.keys) - {late})
-    with pytest.raises(Objection, match="not open"):
+    with pytest.raises(ProtocolError, match="not open"):
         coordinator.admit(run.plan, run.course, late, run.answer(late, given_up))
     run.turn()
     assert not np.allclose(run.learners[first].last.values, update)
@@ -126,9 +126,9 @@ def test_malformed_oversized_and_replayed_shares_are_refused():
     coordinator.admit(run.plan, run.course, key, share)
     wrong = [old, replace(share, run="0" * 32), replace(share, head=b"")]
     for one in (*wrong, replace(share, body=share.body[:-1]), replace(share, body=share.body + bytes(8))):
-        with pytest.raises(Objection):
+        with pytest.raises(ProtocolError):
             coordinator.admit(run.plan, run.course, key, one)
-    with pytest.raises(Objection):
+    with pytest.raises(ProtocolError):
         coordinator.admit(run.plan, run.course, "f" * 64, share)
 
 
@@ -160,10 +160,10 @@ def test_a_site_answers_no_turn_twice_and_none_beyond_the_plan():
         turns.append(turn)
         run.turn()
     for turn in turns:
-        with pytest.raises(Objection, match="answered already"):
+        with pytest.raises(ProtocolError, match="answered already"):
             run.answer(key, turn)
     for stage in ("survey", "erasure", "train", "evaluation"):
-        with pytest.raises(Objection, match="allows no more"):
+        with pytest.raises(ProtocolError, match="allows no more"):
             run.answer(key, replace(turns[0], number=99, stage=stage))
 
 
@@ -183,7 +183,7 @@ def test_a_site_refuses_a_roster_or_a_model_that_could_expose_it():
         ({"model": Model.untrained(recipe(network="linear")).dump()}, "shapes"),
         ({"model": broken}, "32-bit numbers"),
     ]:
-        with pytest.raises(Objection, match=cause):
+        with pytest.raises(ProtocolError, match=cause):
             run.answer(key, replace(turn, **change))
 
 

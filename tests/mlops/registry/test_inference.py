@@ -13,7 +13,7 @@ from ehr import gate
 from ehr.fhir.codec import encode
 from ehr.workflows.saving import CareError
 from mlops.datasets.derivation import Deriver
-from mlops.federation.protocol.turns import Objection
+from mlops.federation.protocol.turns import ProtocolError
 from mlops.modelling.model import Model
 from mlops.registry import inference, registered
 from mlops.registry.cards import card_of
@@ -143,7 +143,7 @@ def test_a_card_or_weights_that_were_changed_are_refused(model):
         replace(package, card=package.card.replace(b'"threshold":0.4', b'"threshold":0.9')),
         replace(package, card=b"{"),
     ):
-        with pytest.raises(Objection):
+        with pytest.raises(ProtocolError):
             card_of(changed, model.id)
-    with pytest.raises(Objection):
+    with pytest.raises(ProtocolError):
         card_of(package, "0" * 32)

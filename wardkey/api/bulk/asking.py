@@ -1,4 +1,4 @@
-"""A kick-off's parameters, read into an order."""
+"""Reads the parameters of an export's kick-off request."""
 
 from collections.abc import Collection
 from datetime import datetime

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 from ehr.disclosure.exports.fetching import fetch_file
 from ehr.disclosure.exports.models import Export
 from ehr.disclosure.exports.orders import TooMany, cancel_export, find_export, order_export
-from ehr.disclosure.exports.packing import Manifest
+from ehr.disclosure.exports.packing import ExportManifest
 from ehr.fhir.codec import encode
 from ehr.jobs.models import DONE, FAILED, Job
 from ehr.jobs.queue import find_job
@@ -57,7 +57,7 @@ class SystemKickOff(KickOff):
 
 class OfAnExport(Endpoint):
     def find(self, export: str) -> tuple[Export, Job]:
-        """It takes the account that asked, and scopes as wide as those that it asked with."""
+        """Requires the account that requested the export, and scopes at least as wide as it had then."""
         found = find_export(self.caller.actor, export)
         order = found.order
         require_scopes(self.caller, order.types)
@@ -76,7 +76,7 @@ class Status(OfAnExport):
         if job.state != DONE:
             progress = f"{job.done} charts read" if job.attempt else "waiting for a worker"
             return Response(status=202, headers={"X-Progress": progress, "Retry-After": "2"})
-        made: Manifest = job.result
+        made: ExportManifest = job.result
         url = status_url(self.caller, found)
         manifest = {
             "transactionTime": datetime.fromtimestamp(made["time"] / 1000, UTC).isoformat("T", "milliseconds"),
@@ -106,7 +106,7 @@ class File(OfAnExport):
 
     def get(self, request: Request, export: str, file: str) -> HttpResponseBase:
         found, job = self.find(export)
-        made: Manifest | None = job.result
+        made: ExportManifest | None = job.result
         if made and made["restricted"] and file == NOTICES:
             return HttpResponse(encode(outcome(RESTRICTED)) + b"\n", content_type=NDJSON)
         if not made or file not in made["files"]:
@@ -121,7 +121,7 @@ def status_url(caller: Caller, export: Export) -> str:
 
 
 def _plainly_cut(lines: Iterator[bytes]) -> Iterator[bytes]:
-    """The status has been sent by now, and a file that stopped at the end of a line would pass for whole."""
+    """Ends a failed download with a line of non-JSON. The 200 has been sent, so a clean cut would look complete."""
     try:
         yield from lines
     except Exception:

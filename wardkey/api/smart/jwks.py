@@ -32,7 +32,7 @@ class Unavailable(Exception):
     """The message says why, and quotes nothing that the other side sent."""
 
 
-class Place(NamedTuple):
+class JwksAddress(NamedTuple):
     host: str
     port: int
     path: str
@@ -45,13 +45,14 @@ def is_public(address: str) -> bool:
     return ip.is_global and not ip.is_multicast
 
 
-def place_of(url: str) -> Place:
-    """Looks nothing up. Raises `Unavailable`."""
+def place_of(url: str) -> JwksAddress:
+    """Parses the URL without any DNS look-up. Raises `Unavailable`."""
     with suppress(ValueError):
         parts = urlsplit(url)
         plain = len(url) <= LONGEST_URL and all(" " < letter <= "~" for letter in url)
         if plain and parts.scheme == "https" and parts.hostname and "@" not in parts.netloc:
-            return Place(parts.hostname, parts.port or 443, (parts.path or "/") + f"?{parts.query}" * bool(parts.query))
+            path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+            return JwksAddress(parts.hostname, parts.port or 443, path)
     raise Unavailable(f"a JWKS URL starts with https://, has no password, and has up to {LONGEST_URL} ASCII characters")
 
 
@@ -88,7 +89,7 @@ def fetch_keys(url: str) -> list[Jwk]:
     return keys
 
 
-def _checked_addresses(place: Place) -> list[tuple[int, Any]]:
+def _checked_addresses(place: JwksAddress) -> list[tuple[int, Any]]:
     try:
         found = socket.getaddrinfo(place.host, place.port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
@@ -110,7 +111,7 @@ def _connected(addresses: list[tuple[int, Any]]) -> socket.socket:
     raise TimeoutError
 
 
-def _get(plain: socket.socket, place: Place) -> bytes:
+def _get(plain: socket.socket, place: JwksAddress) -> bytes:
     plain.settimeout(SECONDS)
     # A timeout holds for each read, so a server that drips its answer has to be cut off from outside.
     with plain.dup() as handle, closing(http.client.HTTPConnection(place.host, place.port)) as connection:

@@ -122,7 +122,7 @@ class _Grant(ClientCredentialsGrant[_Registered, None]):
 
 
 class TokenServer(AuthorizationServer[_Registered, None]):
-    """For one request, since the audience is the URL at which it arrived."""
+    """An instance serves one request, since the audience is the URL at which that request arrived."""
 
     def __init__(self, audience: str, address: str) -> None:
         super().__init__(_Registered, Token)
@@ -135,7 +135,7 @@ class TokenServer(AuthorizationServer[_Registered, None]):
         return _Registered(row) if (row := clients.find_client(client_id)) else None
 
     def save_token(self, token: dict[str, Any], request: Any) -> None:
-        """It was stored when it was made, with the event that logs it."""
+        """Does nothing: `clients.sign_in` has stored the token, with the event that logs it."""
 
     def handle_error_response(self, request: Any, error: OAuth2Error) -> Any:
         """A client's refusals are logged once a minute, or a flood of attempts would be a flood of events."""

@@ -18,7 +18,7 @@ from wardkey.cli.progress import Progress
 
 if TYPE_CHECKING:
     from mlops.datasets.table import Table
-    from mlops.federation.saved_models import Kept
+    from mlops.federation.saved_models import SavedModel
 
 _FINE_TUNING_ROUNDS = 5  # with many more, one site's rows would undo what the others taught
 
@@ -146,14 +146,14 @@ def _check_paths(options: Namespace) -> None:
             raise CommandError(f"--save needs the name of a file in a folder that exists, which {save} is not")
 
 
-def _earlier(path: Path) -> "Kept":
-    from mlops.federation.saved_models import LARGEST_FILE, read_kept
+def _earlier(path: Path) -> "SavedModel":
+    from mlops.federation.saved_models import LARGEST_FILE, read_saved_model
 
     with _about(path), path.open("rb") as file:
-        return read_kept(file.read(LARGEST_FILE + 1))
+        return read_saved_model(file.read(LARGEST_FILE + 1))
 
 
-def _recipe(options: Namespace, schema: Schema, earlier: "Kept | None") -> Recipe:
+def _recipe(options: Namespace, schema: Schema, earlier: "SavedModel | None") -> Recipe:
     given: dict[str, Any] = {"reserve": 0}  # the test file does what a site's reserve would
     if earlier:
         given |= inherited(earlier.model.recipe) | ({"rounds": _FINE_TUNING_ROUNDS} if len(options.site) == 1 else {})

@@ -21,7 +21,7 @@ from ehr.oversight.erasure.requests import (
     set_hold,
     withdraw_erasure,
 )
-from ehr.oversight.erasure.rules import FATES, Deleted, DeletedWithAccount
+from ehr.oversight.erasure.rules import ERASURE_RULES, Deleted, DeletedWithAccount
 from ehr.oversight.reviews import ReviewError
 from ehr.workflows.emergency import break_glass
 from policies import ledger
@@ -59,8 +59,8 @@ def rows_that_mention(text):
 
 def test_every_model_says_what_erasure_does_to_it():
     """If this fails for a model that you added, give it a line in ehr/oversight/erasure/rules.py."""
-    assert set(FATES) == {model._meta.label for model in apps.get_models()}
-    for label, fate in FATES.items():
+    assert set(ERASURE_RULES) == {model._meta.label for model in apps.get_models()}
+    for label, fate in ERASURE_RULES.items():
         if isinstance(fate, Deleted | DeletedWithAccount):
             assert not apps.get_model(label)._base_manager.filter(**{fate.column: "nobody"}).exists()
 

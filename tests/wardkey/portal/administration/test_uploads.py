@@ -126,7 +126,7 @@ def test_a_job_whose_files_are_cut_short_fails_and_says_so(admin, monkeypatch):
 
 def test_the_files_of_a_job_that_was_given_up_are_cleared_and_no_others(admin):
     send(admin, {"a.ndjson": CHART})
-    parcels.Parcel.pack([io.BytesIO(b"its job is about to be queued")])
+    parcels.JobFiles.pack([io.BytesIO(b"its job is about to be queued")])
     parcels.clear_strays()
     assert Piece.objects.count() == 2
     Job.objects.update(state=FAILED)
