@@ -53,10 +53,9 @@ def _place(account: str, time: int) -> str:
     return f"notification/{account}/{time}"
 
 
-def in_role(*roles: str, organisation: str | None = None) -> list[str]:
-    """The people who hold one of these roles now, in any organisation or in one."""
-    people = Account.objects.filter(role__in=roles, is_active=True, service=False)
-    return list((people.filter(organisation=organisation) if organisation else people).values_list("id", flat=True))
+def in_role(*roles: str) -> list[str]:
+    """Returns the active people who hold one of these roles, in any organisation."""
+    return list(Account.objects.filter(role__in=roles, is_active=True, service=False).values_list("id", flat=True))
 
 
 def with_power(chain: Permissions, power: Power) -> list[str]:

@@ -14,8 +14,8 @@ from wardkey.web.access import declare
 def call(request: HttpRequest) -> HttpResponse:
     try:
         status, reply = server.receive(request.read)
-    except messages.BadMessage as error:
-        return HttpResponse(f"{error}\n", "text/plain; charset=utf-8", error.status)
+    except messages.Unheard as unheard:
+        return HttpResponse(f"{unheard}\n", "text/plain; charset=utf-8", unheard.status)
     return HttpResponse(reply, messages.MEDIA_TYPE, status)
 
 

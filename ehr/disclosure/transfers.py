@@ -119,9 +119,7 @@ def _tagged(resource: Resource, tag: str) -> Resource:
     if resource["resourceType"] in IDENTIFIED and type(identifiers) is list:
         resource["identifier"] = [*identifiers, {"system": SYSTEM, "value": tag}]
     else:
-        resource["meta"]["tag"].append(
-            {"system": SYSTEM, "code": tag}
-        )  # the list exists: it holds the disclosure's tag
+        resource["meta"]["tag"].append({"system": SYSTEM, "code": tag})  # after the disclosure's own tag
     return resource
 
 

@@ -163,8 +163,8 @@ class _Run:
                 is_bundle = item.is_bundle
         rows = [item.row for item in items if isinstance(item, TableRow)]
         for made in self._converter.convert_chart(rows) if rows else ():
-            if isinstance(made, synthea.Fault):
-                rejected.append(Remark(made.file, made.line, made.reason))
+            if isinstance(made, Remark):
+                rejected.append(made)
             else:
                 found.append((ImportEntry.converted(made), True))
         here = Counter((entry.type, entry.key) for entry, _ in found)

@@ -10,7 +10,7 @@ from ehr.metadata.submissions import Place
 class Remark(NamedTuple):
     file: str
     line: int
-    reason: str  # quotes no patient data
+    reason: str  # quotes no patient data, so it is safe to print and log
 
     @classmethod
     def at(cls, place: Place, reason: str) -> "Remark":

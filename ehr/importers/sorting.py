@@ -129,8 +129,8 @@ class Sorter:
         for row in synthea.read_table(file.open, file.name):
             item = self.converter.add_directory(row) if isinstance(row, synthea.Row) and not row.patient else row
             match item:
-                case synthea.Fault():
-                    self._report.rejected.append(Remark(item.file, item.line, item.reason))
+                case Remark():
+                    self._report.rejected.append(item)
                 case synthea.Converted():
                     parsed = Parsed.of([ImportEntry.converted(item)], derived=True)
                     self._spool.add(self._directory_lot(), Priority.DIRECTORY, parsed)

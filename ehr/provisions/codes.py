@@ -2,17 +2,17 @@
 
 from typing import Any, Literal
 
+from ehr.fhir.systems import HL7
 from ehr.fhir.types import CHART_TYPES
 from ehr.metadata.labels import CATEGORIES
 
-_HL7 = "http://terminology.hl7.org/CodeSystem/"
-ACT_CODE = _HL7 + "v3-ActCode"
-ACT_REASON = _HL7 + "v3-ActReason"
-CONFIDENTIALITY = _HL7 + "v3-Confidentiality"
-PARTICIPATION = _HL7 + "v3-ParticipationType"
-CONSENT_ACTION = _HL7 + "consentaction"
-CONSENT_POLICY = _HL7 + "consentpolicycodes"
-CONSENT_SCOPE = _HL7 + "consentscope"
+ACT_CODE = HL7 + "v3-ActCode"
+ACT_REASON = HL7 + "v3-ActReason"
+CONFIDENTIALITY = HL7 + "v3-Confidentiality"
+PARTICIPATION = HL7 + "v3-ParticipationType"
+CONSENT_ACTION = HL7 + "consentaction"
+CONSENT_POLICY = HL7 + "consentpolicycodes"
+CONSENT_SCOPE = HL7 + "consentscope"
 RESOURCE_TYPE = "http://hl7.org/fhir/resource-types"
 WARDKEY_PURPOSE = "urn:wardkey:purpose"
 RECIPIENT = "urn:wardkey:recipient"  # an identifier system, whose values are handles

@@ -6,12 +6,13 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, text
 from ehr.fhir.status import is_in_error
+from ehr.fhir.systems import HL7
 from ehr.metadata.ids import owner_of
 from ehr.workflows import saving
 from ehr.workflows.entries import Document, Result, attachment, labels_of
 from ehr.workflows.measures import VITALS
 from ehr.workflows.saving import CareError, FormEntry, now, put, reference, signature
-from ehr.workflows.terms import DIAGNOSES, HL7, SERVICES, hl7
+from ehr.workflows.terms import DIAGNOSES, SERVICES, hl7
 from policies.actors import Actor
 
 SETTINGS = {"AMB": "ambulatory", "EMER": "emergency", "IMP": "inpatient encounter", "VR": "virtual"}

@@ -9,11 +9,13 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ehr.fhir.elements import Element, elements, text, texts, values
+from ehr.fhir.systems import LOINC, UCUM
 from ehr.workflows.saving import CareError, put
-from ehr.workflows.terms import LOINC, Vocabulary
+from ehr.workflows.terms import Vocabulary
 
 BLOOD_PRESSURE = "85354-9"
 _PRESSURES = {"8480-6": "Systolic blood pressure", "8462-4": "Diastolic blood pressure"}
+_PARTS = Vocabulary(LOINC, _PRESSURES)
 _AMOUNT = re.compile(r"(?P<comparator>[<>]=?)?\s*(?P<number>-?(?:\d{1,9}|(?=[.,]\d))(?:[.,]\d{1,6})?)\s*(?P<unit>.*)")
 # What follows the number in 20/40, 5'10" or a range is no unit.
 _UNIT = re.compile(r"((?![/'\u2013\u2014]\d)[^\d\s.,:+-]\S{0,29}|10[*^]\d\S{0,20})?")
@@ -108,10 +110,7 @@ def _pressures(typed: str, field: str) -> list[Element]:
     if not match or int(match[1]) <= int(match[2]):
         raise CareError("Enter the higher pressure over the lower, like 120/80.", field)
     return [
-        {
-            "code": Vocabulary(LOINC, _PRESSURES).concept(code),
-            "valueQuantity": _quantity(Decimal(number), _MM_HG, field),
-        }
+        {"code": _PARTS.concept(code), "valueQuantity": _quantity(Decimal(number), _MM_HG, field)}
         for code, number in zip(_PRESSURES, match.groups(), strict=True)
     ]
 
@@ -120,4 +119,4 @@ def _quantity(number: Decimal, unit: Unit, field: str) -> Element:
     if not unit.low <= float(number) <= unit.high:
         limits = f"{unit.low:g} and {unit.high:g} {unit.name}"
         raise CareError(f"{number} {unit.name} is not plausible. Check the unit: it must lie between {limits}.", field)
-    return {"value": number, "unit": unit.name, "system": "http://unitsofmeasure.org", "code": unit.ucum}
+    return {"value": number, "unit": unit.name, "system": UCUM, "code": unit.ucum}

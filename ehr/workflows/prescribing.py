@@ -8,6 +8,7 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, texts
 from ehr.fhir.identifiers import folded
 from ehr.fhir.status import is_in_error
+from ehr.fhir.systems import UCUM
 from ehr.gate.readers import readers
 from ehr.notifications import Link, notify, with_power
 from ehr.workflows import saving
@@ -57,7 +58,7 @@ def prescribe(
     found = clashes(concept["text"], gate.read(by, gate.Search(patient, ["AllergyIntolerance"])).resources)
     if found and not despite_allergy:
         raise Allergic(f"The patient has a recorded allergy: {', '.join(found)}.", "medicine")
-    supply = {"value": days, "unit": "days", "system": "http://unitsofmeasure.org", "code": "d"}
+    supply = {"value": days, "unit": "days", "system": UCUM, "code": "d"}
     dosage: Resource = {"text": directions.strip()}
     if found:
         dosage |= {"additionalInstruction": [{"text": "The prescriber has seen the allergy warning"}]}

@@ -6,9 +6,7 @@ from typing import Any
 
 from ehr.fhir.elements import Element, elements, text
 from ehr.fhir.identifiers import bare
-
-HL7 = "http://terminology.hl7.org/CodeSystem/"
-SNOMED, LOINC = "http://snomed.info/sct", "http://loinc.org"
+from ehr.fhir.systems import HL7, ICD10CM, RXNORM, SNOMED
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ SERVICES = Vocabulary(
 )
 
 DIAGNOSES = Vocabulary(
-    "http://hl7.org/fhir/sid/icd-10-cm",
+    ICD10CM,
     {
         "N30.00": "Acute cystitis",
         "H66.90": "Otitis media",
@@ -111,7 +109,7 @@ REACTIONS = Vocabulary(
 )
 
 MEDICINES = Vocabulary(
-    "http://www.nlm.nih.gov/research/umls/rxnorm",
+    RXNORM,
     {
         "313782": "Acetaminophen 325 mg tablet",
         "197361": "Amlodipine 5 mg tablet",

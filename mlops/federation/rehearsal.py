@@ -13,7 +13,7 @@ from mlops.federation.protocol.signing import Identity
 from mlops.federation.protocol.turns import RunState
 from mlops.federation.saved_models import SavedModel
 from mlops.learning.learner import Learner
-from mlops.learning.randomness import SecureRandom
+from mlops.learning.randomness import Randomness
 from mlops.modelling.features import Rows
 from mlops.modelling.model import Model
 from mlops.modelling.recipe import Recipe, RecipeError
@@ -34,7 +34,7 @@ def rehearse(
     recipe: Recipe,
     tables: Mapping[str, Table],
     progress: Callable[[int, int], None] = lambda done, total: None,
-    random: SecureRandom | None = None,
+    random: Randomness | None = None,
     *,
     validating: Collection[str] = (),
     earlier: SavedModel | None = None,

@@ -9,7 +9,7 @@ from opacus.optimizers import DPOptimizer
 from torch.nn.utils import clip_grad_norm_, parameters_to_vector, vector_to_parameters
 
 from mlops.learning.networks import Batch, Network
-from mlops.learning.randomness import SecureRandom
+from mlops.learning.randomness import Randomness
 from mlops.modelling.features import Numbers
 from mlops.modelling.recipe import Recipe
 
@@ -23,7 +23,7 @@ warnings.filterwarnings("ignore", "Full backward hook is firing")  # inputs need
 class _Optimizer(DPOptimizer):  # type: ignore[misc]
     """Opacus's own secure generator needs torchcsprng, which current PyTorch can't load."""
 
-    random: SecureRandom
+    random: Randomness
 
     def clip_and_accumulate(self) -> None:
         """Weights can be chosen so that one person's gradient overflows. No noise would hide a NaN in the sum."""
@@ -37,7 +37,7 @@ class _Optimizer(DPOptimizer):  # type: ignore[misc]
             part.grad = (part.summed_grad.double() + torch.from_numpy(noise).view_as(part)).float()
 
 
-def descend(recipe: Recipe, start: Numbers, rows: Batch, size: float, noise: float, random: SecureRandom) -> Numbers:
+def descend(recipe: Recipe, start: Numbers, rows: Batch, size: float, noise: float, random: Randomness) -> Numbers:
     """The weights after the recipe's steps. `size` is the number of rows as it was released, never the exact one."""
     own, network = recipe.settings, Network(recipe, random)
     parts = list(network.parameters())

@@ -14,7 +14,7 @@ from mlops.federation.protocol.site import Work
 from mlops.learning.accounting import calibrate
 from mlops.learning.descent import descend
 from mlops.learning.networks import Batch
-from mlops.learning.randomness import SecureRandom
+from mlops.learning.randomness import Randomness
 from mlops.modelling import metrics, moments
 from mlops.modelling.features import Numbers, Rows, in_group, usable
 from mlops.modelling.model import Model
@@ -28,15 +28,9 @@ class Learner:
     """`salt` is the site's secret for this run. With it a row keeps its place, however often the rows are read."""
 
     def __init__(
-        self,
-        recipe: Recipe,
-        table: Table,
-        salt: bytes = b"",
-        *,
-        trains: bool = True,
-        random: SecureRandom | None = None,
+        self, recipe: Recipe, table: Table, salt: bytes = b"", *, trains: bool = True, random: Randomness | None = None
     ) -> None:
-        self.recipe, self._random, self._noise = recipe, random or SecureRandom(), calibrate(recipe, trains=trains)
+        self.recipe, self._random, self._noise = recipe, random or Randomness(), calibrate(recipe, trains=trains)
         rows = usable(recipe, table)
         draws = _draws(rows, salt or os.urandom(32))
         chosen = in_group(recipe, rows) & (draws >= recipe.settings.reserve) & trains

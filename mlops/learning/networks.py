@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mlops.datasets.table import MISSING
-from mlops.learning.randomness import SecureRandom
+from mlops.learning.randomness import Randomness
 from mlops.modelling.model import NORM_EPSILON, rectified
 from mlops.modelling.recipe import PAPERS, Recipe
 
@@ -37,7 +37,7 @@ class _Reversal(torch.autograd.Function):
 class Network(nn.Module):
     """Its parameters come in the order of `Recipe.shapes`. LayerNorm stands in for BatchNorm, which mixes rows."""
 
-    def __init__(self, recipe: Recipe, random: SecureRandom) -> None:
+    def __init__(self, recipe: Recipe, random: Randomness) -> None:
         super().__init__()
         self._random = random
         self._classifies, self._kind, self._depth = recipe.classifies, recipe.settings.network, len(recipe.hidden)

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from mlops.modelling.features import Numbers
 
 
-class SecureRandom:
+class Randomness:
     def __init__(self, random_bytes: Callable[[int], bytes] = os.urandom) -> None:
         self._bytes = random_bytes
 

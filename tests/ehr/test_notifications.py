@@ -37,10 +37,10 @@ def test_a_refused_act_tells_nobody():
     assert unread_count(clerk.id) == 0
 
 
-def test_a_role_is_its_active_people_in_the_organisation_named():
-    here, _, left = user("pharmacist", org="One"), user("pharmacist", org="Two"), user("pharmacist", org="One")
+def test_a_role_is_its_active_people_in_every_organisation():
+    one, two, left = user("pharmacist", org="One"), user("pharmacist", org="Two"), user("pharmacist", org="One")
     change_account(by=operator(), account=account_of(left), active=False)
-    assert in_role("pharmacist", organisation=account_of(here).organisation_id) == [here.id]
+    assert set(in_role("pharmacist")) == {one.id, two.id}
 
 
 def test_a_patients_own_accounts_leave_out_proxies():

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlops.datasets.schema import read_schema
 from mlops.datasets.table import Table, row_type
-from mlops.learning.randomness import SecureRandom
+from mlops.learning.randomness import Randomness
 from mlops.modelling.recipe import draw_up
 
 _NUMBERS = {"age": (0, 100), "marker": (-8, 8), "height": (-8, 8), "pulse": (-8, 8), "cost": (0, 2000)}
@@ -49,7 +49,7 @@ def recipe(**settings):
 
 
 def seeded(seed=0):
-    return SecureRandom(np.random.default_rng(seed).bytes)
+    return Randomness(np.random.default_rng(seed).bytes)
 
 
 def as_csv(table):

@@ -2,6 +2,6 @@
 
 from ehr.importers.synthea.converter import Converter
 from ehr.importers.synthea.reader import read_table
-from ehr.importers.synthea.rows import Converted, Fault, NotATable, Row
+from ehr.importers.synthea.rows import Converted, NotATable, Row
 
-__all__ = ["Converted", "Converter", "Fault", "NotATable", "Row", "read_table"]
+__all__ = ["Converted", "Converter", "NotATable", "Row", "read_table"]

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import CVX
+from ehr.importers.report import Remark
 from ehr.importers.synthea.chart import Chart, code_of
-from ehr.importers.synthea.codes import CVX, billed_system
+from ehr.importers.synthea.codes import billed_system
 from ehr.importers.synthea.elements import concept, decimal
 from ehr.importers.synthea.identity import derived_id
-from ehr.importers.synthea.rows import Fault, Row
+from ehr.importers.synthea.rows import Row
 
 _PARTIES = {"1": "primary", "2": "secondary", "p": "patient"}
 _PATIENT_METHODS = frozenset({"copay", "cash", "check", "cc"})
@@ -45,7 +47,7 @@ class Bill:
     closed: bool = True
 
 
-def bills(chart: Chart) -> Iterator[Bill | Fault]:
+def bills(chart: Chart) -> Iterator[Bill | Remark]:
     ledgers = defaultdict(list)
     for row in dict(chart.tables["claims_transactions"]).values():  # an entry that two exports hold counts once
         ledgers[row.cells["CLAIMID"]].append(row)
@@ -53,7 +55,7 @@ def bills(chart: Chart) -> Iterator[Bill | Fault]:
         yield _claimed(id_, row, ledgers.get(id_, []), chart)
     for id_ in sorted(ledgers.keys() - dict(chart.tables["claims"]).keys()):
         for row in ledgers[id_]:
-            yield Fault(row.file, row.line, "CLAIMID is none of this patient's claims in this import")
+            yield Remark(row.file, row.line, "CLAIMID is none of this patient's claims in this import")
     if not chart.tables["claims"]:
         yield from _implied(chart)
 
@@ -74,7 +76,7 @@ def _charge(cells: dict[str, str], chart: Chart) -> Charge:
     )
 
 
-def _claimed(id_: str, row: Row, ledger: list[Row], chart: Chart) -> Bill | Fault:
+def _claimed(id_: str, row: Row, ledger: list[Row], chart: Chart) -> Bill | Remark:
     """The ledger runs in CHARGEID order: a charge, then the payments and transfers that settle it."""
     charges: list[Charge] = []
     codes, payer = [], "primary"
@@ -82,9 +84,9 @@ def _claimed(id_: str, row: Row, ledger: list[Row], chart: Chart) -> Bill | Faul
         cells, kind = entry.cells, entry.cells["TYPE"]
         if column := {"charge": "AMOUNT", "payment": "PAYMENTS", "adjustment": "ADJUSTMENTS"}.get(kind):
             if column not in cells:
-                return Fault(entry.file, entry.line, f"{column} is empty in a {kind}, so its claim was not imported")
+                return Remark(entry.file, entry.line, f"{column} is empty in a {kind}, so its claim was not imported")
             if kind != "charge" and not charges:
-                return Fault(entry.file, entry.line, f"no charge precedes this {kind}, so its claim was not imported")
+                return Remark(entry.file, entry.line, f"no charge precedes this {kind}, so its claim was not imported")
         if kind in ("charge", "transferin"):
             payer = _PARTIES.get(cells.get("TRANSFERTYPE", "1").lower(), "primary")
         if kind == "charge":

@@ -30,7 +30,7 @@ Kind = Callable[[str, Habits], str]
 _ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+?\d\d?", re.IGNORECASE)
-_WHOLE_WITH_POINT = re.compile(r"(\d+)[.,]0+")
+_INTEGER_WITH_POINT = re.compile(r"(\d+)[.,]0+")
 _GROUPED = re.compile(r"\d{1,3}([.,' ]\d{3})+")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:length]: n for n, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
@@ -86,8 +86,8 @@ def digits(cell: str, _: Habits) -> str:
     cell = _plain(cell)
     if _ROUNDED.fullmatch(cell):
         raise BadCell("is in scientific notation, so digits may be lost; export the column as text")
-    whole = _WHOLE_WITH_POINT.fullmatch(cell)
-    return whole[1] if whole else cell
+    integer = _INTEGER_WITH_POINT.fullmatch(cell)
+    return integer[1] if integer else cell
 
 
 def key(cell: str, habits: Habits) -> str:
@@ -157,8 +157,8 @@ def number(cell: str, habits: Habits) -> str:
 
 def amount(cell: str, habits: Habits) -> str:
     """Money has at least cents, so 431.40 is the same after a spreadsheet has made it 431.4."""
-    whole, _, fraction = number(cell, habits).partition(".")
-    return f"{whole}.{fraction.rstrip('0'):0<2}"
+    integer, _, fraction = number(cell, habits).partition(".")
+    return f"{integer}.{fraction.rstrip('0'):0<2}"
 
 
 def count(cell: str, habits: Habits) -> str:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ehr.fhir.codec import Resource
-from ehr.importers.synthea.codes import CVX, LOINC, RXNORM, SNOMED, system_of
+from ehr.fhir.systems import CVX, LOINC, RXNORM, SNOMED
+from ehr.importers.synthea.codes import system_of
 from ehr.importers.synthea.elements import concept, reference
 from ehr.importers.synthea.rows import Row
 

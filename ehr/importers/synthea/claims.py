@@ -5,16 +5,17 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import HL7, RXNORM
 from ehr.importers.synthea.bills import Bill, Charge
 from ehr.importers.synthea.chart import NO_INSURANCE, Chart
-from ehr.importers.synthea.codes import RXNORM, SYNTHEA
-from ehr.importers.synthea.elements import OURS, TERMINOLOGY, concept, money, period, reference, term
+from ehr.importers.synthea.codes import SYNTHEA
+from ehr.importers.synthea.elements import OURS, concept, money, period, reference, term
 from ehr.importers.synthea.identity import derived_id
 
 _INSTITUTIONAL = frozenset({"inpatient", "emergency", "snf", "hospice"})
 _CATEGORIES = {
-    "submitted": concept(TERMINOLOGY + "adjudication", "submitted", "Submitted Amount"),
-    "primary": concept(TERMINOLOGY + "adjudication", "benefit", "Benefit Amount"),
+    "submitted": concept(HL7 + "adjudication", "submitted", "Submitted Amount"),
+    "primary": concept(HL7 + "adjudication", "benefit", "Benefit Amount"),
     "secondary": concept(OURS + "adjudication", "paid-by-secondary", "Paid by secondary insurer"),
     "patient": concept(OURS + "adjudication", "paid-by-patient", "Paid by patient"),
     "adjustment": concept(OURS + "adjudication", "adjustment", "Adjustment"),

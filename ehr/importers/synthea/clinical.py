@@ -3,20 +3,10 @@
 import re
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import HL7, SNOMED
 from ehr.importers.synthea.chart import Chart, code_of, reason_of
-from ehr.importers.synthea.codes import SNOMED, SYNTHEA
-from ehr.importers.synthea.elements import (
-    CORE,
-    OURS,
-    TERMINOLOGY,
-    coding,
-    concept,
-    costs,
-    extension,
-    period,
-    reference,
-    term,
-)
+from ehr.importers.synthea.codes import SYNTHEA
+from ehr.importers.synthea.elements import CORE, OURS, coding, concept, costs, extension, period, reference, term
 from ehr.importers.synthea.rows import Row
 
 _CLASSES = {
@@ -54,8 +44,7 @@ def encounter(row: Row, chart: Chart) -> Resource:
         ],
         "identifier": [{"use": "official", "system": SYNTHEA, "value": cells["ID"]}],
         "status": "finished" if "STOP" in cells else "unknown",
-        "class": coding(TERMINOLOGY + "v3-ActCode", _CLASSES.get(setting))
-        or coding(TERMINOLOGY + "v3-NullFlavor", "UNK"),
+        "class": coding(HL7 + "v3-ActCode", _CLASSES.get(setting)) or coding(HL7 + "v3-NullFlavor", "UNK"),
         "type": [code_of(row)],
         "subject": reference("Patient", row.patient),
         "participant": [practitioner and {"type": [term("v3-ParticipationType", "PPRF")], "individual": practitioner}],

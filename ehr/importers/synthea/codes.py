@@ -2,10 +2,8 @@
 
 import re
 
-SNOMED = "http://snomed.info/sct"
-LOINC = "http://loinc.org"
-RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
-CVX = "http://hl7.org/fhir/sid/cvx"
+from ehr.fhir.systems import CVX, LOINC, RXNORM, SNOMED
+
 CDT = "http://www.ada.org/cdt"
 ICD10 = "http://hl7.org/fhir/sid/icd-10"
 DICOM = "http://dicom.nema.org/resources/ontology/DCM"

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from ehr.fhir.codec import Resource
+from ehr.importers.report import Remark
 from ehr.importers.synthea import clinical, people, results
 from ehr.importers.synthea.bills import bills
 from ehr.importers.synthea.chart import Chart, Directory
 from ehr.importers.synthea.claims import claim_and_explanation
 from ehr.importers.synthea.elements import pruned
 from ehr.importers.synthea.identity import identified
-from ehr.importers.synthea.rows import Converted, Fault, Row
+from ehr.importers.synthea.rows import Converted, Row
 
 _ONE_TO_ONE: dict[str, Callable[[Row, Chart], Resource]] = {
     "patients": people.patient,
@@ -29,8 +30,8 @@ def _converted(id_: str, row: Row, resource: Resource) -> Converted:
     return Converted(pruned({"resourceType": resource["resourceType"], "id": id_} | resource), row.file, row.line)
 
 
-def _clash(row: Row, line: int) -> Fault:
-    return Fault(row.file, row.line, f"ID is also that of line {line}, which says something else")
+def _clash(row: Row, line: int) -> Remark:
+    return Remark(row.file, row.line, f"ID is also that of line {line}, which says something else")
 
 
 class Converter:
@@ -40,7 +41,7 @@ class Converter:
         self._directory = Directory()
         self._listed: dict[tuple[str, str], Row] = {}
 
-    def add_directory(self, row: Row) -> Converted | Fault:
+    def add_directory(self, row: Row) -> Converted | Remark:
         """Convert an organisation, provider or payer, and remember its name for references to it."""
         if row.patient is not None:
             raise ValueError(f"a row of {row.table} belongs to a chart")
@@ -54,7 +55,7 @@ class Converter:
         self._directory.organizations[id_] = row.cells["NAME"]
         return _converted(id_, row, people.organization(row))
 
-    def convert_chart(self, rows: Sequence[Row]) -> Iterator[Converted | Fault]:
+    def convert_chart(self, rows: Sequence[Row]) -> Iterator[Converted | Remark]:
         """Convert all of one patient's rows, given in any order. The Patient comes first, if its row is there.
 
         An id comes twice only where two files give one record different content.
@@ -72,7 +73,7 @@ class Converter:
                 yield _clash(row, first)
         yield from self._resources(Chart(kept, self._directory))
 
-    def _resources(self, chart: Chart) -> Iterator[Converted | Fault]:
+    def _resources(self, chart: Chart) -> Iterator[Converted | Remark]:
         for table, convert in _ONE_TO_ONE.items():
             for id_, row in chart.tables[table]:
                 yield _converted(id_, row, convert(row, chart))
@@ -82,7 +83,7 @@ class Converter:
             for id_, resource in people.coverages(transition, row, self._directory):
                 yield _converted(id_, row, resource)
         for bill in bills(chart):
-            if isinstance(bill, Fault):
+            if isinstance(bill, Remark):
                 yield bill
             else:
                 yield from (_converted(id_, bill.row, each) for id_, each in claim_and_explanation(bill, chart))

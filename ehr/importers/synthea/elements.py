@@ -4,8 +4,8 @@ from decimal import Decimal
 from typing import Any
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import HL7
 
-TERMINOLOGY = "http://terminology.hl7.org/CodeSystem/"
 CORE = "http://hl7.org/fhir/StructureDefinition/"
 OURS = "urn:wardkey:synthea-csv:"
 
@@ -29,7 +29,7 @@ def concept(system: str, code: str | None, display: str | None = None) -> Resour
 
 def term(system: str, code: str | None) -> Resource:
     """A concept from one of HL7's own code systems."""
-    return concept(TERMINOLOGY + system, code)
+    return concept(HL7 + system, code)
 
 
 def reference(kind: str, id_: str | None, display: str | None = None) -> Resource | None:

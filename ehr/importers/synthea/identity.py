@@ -46,7 +46,7 @@ def identified(rows: Sequence[Row]) -> Iterator[tuple[str, Row]]:
             subject = _subject(row)
             id_ = derived_id(subject, repeats[row.file, subject])
             repeats[row.file, subject] += 1
-        whole = (row.table, id_, *_content(row))
-        if whole not in seen:
-            seen.add(whole)
+        content = (row.table, id_, *_content(row))
+        if content not in seen:
+            seen.add(content)
             yield id_, row

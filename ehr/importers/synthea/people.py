@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import HL7
 from ehr.importers.synthea.chart import NO_INSURANCE, Chart, Directory
 from ehr.importers.synthea.codes import SYNTHEA
 from ehr.importers.synthea.elements import (
     CORE,
     OURS,
-    TERMINOLOGY,
     coding,
     concept,
     costs,
@@ -78,7 +78,7 @@ def patient(row: Row, _: Chart) -> Resource:
         "identifier": [
             {"system": SYNTHEA, "value": cells["ID"]},
             *(
-                {"type": concept(TERMINOLOGY + "v2-0203", code, display), "system": system, "value": cells[column]}
+                {"type": concept(HL7 + "v2-0203", code, display), "system": system, "value": cells[column]}
                 for column, code, display, system in _IDENTIFIERS
                 if cells.get(column, "false").lower() != "false"  # early layouts write "false" for no passport
             ),
@@ -91,7 +91,7 @@ def patient(row: Row, _: Chart) -> Resource:
         "birthDate": cells.get("BIRTHDATE"),
         "deceasedDateTime": cells.get("DEATHDATE"),
         "address": [_address(cells)],
-        "maritalStatus": concept(TERMINOLOGY + "v3-MaritalStatus", marital.upper(), _MARITAL.get(marital)),
+        "maritalStatus": concept(HL7 + "v3-MaritalStatus", marital.upper(), _MARITAL.get(marital)),
     }
 
 
@@ -102,7 +102,7 @@ def organization(row: Row) -> Resource:
         "resourceType": "Organization",
         "identifier": [{"system": SYNTHEA, "value": row.cells["ID"]}],
         "active": True,
-        "type": [concept(TERMINOLOGY + "organization-type", code, display)],
+        "type": [concept(HL7 + "organization-type", code, display)],
         "name": row.cells["NAME"],
         "telecom": [{"system": "phone", "value": phone} if phone else None],
         "address": [_address(row.cells)],

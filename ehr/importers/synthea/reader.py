@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import BinaryIO
 
+from ehr.importers.report import Remark
 from ehr.importers.synthea import cells
 from ehr.importers.synthea.cells import BadCell, Kind
-from ehr.importers.synthea.rows import Fault, NotATable, Row
+from ehr.importers.synthea.rows import NotATable, Row
 from ehr.importers.synthea.tables import TABLES, Column, columns_of, named_by, recognise
 from ehr.sheets.delimited import LONGEST_ROW, NotUtf8, delimited_sheets
 from ehr.sheets.sheet import LAST_HEADER_LINE, Cell, Sheet, SheetError, as_text, tidy
@@ -23,7 +24,7 @@ _DATES = (cells.day, cells.moment, cells.year_or_moment)
 _NUMBERS = (cells.number, cells.amount, cells.count)
 
 
-def read_table(open_: Callable[[], BinaryIO], file: str) -> Iterator[Row | Fault]:
+def read_table(open_: Callable[[], BinaryIO], file: str) -> Iterator[Row | Remark]:
     """Each row of the file, or why it was refused. A fault in the header is the only item.
 
     The first step raises NotATable for any other kind of file. `open_` is called again, while the first
@@ -31,18 +32,18 @@ def read_table(open_: Callable[[], BinaryIO], file: str) -> Iterator[Row | Fault
     """
     with open_() as stream:
         found = _find_table(stream, file)
-        if isinstance(found, Fault):
+        if isinstance(found, Remark):
             yield found
             return
         table, sheet = found
         columns = [(place, column) for place, column in columns_of(table, sheet.header) if column.kind]
         if cause := _unusable(table, columns):
-            yield Fault(file, sheet.line, cause)
+            yield Remark(file, sheet.line, cause)
             return
         habits = _Survey(open_, file, columns, comma_separated=sheet.delimiter == ",")
         for record in sheet.rows(strict=True):
             if isinstance(record, SheetError):
-                yield Fault(file, record.line, record.cause)
+                yield Remark(file, record.line, record.cause)
                 continue
             line, values = record
             try:
@@ -51,26 +52,26 @@ def read_table(open_: Callable[[], BinaryIO], file: str) -> Iterator[Row | Fault
                     raise BadCell("FIRST, LAST and BIRTHDATE are all empty, as in a row of totals")
                 yield Row(table, file, line, row)
             except BadCell as bad:
-                yield Fault(file, line, str(bad))
+                yield Remark(file, line, str(bad))
 
 
-def _find_table(stream: BinaryIO, file: str) -> tuple[str, Sheet] | Fault:
+def _find_table(stream: BinaryIO, file: str) -> tuple[str, Sheet] | Remark:
     """The first line that names a table's columns is the header."""
     try:
         for sheet in delimited_sheets(stream):
             if tables := recognise(sheet.header, file):
                 if len(sheet.header) > MAX_COLUMNS:
-                    return Fault(file, sheet.line, f"the header has more than {MAX_COLUMNS} columns")
+                    return Remark(file, sheet.line, f"the header has more than {MAX_COLUMNS} columns")
                 if len(tables) > 1:
                     choice = " or ".join(f"{table}.csv" for table in tables)
-                    return Fault(file, sheet.line, f"the columns fit more than one table; name the file {choice}")
+                    return Remark(file, sheet.line, f"the columns fit more than one table; name the file {choice}")
                 return tables[0], sheet
     except SheetError as error:
         if isinstance(error, NotUtf8) and (named_by(file) or re.search(r"\.[ct]sv(\.gz)?$", file, re.IGNORECASE)):
-            return Fault(file, error.line, error.cause)
+            return Remark(file, error.line, error.cause)
     if table := named_by(file):
         limit = f"{LAST_HEADER_LINE} lines of up to {LONGEST_ROW:,} characters"
-        return Fault(file, 1, f"no header with the columns of {table} is in the first {limit}")
+        return Remark(file, 1, f"no header with the columns of {table} is in the first {limit}")
     raise NotATable("no header of a Synthea table")
 
 
@@ -132,7 +133,7 @@ class _Survey:
     def _cells(self, kinds: tuple[Kind, ...]) -> Iterator[str]:
         with self._open() as stream:
             found = _find_table(stream, self._file)
-            for record in () if isinstance(found, Fault) else found[1].rows(strict=True):
+            for record in () if isinstance(found, Remark) else found[1].rows(strict=True):
                 if not isinstance(record, SheetError):
                     row = _present(record[1], self._columns)
                     yield from (row[c.name] for _, c in self._columns if c.name in row and _kind(c, row) in kinds)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import LOINC, SNOMED, UCUM
 from ehr.importers.synthea.chart import Chart, code_of
 from ehr.importers.synthea.clinical import about
-from ehr.importers.synthea.codes import DICOM, LOINC, SNOMED
+from ehr.importers.synthea.codes import DICOM
 from ehr.importers.synthea.elements import coding, concept, term
 from ehr.importers.synthea.identity import derived_id
 from ehr.importers.synthea.rows import Row
@@ -29,7 +30,7 @@ def _finding(row: Row) -> Resource:
     if value is None:
         return {"code": code_of(row), "dataAbsentReason": term("data-absent-reason", "unknown")}
     if row.cells.get("TYPE") == "numeric":
-        ucum = {"unit": unit, "system": "http://unitsofmeasure.org", "code": unit} if unit else {}
+        ucum = {"unit": unit, "system": UCUM, "code": unit} if unit else {}
         return {"code": code_of(row), "valueQuantity": {"value": Decimal(value), **ucum}}
     if unit and unit != "{nominal}":
         return {"code": code_of(row), "valueString": f"{value} {unit}"}

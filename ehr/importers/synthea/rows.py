@@ -19,14 +19,6 @@ class Row(msgspec.Struct, frozen=True):
         return self.cells.get("ID" if self.table == "patients" else "PATIENT")
 
 
-class Fault(msgspec.Struct, frozen=True):
-    """Why a row or a file was refused. The reason never quotes a cell, so it is safe to print and log."""
-
-    file: str
-    line: int
-    reason: str
-
-
 class Converted(msgspec.Struct):
     """A resource, and the first row that it was made from."""
 

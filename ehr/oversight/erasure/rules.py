@@ -79,9 +79,7 @@ ERASURE_RULES: dict[str, Deleted | DeletedWithAccount | Handled | Retained] = {
     "mlops.Run": _TRAINED,
     "mlops.Seat": _TRAINED,
     "mlops.Part": _TRAINED,
-    "mlops.RegisteredModel": Retained(
-        "its weights are differentially private, and its audit holds only figures of groups"
-    ),
+    "mlops.RegisteredModel": Retained("its weights are differentially private, and its audit has only group figures"),
     "audit.Event": _THE_LOG,
     "audit.Unsealed": _THE_LOG,
     "audit.Leaf": _THE_LOG,

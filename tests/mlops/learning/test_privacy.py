@@ -11,7 +11,7 @@ from mlops.learning.accounting import calibrate
 from mlops.learning.descent import descend
 from mlops.learning.learner import Learner
 from mlops.learning.networks import Batch
-from mlops.learning.randomness import SecureRandom
+from mlops.learning.randomness import Randomness
 from mlops.modelling import metrics, moments
 from mlops.modelling.model import LARGEST_WEIGHT, Model
 from mlops.modelling.recipe import RecipeError
@@ -131,7 +131,7 @@ def test_noise_follows_no_seed():
         np.random.seed(0)
         draws.append(Learner(own := recipe(steps=1), NOBODY).train(Model.untrained(own), 1).values)
     assert not np.allclose(*draws)
-    assert SecureRandom().normal(20_000).std() == pytest.approx(1, abs=0.04)
+    assert Randomness().normal(20_000).std() == pytest.approx(1, abs=0.04)
 
 
 def test_more_rounds_get_more_noise():

@@ -64,7 +64,7 @@ class Body:
         factor = 1.0
         for course in self._person.courses:
             if level := course.illness.levels.get(measure):
-                factor *= (level / measure.typical) ** (_grip(course, day) * course.severity)
+                factor *= (level / measure.typical) ** (_effect_of(course, day) * course.severity)
             if course.covers(day):
                 factor *= course.illness.yearly.get(measure, 1) ** ((day - course.onset).days / YEAR)
         for prescription in self._history.prescriptions:
@@ -83,7 +83,7 @@ class Body:
         return table[-1][1:]
 
 
-def _grip(course: Course, day: date) -> float:
+def _effect_of(course: Course, day: date) -> float:
     """How much of its full effect an illness has, from 0 to 1."""
     if day < course.onset and not course.illness.lasts:
         return 0.6 * max(0, 1 - (course.onset - day).days / SILENT_DAYS)

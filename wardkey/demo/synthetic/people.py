@@ -1,4 +1,4 @@
-"""Draws a person: who they are, who insures them, and which illnesses life has in store."""
+"""Draws a random person: who they are, who insures them, and which illnesses they will have."""
 
 from dataclasses import dataclass, field
 from datetime import date, timedelta

@@ -1,4 +1,4 @@
-"""Lives a person's years in order: each visit measures the body, and its treatment changes what the next one finds."""
+"""Simulates a person's visits in order. Treatment at one visit changes what is measured at the next."""
 
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta, timezone

@@ -4,7 +4,8 @@ import io
 from collections import defaultdict
 from functools import cache
 
-from ehr.importers.synthea import Converter, Fault, read_table
+from ehr.importers.report import Remark
+from ehr.importers.synthea import Converter, read_table
 from tests.corpus import FHIR
 
 
@@ -18,16 +19,16 @@ def convert(files):
     converter, rows, results = Converter(), defaultdict(list), defaultdict(list)
     for file, content in files.items():
         for row in read(content, file):
-            if isinstance(row, Fault):
+            if isinstance(row, Remark):
                 results[None].append(row)
             elif row.patient is None:
                 results[None].append(converter.add_directory(row))
             else:
                 rows[row.patient].append(row)
     results |= {patient: list(converter.convert_chart(chart)) for patient, chart in rows.items()}
-    faults = [each for made in results.values() for each in made if isinstance(each, Fault)]
+    faults = [each for made in results.values() for each in made if isinstance(each, Remark)]
     return {
-        key: [each.resource for each in made if not isinstance(each, Fault)] for key, made in results.items()
+        key: [each.resource for each in made if not isinstance(each, Remark)] for key, made in results.items()
     }, faults
 
 

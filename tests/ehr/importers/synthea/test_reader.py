@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ehr.importers.synthea import Fault, NotATable, Row
+from ehr.importers.report import Remark
+from ehr.importers.synthea import NotATable, Row
 from ehr.importers.synthea.reader import MAX_COLUMNS
 from ehr.sheets.delimited import LONGEST_ROW
 from tests.ehr.importers.synthea.exports import convert, read
@@ -118,7 +119,7 @@ def test_reading_stops_after_too_many_empty_rows(monkeypatch):
 def test_a_row_of_totals_is_no_patient():
     patient, fault = read("Id,BIRTHDATE,FIRST,LAST,INCOME\np1,1980-01-02,Ada,Quill,10\nTotal,,,,10\n", "patients.csv")
     assert patient.patient == "p1"
-    assert fault == Fault("patients.csv", 3, "FIRST, LAST and BIRTHDATE are all empty, as in a row of totals")
+    assert fault == Remark("patients.csv", 3, "FIRST, LAST and BIRTHDATE are all empty, as in a row of totals")
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ class Folder:
         return {"reference": f"Patient/{self._patient}"}
 
     def add(self, kind: str, /, **fields: object) -> str:
-        """File a resource under the next id, and return its relative reference."""
+        """Adds a resource under the next id, and returns its relative reference."""
         id = f"{self._patient}-{len(self.resources)}"
         self.resources.append({"resourceType": kind, "id": id, **present(**fields)})
         return f"{kind}/{id}"

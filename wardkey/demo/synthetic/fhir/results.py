@@ -34,11 +34,11 @@ def add_results(folder: Folder, person: Person, visit: Visit, encounter: str, *,
     if m.SYSTOLIC in readings:
         parts = [readings.pop(m.SYSTOLIC), readings.pop(m.DIASTOLIC)]
         observe(m.VITAL, code=concept(LOINC, "85354-9", "Blood pressure"), component=parts)
-    filed: dict[m.Measure | m.Assay, str] = {
+    added: dict[m.Measure | m.Assay, str] = {
         measure: observe(measure.category, **fields) for measure, fields in readings.items()
     }
     for assay, found in visit.detected.items():
-        filed[assay] = observe(
+        added[assay] = observe(
             "laboratory",
             code=concept(LOINC, assay.loinc, assay.name),
             valueCodeableConcept=concept(SNOMED, *ANSWERS[found]),
@@ -57,7 +57,7 @@ def add_results(folder: Folder, person: Person, visit: Visit, encounter: str, *,
                 hl7("v2-0074", "LAB"),
                 code=concept(LOINC, panel.loinc, panel.name),
                 performer=[organisation(HOSPITAL)],
-                result=[link(filed[member]) for member in panel.members],
+                result=[link(added[member]) for member in panel.members],
             )
 
 
