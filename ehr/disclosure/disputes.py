@@ -14,7 +14,7 @@ from privacy.watermarks.disputes import ENOUGH, Verdict
 from privacy.watermarks.transcripts import Claim, Invalid, RecipientKey
 from privacy.watermarks.variants import Tag
 
-LeakStatus = Literal["too-few", "claimable", "claimed", "recipient", "hospital"]
+Standing = Literal["too-few", "claimable", "claimed", "recipient", "hospital"]
 
 
 class Leak(NamedTuple):
@@ -29,7 +29,7 @@ class Leak(NamedTuple):
         return {tag.position: tag for tag in sorted(self.tags)}
 
     @property
-    def standing(self) -> LeakStatus:
+    def standing(self) -> Standing:
         transfer = self.transfer
         if self.two_sided or transfer.implicates == "hospital":
             return "hospital"
