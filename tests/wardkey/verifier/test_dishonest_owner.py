@@ -6,7 +6,7 @@ from django.db import connection
 from audit import sequencer
 from audit.models import Event, Leaf, SignedCheckpoint
 from policies import clock, ledger
-from policies.engine import Provision, Verdicts, default_policy, read_policy
+from policies.engine import VERSION, Provision, Verdicts, default_policy, read_policy
 from policies.engine.context import DecisionContext
 from policies.engine.events import HOME, AccountSet, Erased, HoldSet, PolicySet, RelationshipSet
 from policies.ledger import transactions
@@ -232,14 +232,20 @@ def accomplice(events):
         (lambda events: events[-1].update(outcome="deny"), "a refusal changed or released"),
         (lambda events: events[-1].pop("decided"), "the rules do not permit it"),
         (lambda events: events[-2].pop("decided"), "does not say what was decided"),
-        (lambda events: events[-1]["decided"].update(engine=1), "by engine 1, but the event has version 2"),
+        (lambda events: events[-1]["decided"].update(engine=1), f"by engine 1, but the event has version {VERSION}"),
         (lambda events: events[-1]["decided"].update(policy=2), "policy 1 was in force"),
         (lambda events: events[-1]["decided"].update(rules=["role:other"]), "it cites the rules"),
         (lambda events: events[-1]["decided"].update(verdicts={}), "missing or misnamed"),
         (lambda events: events[-1].update(purpose="HPAYMT"), "which the rules deny"),
         (backdate, "dated before"),
-        (lambda events: events[-1].update(v=3), "has version 3, and this verifier knows 1 to 2"),
-        (lambda events: events[-1].update(v=3, novelty=1), "has version 3, and this verifier knows 1 to 2"),
+        (
+            lambda events: events[-1].update(v=VERSION + 1),
+            f"has version {VERSION + 1}, and this verifier knows 1 to {VERSION}",
+        ),
+        (
+            lambda events: events[-1].update(v=VERSION + 1, novelty=1),
+            f"has version {VERSION + 1}, and this verifier knows 1 to {VERSION}",
+        ),
         (lambda events: events[-1].update(v=1), "falls back to version 1"),
         (lambda events: events.clear(), "the log is empty"),
     ],
