@@ -257,7 +257,7 @@ def test_a_backup_shows_no_user_name_or_id(day):
 def test_every_table_is_copied_but_those_that_are_named():
     left_out = {model._meta.label for model in set(apps.get_models()) - set(tables.copied_models())}
     assert left_out == {
-        "audit.Unsealed", "auth.Group", "auth.Permission", "contenttypes.ContentType", "exports.Export",
+        "audit.Unsealed", "auth.Group", "auth.Permission", "contenttypes.ContentType", "ehr.Part", "exports.Export",
         "exports.Parcel", "jobs.Piece", "mlops.Part", "policies.Challenge", "policies.Letter", "policies.Token",
         "sessions.Session",
     }  # fmt: skip
