@@ -1,10 +1,10 @@
-"""What an administrator does to partners' clients. Whatever opens a way in to patient data waits for an officer."""
+"""Managing partners' API clients. A change that widens access to patient data needs an officer's approval."""
 
 from collections.abc import Sequence
 
 from ehr.administration import approvals
 from ehr.administration.account_changes import Particulars, StaffChange
-from ehr.administration.staffing import new_standing
+from ehr.administration.staffing import new_account
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from policies import ledger
 from policies.accounts.users import AccountError
@@ -19,17 +19,17 @@ from policies.oauth.scopes import BadScope, permissions
 def register(
     *, by: Actor, name: str, role: str, organisation: str, terms: Terms, keys: Sequence[Jwk] = (), url: str = ""
 ) -> Client | None:
-    """None if the client waits for approval. Raises `Refused` or `AccountError`."""
+    """Returns the new client, or None if it waits for approval. Raises `Refused` or `AccountError`."""
     _check_scopes(terms)
     _check_either(keys, url)
     with ledger.organisation(by, change=True) as home:
-        standing, given = new_standing(home, role, organisation), Particulars(name, client=Edit(keys, url, terms))
-        approvals.submit(home, StaffChange.new(home, standing, "client", given))
-        return Client.objects.filter(account=standing.id).first()
+        account, given = new_account(home, role, organisation), Particulars(name, client=Edit(keys, url, terms))
+        approvals.submit(home, StaffChange.new(home, account, "client", given))
+        return Client.objects.filter(account=account.id).first()
 
 
 def set_terms(*, by: Actor, client: str, terms: Terms) -> bool:
-    """True if the change waits for approval. Narrower terms hold at once."""
+    """Returns True if the change waits for approval. Narrower terms take effect at once."""
     _check_scopes(terms)
     with ledger.organisation(by, change=True) as home:
         found, edit = clients.require_client(home, client), Edit(terms=terms)

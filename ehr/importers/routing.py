@@ -27,7 +27,7 @@ Keys = tuple[str, ...]  # of references
 
 
 class Routes(NamedTuple):
-    filings: list[ChartChanges]
+    changes: list[ChartChanges]
     directory: list[Submission]
     faults: list[Fault]
     matched: set[str]  # the stored charts that any submission names
@@ -36,7 +36,7 @@ class Routes(NamedTuple):
 def route(
     submissions: Sequence[Submission], source: str, *, together: bool, vouched_for: Callable[[str], bool]
 ) -> Routes:
-    """What came `together`, in one bundle, may belong to a chart by its links alone, as a Medication does.
+    """Records that came `together` in one bundle may join a chart by their links alone, as a Medication does.
 
     A stored chart that is not `vouched_for` is reached only by a reference that no other system could share.
     """
@@ -70,12 +70,12 @@ def route(
     charts = defaultdict(list)
     for one, patient in owners.items():
         charts[patient].append(one)
-    routes.filings.extend(ChartChanges(patient, some, patient in patients.new) for patient, some in charts.items())
+    routes.changes.extend(ChartChanges(patient, some, patient in patients.new) for patient, some in charts.items())
     return routes
 
 
 class _Patients:
-    """Those who arrive with the submissions, and those in the store whom the submissions refer to."""
+    """The patients in the submissions, and the stored patients whom the submissions refer to."""
 
     def __init__(self, submissions: Sequence[Submission], source: str, vouched_for: Callable[[str], bool]) -> None:
         self._source, self._vouched_for = source, vouched_for
@@ -100,7 +100,7 @@ class _Patients:
         return arriving.union(self._stored.get(key, ()))
 
     def of(self, submission: Submission) -> str | Fault | None:
-        """The id of its patient, or None if it names no patient."""
+        """Returns the id of the submission's patient, a fault, or None if it names no patient."""
         references = self._references[submission]
         found = self._decided.get(references) or self._decide(submission, *references)
         if type(found) is str:
@@ -143,7 +143,7 @@ def _id_in(key: str) -> str:
 
 
 def _is_unique(key: str) -> bool:
-    """A UUID, or an identifier with its system, means one thing whoever wrote it."""
+    """Whether the key means the same in every system, as a UUID or an identifier with its system does."""
     system, bar, _ = target_of(key).names[0].partition("?")[2].partition("|")
     return bool(system and bar) or not is_common_id(_id_in(key))
 
@@ -165,12 +165,10 @@ def _adopt(loose: Iterable[Submission], owners: dict[Submission, str]) -> None:
     linked = defaultdict(set)
     for one in everyone:
         try:
-            cited = {
-                named.get(name) for _, key in references_in(one.resource) for name in target_of(one.meaning(key)).names
-            }
+            keys = [one.meaning(key) for _, key in references_in(one.resource)]
         except TooDeep:
             continue  # the gate refuses it
-        for other in filter(None, cited):
+        for other in {named[name] for key in keys for name in target_of(key).names if name in named}:
             linked[one].add(other)
             linked[other].add(one)
     unvisited = set(loose)

@@ -1,4 +1,4 @@
-"""Asking for a job, and asking after it."""
+"""Enqueuing a job, running one in this process, and looking up its state."""
 
 import secrets
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _Result = TypeVar("_Result")
 def enqueue(
     work: Callable[Concatenate[Actor, Progress, _P], object], by: Actor, /, *args: _P.args, **kwargs: _P.kwargs
 ) -> str:
-    """Returns the job's id. The job commits with the caller's transaction, and needs neither broker nor worker to."""
+    """Returns the job's id. The job commits with the caller's transaction, even if no broker or worker is up."""
     job = _store(work, by, args, kwargs)
     transaction.on_commit(lambda: broker.publish(job.id, job.queue))
     return job.id
@@ -45,8 +45,8 @@ def find_job(by: Actor, job_id: str) -> Job | None:
     return Job.objects.filter(id=job_id, actor=by.id).first() if job_id.isalnum() else None
 
 
-def _store(work: Work, by: Actor, args: tuple[Any, ...], kwargs: dict[str, Any], **standing: object) -> Job:
-    job = Job(id=secrets.token_hex(16), kind=name_of(work), actor=by.id, created=now(), due=lease_end(), **standing)
+def _store(work: Work, by: Actor, args: tuple[Any, ...], kwargs: dict[str, Any], **columns: object) -> Job:
+    job = Job(id=secrets.token_hex(16), kind=name_of(work), actor=by.id, created=now(), due=lease_end(), **columns)
     job.queue = queue_of(job.kind)
     job.sealed_order = job.seal("order", {"via": by.via, "purpose": by.purpose, "args": args, "kwargs": kwargs})
     if len(job.sealed_order) > LARGEST_ORDER:

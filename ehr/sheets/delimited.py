@@ -21,7 +21,7 @@ class NotUtf8(SheetError):
 
 
 def delimited_sheets(stream: IO[bytes]) -> Iterator[Sheet]:
-    """Each way in which one of the first lines could be the header. Ask for no more once you have chosen one.
+    """Yields each way in which one of the first lines could be the header. Stop iterating once you choose one.
 
     After the last, it raises `SheetError` if a fault in the text may have hidden the header.
     """
@@ -83,6 +83,5 @@ class _Text:
             except csv.Error:
                 yield SheetError.spanning("a quote is misplaced or never closed", line, self.line)
                 continue
-            yield (
-                (line, cells) if (whole := "".join(cells)).isascii() or not _UNDECODED.search(whole) else NotUtf8(line)
-            )
+            text = "".join(cells)
+            yield (line, cells) if text.isascii() or not _UNDECODED.search(text) else NotUtf8(line)

@@ -6,12 +6,13 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, text
 from ehr.fhir.status import is_in_error
+from ehr.fhir.systems import HL7
 from ehr.metadata.ids import owner_of
 from ehr.workflows import saving
 from ehr.workflows.entries import Document, Result, attachment, labels_of
 from ehr.workflows.measures import VITALS
 from ehr.workflows.saving import CareError, FormEntry, now, put, reference, signature
-from ehr.workflows.terms import DIAGNOSES, HL7, SERVICES, hl7
+from ehr.workflows.terms import DIAGNOSES, SERVICES, hl7
 from policies.actors import Actor
 
 SETTINGS = {"AMB": "ambulatory", "EMER": "emergency", "IMP": "inpatient encounter", "VR": "virtual"}
@@ -41,7 +42,7 @@ def open_encounter(*, by: Actor, patient: str, service: str, setting: str, reaso
 
 
 def close_encounter(*, by: Actor, encounter: str, after: int) -> None:
-    """It then waits for billing."""
+    """Finishes the encounter, which then waits for billing."""
     copy = saving.latest(by, "Encounter", encounter, after)
     if not is_open(copy):
         raise CareError("This encounter is not open.")
@@ -58,9 +59,8 @@ def record_vitals(*, by: Actor, patient: str, readings: Mapping[str, str], encou
     for code, typed in readings.items():
         if typed.strip():
             try:
-                observation = Result(test=VITALS[code].name, value=typed).into(
-                    _blank(by, patient, "Observation", within)
-                )
+                blank = _blank(by, patient, "Observation", within)
+                observation = Result(test=VITALS[code].name, value=typed).into(blank)
             except CareError as error:
                 raise CareError(str(error), code) from None
             submissions.append(saving.new(observation, key and f"{key}-{code}"))
@@ -70,7 +70,7 @@ def record_vitals(*, by: Actor, patient: str, readings: Mapping[str, str], encou
 
 
 def record(*, by: Actor, patient: str, entry: FormEntry, encounter: str = "", key: str = "") -> str:
-    """A result, a diagnosis, an allergy or a note. Returns its id."""
+    """Saves a result, a diagnosis, an allergy or a note, and returns its id."""
     resource = entry.into(_blank(by, patient, entry.TYPE, _within(by, patient, encounter)))
     return saving.add(by, patient, [saving.new(resource, key, entry.labels)])[0]
 
@@ -103,7 +103,7 @@ def _within(by: Actor, patient: str, encounter: str) -> Element | None:
 
 
 def blank_order(by: Actor, patient: str, name: str, encounter: str) -> Resource:
-    """The start of a prescription or a referral."""
+    """Returns the elements that a prescription and a referral have in common."""
     order = {"resourceType": name, "status": "active", "intent": "order", "subject": reference("Patient", patient)}
     return put(order, encounter=_within(by, patient, encounter), authoredOn=now(), requester=signature(by))
 

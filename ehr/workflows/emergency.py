@@ -54,7 +54,7 @@ def register_unidentified(*, by: Actor, reason: str, sex: Sex = "unknown") -> Gr
     def grant(chains: Mapping[str, Chain], _: object) -> None:
         ends.append(_grant(chains[patient], reason))
 
-    identity = Submission(_stranger(sex), key=secrets.token_hex(8))
+    identity = Submission(_unidentified_patient(sex), key=secrets.token_hex(8))
     gate.write(by, [ChartChanges(patient, [identity], new=True)], act="register-unidentified", then=grant)
     return Grant(patient, ends[-1])
 
@@ -68,7 +68,7 @@ def end_emergency(*, by: Actor, patient: str) -> None:
 
 
 def running_grants(by: Actor) -> list[Grant]:
-    """The actor's own, the first to end first."""
+    """Lists the actor's current emergency grants, the first to end first."""
     now = clock.now()
     grants = Relationship.objects.filter(holder=f"user:{by.id}", tie="emergency", end__gt=now).exclude(start__gt=now)
     return [Grant(one.patient, one.end) for one in grants.order_by("end") if one.end]
@@ -95,7 +95,7 @@ def _grant(chain: Chain, reason: str) -> int:
         details={"reason": reason, "review": review},
     )
     account = Account.objects.select_related("organisation").get(id=clinician)
-    # What 42 CFR 2.51(c) wants on record, as it stood: names and roles can change before anyone asks.
+    # 42 CFR 2.51(c) requires these details. They are copied now, since names and roles can change later.
     matter = {
         "recipient": account.display_name,
         "role": event.role,
@@ -113,7 +113,7 @@ def _grant(chain: Chain, reason: str) -> int:
     return end
 
 
-def _stranger(sex: Sex) -> Resource:
+def _unidentified_patient(sex: Sex) -> Resource:
     alias = f"{secrets.choice(_ALIASES)} {secrets.randbelow(9000) + 1000}"
     return {
         "resourceType": "Patient",

@@ -8,6 +8,7 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, texts
 from ehr.fhir.identifiers import folded
 from ehr.fhir.status import is_in_error
+from ehr.fhir.systems import UCUM
 from ehr.gate.readers import readers
 from ehr.notifications import Link, notify, with_power
 from ehr.workflows import saving
@@ -46,7 +47,7 @@ def prescribe(
     despite_allergy: bool = False,
     key: str = "",
 ) -> str:
-    """For one supply. It opens the patient's allergies and current medicines to that pharmacy."""
+    """Prescribes a single supply. The pharmacy can then see the patient's allergies and current medicines."""
     order = blank_order(by, patient, "MedicationRequest", encounter)
     chosen = Organisation.objects.filter(id=pharmacy, kind="pharmacy").first()
     if chosen is None:
@@ -57,24 +58,23 @@ def prescribe(
     found = clashes(concept["text"], gate.read(by, gate.Search(patient, ["AllergyIntolerance"])).resources)
     if found and not despite_allergy:
         raise Allergic(f"The patient has a recorded allergy: {', '.join(found)}.", "medicine")
-    supply = {"value": days, "unit": "days", "system": "http://unitsofmeasure.org", "code": "d"}
+    supply = {"value": days, "unit": "days", "system": UCUM, "code": "d"}
     dosage: Resource = {"text": directions.strip()}
     if found:
         dosage |= {"additionalInstruction": [{"text": "The prescriber has seen the allergy warning"}]}
     request = {"quantity": {"value": quantity}, "expectedSupplyDuration": supply, "performer": {"display": chosen.name}}
     put(order, medicationCodeableConcept=concept, dosageInstruction=[dosage], dispenseRequest=request)
-    submission = saving.new(order, key)
 
     def tell(chain: Chain, saved: Sequence[str]) -> None:
         [id_] = saved
         staff = readers(chain, id_, with_power(chain, "dispense"), organisation=chosen.id)
         notify(chain, staff, "A prescription has come in.", Link("dispense", (patient, id_)))
 
-    return saving.add(by, patient, [submission], tell)[0]
+    return saving.add(by, patient, [saving.new(order, key)], tell)[0]
 
 
 def stop(*, by: Actor, prescription: str, after: int) -> None:
-    """It leaves the current medicines, and the pharmacy's queue if it is still there."""
+    """Stops the prescription, which removes it from the current medicines and from the pharmacy's queue."""
     copy = saving.latest(by, "MedicationRequest", prescription, after)
     if copy.get("status") not in ("active", "on-hold"):
         raise CareError("This prescription is not current.")

@@ -6,13 +6,11 @@ from typing import Any
 
 from ehr.fhir.elements import Element, elements, text
 from ehr.fhir.identifiers import bare
-
-HL7 = "http://terminology.hl7.org/CodeSystem/"
-SNOMED, LOINC = "http://snomed.info/sct", "http://loinc.org"
+from ehr.fhir.systems import HL7, ICD10CM, RXNORM, SNOMED
 
 
 @dataclass(frozen=True)
-class Terms:
+class Vocabulary:
     system: str
     names: Mapping[str, str]  # by code
 
@@ -20,7 +18,7 @@ class Terms:
         return iter(sorted(self.names.values()))
 
     def code(self, typed: str) -> str | None:
-        """By its name, whatever the letter case and punctuation, or by the code itself."""
+        """Finds a code by itself or by its name, ignoring letter case and punctuation."""
         typed = typed.strip()
         found = (code for code, name in self.names.items() if typed.upper() == code or bare(typed) == bare(name))
         return next(found, None)
@@ -32,7 +30,7 @@ class Terms:
         return {"text": typed.strip()} if typed.strip() else {}
 
     def name(self, node: Any, path: str) -> str:
-        """Of the concept at that path."""
+        """Returns the name of the concept at that path."""
         own = (text(one, "code") for one in elements(node, f"{path}.coding") if one.get("system") == self.system)
         known = next((self.names[code] for code in own if code in self.names), "")
         return known or text(node, f"{path}.text") or text(node, f"{path}.coding.display")
@@ -42,7 +40,7 @@ def hl7(system: str, code: str) -> Element:
     return {"coding": [{"system": HL7 + system, "code": code}]}
 
 
-SERVICES = Terms(
+SERVICES = Vocabulary(
     SNOMED,
     {
         "185347001": "Encounter for problem",
@@ -55,8 +53,8 @@ SERVICES = Terms(
     },
 )
 
-DIAGNOSES = Terms(
-    "http://hl7.org/fhir/sid/icd-10-cm",
+DIAGNOSES = Vocabulary(
+    ICD10CM,
     {
         "N30.00": "Acute cystitis",
         "H66.90": "Otitis media",
@@ -89,7 +87,7 @@ DIAGNOSES = Terms(
 )
 
 NO_KNOWN_ALLERGY = "716186003"
-ALLERGENS = Terms(
+ALLERGENS = Vocabulary(
     SNOMED,
     {
         "387458008": "Aspirin",
@@ -104,14 +102,14 @@ ALLERGENS = Terms(
         "387406002": "Sulfonamide",
     },
 )
-REACTIONS = Terms(
+REACTIONS = Vocabulary(
     SNOMED,
     {"39579001": "Anaphylaxis", "41291007": "Angioedema", "126485001": "Hives", "271807003": "Rash"}
     | {"76067001": "Sneezing", "56018004": "Wheezing"},
 )
 
-MEDICINES = Terms(
-    "http://www.nlm.nih.gov/research/umls/rxnorm",
+MEDICINES = Vocabulary(
+    RXNORM,
     {
         "313782": "Acetaminophen 325 mg tablet",
         "197361": "Amlodipine 5 mg tablet",

@@ -59,7 +59,7 @@ class When(_Source, frozen=True, tag="date"):
 
 
 class Claims(_Source, frozen=True, tag="claims"):
-    """Of the claims in the `days` that end with the patient's last."""
+    """The total or count of the claims in the `days` that end with the patient's last claim."""
 
     measure: Literal["total", "count"] = "total"
     days: Annotated[int, Meta(ge=1, le=50_000)] = 365
@@ -108,7 +108,7 @@ class Definition(Struct, frozen=True):
 
 
 def read_definition(document: bytes, *, stored: bool = False) -> Definition:
-    """Each source gives what its column holds. A `stored` definition may have keys that don't, which are ignored."""
+    """Checks that each source fits its column. In a `stored` definition, keys that don't fit are ignored."""
     columns, parsed = read_schema(document).columns, decode(document, _Document)
     for column, field in zip(columns, parsed.fields, strict=True):
         if stored and isinstance(field.source, Result):
@@ -116,9 +116,8 @@ def read_definition(document: bytes, *, stored: bool = False) -> Definition:
         if fault := _fault(column, field.source, parsed.rows):
             raise DatasetError(f"the field {column.name!r} {fault}")
     schema = Schema(columns, "patient" if parsed.rows and parsed.rows.most > 1 else "")
-    definition = Definition(
-        parsed.title, parsed.description, schema, tuple(f.source for f in parsed.fields), parsed.rows
-    )
+    sources = tuple(field.source for field in parsed.fields)
+    definition = Definition(parsed.title, parsed.description, schema, sources, parsed.rows)
     width = sum(8 if one.numeric else 2 if one.type == "category" else len(one.categories) for one in columns)
     if width * definition.most_rows > LARGEST_SUMMARY:
         raise DatasetError(f"a patient's rows would take over {LARGEST_SUMMARY:,} bytes; use fewer fields or rows")
@@ -133,11 +132,8 @@ def _fault(column: Column, source: Source, rows: Rows | None) -> str | None:
             return None if column.numeric else "must be a number with bounds"
         case Trait("deceased") | Has():
             counted = isinstance(source, Has) and column.type == "integer"
-            return (
-                None
-                if counted or (column.type, column.categories) == ("category", YES_NO)
-                else "must have the categories no, yes"
-            )
+            yes_or_no = (column.type, column.categories) == ("category", YES_NO)
+            return None if counted or yes_or_no else "must have the categories no, yes"
         case Trait():
             return None if column.type == "category" else "must list its categories"
         case HasEach():

@@ -10,10 +10,10 @@ from mlops.datasets.table import Table
 from mlops.federation.protocol import coordinator, site
 from mlops.federation.protocol.plan import Plan, Site, new_plan
 from mlops.federation.protocol.signing import Identity
-from mlops.federation.protocol.turns import Course
-from mlops.federation.saved_models import Kept
+from mlops.federation.protocol.turns import RunState
+from mlops.federation.saved_models import SavedModel
 from mlops.learning.learner import Learner
-from mlops.learning.randomness import Chance
+from mlops.learning.randomness import Randomness
 from mlops.modelling.features import Rows
 from mlops.modelling.model import Model
 from mlops.modelling.recipe import Recipe, RecipeError
@@ -21,23 +21,23 @@ from mlops.modelling.recipe import Recipe, RecipeError
 
 class Rehearsal(NamedTuple):
     plan: Plan
-    course: Course
+    course: RunState
     model: Model
     trained: Rows  # of all sites
 
     @property
-    def kept(self) -> Kept:
-        return Kept(self.model, self.plan.as_parent, self.course.threshold)
+    def saved(self) -> SavedModel:
+        return SavedModel(self.model, self.plan.as_parent, self.course.threshold)
 
 
 def rehearse(
     recipe: Recipe,
     tables: Mapping[str, Table],
     progress: Callable[[int, int], None] = lambda done, total: None,
-    chance: Chance | None = None,
+    random: Randomness | None = None,
     *,
     validating: Collection[str] = (),
-    earlier: Kept | None = None,
+    earlier: SavedModel | None = None,
 ) -> Rehearsal:
     """`tables` are by the site's name, and those `validating` do not train. Raises `RecipeError` if the run fails.
 
@@ -47,7 +47,7 @@ def rehearse(
     sites = [Site(identity.key, name, name not in validating) for name, identity in identities.items()]
     plan = new_plan("rehearsal", "files", recipe, sites[0], sites, earlier.lineage if earlier else None)
     learners = {
-        one.key: Learner(plan.recipe, tables[one.name], b"rehearsal", trains=one.trains, chance=chance) for one in sites
+        one.key: Learner(plan.recipe, tables[one.name], b"rehearsal", trains=one.trains, random=random) for one in sites
     }
     if empty := [one.name for one in sites if one.trains and not len(learners[one.key].trained)]:
         raise RecipeError(f"{empty[0]} has no row to train on: none has the target, or none is in the group")

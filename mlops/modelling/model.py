@@ -40,7 +40,7 @@ class Model:
         return cls(recipe, Scale(names, np.zeros(len(names)), np.ones(len(names))), np.eye(recipe.width), weights)
 
     def alone(self) -> "Model":
-        """Without the copies that cross-validation trained."""
+        """Returns the model without the copies that cross-validation trained."""
         return replace(self, weights=self.weights[:1])
 
     def named(self, copy: int = 0) -> dict[str, Numbers]:
@@ -76,7 +76,7 @@ class Model:
     def predict(self, rows: Rows) -> Numbers:
         """The chance of the positive category, or the target in its own unit."""
         output = self.output(rows)
-        return chance(output) if self.recipe.classifies else self.scale.natural(self.recipe.target, output)
+        return sigmoid(output) if self.recipe.classifies else self.scale.natural(self.recipe.target, output)
 
     def losses(self, rows: Rows) -> Numbers:
         output, targets = self.output(rows), self.targets(rows)
@@ -113,7 +113,7 @@ class Model:
 
 
 def rectified(recipe: Recipe, layer: int) -> bool:
-    """The output is not, nor is the narrow layer of a protected model, whose two units could both die."""
+    """Whether the layer has a ReLU. The output has none, nor does a protected model's narrow layer: it could die."""
     return layer < len(recipe.hidden) - bool(recipe.settings.protect)
 
 
@@ -121,7 +121,7 @@ def sound(numbers: Numbers) -> bool:
     return bool((np.abs(numbers) <= LARGEST_WEIGHT).all())
 
 
-def chance(log_odds: Numbers) -> Numbers:
+def sigmoid(log_odds: Numbers) -> Numbers:
     return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))
 
 

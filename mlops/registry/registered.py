@@ -59,10 +59,10 @@ def register(home: Chain, run: str, package: Package, dataset: str, state: State
 
 
 def audited(home: Chain, run: str, findings: Findings | None) -> None:
-    """Puts the model before the officers, with what this hospital found, or with nothing if it could not look."""
+    """Sends the model for approval, with this hospital's findings, or with None if it could not audit the model."""
     for stored in RegisteredModel.objects.filter(id=run):
-        if (standing := _standing(stored)).state == "auditing":
-            _store(home, run, replace(standing, state="waiting", findings=findings))
+        if (status := _status(stored)).state == "auditing":
+            _store(home, run, replace(status, state="waiting", findings=findings))
 
 
 def models(by: Actor) -> list[ModelVersion]:
@@ -71,7 +71,7 @@ def models(by: Actor) -> list[ModelVersion]:
 
 
 def find(by: Actor, label: str) -> ModelVersion:
-    """By id, by NAME@VERSION, or the latest of a name."""
+    """Finds a model by id, by NAME@VERSION, or by name alone for the latest version."""
     catalogue.require(by, "release", "budget")
     if named := re.fullmatch(r"([a-z0-9_-]{1,64})(?:@([0-9]{1,6}))?", label.lower()):
         every = RegisteredModel.objects.order_by("-version")
@@ -82,47 +82,47 @@ def find(by: Actor, label: str) -> ModelVersion:
 
 
 def by_id(id_: str) -> ModelVersion:
-    """It decides nothing."""
+    """It checks no permission, so the caller must have done that."""
     return _opened(RegisteredModel.objects.get(id=id_))
 
 
 def in_use() -> list[ModelVersion]:
     every = RegisteredModel.objects.defer("sealed_package").order_by("name", "-version")
-    return [_opened(one) for one in every if _standing(one).state == "approved"]
+    return [_opened(one) for one in every if _status(one).state == "approved"]
 
 
 def findings(by: Actor, model: ModelVersion) -> Findings | None:
-    """They are exact and outside epsilon, so they are for officers and never for researchers."""
+    """Returns the audit's findings. They are exact and not covered by epsilon, so only officers may read them."""
     with ledger.organisation(by) as home:
         home.record("read-model-audit", details={"model": model.label})
-        return _standing(RegisteredModel.objects.get(id=model.id)).findings
+        return _status(RegisteredModel.objects.get(id=model.id)).findings
 
 
 def review(*, by: Actor, model: ModelVersion, approve: bool) -> None:
     """Approves it for use on charts, or withdraws it. Assessments that it has made stay."""
     with ledger.organisation(by) as home:
         home.record("review-model", details={"model": model.label, "weights": model.card.weights, "approved": approve})
-        standing = _standing(RegisteredModel.objects.get(id=model.id))
-        if standing.state == "auditing":
+        status = _status(RegisteredModel.objects.get(id=model.id))
+        if status.state == "auditing":
             raise DatasetError("the model's audit has not finished yet")
-        if approve and catalogue.by_id(standing.dataset).definition is None:
+        if approve and catalogue.by_id(status.dataset).definition is None:
             raise DatasetError("this model learnt from an uploaded table here, so its inputs have no place in a chart")
-        _store(home, model.id, replace(standing, state="approved" if approve else "withdrawn", reviewer=by.id))
+        _store(home, model.id, replace(status, state="approved" if approve else "withdrawn", reviewer=by.id))
 
 
-def _store(home: Chain, id_: str, standing: ReviewStatus) -> None:
-    RegisteredModel.objects.filter(id=id_).update(sealed_standing=seal(standing, f"model/{id_}/standing"))
-    if standing.state == "waiting":
+def _store(home: Chain, id_: str, status: ReviewStatus) -> None:
+    RegisteredModel.objects.filter(id=id_).update(sealed_standing=seal(status, f"model/{id_}/standing"))
+    if status.state == "waiting":
         notify(home, with_power(home, "budget"), "A trained model waits for approval.", Link("model", (id_,)))
 
 
-def _standing(stored: RegisteredModel) -> ReviewStatus:
+def _status(stored: RegisteredModel) -> ReviewStatus:
     return unseal(stored.sealed_standing, f"model/{stored.id}/standing", ReviewStatus)
 
 
 def _opened(stored: RegisteredModel) -> ModelVersion:
-    package, standing = unseal(stored.sealed_package, f"model/{stored.id}/package", Package), _standing(stored)
+    package, status = unseal(stored.sealed_package, f"model/{stored.id}/package", Package), _status(stored)
     card = card_of(package, stored.id)
     return ModelVersion(
-        stored.id, stored.name, stored.version, stored.time, standing.state, standing.dataset, card, package
+        stored.id, stored.name, stored.version, stored.time, status.state, status.dataset, card, package
     )

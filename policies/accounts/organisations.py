@@ -1,21 +1,25 @@
 """Insurers, pharmacies and partner hospitals, known by name."""
 
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
+from audit.tlog.entry import ORGANISATION
 from policies import ledger
 from policies.actors import Actor
-from policies.engine.events import HOME, OrganisationSet
+from policies.engine.acts import STAFFING_ACTS
+from policies.engine.events import HOME, AccountSet, OrganisationSet
 from policies.engine.policy import OPERATOR
 from policies.engine.terms import OrganisationKind
+from policies.ledger import history
 from policies.models import Account, Organisation, Premises, seal_name
 from privacy.models import organisation_keys
 
 
 def organisation_id(kind: OrganisationKind, name: str) -> str:
-    """Follows from the name, so a payer's claims and its users meet whichever comes first."""
+    """The id is derived from the name, so a payer's claims and its users match, whichever arrives first."""
     spelling = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
     return organisation_keys().pseudonym(f"organisation/{kind}", spelling)[:8].hex()
 
@@ -26,13 +30,34 @@ def introduce(kind: OrganisationKind, name: str) -> OrganisationSet:
 
 
 def introduce_all(*, by: Actor, names: Iterable[tuple[OrganisationKind, str]]) -> None:
-    """Makes known those of the payers and pharmacies found in imported records that are not known yet."""
+    """Adds the payers and pharmacies from imported records that are not known yet."""
     known = set(Organisation.objects.values_list("id", flat=True))
     new = {change.id: change for kind, name in sorted(names) if (change := introduce(kind, name)).id not in known}
     if new:
         with ledger.organisation(by, change=True) as home:
             for change in new.values():
                 home.record("write-directory", changes=[change])
+
+
+class Employers:
+    """Tells from the log which organisation an account belonged to at a given time."""
+
+    def at(self, account: str, time: int) -> Organisation | None:
+        """The operator, whom no staffing event names, belongs to this hospital."""
+        return self.by_id.get(next((id_ for since, id_ in reversed(self._moves[account]) if since <= time), HOME) or "")
+
+    @cached_property
+    def by_id(self) -> dict[str, Organisation]:
+        return Organisation.objects.in_bulk()
+
+    @cached_property
+    def _moves(self) -> dict[str, list[tuple[int, str | None]]]:
+        moves = defaultdict(list)
+        for event in history.logged(ORGANISATION, STAFFING_ACTS):
+            for change in event.changes:
+                if isinstance(change, AccountSet):
+                    moves[change.id].append((event.time, change.organisation))
+        return moves
 
 
 class Listed(NamedTuple):
@@ -52,7 +77,7 @@ def all_organisations(*, by: Actor) -> list[Listed]:
 
 
 def add_organisation(*, by: Actor, kind: OrganisationKind, name: str, address: str = "") -> bool:
-    """False, with nothing changed, if it is known already."""
+    """Returns False, and changes nothing, if the organisation is already known."""
     change = introduce(kind, name)
     with ledger.organisation(by, change=True) as home:
         new = not Organisation.objects.filter(id=change.id).exists()
@@ -71,6 +96,5 @@ def set_address(*, by: Actor, organisation: str, address: str) -> None:
 def _store_address(organisation: str, address: str) -> None:
     Premises.objects.filter(organisation=organisation).delete()
     if address:
-        Premises.objects.create(
-            organisation_id=organisation, sealed_address=seal_name(address, f"{organisation}/address")
-        )
+        sealed = seal_name(address, f"{organisation}/address")
+        Premises.objects.create(organisation_id=organisation, sealed_address=sealed)

@@ -34,7 +34,7 @@ def issue_token(*, by: Actor, account: Account, minutes: int = 60) -> str:
 
 
 def store_token(account: str, time: int, seconds: int, issued_by: str, scopes: str = "", purpose: str = "") -> str:
-    """A step of a logged act."""
+    """Stores a new token and returns it. Call it within a logged act."""
     token = "wk_" + secrets.token_urlsafe(32)
     Token.objects.filter(expires__lte=time).delete()
     Token.objects.create(
@@ -56,6 +56,5 @@ def bearer_of(token: str) -> Actor | None:
     [(account, issuer, employer, scopes, purpose)] = found
     if not (purpose or scopes):
         return Actor(account, f"API, token issued by {issuer}", employer=employer or "")
-    return Actor(
-        account, f"API, token issued on {issuer}", purpose or None, employer or "", permissions(scopes.split())
-    )
+    via = f"API, token issued on {issuer}"
+    return Actor(account, via, purpose or None, employer or "", permissions(scopes.split()))

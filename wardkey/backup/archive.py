@@ -22,7 +22,7 @@ _LONGEST_FRAME = 256 * 2**20  # several times the largest record or event
 
 
 class BackupError(Exception):
-    """The message is the whole story."""
+    """The message is shown to the operator as it is."""
 
 
 class Header(msgspec.Struct, tag_field="wardkey", tag="backup", forbid_unknown_fields=True):
@@ -97,11 +97,10 @@ class Reader:
         if len(prefix) + len(sealed) < 4 + length:
             raise BackupError(f"the backup is cut short, or damaged, after byte {start:,}")
         try:
-            frame: Manifest | Rows | _End = _decode(
-                zlib.decompress(self._keys.details.open(sealed, next(self._places)))
-            )
+            packed = self._keys.details.open(sealed, next(self._places))
         except Unreadable:
             raise BackupError(f"the backup is damaged in the {length:,} bytes from byte {start:,}") from None
+        frame: Manifest | Rows | _End = _decode(zlib.decompress(packed))
         return frame
 
 

@@ -1,4 +1,4 @@
-"""What raises an alert. Each rule takes a batch of sealed events, and may be given it twice."""
+"""The rules that raise alerts. Each takes a batch of sequenced events, and may be given the same batch twice."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 from django.db.models import Count
 
 from audit.models import Event as Row
-from audit.models import Event as StoredEvent
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.metadata.households import Resident
@@ -44,20 +43,20 @@ class Alert(NamedTuple):
     rule: Rule
     owner: str  # the patient whom it is about, or the organisation
     account: str
-    cause: str  # with the three above, what it is raised once for
+    cause: str  # an alert is raised once for each rule, owner, account and cause
     reason: str  # it names nobody
     time: int  # of the event that raised it
 
 
 def opens_a_chart(event: Event) -> bool:
-    """Whether it opens one, or tries to. A name in a list is no opening, nor is a look at the log to review one."""
+    """Whether the event opens a chart or tries to. Listing a name or reviewing the log does not count."""
     if event.decided is None:
         return event.act == "break-glass" and event.chain != ORGANISATION
     return event.act == "read" or event.decided.action == "write" or event.decided.kinds not in _NO_CHART
 
 
 def many_refusals(events: Sequence[Event]) -> Iterator[Alert]:
-    """A failed sign-in is left out: it need not be the doing of the account's holder."""
+    """Failed sign-ins are not counted, since someone other than the account's holder may have caused them."""
     for account, own in _by_actor([one for one in events if one.outcome == "deny" and one.act != "sign-in"]).items():
         rows = Row.objects.filter(actor=account, outcome="deny", **_around(own, _HOUR)).exclude(act="sign-in")
         for time in _bursts(sorted(rows.values_list("time", flat=True)), REFUSALS_IN_AN_HOUR, _HOUR):
@@ -77,7 +76,7 @@ def repeated_emergencies(events: Sequence[Event]) -> Iterator[Alert]:
 
 
 def unusual_volume(events: Sequence[Event]) -> Iterator[Alert]:
-    """Also notes the openings, which are the past that later days are judged by."""
+    """Also stores which charts each account opened, as the baseline for later days."""
     opened = [one for one in events if one.outcome == "permit" and opens_a_chart(one)]
     openings = {(one.actor, day_of(one.time), one.chain) for one in opened}
     Opening.objects.bulk_create(
@@ -95,7 +94,7 @@ def flagged_patients(events: Sequence[Event]) -> Iterator[Alert]:
     flags = Flags()
     for event in _visits(events):
         if (flag := flags.at(event.chain, event.seq)) and flag.by != event.actor:
-            reason = f"This user {_deed(event)} the chart of a patient who is flagged."
+            reason = f"This user {_what_was_done(event)} the chart of a patient who is flagged."
             yield Alert("flagged", event.chain, event.actor, f"{flag.seq} {event.outcome}", reason, event.time)
 
 
@@ -103,9 +102,8 @@ def households(actor: Actor, events: Sequence[Event]) -> Iterator[Alert]:
     visits = _visits(events)
     staff = Account.objects.filter(service=False).exclude(organisation=None).in_bulk({one.actor for one in visits})
     # A user name is not a surname.
-    residents = {
-        id_: Resident(one.display_name if one.sealed_name else "", one.home_address) for id_, one in staff.items()
-    }
+    names = {id_: one.display_name for id_, one in staff.items() if one.sealed_name}
+    residents = {id_: Resident(names.get(id_, ""), one.home_address) for id_, one in staff.items()}
     # Each comparison is an event in the patient's log, so there is one a day for each visitor, and not one a minute.
     first = {(one.chain, one.actor, one.outcome, day_of(one.time)): one for one in reversed(visits)}
     visits = [one for one in reversed(first.values()) if any(residents.get(one.actor, ())) and _is_first_that_day(one)]
@@ -115,12 +113,12 @@ def households(actor: Actor, events: Sequence[Event]) -> Iterator[Alert]:
     shared = gate.read(actor, gate.SharedTraits(visitors)) if visitors else {}
     for event in visits:
         for trait in sorted(shared.get((event.chain, residents[event.actor]), ())):
-            reason = f"This user {_deed(event)} the chart of a patient who has, or had, the same {trait}."
+            reason = f"This user {_what_was_done(event)} the chart of a patient who has, or had, the same {trait}."
             yield Alert(trait, event.chain, event.actor, event.outcome, reason, event.time)
 
 
 def _is_first_that_day(visit: Event) -> bool:
-    same = StoredEvent.objects.filter(chain=visit.chain, actor=visit.actor, outcome=visit.outcome, seq__lt=visit.seq)
+    same = Row.objects.filter(chain=visit.chain, actor=visit.actor, outcome=visit.outcome, seq__lt=visit.seq)
     recent = same.filter(time__gt=visit.time - 86_400_000).order_by("-seq").values_list("data", flat=True)[:20]
     earlier = _visits([decode(data) for data in recent])
     return all(day_of(one.time) != day_of(visit.time) for one in earlier)
@@ -145,12 +143,12 @@ def _unusual(account: str, day: date) -> str:
 
 
 def _visits(events: Sequence[Event]) -> list[Event]:
-    """Openings by anyone but the patient and their proxies."""
+    """Returns the events in which someone other than the patient or a proxy opens a chart."""
     ties = ((one, one.decided.ties if one.decided else ()) for one in events if opens_a_chart(one))
     return [one for one, own in ties if {"self", "proxy"}.isdisjoint(own)]
 
 
-def _deed(event: Event) -> str:
+def _what_was_done(event: Event) -> str:
     if event.outcome == "deny":
         return "was refused something in"
     return {"write": "wrote in", "break-glass": "took emergency access to"}.get(event.act, "opened")
@@ -169,5 +167,5 @@ def _around(events: Sequence[Event], window: int) -> dict[str, int]:
 
 
 def _bursts(times: Sequence[int], many: int, window: int) -> Iterator[int]:
-    """Each time that is the last of `many` within the window."""
+    """Yields each time at which `many` events have happened within the window."""
     return (last for first, last in zip(times, times[many - 1 :], strict=False) if last - first < window)

@@ -1,4 +1,4 @@
-"""From a request to the erasure. One person asks and another decides, and a legal hold stops it.
+"""The erasure workflow. One person requests an erasure and another decides, and a legal hold blocks it.
 
 A request is about a person, so each verb here reaches all the charts that are linked to the one that it is given.
 """
@@ -12,16 +12,9 @@ from audit.tlog.entry import ORGANISATION
 from ehr.gate.store import shredding
 from ehr.models import Review
 from ehr.notifications import Link, notify, own_accounts, with_power
+from ehr.oversight import reviews
 from ehr.oversight.erasure.destruction import destroy
-from ehr.oversight.reviews import (
-    Conclusion,
-    Matter,
-    ReviewError,
-    checked_note,
-    conclude,
-    open_matter,
-    require_another_person,
-)
+from ehr.oversight.reviews import Conclusion, Matter, ReviewError, conclude, open_matter
 from ehr.review_queue import open_review, review_id
 from policies import ledger
 from policies.actors import Actor
@@ -61,8 +54,8 @@ class LinksChanged(ReviewError):
 
 
 def ask_erasure(*, by: Actor, patient: str, reason: str = "") -> None:
-    """By the patient, or by an officer or the operator for them. Never by a proxy."""
-    reason = checked_note(reason)
+    """Records a request from the patient, or from an officer or the operator on their behalf. A proxy may not ask."""
+    reason = reviews.checked_note(reason)
     with linked_charts.transaction(by, patient) as chains:
         event = chains[patient].record("ask-erasure", kinds=["consent"], details={"reason": reason})
         if waiting_requests(chains):
@@ -82,7 +75,7 @@ def withdraw_erasure(*, by: Actor, patient: str) -> None:
 
 
 def erasure_standing(*, by: Actor, patient: str) -> ErasureStatus:
-    """For those who may ask. A proxy does not learn that there is a request."""
+    """Returns the state of the request to those who may make one. A proxy does not learn that there is a request."""
     with linked_charts.transaction(by, patient) as chains:
         chains[patient].record("read-erasure-request", kinds=["consent"])
         requests = Review.objects.filter(owner__in=chains, kind="erasure")
@@ -98,7 +91,7 @@ def decline_erasure(*, by: Actor, patient: str, reason: str) -> None:
         chain = chains[patient]
         chain.record("decline-erasure", details={"reason": reason})
         requests = _requests(chains)
-        require_another_person(chain, "decline-erasure", requests[0])
+        reviews.require_another_person(chain, "decline-erasure", requests[0])
         for request in requests:
             conclude(chains[request.owner], request, Conclusion("Declined", reason))
         _tell_patient(chains, "The request to erase your record has been declined.")
@@ -124,11 +117,11 @@ def erase(*, by: Actor, patient: str, charts: Collection[str] | None = None) -> 
                 chains[patient].refuse("erase", f"the linked chart {name} is under a legal hold")
             chain.record("erase", changes=erased)
         request = _requests(chains)[0]
-        require_another_person(chains[patient], "erase", request)
+        reviews.require_another_person(chains[patient], "erase", request)
         approved = _asked_for(open_matter(chains[request.owner], request)) if charts is None else charts
         if set(approved) != set(chains):
             raise LinksChanged(approved, chains)
-        _require_no_doubt(by, chains)
+        _require_no_duplicate_report(by, chains)
         unused = {account.id: account for name in chains for account in destroy(name)}
         if closed := [replace(account.standing, active=False) for account in unused.values()]:
             home.record("close-erased-account", changes=closed)
@@ -136,7 +129,7 @@ def erase(*, by: Actor, patient: str, charts: Collection[str] | None = None) -> 
 
 
 def replay_request(event: Event) -> None:
-    """For a restore. A request that was withdrawn or declined since the backup must not come back to be approved."""
+    """Replays a request during a restore, so one that was withdrawn or declined does not come back as waiting."""
     if event.act not in ("ask-erasure", *_CLOSING):
         return
     chains = linked_charts.charts_of(Actor(event.actor, "restore"), event.chain)
@@ -160,7 +153,7 @@ def readmit(*, by: Actor, source: str, key: str) -> None:
 
 
 def open_request(chains: Chains, patient: str, cause: str, about: Details, *, asker: str) -> bool:
-    """A step of an act on this patient's chain, with all their charts locked. False if it has been opened before."""
+    """Call it in a transaction that locks all the patient's charts. Returns False if the request already exists."""
     chain = chains[patient]
     if not open_review(chain, "erasure", cause, {**about, "charts": list(chains)}, subject=asker):
         return False
@@ -171,13 +164,13 @@ def open_request(chains: Chains, patient: str, cause: str, about: Details, *, as
 
 
 def waiting_requests(chains: Chains) -> list[Review]:
-    """The first chart's own comes first. There are several only if charts were linked after each had one."""
+    """Lists the first chart's request first. There are several only if charts were linked after each had one."""
     waiting = {one.owner: one for one in Review.objects.filter(owner__in=chains, kind="erasure", closed=None)}
     return [waiting[name] for name in chains if name in waiting]
 
 
-def _require_no_doubt(by: Actor, chains: Chains) -> None:
-    """An erasure would take away the only pointer to a chart that may be this person's too."""
+def _require_no_duplicate_report(by: Actor, chains: Chains) -> None:
+    """Refuses while a duplicate-chart report waits, since erasing would delete the only pointer to the other chart."""
     reports = list(Review.objects.filter(kind="link", closed=None))
     owners = ledger.unlocked(by, *(one.owner for one in reports))
     pairs = [{one.owner, open_matter(owners[one.owner], one).about["other"]} for one in reports]
@@ -201,7 +194,7 @@ def _asked_for(request: Matter) -> list[str]:
 
 
 def _required(reason: str) -> str:
-    if reason := checked_note(reason):
+    if reason := reviews.checked_note(reason):
         return reason
     raise ReviewError("this needs a reason")
 

@@ -11,7 +11,7 @@ from mlops.learning.accounting import calibrate
 from mlops.learning.descent import descend
 from mlops.learning.learner import Learner
 from mlops.learning.networks import Batch
-from mlops.learning.randomness import Chance
+from mlops.learning.randomness import Randomness
 from mlops.modelling import metrics, moments
 from mlops.modelling.model import LARGEST_WEIGHT, Model
 from mlops.modelling.recipe import RecipeError
@@ -88,7 +88,7 @@ def test_a_sample_taken_in_parts_gives_the_same_step(monkeypatch):
 def test_the_noise_that_a_site_really_adds_keeps_the_whole_run_within_epsilon():
     """The noise is measured on an empty site, and added up by another accountant than the one that chose it."""
     own = recipe(epsilon=3, protect=["sex"], rounds=25, steps=1)
-    learner, model, settings = Learner(own, NOBODY, chance=seeded()), Model.untrained(own), own.settings
+    learner, model, settings = Learner(own, NOBODY, random=seeded()), Model.untrained(own), own.settings
 
     def multiplier(release, exact):
         return np.std([release().values for _ in range(300)]) / exact.sensitivity
@@ -109,7 +109,7 @@ def test_the_noise_that_a_site_really_adds_keeps_the_whole_run_within_epsilon():
 def test_one_row_moves_the_loss_by_one_at_most():
     own = recipe(target="cost", steps=1)
     without, with_ = (
-        Learner(own, table, chance=seeded()).train(hostile(own), 1).loss for table in (NOBODY, table_of(extremes()[:1]))
+        Learner(own, table, random=seeded()).train(hostile(own), 1).loss for table in (NOBODY, table_of(extremes()[:1]))
     )
     assert abs(with_ - without) == pytest.approx(1)
 
@@ -131,7 +131,7 @@ def test_noise_follows_no_seed():
         np.random.seed(0)
         draws.append(Learner(own := recipe(steps=1), NOBODY).train(Model.untrained(own), 1).values)
     assert not np.allclose(*draws)
-    assert Chance().normal(20_000).std() == pytest.approx(1, abs=0.04)
+    assert Randomness().normal(20_000).std() == pytest.approx(1, abs=0.04)
 
 
 def test_more_rounds_get_more_noise():
