@@ -5,6 +5,6 @@ from typing import Any
 from django.http import HttpRequest
 
 
-def posted(request: HttpRequest) -> Any:
-    """None unless it is a POST, which leaves a form unbound."""
-    return request.POST if request.method == "POST" else None
+def posted(request: HttpRequest, field: str = "") -> Any:
+    """The data for a form, or None to leave it unbound. On a page with several forms, `field` is one that only it sends."""
+    return request.POST if request.method == "POST" and (not field or field in request.POST) else None

@@ -15,6 +15,7 @@ from policies import clock
 from policies.actors import Actor
 from policies.editing.wording import capital
 from wardkey.portal.administration.forms import UPLOAD_LIMIT, UploadForm
+from wardkey.portal.posting import posted
 from wardkey.portal.present.status import Badge
 from wardkey.portal.viewer import viewer_of
 from wardkey.web.access import page
@@ -66,7 +67,7 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @csrf_protect
 def _listing(request: HttpRequest, actor: Actor) -> HttpResponse:
-    form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
+    form = UploadForm(posted(request), request.FILES or None)
     if form.is_valid():
         files = [(file.name, file) for file in form.cleaned_data["uploads"]]
         try:

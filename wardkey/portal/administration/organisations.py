@@ -11,6 +11,7 @@ from policies.accounts import organisations
 from policies.actors import Actor
 from policies.engine.events import HOME
 from wardkey.portal.administration.forms import KINDS, OrganisationForm, OutsiderForm, PremisesForm
+from wardkey.portal.posting import posted
 from wardkey.web.access import page
 
 _PAGE = 50
@@ -18,7 +19,7 @@ _PAGE = 50
 
 @page
 def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
-    form = OrganisationForm(request.POST or None)
+    form = OrganisationForm(posted(request))
     if form.is_valid():
         if organisations.add_organisation(by=actor, **form.cleaned_data):
             messages.success(request, "The organisation is added. Now invite its users.")
@@ -36,7 +37,7 @@ def address(request: HttpRequest, actor: Actor, organisation: str) -> HttpRespon
     if found is None:
         raise Http404
     now = {"address": found.address, "asymmetric": is_required(organisation)}
-    form = (PremisesForm if organisation == HOME else OutsiderForm)(request.POST or None, initial=now)
+    form = (PremisesForm if organisation == HOME else OutsiderForm)(posted(request), initial=now)
     if form.is_valid():
         organisations.set_address(by=actor, organisation=organisation, address=form.cleaned_data["address"])
         if "asymmetric" in form.changed_data:

@@ -58,7 +58,7 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
 def invite(request: HttpRequest, actor: Actor) -> HttpResponse:
     with ledger.organisation(actor) as home:
         home.record("administer", details={"listed": "roles and organisations"})
-    form = InviteForm(request.POST or None, policy=home.context.policy)
+    form = InviteForm(posted(request), policy=home.context.policy)
     if invited := attempt(form, lambda: staffing.invite(by=actor, **form.cleaned_data)):
         return _hand_over(request, invited)
     context = {"form": form, "heading": "Invite a user", "submit_label": "Invite", "cancel_url": reverse("users")}
@@ -78,7 +78,7 @@ def user(request: HttpRequest, actor: Actor, account: str) -> HttpResponse:
 def role(request: HttpRequest, actor: Actor, account: str) -> HttpResponse:
     found = staffing.member(by=actor, account=account).account
     now = {"role": found.role, "organisation": "" if found.organisation_id == HOME else found.organisation_id}
-    form = RoleForm(request.POST or None, initial=now, policy=_policy(actor))
+    form = RoleForm(posted(request), initial=now, policy=_policy(actor))
     return _step(
         request,
         found,
@@ -125,7 +125,7 @@ def reset_second_factor(request: HttpRequest, actor: Actor, account: str) -> Htt
 @page
 def invite_again(request: HttpRequest, actor: Actor, account: str) -> HttpResponse:
     found = staffing.member(by=actor, account=account).account
-    form = AddressForm(request.POST or None, initial={"email": contacts.address_of(account)})
+    form = AddressForm(posted(request), initial={"email": contacts.address_of(account)})
     if invited := attempt(form, lambda: staffing.invite_again(by=actor, account=account, **form.cleaned_data)):
         return _hand_over(request, invited)
     return _ask(

@@ -25,7 +25,7 @@ def look_up(request: HttpRequest, actor: Actor) -> HttpResponse:
     _require_clinician(request)
     if (patient := request.POST.get("patient", "")).isalnum():
         return _open(request, actor, patient)
-    form = SearchForm(request.POST or None)
+    form = SearchForm(posted(request))
     form.fields["name"].widget.attrs["autofocus"] = not form.is_bound
     found, status = None, 200
     if form.is_valid() and not form.criteria.terms:
@@ -59,7 +59,7 @@ def break_glass(request: HttpRequest, actor: Actor, patient: str) -> HttpRespons
 @page
 def unidentified(request: HttpRequest, actor: Actor) -> HttpResponse:
     _require_clinician(request)
-    form = StrangerForm(request.POST or None)
+    form = StrangerForm(posted(request))
     if form.is_valid():
         grant = emergency.register_unidentified(by=actor, reason=form.reason, sex=form.cleaned_data["sex"])
         return redirect("chart", patient=grant.patient)

@@ -52,7 +52,7 @@ def ask(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 @page
 def hold(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     held = patient in _standing(request, actor, patient).held
-    form = HoldForm(request.POST or None, initial={"held": not held})
+    form = HoldForm(posted(request), initial={"held": not held})
     if _done(form, lambda: requests.set_hold(by=actor, patient=patient, **form.cleaned_data)):
         return redirect("erasure-ask", patient=patient)
     return open_chart(request, patient).render("erasure/hold.html", {"form": form, "held": held})
@@ -60,7 +60,7 @@ def hold(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 
 @page
 def decline(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    form, obstacle = DeclineForm(request.POST or None), _obstacle(actor, _standing(request, actor, patient))
+    form, obstacle = DeclineForm(posted(request)), _obstacle(actor, _standing(request, actor, patient))
     if not obstacle and _done(form, lambda: requests.decline_erasure(by=actor, patient=patient, **form.cleaned_data)):
         messages.success(request, "The request is declined.")
         return redirect("reviews")
@@ -70,7 +70,7 @@ def decline(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 @page
 def approve(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     standing = _standing(request, actor, patient)
-    form = ApproveForm(request.POST or None, initial={"charts": " ".join(standing.charts)})
+    form = ApproveForm(posted(request), initial={"charts": " ".join(standing.charts)})
     obstacle = _obstacle(actor, standing) or (_HELD if standing.held else "")
     if not obstacle and form.is_valid():
         try:

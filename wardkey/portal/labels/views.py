@@ -74,7 +74,7 @@ def value_sets(request: HttpRequest, actor: Actor) -> HttpResponse:
     if "resume" in request.POST:
         relabelling.resume(by=actor)
         return redirect("value-sets")
-    form = ValueSetForm(request.POST, request.FILES) if request.method == "POST" else ValueSetForm()
+    form = ValueSetForm(posted(request), request.FILES or None)
     if form.is_valid():
         given = form.cleaned_data
         try:

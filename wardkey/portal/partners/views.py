@@ -30,7 +30,7 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @page
 def register(request: HttpRequest, actor: Actor) -> HttpResponse:
-    form = RegistrationForm(request.POST or None, policy=_policy(actor))
+    form = RegistrationForm(posted(request), policy=_policy(actor))
     made = attempt(form, lambda: partners.register(by=actor, **form.client))
     if form.is_valid() and made is None:
         messages.success(request, "Once a privacy officer approves, you will find the client's details under Partners.")
@@ -60,7 +60,7 @@ def client_page(request: HttpRequest, actor: Actor, client: str) -> HttpResponse
 def terms(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
     found = _find(actor, client)
     now = {"purposes": found.purposes.split(), "scopes": found.scopes, "per_minute": found.per_minute}
-    form = TermsForm(request.POST or None, initial=now, policy=_policy(actor), roles=[found.account.role])
+    form = TermsForm(posted(request), initial=now, policy=_policy(actor), roles=[found.account.role])
     effect = (
         "Narrower terms hold at once, and a privacy officer approves any others. A change of purposes or scopes ends"
         " the client's tokens."
@@ -76,7 +76,7 @@ def terms(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
 
 @page
 def add_key(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
-    found, form = _find(actor, client), KeyForm(request.POST or None)
+    found, form = _find(actor, client), KeyForm(posted(request))
     effect = (
         "A key works beside the others until you revoke them. A URL takes the place of all keys, and a key that of a"
         " URL. A privacy officer approves either first."

@@ -20,6 +20,7 @@ from wardkey.portal.consent.access_log import looks
 from wardkey.portal.consent.history import number
 from wardkey.portal.log import words
 from wardkey.portal.log.forms import PeriodForm
+from wardkey.portal.posting import posted
 from wardkey.portal.present.sections import Tab
 from wardkey.portal.reports.sheets import Row, Sheet, moment, wants_csv
 from wardkey.portal.viewer import viewer_of
@@ -69,7 +70,7 @@ def access_log(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse
 @page
 def flag(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     lifting = "lift" in request.POST
-    form = FlagForm(request.POST if request.method == "POST" and not lifting else None)
+    form = FlagForm(None if lifting else posted(request))
     try:
         if lifting:
             flags.unflag(by=actor, patient=patient)

@@ -13,6 +13,7 @@ from mlops.releases.queries import QueryError
 from policies import budgets
 from policies.actors import Actor
 from policies.ledger import Refused
+from wardkey.portal.posting import posted
 from wardkey.portal.research import charts
 from wardkey.portal.research.forms import QueryForm, sentence
 from wardkey.web.access import page
@@ -31,7 +32,7 @@ def find_dataset(actor: Actor, name: str) -> Dataset:
 def builder(request: HttpRequest, actor: Actor, dataset: str) -> HttpResponse:
     catalogue.require(actor, "release")
     found = find_dataset(actor, dataset)
-    form = QueryForm(found.schema, request.POST or None)
+    form = QueryForm(found.schema, posted(request))
     if form.is_valid() and "spend" in request.POST:
         try:
             release, charged = requesting.ask(

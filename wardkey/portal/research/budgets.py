@@ -19,6 +19,7 @@ from policies.engine.events import BudgetSet
 from policies.ledger import Refused
 from policies.models import Account
 from privacy.dp.cost import DELTA, CostError, plain, read_delta
+from wardkey.portal.posting import posted
 from wardkey.portal.research.dataset_forms import EpsilonField
 from wardkey.portal.research.forms import sentence
 from wardkey.portal.viewer import viewer_of
@@ -73,8 +74,8 @@ def budget(request: HttpRequest, actor: Actor, budget: str) -> HttpResponse:
         statement = spending.statement(actor, budget)
     except DatasetError:
         raise Http404 from None
-    form = BudgetForm(request.POST if "epsilon" in request.POST else None, initial=_initial(statement.budget))
-    share = ShareForm(request.POST if "user" in request.POST and viewer_of(request).has("budget") else None)
+    form = BudgetForm(posted(request, "epsilon"), initial=_initial(statement.budget))
+    share = ShareForm(posted(request, "user") if viewer_of(request).has("budget") else None)
     if form.is_valid():
         given = form.cleaned_data
         given["share"] = given["epsilon"] if given["share"] is None else given["share"]
@@ -106,7 +107,7 @@ def review(request: HttpRequest, actor: Actor, release: str) -> HttpResponse:
     found = next((one for one in requesting.waiting(actor) if one.id == release), None)
     if found is None:
         raise Http404
-    form = ReplyForm(request.POST or None)
+    form = ReplyForm(posted(request))
     if form.is_valid():
         approve = "approve" in request.POST
         try:

@@ -10,6 +10,7 @@ from mlops.datasets import catalogue
 from mlops.datasets.schema import LONGEST_SCHEMA, DatasetError, read_schema
 from mlops.releases import requesting
 from policies.actors import Actor
+from wardkey.portal.posting import posted
 from wardkey.portal.research.asking import find_dataset
 from wardkey.portal.research.dataset_forms import DefineForm, UploadForm
 from wardkey.portal.research.forms import sentence
@@ -32,7 +33,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
 @page
 def define(request: HttpRequest, actor: Actor) -> HttpResponse:
     catalogue.require(actor, "release")
-    form = DefineForm(request.POST or None, request.FILES or None)
+    form = DefineForm(posted(request), request.FILES or None)
     if form.is_valid():
         try:
             return redirect(
@@ -52,7 +53,7 @@ def define(request: HttpRequest, actor: Actor) -> HttpResponse:
 @page
 def upload(request: HttpRequest, actor: Actor) -> HttpResponse:
     catalogue.require(actor, "budget")
-    form = UploadForm(request.POST or None, request.FILES or None)
+    form = UploadForm(posted(request), request.FILES or None)
     if form.is_valid():
         from mlops.datasets import rows  # NumPy, which no other page needs
 

@@ -7,6 +7,7 @@ from django.shortcuts import redirect, render
 from policies.accounts import contacts, invitations, recovery
 from policies.accounts.users import AccountError
 from policies.actors import NOBODY
+from wardkey.portal.posting import posted
 from wardkey.portal.signin.attempts import log, too_many, via
 from wardkey.portal.signin.forms import AddressForm, FirstSignInForm, NewPasswordForm, refuse
 from wardkey.web.access import public
@@ -14,7 +15,7 @@ from wardkey.web.access import public
 
 @public
 def first_sign_in(request: HttpRequest) -> HttpResponse:
-    form = FirstSignInForm(request.POST or None)
+    form = FirstSignInForm(posted(request))
     if form.is_valid():
         if paused := too_many(request, "enter_code"):
             return paused
@@ -33,7 +34,7 @@ def first_sign_in(request: HttpRequest) -> HttpResponse:
 
 @public
 def forgotten(request: HttpRequest) -> HttpResponse:
-    form = AddressForm(request.POST or None)
+    form = AddressForm(posted(request))
     if contacts.can_mail() and form.is_valid():
         email = form.cleaned_data["email"]
         if paused := too_many(request, "ask_reset", contacts.index_of(email)):
@@ -46,7 +47,7 @@ def forgotten(request: HttpRequest) -> HttpResponse:
 
 @public
 def reset(request: HttpRequest) -> HttpResponse:
-    form = NewPasswordForm(request.POST or None)
+    form = NewPasswordForm(posted(request))
     if form.is_valid():
         if paused := too_many(request, "enter_code"):
             return paused

@@ -18,6 +18,7 @@ from policies.accounts import contacts, recovery, second_factor
 from policies.accounts.users import AccountError
 from policies.actors import Actor
 from policies.models import Account, Contact
+from wardkey.portal.posting import posted
 from wardkey.portal.signin.attempts import too_many
 from wardkey.portal.signin.forms import AddressForm, AppForm, CodeForm, refuse
 from wardkey.portal.signin.guard import SECOND_FACTOR, is_fresh, lacks_second_factor
@@ -48,7 +49,7 @@ def set_up_second_factor(request: HttpRequest, actor: Actor) -> HttpResponse:
     if (replacing and lacking) or not (lacking or is_fresh(request)):
         return _sign_in_again(request)
     secret = adapter.decrypt(request.session.setdefault(_OFFERED, adapter.encrypt(generate_totp_secret())))
-    form = AppForm(request.POST or None)
+    form = AppForm(posted(request))
     if form.is_valid():
         try:
             codes = second_factor.enrol(by=actor, secret=secret, code=form.cleaned_data["code"])
@@ -94,7 +95,7 @@ def address(request: HttpRequest, actor: Actor) -> HttpResponse:
         recovery.change_address(by=actor, email="")
         messages.success(request, "Your address is removed.")
         return redirect("security")
-    form = AddressForm(request.POST or None)
+    form = AddressForm(posted(request))
     if contacts.can_mail() and form.is_valid():
         if paused := too_many(request, "change_address"):
             return paused
@@ -111,7 +112,7 @@ def address(request: HttpRequest, actor: Actor) -> HttpResponse:
 def confirm(request: HttpRequest, actor: Actor) -> HttpResponse:
     if not _is_unconfirmed(actor):
         return redirect("security")
-    form = CodeForm(request.POST or None)
+    form = CodeForm(posted(request))
     if form.is_valid():
         if paused := too_many(request, "enter_code"):
             return paused

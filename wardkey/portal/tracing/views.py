@@ -17,6 +17,7 @@ from policies.actors import Actor
 from policies.models import Account
 from wardkey.portal.consent.opening import open_privacy
 from wardkey.portal.log.words import role
+from wardkey.portal.posting import posted
 from wardkey.portal.tracing import words
 from wardkey.web.access import page
 
@@ -52,9 +53,7 @@ def for_the_patient(request: HttpRequest, actor: Actor, patient: str) -> HttpRes
 
 
 def _traced(request: HttpRequest, find: Callable[..., list[Match]]) -> dict[str, Any]:
-    if request.method != "POST":
-        return {"form": CopyForm()}
-    form = CopyForm(request.POST, request.FILES)
+    form = CopyForm(posted(request), request.FILES or None)
     if form.is_valid():
         # Django drops a file that is too large for memory, which must not pass for a copy without marks.
         if int(request.META.get("CONTENT_LENGTH") or 0) > settings.FILE_UPLOAD_MAX_MEMORY_SIZE:

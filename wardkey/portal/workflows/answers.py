@@ -75,9 +75,9 @@ def _amount(label: str) -> forms.DecimalField:
     return amount(label, Decimal(0), billing.LARGEST_CHARGE)
 
 
-def _sent(request: HttpRequest, answer: str) -> QueryDict | None:
+def _sent(request: HttpRequest, answer: str) -> Any:
     """The page has a form for each answer."""
-    return request.POST if request.POST.get("answer") == answer else None
+    return posted(request) if request.POST.get("answer") == answer else None
 
 
 @page

@@ -50,7 +50,7 @@ def report(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
         identity(one, localdate()) for one in found if one["id"] not in (patient, *duplicates.linked_to(permissions))
     )
     charts = {one.id: joined(one.name, one.born and f"born {one.born}", one.mrn, one.address) for one in others}
-    form = DuplicateForm(request.POST if "report" in request.POST else None, charts)
+    form = DuplicateForm(posted(request, "report"), charts)
 
     def save(given: dict[str, Any]) -> HttpResponse:
         duplicates.ask_to_link(by=actor, patient=patient, **given)
