@@ -1,21 +1,57 @@
 """The columns of a view: those of FHIR's search parameters, and those by which the portal lists records."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
 from datetime import tzinfo
 from functools import cache
 from math import inf
 from typing import Any
 
+from msgspec import Struct
+
+from ehr.fhir.claims import Amounts, amounts_of
 from ehr.fhir.codec import Resource
 from ehr.fhir.dates import Span, record_span
+from ehr.fhir.elements import first, text, texts
+from ehr.fhir.modifiers import unknown_modifiers
 from ehr.fhir.references import references_in
 from ehr.fhir.search.columns import Column, Texts, search_columns
+from ehr.fhir.status import struck_as
 from ehr.fhir.types import kind_of
 from ehr.metadata.records import RecordMetadata
 from ehr.metadata.summaries import ListSummary, summary_of
 from policies.engine.terms import Field
 
+AMOUNTS, NOTE = "list:amounts", "list:note"
+# The same cells. The second is taken from the metadata, so it is only for a reader from whom no Encounter is hidden.
+ENCOUNTERS, ALL_ENCOUNTERS = "list:encounters", "list:all-encounters"
 TIME, SUMMARY, KIND, REFERENCES = "list:time", "list:summary", "list:kind", "list:references"
+
+
+class NoteSummary(Struct, frozen=True, array_like=True, gc=False):
+    """What it takes to list a document or a report among the notes."""
+
+    seconds: float  # its own date, or else that of its visit
+    group: str  # as in its `ListSummary`
+    texts: tuple[bytes, ...]  # a hash of each attachment, together with the record's encounter and standing
+    says_more: bool  # than its attachments do
+
+
+def note_summary(resource: Resource, zone: tzinfo) -> NoteSummary:
+    context = text(resource, "encounter.reference", "context.encounter.reference"), struck_as(resource)
+    attached = texts(resource, "content.attachment.data") + texts(resource, "presentedForm.data")
+    return NoteSummary(
+        _seconds(record_span(resource, zone) or record_span({"period": first(resource, "context.period")}, zone)),
+        summary_of(resource).group,
+        tuple(hashlib.blake2b(repr((context, data)).encode(), digest_size=16).digest() for data in attached),
+        bool(first(resource, "result", "conclusion") or unknown_modifiers(resource)),
+    )
+
+
+def _encounters(links: Iterable[tuple[str, str]]) -> str:
+    """The ids of the encounters in which a record was made, in one string, which is quicker to decode than a list."""
+    own = (to for element, to in links if element in ("encounter", "context", "item") and to.startswith("Encounter/"))
+    return " ".join(sorted({to.removeprefix("Encounter/") for to in own}))
 
 
 @cache
@@ -33,6 +69,10 @@ def _references(resource: Resource, zone: tzinfo) -> Texts:
 
 
 _LISTS = {
+    AMOUNTS: Column(Amounts, amounts_of),
+    NOTE: Column(NoteSummary, note_summary),
+    ENCOUNTERS: (_IN_ENCOUNTERS := Column(str, lambda resource, _: _encounters(references_in(resource)))),
+    ALL_ENCOUNTERS: _IN_ENCOUNTERS,
     TIME: Column(float, lambda resource, zone: _seconds(record_span(resource, zone))),
     SUMMARY: Column(ListSummary, lambda resource, _: summary_of(resource)),
     KIND: Column(str, lambda resource, _: kind_of(resource)),
@@ -43,6 +83,9 @@ _LISTS = {
 # readers who have all of these fields.
 FIELDS_FOR_METADATA: frozenset[Field] = frozenset({"unnamed", "notes"})
 FROM_METADATA: Mapping[str, Callable[[RecordMetadata], Any]] = {
+    ALL_ENCOUNTERS: lambda metadata: _encounters(
+        (link.element, f"{link.type}/{link.id}") for link in metadata.links if link.found
+    ),
     TIME: lambda metadata: _seconds(metadata.dates),
     SUMMARY: lambda metadata: metadata.summary,
     KIND: lambda metadata: metadata.kind,

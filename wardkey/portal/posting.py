@@ -6,5 +6,5 @@ from django.http import HttpRequest
 
 
 def posted(request: HttpRequest, field: str = "") -> Any:
-    """The data for a form, or None to leave it unbound. On a page with several forms, `field` is one that only it sends."""
+    """A form's data, or None to leave it unbound. Where a page has several forms, name a `field` of this one."""
     return request.POST if request.method == "POST" and (not field or field in request.POST) else None

@@ -1,7 +1,9 @@
-"""Reading only what a page shows. A presenter sorts and counts by the view's columns, and opens the rows that it picks."""
+"""Reading only what a page shows. The page sorts and counts by the view's columns, and opens the rows that it picks."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, compress, repeat
 from typing import Any, TypeVar
 
 from ehr.fhir.codec import Resource
@@ -11,9 +13,11 @@ from ehr.gate.queries.records import Release
 from ehr.gate.reader import ChartReader
 from ehr.gate.reading import Asked, ChartQuery
 from ehr.gate.rendering import ReleasedRecord
-from ehr.metadata.columns import REFERENCES
+from ehr.gate.store.shards import Shard
+from ehr.metadata.columns import ALL_ENCOUNTERS, ENCOUNTERS
 
 _T = TypeVar("_T")
+_SHARE = 8  # blocks are used for a type of which one record in this many is wanted
 
 
 class LazyChart:
@@ -25,31 +29,33 @@ class LazyChart:
         self.types = frozenset(chart.readable(types))
         self.opened: dict[str, ReleasedRecord] = {}
 
-    def rows(self, types: Collection[str], *columns: str) -> list[tuple[Any, ...]]:
-        """For each record its type, its id and its cell in each of these `ehr.metadata.columns`. None is opened."""
-        view, names = self._chart.view, sorted(self.types.intersection(types))
-        view.prepare(names, columns)
-        self._listed.update(names)
-        rows: list[tuple[Any, ...]] = []
-        for name in names:
-            for shard in view.shards(name):
-                rows += zip([name] * len(shard.ids), shard.ids, *map(shard.cells, columns), strict=True)
-        return rows
+    def rows(self, types: Collection[str], *columns: str, encounter: str = "") -> Iterator[tuple[Any, ...]]:
+        """For each record its type, its id and its cell in each of these `ehr.metadata.columns`. None is opened.
 
-    def citing(self, name: str, id_: str) -> list[tuple[str, str]]:
-        """The type and id of each record that refers to this one."""
-        return [row[:2] for row in self.rows(self.types, REFERENCES) if f"{name}/{id_}" in row[2]]
+        With the id of an `encounter`, only the records that were made in it.
+        """
+        view, names, verdicts = self._chart.view, sorted(self.types.intersection(types)), self._chart.access.verdicts
+        made_in = ENCOUNTERS if verdicts.restricted or verdicts.request.awaits_release else ALL_ENCOUNTERS
+        view.prepare(names, (*columns, made_in) if encounter else columns)
+        self._listed.update(names)
+
+        def rows_of(shard: Shard) -> Iterable[tuple[Any, ...]]:
+            kept = [encounter in cell for cell in shard.cells(made_in)] if encounter else repeat(True)
+            if not any(kept):
+                return ()
+            return compress(zip(repeat(shard.type), shard.ids, *map(shard.cells, columns)), kept)
+
+        return chain.from_iterable(rows_of(shard) for name in names for shard in view.shards(name))
 
     def open(self, wanted: Iterable[tuple[str, str]]) -> list[Resource]:
         """By type and id. What is missing or withheld is left out."""
         wanted = [(name, id_) for name, id_ in wanted if name in self.types]
         closed = {id_: name for name, id_ in wanted if id_ not in self.opened}
-        listed = [
-            Position(name, id_)
-            for id_, name in closed.items()
-            if name in self._listed and self._chart.view.has(name, id_)
-        ]
-        others = [id_ for id_, name in closed.items() if name not in self._listed]
+        view, counts = self._chart.view, Counter(closed.values())
+        # The view's blocks each hold dozens of records, so they pay only when much of a type is wanted.
+        most = {name for name in self._listed.intersection(counts) if _SHARE * counts[name] >= view.count(name)}
+        listed = [Position(name, id_) for id_, name in closed.items() if name in most and view.has(name, id_)]
+        others = [id_ for id_, name in closed.items() if name not in most]
         records = self._chart.open_listed(listed) if listed else []
         records += self._chart.open(others, types=self.types) if others else []
         self.opened |= {record.id: record for record in records}

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, replace
 from datetime import UTC
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from audit.models import Event
@@ -102,8 +102,11 @@ class Patients(Query[Found]):
         action, query = ACTS[act].action or "read", self.where or search.parse("Patient", (), UTC, str)
         query = replace(query, order=[*query.order, BY_NAME])
         candidates = (id_ for id_ in _candidates(home, self.criteria, action) if id_ not in self.leaving_out)
-        opened = (_match(chart, self.criteria, query) for chart in survey(home.actor, candidates, action, ["Patient"]))
-        matches = [query.position(patient) for patient in islice(filter(None, opened), most + 1)]
+        # A survey reads hundreds of charts ahead, so the first one stops where the count is likely to be complete.
+        charts = (survey(home.actor, ids, action, ["Patient"]) for ids in (islice(candidates, most + 1), candidates))
+        patients = (chart.peek_at_patient() for chart in chain.from_iterable(charts))
+        matching = (query.position(one) for one in patients if one and _matches(one, self.criteria, query))
+        matches = list(islice(matching, most + 1))
         ordered = query.ordered(sorted(matches[:most]))
         rest = ordered[self.start if isinstance(self.start, int) else query.start_after(self.start, ordered) :]
         page = rest[: min(self.count, LARGEST_PAGE)]
@@ -152,12 +155,16 @@ class _Identity(ChartQuery[ReleasedRecord | None]):
         return Asked(self.patient, self.act, ["identity"], details)
 
     def answer(self, chart: ChartReader) -> ReleasedRecord | None:
-        return chart.open([self.patient])[0] if _match(chart, self.criteria, self.where) else None
+        for record in chart.open([self.patient]):
+            # A marked record has the recipient's ids, and the conditions have the hospital's.
+            patient = chart.peek_at_patient() if self.marked else record.resource
+            if patient and _matches(patient, self.criteria, self.where):
+                return record
+        return None
 
 
-def _match(chart: ChartReader, criteria: Criteria, where: search.Query) -> Resource | None:
-    patient = chart.peek_at_patient()
-    return patient if patient and criteria.hold_for(patient) and where.matches(patient) else None
+def _matches(patient: Resource, criteria: Criteria, where: search.Query) -> bool:
+    return criteria.hold_for(patient) and where.matches(patient)
 
 
 def _unnamed(criteria: Criteria) -> dict[str, list[str]]:

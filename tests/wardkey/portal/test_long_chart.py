@@ -9,12 +9,14 @@ import pytest
 from ehr import gate
 from ehr.gate.reader import ChartReader
 from ehr.gate.store.records import RecordStore
-from ehr.metadata.columns import TIME
+from ehr.metadata.columns import ALL_ENCOUNTERS, ENCOUNTERS, TIME
 from privacy.models import DataKey
 from tests import ward
 from tests.ward import admit, concept, condition, encounter, observation, prescription, ref, user
-from wardkey.portal.present import results
+from wardkey.portal.present import results, summary
+from wardkey.portal.present.claims import CLAIMS_PER_PAGE
 from wardkey.portal.present.listing import ROWS_PER_PAGE
+from wardkey.portal.present.notes import NOTES_PER_PAGE
 
 DAYS, TESTS, POINTS = 60, 12, 5
 LABORATORY = [{"coding": [{"code": "laboratory"}]}]
@@ -31,8 +33,13 @@ def value(key, test, number, **more):
 
 def visit(number, tests=TESTS):
     within = {"encounter": ref(f"Encounter/e{number}")}
+    words, made_in = f"Seen on day {number}.", {"encounter": [within["encounter"]]}
+    copy = {"status": "final", "code": {"text": "Note"}, "presentedForm": [ward.attachment(words)]}
     return [
-        encounter(f"e{number}", period={"start": day(number)}),
+        encounter(f"e{number}", period={"start": day(number)}, status="finished" if number else "in-progress"),
+        ward.note(f"n{number}", words, context=made_in),
+        ward.record("DiagnosticReport", f"r{number}", **copy, **within),
+        ward.claim(f"c{number}", day=day(number), visit=f"e{number}"),
         prescription(f"m{number}", status="stopped" if number else "active", authoredOn=day(number), **within),
         *(value(f"o{number}-{test}", test, number, **within) for test in range(tests)),
     ]
@@ -55,7 +62,9 @@ def given(monkeypatch):
 
 
 def test_each_page_gets_what_it_shows_and_logs_just_that(db, client_of, decrypted, given, monkeypatch):
-    monkeypatch.setattr(results, "MAX_POINTS", POINTS)
+    monkeypatch.setattr(results, "MAX_POINTS", 2 * POINTS)
+    for module in (results, summary):
+        monkeypatch.setattr(module, "OVERVIEW_POINTS", POINTS)
     chart = admit(*(one for number in range(DAYS) for one in visit(number)))
     user("doctor", chart, username="ada")
     client, keys = client_of("ada"), DataKey.objects.get(owner=chart.id).unwrap()
@@ -63,11 +72,16 @@ def test_each_page_gets_what_it_shows_and_logs_just_that(db, client_of, decrypte
         # The last panel's tests all tie for the summary's eight places, and two of them are plotted.
         "summary/": {"Observation": TESTS + 2 * (POINTS - 1), "Encounter": 5, "MedicationRequest": 1},
         "results/": {"Observation": TESTS * POINTS},
-        f"results/?test={chart['o3-3']}&page=2": {"Observation": POINTS + DAYS - ROWS_PER_PAGE},
+        f"results/?test={chart['o3-3']}&page=2": {"Observation": 2 * POINTS + DAYS - ROWS_PER_PAGE},
         "medicines/": {"MedicationRequest": ROWS_PER_PAGE},
         "encounters/?page=2": {"Encounter": DAYS - ROWS_PER_PAGE},
         f"records/Observation/{chart['o3-3']}/": {"Observation": 1, "Encounter": 1},
-        f"records/Encounter/{chart['e7']}/": {"Observation": TESTS, "Encounter": 1, "MedicationRequest": 1},
+        f"records/Encounter/{chart['e7']}/": {"Observation": TESTS, "Encounter": 1, "MedicationRequest": 1}
+        | {"DocumentReference": 1, "DiagnosticReport": 1},
+        "notes/": {"DocumentReference": NOTES_PER_PAGE},
+        "add/": {"Encounter": 1},
+        "add/vitals/": {"Encounter": 1},
+        "add/prescription/": {"Encounter": 1, "MedicationRequest": 1},
     }
     for path, counts in expected.items():
         assert client.get(f"/patients/{chart.id}/{path}").status_code == 200  # it makes what it needs of the view
@@ -80,13 +94,48 @@ def test_each_page_gets_what_it_shows_and_logs_just_that(db, client_of, decrypte
             assert event.released == keys.commitment(f"event/{event.seq}", versions.encode())
 
 
+def test_claims_are_totalled_without_being_opened(db, client_of, given):
+    chart = admit(*(ward.claim(f"c{number}", day=day(number)) for number in range(DAYS)))
+    user("billing", username="bo")
+    content = client_of("bo").get(f"/patients/{chart.id}/claims/").context["content"]
+    assert (content.counted, content.charged) == (DAYS, f"${DAYS * ward.CHARGE:,.2f}")
+    assert Counter(record.type for record in given) == {"Patient": 1, "Claim": CLAIMS_PER_PAGE}
+
+
+def test_an_encounters_page_opens_one_page_of_what_was_done(db, client_of, given):
+    chart = admit(*visit(1, tests=ROWS_PER_PAGE + 10))
+    user("doctor", chart, username="ada")
+    page = client_of("ada").get(f"/patients/{chart.id}/records/Encounter/{chart['e1']}/").context["content"].contents
+    assert [len(table.rows) for table in page.tables] == [1, 1, ROWS_PER_PAGE - 2]  # the note has no copy beside it
+    assert sum(record.type == "Observation" for record in given) == ROWS_PER_PAGE - 2
+
+
+def test_the_metadata_names_the_encounters_that_the_redacted_record_does(db):
+    chart = admit(*visit(1), *visit(2))
+
+    def cells(lazy):
+        return [row[2:] for row in lazy.rows(lazy.types, ENCOUNTERS, ALL_ENCOUNTERS)]
+
+    found = gate.read(user("doctor", chart), gate.Browse(chart.id, None, cells))[1]
+    assert set(found) == {(one, one) for one in ("", chart["e1"], chart["e2"])}
+
+
 def test_records_that_are_withheld_change_no_page(db, client_of, decrypted):
     chart = admit(*(one for number in range(3) for one in visit(number, tests=2)))
     ward.consent(chart, "deny", user("doctor", chart, username="ada"), categories=["HIV"])
     client = client_of("ada")
 
     def pages():
-        paths = ["summary/", "results/", "problems/", "medicines/", "encounters/", f"records/Encounter/{chart['e1']}/"]
+        tabs = ["summary/", "results/", "problems/", "medicines/", "encounters/", "notes/"]
+        paths = [*tabs, f"records/Encounter/{chart['e1']}/"]
+            "summary/",
+            "results/",
+            "problems/",
+            "medicines/",
+            "encounters/",
+            "notes/",
+            f"records/Encounter/{chart['e1']}/",
+        ]
         texts = (client.get(f"/patients/{chart.id}/{path}").text for path in paths)
         return [re.sub(r'value="\w{64}"|Disclosure reference [^<]*|[0-9a-f-]{36}', "", text) for text in texts]
 

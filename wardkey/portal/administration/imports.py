@@ -23,7 +23,7 @@ from wardkey.web.access import page
 _FOLLOWED_MS = 10 * 60_000  # after that the page stops reloading, which would keep an idle session open
 
 
-class Row(NamedTuple):
+class ImportRow(NamedTuple):
     job: Job
     outcome: uploads.Outcome | None
 
@@ -51,8 +51,8 @@ class _InMemory(MemoryFileUploadHandler):
         self.activated = True
 
 
-def rows(actor: Actor) -> list[Row]:
-    return [Row(job, uploads.outcome_of(job)) for job in uploads.own_imports(actor)]
+def rows(actor: Actor) -> list[ImportRow]:
+    return [ImportRow(job, uploads.outcome_of(job)) for job in uploads.own_imports(actor)]
 
 
 @csrf_exempt  # `_listing` checks: that reads the body, and a large one is parsed only for someone who may import
@@ -82,7 +82,7 @@ def follow(request: HttpRequest, actor: Actor, upload: str) -> HttpResponse:
     _admit(request)
     if (job := uploads.own_import(actor, upload)) is None:
         raise Http404
-    row = Row(job, uploads.outcome_of(job))
+    row = ImportRow(job, uploads.outcome_of(job))
     response = render(request, "administration/import.html", {"row": row})
     if row.pending and clock.now() - job.created < _FOLLOWED_MS:
         response["Refresh"] = "3"

@@ -1,7 +1,7 @@
 """Gives any page about a patient its banner, tabs and notices, from the same logged read as its content.
 
-opened = open_chart(request, patient, ["Encounter"])
-return opened.render("area/page.html", {"visits": opened.chart.of("Encounter")})
+opened, visits = browse_chart(request, patient, ["Encounter"], lambda chart: chart.open(chart.listed("Encounter")[:5]))
+return opened.render("area/page.html", {"visits": visits})
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -15,6 +15,7 @@ from django.urls import reverse
 from django.utils.timezone import localdate
 
 from ehr import gate
+from ehr.fhir.codec import Resource
 from ehr.gate.queries.browsing import LazyChart
 from ehr.redaction.obligations import NOTICE, has_notice
 from policies.ledger import Permissions
@@ -48,7 +49,7 @@ class OpenChart:
             "tabs": [Tab(label, url, label == tab or self.request.path.startswith(url)) for label, url in own + tabs],
             "chart_actions": actions,
             "has_linked_charts": bool(linked_charts(permissions)),
-            "legal_notice": NOTICE["display"] if any(map(has_notice, release.resources)) else "",
+            "legal_notice": NOTICE["display"] if any(map(has_notice, self.chart.resources)) else "",
             "restricted": release.restricted,
             "emergency_until": until and datetime.fromtimestamp(until / 1000, UTC),
         }
@@ -84,11 +85,11 @@ def browse_chart(
     """As `open_chart`, but opens only the records that `present` asks for. It may run twice, so must change nothing."""
     today = localdate()
 
-    def look(lazy: LazyChart) -> _T:
+    def look(lazy: LazyChart) -> tuple[_T, Collection[Resource]]:
         chart = Chart((), readable=lazy.readable, today=today, lazy=lazy)
         chart.of(*BANNER_TYPES)
-        return present(chart)
+        return present(chart), chart.resources
 
     wanted = None if types is None else BANNER_TYPES.union(types)
-    release, content = gate.read(viewer_of(request).actor, gate.Browse(patient, wanted, look))
-    return OpenChart(request, release, Chart(release.resources, readable=release.readable, today=today)), content
+    release, (content, resources) = gate.read(viewer_of(request).actor, gate.Browse(patient, wanted, look))
+    return OpenChart(request, release, Chart(resources, readable=release.readable, today=today)), content

@@ -9,6 +9,7 @@ from django.urls import reverse
 from django.utils.timezone import localdate
 
 from ehr import gate
+from ehr.fhir.claims import Money
 from ehr.fhir.elements import first, text
 from ehr.gate.queries.queues import Task, queues_of
 from ehr.metadata.ids import owner_of
@@ -20,7 +21,7 @@ from wardkey.portal.patients.naming import identities
 from wardkey.portal.present.banner import Identity, identity
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.status import Badge
-from wardkey.portal.present.values import Money, dosage
+from wardkey.portal.present.values import dosage
 from wardkey.portal.viewer import viewer_of
 from wardkey.web.access import page
 
@@ -33,7 +34,7 @@ class Tray(NamedTuple):
     link: Callable[[str, str], str]  # from the patient's id and the record's
 
 
-class Row(NamedTuple):
+class WorkItem(NamedTuple):
     title: str
     url: str
     patient: Identity | None
@@ -87,12 +88,12 @@ def _queue(actor: Actor, queue: Queue, after: str) -> dict[str, Any]:
     }
 
 
-def _row(queue: Queue, task: Task) -> Row:
+def _row(queue: Queue, task: Task) -> WorkItem:
     record, today = task.record, localdate()
     entry = Chart([], readable=(), today=today).entry(record)
     charged = insurer.charged(record) if queue == "claims" else None
     detail = dosage(first(record, "dosageInstruction"))
-    return Row(
+    return WorkItem(
         title=entry.title,
         url=_TRAYS[queue].link(owner_of(record["id"]), record["id"]),
         patient=identity(task.patient, today) if task.patient else None,
@@ -106,7 +107,7 @@ def _front_desk(actor: Actor) -> list[dict[str, Any]]:
     def tray(name: str, heading: str, nothing: str, title: str, since: Mapping[str, int]) -> dict[str, Any]:
         known = identities(actor, list(since)[:PER_PAGE])
         rows = [
-            Row(title, reverse("front-desk", args=[id_]), known[id_], time)
+            WorkItem(title, reverse("front-desk", args=[id_]), known[id_], time)
             for id_, time in since.items()
             if id_ in known
         ]

@@ -1,11 +1,14 @@
-"""The records of one page, indexed so that references read as names."""
+"""A chart as one page has it: lists of unopened records, the records that it has opened, and their names."""
 
 import re
 from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass
 from datetime import date
-from operator import itemgetter
-from typing import Any, NamedTuple
+from itertools import starmap
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.dates import date_elements
@@ -13,7 +16,7 @@ from ehr.fhir.elements import first, text, values
 from ehr.fhir.references import references_in
 from ehr.gate.queries.browsing import LazyChart
 from ehr.metadata.columns import SUMMARY, TIME
-from ehr.metadata.summaries import ListSummary, summary_of
+from ehr.metadata.summaries import ListSummary
 from wardkey.portal.present import modifiers, status
 from wardkey.portal.present.dates import When, when
 from wardkey.portal.present.status import Badge
@@ -47,19 +50,14 @@ class RecordLine:
     cautions: tuple[str, ...]  # its unknown modifiers in full
 
 
-class ListItem(NamedTuple):
+class ListItem(Struct, gc=False):
     """A record's place in a list, which is known without opening it."""
 
     type: str
     id: str
     seconds: float
     summary: ListSummary
-    resource: Resource | None = None  # if it is open already
-
-    @classmethod
-    def of(cls, resource: Resource) -> "ListItem":
-        name, id_ = text(resource, "resourceType"), text(resource, "id")
-        return cls(name, id_, dated(resource).seconds, summary_of(resource), resource)
+    cell: Any = None  # of the further column that the list was asked for
 
 
 def kind(resource_type: str) -> str:
@@ -79,84 +77,63 @@ def dated(resource: Resource) -> When:
     return when(resource, *date_elements(resource), "context.period")
 
 
-def newest_first(resources: Iterable[Resource]) -> list[Resource]:
-    return sorted(resources, key=lambda resource: dated(resource).seconds, reverse=True)
-
-
 class Chart:
     """`readable` holds the types that the reader may see, which is how "none" is told from "not shown".
 
-    With a `lazy`, records are opened as they are asked for. `resources` holds only those that it began with.
+    While the gate's read lasts, `lazy` lists further records and opens them. After it, only the opened ones are known.
     """
 
     def __init__(
         self, resources: Iterable[Resource], *, readable: Container[str], today: date, lazy: LazyChart | None = None
     ) -> None:
-        self._lazy = lazy
-        self.resources = tuple(resources)
-        self.readable = readable
-        self.today = today
-        self._by_type: dict[str, list[Resource]] = {}
-        for resource in self.resources:
-            self._by_type.setdefault(text(resource, "resourceType"), []).append(resource)
-        self._by_key = {key(resource): resource for resource in self.resources}
-        self._followed: set[str] = set()  # references that have been looked for in the lazy chart
+        self._lazy, self.readable, self.today = lazy, readable, today
+        self.types: Collection[str] = lazy.types if lazy else ()  # that can be listed and opened
+        self._by_key = {key(resource): resource for resource in resources}
+        self._followed: set[str] = set()  # references that have been looked for
 
     @property
-    def types(self) -> Collection[str]:
-        return self._lazy.types if self._lazy else self._by_type.keys()
+    def resources(self) -> Collection[Resource]:
+        """Those that are open."""
+        return self._by_key.values()
+
+    def listed(self, *types: str, column: str = "", encounter: str = "") -> list[ListItem]:
+        """The records of those types, unopened and newest first. With an `encounter`, those that were made in it."""
+        columns = filter(None, (TIME, SUMMARY, column))
+        rows = self._lazy.rows(types, *columns, encounter=encounter) if self._lazy else ()
+        return sorted(starmap(ListItem, rows), key=attrgetter("seconds"), reverse=True)
+
+    def open(self, items: Iterable[ListItem]) -> list[Resource]:
+        wanted = [(one.type, one.id) for one in items]
+        self.fetch(one for one in wanted if "/".join(one) not in self._by_key)
+        return [self._by_key["/".join(one)] for one in wanted]
 
     def of(self, *types: str) -> list[Resource]:
-        """Opens the records of those types, newest first."""
-        if self._lazy:
-            return newest_first(self.fetch(row[:2] for row in self._lazy.rows(types, TIME)))
-        return newest_first(resource for name in types for resource in self._by_type.get(name, ()))
-
-    def listed(self, *types: str) -> list[ListItem]:
-        """The same, unopened."""
-        if not self._lazy:
-            return [ListItem.of(resource) for resource in self.of(*types)]
-        rows = self._lazy.rows(types, TIME, SUMMARY)
-        rows.sort(key=itemgetter(2), reverse=True)
-        return [ListItem(*row) for row in rows]
-
-    def open(self, items: Iterable[ListItem | Resource]) -> list[Resource]:
-        items = [one.resource or one if isinstance(one, ListItem) else one for one in items]
-        self.fetch((one.type, one.id) for one in items if isinstance(one, ListItem))
-        return [self._by_key[f"{one.type}/{one.id}"] if isinstance(one, ListItem) else one for one in items]
-
-    def citing(self, resource: Resource) -> Iterable[Resource]:
-        """At least the records that refer to it."""
-        if not self._lazy:
-            return self.resources
-        return self.fetch(self._lazy.citing(text(resource, "resourceType"), text(resource, "id")))
+        """Opens every record of those types, and gives them newest first."""
+        self.open(self.listed(*types))
+        found = (one for one in self.resources if one.get("resourceType") in types)
+        return sorted(found, key=lambda resource: dated(resource).seconds, reverse=True)
 
     def resolve(self, reference: Any, within: Resource) -> Resource | None:
         target = text(reference, "reference")
         if target.startswith("#"):
             contained = (item for item in values(within, "contained") if isinstance(item, dict))
             return next((item for item in contained if text(item, "id") == target[1:]), None)
-        if (
-            target.partition("/")[0] in self.types
-            and self._lazy
-            and not (target in self._by_key or target in self._followed)
-        ):
+        if target.partition("/")[0] in self.types and target not in self._by_key and target not in self._followed:
             self._follow(target, within)
         return self._by_key.get(target)
 
     def _follow(self, target: str, within: Resource) -> None:
         """The other rows of the table will ask for theirs next, so all of that type are fetched at once."""
         name, own = target.partition("/")[0], text(within, "resourceType")
-        rows = [within, *(one for one in self._by_key.values() if one["resourceType"] == own)]
+        rows = [within, *(one for one in self.resources if one["resourceType"] == own)]
         cited = {target} | {to for row in rows for _, to in references_in(row) if to.startswith(f"{name}/")}
         self._followed |= cited
         self.fetch((name, to.partition("/")[2]) for to in cited)
 
     def fetch(self, wanted: Iterable[tuple[str, str]]) -> list[Resource]:
-        return self._keep(self._lazy.open(wanted)) if self._lazy else []
-
-    def _keep(self, resources: list[Resource]) -> list[Resource]:
-        self._by_key |= {f"{one['resourceType']}/{one['id']}": one for one in resources}
+        """Opens records by type and id. What is missing or withheld is left out."""
+        resources = self._lazy.open(wanted) if self._lazy else []
+        self._by_key |= {key(one): one for one in resources}
         return resources
 
     def name(self, reference: Any, within: Resource) -> str:

@@ -2,27 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from math import inf
 
 from django.core.paginator import Page
+from django.utils.timezone import get_default_timezone
 
+from ehr.fhir.claims import PAID, Amounts, Money, adjudicated, amounts_of, money
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import codes, first, number, text, values
-from ehr.fhir.modifiers import unknown_modifiers
-from ehr.fhir.status import state_of
+from ehr.fhir.elements import first, number, text, values
+from ehr.metadata.columns import AMOUNTS
 from ehr.workflows.billing import SELF_PAY
 from wardkey.portal.present import modifiers, status
-from wardkey.portal.present.chart import Chart, RecordLine, dated, key, kind, path
+from wardkey.portal.present.chart import Chart, ListItem, RecordLine, kind, path
 from wardkey.portal.present.dates import when
 from wardkey.portal.present.listing import Query, paged
 from wardkey.portal.present.status import Badge
-from wardkey.portal.present.values import Money, money, total
+from wardkey.portal.present.values import total
 from wardkey.portal.present.wording import concept, joined, words
 
 CLAIMS_PER_PAGE = 25
-# HL7's, CARIN's and Blue Button's names for what the insurer paid.
 _SERVICED = ("servicedDate", "servicedPeriod")
-_PAID = ("benefit", "paidtoprovider", "line_prvdr_pmt_amt")
 _OUTCOMES = {
     "complete": Badge("Processed", "success"),
     "partial": Badge("Partly processed", "warning"),
@@ -30,8 +29,6 @@ _OUTCOMES = {
     "error": Badge("Error", "danger"),
 }
 _DECISIONS = {"approved": Badge("Approved", "success"), "denied": Badge("Denied", "danger")}
-
-Case = Sequence[Resource]  # a claim if it was released, then the answers to it, newest first
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +56,7 @@ class Claim:
 @dataclass(frozen=True)
 class Claims:
     claims: tuple[Claim, ...]
-    page: "Page[Case]"
+    page: "Page[list[ListItem]]"
     counted: int
     left_out: int
     charged: str
@@ -68,61 +65,41 @@ class Claims:
 
 def claims(chart: Chart, query: Query) -> Claims:
     cases = _cases(chart)
-    counted = [case for case in cases if not _uncounted(case[0])]
     page = paged(cases, query, CLAIMS_PER_PAGE)
+    chart.open(one for case in page.object_list for one in case)  # in one statement
+    counted = [_sums([one.cell for one in case]) for case in cases if not case[0].cell.uncounted]
     return Claims(
-        claims=tuple(_claim(chart, case) for case in page.object_list),
+        claims=tuple(claim_of(chart, chart.open(case)) for case in page.object_list),
         page=page,
         counted=len(counted),
         left_out=len(cases) - len(counted),
-        charged=total(map(_charged, counted)),
-        paid=total(_paid(_answer(case)) for case in counted),
+        charged=total(charged for charged, _ in counted),
+        paid=total(paid for _, paid in counted),
     )
 
 
-def _cases(chart: Chart) -> list[Case]:
-    cases = {key(claim): [claim] for claim in chart.of("Claim")}
-    answers = chart.of("ExplanationOfBenefit", "ClaimResponse")
-    for answer in sorted(answers, key=lambda item: (bool(_uncounted(item)), -when(item, "created").seconds)):
-        cases.setdefault(text(answer, "claim.reference", "request.reference") or key(answer), []).append(answer)
-    return sorted(cases.values(), key=lambda case: dated(case[0]).seconds, reverse=True)
+def _cases(chart: Chart) -> list[list[ListItem]]:
+    """Each is a claim, if it was released, and then its answers: those that count first, and the newest of them."""
+    cases = {f"Claim/{one.id}": [one] for one in chart.listed("Claim", column=AMOUNTS)}
+    answers = chart.listed("ExplanationOfBenefit", "ClaimResponse", column=AMOUNTS)
+    for answer in sorted(answers, key=lambda one: (bool(one.cell.uncounted), -(one.cell.created or -inf))):
+        cases.setdefault(answer.cell.claim or answer.id, []).append(answer)
+    return sorted(cases.values(), key=lambda case: case[0].seconds, reverse=True)
 
 
-def _uncounted(resource: Resource) -> str:
-    """The reason why this claim does not count as a demand for payment, or the empty string."""
-    if state_of(resource) in ("cancelled", "draft"):
-        return words(state_of(resource))
-    if (use := text(resource, "use")) in ("preauthorization", "predetermination"):
-        return status.void(resource) or words(use)
-    return status.void(resource) or ("Has a modifier" if unknown_modifiers(resource) else "")
+def _sums(case: Sequence[Amounts]) -> tuple[Money | None, Money | None]:
+    """What was charged, and what was paid."""
+    claim = case[0]
+    for answer in case:
+        if answer.decides:
+            return claim.total or answer.submitted or claim.lines, answer.paid
+    return claim.total or claim.submitted or claim.lines, None
 
 
-def _answer(case: Case) -> Resource | None:
-    return next((item for item in case if text(item, "resourceType") != "Claim" and not _uncounted(item)), None)
-
-
-def _amount(adjudications: list[Any], categories: tuple[str, ...]) -> Money | None:
-    for item in adjudications:
-        if any(code.rpartition("/")[2] in categories for code in codes(item, "category")):
-            return money(item, "amount")
-    return None
-
-
-def _charged(case: Case) -> Money | None:
-    if stated := money(case[0], "total") or _amount(values(_answer(case) or case[0], "total"), ("submitted",)):
-        return stated
-    nets = list(filter(None, map(money, values(case[0], "item.net"))))
-    if len({net.currency for net in nets}) != 1:
-        return None
-    return Money(sum((net.amount for net in nets[1:]), nets[0].amount), nets[0].currency)
-
-
-def _paid(answer: Resource | None) -> Money | None:
-    return money(answer, "payment.amount") or _amount(values(answer, "total"), _PAID)
-
-
-def _claim(chart: Chart, case: Case) -> Claim:
-    claim, answer = case[0], _answer(case)
+def claim_of(chart: Chart, case: Sequence[Resource]) -> Claim:
+    amounts = [amounts_of(one, get_default_timezone()) for one in case]
+    claim, (charged, paid) = case[0], _sums(amounts)
+    answer = next((one for one, own in zip(case, amounts, strict=True) if own.decides), None)
     decided = {number(item, "sequence") or number(item, "itemSequence"): item for item in values(answer, "item")}
     lines = []
     for item in values(claim, "item"):
@@ -134,11 +111,11 @@ def _claim(chart: Chart, case: Case) -> Claim:
                 code=text(item, "productOrService.coding.code"),
                 date=(when(item, *_SERVICED) or when(decision, *_SERVICED)).day,
                 charge=money(item, "net") or money(decision, "net"),
-                paid=_amount(values(decision, "adjudication"), _PAID),
+                paid=adjudicated(values(decision, "adjudication"), PAID),
             )
         )
     decision_code = text(answer, "adjudication.category.coding.code")
-    if reason := _uncounted(claim):
+    if reason := words(amounts[0].uncounted):
         standing = Badge(reason, "danger" if status.void(claim) else "warning")
     elif text(claim, "insurance.coverage.display") == SELF_PAY:
         standing = Badge("Self-paid")
@@ -164,7 +141,7 @@ def _claim(chart: Chart, case: Case) -> Claim:
         denial=text(answer, "disposition") if decision_code == "denied" else "",
         diagnoses=joined(*diagnoses, by=", "),
         lines=tuple(lines),
-        charged=_charged(case),
-        paid=_paid(answer),
+        charged=charged,
+        paid=paid,
         sources=tuple((kind(text(item, "resourceType")), path(item)) for item in case if path(item)),
     )

@@ -28,7 +28,7 @@ class Query:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TableRow:
     entry: RecordLine
     cells: tuple[tuple[str, str], ...]  # each with its column's name, which a phone shows beside it
 
@@ -39,7 +39,7 @@ class Table:
     subject: str
     date: str
     columns: tuple[str, ...]
-    rows: tuple[Row, ...]
+    rows: tuple[TableRow, ...]
 
     @property
     def has_status(self) -> bool:
@@ -59,7 +59,7 @@ class Layout:
         filled = {name: [cell(chart, resource) for resource in resources] for name, cell in self.columns.items()}
         kept = {name: cells for name, cells in filled.items() if any(cells)}
         rows = (
-            Row(chart.entry(resource), tuple((name, cells[index]) for name, cells in kept.items()))
+            TableRow(chart.entry(resource), tuple((name, cells[index]) for name, cells in kept.items()))
             for index, resource in enumerate(resources)
         )
         return Table(title, self.subject, self.date, tuple(kept), tuple(rows))
@@ -69,7 +69,7 @@ class Layout:
 class Group:
     title: str
     layout: Layout
-    resources: Sequence[ListItem | Resource]
+    items: Sequence[ListItem]
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ class Choice:
 @dataclass(frozen=True)
 class Listing:
     tables: tuple[Table, ...]
-    page: "Page[tuple[int, ListItem | Resource]]"
+    page: "Page[tuple[int, ListItem]]"
     empty: str
     choices: tuple[Choice, ...] = ()
 
@@ -105,7 +105,7 @@ def listing(
     chart: Chart, query: Query, groups: Sequence[Group], empty: str, choices: tuple[Choice, ...] = ()
 ) -> Listing:
     """The groups, paged as one list. Only that page's records are opened."""
-    page = paged([(index, resource) for index, group in enumerate(groups) for resource in group.resources], query)
+    page = paged([(index, item) for index, group in enumerate(groups) for item in group.items], query)
     tables = (
         groups[index].layout.table(chart, groups[index].title, chart.open(one for _, one in items))
         for index, items in groupby(page.object_list, key=lambda item: item[0])

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from ehr.fhir.codec import Resource
 from ehr.fhir.types import KINDS_OF
-from ehr.metadata.summaries import ListSummary, summary_of
+from ehr.metadata.summaries import ListSummary
 from wardkey.portal.present import layouts, status
 from wardkey.portal.present.chart import Chart, ListItem
 from wardkey.portal.present.dates import when
@@ -19,10 +18,6 @@ _LISTED_ELSEWHERE = {
     *("Encounter", "Procedure", "Immunization", "Coverage", "Medication", *MEDICINES, *SUPPLIES, *PLANS, *CLAIMS),
 }
 CARE = frozenset(KINDS_OF.keys() - _LISTED_ELSEWHERE | {"Procedure", "Immunization", *PLANS})
-
-
-def taking(resource: Resource) -> bool:
-    return is_taken(summary_of(resource))
 
 
 def is_taken(summary: ListSummary) -> bool:
@@ -66,17 +61,18 @@ def care(chart: Chart, query: Query) -> Listing:
         Group("Care plans", layouts.PLAN, chart.listed(*PLANS)),
         Group("Other records", layouts.OTHER, other),
     )
-    chosen, choices = choose({group.title: len(group.resources) for group in groups}, query)
+    chosen, choices = choose({group.title: len(group.items) for group in groups}, query)
     shown = [group for group in groups if group.title == chosen]
     return listing(chart, query, shown, "No procedures or other records to show", choices)
 
 
 def coverage(chart: Chart, query: Query) -> Listing:
-    def in_force(cover: Resource) -> bool:
+    def in_force(item: ListItem) -> bool:
+        [cover] = chart.open([item])
         start, end = when(cover, "period.start").on, when(cover, "period.end").on
-        return taking(cover) and (start or chart.today) <= chart.today <= (end or chart.today)
+        return is_taken(item.summary) and (start or chart.today) <= chart.today <= (end or chart.today)
 
-    covers = chart.of("Coverage")
+    chart.open(covers := chart.listed("Coverage"))
     groups = (
         Group("Current coverage", layouts.COVERAGE, [cover for cover in covers if in_force(cover)]),
         Group("Not in force today", layouts.COVERAGE, [cover for cover in covers if not in_force(cover)]),

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from django.core.paginator import Page
 
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import first, text, texts
-from ehr.fhir.modifiers import unknown_modifiers
-from wardkey.portal.present import status
+from ehr.metadata.columns import NOTE
 from wardkey.portal.present.attachments import Attachment, attachments
-from wardkey.portal.present.chart import Chart, RecordLine
+from wardkey.portal.present.chart import Chart, ListItem, RecordLine
 from wardkey.portal.present.listing import Query, paged
 from wardkey.portal.present.wording import joined
 
@@ -28,35 +26,25 @@ class Note:
 @dataclass(frozen=True)
 class Notes:
     notes: tuple[Note, ...]
-    page: "Page[Resource]"
+    page: "Page[ListItem]"
 
 
-def without_copies(resources: Sequence[Resource]) -> list[Resource]:
-    """Drops each report that only repeats a document of the same encounter and standing."""
-    documents = {
-        (text(item, "context.encounter.reference"), status.void(item), data)
-        for item in resources
-        if text(item, "resourceType") == "DocumentReference"
-        for data in texts(item, "content.attachment.data")
-    }
-
-    def is_copy(report: Resource) -> bool:
-        forms = texts(report, "presentedForm.data")
-        held = {(text(report, "encounter.reference"), status.void(report), data) for data in forms}
-        repeats = bool(held) and held <= documents and not first(report, "result", "conclusion")
-        return repeats and not unknown_modifiers(report)
-
-    return [item for item in resources if not is_copy(item)]
+def without_copies(items: Sequence[ListItem]) -> list[ListItem]:
+    """Drops each report that only repeats a document. The items' cells are those of the column `NOTE`."""
+    documents = {text for one in items if one.type == "DocumentReference" for text in one.cell.texts}
+    return [
+        one
+        for one in items
+        if one.type == "DocumentReference"
+        or one.cell.says_more
+        or not (one.cell.texts and documents.issuperset(one.cell.texts))
+    ]
 
 
 def notes(chart: Chart, query: Query) -> Notes:
-    written = [
-        item
-        for item in without_copies(chart.of(*NOTES))
-        if text(item, "resourceType") == "DocumentReference" or first(item, "presentedForm")
-    ]
-    page = paged(written, query, NOTES_PER_PAGE)
-    return Notes(tuple(_note(chart, item) for item in page.object_list), page)
+    written = [one for one in chart.listed(*NOTES, column=NOTE) if one.type == "DocumentReference" or one.cell.group]
+    page = paged(sorted(without_copies(written), key=lambda one: -one.cell.seconds), query, NOTES_PER_PAGE)
+    return Notes(tuple(_note(chart, one) for one in chart.open(page.object_list)), page)
 
 
 def _note(chart: Chart, resource: Resource) -> Note:

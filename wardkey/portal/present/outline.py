@@ -7,6 +7,7 @@ from typing import Any
 
 from django.utils.text import capfirst
 
+from ehr.fhir.claims import money
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, texts, values
 from ehr.fhir.modifiers import EXTENSION
@@ -16,7 +17,7 @@ from wardkey.portal.present.attachments import is_attachment
 from wardkey.portal.present.chart import Chart, kind, path
 from wardkey.portal.present.dates import parse
 from wardkey.portal.present.modifiers import described, modifier_name
-from wardkey.portal.present.values import address, human_name, money, quantity, ratio, span
+from wardkey.portal.present.values import address, human_name, quantity, ratio, span
 from wardkey.portal.present.wording import concept, joined, words
 
 MAX_DEPTH = 8

@@ -43,7 +43,6 @@ class Reading:
     flag: Badge | None
     range: str
     parts: tuple[tuple[str, str], ...]
-    measures: tuple[Measure, ...]
 
     @property
     def shown(self) -> str:
@@ -51,28 +50,36 @@ class Reading:
 
 
 def reading(observation: Resource) -> Reading:
-    components = elements(observation, "component")
-    by_code = {code: component for component in components for code in codes(component, "code")}
-    upper, lower = (first(by_code.get(code), "valueQuantity") for code in (_SYSTOLIC, _DIASTOLIC))
-    if magnitude(upper) and magnitude(lower) and unit(upper) == unit(lower):
-        lines = {"Systolic": by_code[_SYSTOLIC], "Diastolic": by_code[_DIASTOLIC]}
-        value, units = f"{magnitude(upper)}/{magnitude(lower)}", unit(upper)
-        components = [component for component in components if component not in lines.values()]
-    else:
-        lines = {"": observation}
-        amount = first(observation, "valueQuantity")
-        value, units = (magnitude(amount), unit(amount)) if magnitude(amount) else (answer(observation), "")
+    lines = _lines(observation)
+    components = [one for one in elements(observation, "component") if one not in lines.values()]
+    amounts = [first(node, "valueQuantity") for node in lines.values()]
+    value, units = "/".join(map(magnitude, amounts)), unit(amounts[0])
+    if not value:
+        value, units = answer(observation), ""
     parts = tuple((concept(component, "code") or "Part", answer(component)) for component in components)
     flags = filter(None, map(_flag, (observation, *lines.values(), *components)))
-    measures = filter(None, (_measure(name, node) for name, node in lines.items()))
     return Reading(
         value=value or (f"{len(parts)} part{'' if len(parts) == 1 else 's'}" if parts else "No value"),
         unit=units,
         flag=min(flags, key=urgency, default=None),
         range=joined(*(_ranges(node) for node in lines.values()), by=" / "),
         parts=parts,
-        measures=() if unknown_modifiers(observation) else tuple(measures),  # a plot has no room for a caution
     )
+
+
+def measures(observation: Resource) -> list[Measure]:
+    """The numbers to plot. A record with a modifier has none, since a plot has no room for a caution."""
+    found = (_measure(name, node) for name, node in _lines(observation).items())
+    return [] if unknown_modifiers(observation) else list(filter(None, found))
+
+
+def _lines(observation: Resource) -> dict[str, Any]:
+    """The two components of a blood pressure, by name, or else the observation itself."""
+    by_code = {code: one for one in elements(observation, "component") for code in codes(one, "code")}
+    upper, lower = (first(by_code.get(code), "valueQuantity") for code in (_SYSTOLIC, _DIASTOLIC))
+    if magnitude(upper) and magnitude(lower) and unit(upper) == unit(lower):
+        return {"Systolic": by_code[_SYSTOLIC], "Diastolic": by_code[_DIASTOLIC]}
+    return {"": observation}
 
 
 def urgency(flag: Badge | None) -> int:

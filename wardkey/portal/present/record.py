@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+
+from django.utils.timezone import get_default_timezone
 
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import text, texts
+from ehr.fhir.elements import text
+from ehr.fhir.modifiers import every_element
+from ehr.metadata.columns import note_summary
 from wardkey.portal.present import layouts
 from wardkey.portal.present.attachments import Attachment, attachments
-from wardkey.portal.present.chart import Chart, RecordLine, key, newest_first
+from wardkey.portal.present.chart import Chart, RecordLine
 from wardkey.portal.present.listing import Group, Listing, Query, listing
 from wardkey.portal.present.lists import MEDICINES, SUPPLIES
 from wardkey.portal.present.notes import NOTES, without_copies
 from wardkey.portal.present.outline import Field, outline
 
-_ENCOUNTER_LINKS = ("encounter", "context", "context.encounter", "item.encounter")
 _DONE = (
     ("Notes and reports", layouts.REPORT, NOTES),
     ("Problems", layouts.PROBLEM, ("Condition",)),
@@ -35,7 +37,7 @@ class Version:
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class RecordPage:
     entry: RecordLine
     fields: tuple[Field, ...]
     attachments: tuple[Attachment, ...]
@@ -49,25 +51,17 @@ def types_for(resource: Resource) -> frozenset[str] | None:
     """The types that the record's page draws on. None is every type, since anything can be done in an encounter."""
     if text(resource, "resourceType") == "Encounter":
         return None
-    found: set[str] = set()
-    pending: list[Any] = [resource]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, dict):
-            found.add(text(node, "reference").partition("/")[0])
-            pending.extend(node.values())
-        elif isinstance(node, list):
-            pending.extend(node)
-    return frozenset(name for name in found if name.isalpha())
+    found = (text(node, "reference").partition("/")[0] for node in every_element(resource))
+    return frozenset(filter(str.isalpha, found))
 
 
 def record(
     chart: Chart, resource: Resource, query: Query, versions: Sequence[Version] = (), version: int | None = None
-) -> Record:
+) -> RecordPage:
     """`version` is the number of the one given in `resource`, if that is not the latest."""
     ordered = tuple(sorted(versions, key=lambda item: item.number, reverse=True))
     latest = ordered[0].number if ordered else None
-    return Record(
+    return RecordPage(
         entry=chart.entry(resource),
         fields=outline(chart, resource),
         attachments=attachments(resource),
@@ -79,17 +73,15 @@ def record(
 
 
 def _contents(chart: Chart, encounter: Resource, query: Query) -> Listing:
-    own = key(encounter)
-    linked = (
-        item
-        for item in chart.citing(encounter)
-        if any(own in texts(item, f"{at}.reference") for at in _ENCOUNTER_LINKS)
-    )
-    done = without_copies(newest_first(linked))
-    groups = [
-        Group(title, layout, [item for item in done if text(item, "resourceType") in types])
-        for title, layout, types in _DONE
-    ]
+    done = chart.listed(*chart.types, encounter=text(encounter, "id"))
+    # The column `NOTE` would have every note of the chart redacted, so this encounter's few are opened instead.
+    written = [one for one in done if one.type == "DocumentReference" or (one.type in NOTES and one.summary.group)]
+    if len({one.type for one in written}) > 1:
+        for item, resource in zip(written, chart.open(written), strict=True):
+            item.cell = note_summary(resource, get_default_timezone())
+        kept = {one.id for one in without_copies(written)}
+        done = [one for one in done if one.cell is None or one.id in kept]
+    groups = [Group(title, layout, [one for one in done if one.type in types]) for title, layout, types in _DONE]
     listed = {name for _, _, types in _DONE for name in types}
-    groups.append(Group("Other records", layouts.OTHER, [r for r in done if text(r, "resourceType") not in listed]))
+    groups.append(Group("Other records", layouts.OTHER, [one for one in done if one.type not in listed]))
     return listing(chart, query, groups, "No other records to show for this encounter")

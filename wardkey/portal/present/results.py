@@ -8,17 +8,17 @@ from decimal import Decimal
 from django.core.paginator import Page
 
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import text
-from ehr.metadata.summaries import BLOOD_PRESSURE, summary_of
+from ehr.metadata.columns import NOTE
+from ehr.metadata.summaries import BLOOD_PRESSURE
 from wardkey.portal.present import layouts, modifiers
 from wardkey.portal.present.chart import Chart, ListItem, RecordLine, dated
 from wardkey.portal.present.dates import When
 from wardkey.portal.present.listing import Choice, Group, Listing, Query, choose, listing, paged
 from wardkey.portal.present.plots import Plot, trend
-from wardkey.portal.present.readings import Reading, reading
+from wardkey.portal.present.readings import Reading, measures, reading
 
 TESTS_PER_PAGE = 30
-MAX_POINTS = 200
+MAX_POINTS, OVERVIEW_POINTS = 200, 40  # in the plot on one test's own page, and in each of several on one page
 LABORATORY, VITALS, SURVEYS, OTHER = "Laboratory", "Vital signs", "Surveys", "Other observations"
 _KINDS = {"vital-signs": VITALS, "laboratory": LABORATORY, "survey": SURVEYS, "social-history": SURVEYS}
 # Pressure, pulse, breathing, temperature, oxygen, weight and body mass index: the order of a ward's chart.
@@ -76,29 +76,26 @@ def results(chart: Chart, query: Query) -> Results:
         "Withdrawn": Group("Cancelled or entered in error", layouts.RESULT, withdrawn),
     }
     counts = {label: len(tests) for label, tests in kinds.items()}
-    chosen, choices = choose(counts | {label: len(group.resources) for label, group in tables.items()}, query)
+    chosen, choices = choose(counts | {label: len(group.items) for label, group in tables.items()}, query)
     for series in (series for tests in kinds.values() for series in tests):
         if query.test and any(value.id == query.test for value in series):
-            [one] = latest_of(chart, [series], plotted=True)
+            [one] = latest_of(chart, [series], MAX_POINTS)
             values = listing(chart, query, [Group("Every value", layouts.RESULT, series)], "")
             return Results(one.name, choices, trends=(one,), listing=values)
     if chosen in tables:
         return Results(chosen, choices, listing=listing(chart, query, [tables[chosen]], ""))
     page = paged(kinds[chosen], query, TESTS_PER_PAGE)
-    shown = latest_of(chart, list(page.object_list), plotted=True)
+    shown = latest_of(chart, list(page.object_list), OVERVIEW_POINTS)
     trends, others = tuple(item for item in shown if item.plot), tuple(item for item in shown if not item.plot)
     return Results(chosen, choices, trends, others, page)
 
 
-def latest_of(chart: Chart, tests: Sequence[Series], *, plotted: bool) -> tuple[Result, ...]:
-    """Earlier values are opened only for a plot, and only of a test whose latest is a number."""
+def latest_of(chart: Chart, tests: Sequence[Series], points: int = 0) -> tuple[Result, ...]:
+    """Earlier values are opened only for a plot of up to `points`, and only of a test whose latest is a number."""
     newest = chart.open(series[0] for series in tests)
-    drawn = [
-        series[:MAX_POINTS] if plotted and reading(one).measures else ()
-        for series, one in zip(tests, newest, strict=True)
-    ]
-    chart.open(one for points in drawn for one in points)  # in one statement
-    return tuple(_result(chart, series, chart.open(points)) for series, points in zip(tests, drawn, strict=True))
+    drawn = [series[:points] if points and measures(one) else () for series, one in zip(tests, newest, strict=True)]
+    chart.open(one for values in drawn for one in values)  # in one statement
+    return tuple(_result(chart, series, chart.open(values)) for series, values in zip(tests, drawn, strict=True))
 
 
 def _result(chart: Chart, series: Series, points: Sequence[Resource]) -> Result:
@@ -117,9 +114,9 @@ def _previous(observation: Resource) -> str:
 def _reports(chart: Chart) -> list[ListItem]:
     """A report that is only a document, or whose results are all withheld, is listed with the notes."""
     reports = [one for one in chart.listed("DiagnosticReport") if one.summary.group != "document"]
-    both = chart.open(one for one in reports if one.summary.group == "both")
-    documents = {text(one, "id") for one in both if summary_of(one).group == "document"}
-    return [one for one in reports if one.id not in documents]
+    if any(one.summary.group == "both" for one in reports):
+        return [one for one in chart.listed("DiagnosticReport", column=NOTE) if one.cell.group != "document"]
+    return reports
 
 
 def _withdrawn(observation: ListItem) -> bool:
@@ -132,12 +129,12 @@ def _plottable(value: Decimal) -> bool:
 
 def _plot(name: str, values: Sequence[Resource], count: int) -> tuple[Plot | None, str]:
     """Plots the values in the latest one's unit, and says how many that leaves out."""
-    latest = reading(values[0]).measures
+    latest = measures(values[0])
     lines: dict[str, list[tuple[When, float]]] = {}
     wanted = {(measure.line, measure.unit) for measure in latest}
     for observation in reversed(values):
         moment = dated(observation)
-        for measure in reading(observation).measures:
+        for measure in measures(observation):
             if moment and (measure.line, measure.unit) in wanted and _plottable(measure.value):
                 lines.setdefault(measure.line, []).append((moment, float(measure.value)))
     if len({moment.seconds for points in lines.values() for moment, _ in points}) < 2:

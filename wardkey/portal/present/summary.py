@@ -12,7 +12,7 @@ from wardkey.portal.present.chart import Chart, RecordLine
 from wardkey.portal.present.listing import Query
 from wardkey.portal.present.lists import MEDICINES, is_taken
 from wardkey.portal.present.readings import reading, urgency
-from wardkey.portal.present.results import LABORATORY, VITALS, Result, Series, by_test, latest_of
+from wardkey.portal.present.results import LABORATORY, OVERVIEW_POINTS, VITALS, Result, Series, by_test, latest_of
 from wardkey.portal.present.wording import joined
 
 _RECENT_ENCOUNTERS = 5
@@ -58,7 +58,7 @@ def summary(chart: Chart, _: Query) -> Summary:
         return Panel(any(name in chart.readable for name in types), items, more=len(found) - len(items))
 
     def latest(tests: Sequence[Series]) -> Panel:
-        shown = latest_of(chart, tests[:_LATEST_TESTS], plotted=False)
+        shown = latest_of(chart, tests[:_LATEST_TESTS])
         return Panel("Observation" in chart.readable, results=shown, more=len(tests) - len(shown))
 
     def visit(encounter: Resource) -> str:
@@ -69,7 +69,7 @@ def summary(chart: Chart, _: Query) -> Summary:
     tests = by_test(chart.listed("Observation"))
     laboratory = _newest_then_flagged(chart, tests[LABORATORY])
     followed = [series for series in (*tests[VITALS][:1], *laboratory[:_LATEST_TESTS]) if len(series) > 2]
-    plotted = (one for series in followed for one in latest_of(chart, [series], plotted=True) if one.plot)
+    plotted = (one for series in followed for one in latest_of(chart, [series], OVERVIEW_POINTS) if one.plot)
     # Allergies and medicines are never cut short.
     return Summary(
         trends=tuple(islice(plotted, _TRENDS)),

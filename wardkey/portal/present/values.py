@@ -2,37 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import Decimal
 from typing import Any
 
+from ehr.fhir.claims import Money
 from ehr.fhir.elements import first, number, text, texts, values
 from wardkey.portal.present.dates import period, when
 from wardkey.portal.present.wording import concept, concepts, joined
 
 _UCUM = {"mm[Hg]": "mmHg", "Cel": "°C", "[degF]": "°F", "kg/m2": "kg/m²", "{score}": "", "[lb_av]": "lb", "1": ""}
 _TIME_UNITS = {"s": "second", "min": "minute", "h": "hour", "d": "day", "wk": "week", "mo": "month", "a": "year"}
-_MAX_MONEY_DIGITS = 15
-
-
-@dataclass(frozen=True, slots=True)
-class Money:
-    amount: Decimal
-    currency: str
-
-    def __str__(self) -> str:
-        cents = self.amount.quantize(Decimal("0.01"), ROUND_HALF_UP)
-        if self.currency == "USD":
-            return f"{'-' if cents < 0 else ''}${abs(cents):,}"
-        return f"{cents:,} {self.currency}".strip()
-
-
-def money(node: Any, path: str = "") -> Money | None:
-    item = first(node, path)
-    amount = number(item, "value")
-    if amount is None or amount.adjusted() > _MAX_MONEY_DIGITS:
-        return None
-    return Money(amount, text(item, "currency"))
 
 
 def total(amounts: Iterable[Money | None]) -> str:

@@ -5,8 +5,7 @@ from typing import Any
 
 from django import forms
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse, QueryDict
-from django.utils.timezone import localdate
+from django.http import HttpRequest, HttpResponse
 
 from ehr import gate
 from ehr.fhir.codec import Resource
@@ -16,13 +15,12 @@ from ehr.gate.queries.queues import Task
 from ehr.workflows import billing, insurer, pharmacy, prescribing
 from ehr.workflows.saving import version_of
 from policies.actors import Actor
-from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.chart.opening import browse_chart, open_chart
 from wardkey.portal.posting import posted
 from wardkey.portal.present.chart import Chart
-from wardkey.portal.present.claims import claims
+from wardkey.portal.present.claims import claim_of
 from wardkey.portal.present.dates import period
 from wardkey.portal.present.layouts import doses
-from wardkey.portal.present.listing import Query
 from wardkey.portal.present.lists import MEDICINES
 from wardkey.portal.present.values import quantity
 from wardkey.portal.present.wording import concept, joined, words
@@ -97,21 +95,24 @@ def dispense(request: HttpRequest, actor: Actor, patient: str, record: str) -> H
 
     if response := attempt(yes, hand_over) or attempt(no, decline):
         return response
-    opened = open_chart(request, patient, [*MEDICINES, "Medication"])
-    entry = opened.chart.entry(order)
-    facts = {
-        "Directions": doses(order),
-        "Quantity": quantity(first(order, "dispenseRequest.quantity")),
-        "Supply": quantity(first(order, "dispenseRequest.expectedSupplyDuration")),
-        "Prescriber": opened.chart.names(order, "requester"),
-        "Written": entry.when.full,
-    }
-    context = {
-        "entry": entry,
-        "pairs": [pair for pair in facts.items() if pair[1]],
-        "safety": safety(opened.chart, leaving_out=record),
-        "clashes": prescribing.clashes(entry.title, opened.chart.of("AllergyIntolerance")),
-    }
+
+    def present(chart: Chart) -> dict[str, Any]:
+        entry = chart.entry(order)
+        facts = {
+            "Directions": doses(order),
+            "Quantity": quantity(first(order, "dispenseRequest.quantity")),
+            "Supply": quantity(first(order, "dispenseRequest.expectedSupplyDuration")),
+            "Prescriber": chart.names(order, "requester"),
+            "Written": entry.when.full,
+        }
+        return {
+            "entry": entry,
+            "pairs": [pair for pair in facts.items() if pair[1]],
+            "safety": safety(chart, leaving_out=record),
+            "clashes": prescribing.clashes(entry.title, chart.of("AllergyIntolerance")),
+        }
+
+    opened, context = browse_chart(request, patient, [*MEDICINES, "Medication"], present)
     return opened.render("care/dispense.html", context | _answers(task, yes, no), tab="Medicines")
 
 
@@ -154,8 +155,7 @@ def adjudicate(request: HttpRequest, actor: Actor, patient: str, record: str) ->
     if response := attempt(yes, approve) or attempt(no, deny):
         return response
     # A former insurer may read nothing of the banner, and the read needs something that it may.
-    opened = open_chart(request, patient, () if task.patient else ["Claim"])
-    [claim] = claims(Chart([task.record], readable={"Claim"}, today=localdate()), Query.of(QueryDict())).claims
+    opened, claim = browse_chart(request, patient, ["Claim"], lambda chart: claim_of(chart, [task.record]))
     return opened.render("care/adjudicate.html", {"claim": claim} | _answers(task, yes, no), tab="Claims")
 
 

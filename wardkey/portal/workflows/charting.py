@@ -16,12 +16,13 @@ from ehr.workflows.measures import VITALS
 from ehr.workflows.saving import CareError, version_of
 from policies.actors import Actor
 from policies.engine.terms import Kind
-from wardkey.portal.chart.opening import OpenChart, open_chart
+from wardkey.portal.chart.opening import browse_chart, open_chart
 from wardkey.portal.posting import posted
+from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.lists import MEDICINES
 from wardkey.portal.workflows import entry_forms
 from wardkey.portal.workflows.fields import EntryForm, Versioned
-from wardkey.portal.workflows.offers import safety
+from wardkey.portal.workflows.offers import Safety, safety
 from wardkey.portal.workflows.steps import admit, attempt, done, own
 from wardkey.web.access import page
 
@@ -56,10 +57,10 @@ _ENTRIES: Mapping[str, type[EntryForm]] = {
 @page
 def start(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     chain = admit(actor, patient, "write", "clinical")
-    opened = open_chart(request, patient, ["Encounter"])
+    opened, visits = browse_chart(request, patient, ["Encounter"], _open_encounters)
     context = {
         "starts": [(reverse(f"add-{n}", args=[patient]), one) for n, one in STARTS.items() if chain.can(*one[2:])],
-        "visits": [(opened.chart.entry(one), one["id"], version_of(one)) for one in _open_encounters(opened)],
+        "visits": [(opened.chart.entry(one), one["id"], version_of(one)) for one in visits],
     }
     return opened.render("care/start.html", context)
 
@@ -162,8 +163,13 @@ def _add(
 ) -> HttpResponse:
     heading, lede, act, kind = STARTS[what]
     admit(actor, patient, act, kind)
-    opened = open_chart(request, patient, ["Encounter", *(MEDICINES if what == "prescription" else ())])
-    _offer_encounters(form, opened)
+
+    def present(chart: Chart) -> tuple[list[dict[str, Any]], Safety | None]:
+        return _open_encounters(chart, form.data.get("encounter")), safety(chart) if what == "prescription" else None
+
+    types = ["Encounter", *(MEDICINES if what == "prescription" else ())]
+    opened, (visits, warnings) = browse_chart(request, patient, types, present)
+    _offer_encounters(form, opened.chart, visits)
 
     def saved(given: dict[str, Any]) -> HttpResponse:
         encounter = given.get("encounter", _NO_ENCOUNTER)
@@ -174,20 +180,20 @@ def _add(
     context = {"form": form, "heading": heading, "lede": lede, "cancel_url": reverse("add", args=[patient])}
     context |= {"all_optional": what == "vitals"}
     if what == "prescription":
-        context |= {"safety": safety(opened.chart), "submit_label": "Send the prescription"}
+        context |= {"safety": warnings, "submit_label": "Send the prescription"}
     return attempt(form, saved) or opened.render("care/form.html", context)
 
 
-def _open_encounters(opened: OpenChart) -> list[dict[str, Any]]:
-    return list(filter(charting.is_open, opened.chart.of("Encounter")))
+def _open_encounters(chart: Chart, chosen: str | None = None) -> list[dict[str, Any]]:
+    """The `chosen` one stays, though a colleague may have closed it while the form was being filled in."""
+    visits = chart.listed("Encounter")
+    return chart.open(one for one in visits if one.summary.state == "in-progress" or one.id == chosen)
 
 
-def _offer_encounters(form: forms.Form, opened: OpenChart) -> None:
-    """One that a colleague has closed while the form was being filled in can still be chosen."""
-    chosen, visits = form.data.get("encounter"), opened.chart.of("Encounter")
-    if not (visits := [one for one in visits if charting.is_open(one) or one["id"] == chosen]):
+def _offer_encounters(form: forms.Form, chart: Chart, visits: list[dict[str, Any]]) -> None:
+    if not visits:
         return
-    names = {one["id"]: f"{(shown := opened.chart.entry(one)).title}, {shown.when.full}" for one in visits}
+    names = {one["id"]: f"{(shown := chart.entry(one)).title}, {shown.when.full}" for one in visits}
     form.fields["encounter"] = forms.ChoiceField(choices=names | {_NO_ENCOUNTER: "Outside any encounter"})
     if "categories" in form.fields:  # an author's labels replace those that the encounter would lend
         form.initial = {"categories": labels_of(visits[0]) or None}

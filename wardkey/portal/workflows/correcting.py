@@ -8,16 +8,17 @@ from django.urls import reverse
 
 from ehr import gate
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import text
 from ehr.fhir.status import is_in_error
 from ehr.fhir.types import kind_of
+from ehr.metadata.columns import REFERENCES
 from ehr.metadata.ids import owner_of
 from ehr.workflows import charting, prescribing, saving
 from ehr.workflows.saving import Changed, FormEntry, version_of
 from policies.actors import Actor
 from policies.models import Account
-from wardkey.portal.chart.opening import open_chart
+from wardkey.portal.chart.opening import browse_chart, open_chart
 from wardkey.portal.posting import posted
+from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.dates import moment
 from wardkey.portal.present.wording import concept, joined
 from wardkey.portal.workflows.entry_forms import MistakeForm
@@ -123,9 +124,12 @@ def _writable(actor: Actor, patient: str, name: str, record: str) -> Resource:
 def _confirming(request: HttpRequest, resource: Resource, context: dict[str, Any]) -> HttpResponse:
     patient = owner_of(resource["id"])
     name, id_ = resource["resourceType"], resource["id"]
-    opened = open_chart(request, patient, ["MedicationDispense"] if name == "MedicationRequest" else ())
-    answers = opened.chart.of("MedicationDispense")
-    declined = (one for one in answers if text(one, "authorizingPrescription.reference") == f"{name}/{id_}")
+
+    def answers(chart: Chart) -> list[Resource]:
+        dispenses = chart.listed("MedicationDispense", column=REFERENCES)
+        return chart.open(one for one in dispenses if f"{name}/{id_}" in one.cell)
+
+    opened, declined = browse_chart(request, patient, ["MedicationDispense"] * (name == "MedicationRequest"), answers)
     more = {
         "subject": opened.chart.entry(resource),
         "declined": joined(*(concept(one, "statusReasonCodeableConcept") for one in declined)),

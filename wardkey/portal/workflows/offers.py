@@ -1,4 +1,4 @@
-"""What a chart's own pages offer of the desks' work. Offering grants nothing."""
+"""The actions and warnings that a chart's pages offer. The gate decides again when an action is taken."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from policies.actors import Actor
 from policies.ledger import Permissions
 from wardkey.portal.present import status
 from wardkey.portal.present.chart import Chart, RecordLine
-from wardkey.portal.present.lists import MEDICINES, taking
+from wardkey.portal.present.lists import MEDICINES, is_taken
 from wardkey.portal.present.values import dosage
 from wardkey.portal.present.wording import concepts, joined
 from wardkey.portal.workflows import entry_forms
@@ -72,7 +72,7 @@ def safety(chart: Chart, leaving_out: str = "") -> Safety:
         risk = "High risk" if text(allergy, "criticality") == "high" else ""
         return joined(risk, *concepts(allergy, "reaction.manifestation"))
 
-    medicines = (one for one in chart.of(*MEDICINES) if taking(one) and one["id"] != leaving_out)
+    medicines = chart.open(one for one in chart.listed(*MEDICINES) if is_taken(one.summary) and one.id != leaving_out)
     return Safety(
         [(chart.entry(one), danger(one)) for one in chart.of("AllergyIntolerance") if status.current(one)],
         [(chart.entry(one), dosage(first(one, "dosageInstruction", "dosage"))) for one in medicines],

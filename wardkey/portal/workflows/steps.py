@@ -1,4 +1,4 @@
-"""What every workflow's page does: keep out those who could never save, and turn a verb's refusal into a form's error."""
+"""Steps that every workflow's page takes: refuse those who could never save, and show why a save failed."""
 
 from collections.abc import Callable
 from typing import Any

@@ -6,9 +6,9 @@ from decimal import Decimal
 import pytest
 
 from ehr.fhir.types import KINDS_OF
+from tests.wardkey.portal.present.charts import chart_of
 from wardkey.portal.present import status
 from wardkey.portal.present.banner import banner
-from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.claims import claims
 from wardkey.portal.present.dates import age
 from wardkey.portal.present.listing import Query
@@ -18,7 +18,7 @@ from wardkey.portal.present.summary import summary
 
 def chart(name, *records, readable=KINDS_OF):
     resources = ({"resourceType": name, "id": f"r{number}", **one} for number, one in enumerate(records))
-    return Chart(resources, readable=readable, today=date(2026, 1, 15))
+    return chart_of(resources, readable)
 
 
 def coded(code):

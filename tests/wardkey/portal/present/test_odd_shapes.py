@@ -1,22 +1,19 @@
 """A record of any shape can be shown: no presenter or template raises."""
 
 import copy
-from datetime import date
 from decimal import Decimal
 
 from django.template.loader import render_to_string
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ehr.fhir.types import KINDS_OF
+from tests.wardkey.portal.present.charts import TODAY, chart_of
 from wardkey.demo import synthetic
 from wardkey.portal.present.banner import banner
-from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.listing import Query
 from wardkey.portal.present.record import record, types_for
 from wardkey.portal.present.sections import SECTIONS
 
-TODAY = date(2026, 1, 15)
 ODD = [
     *(None, True, 0, -1, 10**400, "", " ", "x", "#", "0001-01-01T00:00:00+14:00", "9999-12-31", "2020-13-45"),
     *(Decimal("1e999999"), Decimal("-1e-999999"), Decimal("0.0"), [], {}, [[]], [None], [{}], ["x", 1], {"value": []}),
@@ -49,9 +46,9 @@ def test_no_shape_of_record_breaks_a_page(random):
     resources = copy.deepcopy(SAMPLES)
     for resource in resources:
         for parent, key in random.sample(list(places(resource)), random.randrange(8)):
-            if key != "resourceType":
+            if key != "resourceType" and (key != "id" or parent is not resource):  # the gate sets these
                 parent[key] = copy.deepcopy(random.choice(ODD))
-    chart = Chart(resources, readable=KINDS_OF, today=TODAY)
+    chart = chart_of(resources)
     query = Query(random.choice(["1", "x", "99"]), random.choice(["", "vital", "reports", "other"]))
     pages = [(section.template, section.present(chart, query)) for section in SECTIONS.values()]
     records = [(types_for(resource), record(chart, resource, query))[1] for resource in resources]
