@@ -39,7 +39,7 @@ class ChartsReached(Query[Iterator[str]]):
 def reachable(
     home: Permissions, action: Action, kinds: Collection[Kind], *, among: Collection[str] | None = None, after: str = ""
 ) -> Iterator[str]:
-    """In order of id, the patients to whom the actor has a tie that could permit that. The rules are still to be asked."""
+    """In order of id, the patients to whom the actor has a tie that could permit that. The rules decide later."""
     role, account = home.context.role, home.context.actor
     if role is None or account is None:
         return

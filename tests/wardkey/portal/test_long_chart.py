@@ -128,14 +128,6 @@ def test_records_that_are_withheld_change_no_page(db, client_of, decrypted):
     def pages():
         tabs = ["summary/", "results/", "problems/", "medicines/", "encounters/", "notes/"]
         paths = [*tabs, f"records/Encounter/{chart['e1']}/"]
-            "summary/",
-            "results/",
-            "problems/",
-            "medicines/",
-            "encounters/",
-            "notes/",
-            f"records/Encounter/{chart['e1']}/",
-        ]
         texts = (client.get(f"/patients/{chart.id}/{path}").text for path in paths)
         return [re.sub(r'value="\w{64}"|Disclosure reference [^<]*|[0-9a-f-]{36}', "", text) for text in texts]
 

@@ -1,9 +1,8 @@
 """The insurers, pharmacies and partner hospitals that this one works with."""
 
-from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.urls import reverse
 
 from ehr.disclosure.transfers import is_required, require_transfers
@@ -11,7 +10,7 @@ from policies.accounts import organisations
 from policies.actors import Actor
 from policies.engine.events import HOME
 from wardkey.portal.administration.forms import KINDS, OrganisationForm, OutsiderForm, PremisesForm
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.web.access import page
 
 _PAGE = 50
@@ -22,8 +21,7 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = OrganisationForm(posted(request))
     if form.is_valid():
         if organisations.add_organisation(by=actor, **form.cleaned_data):
-            messages.success(request, "The organisation is added. Now invite its users.")
-            return redirect("organisations")
+            return done(request, "The organisation is added. Now invite its users.", "organisations")
         form.add_error("name", "An organisation of this kind has that name already.")
     rows = [(one, KINDS[one.organisation.kind]) for one in organisations.all_organisations(by=actor)]
     context = {"form": form, "page": Paginator(rows, _PAGE).get_page(request.GET.get("page"))}
@@ -42,7 +40,6 @@ def address(request: HttpRequest, actor: Actor, organisation: str) -> HttpRespon
         organisations.set_address(by=actor, organisation=organisation, address=form.cleaned_data["address"])
         if "asymmetric" in form.changed_data:
             require_transfers(by=actor, organisation=organisation, required=form.cleaned_data["asymmetric"])
-        messages.success(request, "The changes are saved.")
-        return redirect("organisations")
+        return done(request, "The changes are saved.", "organisations")
     context = {"form": form, "heading": found.organisation.name, "cancel_url": reverse("organisations")}
     return render(request, "administration/step.html", context)

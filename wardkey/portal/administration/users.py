@@ -23,7 +23,7 @@ from policies.models import Account
 from wardkey.portal.administration.access import attempt
 from wardkey.portal.administration.forms import AddressForm, FilterForm, InviteForm, RoleForm
 from wardkey.portal.log import words
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.web.access import page
 
 _PAGE = 50
@@ -87,7 +87,7 @@ def role(request: HttpRequest, actor: Actor, account: str) -> HttpResponse:
         button="Change the role",
         effect="If the new role reaches patient data, a privacy officer approves it first, and the old role holds until"
         " then. To stop their access at once, deactivate the account.",
-        done="The role is changed.",
+        news="The role is changed.",
     )
 
 
@@ -101,7 +101,7 @@ def set_active(request: HttpRequest, actor: Actor, account: str, *, active: bool
         lambda: staffing.set_active(by=actor, account=found, active=active),
         button="Reactivate" if active else "Deactivate",
         effect=_REACTIVATION if active else _DEACTIVATION + (_LAST_OFFICER if _officers(actor) == [found.id] else ""),
-        done="The account is active again." if active else "The account is deactivated.",
+        news="The account is active again." if active else "The account is deactivated.",
         danger=not active,
     )
 
@@ -117,7 +117,7 @@ def reset_second_factor(request: HttpRequest, actor: Actor, account: str) -> Htt
         button="Reset the second factor",
         effect="Make sure that it is really they who ask. Once a privacy officer approves, their sessions end, and"
         " whoever next enters their password sets up a new app.",
-        done="The second factor is reset.",
+        news="The second factor is reset.",
         danger=True,
     )
 
@@ -145,14 +145,14 @@ def _step(
     *,
     button: str,
     effect: str,
-    done: str,
+    news: str,
     danger: bool = False,
 ) -> HttpResponse:
     waits = attempt(form, act)
     if not form.is_valid():
         return _ask(request, account, form, button, effect, danger=danger)
     if not waits:  # or else the account's page says what waits
-        messages.success(request, done)
+        messages.success(request, news)
     return redirect("user", account=account.id)
 
 
@@ -172,8 +172,7 @@ def _hand_over(request: HttpRequest, invited: staffing.Invited) -> HttpResponse:
     onward = reverse("account-requests") if invited.waits else reverse("user", args=[invited.account])
     if invited.code is None:
         when = "goes out when a privacy officer approves it" if invited.waits else "is on its way"
-        messages.success(request, f"The invitation by e-mail {when}.")
-        return redirect(onward)
+        return done(request, f"The invitation by e-mail {when}.", onward)
     context = {"name": invited.name, "code": invited.code, "days": invitations.DAYS, "done_url": onward}
     context |= {"needs_approval": invited.waits}
     return render(

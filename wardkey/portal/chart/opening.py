@@ -6,7 +6,6 @@ return opened.render("area/page.html", {"visits": visits})
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from django.http import HttpRequest, HttpResponse
@@ -37,10 +36,9 @@ class OpenChart:
 
     def context(self, tab: str = "") -> dict[str, Any]:
         """`tab` is the label of the current tab, where the page's address does not lie under that tab's."""
-        release, until = self.release, self.release.emergency_until
+        release, permissions = self.release, self.release.permissions
         chart_url = reverse("chart", args=[release.patient])
         own = [(section.label, f"{chart_url}{section.slug}/") for section in offered(release.readable)]
-        permissions = release.permissions
         tabs, actions = self._links(permissions, navigation.CHART_TABS, navigation.CHART_ACTIONS)
         return {
             "patient_id": release.patient,
@@ -51,7 +49,7 @@ class OpenChart:
             "has_linked_charts": bool(linked_charts(permissions)),
             "legal_notice": NOTICE["display"] if any(map(has_notice, self.chart.resources)) else "",
             "restricted": release.restricted,
-            "emergency_until": until and datetime.fromtimestamp(until / 1000, UTC),
+            "emergency_until": release.emergency_until,
         }
 
     def render(
@@ -71,18 +69,15 @@ class OpenChart:
         ]
 
 
-def open_chart(request: HttpRequest, patient: str, types: Collection[str] | None = ()) -> OpenChart:
-    """Reads the banner's records and those of `types` (None is every type). Raises `Refused`."""
-    release = gate.read(
-        viewer_of(request).actor, gate.Search(patient, None if types is None else BANNER_TYPES.union(types))
-    )
-    return OpenChart(request, release, Chart(release.resources, readable=release.readable, today=localdate()))
+def open_chart(request: HttpRequest, patient: str, types: Collection[str] = ()) -> OpenChart:
+    """Opens the banner's records, and every record of `types`. Raises `Refused`."""
+    return browse_chart(request, patient, types, lambda chart: chart.of(*types))[0]
 
 
 def browse_chart(
     request: HttpRequest, patient: str, types: Collection[str] | None, present: Callable[[Chart], _T]
 ) -> tuple[OpenChart, _T]:
-    """As `open_chart`, but opens only the records that `present` asks for. It may run twice, so must change nothing."""
+    """Opens the banner's records and those that `present` picks. It may run twice, so it must change nothing."""
     today = localdate()
 
     def look(lazy: LazyChart) -> tuple[_T, Collection[Resource]]:

@@ -1,7 +1,6 @@
 """The tabs of a chart, the page of one record, and the download of its attachments."""
 
 import mimetypes
-from datetime import UTC, datetime
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
@@ -34,7 +33,7 @@ def section(request: HttpRequest, actor: Actor, patient: str, slug: str | None =
         # Asked without the banner, which the reader may well see, so that the gate refuses and logs that.
         gate.read(actor, gate.Search(patient, tab.subjects, count=0))
     opened, content = browse_chart(request, patient, tab.types, lambda chart: tab.present(chart, Query.of(request.GET)))
-    return opened.render(tab.template, {"section": tab, "content": content}, tab=tab.label)
+    return opened.render(f"chart/{tab.template}.html", {"section": tab, "content": content}, tab=tab.label)
 
 
 @page
@@ -45,20 +44,13 @@ def record(request: HttpRequest, actor: Actor, patient: str, name: str, record: 
     if cited is not None and "Patient" not in release.readable:
         cited |= {name}  # or the read of the banner alone would be refused
     authors = Account.objects.in_bulk({saved.by for saved in release.history})
-    versions = [
-        presenter.Version(saved.version, datetime.fromtimestamp(saved.time / 1000, UTC), authors[saved.by].display_name)
-        for saved in release.history
-    ]
-    shown = int(resource["meta"]["versionId"])
-    opened, content = browse_chart(
-        request,
-        patient,
-        None if cited is None else cited.intersection(KINDS_OF),
-        lambda chart: presenter.record(chart, resource, Query.of(request.GET), versions, shown),
-    )
+    versions = [one._replace(by=authors[one.by].display_name) for one in reversed(release.history)]
+    shown, types = int(resource["meta"]["versionId"]), None if cited is None else cited.intersection(KINDS_OF)
+    query = Query.of(request.GET)
+    opened, content = browse_chart(request, patient, types, lambda chart: presenter.record(chart, resource, query))
     context = {"content": content, "resource": resource, "may_label": may_label(actor, resource)}
-    context["waiting"] = waiting(actor, resource)
-    context["record_actions"] = record_actions(actor, patient, resource)
+    context |= {"versions": versions, "shown": shown, "outdated": shown != versions[0].version}
+    context |= {"waiting": waiting(actor, resource), "record_actions": record_actions(actor, patient, resource)}
     return opened.render("chart/record.html", context, tab=listed_under(name).label)
 
 

@@ -1,6 +1,5 @@
 """From a name on a wallet card to the chart in two forms: the look-up, and the match with the reason."""
 
-from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.timezone import localdate
@@ -14,7 +13,7 @@ from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.emergency.forms import ReasonForm, StrangerForm
 from wardkey.portal.patients.forms import SearchForm
 from wardkey.portal.patients.naming import identities
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.present.banner import identity
 from wardkey.portal.viewer import viewer_of
 from wardkey.web.access import page
@@ -72,8 +71,7 @@ def end(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     _require_clinician(request)
     if patient in {grant.patient for grant in emergency.running_grants(actor)}:  # or it has just run out
         emergency.end_emergency(by=actor, patient=patient)
-    messages.success(request, "Your emergency access to that record has ended.")
-    return redirect("emergency")
+    return done(request, "Your emergency access to that record has ended.", "emergency")
 
 
 def _open(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:

@@ -16,7 +16,7 @@ from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.erasure.charts import chart_rows
 from wardkey.portal.erasure.forms import ApproveForm, AskForm, DeclineForm, HoldForm
 from wardkey.portal.patients.naming import identities
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.viewer import viewer_of
 from wardkey.web.access import page
 
@@ -62,8 +62,7 @@ def hold(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 def decline(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     form, obstacle = DeclineForm(posted(request)), _obstacle(actor, _standing(request, actor, patient))
     if not obstacle and _done(form, lambda: requests.decline_erasure(by=actor, patient=patient, **form.cleaned_data)):
-        messages.success(request, "The request is declined.")
-        return redirect("reviews")
+        return done(request, "The request is declined.", "reviews")
     return open_chart(request, patient).render("erasure/decline.html", {"form": form, "obstacle": obstacle})
 
 
@@ -84,8 +83,7 @@ def approve(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
             if len(erased) == 1
             else "The charts are erased. Their references are"
         )
-        messages.success(request, f"{said} {', '.join(erased)}.")
-        return redirect("erasures")
+        return done(request, f"{said} {', '.join(erased)}.", "erasures")
     context = {"form": form, "obstacle": obstacle, "charts": chart_rows(actor, standing), "count": len(standing.charts)}
     return open_chart(request, patient).render("erasure/approve.html", context)
 
@@ -130,7 +128,7 @@ def _standing(request: HttpRequest, actor: Actor, patient: str) -> requests.Eras
 
 
 def _obstacle(actor: Actor, standing: requests.ErasureStatus) -> str:
-    """Said ahead of time. The verbs would refuse anyway."""
+    """Why the request cannot be decided, to show before the form is sent. Sending it would be refused anyway."""
     if standing.request is None or standing.request.conclusion:
         return "No request to erase this record is waiting."
     if standing.request.review.subject == actor.id:

@@ -1,4 +1,4 @@
-"""The home page of those who staff a desk: what waits for them, oldest first."""
+"""The home page of the hospital's staff and of insurers: the work that waits for them, oldest first."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple

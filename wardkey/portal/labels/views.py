@@ -19,7 +19,7 @@ from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.labels.forms import NONE, LabelsForm, ValueSetForm
 from wardkey.portal.labels.offer import may_label
 from wardkey.portal.policy.editor import Desk
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.present.dates import moment
 from wardkey.web.access import page
 
@@ -83,8 +83,7 @@ def value_sets(request: HttpRequest, actor: Actor) -> HttpResponse:
         except ValueSetError as error:
             form.add_error("file", str(error))
         else:
-            messages.success(request, "The value set has been added.")
-            return redirect("value-sets")
+            return done(request, "The value set has been added.", "value-sets")
     added = relabelling.value_sets(by=actor)
     accounts = Account.objects.in_bulk({one.added_by for one in added})
     rows = [(one, CATEGORY_NAMES[one.category], moment(one.added), accounts.get(one.added_by)) for one in added]

@@ -19,7 +19,7 @@ from wardkey.api.smart.views import token_url
 from wardkey.portal.administration.access import attempt
 from wardkey.portal.log import words
 from wardkey.portal.partners.forms import KeyForm, RegistrationForm, TermsForm
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.web.access import page
 
 
@@ -36,8 +36,7 @@ def register(request: HttpRequest, actor: Actor) -> HttpResponse:
         messages.success(request, "Once a privacy officer approves, you will find the client's details under Partners.")
         return redirect("account-requests")
     if made:
-        messages.success(request, "The client is registered. Send the partner the details below.")
-        return redirect("partner", client=made.pk)
+        return done(request, "The client is registered. Send the partner the details below.", "partner", client=made.pk)
     context = {"form": form, "heading": "Register a client", "submit_label": "Register", "all_optional": True}
     return render(request, "partners/step.html", context | {"cancel_url": reverse("partners")})
 

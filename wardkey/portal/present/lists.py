@@ -67,16 +67,11 @@ def care(chart: Chart, query: Query) -> Listing:
 
 
 def coverage(chart: Chart, query: Query) -> Listing:
-    def in_force(item: ListItem) -> bool:
-        [cover] = chart.open([item])
-        start, end = when(cover, "period.start").on, when(cover, "period.end").on
-        return is_taken(item.summary) and (start or chart.today) <= chart.today <= (end or chart.today)
-
-    chart.open(covers := chart.listed("Coverage"))
-    groups = (
-        Group("Current coverage", layouts.COVERAGE, [cover for cover in covers if in_force(cover)]),
-        Group("Not in force today", layouts.COVERAGE, [cover for cover in covers if not in_force(cover)]),
-    )
+    covers, current, others = chart.listed("Coverage"), list[ListItem](), list[ListItem]()
+    for item, cover in zip(covers, chart.open(covers), strict=True):
+        start, end = (when(cover, f"period.{side}").on or chart.today for side in ("start", "end"))
+        (current if is_taken(item.summary) and start <= chart.today <= end else others).append(item)
+    groups = Group("Current coverage", layouts.COVERAGE, current), Group("Not in force today", layouts.COVERAGE, others)
     return listing(chart, query, groups, "No coverage to show")
 
 

@@ -1,8 +1,6 @@
 """The page of one record. An encounter's page also lists what was done in it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from django.utils.timezone import get_default_timezone
 
@@ -27,13 +25,7 @@ _DONE = (
     ("Immunizations", layouts.IMMUNIZATION, ("Immunization",)),
     ("Results", layouts.RESULT, ("Observation",)),
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Version:
-    number: int
-    saved: datetime
-    by: str = ""
+_GROUPED = {name for _, _, types in _DONE for name in types}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +34,6 @@ class RecordPage:
     fields: tuple[Field, ...]
     attachments: tuple[Attachment, ...]
     contents: Listing | None
-    versions: tuple[Version, ...]
-    version: int | None
-    outdated: bool
 
 
 def types_for(resource: Resource) -> frozenset[str] | None:
@@ -55,20 +44,12 @@ def types_for(resource: Resource) -> frozenset[str] | None:
     return frozenset(filter(str.isalpha, found))
 
 
-def record(
-    chart: Chart, resource: Resource, query: Query, versions: Sequence[Version] = (), version: int | None = None
-) -> RecordPage:
-    """`version` is the number of the one given in `resource`, if that is not the latest."""
-    ordered = tuple(sorted(versions, key=lambda item: item.number, reverse=True))
-    latest = ordered[0].number if ordered else None
+def record(chart: Chart, resource: Resource, query: Query) -> RecordPage:
     return RecordPage(
         entry=chart.entry(resource),
         fields=outline(chart, resource),
         attachments=attachments(resource),
         contents=_contents(chart, resource, query) if text(resource, "resourceType") == "Encounter" else None,
-        versions=ordered,
-        version=version or latest,
-        outdated=version not in (None, latest),
     )
 
 
@@ -82,6 +63,5 @@ def _contents(chart: Chart, encounter: Resource, query: Query) -> Listing:
         kept = {one.id for one in without_copies(written)}
         done = [one for one in done if one.cell is None or one.id in kept]
     groups = [Group(title, layout, [one for one in done if one.type in types]) for title, layout, types in _DONE]
-    listed = {name for _, _, types in _DONE for name in types}
-    groups.append(Group("Other records", layouts.OTHER, [one for one in done if one.type not in listed]))
+    groups.append(Group("Other records", layouts.OTHER, [one for one in done if one.type not in _GROUPED]))
     return listing(chart, query, groups, "No other records to show for this encounter")

@@ -1,4 +1,4 @@
-"""The tabs of a chart. A view fetches a section's types through the gate, calls its presenter and renders."""
+"""The tabs of a chart. Each names its types of record, the function that presents them, and its template."""
 
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
@@ -18,10 +18,14 @@ from wardkey.portal.present.summary import summary
 class Section:
     slug: str
     label: str
-    subjects: tuple[str, ...]  # the tab is offered to whoever may read any of these
-    types: frozenset[str]  # what to fetch
     present: Callable[[Chart, Query], object]
-    template: str
+    subjects: tuple[str, ...]  # the tab is offered to whoever may read any of these
+    cites: Iterable[str] = ()  # the further types that its records name
+    template: str = "listing"
+
+    @property
+    def types(self) -> frozenset[str]:
+        return frozenset(self.subjects).union(self.cites)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,34 +35,22 @@ class Tab:
     current: bool
 
 
-def _section(
-    slug: str,
-    label: str,
-    present: Callable[[Chart, Query], object],
-    subjects: tuple[str, ...],
-    *,
-    cites: Iterable[str] = (),
-    template: str = "listing",
-) -> Section:
-    return Section(slug, label, subjects, frozenset(subjects).union(cites), present, f"chart/{template}.html")
-
-
 _SUMMARISED = ("AllergyIntolerance", "Condition", "Observation", *MEDICINES)
 _WITH_CARE = lists.CARE | {"Condition"}
 
 SECTIONS = {
     section.slug: section
     for section in (
-        _section("summary", "Summary", summary, _SUMMARISED, cites=("Encounter", "Medication"), template="summary"),
-        _section("problems", "Problems", lists.problems, ("Condition", "AllergyIntolerance")),
-        _section("medicines", "Medicines", lists.medicines, (*MEDICINES, *SUPPLIES), cites=("Condition", "Medication")),
-        _section("results", "Results", results, ("Observation", "DiagnosticReport"), template="results"),
-        _section("encounters", "Encounters", lists.encounters, ("Encounter",), cites=("Condition",)),
-        _section("notes", "Notes", notes, NOTES, template="notes"),
-        _section("care", "Procedures and care", lists.care, ("Procedure", "Immunization", *PLANS), cites=_WITH_CARE),
-        _section("claims", "Claims", claims, CLAIMS, cites=("Condition", "Coverage"), template="claims"),
-        _section("details", "Details", details, PEOPLE, template="details"),
-        _section("coverage", "Coverage", lists.coverage, ("Coverage",)),
+        Section("summary", "Summary", summary, _SUMMARISED, cites=("Encounter", "Medication"), template="summary"),
+        Section("problems", "Problems", lists.problems, ("Condition", "AllergyIntolerance")),
+        Section("medicines", "Medicines", lists.medicines, (*MEDICINES, *SUPPLIES), cites=("Condition", "Medication")),
+        Section("results", "Results", results, ("Observation", "DiagnosticReport"), template="results"),
+        Section("encounters", "Encounters", lists.encounters, ("Encounter",), cites=("Condition",)),
+        Section("notes", "Notes", notes, NOTES, template="notes"),
+        Section("care", "Procedures and care", lists.care, ("Procedure", "Immunization", *PLANS), cites=_WITH_CARE),
+        Section("claims", "Claims", claims, CLAIMS, cites=("Condition", "Coverage"), template="claims"),
+        Section("details", "Details", details, PEOPLE, template="details"),
+        Section("coverage", "Coverage", lists.coverage, ("Coverage",)),
     )
 }
 

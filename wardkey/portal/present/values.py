@@ -82,9 +82,8 @@ def name_of(resource: Any) -> str:
 
 def address(node: Any) -> str:
     region = " ".join([*texts(node, "state"), *texts(node, "postalCode")])
-    return joined(*texts(node, "line"), text(node, "city"), region, text(node, "country"), by=", ") or text(
-        node, "text"
-    )
+    parts = *texts(node, "line"), text(node, "city"), region, text(node, "country")
+    return joined(*parts, by=", ") or text(node, "text")
 
 
 def dosage(node: Any) -> str:

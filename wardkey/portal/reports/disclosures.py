@@ -19,7 +19,7 @@ from policies.actors import Actor
 from wardkey.portal.log import words
 from wardkey.portal.log.forms import PeriodForm
 from wardkey.portal.patients.forms import TypedDateField
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.present.values import address
 from wardkey.portal.reports.patient import in_chart
 from wardkey.portal.reports.sheets import Row, Sheet, wants_csv
@@ -62,8 +62,7 @@ def enter(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
         except DisclosureError as error:
             form.add_error("day", str(error).capitalize() + ".")
         else:
-            messages.success(request, "The disclosure is recorded.")
-            return redirect("disclosures", patient=patient)
+            return done(request, "The disclosure is recorded.", "disclosures", patient=patient)
     if not viewer_of(request).has("review"):
         raise Http404
     context = {"form": form, "cancel_url": reverse("disclosures", args=[patient])}

@@ -3,9 +3,8 @@
 from typing import Any
 
 from django import forms
-from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 
 from mlops.datasets import catalogue
 from mlops.datasets.schema import DatasetError
@@ -19,7 +18,7 @@ from policies.engine.events import BudgetSet
 from policies.ledger import Refused
 from policies.models import Account
 from privacy.dp.cost import DELTA, CostError, plain, read_delta
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.research.dataset_forms import EpsilonField
 from wardkey.portal.research.forms import sentence
 from wardkey.portal.viewer import viewer_of
@@ -86,8 +85,7 @@ def budget(request: HttpRequest, actor: Actor, budget: str) -> HttpResponse:
         context = {"statement": statement, "charges": spending.charges(actor, budget), "form": form, "share": share}
         context |= {"officer": viewer_of(request).has("budget"), "most_charges": spending.MOST_ENTRIES}
         return render(request, "research/budget.html", context)
-    messages.success(request, "The budget is saved.")
-    return redirect("budget", budget=statement.name)
+    return done(request, "The budget is saved.", "budget", budget=statement.name)
 
 
 def _initial(budget: BudgetSet | None) -> dict[str, Any]:
@@ -115,8 +113,7 @@ def review(request: HttpRequest, actor: Actor, release: str) -> HttpResponse:
         except (Refused, QueryError) as error:
             form.add_error(None, sentence(error))
         else:
-            messages.success(request, "Approved, and charged to the budget." if approve else "Declined.")
-            return redirect("budgets")
+            return done(request, "Approved, and charged to the budget." if approve else "Declined.", "budgets")
     context = {
         "release": found,
         "form": form,

@@ -10,7 +10,7 @@ from mlops.datasets import catalogue
 from mlops.datasets.schema import LONGEST_SCHEMA, DatasetError, read_schema
 from mlops.releases import requesting
 from policies.actors import Actor
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.research.asking import find_dataset
 from wardkey.portal.research.dataset_forms import DefineForm, UploadForm
 from wardkey.portal.research.forms import sentence
@@ -89,8 +89,7 @@ def remove(request: HttpRequest, actor: Actor, dataset: str) -> HttpResponse:
         raise Http404
     if request.method == "POST":
         catalogue.remove(by=actor, name=found.name)
-        messages.success(request, f"Removed {found.name}.")
-        return redirect("budgets")
+        return done(request, f"Removed {found.name}.", "budgets")
     lede = "Nothing more can be asked of it, and an uploaded table's rows are deleted. What has been released stays."
     return render(
         request,

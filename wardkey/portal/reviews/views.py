@@ -3,9 +3,8 @@
 from typing import Any
 
 from django import forms
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 
 from ehr import gate
 from ehr.models import Review
@@ -15,7 +14,7 @@ from ehr.oversight.reviews import KINDS, LONGEST_NOTE, ReviewError
 from policies.actors import Actor
 from policies.models import Account
 from wardkey.portal.patients.naming import identities
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.reviews.kinds import PAGES
 from wardkey.web.access import page
 
@@ -62,8 +61,7 @@ def review(request: HttpRequest, actor: Actor, review: str) -> HttpResponse:
         except ReviewError as error:
             form.add_error(None, str(error).capitalize() + ".")
         else:
-            messages.success(request, "The review is closed.")
-            return redirect("reviews")
+            return done(request, "The review is closed.", "reviews")
     context = {
         **_described(actor, [matter.review])[0],
         "about": matter.about,

@@ -6,7 +6,6 @@ import qrcode
 from allauth.account.utils import get_next_redirect_url
 from allauth.mfa.adapter import get_adapter
 from allauth.mfa.totp.internal.auth import generate_totp_secret
-from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -18,7 +17,7 @@ from policies.accounts import contacts, recovery, second_factor
 from policies.accounts.users import AccountError
 from policies.actors import Actor
 from policies.models import Account, Contact
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.signin.attempts import too_many
 from wardkey.portal.signin.forms import AddressForm, AppForm, CodeForm, refuse
 from wardkey.portal.signin.guard import SECOND_FACTOR, is_fresh, lacks_second_factor
@@ -83,8 +82,7 @@ def give_up(request: HttpRequest, actor: Actor) -> HttpResponse:
         return _sign_in_again(request)
     second_factor.give_up(by=actor)
     _keep_this_session(request, viewer_of(request).account)
-    messages.success(request, "Your second factor is removed.")
-    return redirect("security")
+    return done(request, "Your second factor is removed.", "security")
 
 
 @page
@@ -93,8 +91,7 @@ def address(request: HttpRequest, actor: Actor) -> HttpResponse:
         return _sign_in_again(request)
     if "remove" in request.POST:
         recovery.change_address(by=actor, email="")
-        messages.success(request, "Your address is removed.")
-        return redirect("security")
+        return done(request, "Your address is removed.", "security")
     form = AddressForm(posted(request))
     if contacts.can_mail() and form.is_valid():
         if paused := too_many(request, "change_address"):
@@ -121,8 +118,7 @@ def confirm(request: HttpRequest, actor: Actor) -> HttpResponse:
         except AccountError as error:
             refuse(form, "code", error)
         else:
-            messages.success(request, "Your address is confirmed.")
-            return redirect("security")
+            return done(request, "Your address is confirmed.", "security")
     return render(request, "signin/confirm.html", {"form": form, "email": contacts.address_of(actor.id)})
 
 

@@ -4,9 +4,7 @@ from datetime import date
 from typing import Any
 
 from django import forms
-from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect
 
 from ehr import gate
 from ehr.fhir.codec import Resource
@@ -16,7 +14,7 @@ from ehr.workflows.saving import CareError
 from mlops.registry import inference, registered
 from policies.actors import Actor
 from wardkey.portal.chart.opening import open_chart
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.present.dates import when
 from wardkey.portal.training import figures
 from wardkey.portal.workflows.fields import Once
@@ -32,7 +30,7 @@ class AssessmentForm(Once):
 def overview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     admit(actor, patient, "write", "clinical")
     opened = open_chart(request, patient, ["RiskAssessment"])
-    made = [one for one in opened.release.resources if one["resourceType"] == "RiskAssessment" and not is_in_error(one)]
+    made = [one for one in opened.chart.of("RiskAssessment") if not is_in_error(one)]
     made.sort(key=lambda one: text(one, "meta.lastUpdated"), reverse=True)
     models = [(one, figures.headline(one.card.validation or one.card.score)) for one in registered.in_use()]
     return opened.render("training/risk.html", {"models": models, "assessments": list(map(_summary, made))})
@@ -48,15 +46,14 @@ def assess(request: HttpRequest, actor: Actor, patient: str, model: str) -> Http
 
     def save(given: dict[str, Any]) -> HttpResponse:
         inference.assess(by=actor, patient=patient, model=chosen.id, **given)
-        messages.success(request, "The assessment is in the chart.")
-        return redirect("risk", patient)
+        return done(request, "The assessment is in the chart.", "risk", patient)
 
     form = AssessmentForm(posted(request))
     if "run" in request.POST and (response := attempt(form, save)):
         return response
     definition, day = inference.definition_of(chosen), form.cleaned_data["day"] if form.is_valid() else None
     opened = open_chart(request, patient)
-    # As `bedside.assess` will read it, so that what is shown is what is used.
+    # As `inference.assess` will read it, so that what is shown is what is used.
     release = gate.read(actor, gate.Search(patient, {"Patient", *definition.types}))
     context = {
         "model": chosen,

@@ -1,7 +1,6 @@
 """Starting a run, approving its plan, watching it and stopping it."""
 
 from django import forms
-from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -15,7 +14,7 @@ from mlops.registry import registered
 from policies import budgets
 from policies.actors import Actor
 from policies.clock import now
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.research.forms import sentence
 from wardkey.portal.training import figures
 from wardkey.portal.training.forms import ApprovalForm, PlanForm
@@ -65,8 +64,7 @@ def show(request: HttpRequest, actor: Actor, run: str) -> HttpResponse:
                 return redirect("run", found.id)
             if form.is_valid():
                 participation.approve(by=actor, run=found.id, dataset=form.cleaned_data["dataset"])
-                messages.success(request, "Approved. The budget is charged when the run begins.")
-                return redirect("run", found.id)
+                return done(request, "Approved. The budget is charged when the run begins.", "run", found.id)
         except DatasetError as error:
             form.add_error(None, sentence(error))
     context = {

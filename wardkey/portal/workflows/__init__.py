@@ -1,1 +1,1 @@
-"""The pages of a day's work, over the verbs of `ehr.workflows`."""
+"""Pages for reception, clinicians, pharmacy and billing. Each calls a function of `ehr.workflows`."""

@@ -16,7 +16,7 @@ from ehr.workflows import billing, insurer, pharmacy, prescribing
 from ehr.workflows.saving import version_of
 from policies.actors import Actor
 from wardkey.portal.chart.opening import browse_chart, open_chart
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.claims import claim_of
 from wardkey.portal.present.dates import period
@@ -26,7 +26,7 @@ from wardkey.portal.present.values import quantity
 from wardkey.portal.present.wording import concept, joined, words
 from wardkey.portal.workflows.fields import Versioned, amount, radios
 from wardkey.portal.workflows.offers import safety
-from wardkey.portal.workflows.steps import attempt, done, own
+from wardkey.portal.workflows.steps import attempt, own
 from wardkey.web.access import page
 
 _SELF = "self"
@@ -52,7 +52,7 @@ class BillForm(Versioned):
         super().__init__(data, initial={"after": version_of(task.record), "diagnoses": list(diagnoses)})
         payers = {one.id: one.name for one in task.payers} | {_SELF: "The patient (self-paid): no insurer is told"}
         self.fields["payer"] = radios("Who pays?", payers)
-        self.fields["charge"] = _amount(f"Charge, in {settings.WARDKEY_CURRENCY}")
+        self.fields["charge"] = amount(f"Charge, in {settings.WARDKEY_CURRENCY}", Decimal(0), billing.LARGEST_CHARGE)
         if diagnoses:
             self.fields["diagnoses"] = forms.MultipleChoiceField(
                 label="Diagnoses on the claim", choices=diagnoses, required=False, widget=forms.CheckboxSelectMultiple
@@ -60,17 +60,11 @@ class BillForm(Versioned):
 
 
 class ApproveForm(Versioned):
-    def __init__(self, data: Any, **more: Any) -> None:
-        super().__init__(data, **more)
-        self.fields["paid"] = _amount("Amount to pay")
+    paid = amount("Amount to pay", Decimal(0), billing.LARGEST_CHARGE)
 
 
 class DenyForm(Versioned):
     reason = radios("Why?", insurer.REASONS)
-
-
-def _amount(label: str) -> forms.DecimalField:
-    return amount(label, Decimal(0), billing.LARGEST_CHARGE)
 
 
 def _sent(request: HttpRequest, answer: str) -> Any:

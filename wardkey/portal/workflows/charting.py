@@ -17,13 +17,13 @@ from ehr.workflows.saving import CareError, version_of
 from policies.actors import Actor
 from policies.engine.terms import Kind
 from wardkey.portal.chart.opening import browse_chart, open_chart
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.lists import MEDICINES
 from wardkey.portal.workflows import entry_forms
 from wardkey.portal.workflows.fields import EntryForm, Versioned
 from wardkey.portal.workflows.offers import Safety, safety
-from wardkey.portal.workflows.steps import admit, attempt, done, own
+from wardkey.portal.workflows.steps import admit, attempt, own
 from wardkey.web.access import page
 
 _NO_ENCOUNTER = "none"
@@ -129,7 +129,7 @@ def prescription(request: HttpRequest, actor: Actor, patient: str) -> HttpRespon
     form = entry_forms.PrescriptionForm(posted(request))
 
     def save(given: dict[str, Any]) -> None:
-        # A warning is waved away only for the medicine that it was about.
+        # The prescriber's confirmation holds only for the medicine that the warning named.
         confirmed = request.POST.get("despite") == given["medicine"]
         try:
             prescribing.prescribe(by=actor, patient=patient, despite_allergy=confirmed, **given)

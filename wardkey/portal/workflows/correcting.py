@@ -17,14 +17,14 @@ from ehr.workflows.saving import Changed, FormEntry, version_of
 from policies.actors import Actor
 from policies.models import Account
 from wardkey.portal.chart.opening import browse_chart, open_chart
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.dates import moment
 from wardkey.portal.present.wording import concept, joined
 from wardkey.portal.workflows.entry_forms import MistakeForm
 from wardkey.portal.workflows.fields import EntryForm, Versioned
 from wardkey.portal.workflows.offers import act_on, form_for
-from wardkey.portal.workflows.steps import admit, attempt, done, own
+from wardkey.portal.workflows.steps import admit, attempt, own
 from wardkey.web.access import page
 
 

@@ -1,4 +1,4 @@
-"""What the desks' forms are built from."""
+"""Fields and base classes for the forms of reception, clinicians, pharmacy and billing."""
 
 import secrets
 from collections.abc import Collection, Iterable, Mapping
@@ -107,7 +107,7 @@ class CategoriesField(forms.MultipleChoiceField):
 
 
 class EntryForm(forms.Form):
-    """Has a field for each of an `FormEntry`'s. It makes a new record, or with `of` corrects one."""
+    """Has a field for each of a `FormEntry`'s. It makes a new record, or with `of` corrects one."""
 
     ENTRY: ClassVar[type[FormEntry]]
 

@@ -18,13 +18,13 @@ from policies.actors import Actor
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.patients.forms import SearchForm
 from wardkey.portal.patients.naming import identities
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.present.banner import identity
 from wardkey.portal.present.wording import joined
 from wardkey.portal.workflows.fields import prose, radios
 from wardkey.portal.workflows.offers import linked_charts
 from wardkey.portal.workflows.reception_forms import DuplicateForm
-from wardkey.portal.workflows.steps import admit, attempt, done
+from wardkey.portal.workflows.steps import admit, attempt
 from wardkey.web.access import page
 
 

@@ -8,7 +8,6 @@ from django.urls import reverse
 from django.utils.timezone import localdate
 from django.views.decorators.http import require_POST
 
-from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.consent.proxies import last_day
 from ehr.workflows import reception, team
@@ -19,7 +18,7 @@ from policies import ledger
 from policies.accounts import contacts, invitations
 from policies.actors import Actor
 from wardkey.portal.chart.opening import open_chart
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.portal.present.banner import identity
 from wardkey.portal.present.dates import period
 from wardkey.portal.present.modifiers import warnings
@@ -32,22 +31,22 @@ from wardkey.portal.workflows.reception_forms import (
     ParticularsForm,
     TeamForm,
 )
-from wardkey.portal.workflows.steps import admit, attempt, done, own
+from wardkey.portal.workflows.steps import admit, attempt, own
 from wardkey.web.access import page
 
 
 @page
 def register(request: HttpRequest, actor: Actor) -> HttpResponse:
     if not viewer_of(request).may("write", "identity", "staff"):
-        with ledger.transaction(actor, ORGANISATION) as chains:
-            chains[ORGANISATION].refuse("open-page", "the role registers no patients")
+        with ledger.organisation(actor) as home:
+            home.refuse("open-page", "the role registers no patients")
     form, context = ParticularsForm(posted(request)), dict[str, Any]()
 
     def save(given: dict[str, Any]) -> HttpResponse | None:
         particulars = cast(Demographics, form.entry())
-        particulars.into({})  # a slip is mended before anyone's chart is searched
+        particulars.into({})  # raises for a typing mistake, before anyone's chart is searched
         alike = reception.likely_duplicates(by=actor, particulars=particulars)
-        # The warning is waved away only for the people whom it showed.
+        # "Register anyway" holds only for the people whom the warning showed.
         if {one["id"] for one in alike} - set(request.POST.get("despite", "").split()):
             context["patients"] = [identity(one, localdate()) for one in alike]
             return None

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django import forms
-from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import Http404, HttpResponse
 
 from ehr import gate
 from ehr.metadata.ids import owner_of
@@ -53,8 +51,3 @@ def attempt(form: forms.Form, save: Callable[[dict[str, Any]], HttpResponse | No
     except gate.Refused:
         form.add_error(None, _NOT_ALLOWED)
     return None
-
-
-def done(request: HttpRequest, news: str, route: str, *arguments: str) -> HttpResponse:
-    messages.success(request, news)
-    return redirect(route, *arguments)

@@ -1,4 +1,4 @@
-"""The routes of the desks."""
+"""The routes of the pages for reception, clinicians, pharmacy and billing."""
 
 from django.urls import include, path
 

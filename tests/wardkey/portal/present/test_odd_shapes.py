@@ -50,7 +50,7 @@ def test_no_shape_of_record_breaks_a_page(random):
                 parent[key] = copy.deepcopy(random.choice(ODD))
     chart = chart_of(resources)
     query = Query(random.choice(["1", "x", "99"]), random.choice(["", "vital", "reports", "other"]))
-    pages = [(section.template, section.present(chart, query)) for section in SECTIONS.values()]
+    pages = [(f"chart/{section.template}.html", section.present(chart, query)) for section in SECTIONS.values()]
     records = [(types_for(resource), record(chart, resource, query))[1] for resource in resources]
     top = banner(chart)
     for template, content in [*pages, ("chart/record.html", random.choice(records))]:
