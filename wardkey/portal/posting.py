@@ -14,4 +14,5 @@ def posted(request: HttpRequest, field: str = "") -> Any:
 
 def done(request: HttpRequest, news: str, route: str, *arguments: object, **named: Any) -> HttpResponse:
     messages.success(request, news)
-    return redirect(route, *arguments, **named)
+    response: HttpResponse = redirect(route, *arguments, **named)
+    return response
