@@ -15,6 +15,7 @@ from policies import clock
 from policies.actors import Actor
 from policies.editing.wording import capital
 from wardkey.portal.administration.forms import UPLOAD_LIMIT, UploadForm
+from wardkey.portal.posting import posted
 from wardkey.portal.present.status import Badge
 from wardkey.portal.viewer import viewer_of
 from wardkey.web.access import page
@@ -22,7 +23,7 @@ from wardkey.web.access import page
 _FOLLOWED_MS = 10 * 60_000  # after that the page stops reloading, which would keep an idle session open
 
 
-class Row(NamedTuple):
+class ImportRow(NamedTuple):
     job: Job
     outcome: uploads.Outcome | None
 
@@ -50,8 +51,8 @@ class _InMemory(MemoryFileUploadHandler):
         self.activated = True
 
 
-def rows(actor: Actor) -> list[Row]:
-    return [Row(job, uploads.outcome_of(job)) for job in uploads.own_imports(actor)]
+def rows(actor: Actor) -> list[ImportRow]:
+    return [ImportRow(job, uploads.outcome_of(job)) for job in uploads.own_imports(actor)]
 
 
 @csrf_exempt  # `_listing` checks: that reads the body, and a large one is parsed only for someone who may import
@@ -66,7 +67,7 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @csrf_protect
 def _listing(request: HttpRequest, actor: Actor) -> HttpResponse:
-    form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
+    form = UploadForm(posted(request), request.FILES or None)
     if form.is_valid():
         files = [(file.name, file) for file in form.cleaned_data["uploads"]]
         try:
@@ -81,7 +82,7 @@ def follow(request: HttpRequest, actor: Actor, upload: str) -> HttpResponse:
     _admit(request)
     if (job := uploads.own_import(actor, upload)) is None:
         raise Http404
-    row = Row(job, uploads.outcome_of(job))
+    row = ImportRow(job, uploads.outcome_of(job))
     response = render(request, "administration/import.html", {"row": row})
     if row.pending and clock.now() - job.created < _FOLLOWED_MS:
         response["Refresh"] = "3"

@@ -19,7 +19,7 @@ from wardkey.api.smart.views import token_url
 from wardkey.portal.administration.access import attempt
 from wardkey.portal.log import words
 from wardkey.portal.partners.forms import KeyForm, RegistrationForm, TermsForm
-from wardkey.portal.posting import posted
+from wardkey.portal.posting import done, posted
 from wardkey.web.access import page
 
 
@@ -30,14 +30,13 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @page
 def register(request: HttpRequest, actor: Actor) -> HttpResponse:
-    form = RegistrationForm(request.POST or None, policy=_policy(actor))
+    form = RegistrationForm(posted(request), policy=_policy(actor))
     made = attempt(form, lambda: partners.register(by=actor, **form.client))
     if form.is_valid() and made is None:
         messages.success(request, "Once a privacy officer approves, you will find the client's details under Partners.")
         return redirect("account-requests")
     if made:
-        messages.success(request, "The client is registered. Send the partner the details below.")
-        return redirect("partner", client=made.pk)
+        return done(request, "The client is registered. Send the partner the details below.", "partner", client=made.pk)
     context = {"form": form, "heading": "Register a client", "submit_label": "Register", "all_optional": True}
     return render(request, "partners/step.html", context | {"cancel_url": reverse("partners")})
 
@@ -60,7 +59,7 @@ def client_page(request: HttpRequest, actor: Actor, client: str) -> HttpResponse
 def terms(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
     found = _find(actor, client)
     now = {"purposes": found.purposes.split(), "scopes": found.scopes, "per_minute": found.per_minute}
-    form = TermsForm(request.POST or None, initial=now, policy=_policy(actor), roles=[found.account.role])
+    form = TermsForm(posted(request), initial=now, policy=_policy(actor), roles=[found.account.role])
     effect = (
         "Narrower terms hold at once, and a privacy officer approves any others. A change of purposes or scopes ends"
         " the client's tokens."
@@ -76,7 +75,7 @@ def terms(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
 
 @page
 def add_key(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
-    found, form = _find(actor, client), KeyForm(request.POST or None)
+    found, form = _find(actor, client), KeyForm(posted(request))
     effect = (
         "A key works beside the others until you revoke them. A URL takes the place of all keys, and a key that of a"
         " URL. A privacy officer approves either first."

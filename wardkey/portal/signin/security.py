@@ -6,7 +6,6 @@ import qrcode
 from allauth.account.utils import get_next_redirect_url
 from allauth.mfa.adapter import get_adapter
 from allauth.mfa.totp.internal.auth import generate_totp_secret
-from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -18,6 +17,7 @@ from policies.accounts import contacts, recovery, second_factor
 from policies.accounts.users import AccountError
 from policies.actors import Actor
 from policies.models import Account, Contact
+from wardkey.portal.posting import done, posted
 from wardkey.portal.signin.attempts import too_many
 from wardkey.portal.signin.forms import AddressForm, AppForm, CodeForm, refuse
 from wardkey.portal.signin.guard import SECOND_FACTOR, is_fresh, lacks_second_factor
@@ -48,7 +48,7 @@ def set_up_second_factor(request: HttpRequest, actor: Actor) -> HttpResponse:
     if (replacing and lacking) or not (lacking or is_fresh(request)):
         return _sign_in_again(request)
     secret = adapter.decrypt(request.session.setdefault(_OFFERED, adapter.encrypt(generate_totp_secret())))
-    form = AppForm(request.POST or None)
+    form = AppForm(posted(request))
     if form.is_valid():
         try:
             codes = second_factor.enrol(by=actor, secret=secret, code=form.cleaned_data["code"])
@@ -82,8 +82,7 @@ def give_up(request: HttpRequest, actor: Actor) -> HttpResponse:
         return _sign_in_again(request)
     second_factor.give_up(by=actor)
     _keep_this_session(request, viewer_of(request).account)
-    messages.success(request, "Your second factor is removed.")
-    return redirect("security")
+    return done(request, "Your second factor is removed.", "security")
 
 
 @page
@@ -92,9 +91,8 @@ def address(request: HttpRequest, actor: Actor) -> HttpResponse:
         return _sign_in_again(request)
     if "remove" in request.POST:
         recovery.change_address(by=actor, email="")
-        messages.success(request, "Your address is removed.")
-        return redirect("security")
-    form = AddressForm(request.POST or None)
+        return done(request, "Your address is removed.", "security")
+    form = AddressForm(posted(request))
     if contacts.can_mail() and form.is_valid():
         if paused := too_many(request, "change_address"):
             return paused
@@ -111,7 +109,7 @@ def address(request: HttpRequest, actor: Actor) -> HttpResponse:
 def confirm(request: HttpRequest, actor: Actor) -> HttpResponse:
     if not _is_unconfirmed(actor):
         return redirect("security")
-    form = CodeForm(request.POST or None)
+    form = CodeForm(posted(request))
     if form.is_valid():
         if paused := too_many(request, "enter_code"):
             return paused
@@ -120,8 +118,7 @@ def confirm(request: HttpRequest, actor: Actor) -> HttpResponse:
         except AccountError as error:
             refuse(form, "code", error)
         else:
-            messages.success(request, "Your address is confirmed.")
-            return redirect("security")
+            return done(request, "Your address is confirmed.", "security")
     return render(request, "signin/confirm.html", {"form": form, "email": contacts.address_of(actor.id)})
 
 

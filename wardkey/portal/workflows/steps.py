@@ -1,12 +1,10 @@
-"""What every workflow's page does: keep out those who could never save, and turn a verb's refusal into a form's error."""
+"""Steps that every workflow's page takes: refuse those who could never save, and show why a save failed."""
 
 from collections.abc import Callable
 from typing import Any
 
 from django import forms
-from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import Http404, HttpResponse
 
 from ehr import gate
 from ehr.metadata.ids import owner_of
@@ -54,8 +52,3 @@ def attempt(form: forms.Form, save: Callable[[dict[str, Any]], HttpResponse | No
     except gate.Refused:
         form.add_error(None, _NOT_ALLOWED)
     return None
-
-
-def done(request: HttpRequest, news: str, route: str, *arguments: str) -> HttpResponse:
-    messages.success(request, news)
-    return redirect(route, *arguments)
