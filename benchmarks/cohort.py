@@ -3,6 +3,7 @@
     python -m benchmarks.cohort [--patients 250000] [--home FOLDER]
 
 Each patient has four COVID-19 tests. Every step runs in a process of its own, so that its peak memory is its own.
+It runs on SQLite, or on a new database of the PostgreSQL server that DATABASE_URL names.
 """
 
 import argparse
@@ -18,6 +19,8 @@ from pathlib import Path
 from typing import Any
 
 import django
+
+from benchmarks.scratch import scratch_database
 
 REPEATS = 3
 
@@ -47,9 +50,11 @@ def main() -> None:
     options = parser.parse_args()
     if options.step:
         return print(json.dumps(_step(options.step, options.patients)))
-    with tempfile.TemporaryDirectory() as scratch:
+    if options.home and os.environ.get("DATABASE_URL"):
+        parser.error("--home keeps an installation on SQLite; unset DATABASE_URL")
+    with tempfile.TemporaryDirectory() as scratch, scratch_database() as database:
         home = options.home or Path(scratch) / "home"
-        elsewhere = {"DATABASE_URL": "", "REDIS_URL": "", "WARDKEY_KEYS": ""}  # never a real installation's
+        elsewhere = {"DATABASE_URL": database, "REDIS_URL": "", "WARDKEY_KEYS": ""}  # never a real installation's
         env = os.environ | elsewhere | {"WARDKEY_HOME": str(home), "DJANGO_SETTINGS_MODULE": "wardkey.settings"}
         mark, runs = home / "benchmark", {}
         if home.exists() and not mark.exists():

@@ -6,10 +6,11 @@ all the same, the gate leaves that patient out.
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +19,10 @@ from numpy.typing import NDArray
 from ehr.fhir.codec import Resource
 from ehr.fhir.dates import date_elements, span
 from ehr.fhir.elements import Element, elements, number, text, texts
-from ehr.fhir.modifiers import is_negated, own_modifiers, unknown_modifiers
+from ehr.fhir.modifiers import NEGATIONS, is_negated, own_modifiers, unknown_modifiers
 from ehr.fhir.status import did_not_happen
 from ehr.sheets.sheet import folded
-from mlops.datasets.definitions import Claims, Definition, Has, HasEach, Result, Trait, When
+from mlops.datasets.definitions import Claims, Definition, Has, HasEach, Result, Source, Trait, When
 from mlops.datasets.schema import Column
 from mlops.datasets.table import MISSING, row_type
 
@@ -30,6 +31,9 @@ EDITION = 3  # raise it with any change to what a record gives, or summaries mad
 _DAY = 86_400_000
 _YEAR = re.compile(r"[0-9]{4}")
 _TENTATIVE = frozenset({"draft", "proposal", "option"})
+_RARE_MODIFIERS = frozenset({"intent", "isSubpotent", *NEGATIONS})
+_SPELLINGS = 1024  # that a column remembers the meaning of, while its job lasts
+_ANSWERS = ("valueCodeableConcept.coding.code", "valueCodeableConcept.text", "valueString")
 _CODES = ("code", "vaccineCode", "medicationCodeableConcept", "type")
 _OMB = {
     "2106-3": "white", "2054-5": "black", "2028-9": "asian", "1002-5": "native", "2076-8": "pacific",
@@ -39,9 +43,20 @@ _OMB = {
 
 class _Finding(NamedTuple):
     time: int
+    date: datetime
     codes: list[str]
     element: Element  # an Observation, or one of its components
     record: Resource
+
+
+class _Chart(NamedTuple):
+    person: Resource
+    records: list[Resource]  # those that stand
+    findings: list[_Finding]  # oldest first
+
+
+_Moments = dict[int, datetime]  # the time and the date of each row
+_Result = tuple[int, Any]  # a time and a value
 
 
 class Trace(NamedTuple):
@@ -58,95 +73,195 @@ class Deriver:
     """Ages are those reached in `year`, or in the year of the row's own result or of death."""
 
     def __init__(self, definition: Definition, year: int) -> None:
-        self._definition, self._year = definition, year
-        self._fields = list(zip(definition.schema.columns, definition.sources, strict=True))
-        self._codes = {c.name: {folded(one): n for n, one in enumerate(c.categories)} for c, _ in self._fields}
+        self._anchor, self._only_row = definition.rows, {0: datetime(year, 1, 1, tzinfo=UTC)}
+        self._fields = list(map(_field, definition.schema.columns, definition.sources))
         self._type = row_type(definition.schema)
 
     def rows(self, person: Resource, records: Sequence[Resource]) -> NDArray[np.void]:
-        records = [one for one in records if _stands(one)]
-        findings, anchor = sorted(_findings(records), key=lambda finding: finding.time), self._definition.rows
-        times: Sequence[int | None] = [None]
-        if anchor:
-            times = sorted({one.time for one in findings if _matches(one.codes, anchor.codes)})[-anchor.most :]
-        rows = np.empty(len(times), self._type)
-        for column, source in self._fields if times else ():
-            match source:
-                case Trait("age"):
-                    found: Sequence[Any] = [_age(person, self._year if t is None else _date(t).year) for t in times]
-                case When():
-                    found = [getattr(_date(time or 0), source.part) for time in times]
-                case Result():
-                    results = _results(findings, source)
-                    found = [_pick(results, source, time or 0) for time in times]
-                case _:
-                    found = [_of_chart(column, source, person, records)]  # the same in every row
-            rows[column.name] = [self._cell(column, value) for value in found]
-        return rows
+        chart, moments = _chart(person, records), self._only_row
+        if anchor := self._anchor:
+            moments = {one.time: one.date for one in _with_codes(chart.findings, anchor.codes)}
+            moments = dict(list(moments.items())[-anchor.most :]) if len(moments) > anchor.most else moments
+        columns = [field.cells(chart, moments) for field in self._fields] if moments else []
+        return np.array(list(zip(*columns, strict=True)), self._type)
 
     def row_at(
         self, person: Resource, records: Sequence[Resource], time: int
     ) -> tuple[NDArray[np.void], dict[str, Trace]]:
         """The row of a patient who is seen at `time`. A result in a foreign unit gives way to no older one."""
-        person, records = {} if own_modifiers(person) else person, [one for one in records if _stands(one)]
-        findings = sorted(_findings(records), key=lambda finding: finding.time)
-        row, traces = np.empty(1, self._type), {}
-        for column, source in self._fields:
-            match source:
-                case Trait("age"):
-                    trace = Trace(value=_age(person, _date(time).year))
-                case When():
-                    trace = Trace(value=getattr(_date(time), source.part))
-                case Result():
-                    trace = _traced(findings, source, time)
-                case _:
-                    trace = Trace(_counted(records, source), value=_of_chart(column, source, person, records))
-            row[column.name], traces[column.name] = [self._cell(column, trace.value)], trace
-        return row, traces
-
-    def _cell(self, column: Column, value: Any) -> Any:
-        if column.type == "list":
-            return value
-        if column.type == "category":
-            codes = self._codes[column.name]
-            return codes.get(folded(value), codes.get("other", MISSING)) if value else codes.get("unknown", MISSING)
-        if value is None or math.isnan(value):
-            return math.nan
-        value = min(max(value, column.minimum), column.maximum)
-        return round(value) if column.type == "integer" else value
+        chart = _chart({} if own_modifiers(person) else person, records)
+        traces = {field.column.name: field.trace(chart, time) for field in self._fields}
+        return np.array([tuple(one.cell(traces[one.column.name].value) for one in self._fields)], self._type), traces
 
 
-def _of_chart(
-    column: Column, source: Trait | Has | HasEach | Claims, person: Resource, records: Sequence[Resource]
-) -> Any:
+class _Field(ABC):
+    """One column of a definition. What depends on no patient is worked out once, when it is made."""
+
+    def __init__(self, column: Column) -> None:
+        self.column = column
+        self.cell: Callable[[Any], Any] = list  # from a value to what the row stores
+        if column.numeric:
+            self.cell = partial(_bounded, column.minimum, column.maximum, column.type == "integer")
+        elif column.type == "category":
+            positions = {folded(one): position for position, one in enumerate(column.categories)}
+            self.cell = lru_cache(_SPELLINGS)(partial(_position, positions))
+
+    @abstractmethod
+    def cells(self, chart: _Chart, moments: _Moments) -> list[Any]:
+        """One for each row."""
+
+    @abstractmethod
+    def trace(self, chart: _Chart, time: int) -> Trace: ...
+
+
+class _ChartField(_Field):
+    """It has the same value in each of a patient's rows."""
+
+    def __init__(self, column: Column, source: Trait | Has | HasEach | Claims) -> None:
+        super().__init__(column)
+        self._source = source
+
+    def cells(self, chart: _Chart, moments: _Moments) -> list[Any]:
+        return [self.cell(self._value(chart))] * len(moments)
+
+    def trace(self, chart: _Chart, time: int) -> Trace:
+        return Trace(_counted(chart.records, self._source), value=self._value(chart))
+
+    def _value(self, chart: _Chart) -> Any:
+        source = self._source
+        if type(source) is Trait:
+            return _trait(chart.person, source.trait)
+        if type(source) is Has:
+            count = sum(_matches(codes, source.codes) for codes in _codes_of(chart.records, source.type))
+            return count if self.column.numeric else "yes" if count else "no"
+        if type(source) is HasEach:
+            held = [code for codes in _codes_of(chart.records, source.type) for code in codes]
+            return [bool(held) and _matches(held, source.codes[category]) for category in self.column.categories]
+        assert type(source) is Claims
+        return _claims(chart.records, source)
+
+
+class _DateField(_Field):
+    """The year or the month of the row, or the patient's age in that year."""
+
+    def __init__(self, column: Column, part: str) -> None:
+        super().__init__(column)
+        self._part, self.cell = part, lru_cache(_SPELLINGS)(self.cell)
+
+    def cells(self, chart: _Chart, moments: _Moments) -> list[Any]:
+        return list(map(self.cell, self._values(chart, moments.values())))
+
+    def trace(self, chart: _Chart, time: int) -> Trace:
+        return Trace(value=self._values(chart, [_date(time)])[0])
+
+    def _values(self, chart: _Chart, dates: Collection[datetime]) -> list[int | None]:
+        if self._part != "age":
+            return [getattr(date, self._part) for date in dates]
+        born, died = _year(chart.person, "birthDate"), _year(chart.person, "deceasedDateTime")
+        return [
+            None if born is None else (date.year if died is None else min(date.year, died)) - born for date in dates
+        ]
+
+
+class _ResultField(_Field):
+    def __init__(self, column: Column, source: Result) -> None:
+        super().__init__(column)
+        self._source = source
+        # The first category wins, if two have the same answer.
+        answers = reversed(list(enumerate(source.answers.values())))
+        ranks = {folded(answer): rank for rank, spellings in answers for answer in spellings}
+        self._categories: list[str | None] = [*source.answers, None]
+        self._rank = lru_cache(_SPELLINGS)(lambda said: ranks.get(folded(said).partition(" (")[0], len(source.answers)))
+
+    def cells(self, chart: _Chart, moments: _Moments) -> list[Any]:
+        found = _with_codes(chart.findings, self._source.codes)
+        results = [(one.time, value) for one in found if (value := self._value(one.element)) is not None]
+        if not results or self._source.pick != "nearest":
+            return [self.cell(self._pick(results, 0))] * len(moments)
+        return [self.cell(self._pick(results, time)) for time in moments]
+
+    def trace(self, chart: _Chart, time: int) -> Trace:
+        read = _amount if self._source.units else self._value
+        found = _with_codes(chart.findings, self._source.codes)
+        if (one := self._pick([(one.time, one) for one in found if read(one.element) is not None], time)) is None:
+            return Trace()
+        value = self._value(one.element)
+        foreign_unit = _unit(one.element) if value is None else None
+        return Trace([one.record], one.time, value, foreign_unit, text(one.element, "valueQuantity.comparator"))
+
+    def _value(self, element: Element) -> float | str | None:
+        if units := self._source.units:
+            amount, unit = _amount(element), _unit(element)
+            return amount * units[unit] if amount is not None and unit in units else None
+        said = [one for path in _ANSWERS for one in texts(element, path)]
+        return self._categories[min(map(self._rank, said))] if said else None
+
+    def _pick(self, results: list[_Result], time: int) -> Any:
+        """Of two that are equally near, the earlier."""
+        if self._source.pick != "nearest":
+            return results[-1 if self._source.pick == "latest" else 0][1] if results else None
+        nearest, least = None, self._source.days * _DAY + 1
+        for when, value in results:
+            if (distance := abs(when - time)) < least:
+                nearest, least = value, distance
+        return nearest
+
+
+def _field(column: Column, source: Source) -> _Field:
     match source:
-        case Trait():
-            return _trait(person, source.trait)
-        case Has():
-            count = sum(_matches(codes, source.codes) for codes in _codes_of(records, source.type))
-            return count if column.numeric else "yes" if count else "no"
-        case HasEach():
-            held = [code for codes in _codes_of(records, source.type) for code in codes]
-            return [_matches(held, source.codes[category]) for category in column.categories]
-    return _claims(records, source)
+        case Trait("age"):
+            return _DateField(column, "age")
+        case When():
+            return _DateField(column, source.part)
+        case Result():
+            return _ResultField(column, source)
+    return _ChartField(column, source)
 
 
-def _age(person: Resource, year: int) -> int | None:
-    born, died = text(person, "birthDate"), text(person, "deceasedDateTime")
-    if not _YEAR.fullmatch(born):
-        return None
-    return min(year, int(died) if _YEAR.fullmatch(died) else year) - int(born)
+def _bounded(minimum: float, maximum: float, whole: bool, value: float | None) -> float:
+    if value is None or math.isnan(value):
+        return math.nan
+    value = min(max(value, minimum), maximum)
+    return round(value) if whole else value
+
+
+def _position(positions: dict[str, int], value: str | None) -> int:
+    return positions.get(folded(value), positions.get("other", MISSING)) if value else positions.get("unknown", MISSING)
+
+
+def _year(person: Resource, name: str) -> int | None:
+    return int(year) if _YEAR.fullmatch(year := text(person, name)) else None
+
+
+def _chart(person: Resource, records: Sequence[Resource]) -> _Chart:
+    standing, findings = list(filter(_stands, records)), []
+    for record in standing:
+        if record["resourceType"] == "Observation" and (moment := _moment(record)):
+            for element in (record, *elements(record, "component")) if "component" in record else (record,):
+                findings.append(_Finding(*moment, texts(element, "code.coding.code"), element, record))
+    findings.sort(key=attrgetter("time"))
+    return _Chart(person, standing, findings)
 
 
 def _stands(record: Resource) -> bool:
     """False if a modifier says that it did not happen, or changes its meaning in a way that Wardkey can't know."""
-    tentative = text(record, "status") in _TENTATIVE or text(record, "intent") in _TENTATIVE
-    untrue = did_not_happen(record) or is_negated(record) or record.get("isSubpotent") is True
-    return not (tentative or untrue or unknown_modifiers(record))
+    if text(record, "status") in _TENTATIVE or did_not_happen(record) or unknown_modifiers(record):
+        return False
+    if _RARE_MODIFIERS.isdisjoint(record):
+        return True
+    return not (text(record, "intent") in _TENTATIVE or is_negated(record) or record.get("isSubpotent") is True)
 
 
-def _matches(held: Iterable[str], wanted: frozenset[str]) -> bool:
-    return any(code in wanted or code.startswith(_prefixes(wanted)) for code in held)
+def _matches(held: list[str], wanted: frozenset[str]) -> bool:
+    if not wanted.isdisjoint(held):
+        return True
+    return bool(prefixes := _prefixes(wanted)) and any(code.startswith(prefixes) for code in held)
+
+
+def _with_codes(findings: list[_Finding], wanted: frozenset[str]) -> list[_Finding]:
+    if _prefixes(wanted):
+        return [one for one in findings if _matches(one.codes, wanted)]
+    return [one for one in findings if not wanted.isdisjoint(one.codes)]
 
 
 @lru_cache(maxsize=1024)
@@ -163,11 +278,13 @@ def _codes_of(records: Sequence[Resource], name: str) -> Iterator[list[str]]:
             ]
 
 
-def _time(record: Resource) -> int | None:
+def _moment(record: Resource) -> tuple[int, datetime] | None:
     for name in date_elements(record):
-        with suppress(ValueError, OverflowError, OSError):
-            _date(time := span(text(record, name, f"{name}.start"))[0])
-            return time
+        try:
+            time = span(text(record, name, f"{name}.start"))[0]
+            return time, _date(time)
+        except (ValueError, OverflowError, OSError):
+            continue
     return None
 
 
@@ -175,42 +292,12 @@ def _date(time: int) -> datetime:
     return datetime.fromtimestamp(time // 1000, UTC)
 
 
-def _findings(records: Sequence[Resource]) -> Iterator[_Finding]:
-    for record in records:
-        if record["resourceType"] == "Observation":
-            time = _time(record)
-            for element in (record, *elements(record, "component")) if time is not None else ():
-                yield _Finding(time or 0, texts(element, "code.coding.code"), element, record)
-
-
 def _number(element: Element, path: str) -> float | None:
     return None if (found := number(element, path)) is None else float(found)  # a huge one becomes infinite
 
 
-def _results(findings: list[_Finding], source: Result) -> list[tuple[int, float | str]]:
-    read = _measured if source.units else _answered
-    found = ((one.time, read(one.element, source)) for one in findings if _matches(one.codes, source.codes))
-    return [(time, value) for time, value in found if value is not None]
-
-
-def _pick(results: list[tuple[int, float | str]], source: Result, time: int) -> float | str | None:
-    if source.pick == "nearest":
-        near = (one for one in results if abs(one[0] - time) <= source.days * _DAY)
-        results = sorted(near, key=lambda one: abs(one[0] - time))
-    return results[-1 if source.pick == "latest" else 0][1] if results else None
-
-
-def _traced(findings: list[_Finding], source: Result, time: int) -> Trace:
-    def has_value(element: Element) -> bool:
-        return (_number(element, "valueQuantity.value") if source.units else _answered(element, source)) is not None
-
-    found = [one for one in findings if _matches(one.codes, source.codes) and has_value(one.element)]
-    if (place := _pick([(one.time, n) for n, one in enumerate(found)], source, time)) is None:
-        return Trace()
-    one = found[int(place)]
-    value = (_measured if source.units else _answered)(one.element, source)
-    foreign_unit = _unit(one.element) if value is None else None
-    return Trace([one.record], one.time, value, foreign_unit, text(one.element, "valueQuantity.comparator"))
+def _amount(element: Element) -> float | None:
+    return _number(element, "valueQuantity.value")
 
 
 def _counted(records: Sequence[Resource], source: Trait | Has | HasEach | Claims) -> list[Resource]:
@@ -222,17 +309,6 @@ def _counted(records: Sequence[Resource], source: Trait | Has | HasEach | Claims
 
 def _unit(element: Element) -> str:
     return text(element, "valueQuantity.code") or text(element, "valueQuantity.unit")
-
-
-def _measured(element: Element, source: Result) -> float | None:
-    value, unit = _number(element, "valueQuantity.value"), _unit(element)
-    return value * source.units[unit] if value is not None and unit in source.units else None
-
-
-def _answered(element: Element, source: Result) -> str | None:
-    paths = ("valueCodeableConcept.coding.code", "valueCodeableConcept.text", "valueString")
-    given = {folded(one).partition(" (")[0] for path in paths for one in texts(element, path)}
-    return next((name for name, answers in source.answers.items() if not given.isdisjoint(map(folded, answers))), None)
 
 
 def _trait(person: Resource, trait: str) -> str:
@@ -251,7 +327,7 @@ def _trait(person: Resource, trait: str) -> str:
 
 def _claims(records: Sequence[Resource], source: Claims) -> float | None:
     bills = [one for one in records if one["resourceType"] == "Claim" and text(one, "use") in ("claim", "")]
-    dated = [(time, one) for one in bills if (time := _time(one)) is not None]
+    dated = [(moment[0], one) for one in bills if (moment := _moment(one))]
     if not dated:
         return None
     start = max(time for time, _ in dated) - source.days * _DAY

@@ -1,7 +1,8 @@
 """The versioned master keys, which live in files outside the database and wrap every data key."""
 
 import os
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -73,8 +74,17 @@ class KeyMismatch(KeyFileError):
 
 
 def unwrap(owner: str, wrapped: bytes, version: int) -> Keys:
+    return _unwrap(_sealer, owner, wrapped, version)
+
+
+def unwrapper() -> Callable[[str, bytes, int], Keys]:
+    """`unwrap` for one batch of keys. It looks for each master key once, so the caller must not keep it."""
+    return partial(_unwrap, cache(_sealer))
+
+
+def _unwrap(sealer: Callable[[int], Sealer], owner: str, wrapped: bytes, version: int) -> Keys:
     try:
-        return Keys(owner, _sealer(version).open(bytes(wrapped), owner))
+        return Keys(owner, sealer(version).open(bytes(wrapped), owner))
     except Unreadable:
         cause = f"{_path(version)} is not the master key that this database was made with"
         raise KeyMismatch(f"{cause}, or the key of {owner} in the database is damaged") from None

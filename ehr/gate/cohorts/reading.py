@@ -15,7 +15,7 @@ from django.db.models import Max
 from audit import sql
 from audit.models import Event as StoredEvent
 from audit.tlog.entry import ORGANISATION
-from ehr.gate.cohorts.summaries import Eligibility, Recipe, Summaries
+from ehr.gate.cohorts.summaries import Candidate, Recipe, Summaries
 from ehr.gate.reading import Query
 from ehr.gate.writing import WriteContention
 from policies import ledger
@@ -26,6 +26,7 @@ from policies.engine.cohorts import Form
 from policies.engine.context import DecisionContext
 from policies.engine.events import CohortRead, ConsentEnded, ConsentSet, Erased
 from policies.ledger.history import decode
+from privacy.keys import masters
 
 BATCH = 2000
 _EVENTS_UNDER_ONE_LOCK = 16
@@ -78,19 +79,20 @@ def _members(summaries: Summaries, progress: Callable[[int, int], None]) -> Iter
         consents: dict[str, tuple[str, ...]] = defaultdict(tuple)
         for patient, text in sql.rows(_CONSENTS, [last, charts[-1][0]]):
             consents[patient] += (text,)
-        standings = {texts: summaries.standing(_form(texts)) for texts in {(), *consents.values()}}
-        stale: dict[str, tuple[int, int, Eligibility]] = {}
+        eligibilities = {texts: summaries.eligibility(_form(texts)) for texts in {(), *consents.values()}}
+        unwrap, current, stale = masters.unwrapper(), [], []
         for patient, revision, wrapped, master, position, stamp, sealed in charts:
-            standing = standings[consents[patient]]
-            if not standing.member or not position:
+            eligibility = eligibilities[consents[patient]]
+            if not eligibility.member or not position:
                 continue
-            if stamp == standing.stamp:
-                rows = summaries.open(patient, revision, wrapped, master, stamp, sealed)
-                yield _Member(patient, position, standing.timed, rows)
+            # A missing master key is no fault of one chart, and stops the job here.
+            chart = Candidate(unwrap(patient, wrapped, master), revision, position, eligibility)
+            if stamp == eligibility.stamp:
+                current.append((chart, summaries.open(chart, sealed)))
             else:
-                stale[patient] = revision, position, standing
-        for patient, rows in summaries.renew({name: (one[0], one[2]) for name, one in stale.items()}):
-            yield _Member(patient, stale[patient][1], stale[patient][2].timed, rows)
+                stale.append(chart)
+        for chart, rows in (*current, *summaries.renew(stale)):
+            yield _Member(chart.keys.owner, chart.position, chart.eligibility.timed, rows)
         last = charts[-1][0]
         if len(charts) == BATCH:  # ids are random, so the first byte of one says how far the read has come
             reported = _advance(progress, reported, int(last[:2], 16))

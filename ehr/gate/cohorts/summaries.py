@@ -5,11 +5,13 @@ A summary holds for one revision of the chart and one set of verdicts. It is nev
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 from django.db import Error as DatabaseFailure
+from django.db import connection
 from django.db.transaction import atomic
 
 from audit import sql
@@ -24,21 +26,26 @@ from policies.actors import Actor
 from policies.engine import Verdicts, cohorts
 from policies.engine.cohorts import Form
 from policies.engine.context import DecisionContext
-from policies.ledger import Chain
-from privacy.keys import masters
+from policies.engine.terms import Action
+from policies.ledger import Permissions
+from privacy.keys.cipher import Keys, Unreadable
 
 _log = logging.getLogger("wardkey.research")
 
-_AT_ONCE = 250
+_RECORDS_AT_ONCE = 500  # with more in memory, the garbage collector costs more than the statements that are saved
 _LENGTH = 4  # bytes that say how much of a summary is not padding
 _HERITAGE = tuple(f"http://hl7.org/fhir/us/core/StructureDefinition/us-core-{name}" for name in ("race", "ethnicity"))
 
+_SIZES = "SELECT owner, count(*) FROM ehr_record WHERE type {types} AND owner {owners} GROUP BY owner"
+# A summary is stored only while its chart is at the revision that was read, so none outlives an erasure.
 _STORE = """
-INSERT INTO ehr_summary (recipe, owner, revision, stamp, sealed) SELECT %s, id, revision, %s, %s FROM ehr_chart
- WHERE id = %s AND revision = %s
+INSERT INTO ehr_summary (recipe, owner, revision, stamp, sealed) SELECT %s, n.* FROM {new}, ehr_chart c
+ WHERE c.id = n.owner AND c.revision = n.revision
     ON CONFLICT (recipe, owner)
     DO UPDATE SET revision = excluded.revision, stamp = excluded.stamp, sealed = excluded.sealed
 """
+_FROM_VALUES = "(SELECT %s AS owner, %s AS revision, %s, %s) n"
+_FROM_ARRAYS = "unnest(%b::text[], %b::bigint[], %b::text[], %b::bytea[]) n (owner, revision, stamp, sealed)"
 
 
 class Recipe(NamedTuple):
@@ -50,71 +57,110 @@ class Recipe(NamedTuple):
 
 
 class Eligibility(NamedTuple):
-    """Of all patients whose consents have one form."""
+    """What holds for all patients whose consents have one form."""
 
-    form: Form
     member: bool
-    stamp: str  # of the summaries that hold for them; empty if none is kept
-    timed: Form
+    timed: Form = ()  # the consents, if one of them has a period
+    stamp: str = ""  # of the summaries that hold for these patients; empty if none is kept
+    shared: Permissions | None = None  # None if each chart has to be decided on its own
+
+
+class Candidate(NamedTuple):
+    """A consenting patient's chart, as the cohort found it."""
+
+    keys: Keys
+    revision: int
+    position: int  # the length of the patient's chain
+    eligibility: Eligibility
+
+
+class _SharedPermissions(Permissions):
+    """One table of verdicts for all who gave the same consents. It belongs to no chain, so it can log nothing."""
+
+    def __init__(self, context: DecisionContext, verdicts: Verdicts) -> None:
+        self.context, self._verdicts = context, verdicts
+
+    def verdicts(self, action: Action) -> Verdicts:
+        return self._verdicts
 
 
 class Summaries:
     def __init__(self, actor: Actor, recipe: Recipe, context: DecisionContext, purpose: str) -> None:
-        self.recipe = recipe
+        self.recipe, self._types = recipe, recipe.types | {"Patient"}
         self._actor, self._context, self._purpose = actor, context, purpose
 
-    def standing(self, form: Form) -> Eligibility:
+    def eligibility(self, form: Form) -> Eligibility:
         if not cohorts.admits(self._context, form, self._purpose):
-            return Eligibility(form, False, "", ())
+            return Eligibility(False)
         parts = [part for root in form for part in root.walk()]
         timed = form if any(part.start is not None or part.end is not None for part in parts) else ()
         if any(part.selector for part in parts):  # what its sealed terms match is worked out each time
-            return Eligibility(form, True, "", timed)
-        verdicts = Verdicts(self._context.policy, cohorts.request(self._context, form, self._purpose))
+            return Eligibility(True, timed)
+        context = cohorts.under(self._context, form)
+        verdicts = context.verdicts("aggregate", self._purpose)
         if verdicts.minds_addressee:
-            return Eligibility(form, True, "", timed)
+            return Eligibility(True, timed)
         view = msgspec.json.encode([self.recipe.edition, verdicts.table(), verdicts.fields], order="deterministic")
-        return Eligibility(form, True, hashlib.sha256(view).hexdigest()[:16], timed)
+        return Eligibility(True, timed, hashlib.sha256(view).hexdigest()[:16], _SharedPermissions(context, verdicts))
 
-    def open(self, patient: str, revision: int, wrapped: bytes, master: int, stamp: str, sealed: bytes) -> bytes:
-        padded = RecordStore(masters.unwrap(patient, wrapped, master)).cipher.open(sealed, self._place(revision, stamp))
+    def open(self, chart: Candidate, sealed: bytes) -> bytes:
+        padded = RecordStore(chart.keys).cipher.open(sealed, self._place(chart))
         return padded[_LENGTH : _LENGTH + int.from_bytes(padded[:_LENGTH])]
 
-    def renew(self, wanted: Mapping[str, tuple[int, Eligibility]]) -> Iterator[tuple[str, bytes]]:
-        """Opens these charts. One that has moved past the revision given is used as it is, and not kept."""
-        for patients in sql.chunks(wanted, _AT_ONCE):
-            fresh = []
-            chains = {name: one for name, one in ledger.unlocked(self._actor, *patients).items() if one.exists}
-            # A missing master key is no fault of one chart, and stops the job here.
-            for patient, chain, store in [(name, one, RecordStore(one.keys)) for name, one in chains.items()]:
-                revision, standing = wanted[patient]
-                rows = self._rows_if_possible(chain, store, standing)
-                if rows is not None and standing.stamp:
+    def renew(self, charts: Sequence[Candidate]) -> Iterator[tuple[Candidate, bytes]]:
+        """Opens these charts. One that has moved past its `revision` is used as it is, and its summary is not kept."""
+        fresh = []
+        for some in self._batches(charts):
+            stores, own = [RecordStore(chart.keys) for chart in some], self._own_permissions(some)
+            _fetch_ahead(stores, self._types)
+            for chart, store in zip(some, stores, strict=True):
+                rows = self._rows_if_possible(chart.eligibility.shared or own[store.owner], store)
+                if rows is not None and (stamp := chart.eligibility.stamp):
                     padded = len(rows).to_bytes(_LENGTH) + rows.ljust(self.recipe.size, b"\0")
-                    sealed = store.cipher.seal(padded, self._place(revision, standing.stamp))
-                    fresh.append((self.recipe.id, standing.stamp, sealed, patient, revision))
-                yield patient, rows or b""
-            if fresh:
-                with atomic():
-                    sql.execute_many(_STORE, fresh)
+                    fresh.append((store.owner, chart.revision, stamp, store.cipher.seal(padded, self._place(chart))))
+                yield chart, rows or b""
+        _store(self.recipe.id, fresh)
 
-    def _rows_if_possible(self, chain: Chain, store: RecordStore, standing: Eligibility) -> bytes | None:
+    def _batches(self, charts: Sequence[Candidate]) -> Iterator[list[Candidate]]:
+        """Many short charts are fetched together, and a long one alone."""
+        test, types = sql.one_of(self._types)
+        sizes: dict[str, int] = {}
+        for some in sql.chunks(chart.keys.owner for chart in charts):
+            among, owners = sql.one_of(some)
+            sizes.update(sql.rows(_SIZES.format(types=test, owners=among), [*types, *owners]))
+        batch: list[Candidate] = []
+        records = 0
+        for chart in charts:
+            size = sizes.get(chart.keys.owner, 0)
+            if batch and records + size > _RECORDS_AT_ONCE:
+                yield batch
+                batch, records = [], 0
+            batch.append(chart)
+            records += size
+        if batch:
+            yield batch
+
+    def _own_permissions(self, charts: Sequence[Candidate]) -> dict[str, Permissions]:
+        """For the charts that share none, since a selector needs its consent's id and sealed terms."""
+        patients = [chart.keys.owner for chart in charts if not chart.eligibility.shared]
+        return {
+            patient: chain.supposing(self._context._replace(consents=chain.context.consents), self._purpose)
+            for patient, chain in (ledger.unlocked(self._actor, *patients) if patients else {}).items()
+        }
+
+    def _rows_if_possible(self, permissions: Permissions, store: RecordStore) -> bytes | None:
         """None if the chart's records raise any error. A job that failed on one would tell that the chart has it."""
         try:
-            return self._rows(chain, store, standing)
+            return self._rows(ChartAccess(permissions, "aggregate", store), store)
         except DatabaseFailure:
             raise
         except Exception:
             _log.exception("a chart could not be read for a dataset, and was left out")
             return None
 
-    def _rows(self, chain: Chain, store: RecordStore, standing: Eligibility) -> bytes:
-        # Selectors need their consents' ids. Without ids, all who gave the same consent share one table of verdicts.
-        named = self._context._replace(consents=chain.context.consents)
-        chain.context = cohorts.under(self._context, standing.form) if standing.stamp else named
-        access = ChartAccess(chain, "aggregate", store)
-        stored = store.by_type({*self.recipe.types, "Patient"}, bodies=True)
-        identity = stored.pop(chain.name, None)
+    def _rows(self, access: ChartAccess, store: RecordStore) -> bytes:
+        stored = store.by_type(self._types, bodies=True)
+        identity = stored.pop(store.owner, None)
         if identity is None or not access.shows(identity.metadata):
             return b""
         if own_modifiers(patient := decode(store.content(identity))):  # it may say that this is no real patient
@@ -122,8 +168,24 @@ class Summaries:
         visible = access.visible(record for _, record in sorted(stored.items()) if not record.metadata.void)
         return self.recipe.rows(_coarse(patient) if "identity" in access.fields else {}, list(access.redact(visible)))
 
-    def _place(self, revision: int, stamp: str) -> str:
-        return f"summary/{self.recipe.id}/{revision}/{stamp}"
+    def _place(self, chart: Candidate) -> str:
+        return f"summary/{self.recipe.id}/{chart.revision}/{chart.eligibility.stamp}"
+
+
+def _fetch_ahead(stores: Sequence[RecordStore], types: frozenset[str]) -> None:
+    """If one chart is damaged, each store fetches its own records later, and only that chart fails."""
+    with suppress(Unreadable, msgspec.DecodeError):
+        RecordStore.fetch_ahead(stores, types, bodies=True)
+
+
+def _store(recipe: str, fresh: Sequence[tuple[str, int, str, bytes]]) -> None:
+    if not fresh:
+        return
+    with atomic():
+        if connection.vendor == "postgresql":
+            sql.execute(_STORE.format(new=_FROM_ARRAYS), [recipe, *map(list, zip(*fresh, strict=True))])
+        else:
+            sql.execute_many(_STORE.format(new=_FROM_VALUES), [(recipe, *row) for row in fresh])
 
 
 def _coarse(patient: Resource) -> Resource:

@@ -5,10 +5,12 @@ from datetime import date
 
 import pytest
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils.timezone import localdate
 
 from ehr.consent.drafting import Days, Named
 from ehr.gate.cohorts import reading
+from ehr.gate.cohorts import summaries as summarising
 from ehr.gate.store.records import RecordStore
 from ehr.jobs import attempts
 from ehr.jobs.models import Job
@@ -132,6 +134,55 @@ def test_erasure_takes_the_summary_and_the_patient_out(researcher):
     ask_erasure(by=operator(), patient=chart.id)
     erase(by=user("privacy-officer"), patient=chart.id)
     assert (exact(researcher), summaries(), problems()) == ({}, {}, [])
+
+
+def test_a_chart_that_is_erased_while_it_is_read_leaves_no_summary(researcher, monkeypatch):
+    agree(leaving := admit()), agree(staying := admit())
+    ask_erasure(by=operator(), patient=leaving.id)
+    officer, store = user("privacy-officer"), summarising._store
+    monkeypatch.setattr(summarising, "_store", lambda *new: (erase(by=officer, patient=leaving.id), store(*new)))
+    assert (exact(researcher), list(summaries())) == ({"": 1}, [staying.id])
+
+
+def test_a_first_release_takes_no_more_statements_for_more_charts(researcher):
+    def statements():
+        with CaptureQueriesContext(connection) as captured:
+            exact(researcher, "covid-surveillance")
+        return len(captured)
+
+    agree(admit(swab("test")))
+    statements()
+    agree(admit(swab("test")))
+    for_one = statements()
+    for _ in range(5):
+        agree(admit(swab("test")))
+    assert statements() <= for_one
+
+
+def test_long_charts_are_not_fetched_together(researcher, monkeypatch):
+    for _ in range(3):
+        agree(admit(swab("test")))
+    agree(long := admit(*(swab(f"test{number}") for number in range(5))))
+    batches, fetch = [], RecordStore.fetch_ahead
+
+    def noted(stores, types, *, bodies):
+        batches.append([store.owner for store in stores])
+        fetch(stores, types, bodies=bodies)
+
+    monkeypatch.setattr(summarising, "_RECORDS_AT_ONCE", 4)
+    monkeypatch.setattr(RecordStore, "fetch_ahead", noted)
+    assert exact(researcher, "covid-surveillance") == {"": 4}
+    assert [long.id] in batches and max(map(len, batches)) == 2
+
+
+def test_a_damaged_chart_takes_no_other_of_its_batch_with_it(researcher):
+    charts = [admit(swab("test")) for _ in range(3)]
+    for chart in charts:
+        agree(chart)
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE ehr_record SET facts = %s WHERE id = %s", [b"\x01" + bytes(40), charts[1]["test"]])
+    assert exact(researcher, "covid-surveillance") == {"": 2}
+    assert summaries().keys() == {charts[0].id, charts[2].id}
 
 
 def test_each_member_sees_the_use_in_their_log_and_no_other_member(researcher):
