@@ -1,11 +1,9 @@
 import pytest
 
-from tests.released.frozen import frozen_keys
-
 
 @pytest.fixture
-def spare(tmp_path):
-    """A new machine, with the frozen keys and nothing else."""
-    spare = frozen_keys(tmp_path / "spare")
+def spare(request, tmp_path):
+    """A new machine, with the keys of the test module's `FROZEN` release and nothing else."""
+    spare = request.module.FROZEN.keys(tmp_path / "spare")
     yield spare
     spare.remove()

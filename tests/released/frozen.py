@@ -1,4 +1,4 @@
-"""Unpacks what 0.1.0 stored, so that a test can open it. README.md says what each file holds."""
+"""Unpacks what a release stored, so that a test can open it. README.md says what each file holds."""
 
 import gzip
 import json
@@ -12,31 +12,40 @@ from tests.installation import ROOT, Installation
 from wardkey.verifier.anchors import Trust
 from wardkey.verifier.verify import verify
 
-FROZEN = Path(__file__).parent / "0.1.0"
-MANIFEST = json.loads((FROZEN / "manifest.json").read_text())
+
+class Frozen:
+    """The files of one release."""
+
+    def __init__(self, version):
+        self.folder = Path(__file__).parent / version
+        self.manifest = json.loads((self.folder / "manifest.json").read_text())
+
+    def read(self, name):
+        """The content of the compressed file `name`."""
+        return gzip.decompress((self.folder / f"{name}.gz").read_bytes())
+
+    def unpacked(self, name, folder):
+        """The path of a copy of the compressed file `name`."""
+        (copy := Path(folder) / Path(name).name).write_bytes(self.read(name))
+        return copy
+
+    def home(self, home, name="home"):
+        """An `Installation` on a copy of a home, not yet upgraded. It is on SQLite, whatever DATABASE_URL says."""
+        shutil.copytree(self.folder / name, home, ignore=shutil.ignore_patterns("*.gz"))
+        self.unpacked(f"{name}/wardkey.sqlite3", home)
+        _keep_private(home)
+        env = os.environ | {"WARDKEY_HOME": str(home), "PYTHONPATH": str(ROOT)}
+        env.pop("DATABASE_URL", None)
+        return Installation.over(env)
+
+    def keys(self, home):
+        """An `Installation` with the keys and an empty database, to restore into. Call its `remove` afterwards."""
+        shutil.copytree(self.folder / "home" / "keys", home / "keys")
+        _keep_private(home)
+        return Installation(home)
 
 
-def unpacked(name, folder):
-    """The path of a copy of the compressed file `name`."""
-    (copy := Path(folder) / Path(name).name).write_bytes(gzip.decompress((FROZEN / f"{name}.gz").read_bytes()))
-    return copy
-
-
-def frozen_home(home, name="home"):
-    """An `Installation` on a copy of a frozen home, not yet upgraded. It is on SQLite, whatever DATABASE_URL says."""
-    shutil.copytree(FROZEN / name, home, ignore=shutil.ignore_patterns("*.gz"))
-    unpacked(f"{name}/wardkey.sqlite3", home)
-    _keep_private(home)
-    env = os.environ | {"WARDKEY_HOME": str(home), "PYTHONPATH": str(ROOT)}
-    env.pop("DATABASE_URL", None)
-    return Installation.over(env)
-
-
-def frozen_keys(home):
-    """An `Installation` with the frozen keys and an empty database, to restore into. Call its `remove` afterwards."""
-    shutil.copytree(FROZEN / "home" / "keys", home / "keys")
-    _keep_private(home)
-    return Installation(home)
+V0_1_0, V0_2_0 = RELEASES = Frozen("0.1.0"), Frozen("0.2.0")
 
 
 def _keep_private(home):

@@ -9,23 +9,22 @@ from ehr.fhir.codec import decode, encode
 from policies.actors import Actor
 from tests import ward
 from tests.hospital import app_code
-from tests.released.frozen import MANIFEST, unpacked
+from tests.released.frozen import V0_1_0
 from tests.wardkey.backup.operating import wardkey
 
-ACCOUNTS, PATIENTS, RECORDS = MANIFEST["accounts"], MANIFEST["patients"], MANIFEST["records"]
 # Since 0.1.0 a NOPAT label travels with its record, which is then withheld from some readers.
-_NOPAT = RECORDS["nopat"]["held"]
+_NOPAT = V0_1_0.manifest["records"]["nopat"]["held"]
 
 
-def actor(name):
-    return Actor(ACCOUNTS[name], "test")
+def actor(frozen, name):
+    return Actor(frozen.manifest["accounts"][name], "test")
 
 
-def records_that_differ(frozen, folder):
-    """Each version of a record that a reader now gets otherwise than 0.1.0 gave it, or gets anew, or no longer gets."""
+def records_that_differ(frozen, records):
+    """Each version of a record that a reader gets otherwise than the release gave it, or anew, or no longer."""
     differing = []
-    for reader, then in decode(unpacked(frozen, folder).read_bytes()).items():
-        now = dict(_versions(actor(reader)))
+    for reader, then in decode(frozen.read(records)).items():
+        now = dict(_versions(actor(frozen, reader), frozen.manifest["patients"].values()))
         assert then and now
         for place in sorted(then.keys() | now.keys()):
             before, after = then.get(place), now.get(place)
@@ -36,8 +35,8 @@ def records_that_differ(frozen, folder):
     return differing
 
 
-def _versions(reader):
-    for patient in PATIENTS.values():
+def _versions(reader, patients):
+    for patient in patients:
         with suppress(gate.Refused):
             for latest in gate.read(reader, gate.Search(patient)).resources:
                 for version in range(1, int(latest["meta"]["versionId"]) + 1):
@@ -45,19 +44,31 @@ def _versions(reader):
                     yield f"{latest['id']}/{version}", resource
 
 
-def signs_in(name, password=MANIFEST["password"], with_app=False):
+def ordinary_chart(frozen):
+    manifest = frozen.manifest
+    return ward.Chart(
+        manifest["patients"]["ordinary"], manifest["ordinary_source"], {**manifest["records"]["ordinary"]}
+    )
+
+
+def signs_in(name, password, app_key=None):
     client = Client(SERVER_NAME="localhost")
     client.post("/sign-in/", {"login": name, "password": password})
-    if with_app:
-        client.post("/sign-in/code/", {"code": app_code(MANIFEST["app_key"])})
+    if app_key:
+        client.post("/sign-in/code/", {"code": app_code(app_key)})
     return client.get("/notifications/").status_code == 200
 
 
-def look_around(frozen, folder):
-    """What every installation that comes from the frozen home must get right."""
-    found = {"differing": records_that_differ(frozen, folder), "compared": wardkey("audit", "compare").strip()}
-    ward.Chart(PATIENTS["ordinary"], MANIFEST["ordinary_source"], RECORDS["ordinary"]).add(ward.observation("today"))
-    found["signs in"] = [signs_in("doctor", with_app=True), signs_in("patient-ordinary"), signs_in("proxy", "wrong")]
+def look_around(frozen, records, folder):
+    """What every installation that comes from a frozen home must get right."""
+    manifest, password = frozen.manifest, frozen.manifest["password"]
+    found = {"differing": records_that_differ(frozen, records), "compared": wardkey("audit", "compare").strip()}
+    ordinary_chart(frozen).add(ward.observation("today"))
+    found["signs in"] = [
+        signs_in("doctor", password, manifest["app_key"]),
+        signs_in("patient-ordinary", password),
+        signs_in("patient-ordinary", "wrong"),
+    ]
     wardkey("audit", "export", f"{folder}/today.log")
     return found | {"key": wardkey("audit", "key").strip()}
 

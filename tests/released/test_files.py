@@ -6,11 +6,15 @@ from mlops.datasets.reader import read_table
 from mlops.datasets.schema import read_schema
 from mlops.modelling.model import Model
 from mlops.registry.cards import Package, card_of
-from tests.released.frozen import FROZEN, MANIFEST, unpacked, verified
+from tests.released.frozen import V0_1_0, verified
+
+FROZEN, MANIFEST = V0_1_0, V0_1_0.manifest
 
 
 def test_the_log_verifies_under_the_rules_of_its_time(tmp_path):
-    report = verified(unpacked("export.log", tmp_path), MANIFEST["log_key"], since=FROZEN / "checkpoint.txt")
+    report = verified(
+        FROZEN.unpacked("export.log", tmp_path), MANIFEST["log_key"], since=FROZEN.folder / "checkpoint.txt"
+    )
     assert (report.problems.listed, report.events, report.since) == ([], 164, 164)
     assert {act for _, act, _ in report.tallies} >= {
         "write", "name-proxy", "break-glass", "link", "follow-link", "erase", "change-master-key", "publish-policy",
@@ -20,7 +24,7 @@ def test_the_log_verifies_under_the_rules_of_its_time(tmp_path):
 
 
 def test_the_model_predicts_what_it_did():
-    folder = FROZEN / "model"
+    folder = FROZEN.folder / "model"
     package = Package(
         *((folder / name).read_bytes() for name in ("card.json", "card.signature", "weights.safetensors"))
     )

@@ -8,11 +8,12 @@ import pytest
 from ehr.models.records import Record
 from mlops.registry import registered
 from policies.actors import operator
-from tests.released.frozen import FROZEN, MANIFEST, frozen_home, unpacked, verified
-from tests.released.opening import PATIENTS, RECORDS, SOUND, look_around
+from tests.released.frozen import V0_1_0, verified
+from tests.released.opening import SOUND, look_around
 from tests.wardkey.backup.operating import wardkey, wardkey_json
 
-PARTNER = FROZEN / "partner"
+FROZEN, MANIFEST = V0_1_0, V0_1_0.manifest
+PARTNER = FROZEN.folder / "partner"
 
 
 def upgrade_and_use(folder):
@@ -23,7 +24,7 @@ def upgrade_and_use(folder):
     ]
     found["verdict"] = _dispute(Path(folder))
     found["weights"] = registered.find(operator(), MANIFEST["model"]["name"]).package.weights.hex()
-    return found | look_around("records-in-home.json", folder)
+    return found | look_around(FROZEN, "records-in-home.json", folder)
 
 
 def _dispute(folder):
@@ -32,7 +33,7 @@ def _dispute(folder):
     receipt = shutil.copy(PARTNER / "asymmetric.receipt", folder)  # an opening is noted in it
     own = "--receipt", receipt, "--private-key", PARTNER / "throwaway-private.jwk"
     opening.write_text(wardkey("dispute", "open", claim, *own, *key))
-    trusted = "--log", unpacked("export.log", folder), "--recipient-key", PARTNER / "public.pem"
+    trusted = "--log", FROZEN.unpacked("export.log", folder), "--recipient-key", PARTNER / "public.pem"
     return wardkey_json("dispute", "judge", claim, opening, *trusted, *key)
 
 
@@ -43,7 +44,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def found(folder):
-    return frozen_home(folder / "home").call(upgrade_and_use, str(folder))
+    return FROZEN.home(folder / "home").call(upgrade_and_use, str(folder))
 
 
 def test_every_version_reads_back_and_people_sign_in_once_it_is_upgraded(found):
@@ -52,14 +53,17 @@ def test_every_version_reads_back_and_people_sign_in_once_it_is_upgraded(found):
 
 
 def test_the_log_goes_on_from_the_frozen_checkpoint_under_the_same_key(found, folder):
-    report = verified(folder / "today.log", MANIFEST["log_key"], since=FROZEN / "checkpoint.txt")
+    report = verified(folder / "today.log", MANIFEST["log_key"], since=FROZEN.folder / "checkpoint.txt")
     assert report.problems.listed == []
     assert report.events > report.since == 164
 
 
 def test_a_partners_copies_are_traced_to_them(found):
     [ordinary], [asymmetric] = found["traced"]
-    assert (ordinary["recipient"], ordinary["disclosures"][0]["patient"]) == ("Riverside Clinic", PATIENTS["ordinary"])
+    assert (ordinary["recipient"], ordinary["disclosures"][0]["patient"]) == (
+        "Riverside Clinic",
+        MANIFEST["patients"]["ordinary"],
+    )
     assert (asymmetric["recipient"], asymmetric["transfers"][0]["positions"]) == ("Hillside Clinic", 41)
 
 
@@ -68,12 +72,16 @@ def test_a_leak_of_an_asymmetric_export_is_proved_against_its_recipient(found):
 
 
 def test_the_registry_still_holds_its_model(found):
-    assert bytes.fromhex(found["weights"]) == (FROZEN / "model" / "weights.safetensors").read_bytes()
+    assert bytes.fromhex(found["weights"]) == (FROZEN.folder / "model" / "weights.safetensors").read_bytes()
+
+
+def look_around_the_restored(folder):
+    return look_around(FROZEN, "records-in-backup.json", folder)
 
 
 def test_the_old_backup_is_restored_with_an_export_from_after_the_upgrade(found, folder, spare, tmp_path):
-    spare.run("restore", FROZEN / "backup.wardkey", "--log", folder / "today.log")
-    restored = spare.call(look_around, "records-in-backup.json", str(tmp_path))
+    spare.run("restore", FROZEN.folder / "backup.wardkey", "--log", folder / "today.log")
+    restored = spare.call(look_around_the_restored, str(tmp_path))
     assert {name: restored[name] for name in SOUND} == SOUND
     assert verified(tmp_path / "today.log", restored["key"]).problems.listed == []
 
@@ -87,8 +95,8 @@ def upgrade_and_delete(*records):
 
 def test_what_a_restore_by_that_version_lost_is_no_difference_but_a_deletion_is(tmp_path):
     # The first lost its newest version in the restore. The second was lost altogether, and then entered again.
-    deleted = [RECORDS["ordinary"][key] for key in ("weight", "retyped")]
-    before, after = frozen_home(tmp_path / "home", "restored-home").call(upgrade_and_delete, *deleted)
+    deleted = [MANIFEST["records"]["ordinary"][key] for key in ("weight", "retyped")]
+    before, after = FROZEN.home(tmp_path / "home", "restored-home").call(upgrade_and_delete, *deleted)
     assert before == []
     assert all(f"record {id_}: it has been deleted" in after for id_ in deleted)
     assert after.count(": it has been deleted") == 2

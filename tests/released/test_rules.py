@@ -8,12 +8,14 @@ import pytest
 
 from policies import clock
 from policies.engine import VERSION
-from tests.released.frozen import MANIFEST, frozen_home, unpacked, verified
+from tests.released.frozen import V0_1_0, verified
+
+FROZEN, MANIFEST = V0_1_0, V0_1_0.manifest
 
 
 @pytest.fixture(scope="module")
 def upgraded(tmp_path_factory):
-    wardkey = frozen_home(tmp_path_factory.mktemp("rules") / "home")
+    wardkey = FROZEN.home(tmp_path_factory.mktemp("rules") / "home")
     wardkey.run("init")
     return wardkey
 
@@ -25,7 +27,6 @@ def use_the_charts():
     from policies import ledger
     from policies.actors import Actor, operator
     from policies.engine import cohorts
-    from tests.released.frozen import MANIFEST
 
     clock.now = lambda: MANIFEST["ended"] + 60_000
     patients, actors = MANIFEST["patients"], {name: Actor(id_, "test") for name, id_ in MANIFEST["accounts"].items()}
@@ -74,7 +75,7 @@ def test_nothing_is_served_while_an_upgrade_that_was_cut_off_is_unfinished(upgra
 
 
 def test_a_log_whose_consents_were_past_what_the_old_verifier_replayed_verifies(tmp_path):
-    report = verified(unpacked("long-consents.log", tmp_path), MANIFEST["long_consents"]["log_key"])
+    report = verified(FROZEN.unpacked("long-consents.log", tmp_path), MANIFEST["long_consents"]["log_key"])
     assert report.ok, report.problems.listed
     assert report.replayed == report.events
 
@@ -88,7 +89,7 @@ def upgrade_beside_a_worker():
 
 
 def test_an_upgrade_waits_for_the_old_parts_ends_unapproved_codes_and_passes_a_damaged_key(tmp_path):
-    wardkey, damaged = frozen_home(tmp_path / "home"), MANIFEST["patients"]["modifier"]
+    wardkey, damaged = FROZEN.home(tmp_path / "home"), MANIFEST["patients"]["modifier"]
     invite = "INSERT INTO policies_invitation (account_id, digest, expires, proof, tries) VALUES (?, ?, 9e15, '', 0)"
     with closing(sqlite3.connect(wardkey.home / "wardkey.sqlite3")) as database:
         with database:
