@@ -3,7 +3,7 @@
 from datetime import date
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils.timezone import get_default_timezone, localdate
 
 from audit.models import Event
@@ -29,12 +29,11 @@ class Member(NamedTuple):
     end: int | None
 
 
-def carers(by: Actor) -> list[Account]:
-    """The people to whom a patient can be assigned, by name."""
+def carers(by: Actor) -> QuerySet[Account]:
+    """The people to whom a patient can be assigned."""
     roles = gate.permissions(by).context.policy.roles
     caring = [name for name, role in roles.items() if "care" in role.ties_for()]
-    people = Account.objects.filter(role__in=caring, organisation=HOME, is_active=True, service=False)
-    return sorted(people, key=lambda one: one.display_name.casefold())
+    return Account.objects.filter(role__in=caring, organisation=HOME, is_active=True, service=False)
 
 
 def members(*, by: Actor, patient: str) -> list[Member]:
@@ -48,7 +47,7 @@ def members(*, by: Actor, patient: str) -> list[Member]:
 
 
 def assign(*, by: Actor, patient: str, clinician: str, until: date | None = None) -> None:
-    if clinician not in (one.id for one in carers(by)):
+    if not (clinician.isprintable() and carers(by).filter(id=clinician).exists()):
         raise CareError("Choose a doctor or a nurse from the list.", "clinician")
     if until and until < localdate():
         raise CareError("That day has passed.", "until")

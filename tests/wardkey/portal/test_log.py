@@ -60,10 +60,10 @@ def test_a_witness_counts_for_what_it_has_signed_and_not_for_what_it_claims(pati
 
 def test_a_sequencer_that_has_stopped_is_pointed_out(patient, client_of, monkeypatch):
     verifier = client_of("verifier")
-    assert "not being sealed" not in verifier.get("/log/").text
+    assert "not being sequenced" not in verifier.get("/log/").text
     later = clock.now() + 120_000
     monkeypatch.setattr(clock, "now", lambda: later)
-    assert "not being sealed" in verifier.get("/log/").text
+    assert "not being sequenced" in verifier.get("/log/").text
 
 
 @pytest.mark.parametrize("url", ["/log/export/", "/log/report/", "/log/checkpoint/"])
@@ -95,7 +95,7 @@ def test_an_admin_is_shown_what_was_done_to_whom(hospital, client_of):
         ("/log/?first=3/4/2025", "Write the month as a word"),
         ("/log/?first=2025-05-02&last=2025-05-01", "before the first day"),
         ("/log/?first=1800-01-01&last=2199-12-31", "days, by outcome"),
-        ("/log/?first=2001-01-01&last=2001-01-01", "No sealed event"),
+        ("/log/?first=2001-01-01&last=2001-01-01", "No sequenced event"),
         ("/log/events/?patient=Elena", "not a name"),
         ("/log/events/?account=0123456789abcdef-7", "No event matches"),
         ("/log/events/?role=%00", "There is a problem"),

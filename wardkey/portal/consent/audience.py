@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.http import urlencode
 from django.utils.timezone import localdate
 
 from ehr import gate
@@ -17,8 +18,10 @@ from policies.actors import Actor
 from policies.editing.wording import capital
 from policies.engine.terms import Field, Kind, Tie
 from wardkey.portal.consent import words
+from wardkey.portal.consent.forms import StaffForm
 from wardkey.portal.consent.opening import open_privacy
 from wardkey.portal.consent.options import staff
+from wardkey.portal.posting import posted
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.listing import Query, paged
 from wardkey.web.access import page
@@ -96,6 +99,12 @@ def _group(reach: Reach) -> str:
 def overview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     privacy = open_privacy(request, patient)
     audience = gate.read(actor, gate.WhoSees(patient))
+    form = None
+    if audience.whole and not privacy.on_paper:
+        form = StaffForm(posted(request))
+        form.search_in(of=staff())
+        if form.is_valid():
+            return redirect(f"{privacy.url('privacy-preview')}?{urlencode(form.cleaned_data)}")
     groups: dict[str, list[Row]] = {heading: [] for heading in ("Using emergency access now", *_GROUPS, "Others")}
     for reach in sorted(audience.reaches, key=lambda reach: (reach.role, reach.name)):
         groups[_group(reach)].append(row(reach))
@@ -108,7 +117,7 @@ def overview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
         "groups": [(heading, rows) for heading, rows in groups.items() if rows],
         "emergency": [row(reach) for reach in audience.emergency],
         "research": research,
-        "staff": staff() if audience.whole and not privacy.on_paper else [],
+        "form": form,
     }
     return privacy.render("overview", "privacy", context)
 

@@ -18,12 +18,12 @@ from wardkey.portal.consent.describing import Describer
 from wardkey.portal.consent.forms import EVERYTHING, ChoiceForm, ResearchForm, SelfPayForm
 from wardkey.portal.consent.history import consent_in, seen_version
 from wardkey.portal.consent.opening import Privacy, open_privacy
-from wardkey.portal.consent.options import RECORD_TYPES, options_for
+from wardkey.portal.consent.options import options_for
+from wardkey.portal.consent.records import records
 from wardkey.portal.consent.refilling import answers_for, effect_of
 from wardkey.portal.consent.steps import Signed, ask
 from wardkey.web.access import page
 
-_OFFERED = ("Encounter", *RECORD_TYPES)
 _HEADINGS = {"deny": "Hide part of the record", "permit": "Share a sensitive topic"}
 
 
@@ -37,7 +37,7 @@ def paper(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 
 @page
 def choose(request: HttpRequest, actor: Actor, patient: str, effect: Effect) -> HttpResponse:
-    privacy = open_privacy(request, patient, _OFFERED)
+    privacy = open_privacy(request, patient)
     if effect == "permit" and privacy.as_proxy:
         raise Http404
     form = ChoiceForm(request.POST or None, effect, options_for(privacy))
@@ -53,7 +53,7 @@ def choose(request: HttpRequest, actor: Actor, patient: str, effect: Effect) -> 
 
 @page
 def change(request: HttpRequest, actor: Actor, patient: str, consent: str) -> HttpResponse:
-    privacy = open_privacy(request, patient, _OFFERED)
+    privacy = open_privacy(request, patient)
     earlier, options = consent_in(privacy, consent).resources[0], options_for(privacy)
     if proxy_of(earlier):
         return redirect(privacy.url("proxies"))
@@ -71,8 +71,8 @@ def change(request: HttpRequest, actor: Actor, patient: str, consent: str) -> Ht
 
 @page
 def self_pay(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    privacy = open_privacy(request, patient, ["Encounter"])
-    form = SelfPayForm(request.POST or None, options_for(privacy))
+    privacy = open_privacy(request, patient)
+    form = SelfPayForm(request.POST or None, records(privacy, ["Encounter"]))
 
     def review() -> dict[str, Any]:
         return _review(privacy, form.draft(localdate()))

@@ -14,17 +14,14 @@ from ehr.fhir import dates
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import elements, text, texts
 from ehr.fhir.references import references_in
-from ehr.fhir.types import CHART_TYPES
 from ehr.provisions import codes
 from ehr.provisions.proxy_cards import proxy_of
 from policies import clock
 from policies.models import Account, Organisation
 from wardkey.portal.consent import words
 from wardkey.portal.consent.opening import Privacy
-from wardkey.portal.consent.options import title
-from wardkey.portal.present.chart import Chart, key
+from wardkey.portal.consent.records import named
 from wardkey.portal.present.dates import when
-from wardkey.portal.present.values import name_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,17 +48,10 @@ class Describer:
         """Reads, through the gate, the records and practitioners that these consents name."""
         self._privacy = privacy
         cited = {reference for one in consents for _, reference in references_in(one)}
-        chart = privacy.opened.chart
-        types = {one.partition("/")[0] for one in cited - set(map(key, chart.resources))} & CHART_TYPES
-        if types := types & privacy.opened.release.readable:
-            more = gate.read(privacy.actor, gate.Search(privacy.patient, types)).resources
-            chart = Chart([*chart.resources, *more], readable=chart.readable, today=chart.today)
-        self._names = {key(one): f"“{title(chart, one)}”" for one in chart.resources if key(one) in cited}
-        if ids := [one.partition("/")[2] for one in cited if one.startswith("Practitioner/")]:
-            self._names |= {
-                key(one): name_of(one)
-                for one in gate.read(privacy.actor, gate.Directory(["Practitioner"], ids=ids)).resources
-            }
+        found = named(privacy, cited)
+        self._names = {
+            one.value: one.label if one.value.startswith("Practitioner/") else f"“{one.label}”" for one in found
+        }
 
     def sentences(self, consent: Resource) -> list[str]:
         return describe(consent, self._name)

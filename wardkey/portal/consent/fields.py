@@ -28,18 +28,6 @@ def ticks(label: str, help_text: str = "", choices: Any = ()) -> forms.MultipleC
     )
 
 
-def offer(form: forms.Form, choices: dict[str, Any]) -> None:
-    """Gives fields their choices, and takes away each that has none to give."""
-    for name, offered in choices.items():
-        field = form.fields[name]
-        assert isinstance(field, forms.ChoiceField)
-        pairs = list(offered.items() if isinstance(offered, dict) else offered)
-        if not pairs:
-            del form.fields[name]
-        else:
-            field.choices = pairs if isinstance(field, forms.MultipleChoiceField) else [("", "None"), *pairs]
-
-
 class PaperForm(forms.Form):
     signed = day_field("Date signed", "As written on the paper. The date of entry is kept too.", required=True)
     scan = forms.FileField(

@@ -12,14 +12,16 @@ from ehr.consent.phrases import plural
 from ehr.provisions.clauses import Effect
 from policies.editing.wording import capital
 from wardkey.portal.consent import words
-from wardkey.portal.consent.fields import day_field, offer, ticks
-from wardkey.portal.consent.options import RECORD_TYPES, Options
+from wardkey.portal.consent.fields import day_field, ticks
+from wardkey.portal.consent.options import Options
+from wardkey.portal.consent.records import RECORD_TYPES
+from wardkey.portal.picker import Picker, PickerForm, Source
 
 EVERYONE, EVERYTHING = "everyone", "everything"
 _NARROWING = ("types", "author", "dated_from", "dated_to")
 
 
-class _Dated(forms.Form):
+class _Dated(PickerForm):
     def chosen(self, *names: str) -> list[Any]:
         values = (self.cleaned_data.get(name) for name in names)
         return [one for value in values if value for one in (value if isinstance(value, list) else [value])]
@@ -35,14 +37,16 @@ class _Dated(forms.Form):
 
 class ChoiceForm(_Dated):
     who = ticks("Hide it from")
-    other = forms.ChoiceField(label="Or someone who is not listed", required=False)
+    other = Picker(
+        label="Or someone who is not listed", help_text="A person, an organisation, a job or a team.", required=False
+    )
     what = ticks("What to hide", "A topic takes in its visits, tests, medicines and bills, now and in the future.")
     only = forms.BooleanField(label="Hide the rest of the record from them", required=False)
     spared = ticks("Except these people", "This choice will not apply to them.")
-    visit = forms.ChoiceField(label="One visit", help_text="With all that was recorded in it.", required=False)
-    record = forms.ChoiceField(label="One record", required=False)
+    visit = Picker(label="One visit", help_text="With all that was recorded in it.", required=False)
+    record = Picker(label="One record", help_text="Search by name or date, like: weight March 2024.", required=False)
     types = ticks("Only these kinds", choices=[(one, capital(plural(one))) for one in RECORD_TYPES])
-    author = forms.ChoiceField(label="Only what this person wrote", required=False)
+    author = Picker(label="Only what this person wrote", required=False)
     dated_from = day_field("Only records dated from")
     dated_to = day_field("Only records dated up to")
     purposes = ticks("Only for these purposes", "Leave these empty for every purpose.")
@@ -65,8 +69,12 @@ class ChoiceForm(_Dated):
         else:  # what a proxy sees is set with the proxy, and those terms would overrule this
             who, spared, what = [one for one in options.tied if one[0] not in options.proxies], [], words.TOPICS
             self.fields["who"].label, self.fields["what"].label = "Share it with", "Topics to share"
-        offer(self, {"who": who, "other": options.others, "what": what, "spared": spared, "author": options.authors})
-        offer(self, {"visit": options.visits, "record": options.records, "purposes": options.purposes})
+        for name, choices in {"who": who, "what": what, "spared": spared, "purposes": options.purposes}.items():
+            if choices:
+                self.fields[name].choices = choices  # type: ignore[attr-defined]
+            else:
+                del self.fields[name]
+        self.search_in(other=options.others, visit=options.visits, record=options.records, author=options.authors)
 
     @property
     def sections(self) -> list[tuple[str, bool, list[forms.BoundField]]]:
@@ -75,7 +83,8 @@ class ChoiceForm(_Dated):
         sections = [("", True, [field for field in self if field.name not in folded])]
         for heading, names in self._FOLDS.items():
             if fields := [field for field in self if field.name in names]:
-                sections.append((heading, any(field.value() or field.errors for field in fields), fields))
+                in_use = (field.value() or field.errors or getattr(field, "searched", False) for field in fields)
+                sections.append((heading, any(in_use), fields))
         return sections
 
     @property
@@ -134,14 +143,14 @@ class ChoiceForm(_Dated):
 
 
 class SelfPayForm(_Dated):
-    visit = forms.ChoiceField(label="The visit that was paid for", required=False)
+    visit = Picker(label="The visit that was paid for", required=False)
     dated_from = day_field("Or all care from")
     dated_to = day_field("Up to and including")
 
-    def __init__(self, data: QueryDict | None, options: Options) -> None:
+    def __init__(self, data: QueryDict | None, visits: Source | None) -> None:
         super().__init__(data)
-        offer(self, {"visit": options.visits})
-        if not options.visits:
+        self.search_in(visit=visits)
+        if not visits:
             self.fields["dated_from"].label = "All care from"
 
     def clean(self) -> None:
@@ -154,6 +163,10 @@ class SelfPayForm(_Dated):
     def draft(self, signed: date) -> Draft:
         visits, days = tuple(map(Named, self.chosen("visit"))), self.days("dated_from", "dated_to")
         return Draft(effect="deny", signed=signed, encounters=visits, data_period=days, self_paid=True)
+
+
+class StaffForm(PickerForm):
+    of = Picker(label="Worried about someone who works here?")
 
 
 def _yes_or_no(label: str, help_text: str) -> forms.ChoiceField:

@@ -44,7 +44,7 @@ def seen_version(request: HttpRequest, consent: Resource) -> int:
 
 @page
 def consents(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    privacy = open_privacy(request, patient)
+    privacy = open_privacy(request, patient, consents=True)
     stored = sorted(privacy.opened.chart.of("Consent"), key=lambda one: one["meta"]["lastUpdated"], reverse=True)
     described = list(map(Describer(privacy, stored).described, stored))
     context = {

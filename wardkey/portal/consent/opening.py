@@ -1,6 +1,6 @@
 """Opens a chart for one of its privacy pages, which share a row of links and address the reader as who they are."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from django.urls import reverse
 from ehr import gate
 from policies.actors import Actor
 from policies.engine.terms import Tie
-from wardkey.portal.chart.opening import OpenChart, open_chart
+from wardkey.portal.chart.opening import OpenChart, browse_chart
 from wardkey.portal.present.sections import Tab
 from wardkey.portal.viewer import viewer_of
 
@@ -57,11 +57,12 @@ class Privacy:
         return self.opened.render(f"consent/{template}.html", {**shared, **context})
 
 
-def open_privacy(request: HttpRequest, patient: str, types: Collection[str] = ()) -> Privacy:
-    """Raises `Refused`, with the gate's entry in the log, for one who may not read this patient's consents."""
+def open_privacy(request: HttpRequest, patient: str, *, consents: bool = False) -> Privacy:
+    """Opens the banner's records, and the consents if asked. Raises `Refused` for one who may not read consents."""
     actor = viewer_of(request).actor
     permissions = gate.permissions(actor, patient)
     if "consent" not in permissions.verdicts("read").kinds:
         gate.read(actor, gate.Search(patient, ["Consent"], count=0))
-    # Consents are asked for too, so that a proxy who is denied the chart can still withdraw their own.
-    return Privacy(open_chart(request, patient, {"Consent", *types}), actor, patient, permissions.context.ties)
+    # Consents are always asked for, so that a proxy who is denied the chart can still withdraw their own.
+    opened, _ = browse_chart(request, patient, {"Consent"}, lambda chart: chart.of("Consent") if consents else None)
+    return Privacy(opened, actor, patient, permissions.context.ties)

@@ -1,7 +1,6 @@
 """The officer's two questions."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping
 from datetime import date
 from typing import Any
@@ -14,12 +13,13 @@ from policies.editing import wording
 from policies.engine import Policy
 from policies.models import Account, Relationship
 from wardkey.portal.patients.forms import TypedDateField
+from wardkey.portal.picker import Choice, Lists, Picker, PickerForm, accounts
 
 _RECORD_ID = re.compile(r"\b[0-9a-f]{16}(?:-[0-9a-f]{16})?\b")
 
 
-class QuestionForm(forms.Form):
-    person = forms.ChoiceField(error_messages={"required": "Choose a person."})
+class QuestionForm(PickerForm):
+    person = Picker(error_messages={"required": "Choose a person."})
     action = forms.ChoiceField(
         label="Wants to", choices=[(one, wording.capital(wording.ACTIONS.of(one))) for one in wording.ACTIONS.terms]
     )
@@ -31,14 +31,9 @@ class QuestionForm(forms.Form):
         # Other patients and their proxies are left out: their names are no part of this chart.
         holders = Relationship.objects.filter(patient=patient).values_list("holder", flat=True)
         listed = ~Q(role__in=["patient", "proxy"]) | Q(id__in=[one.removeprefix("user:") for one in holders])
-        self.people = Account.objects.filter(listed).in_bulk()
-        by_role = defaultdict(list)
-        for account in self.people.values():
-            by_role[wording.capital(account.role.replace("-", " "))].append((account.id, _label(account)))
-        groups = [(role, sorted(people, key=lambda one: one[1].casefold())) for role, people in sorted(by_role.items())]
+        self.search_in(person=Lists(accounts(Account.objects.filter(listed), _choice)))
         codes = dict.fromkeys([*wording.PURPOSES, *(code for role in policy.roles.values() for code in role.purposes)])
         purposes = [(code, wording.capital(wording.purpose(code))) for code in codes]
-        self.fields["person"].choices = [("", "Choose"), *groups]  # type: ignore[attr-defined]
         self.fields["purpose"].choices = [("", "Their usual purpose"), *purposes]  # type: ignore[attr-defined]
 
     def clean_record(self) -> str:
@@ -50,10 +45,11 @@ class QuestionForm(forms.Form):
         return ids[-1] if ids else ""
 
 
-def _label(account: Account) -> str:
+def _choice(account: Account) -> Choice:
     name = account.display_name
     notes = [account.username] * (name != account.username) + ["inactive"] * (not account.is_active)
-    return f"{name} ({', '.join(notes)})" if notes else name
+    label = f"{name} ({', '.join(notes)})" if notes else name
+    return Choice(account.id, label, wording.capital(account.role.replace("-", " ")))
 
 
 class DayForm(forms.Form):

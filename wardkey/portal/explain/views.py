@@ -35,8 +35,8 @@ def explain(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
         details = {"purpose": asked["purpose"] or None, "action": asked["action"], "record": asked["record"]}
         if (answer := gate.read(actor, gate.Explain(patient, asked["person"], **details))) is None:
             form.add_error("record", "This patient has no record with that id.")
-    privacy = open_privacy(request, patient)
-    told = _told(privacy, answer, form.people[asked["person"]]) | {"one": bool(asked["record"])} if answer else {}
+    privacy = open_privacy(request, patient, consents=bool(answer))
+    told = _told(privacy, answer, asked["person"]) | {"one": bool(asked["record"])} if answer else {}
     return privacy.opened.render("explain/explain.html", {"form": form, **told})
 
 
@@ -75,8 +75,8 @@ def _admit(actor: Actor, patient: str) -> ledger.Chain:
     return chains[patient]
 
 
-def _told(privacy: Privacy, answer: Explanation, person: Account) -> dict[str, Any]:
-    request = answer.request
+def _told(privacy: Privacy, answer: Explanation, account: str) -> dict[str, Any]:
+    request, person = answer.request, Account.objects.get(id=account)
     numbers = {name: number for number, (name, _) in enumerate(request.consents, 1)}
     groups = reasons.groups(answer, numbers)
     cited = {name for group in groups for name in (*group.consents, *(line.consent for line in group.lines)) if name}

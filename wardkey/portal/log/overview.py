@@ -25,12 +25,12 @@ from wardkey.portal.log.events import tabs
 from wardkey.portal.log.forms import PeriodForm, last_30_days
 from wardkey.web.access import page
 
-_LATE_MS = 60_000  # an event is usually sealed within a second
+_LATE_MS = 60_000  # an event is usually sequenced within a second
 _TEXT = "text/plain; charset=utf-8"
 _View = Callable[[HttpRequest, Actor], HttpResponseBase]
 
 
-def _unless_sealing_has_stopped(view: _View) -> _View:
+def _unless_sequencing_has_stopped(view: _View) -> _View:
     """The cause can name a path on the server, so it is left for the operator to find."""
 
     @wraps(view)
@@ -45,14 +45,14 @@ def _unless_sealing_has_stopped(view: _View) -> _View:
 
 
 @page
-@_unless_sealing_has_stopped
+@_unless_sequencing_has_stopped
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
     return _overview(request, actor, PeriodForm(request.GET, last_30_days()))
 
 
 @page
 @require_POST
-@_unless_sealing_has_stopped
+@_unless_sequencing_has_stopped
 def report(request: HttpRequest, actor: Actor) -> HttpResponseBase:
     form = PeriodForm(request.POST, last_30_days())
     if not form.is_valid():
@@ -62,14 +62,14 @@ def report(request: HttpRequest, actor: Actor) -> HttpResponseBase:
 
 @page
 @require_POST
-@_unless_sealing_has_stopped
+@_unless_sequencing_has_stopped
 def checkpoint(request: HttpRequest, actor: Actor) -> HttpResponseBase:
     return download([str(log_status.take_checkpoint(by=actor)).encode()], _TEXT, "checkpoint", "txt")
 
 
 @page
 @require_POST
-@_unless_sealing_has_stopped
+@_unless_sequencing_has_stopped
 def export(request: HttpRequest, actor: Actor) -> HttpResponseBase:
     return download(log_status.export_log(by=actor), _TEXT, "log", "txt")
 

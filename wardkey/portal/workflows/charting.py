@@ -10,7 +10,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from ehr.workflows import charting, prescribing, referring
+from ehr.workflows import charting, prescribing, referring, team
 from ehr.workflows.entries import Document, labels_of
 from ehr.workflows.measures import VITALS
 from ehr.workflows.saving import CareError, version_of
@@ -148,7 +148,7 @@ def referral(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     def save(given: dict[str, Any]) -> None:
         referring.refer(by=actor, patient=patient, **given)
 
-    form = entry_forms.ReferralForm(posted(request), referring.recipients(actor))
+    form = entry_forms.ReferralForm(posted(request), team.carers(actor).exclude(id=actor.id))
     return _add(request, actor, patient, "referral", form, save)
 
 

@@ -4,6 +4,7 @@ from decimal import Decimal
 from typing import Any
 
 from django import forms
+from django.db.models import QuerySet
 
 from ehr.metadata.sizes import LARGEST_FILE, LONGEST_NOTE
 from ehr.workflows import entries
@@ -11,7 +12,9 @@ from ehr.workflows.charting import MISTAKES
 from ehr.workflows.measures import BLOOD_PRESSURE, TESTS, VITALS
 from ehr.workflows.prescribing import LONGEST_SUPPLY
 from ehr.workflows.terms import ALLERGENS, DIAGNOSES, MEDICINES, REACTIONS, SERVICES
+from policies.models import Account
 from wardkey.portal.patients.forms import TypedDateField
+from wardkey.portal.picker import Choice, Lists, Picker, PickerForm, accounts
 from wardkey.portal.workflows import fields
 from wardkey.portal.workflows.fields import CategoriesField, EntryForm, Once, Versioned, line, prose, radios, term
 
@@ -101,11 +104,13 @@ class PrescriptionForm(Once):
         self.fields["pharmacy"] = fields.select("Pharmacy", fields.organisations("pharmacy"), hint)
 
 
-class ReferralForm(Once):
-    to = forms.ChoiceField()
+class ReferralForm(Once, PickerForm):
+    to = Picker(label="Colleague or hospital")
     until = TypedDateField(label="Last day of access", help_text="Like 14 Mar 2031, and within a year")
     reason = prose("Reason", rows=4, longest=2000)
 
-    def __init__(self, data: Any, recipients: dict[str, str]) -> None:
+    def __init__(self, data: Any, colleagues: QuerySet[Account]) -> None:
         super().__init__(data)
-        self.fields["to"] = fields.select("Colleague or hospital", recipients)
+        people = accounts(colleagues, lambda one: Choice(f"user:{one.id}", one.display_name, one.role))
+        partners = [Choice(f"org:{id_}", name, "hospital") for id_, name in fields.organisations("partner").items()]
+        self.search_in(to=Lists(lambda _: partners, people))

@@ -113,7 +113,7 @@ def end_coverage(request: HttpRequest, actor: Actor, patient: str, record: str) 
 @page
 def assign(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     admit(actor, patient, "read-care-team", "identity")
-    form = TeamForm(posted(request), {one.id: f"{one.display_name} ({one.role})" for one in team.carers(actor)})
+    form = TeamForm(posted(request), team.carers(actor))
 
     def save(given: dict[str, Any]) -> HttpResponse:
         team.assign(by=actor, patient=patient, **given)

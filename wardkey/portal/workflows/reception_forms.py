@@ -3,10 +3,13 @@
 from typing import Any
 
 from django import forms
+from django.db.models import QuerySet
 
 from ehr.oversight.reviews import LONGEST_NOTE
 from ehr.workflows.demographics import SEXES, Demographics
+from policies.models import Account
 from wardkey.portal.patients.forms import TypedDateField
+from wardkey.portal.picker import Choice, Lists, Picker, PickerForm, accounts
 from wardkey.portal.workflows.fields import EntryForm, Once, Versioned, line, organisations, prose, radios, select
 
 _UNSEEN = "Once it is saved you can't see it. Left empty, any on file is kept."
@@ -51,13 +54,15 @@ class EndCoverageForm(Versioned):
             self.add_error("end", "Give the last day, or say that it never held.")
 
 
-class TeamForm(forms.Form):
-    clinician = forms.ChoiceField()
+class TeamForm(PickerForm):
+    clinician = Picker(label="Doctor or nurse")
     until = TypedDateField(label="Last day", required=False, help_text="Like 14 Mar 2031. Left empty, it has no end.")
 
-    def __init__(self, data: Any, clinicians: dict[str, str]) -> None:
+    def __init__(self, data: Any, carers: QuerySet[Account]) -> None:
         super().__init__(data)
-        self.fields["clinician"] = select("Doctor or nurse", clinicians)
+        self.search_in(
+            clinician=Lists(accounts(carers, lambda one: Choice(one.id, f"{one.display_name} ({one.role})")))
+        )
 
 
 class InviteForm(forms.Form):

@@ -1,0 +1,34 @@
+// The content security policy forbids eval and inline styles, and no page may be kept in the browser's storage.
+Object.assign(htmx.config, { allowEval: false, allowScriptTags: false, includeIndicatorStyles: false, historyEnabled: false });
+
+// Enter presses a form's first submit button, which must not be a picker's.
+htmx.onLoad(() => {
+  for (const button of document.querySelectorAll(".picker-search button")) button.remove();
+  for (const button of document.querySelectorAll(".picker button")) button.type = "button";
+});
+
+for (const picker of document.querySelectorAll(".picker")) {
+  const box = picker.querySelector("[type=search]");
+  const chosen = () => picker.querySelector(":checked")?.value;
+  const fail = () => {
+    picker.querySelector("[role=status]").textContent = "The search failed. Try again, or reload the page.";
+  };
+  let sent;
+
+  box.addEventListener("keydown", (event) => {
+    if (event.isComposing || !["Enter", "ArrowDown"].includes(event.key)) return;
+    event.preventDefault();
+    const first = event.key === "ArrowDown" && picker.querySelector("[type=radio]");
+    if (first) first.focus();
+    else htmx.trigger(box, "enter");
+  });
+  picker.addEventListener("htmx:beforeRequest", () => (sent = chosen()));
+  picker.addEventListener("htmx:sendError", fail);
+  picker.addEventListener("htmx:beforeSwap", ({ detail }) => {
+    // An error page, or the sign-in page after a session has ended, has no list.
+    const hasList = detail.serverResponse.includes(`id="${detail.target.id}"`);
+    if (!hasList) fail();
+    // An answer must not undo a choice that was made while it was on its way.
+    detail.shouldSwap = hasList && chosen() === sent;
+  });
+}
