@@ -6,6 +6,7 @@ the later ones. Within a row the lines share the copy, so a line's first request
 """
 
 import argparse
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -14,9 +15,10 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from benchmarks import charts, hospitals, scratch
-from benchmarks.clients import Answer, Client
+from benchmarks.clients import Answer, Client, Request
 from benchmarks.hospitals import Chart, Enlarge, Hospital
 from benchmarks.installations import PASSWORD, THIS_CHECKOUT
 
@@ -77,6 +79,20 @@ def _pages(doctors: dict[str, str] | None = None, patients: dict[str, str] | Non
     return probe
 
 
+def _picking(**typed: str) -> Probe:
+    """The patient opens the Hide form, and types into these of its pickers."""
+
+    def probe(users: Users, chart: Chart, repeat: int) -> Timed:
+        client, path = users.portal(chart.user), f"/patients/{chart.patient}/privacy/hide/"
+        yield "The Hide form", (form := client.get(path))
+        token = re.findall(rb'name="csrfmiddlewaretoken" value="(\w+)', form.body)[0]
+        for name, text in typed.items():
+            body = urlencode({"csrfmiddlewaretoken": token, f"{name}.text": text, f"{name}.page": ""})
+            yield f"Its search for {name}", client.send(Request(path, "", "POST", body), _FORM)
+
+    return probe
+
+
 class Row(NamedTuple):
     probe: Probe
     sizes: tuple[int, int] = (3_500, 35_000)
@@ -87,18 +103,17 @@ class Row(NamedTuple):
 
 
 _TABS = ("summary", "problems", "medicines", "results", "encounters", "notes", "care", "details")
-_HIDE, _WHO = {"The Hide form": "privacy/hide/"}, {"Who can see what": "privacy/"}
+_WHO, _FORM = {"Who can see what": "privacy/"}, "application/x-www-form-urlencoded"
 ROWS = {
     "write": Row(_write, (500, 20_000), target="2, and 4 for a search"),
     "everything": Row(_everything),
     "record": Row(_pages({"One record's page": "records/Observation/{result}/"})),
     "tabs": Row(_pages({f"The {tab} tab": f"{tab}/" for tab in _TABS})),
-    "hide": Row(_pages(patients=_HIDE)),
+    "hide": Row(_picking(visit="2020", record="weight", author="a")),
     "preview": Row(_pages(patients={"What the doctor would see": "privacy/preview/?of=user:{doctor}"})),
     "practitioners": Row(_practitioner, (5_000, 50_000), "practitioners", hospitals.add_practitioners, False),
-    "staff": Row(
-        _pages({"The referral form": "add/referral/"}, _HIDE | _WHO), (200, 2_000), "staff", hospitals.add_staff
-    ),
+    "staff": Row(_pages({"The referral form": "add/referral/"}, _WHO), (200, 2_000), "staff", hospitals.add_staff),
+    "hide-staff": Row(_picking(other="nurse 19"), (200, 2_000), "staff", hospitals.add_staff),
     "patients": Row(_patient_list, (200, 2_000), "patients", hospitals.add_patients, False),
     "consents": Row(_pages(patients=_WHO), (20, 200), "consents", hospitals.add_consents),
 }

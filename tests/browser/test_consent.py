@@ -1,9 +1,11 @@
 """A 16-year-old keeps reproductive care from her mother, and an officer records a paper consent."""
 
+import re
 from datetime import date, timedelta
 
 from playwright.sync_api import expect
 
+from tests.browser.picking import pick
 from tests.hospital import PASSWORD
 
 TODAY = date.today()  # noqa: DTZ011
@@ -96,7 +98,7 @@ def test_a_16_year_old_withholds_reproductive_care_from_her_mother(site, page_of
 
     # Tess keeps it from the billing office too, and sees that her mother has looked.
     follow(tess, "Who can see what", "Hide something")
-    tess.get_by_label("Someone who is not listed").select_option(label="all billing staff")
+    pick(tess, "Someone who is not listed", "all billing staff")
     press(tess, "Continue")
     expect(tess.get_by_role("alert")).to_contain_text("Choose a topic")
     tess.get_by_label("Sexual and reproductive health").check()
@@ -166,3 +168,64 @@ def test_an_officer_records_a_paper_consent(site, page_of, check):
     officer.get_by_role("link", name="Consents", exact=True).click()
     expect(officer.get_by_role("row").filter(has_text="Owen Baptiste")).to_contain_text("A consent")
     check(officer, "consents-ending")
+
+
+def test_a_patient_finds_a_record_by_keyboard_and_nothing_typed_is_in_an_address(site, page_of, check):
+    patient = site.installation.call(admit, "hiv", "keys")
+    page, addresses = page_of("keys"), []
+    page.on("request", lambda request: addresses.append(request.url))
+    page.goto(f"/patients/{patient}/privacy/hide/")
+    page.get_by_label("Everyone", exact=True).check()
+    page.get_by_text("Pick one visit or record").click()
+    picker = page.get_by_role("group", name="One record", exact=True)
+    box, status = picker.get_by_role("searchbox"), picker.get_by_role("status")
+
+    box.press("Enter")
+    expect(status).to_contain_text("1 to 10 of")
+    picker.get_by_role("button", name="Next").press("Enter")
+    expect(status).to_contain_text("11 to 20 of")
+    expect(picker.get_by_role("radio").first).to_be_focused()
+    check(page, "picker-paged")
+    box.press_sequentially("zebra")
+    expect(status).to_contain_text("Nothing found")
+    box.fill("hiv infect prob")
+    expect(status).to_have_text("1 found")
+    box.press("ArrowDown")
+    page.keyboard.press("Space")
+    box.fill("weight")  # what has been chosen outlasts another search
+    expect(picker.get_by_role("radio", name="weight").first).to_be_visible()
+    expect(picker.get_by_role("radio", name="HIV infection")).to_be_checked()
+    picker.get_by_role("radio", name="HIV infection").press("Enter")
+    expect(page.locator(".terms")).to_contain_text("HIV infection")
+    assert [one for one in addresses if "?" in one] == []
+
+    page.goto(f"/patients/{patient}/privacy/")
+    pick(page, "Check someone", "Amara Osei")
+    check(page, "picker-staff")
+    press(page, "See what they see")
+    expect(page.get_by_role("heading", name="What Amara Osei can see")).to_be_visible()
+
+    page.go_back()
+    page.context.clear_cookies(name=re.compile("session"))
+    page.get_by_role("searchbox").fill("nurse")
+    expect(page.get_by_role("status")).to_contain_text("The search failed")
+
+
+def test_a_picker_works_without_javascript(site, browser, page_of):
+    patient = site.installation.call(admit, "hiv", "plain")
+    with browser.new_context(base_url=site.url, java_script_enabled=False) as context:
+        context.add_cookies(page_of("plain").context.cookies())
+        page = context.new_page()
+        page.goto(f"/patients/{patient}/privacy/hide/")
+        page.get_by_label("Everyone", exact=True).check()
+        page.get_by_text("Pick one visit or record").click()
+        press(page, "Search : One record")
+        expect(page.get_by_label("One record: search")).to_be_focused()
+        press(page, "Next")
+        expect(page.get_by_text("11 to 20 of")).to_be_visible()
+        page.get_by_label("One record: search").fill("hiv infect prob")
+        page.keyboard.press("Enter")
+        page.get_by_role("radio", name="HIV infection").check()
+        expect(page.get_by_role("alert")).to_have_count(0)
+        press(page, "Continue")
+        expect(page.locator(".terms")).to_contain_text("HIV infection")

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 from playwright.sync_api import expect
 
+from tests.browser.picking import pick
 from tests.hospital import PASSWORD
 from wardkey.demo.synthetic import INSURERS, PARTNER, PHARMACIES
 
@@ -81,7 +82,7 @@ def at_reception(page, check):
     press(page, "Save")
     for clinician in ("Amara Osei (doctor)", "nurse (nurse)"):
         follow(page, "Add to the care team")
-        page.get_by_label("Doctor or nurse").select_option(label=clinician)
+        pick(page, "Doctor or nurse", clinician)
         press(page, "Save")
     shows(page, INSURERS[0], "Amara Osei")
     check(page, "front-desk")
@@ -133,7 +134,7 @@ def at_the_doctor(page, nurse, chart, check):
     page.get_by_label("Prescribe it despite the allergy").check()
     press(page, "Send the prescription")
     follow(page, "Refer")
-    page.get_by_label("Colleague or hospital").select_option(label=PARTNER)
+    pick(page, "Colleague or hospital", PARTNER)
     fill(page, {"Last day of access": str(date.today() + timedelta(30)), "Reason": "Allergy testing"})  # noqa: DTZ011
     press(page, "Save")
     press(page, "Close the encounter")

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from policies.actors import operator
 from policies.editing import versions
 from tests import ward
+from tests.browser.picking import pick
 from tests.hospital import PASSWORD
 
 
@@ -79,7 +80,7 @@ def test_an_officer_learns_why_a_partner_sees_only_part_of_a_chart(site, page_of
     page = page_of("privacy-officer")
     page.goto(f"/patients/{site.installation.call(_a_referred_patient)}/")
     page.get_by_role("link", name="Explain access").click()
-    page.get_by_label("Person").select_option(label="Maja Lindqvist (lindqvist)")
+    pick(page, "Person", "Maja Lindqvist (lindqvist)")
     page.get_by_role("button", name="Explain").click()
     expect(page.get_by_role("row", name="Ordinary Allowed The role's rule “referred”")).to_be_visible()
     expect(page.get_by_role("row", name="Mental health Refused The patient's consent")).to_be_visible()

@@ -24,9 +24,9 @@ class Reach:
     role: str
     organisation: str
     ties: frozenset[Tie]
-    until: int | None  # when the last of those ends
-    kinds: Mapping[Kind, Extent]  # each that their role and ties reach, and how much of it consent leaves them
-    addressed: frozenset[Kind]  # of which they get only what is sent to them
+    until: int | None  # when the last of those ties ends
+    kinds: Mapping[Kind, Extent]  # the kinds that their role and ties reach, and how much consent leaves of each
+    addressed: frozenset[Kind]  # the kinds of which they get only the records that are sent to them
     categories: Mapping[str, Extent]  # empty if they reach nothing that could have one
     fields: frozenset[Field]
 

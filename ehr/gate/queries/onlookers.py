@@ -1,4 +1,4 @@
-"""The people who reach a chart, real or supposed, each with their permissions on it."""
+"""The people and roles that can reach a chart, each with their permissions on it."""
 
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from policies.models import Account, Organisation
 
 @dataclass(frozen=True, slots=True)
 class Onlooker:
-    handle: str  # user:ID; org:ID:ROLE for its staff in that role; role:NAME for anyone who comes to have its ties
+    handle: str  # user:ID, org:ID:ROLE for an organisation's staff, or role:NAME for anyone with that role's ties
     name: str  # empty for a role
     role: str
     organisation: str

@@ -1,6 +1,5 @@
 """The pages "Who can see what" and "What would they see?"."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 from django.http import HttpRequest, HttpResponse
@@ -12,8 +11,7 @@ from ehr import gate
 from ehr.consent.phrases import PURPOSES
 from ehr.consent.proxies import last_day
 from ehr.gate.queries.audience import Reach
-from ehr.gate.queries.previews import OthersView
-from ehr.metadata.columns import KIND, TIME
+from ehr.gate.queries.previews import OthersView, Side
 from policies.actors import Actor
 from policies.editing.wording import capital
 from policies.engine.terms import Field, Kind, Tie
@@ -37,6 +35,7 @@ _SENT_TO_THEM: dict[Kind, str] = {
     "past-medicine": "past prescriptions sent to them",
     "claim": "bills sent to them",
 }
+_SIDES: dict[Side, str] = {"shown": "They can see", "hidden": "Hidden from them", "beyond": "Beyond their role"}
 _FIELDS: dict[Field, str] = {
     "contact": "address and phone",
     "ssn": "Social Security number",
@@ -127,23 +126,18 @@ def preview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     privacy = open_privacy(request, patient)
     if not (handle := request.GET.get("of")):
         return redirect(privacy.url("privacy"))
-    labels = {"shown": "They can see", "hidden": "Hidden from them", "beyond": "Beyond their role"}
-    side = request.GET.get("show", "")
-    side = side if side in labels else "shown"
+    side: Side = next((one for one in _SIDES if one == request.GET.get("show")), "shown")
 
     def present(seen: OthersView) -> dict[str, object]:
-        chart, sides = Chart((), readable=seen.chart.readable, today=localdate(), lazy=seen.chart), defaultdict(list)
-        # A Provenance is bookkeeping, with no name that a patient would know.
-        for name, id_, time, kind in seen.chart.rows(seen.chart.types - {"Provenance"}, TIME, KIND):
-            where = "shown" if id_ in seen.shown else "hidden" if kind in seen.reach.kinds else "beyond"
-            sides[where].append((-time, name, id_))
-        listed = paged(sorted(sides[side]), Query.of(request.GET))
+        chart = Chart((), readable=seen.chart.readable, today=localdate(), lazy=seen.chart)
+        listed = paged(range(len(seen.sides[side].ids)), Query.of(request.GET))
+        records = chart.fetch(seen.sides[side].newest(listed.start_index() - 1, listed.end_index()))
         return {
             "row": row(seen.reach),
-            "sides": [(key, label, len(sides[key]), key == side) for key, label in labels.items()],
-            "heading": labels[side],
+            "sides": [(key, label, len(seen.sides[key].ids), key == side) for key, label in _SIDES.items()],
+            "heading": _SIDES[side],
             "page": listed,
-            "entries": [chart.entry(one) for one in chart.fetch((name, id_) for _, name, id_ in listed)],
+            "entries": list(map(chart.entry, records)),
         }
 
     return privacy.render("preview", "privacy", gate.read(actor, gate.Preview(patient, handle, present)))

@@ -35,11 +35,11 @@ class Described:
     signed: str
     scan_url: str
     change_url: str
-    proxy_gone: bool = False  # a proxy's card that stands, though their access has ended, as from a linked chart
+    proxy_gone: bool = False  # the proxy's card is in force, but their access was ended, as from a linked chart
 
     @property
     def gist(self) -> str:
-        """The sentence after the one that says that it is not in force."""
+        """Its main sentence. The wording of a withdrawn consent opens with a sentence on its status."""
         return self.sentences[0 if self.current or self.state == "Ended" else 1]
 
 

@@ -166,7 +166,7 @@ class SelfPayForm(_Dated):
 
 
 class StaffForm(PickerForm):
-    of = Picker(label="Worried about someone who works here?")
+    of = Picker(label="Check someone who works here", help_text="They are not told that you checked.")
 
 
 def _yes_or_no(label: str, help_text: str) -> forms.ChoiceField:

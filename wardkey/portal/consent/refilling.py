@@ -20,7 +20,7 @@ def effect_of(consent: Resource) -> Effect:
 
 
 def answers_for(consent: Resource, options: Options, patient: str) -> dict[str, Any] | None:
-    """None unless the form, filled in so, gives this very consent again. Half of one would be changed unawares."""
+    """None unless these answers rebuild the same consent. Otherwise saving the form would drop terms unnoticed."""
     answers = _answers(consent, options)
     data = QueryDict(mutable=True)
     for name, value in answers.items():

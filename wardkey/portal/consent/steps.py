@@ -1,4 +1,4 @@
-"""Ask, check the answers, then save. The answers travel in the page, so none waits in a session or a file."""
+"""Three steps: ask, check the answers, save. The answers travel in the page, so none waits in a session or a file."""
 
 import secrets
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ _UNCLUTTERED = {"tabs": (), "parts": (), "chart_actions": ()}  # on a phone they
 class Signed(NamedTuple):
     day: date
     scan: Scan | None
-    key: str  # the same if the page is sent twice
+    key: str  # stays the same if the page is sent twice, so that it saves once
 
 
 class Confirmation(forms.Form):

@@ -261,3 +261,23 @@ def test_a_receipt_passes_the_command_that_the_page_gives(chart, me, tmp_path, c
     with pytest.raises(SystemExit, match="0"):
         verify([str(file), "--key", key, "--json"])
     assert json.loads(capsys.readouterr().out)["events"] == len(ward.events(chart))
+
+
+def test_a_preview_puts_each_record_on_one_side_and_pages_them_newest_first(db):
+    days = [localdate() - timedelta(number) for number in range(60)]
+    chart = admit(
+        condition("hiv", ward.HIV),
+        condition("asthma"),
+        *(observation(f"o{day}", effectiveDateTime=str(day)) for day in days),
+    )
+    me, doctor = Visitor(user("patient", chart), chart), user("doctor", chart)
+    ward.consent(chart, "deny", doctor, categories=["HIV"])
+
+    def preview(query):
+        return me.get(f"preview/?of=user:{doctor.id}&{query}").context
+
+    assert [count for _, _, count, _ in preview("")["sides"]] == [len(seen(doctor, chart)), 1, 1]
+    shown = [entry for page in (1, 2) for entry in preview(f"page={page}")["entries"]]
+    assert [entry.when.on for entry in shown if entry.kind == "Result"] == days
+    assert [entry.path for entry in preview("show=hidden")["entries"]] == [f"records/Condition/{chart['hiv']}/"]
+    assert [entry.kind for entry in preview("show=beyond")["entries"]] == ["Consent"]

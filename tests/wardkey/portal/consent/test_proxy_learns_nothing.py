@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import product
 from urllib.parse import urljoin
 
 import pytest
@@ -62,6 +63,9 @@ class Family:
                 pages[self.plain(url)] = (response.status_code, self.plain(response.text))
                 links = (urljoin(url, html.unescape(one)) for one in re.findall(r'href="([^"#]+)"', response.text))
                 pending += sorted((link for link in links if link.startswith(root)), key=self.plain)
+        for picker, typed in product(("other", "visit", "record", "author"), ("", "preg", "sprain", "2024")):
+            response = client.post(f"{root}privacy/hide/", {"search": picker, f"{picker}.text": typed})
+            pages[f"{picker}: {typed}"] = (response.status_code, self.plain(response.text))
         bundle = json.loads(self.plain(client.post(f"{root}privacy/copies/record/").text))
         pages["download"] = (200, json.dumps(sorted(bundle["entry"], key=lambda entry: entry["fullUrl"])))
         pages["receipt"] = (client.post(f"{root}privacy/copies/receipt/").status_code, "")
@@ -126,7 +130,11 @@ def test_every_page_and_download_is_the_same_for_both_proxies(families):
         f"{root}privacy/": "Doctors",
         f"{root}privacy/preview/?of=role%3Adoctor": "Asthma",
         f"{root}privacy/choices/": "running the hospital",
-        f"{root}privacy/hide/": "Family doctor",
+        f"{root}privacy/hide/": "Hide it from",
+        "other: ": "Everyone in a job",
+        "author: ": "Family doctor",
+        "visit: ": "1 found",
+        "record: ": "Asthma",
         f"{root}privacy/log/": "What you did",
         "/notifications/": "Notifications",
         "download": "Albuterol",
