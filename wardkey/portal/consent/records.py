@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import itemgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.core.paginator import Page
 from django.utils.timezone import localdate
@@ -78,8 +78,9 @@ class _Records(Source):
                         rows = [row for row in rows if start in row[3]]
                 found += rows
             found.sort(key=itemgetter(2), reverse=True)
-            listed = page_of(found, page)
-            return Page(_choices(lazy, (row[:2] for row in listed)), listed.number, listed.paginator)
+            listed: Page[Any] = page_of(found, page)
+            listed.object_list = _choices(lazy, (row[:2] for row in listed))
+            return listed
 
         return _browse(self._privacy, self._types, present)
 
