@@ -1,6 +1,8 @@
 """The columns of a view: those of FHIR's search parameters, and those by which the portal lists records."""
 
 import hashlib
+import re
+from calendar import month_name
 from collections.abc import Callable, Iterable, Mapping
 from datetime import tzinfo
 from functools import cache
@@ -11,8 +13,9 @@ from msgspec import Struct
 
 from ehr.fhir.claims import Amounts, amounts_of
 from ehr.fhir.codec import Resource
-from ehr.fhir.dates import Span, record_span
-from ehr.fhir.elements import first, text, texts
+from ehr.fhir.dates import Span, date_elements, record_span
+from ehr.fhir.elements import first, text, texts, values
+from ehr.fhir.identifiers import folded
 from ehr.fhir.modifiers import unknown_modifiers
 from ehr.fhir.references import references_in
 from ehr.fhir.search.columns import Column, Texts, search_columns
@@ -26,6 +29,13 @@ AMOUNTS, NOTE = "list:amounts", "list:note"
 # The same cells. The second is taken from the metadata, so it is only for a reader from whom no Encounter is hidden.
 ENCOUNTERS, ALL_ENCOUNTERS = "list:encounters", "list:all-encounters"
 TIME, SUMMARY, KIND, REFERENCES = "list:time", "list:summary", "list:kind", "list:references"
+WORDS, PRACTITIONERS = "list:words", "list:practitioners"
+
+_NAMING = (
+    "title", "code", "vaccineCode", "medicationCodeableConcept", "medicationReference", "contained.code", "description",
+    "type", "item.productOrService",
+)  # fmt: skip
+_MONTH = re.compile(r"\d{4}-(0[1-9]|1[0-2])(?:-0?(\d\d?))?", re.ASCII)
 
 
 class NoteSummary(Struct, frozen=True, array_like=True, gc=False):
@@ -68,6 +78,21 @@ def _references(resource: Resource, zone: tzinfo) -> Texts:
     return tuple(dict.fromkeys(key for _, key in references_in(resource)))
 
 
+def _words(resource: Resource, zone: tzinfo) -> str:
+    """What a person would type to find a record: its names and its date as recorded. A space precedes each word."""
+    concepts = (one for path in _NAMING for one in values(resource, path))
+    said = [text(one, "text", "coding.display", "display", "coding.code", "") for one in concepts]
+    dates = (text(resource, name, f"{name}.start") for name in (*date_elements(resource), "context.period"))
+    day = next(filter(None, dates), "")[:10]
+    if parts := _MONTH.match(day):
+        said += month_name[int(parts[1])], parts[2] or ""
+    return " ".join(["", *dict.fromkeys(folded(" ".join([*said, day])))])
+
+
+def _practitioners(resource: Resource, zone: tzinfo) -> Texts:
+    return tuple(key for key in _references(resource, zone) if key.startswith("Practitioner/"))
+
+
 _LISTS = {
     AMOUNTS: Column(Amounts, amounts_of),
     NOTE: Column(NoteSummary, note_summary),
@@ -77,6 +102,8 @@ _LISTS = {
     SUMMARY: Column(ListSummary, lambda resource, _: summary_of(resource)),
     KIND: Column(str, lambda resource, _: kind_of(resource)),
     REFERENCES: Column(Texts, _references),
+    WORDS: Column(str, _words),
+    PRACTITIONERS: Column(Texts, _practitioners),
 }
 
 # A record's metadata gives these cells too, without its content. It is taken from the whole record, so it serves only
