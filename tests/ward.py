@@ -255,7 +255,8 @@ def preview(actor, patient, handle):
 
     def present(seen):
         rows = seen.chart.rows(seen.chart.types, KIND)
-        return SimpleNamespace(resources=seen.chart.open(row[:2] for row in rows), shown=seen.shown, reach=seen.reach)
+        shown = frozenset(row[1] for row in rows) - seen.withheld
+        return SimpleNamespace(resources=seen.chart.open(row[:2] for row in rows), shown=shown, reach=seen.reach)
 
     return gate.read(actor, gate.Preview(patient, handle, present))
 

@@ -146,17 +146,19 @@ class ChartReader:
             found += sorted(records, key=lambda record: record.id)
         return found
 
-    def shown_to(self, other: ChartAccess, types: Collection[str]) -> frozenset[str]:
-        """The ids of the records that both this reader and one with that access may see."""
-        renderer = Renderer(self._store, other, other.permissions.actor, marked=False)
-        views = [self.view]
+    def withheld_from(self, other: ChartAccess, types: Collection[str]) -> set[str]:
+        """The ids of the records that this reader may see, and one with that access may not."""
+        renderer, withheld = Renderer(self._store, other, other.permissions.actor, marked=False), set[str]()
         if renderer.fingerprint != self._renderer.fingerprint:
-            views.append(View(self._store, renderer, self._seq))
-            self._derived.append(views[1])
-        for view in views:
+            self._derived.append(view := View(self._store, renderer, self._seq))
+            self.view.prepare(types, [KIND])
             view.prepare(types, [KIND])
-        own, *theirs = ({id_ for name in types for shard in view.shards(name) for id_ in shard.ids} for view in views)
-        return frozenset(own.intersection(*theirs))
+            for name in types:
+                own, theirs = ([shard.ids for shard in one.shards(name)] for one in (self.view, view))
+                # Most shards are the same in both views, and comparing lists is much quicker than making sets.
+                only_own = set[str]().union(*(ids for ids in own if ids not in theirs))
+                withheld |= only_own.difference(*(ids for ids in theirs if ids not in own))
+        return withheld
 
     def shown_otherwise(self, ids: Collection[str], other: ChartAccess) -> set[str]:
         """Which of these visible records would be hidden, or would look different, with that access."""

@@ -36,7 +36,7 @@ class Listed:
 
 class OthersView(NamedTuple):
     chart: LazyChart  # as the asker sees it
-    shown: frozenset[str]  # the ids of those records that the other would get
+    withheld: set[str]  # the ids of those records that the other would not get
     sides: Mapping[Side, Listed]
     reach: Reach
 
@@ -61,13 +61,13 @@ class Preview(ChartQuery[_T]):
         theirs = chart.access.of(onlooker.permissions, any_addressee=onlooker.supposed)
         lazy, reach = LazyChart(chart, None), reach_of(onlooker, chart.access.tokens)
         chart.view.prepare(lazy.types, [TIME, KIND])
-        shown = chart.shown_to(theirs, lazy.types)
+        withheld = chart.withheld_from(theirs, lazy.types)
         # A Provenance is bookkeeping, with no name that a patient would know.
         shards = [shard for name in sorted(lazy.types - {"Provenance"}) for shard in chart.view.shards(name)]
-        return self.present(OthersView(lazy, shown, _sides(shards, shown, reach), reach))
+        return self.present(OthersView(lazy, withheld, _sides(shards, withheld, reach), reach))
 
 
-def _sides(shards: list[Shard], shown: frozenset[str], reach: Reach) -> dict[Side, Listed]:
+def _sides(shards: list[Shard], withheld: set[str], reach: Reach) -> dict[Side, Listed]:
     sides: dict[Side, Listed] = {"shown": Listed(), "hidden": Listed(), "beyond": Listed()}
 
     def add(side: Side, name: str, ids: list[str], times: Iterable[float]) -> None:
@@ -77,11 +77,11 @@ def _sides(shards: list[Shard], shown: frozenset[str], reach: Reach) -> dict[Sid
 
     for shard in shards:
         times = shard.cells(TIME)
-        if shown.issuperset(shard.ids):
+        if withheld.isdisjoint(shard.ids):
             add("shown", shard.type, shard.ids, times)
             continue
         rows = zip(shard.ids, shard.cells(KIND), strict=True)
-        where = ["shown" if id_ in shown else "hidden" if kind in reach.kinds else "beyond" for id_, kind in rows]
+        where = [("hidden" if kind in reach.kinds else "beyond") if id_ in withheld else "shown" for id_, kind in rows]
         for side in filter(set(where).__contains__, sides):
             here = [one == side for one in where]
             add(side, shard.type, list(compress(shard.ids, here)), compress(times, here))
