@@ -7,6 +7,7 @@ from decimal import Decimal
 from ehr import gate
 from ehr.workflows import billing, charting, duplicates, prescribing, reception
 from ehr.workflows.entries import Diagnosis
+from ehr.workflows.queues.listing import QueuedTask
 from ehr.workflows.terms import SERVICES
 from policies.actors import Actor
 from tests import ward
@@ -46,7 +47,7 @@ class Desks:
         return prescribing.prescribe(by=self.doctor, patient=self.patient, medicine=medicine, **order)
 
     def claim(self, encounter, charge="120.00"):
-        task = gate.read(self.billing, gate.QueuedTask("unbilled", encounter))
+        task = gate.read(self.billing, QueuedTask("unbilled", encounter))
         terms = {"insurer": task.payers[0].id, "diagnoses": [one["id"] for one in task.diagnoses]}
         return billing.claim(by=self.billing, encounter=encounter, after=2, charge=Decimal(charge), **terms)
 

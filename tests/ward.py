@@ -29,6 +29,7 @@ from ehr.gate.store.records import RecordStore
 from ehr.metadata.columns import KIND
 from ehr.metadata.ids import new_patient_id, owner_of
 from ehr.metadata.submissions import Submission
+from ehr.oversight.explanations.previews import Preview
 from policies import clock, ledger
 from policies.accounts.organisations import introduce_all
 from policies.accounts.users import add_account
@@ -258,7 +259,7 @@ def preview(actor, patient, handle):
         shown = frozenset(row[1] for row in rows) - seen.withheld
         return SimpleNamespace(resources=seen.chart.open(row[:2] for row in rows), shown=shown, reach=seen.reach)
 
-    return gate.read(actor, gate.Preview(patient, handle, present))
+    return gate.read(actor, Preview(patient, handle, present))
 
 
 def where(name, query):

@@ -9,17 +9,10 @@ same for what is missing and for what is not allowed. `permissions` holds no key
 docs/gate.md follows one read and one write.
 """
 
-from ehr.gate.changes.answers import Answer, NotWaiting
 from ehr.gate.changes.records import ChartChanges, CorrectLabels, ReleaseToPatient, ResolveAgain
 from ehr.gate.cohorts.reading import Cohort
-from ehr.gate.queries.audience import WhoSees
 from ehr.gate.queries.browsing import Browse
-from ehr.gate.queries.explaining import Explain
-from ehr.gate.queries.exports import Pack, Unpack
-from ehr.gate.queries.households import SharedTraits
 from ehr.gate.queries.patients import Criteria, LookUp, Patients
-from ehr.gate.queries.previews import Preview
-from ehr.gate.queries.queues import QueuedTask, WorkQueue
 from ehr.gate.queries.reach import ChartsReached
 from ehr.gate.queries.records import Directory, Record, Release, Search
 from ehr.gate.reading import read
@@ -27,12 +20,9 @@ from ehr.gate.writing import WriteContention, write
 from policies.ledger import Refused, permissions
 
 __all__ = [  # noqa: RUF022
-    "read", "write", "permissions",
-    # What can be read:
-    "Record", "Search", "Directory", "Browse", "Patients", "LookUp", "Criteria", "ChartsReached", "WorkQueue",
-    "QueuedTask", "WhoSees", "Preview", "Explain", "Pack", "Unpack", "Cohort", "SharedTraits", "Release",
-    # What can be written:
-    "ChartChanges", "CorrectLabels", "ReleaseToPatient", "ResolveAgain", "Answer",
-    # Why not:
-    "Refused", "NotWaiting", "WriteContention",
+    "read", "write", "permissions", "Refused", "WriteContention",
+    # What can be read. Queues, explanations, alerts and exports define queries of their own.
+    "Record", "Search", "Directory", "Browse", "Patients", "LookUp", "Criteria", "ChartsReached", "Cohort", "Release",
+    # What can be written.
+    "ChartChanges", "CorrectLabels", "ReleaseToPatient", "ResolveAgain",
 ]  # fmt: skip

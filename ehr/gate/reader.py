@@ -12,6 +12,7 @@ from ehr.fhir.search import Position
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, KINDS_OF
 from ehr.gate.access import ChartAccess, DirectoryAccess
 from ehr.gate.rendering import ReleasedRecord, Renderer
+from ehr.gate.store.charts import revision_of
 from ehr.gate.store.directory import Directory
 from ehr.gate.store.link_index import LinkIndex
 from ehr.gate.store.records import RecordStore, Stored
@@ -181,6 +182,10 @@ class ChartReader:
 
     def open_export(self, sealed: bytes, place: str) -> bytes:
         return self._store.cipher.open(sealed, f"export/{place}")
+
+    @property
+    def revision(self) -> int:
+        return revision_of(self._store.owner)
 
     @property
     def unsaved(self) -> list[View | LinkIndex]:

@@ -8,11 +8,12 @@ from django.conf import settings
 from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text
-from ehr.gate.queries.queues import Task
-from ehr.gate.queries.unbilled import Payer
 from ehr.gate.readers import patient_if_reader, readers
 from ehr.metadata.ids import owner_of
 from ehr.notifications import Link, notify, with_power
+from ehr.workflows.queues.answering import Answer
+from ehr.workflows.queues.listing import Task
+from ehr.workflows.queues.unbilled import Payer
 from ehr.workflows.saving import CareError, now, put, reference
 from ehr.workflows.terms import hl7
 from policies.actors import Actor
@@ -28,7 +29,7 @@ _CENT = Decimal("0.01")
 def claim(
     *, by: Actor, encounter: str, after: int, insurer: str, charge: Decimal, diagnoses: Collection[str] = ()
 ) -> str:
-    """`insurer` and `diagnoses` are ids from `gate.read_task`. Raises `gate.NotWaiting` if it has been billed."""
+    """`insurer` and `diagnoses` are ids from `gate.read_task`. Raises `NotWaiting` if it has been billed."""
     patient, payers = owner_of(encounter), list[Payer]()
 
     def make(task: Task) -> Resource:
@@ -63,7 +64,7 @@ def claim(
             news = "Your insurer can't see a new claim, or pay it, unless your privacy choices allow that."
             notify(chain, patient_if_reader(chain, saved), news, Link("privacy", (patient,)))
 
-    return gate.write(by, [gate.Answer("unbilled", encounter, after=after, make=make, tell=tell)]).records[0]
+    return gate.write(by, [Answer("unbilled", encounter, after=after, make=make, tell=tell)]).records[0]
 
 
 def mark_self_paid(*, by: Actor, encounter: str, after: int, charge: Decimal) -> str:
@@ -76,7 +77,7 @@ def mark_self_paid(*, by: Actor, encounter: str, after: int, charge: Decimal) ->
         link = Link("chart-section", (chain.name, "claims"))
         notify(chain, patient_if_reader(chain, saved), "A visit has been billed to you, and to no insurer.", link)
 
-    return gate.write(by, [gate.Answer("unbilled", encounter, after=after, make=make, tell=tell)]).records[0]
+    return gate.write(by, [Answer("unbilled", encounter, after=after, make=make, tell=tell)]).records[0]
 
 
 def money(amount: Decimal, currency: str = "") -> Element:

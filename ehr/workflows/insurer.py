@@ -5,12 +5,13 @@ from decimal import Decimal
 from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, values
-from ehr.gate.queries.queues import Task
 from ehr.gate.readers import patient_if_reader, readers
 from ehr.metadata.ids import owner_of
 from ehr.metadata.queues import DECISION
 from ehr.notifications import Link, notify
 from ehr.workflows.billing import LARGEST_CHARGE, is_amount, money
+from ehr.workflows.queues.answering import Answer
+from ehr.workflows.queues.listing import Task
 from ehr.workflows.saving import CareError, now, put, reference
 from ehr.workflows.terms import hl7
 from policies.actors import Actor
@@ -27,7 +28,7 @@ REASONS = (
 
 
 def approve(*, by: Actor, claim: str, after: int, paid: Decimal) -> str:
-    """Raises `gate.NotWaiting` if the claim has been answered, cancelled or changed since version `after`."""
+    """Raises `NotWaiting` if the claim has been answered, cancelled or changed since version `after`."""
     return _answer(by, claim, after, paid, "")
 
 
@@ -78,4 +79,4 @@ def _answer(by: Actor, claim: str, after: int, paid: Decimal, denial: str) -> st
         if denial:
             notify(chain, readers(chain, answer, [biller]), "An insurer has denied a claim that you made.", link)
 
-    return gate.write(by, [gate.Answer("claims", claim, after=after, make=make, tell=tell)]).records[0]
+    return gate.write(by, [Answer("claims", claim, after=after, make=make, tell=tell)]).records[0]

@@ -4,10 +4,11 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import elements
 from ehr.fhir.modifiers import unknown_modifiers
-from ehr.gate.queries.queues import Task
 from ehr.gate.readers import patient_if_reader, readers
 from ehr.metadata.ids import owner_of
 from ehr.notifications import Link, notify
+from ehr.workflows.queues.answering import Answer
+from ehr.workflows.queues.listing import Task
 from ehr.workflows.saving import CareError, now, put, reference, signature
 from policies.actors import Actor
 from policies.ledger import Chain
@@ -23,7 +24,7 @@ _CHECKED = "urn:wardkey:dispense/modifiers-checked-with-prescriber"
 
 
 def dispense(*, by: Actor, prescription: str, after: int, modifiers_checked: bool = False) -> str:
-    """Raises `gate.NotWaiting` if it has been dispensed, declined, stopped or changed since version `after`.
+    """Raises `NotWaiting` if it has been dispensed, declined, stopped or changed since version `after`.
 
     A prescription with an unknown modifier is dispensed only with `modifiers_checked`, and the record then says so.
     """
@@ -65,4 +66,4 @@ def _answer(by: Actor, prescription: str, after: int, declined: str, modifiers_c
         if declined:
             notify(chain, readers(chain, answer, [prescriber]), "A pharmacy has declined your prescription.", link)
 
-    return gate.write(by, [gate.Answer("prescriptions", prescription, after=after, make=make, tell=tell)]).records[0]
+    return gate.write(by, [Answer("prescriptions", prescription, after=after, make=make, tell=tell)]).records[0]

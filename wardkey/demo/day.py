@@ -9,6 +9,7 @@ from ehr.workflows import billing, charting, duplicates, insurer, pharmacy, pres
 from ehr.workflows.demographics import Demographics
 from ehr.workflows.entries import Diagnosis, Note
 from ehr.workflows.measures import BLOOD_PRESSURE
+from ehr.workflows.queues.listing import QueuedTask
 from ehr.workflows.team import assign
 from policies.actors import Actor
 from policies.models import Account
@@ -79,7 +80,7 @@ class _Staff:
         )
 
     def claim(self, encounter: str, charge: str) -> str:
-        diagnoses = [one["id"] for one in gate.read(self.biller, gate.QueuedTask("unbilled", encounter)).diagnoses]
+        diagnoses = [one["id"] for one in gate.read(self.biller, QueuedTask("unbilled", encounter)).diagnoses]
         return billing.claim(
             by=self.biller,
             encounter=encounter,

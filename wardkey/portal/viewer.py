@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.http import HttpRequest
 
 from ehr import gate
-from ehr.gate.queries.queues import queues_of
+from ehr.workflows.queues.listing import queues_of
 from policies.actors import Actor
 from policies.engine import Role
 from policies.engine.terms import Action, Kind, Power, Tie

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from ehr import gate
 from ehr.disclosure.exports.models import Export, Parcel
+from ehr.disclosure.exports.parcels import Unpack
 from ehr.fhir.types import CHART_TYPES
 from policies import clock
 from policies.actors import Actor
@@ -22,7 +23,7 @@ def fetch_file(by: Actor, export: Export, file: str, name: str) -> Iterator[byte
         # An erasure may have deleted the parcel in the meantime.
         for owner, sealed in parcels.filter(id=number).values_list("owner", "sealed"):
             with suppress(gate.Refused):
-                if lines := gate.read(by, gate.Unpack(owner, export.id, types, name, bytes(sealed))):
+                if lines := gate.read(by, Unpack(owner, export.id, types, name, bytes(sealed))):
                     yield lines
     if not Export.objects.filter(id=export.id, expires__gt=clock.now()).exists():
         raise Gone

@@ -9,6 +9,7 @@ from typing import TypedDict
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
 from ehr.disclosure.exports.models import KEPT_MS, Export, Order, Parcel
+from ehr.disclosure.exports.parcels import Pack
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from ehr.jobs.kinds import JobFailed, Progress, job
 from policies import clock, ledger
@@ -70,7 +71,7 @@ def pack(actor: Actor, progress: Progress, export_id: str) -> ExportManifest:
     for done, patient in enumerate(_patients(actor, order, in_charts)):
         if not wanted.exists():
             raise JobFailed("the export was deleted")
-        query = gate.Pack(patient, export.id, in_charts, interval=interval, through=order.through)
+        query = Pack(patient, export.id, in_charts, interval=interval, through=order.through)
         try:
             packed = gate.read(actor, query)
         except gate.Refused as refusal:
@@ -82,7 +83,7 @@ def pack(actor: Actor, progress: Progress, export_id: str) -> ExportManifest:
         progress(done + 1, 0)
     with suppress(gate.Refused):
         if ids := _directory(actor, order, cited):
-            parcels.add(ORGANISATION, gate.read(actor, gate.Pack(ORGANISATION, export.id, order.types, ids)).parcels)
+            parcels.add(ORGANISATION, gate.read(actor, Pack(ORGANISATION, export.id, order.types, ids)).parcels)
     wanted.update(expires=clock.now() + KEPT_MS)
     return ExportManifest(time=began, files=parcels.files, restricted=restricted)
 

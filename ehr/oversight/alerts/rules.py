@@ -11,9 +11,9 @@ from django.db.models import Count
 from audit.models import Event as Row
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
-from ehr.metadata.households import Resident
 from ehr.models import Opening
 from ehr.oversight.alerts.flags import Flags
+from ehr.oversight.alerts.households import Resident, SharedTraits
 from ehr.periods import day_of
 from policies.actors import Actor
 from policies.engine.events import Event
@@ -110,7 +110,7 @@ def households(actor: Actor, events: Sequence[Event]) -> Iterator[Alert]:
     visitors = defaultdict(set)
     for event in visits:
         visitors[event.chain].add(residents[event.actor])
-    shared = gate.read(actor, gate.SharedTraits(visitors)) if visitors else {}
+    shared = gate.read(actor, SharedTraits(visitors)) if visitors else {}
     for event in visits:
         for trait in sorted(shared.get((event.chain, residents[event.actor]), ())):
             reason = f"This user {_what_was_done(event)} the chart of a patient who has, or had, the same {trait}."

@@ -18,6 +18,7 @@ from ehr.consent.recording import (
     withdraw_consent,
 )
 from ehr.notifications import read_notifications
+from ehr.oversight.explanations.audience import WhoSees
 from ehr.provisions import limits
 from tests import ward
 from tests.ward import admit, claim, condition, encounter, seen, user
@@ -132,7 +133,7 @@ def test_self_paid_care_can_be_named_by_its_days(db):
 
 
 def research_use(actor, chart):
-    research = gate.read(actor, gate.WhoSees(chart.id)).research
+    research = gate.read(actor, WhoSees(chart.id)).research
     return {use: {c for c, to in one.categories.items() if to == "all"} for use, one in research.items() if one.fields}
 
 

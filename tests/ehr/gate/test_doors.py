@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ehr import gate
+from ehr.disclosure.exports.parcels import Pack
 from ehr.metadata.submissions import Submission
 from ehr.models.records import Body
 from policies import ledger
@@ -61,9 +62,7 @@ def test_scopes_narrow_every_query_and_an_empty_list_grants_nothing(scopes, expe
     assert seen(doctor, chart) == expected
     assert chart.keys_of(gate.read(doctor, gate.Search(chart.id, ids=chart.ids.values())).resources) == expected
     assert gate.read(doctor, gate.Patients(gate.Criteria())).total == ("p" in expected)
-    assert len(gate.read(doctor, gate.Pack(chart.id, "x", ["Patient", "Condition", "Observation"])).parcels) == len(
-        expected
-    )
+    assert len(gate.read(doctor, Pack(chart.id, "x", ["Patient", "Condition", "Observation"])).parcels) == len(expected)
     if "asthma" not in expected:
         with pytest.raises(gate.Refused):
             ward.read(doctor, chart, "Condition", "asthma")

@@ -4,12 +4,14 @@ import pytest
 
 from ehr import gate
 from ehr.workflows import billing, insurer
+from ehr.workflows.queues.answering import NotWaiting
+from ehr.workflows.queues.listing import QueuedTask, WorkQueue
 from ehr.workflows.saving import CareError
 from tests import ward
 
 
 def unbilled(at):
-    return gate.read(at.billing, gate.WorkQueue("unbilled")).tasks
+    return gate.read(at.billing, WorkQueue("unbilled")).tasks
 
 
 def test_an_encounter_waits_for_billing_from_when_it_is_closed_until_it_is_billed(at):
@@ -20,24 +22,24 @@ def test_an_encounter_waits_for_billing_from_when_it_is_closed_until_it_is_bille
     assert "Migraine" not in ward.as_text(task.record)
     at.claim(visit)
     assert unbilled(at) == []
-    with pytest.raises(gate.NotWaiting):
+    with pytest.raises(NotWaiting):
         billing.mark_self_paid(by=at.billing, encounter=visit, after=2, charge=Decimal(1))
 
 
 def test_a_claim_leaves_out_a_diagnosis_that_the_insurer_may_not_see(at):
     claim = at.claim(at.visit("Asthma", "HIV disease"))
-    sent = ward.as_text(gate.read(at.insurer, gate.QueuedTask("claims", claim)).record)
+    sent = ward.as_text(gate.read(at.insurer, QueuedTask("claims", claim)).record)
     assert "Asthma" in sent
     assert "HIV" not in sent and "B20" not in sent
 
 
 def test_the_claim_for_a_sensitive_visit_reaches_the_insurer_only_with_consent(at):
     visit = at.visit(reason="HIV disease")
-    assert [payer.barred for payer in gate.read(at.billing, gate.QueuedTask("unbilled", visit)).payers] == [True]
+    assert [payer.barred for payer in gate.read(at.billing, QueuedTask("unbilled", visit)).payers] == [True]
     at.claim(visit)
-    assert gate.read(at.insurer, gate.WorkQueue("claims")).total == 0
+    assert gate.read(at.insurer, WorkQueue("claims")).total == 0
     ward.consent(at.patient, "permit", at.insurer, categories=("HIV",))
-    assert gate.read(at.insurer, gate.WorkQueue("claims")).total == 1
+    assert gate.read(at.insurer, WorkQueue("claims")).total == 1
 
 
 def test_an_insurer_answers_its_own_claims_once_and_pays_no_more_than_was_charged(at):
@@ -47,7 +49,7 @@ def test_an_insurer_answers_its_own_claims_once_and_pays_no_more_than_was_charge
     with pytest.raises(CareError, match="no more than was charged"):
         insurer.approve(by=at.insurer, paid=Decimal("120.01"), **answer)
     insurer.approve(by=at.insurer, paid=Decimal(96), **answer)
-    with pytest.raises(gate.NotWaiting):
+    with pytest.raises(NotWaiting):
         insurer.deny(by=at.insurer, reason=insurer.REASONS[0], **answer)
     [result] = gate.read(ward.user("patient", at.patient), gate.Search(at.patient, ["ExplanationOfBenefit"])).resources
     assert result["payment"]["amount"] == {"value": Decimal("96.00"), "currency": "USD"}

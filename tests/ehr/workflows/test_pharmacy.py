@@ -5,6 +5,8 @@ import pytest
 from ehr import gate
 from ehr.workflows import charting, insurer, pharmacy, prescribing
 from ehr.workflows.entries import Allergy
+from ehr.workflows.queues.answering import NotWaiting
+from ehr.workflows.queues.listing import WorkQueue
 from tests import desks, ward
 from tests.ehr.gate.test_concurrency import at_once
 from tests.wardkey.verifier.logs import check, exported, messages
@@ -13,14 +15,14 @@ RACERS, ROUNDS = 4, 3
 
 
 def waiting(actor, queue):
-    return [task.record["id"] for task in gate.read(actor, gate.WorkQueue(queue)).tasks]
+    return [task.record["id"] for task in gate.read(actor, WorkQueue(queue)).tasks]
 
 
 def test_a_prescription_is_dispensed_once(at):
     prescription = at.prescribe()
     assert waiting(at.pharmacist, "prescriptions") == [prescription]
     pharmacy.dispense(by=at.pharmacist, prescription=prescription, after=1)
-    with pytest.raises(gate.NotWaiting):
+    with pytest.raises(NotWaiting):
         pharmacy.dispense(by=ward.user("pharmacist"), prescription=prescription, after=1)
     assert waiting(at.pharmacist, "prescriptions") == []
     assert gate.read(at.doctor, gate.Search(at.patient, ["MedicationDispense"])).total == 1
@@ -33,7 +35,7 @@ def race():
 
     def winners(act, racers):
         def run(racer):
-            with suppress(gate.NotWaiting):
+            with suppress(NotWaiting):
                 return act(racer)
 
         return sum(map(bool, at_once(*(lambda one=one: run(one) for one in racers))))
@@ -60,7 +62,7 @@ def test_a_stopped_prescription_leaves_the_queue_and_is_not_dispensed(at):
     prescribing.stop(by=at.doctor, prescription=prescription, after=1)
     assert waiting(at.pharmacist, "prescriptions") == []
     for version in (1, 2):
-        with pytest.raises(gate.NotWaiting):
+        with pytest.raises(NotWaiting):
             pharmacy.dispense(by=at.pharmacist, prescription=prescription, after=version)
 
 
@@ -69,7 +71,7 @@ def test_a_declined_prescription_goes_back_to_its_prescriber(at):
     pharmacy.decline(by=at.pharmacist, prescription=prescription, after=1, reason="Out of stock")
     assert waiting(at.doctor, "declined") == [prescription]
     assert waiting(ward.user("doctor", at.patient), "declined") == []
-    with pytest.raises(gate.NotWaiting):
+    with pytest.raises(NotWaiting):
         pharmacy.dispense(by=at.pharmacist, prescription=prescription, after=1)
 
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from ehr.workflows.queues.listing import WorkQueue
 from tests.installation import ROOT, Installation, fetch, free_port, wait_for
 
 
@@ -24,7 +25,7 @@ def empty_trays():
     users = {one.username: Actor(one.id, "test") for one in Account.objects.all()}
     desks = {"encounters": "nurse", "declined": "doctor", "prescriptions": "pharmacist"}
     desks |= {"unbilled": "billing", "claims": "insurer"}
-    trays = {queue: gate.read(users[user], gate.WorkQueue(queue)).total for queue, user in desks.items()}
+    trays = {queue: gate.read(users[user], WorkQueue(queue)).total for queue, user in desks.items()}
     trays |= {"new": team.unassigned(users["reception"]), "reported": duplicates.awaiting_officer(users["reception"])}
     return [name for name, waiting in trays.items() if not waiting]
 

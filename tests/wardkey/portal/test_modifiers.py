@@ -8,6 +8,7 @@ from ehr.metadata import extraction
 from ehr.metadata.submissions import Submission
 from ehr.workflows import pharmacy, saving
 from ehr.workflows.entries import Allergy
+from ehr.workflows.queues.listing import QueuedTask
 from ehr.workflows.saving import CareError
 from policies.actors import operator
 from tests import desks, ward
@@ -154,9 +155,9 @@ def test_a_modified_result_is_not_plotted_nor_a_modified_claim_added_up(db, clie
 def test_billing_is_warned_of_a_modified_visit_and_is_offered_no_modified_diagnosis(db, client_for):
     at = desks.staffed()
     visit = modify(at.doctor, "Encounter", at.visit("Asthma", "Migraine"), **MODIFIED)
-    first, second = gate.read(at.billing, gate.QueuedTask("unbilled", visit)).diagnoses
+    first, second = gate.read(at.billing, QueuedTask("unbilled", visit)).diagnoses
     modify(at.doctor, "Condition", first["id"], **MODIFIED)
-    assert gate.read(at.billing, gate.QueuedTask("unbilled", visit)).diagnoses == [second]
+    assert gate.read(at.billing, QueuedTask("unbilled", visit)).diagnoses == [second]
     client = client_for(at.billing)
     assert CAUTION in client.get("/work/").text and CAUTION in client.get(f"/patients/{at.patient}/bill/{visit}/").text
 

@@ -29,6 +29,12 @@ def test_text_that_a_spreadsheet_would_run_or_round_stays_text(rf, text):
     assert rows(response) == [{"a": f"'{text}", "b": 'Zoë; "=1"\n=2', "c": "-3", "Disclosure reference": ""}]
 
 
+def test_an_officer_picks_whose_activity_to_see_and_nobody_else_can_search_the_staff(hospital, client_of):
+    doctor = hospital.accounts["doctor"]
+    assert client_of("privacy-officer").post("/reports/", {"account": doctor}).url.endswith(f"?account={doctor}")
+    assert client_of("nurse").post("/reports/", {"account": doctor}).status_code == 404
+
+
 def test_the_access_log_as_csv_holds_every_entry_across_pages(hospital, client_of, monkeypatch):
     monkeypatch.setattr(patient_reports, "LARGEST_PAGE", 2)
     patient = hospital.patients["showcase"]

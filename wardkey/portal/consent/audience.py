@@ -10,8 +10,8 @@ from django.utils.timezone import localdate
 from ehr import gate
 from ehr.consent.phrases import PURPOSES
 from ehr.consent.proxies import last_day
-from ehr.gate.queries.audience import Reach
-from ehr.gate.queries.previews import OthersView, Side
+from ehr.oversight.explanations.audience import Reach, WhoSees
+from ehr.oversight.explanations.previews import OthersView, Preview, Side
 from policies.actors import Actor
 from policies.editing.wording import capital
 from policies.engine.terms import Field, Kind, Tie
@@ -97,7 +97,7 @@ def _group(reach: Reach) -> str:
 @page
 def overview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     privacy = open_privacy(request, patient)
-    audience = gate.read(actor, gate.WhoSees(patient))
+    audience = gate.read(actor, WhoSees(patient))
     form = None
     if audience.whole and not privacy.on_paper:
         form = StaffForm(posted(request))
@@ -140,4 +140,4 @@ def preview(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
             "entries": list(map(chart.entry, records)),
         }
 
-    return privacy.render("preview", "privacy", gate.read(actor, gate.Preview(patient, handle, present)))
+    return privacy.render("preview", "privacy", gate.read(actor, Preview(patient, handle, present)))

@@ -22,6 +22,7 @@ from wardkey.portal.consent.options import options_for
 from wardkey.portal.consent.records import records
 from wardkey.portal.consent.refilling import answers_for, effect_of
 from wardkey.portal.consent.steps import Signed, ask
+from wardkey.portal.posting import posted
 from wardkey.web.access import page
 
 _HEADINGS = {"deny": "Hide part of the record", "permit": "Share a sensitive topic"}
@@ -40,7 +41,7 @@ def choose(request: HttpRequest, actor: Actor, patient: str, effect: Effect) -> 
     privacy = open_privacy(request, patient)
     if effect == "permit" and privacy.as_proxy:
         raise Http404
-    form = ChoiceForm(request.POST or None, effect, options_for(privacy))
+    form = ChoiceForm(posted(request), effect, options_for(privacy))
 
     def save(signed: Signed) -> HttpResponse:
         draft = replace(form.draft(signed.day), scan=signed.scan)
@@ -58,7 +59,7 @@ def change(request: HttpRequest, actor: Actor, patient: str, consent: str) -> Ht
     if proxy_of(earlier):
         return redirect(privacy.url("proxies"))
     answers, after = answers_for(earlier, options, patient), seen_version(request, earlier)
-    form = ChoiceForm(request.POST or None, effect_of(earlier), options, initial=answers)
+    form = ChoiceForm(posted(request), effect_of(earlier), options, initial=answers)
 
     def save(signed: Signed) -> HttpResponse:
         draft = replace(form.draft(signed.day), scan=signed.scan)
@@ -72,7 +73,7 @@ def change(request: HttpRequest, actor: Actor, patient: str, consent: str) -> Ht
 @page
 def self_pay(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     privacy = open_privacy(request, patient)
-    form = SelfPayForm(request.POST or None, records(privacy, ["Encounter"]))
+    form = SelfPayForm(posted(request), records(privacy, ["Encounter"]))
 
     def review() -> dict[str, Any]:
         return _review(privacy, form.draft(localdate()))
@@ -92,7 +93,7 @@ def self_pay(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 @page
 def research(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     privacy = open_privacy(request, patient)
-    form = ResearchForm(request.POST or None)
+    form = ResearchForm(posted(request))
     if privacy.as_proxy:
         del form.fields["withheld"]
 

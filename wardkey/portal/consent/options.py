@@ -7,6 +7,7 @@ from django.db.models import F
 
 from ehr import gate
 from ehr.consent.drafting import Named
+from ehr.oversight.explanations.audience import WhoSees
 from policies.editing.wording import capital
 from policies.engine import Role
 from policies.engine.events import HOME
@@ -45,7 +46,7 @@ def staff() -> Source:
 
 
 def options_for(privacy: Privacy) -> Options:
-    reaches = [one for one in gate.read(privacy.actor, gate.WhoSees(privacy.patient)).reaches if one.name]
+    reaches = [one for one in gate.read(privacy.actor, WhoSees(privacy.patient)).reaches if one.name]
     tied = {
         ":".join(one.handle.split(":")[:2]): _person(one.name, one.role) if one.handle[0] == "u" else one.name
         for one in reaches

@@ -11,7 +11,7 @@ from django.utils.timezone import localdate
 
 from ehr import gate
 from ehr.consent import proxies
-from ehr.gate.queries.audience import Reach
+from ehr.oversight.explanations.audience import Reach, WhoSees
 from policies.accounts import invitations
 from policies.actors import Actor
 from policies.models import Account
@@ -19,6 +19,7 @@ from wardkey.portal.consent.audience import row
 from wardkey.portal.consent.opening import Privacy, open_privacy
 from wardkey.portal.consent.proxy_forms import KnownProxyForm, NewProxyForm, TermsForm
 from wardkey.portal.consent.steps import Signed, ask, confirm
+from wardkey.portal.posting import posted
 from wardkey.portal.viewer import viewer_of
 from wardkey.web.access import page
 
@@ -35,7 +36,7 @@ def listing(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 @page
 def invite(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     privacy = _open(request, patient)
-    form = NewProxyForm(request.POST or None, **_first_terms(privacy))
+    form = NewProxyForm(posted(request), **_first_terms(privacy))
 
     def save(_: Signed) -> HttpResponse:
         invited = proxies.invite_proxy(by=actor, patient=patient, name=form.cleaned_data["name"], terms=form.terms)
@@ -50,7 +51,7 @@ def invite(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 @page
 def add(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     privacy = _open(request, patient)
-    return _set_terms(privacy, KnownProxyForm(request.POST or None, **_first_terms(privacy)), "Name a proxy")
+    return _set_terms(privacy, KnownProxyForm(posted(request), **_first_terms(privacy)), "Name a proxy")
 
 
 @page
@@ -60,7 +61,7 @@ def change(request: HttpRequest, actor: Actor, patient: str, proxy: str) -> Http
     # A topic that is open only in part starts unticked, so saving never opens more than the page showed.
     opened = [code for code, extent in reach.categories.items() if extent == "all"]
     now = {"until": reach.until and proxies.last_day(reach.until), "opened": opened}
-    form = TermsForm(request.POST or None, _limit(privacy), initial=now)
+    form = TermsForm(posted(request), _limit(privacy), initial=now)
     return _set_terms(privacy, form, f"Change what {account.display_name} can see", account)
 
 
@@ -112,7 +113,7 @@ def _open(request: HttpRequest, patient: str) -> Privacy:
 
 
 def _named(privacy: Privacy) -> dict[str, Reach]:
-    reaches = sorted(gate.read(privacy.actor, gate.WhoSees(privacy.patient)).reaches, key=lambda reach: reach.name)
+    reaches = sorted(gate.read(privacy.actor, WhoSees(privacy.patient)).reaches, key=lambda reach: reach.name)
     return {reach.handle.removeprefix("user:"): reach for reach in reaches if "proxy" in reach.ties}
 
 

@@ -69,9 +69,9 @@ class _Records(Source):
 
     def search(self, words: Sequence[str], page: str) -> Page[Choice]:
         def present(lazy: LazyChart) -> Page[Choice]:
-            found = []
+            found: list[tuple[Any, ...]] = []
             for name in sorted(self._types):
-                rows = lazy.rows([name], TIME, *([WORDS] if words else []))
+                rows = list(lazy.rows([name], TIME, *([WORDS] if words else [])))
                 for word in words:  # one such as "prescription" matches every record of its kind
                     if not any(one.startswith(word) for one in folded(kind(name))):
                         start = f" {word}"

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from ehr.gate.queries.explaining import Case, Explanation
 from ehr.metadata.labels.marks import CATEGORY_NAMES
+from ehr.oversight.explanations.explaining import Case, Explanation
 from policies.editing import wording
 from policies.engine import Decision
 from policies.engine.terms import BREAK_GLASS, NORMAL, Kind

@@ -10,7 +10,7 @@ from django.utils.timezone import get_default_timezone
 from ehr import gate
 from ehr.fhir.dates import span
 from ehr.gate.consent_terms import consent_name
-from ehr.gate.queries.explaining import Explanation
+from ehr.oversight.explanations.explaining import Explain, Explanation
 from policies import ledger
 from policies.actors import Actor
 from policies.editing import wording
@@ -33,7 +33,7 @@ def explain(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     if form.is_valid():
         asked = form.cleaned_data
         details = {"purpose": asked["purpose"] or None, "action": asked["action"], "record": asked["record"]}
-        if (answer := gate.read(actor, gate.Explain(patient, asked["person"], **details))) is None:
+        if (answer := gate.read(actor, Explain(patient, asked["person"], **details))) is None:
             form.add_error("record", "This patient has no record with that id.")
     privacy = open_privacy(request, patient, consents=bool(answer))
     told = _told(privacy, answer, asked["person"]) | {"one": bool(asked["record"])} if answer else {}

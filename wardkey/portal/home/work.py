@@ -11,10 +11,10 @@ from django.utils.timezone import localdate
 from ehr import gate
 from ehr.fhir.claims import Money
 from ehr.fhir.elements import first, text
-from ehr.gate.queries.queues import Task, queues_of
 from ehr.metadata.ids import owner_of
 from ehr.metadata.queues import Queue
 from ehr.workflows import duplicates, insurer, team
+from ehr.workflows.queues.listing import Task, WorkQueue, queues_of
 from policies.actors import Actor
 from wardkey.portal.patients.forms import SearchForm
 from wardkey.portal.patients.naming import identities
@@ -77,7 +77,7 @@ def work(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 
 def _queue(actor: Actor, queue: Queue, after: str) -> dict[str, Any]:
-    found = gate.read(actor, gate.WorkQueue(queue, after=after, count=PER_PAGE))
+    found = gate.read(actor, WorkQueue(queue, after=after, count=PER_PAGE))
     rows = [_row(queue, task) for task in found.tasks]
     return _TRAYS[queue]._asdict() | {
         "name": queue,

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from urllib.parse import urlencode
 
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import render
+from django.shortcuts import redirect, render
+from django.urls import reverse
 
 from ehr.oversight.alerts import flags
 from ehr.oversight.reports import emergencies as report
@@ -17,6 +19,8 @@ from wardkey.portal.consent.history import number
 from wardkey.portal.log import words
 from wardkey.portal.log.forms import PeriodForm, last_30_days
 from wardkey.portal.patients.naming import identities
+from wardkey.portal.picker import Choice, Lists, Picker, PickerForm, accounts
+from wardkey.portal.posting import posted
 from wardkey.portal.reports.sheets import Row, Sheet, moment, wants_csv
 from wardkey.web.access import page
 
@@ -27,15 +31,24 @@ _SHEET = Sheet(
 )
 
 
+class _UserForm(PickerForm):
+    account = Picker(label="Whose activity")
+
+
+def _choice(account: Account) -> Choice:
+    return Choice(account.id, f"{account.display_name} ({words.role(account.role)})")
+
+
 @page
 def index(request: HttpRequest, actor: Actor) -> HttpResponse:
     flagged = Paginator(flags.flagged(by=actor), 25).get_page(number(request.GET.get("page")))
+    form = _UserForm(posted(request))  # after the line above, which refuses anyone but an officer
+    form.search_in(account=Lists(accounts(Account.objects.exclude(organisation=None), _choice)))
+    if form.is_valid():
+        return redirect(f"{reverse('report-activity')}?{urlencode(form.cleaned_data)}")
     people = identities(actor, [patient for patient, _ in flagged])
-    staff = sorted(
-        (one.display_name, words.role(one.role), one.id) for one in Account.objects.exclude(organisation=None)
-    )
     rows = [(people[patient], flag) for patient, flag in flagged if patient in people]
-    return render(request, "reports/index.html", {"staff": staff, "flagged": rows, "page": flagged})
+    return render(request, "reports/index.html", {"form": form, "flagged": rows, "page": flagged})
 
 
 @page

@@ -11,8 +11,8 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import first, text
 from ehr.fhir.modifiers import unknown_modifiers
-from ehr.gate.queries.queues import Task
 from ehr.workflows import billing, insurer, pharmacy, prescribing
+from ehr.workflows.queues.listing import QueuedTask, Task
 from ehr.workflows.saving import version_of
 from policies.actors import Actor
 from wardkey.portal.chart.opening import browse_chart, open_chart
@@ -74,7 +74,7 @@ def _sent(request: HttpRequest, answer: str) -> Any:
 
 @page
 def dispense(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
-    task = gate.read(actor, gate.QueuedTask("prescriptions", own(patient, record)))
+    task = gate.read(actor, QueuedTask("prescriptions", own(patient, record)))
     order, seen = task.record, {"after": version_of(task.record)}
     yes = DispenseForm(_sent(request, "yes"), order)
     no = DeclineForm(_sent(request, "no"), initial=seen, auto_id="no_%s")
@@ -112,7 +112,7 @@ def dispense(request: HttpRequest, actor: Actor, patient: str, record: str) -> H
 
 @page
 def bill(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
-    task = gate.read(actor, gate.QueuedTask("unbilled", own(patient, record)))
+    task = gate.read(actor, QueuedTask("unbilled", own(patient, record)))
     form = BillForm(posted(request), task)
 
     def save(given: dict[str, Any]) -> HttpResponse:
@@ -133,7 +133,7 @@ def bill(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpR
 
 @page
 def adjudicate(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
-    task = gate.read(actor, gate.QueuedTask("claims", own(patient, record)))
+    task = gate.read(actor, QueuedTask("claims", own(patient, record)))
     seen = {"after": version_of(task.record), "paid": insurer.charged(task.record)}
     yes = ApproveForm(_sent(request, "yes"), initial=seen)
     no = DenyForm(_sent(request, "no"), initial=seen, auto_id="no_%s")

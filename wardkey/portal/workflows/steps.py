@@ -8,6 +8,7 @@ from django.http import Http404, HttpResponse
 
 from ehr import gate
 from ehr.metadata.ids import owner_of
+from ehr.workflows.queues.answering import NotWaiting
 from ehr.workflows.saving import CareError, SavedAlready
 from policies import ledger
 from policies.actors import Actor
@@ -47,7 +48,7 @@ def attempt(form: forms.Form, save: Callable[[dict[str, Any]], HttpResponse | No
             form.data = form.data.copy()  # type: ignore[attr-defined]
             form.data["key"] = new_key()
         form.add_error(error.field if error.field in form.fields else None, str(error))
-    except (gate.NotWaiting, gate.WriteContention):
+    except (NotWaiting, gate.WriteContention):
         form.add_error(None, _NOT_WAITING)
     except gate.Refused:
         form.add_error(None, _NOT_ALLOWED)

@@ -20,6 +20,7 @@ from ehr.consent.proxies import Terms, end_proxy, invite_proxy, renew_invitation
 from ehr.consent.recording import answer_research, give_consent, self_pay
 from ehr.oversight.access_log import read_log
 from ehr.oversight.endings import ending_soon
+from ehr.oversight.explanations.audience import WhoSees
 from ehr.workflows import emergency
 from policies.accounts.invitations import redeem
 from policies.actors import Actor
@@ -154,14 +155,14 @@ def test_the_same_pages_do_tell_the_two_patients_apart(families):
 def test_the_gate_tells_both_proxies_the_same_of_the_log_and_the_audience(families):
     def told(one):
         log = read_log(one.parent, one.chart.id, count=1)
-        return log.total, log.older, log.whole, gate.read(one.parent, gate.WhoSees(one.chart.id))
+        return log.total, log.older, log.whole, gate.read(one.parent, WhoSees(one.chart.id))
 
     assert told(families[0]) == told(families[1])
 
 
 def test_the_log_of_all_this_replays(families, tmp_path, capsys):
     one = families[1]
-    read_log(one.parent, one.chart.id), gate.read(one.child, gate.WhoSees(one.chart.id))
+    read_log(one.parent, one.chart.id), gate.read(one.child, WhoSees(one.chart.id))
     ward.preview(one.child, one.chart.id, f"user:{one.parent.id}"), ending_soon(user("privacy-officer"), days=90)
     redeem(
         code=renew_invitation(by=one.child, patient=one.chart.id, account=ward.account_of(one.parent)),

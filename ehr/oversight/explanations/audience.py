@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ehr.gate.queries.onlookers import Onlooker, Onlookers
 from ehr.gate.reader import ChartReader
 from ehr.gate.reading import Asked, ChartQuery
+from ehr.oversight.explanations.onlookers import Onlooker, Onlookers
 from policies.engine import Verdicts
 from policies.engine.grid import mask
 from policies.engine.terms import ADDRESSED, NORMAL, RESEARCH, Field, Kind, Tie, lineage

@@ -1,6 +1,6 @@
 import pytest
 
-from ehr.metadata.households import Resident, shared
+from ehr.oversight.alerts.households import Resident, shared
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,6 @@ from ehr.gate.access import ChartAccess
 from ehr.gate.reader import ChartReader
 from ehr.gate.reading import Asked, ChartQuery, Query, answer_one, must_be_told
 from ehr.gate.rendering import ReleasedRecord
-from ehr.gate.store.charts import revision_of
 from ehr.marks import Disclosure, Marker
 from policies.actors import Actor
 from policies.engine.context import DecisionContext
@@ -152,7 +151,7 @@ def _rules(access: ChartAccess) -> bytes:
 
 def _grounds(chart: ChartReader) -> bytes:
     """Any write or relabelling raises the chart's revision."""
-    return _rules(chart.access) + revision_of(chart.permissions.name).to_bytes(8)
+    return _rules(chart.access) + chart.revision.to_bytes(8)
 
 
 def _earlier_access(

@@ -11,6 +11,7 @@ from ehr.consent.proxies import Terms, invite_proxy
 from ehr.consent.recording import give_consent
 from ehr.oversight.access_log import LogQuery, read_log, read_receipt
 from ehr.oversight.endings import ending_soon
+from ehr.oversight.explanations.audience import WhoSees
 from ehr.workflows import emergency
 from tests import ward
 from tests.ward import admit, allergy, claim, condition, consent, encounter, note, prescription, ref, seen, user
@@ -70,7 +71,7 @@ def test_nobody_else_reads_the_log_the_audience_or_a_preview(chart, role):
     for read in (
         read_log,
         read_receipt,
-        lambda actor, id_: gate.read(actor, gate.WhoSees(id_)),
+        lambda actor, id_: gate.read(actor, WhoSees(id_)),
         lambda *at: ward.preview(*at, "role:doctor"),
     ):
         for patient in (chart.id, "0" * 16, "org"):
@@ -108,7 +109,7 @@ def test_the_audience_follows_ties_and_consents(chart, me):
     user("doctor", name="No tie")
     consent(chart, "deny", doctor, categories=("HIV",))
     consent(chart, "deny", clerk, records=(Named(f"Claim/{chart['bill']}"),))
-    audience = gate.read(me, gate.WhoSees(chart.id))
+    audience = gate.read(me, WhoSees(chart.id))
     by_name = {one.name or one.role: one for one in audience.reaches}
     assert set(by_name) == {
         *("Ada", "Bo", ward.INSURER, "Former Mutual", ward.PHARMACY, "reception", "billing", "privacy-officer")
@@ -127,7 +128,7 @@ def test_someone_who_gets_more_than_their_organisation_through_a_group_is_listed
     user("partner", chart, name="Ines", groups=["hiv-team"])
     draft = Draft(effect="permit", signed=ward.SIGNED, recipients=(Named("group:hiv-team"),), categories=("HIV",))
     give_consent(by=me, patient=chart.id, draft=draft)
-    hiv = {one.name: one.categories.get("HIV") for one in gate.read(me, gate.WhoSees(chart.id)).reaches}
+    hiv = {one.name: one.categories.get("HIV") for one in gate.read(me, WhoSees(chart.id)).reaches}
     assert (hiv["Ines"], hiv[ward.PARTNER]) == ("all", "none")
 
 

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from ehr.fhir.codec import Resource
 from ehr.gate.access import ChartAccess
-from ehr.gate.queries import unbilled
+from ehr.gate.lookups import charts_with_work
 from ehr.gate.queries.reach import reachable
 from ehr.gate.reader import ChartReader
 from ehr.gate.reading import Asked, ChartQuery, Query, answer_each, survey
-from ehr.gate.store import blind_index
 from ehr.metadata.ids import owner_of
 from ehr.metadata.queues import ANYONE, TYPES, Queue, denied_claims, waiting
 from ehr.metadata.records import PORTAL, RecordMetadata
+from ehr.workflows.queues import unbilled
 from policies import ledger
 from policies.actors import Actor
 from policies.engine import Role
@@ -159,8 +159,7 @@ def _details(queue: Queue) -> dict[str, object]:
 
 def _candidates(home: Permissions, queue: Queue) -> Iterable[str]:
     holders = (ANYONE, *(home.context.actor.handles if home.context.actor else ()))
-    found = blind_index.owners([blind_index.queue_term(queue, holder) for holder in holders])
-    return reachable(home, "read", [RULES[queue].kind], among={id_ for ids in found.values() for id_ in ids})
+    return reachable(home, "read", [RULES[queue].kind], among=charts_with_work(queue, holders))
 
 
 def _metadata(chart: ChartReader, queue: Queue, also: Iterable[str] = ()) -> dict[str, RecordMetadata]:

@@ -4,6 +4,7 @@ import pytest
 
 from ehr import gate
 from ehr.consent.drafting import Named
+from ehr.oversight.explanations.explaining import Explain
 from tests import ward
 from tests.ward import HIV, SENSITIVE, admit, condition, consent, events, seen, user
 
@@ -31,7 +32,7 @@ def test_the_verdict_on_each_record_is_what_the_gate_does(officer, role):
     consent(chart, "deny", person, categories=("PSY",))
     consent(chart, "permit", person, categories=("HIV",))
     consent(chart, "deny", person, records=(Named(f"Condition/{chart['b']}"),))
-    explained = {key: gate.read(officer, gate.Explain(chart.id, person.id, record=chart[key])).cases for key in labels}
+    explained = {key: gate.read(officer, Explain(chart.id, person.id, record=chart[key])).cases for key in labels}
     assert {key for key, [case] in explained.items() if case.decisions[labels[key]].permit} == seen(
         person, chart
     ) & labels.keys()
@@ -43,7 +44,7 @@ def test_it_names_the_rule_the_consent_or_the_default(officer):
     opened, closed = (
         consent(chart, effect, partner, categories=(one,)) for effect, one in (("permit", "HIV"), ("deny", "PSY"))
     )
-    explanation = gate.read(officer, gate.Explain(chart.id, partner.id))
+    explanation = gate.read(officer, Explain(chart.id, partner.id))
     assert {label: decisions(explanation)[label].rule for label in ("N", "HIV", "PSY", "SEX")} == {
         "N": "role:referred",
         "HIV": f"consent:{opened.partition('-')[2]}",
@@ -51,10 +52,7 @@ def test_it_names_the_rule_the_consent_or_the_default(officer):
         "SEX": "default:sensitive",
     }
     assert decisions(explanation, "claim")["N"].rule == "default:no-rule"
-    assert (
-        decisions(gate.read(officer, gate.Explain(chart.id, partner.id, purpose="HPAYMT")))["N"].rule
-        == "default:purpose"
-    )
+    assert decisions(gate.read(officer, Explain(chart.id, partner.id, purpose="HPAYMT")))["N"].rule == "default:purpose"
 
 
 def test_it_is_the_same_whether_or_not_a_record_is_sensitive(officer):
@@ -63,9 +61,7 @@ def test_it_is_the_same_whether_or_not_a_record_is_sensitive(officer):
     consent(chart, "deny", partner, categories=("HIV",))
 
     def ask():
-        answers = [
-            gate.read(officer, gate.Explain(chart.id, partner.id, record=record)) for record in ("", chart["one"])
-        ]
+        answers = [gate.read(officer, Explain(chart.id, partner.id, record=record)) for record in ("", chart["one"])]
         return answers, [event.decided for event in events(chart)[-2:]]
 
     before = ask()
@@ -75,7 +71,7 @@ def test_it_is_the_same_whether_or_not_a_record_is_sensitive(officer):
 
 def test_another_patients_record_is_no_record_and_the_question_is_logged(officer):
     chart, other = admit(), admit(condition("one"))
-    assert gate.read(officer, gate.Explain(chart.id, officer.id, record=other["one"])) is None
+    assert gate.read(officer, Explain(chart.id, officer.id, record=other["one"])) is None
     last = events(chart)[-1]
     assert (last.act, last.actor, last.released) == ("explain", officer.id, None)
 
@@ -85,5 +81,5 @@ def test_nobody_but_an_officer_gets_one(role):
     chart = admit()
     asker = user(role, chart)
     with pytest.raises(gate.Refused):
-        gate.read(asker, gate.Explain(chart.id, asker.id))
+        gate.read(asker, Explain(chart.id, asker.id))
     assert (events(chart)[-1].act, events(chart)[-1].outcome) == ("explain", "deny")

@@ -12,7 +12,6 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.types import kinds_of
 from ehr.gate.changes.edits import Edit
 from ehr.gate.changes.records import Change
-from ehr.gate.queries.queues import RULES, QueuedTask, Task
 from ehr.gate.reader import ChartReader
 from ehr.gate.reading import Asked
 from ehr.metadata.ids import owner_of
@@ -20,6 +19,7 @@ from ehr.metadata.queues import TYPES, Queue, denied_claims
 from ehr.metadata.records import RecordMetadata
 from ehr.metadata.submissions import Submission
 from ehr.redaction.stamp import CONFIDENTIALITY
+from ehr.workflows.queues.listing import RULES, QueuedTask, Task
 from policies.ledger import Chain
 
 # The act, and the only type of record that it adds.

@@ -7,13 +7,13 @@ from itertools import compress
 from typing import Literal, NamedTuple, TypeVar
 
 from ehr.fhir.types import kinds_of
-from ehr.gate.queries.audience import Reach, reach_of
 from ehr.gate.queries.browsing import LazyChart
-from ehr.gate.queries.onlookers import Onlookers
 from ehr.gate.reader import ChartReader
 from ehr.gate.reading import Asked, ChartQuery
 from ehr.gate.store.shards import Shard
 from ehr.metadata.columns import KIND, TIME
+from ehr.oversight.explanations.audience import Reach, reach_of
+from ehr.oversight.explanations.onlookers import Onlookers
 
 _T = TypeVar("_T")
 

@@ -1,11 +1,17 @@
-"""Whether a member of staff and a patient share a surname or a home. Pure code."""
+"""Whether a member of staff and a patient share a surname or a home. Only the names of those traits are answered."""
 
 import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from audit import sql
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text, texts
 from ehr.fhir.identifiers import bare, folded
+from ehr.gate.reader import ChartReader
+from ehr.gate.reading import Asked, ChartQuery, Query, answer_each
+from policies.actors import Actor
 
 Trait = Literal["surname", "address"]
 
@@ -22,6 +28,36 @@ _BEFORE_A_DOOR = {"apartment", "apt", "flat", "unit", "suite", "ste", "no"}
 class Resident(NamedTuple):
     name: str
     address: str
+
+
+Shared = dict[tuple[str, Resident], set[Trait]]
+
+
+@dataclass
+class SharedTraits(Query[Shared]):
+    """Each patient has the comparison in their log."""
+
+    visitors: Mapping[str, Collection[Resident]]  # by patient
+
+    def run(self, actor: Actor) -> Shared:
+        comparisons = (_Comparison(patient, residents) for patient, residents in self.visitors.items())
+        answers = (one for some in sql.chunks(comparisons, 100) for one in answer_each(actor, some))
+        return {pair: traits for one in answers for pair, traits in one.items()}
+
+
+@dataclass
+class _Comparison(ChartQuery[Shared | None]):
+    patient: str
+    residents: Collection[Resident]
+    releases = False
+
+    @property
+    def asked(self) -> Asked:
+        return Asked(self.patient, "compare-household", (), {})
+
+    def answer(self, chart: ChartReader) -> Shared:
+        identity = chart.identity_for_comparison()
+        return {(self.patient, one): traits for one in self.residents if (traits := shared(one, identity))}
 
 
 def shared(resident: Resident, patient: Resource) -> set[Trait]:
