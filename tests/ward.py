@@ -255,7 +255,7 @@ def preview(actor, patient, handle):
     """The asker's own copies of the chart's records, and the ids of those that the other would get."""
 
     def present(seen):
-        rows = seen.chart.rows(seen.chart.types, KIND)
+        rows = list(seen.chart.rows(seen.chart.types, KIND))
         shown = frozenset(row[1] for row in rows) - seen.withheld
         return SimpleNamespace(resources=seen.chart.open(row[:2] for row in rows), shown=shown, reach=seen.reach)
 
