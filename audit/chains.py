@@ -47,19 +47,13 @@ def append_if_next(entry: Entry, data: bytes, organisation_seq: int) -> Head | N
     organisation's. Every change is an event in one of the two, so the decision then still holds.
     """
     row, head = _row(entry, data)
-    arguments: list[object]
+    insert = f"{_INSERT} SELECT {_VALUES} WHERE"
     if connection.vendor == "postgresql":
         # A function, because a statement's own snapshot is older than the locks that it waits for.
-        locked = f"audit_lock_chain({_STATE}, {_CHAIN}, %s)"
-        condition, arguments = (
-            f"{locked} = %s ON CONFLICT (chain, seq) DO NOTHING",
-            [_lock_key(entry.chain), organisation_seq],
-        )
-    else:
-        taken = "SELECT 1 FROM audit_event WHERE chain = %s AND seq = %s"
-        condition = f"{NEXT_ORGANISATION_SEQ} = %s AND NOT EXISTS ({taken})"
-        arguments = [organisation_seq, entry.chain, entry.seq]
-    return head if sql.execute(f"{_INSERT} SELECT {_VALUES} WHERE {condition}", [*row, *arguments]) else None
+        insert += f" audit_lock_chain({_STATE}, {_CHAIN}, %s) = %s ON CONFLICT (chain, seq) DO NOTHING RETURNING seq"
+        return head if sql.rows(insert, [*row, _lock_key(entry.chain), organisation_seq]) else None
+    insert += f" {NEXT_ORGANISATION_SEQ} = %s AND NOT EXISTS (SELECT 1 FROM audit_event WHERE chain = %s AND seq = %s)"
+    return head if sql.execute(insert, [*row, organisation_seq, entry.chain, entry.seq]) else None
 
 
 def _row(entry: Entry, data: bytes) -> tuple[list[object], Head]:

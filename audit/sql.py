@@ -5,7 +5,6 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
-from psycopg.pq import Format
 
 _T = TypeVar("_T")
 Row = tuple[Any, ...]
@@ -28,12 +27,24 @@ def one_of(values: Collection[Any]) -> tuple[str, list[Any]]:
 
 
 def rows(sql: str, arguments: Sequence[Any]) -> list[Row]:
+    """`sql` is one of a few fixed texts. Values go in `arguments`."""
     database = connections[DEFAULT_DB_ALIAS]
-    with database.cursor() as cursor:
-        if database.vendor == "postgresql":
-            cursor.cursor.format = Format.BINARY  # or ciphertext travels as hexadecimal text
-        cursor.execute(sql, arguments)
-        found: list[Row] = cursor.fetchall()
+    found: list[Row]
+    if database.vendor != "postgresql":
+        with database.cursor() as cursor:
+            cursor.execute(sql, arguments)
+            found = cursor.fetchall()
+        return found
+    # Each statement keeps its cursor, because setting one up costs twice as much as using it.
+    database.ensure_connection()
+    kept = vars(database.connection).setdefault("kept_cursors", {})
+    if sql not in kept:
+        with database.wrap_database_errors:
+            kept[sql] = sql, database.connection.cursor(binary=True)  # or ciphertext travels as hexadecimal text
+    sql, own = kept[sql]  # psycopg keeps its adapters only if it is given the very same string again
+    (database.make_debug_cursor if database.queries_logged else database.make_cursor)(own).execute(sql, arguments)
+    found = own.fetchall()
+    own.pgresult.clear()
     return found
 
 

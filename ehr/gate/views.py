@@ -8,7 +8,7 @@ the verdicts, which are worked out afresh for every request.
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -123,13 +123,12 @@ class View:
 
     def open(self, wanted: Sequence[Position]) -> dict[str, ReleasedRecord]:
         """By id, those of these visible records that are in blocks, or of which a block is worth making."""
-        by_block: dict[_Place, list[str]] = defaultdict(list)
-        for name, id_, _ in wanted:
-            by_block[_Place(name, self._sections[name].block_of(id_))].append(id_)
+        counted = Counter([(one.type, self._sections[one.type].block_of(one.id)) for one in wanted])
+        by_block = {_Place(*place): count for place, count in counted.items()}
         made = [place for place in by_block if place.number in self._sections[place.type].blocks]
         blocks = self._blocks(made)
         members = self._members([place for place in by_block if place not in blocks])
-        worth = {place: ids for place, ids in members.items() if 2 * len(by_block[place]) >= len(ids)}
+        worth = {place: ids for place, ids in members.items() if 2 * by_block[place] >= len(ids)}
         for batch in _batches(worth):
             rendered = {one.id: one for one in self._renderer.release([id_ for ids in batch.values() for id_ in ids])}
             for place, ids in batch.items():

@@ -6,9 +6,9 @@ Every record that leaves passes `outgoing`. Every id and reference that arrives,
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from audit.tlog.entry import ORGANISATION
 from ehr.fhir.codec import Resource, encode
@@ -23,7 +23,7 @@ from wardkey.web.disclosing import disclosure
 Permission = Literal["c", "r", "u", "s"]  # create, read, update and search, as SMART's scopes spell them
 
 
-class Outgoing(NamedTuple):
+class Outgoing(Struct, frozen=True, gc=False):
     path: str  # Type/id, as the caller knows it
     json: Raw
 

@@ -7,6 +7,8 @@ from datetime import tzinfo
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
+
 from ehr.fhir.codec import Resource
 from ehr.fhir.identifiers import folded
 from ehr.fhir.search import matching
@@ -58,7 +60,7 @@ class Order(NamedTuple):
 BY_NAME = Order(NAME_ORDER, "string")
 
 
-class Position(NamedTuple):
+class Position(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A resource's place in a search's order. It stays valid when that resource changes or no longer matches."""
 
     type: str

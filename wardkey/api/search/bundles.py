@@ -20,10 +20,11 @@ class Page:
 
 
 def searchset(paging: Paging, page: Page) -> Resource:
+    base = paging.caller.base
     entries = [
-        {"fullUrl": f"{paging.caller.base}/{path}", "resource": json, "search": how}
+        {"fullUrl": f"{base}/{one.path}", "resource": one.json, "search": how}
         for how, records in (({"mode": "match"}, page.matches), ({"mode": "include"}, page.included))
-        for path, json in records
+        for one in records
     ]
     if page.notices:
         entries.append({"fullUrl": _NOTICE, "resource": outcome(*sorted(page.notices)), "search": {"mode": "outcome"}})

@@ -63,5 +63,5 @@ def _entry(caller: Caller, written: Written, with_resource: bool) -> Resource:
     entry = {"response": as_written(written.record, created=written.created) | {"location": written.location}}
     if not with_resource:
         return entry
-    path, json = caller.outgoing(written.record)
-    return {"fullUrl": f"{caller.base}/{path}", "resource": json, **entry}
+    outgoing = caller.outgoing(written.record)
+    return {"fullUrl": f"{caller.base}/{outgoing.path}", "resource": outgoing.json, **entry}
