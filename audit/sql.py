@@ -29,12 +29,10 @@ def one_of(values: Collection[Any]) -> tuple[str, list[Any]]:
 def rows(sql: str, arguments: Sequence[Any]) -> list[Row]:
     """`sql` is one of a few fixed texts. Values go in `arguments`."""
     database = connections[DEFAULT_DB_ALIAS]
-    found: list[Row]
     if database.vendor != "postgresql":
         with database.cursor() as cursor:
             cursor.execute(sql, arguments)
-            found = cursor.fetchall()
-        return found
+            return list(cursor.fetchall())
     # Each statement keeps its cursor, because setting one up costs twice as much as using it.
     database.ensure_connection()
     kept = vars(database.connection).setdefault("kept_cursors", {})
@@ -43,8 +41,8 @@ def rows(sql: str, arguments: Sequence[Any]) -> list[Row]:
             kept[sql] = sql, database.connection.cursor(binary=True)  # or ciphertext travels as hexadecimal text
     sql, own = kept[sql]  # psycopg keeps its adapters only if it is given the very same string again
     (database.make_debug_cursor if database.queries_logged else database.make_cursor)(own).execute(sql, arguments)
-    found = own.fetchall()
-    own.pgresult.clear()
+    found: list[Row] = own.fetchall()
+    own.pgresult.clear()  # or its memory would be held until the next use
     return found
 
 

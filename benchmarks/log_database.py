@@ -19,7 +19,7 @@ from audit.models import Event, Leaf, SignedCheckpoint
 from audit.search import Search
 from audit.tlog.entry import ORGANISATION
 from benchmarks.hospital_log import Hospital
-from ehr.oversight.reports.log_status import read_standing
+from ehr.oversight.reports.log_status import read_log_status
 from ehr.periods import Period, day_of
 from policies import clock, ledger
 from policies.actors import Actor, operator
@@ -67,7 +67,7 @@ def state_page() -> float:
     """Seconds to gather the log's state, and to count and plot every day of it."""
     period = Period(day_of(Event.objects.earliest("id").time), day_of(clock.now()))
     start = time.perf_counter()
-    counts = read_standing(by=operator(), period=period).counts
+    counts = read_log_status(by=operator(), period=period).counts
     plots.over_time(counts, period)
     return time.perf_counter() - start
 

@@ -18,10 +18,10 @@ def review_id(chain: Chain, kind: ReviewKind, cause: str) -> str:
     return chain.keys.pseudonym(f"review/{kind}", cause)[:16].hex()
 
 
-def open_review(chain: Chain, kind: ReviewKind, cause: str, matter: Details, *, subject: str = "") -> bool:
+def open_review(chain: Chain, kind: ReviewKind, cause: str, about: Details, *, subject: str = "") -> bool:
     """Call it inside the transaction of an act on this chain. Returns False if this cause was queued before."""
     id_ = review_id(chain, kind, cause)
-    sealed = chain.keys.details.seal(encode(matter), f"review/{id_}")
+    sealed = chain.keys.details.seal(encode(about), f"review/{id_}")
     defaults = {"kind": kind, "owner": chain.name, "subject": subject, "opened": chain.context.time, "sealed": sealed}
     return Review.objects.get_or_create(id=id_, defaults=defaults)[1]
 
@@ -55,8 +55,8 @@ def _queue_consent(chain: Chain, consent: Submission, reason: str, *, enforced: 
 
 
 def _open_consent_review(chain: Chain, consent: Resource, reason: str, *, enforced: bool) -> bool:
-    matter = {"consent": consent, "reason": reason, "enforced": enforced}
-    return open_review(chain, "consent", f"{enforced} {encode(consent).decode()}", matter, subject=chain.actor.id)
+    about = {"consent": consent, "reason": reason, "enforced": enforced}
+    return open_review(chain, "consent", f"{enforced} {encode(consent).decode()}", about, subject=chain.actor.id)
 
 
 def _without_scan(consent: Resource) -> Resource:

@@ -79,7 +79,7 @@ class Account(AbstractBaseUser):
         return open_name(self.sealed_address, f"{self.id}/address")
 
     @property
-    def standing(self) -> AccountSet:
+    def as_logged(self) -> AccountSet:
         return AccountSet(self.id, self.role, self.organisation_id, tuple(self.groups.split()), self.is_active)
 
 
@@ -265,7 +265,7 @@ class Spending(models.Model):
     stage = models.CharField(max_length=8, default="waiting")
 
     @property
-    def standing(self) -> BudgetRequest:
+    def as_logged(self) -> BudgetRequest:
         asked = Requested(self.id, self.population, self.use, self.epsilon, self.delta)  # type: ignore[arg-type]
         return BudgetRequest(asked, self.by, self.stage)  # type: ignore[arg-type]
 

@@ -14,8 +14,8 @@ from wardkey.web.access import declare
 def call(request: HttpRequest) -> HttpResponse:
     try:
         status, reply = server.receive(request.read)
-    except messages.Unheard as unheard:
-        return HttpResponse(f"{unheard}\n", "text/plain; charset=utf-8", unheard.status)
+    except messages.MessageRejected as rejection:
+        return HttpResponse(f"{rejection}\n", "text/plain; charset=utf-8", rejection.status)
     return HttpResponse(reply, messages.MEDIA_TYPE, status)
 
 

@@ -86,7 +86,7 @@ class StaffChange(NamedTuple):
         return [*self._role_sentences(), *self._credential_sentences()]
 
     def _role_sentences(self) -> Iterator[str]:
-        after, before = self.request.account, self.before.standing if self.before else None
+        after, before = self.request.account, self.before.as_logged if self.before else None
         if before is None:
             kind = "an account for a program" if self.particulars.client else "an account"
             yield f"Open {kind} in the role {_position(after)}."

@@ -36,7 +36,7 @@ def submit(home: Chain, change: StaffChange) -> bool:
 
     The caller holds the organisation's chain with `change=True`.
     """
-    request, before = change.request, change.before.standing if change.before else None
+    request, before = change.request, change.before.as_logged if change.before else None
     who, officers = Account.objects.get(id=home.actor.id).display_name, with_power(home, "review")
     if not account_rules.needs_approval(
         home.context, request.account, before, new_credentials=request.credentials is not None

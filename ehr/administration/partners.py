@@ -35,7 +35,7 @@ def set_terms(*, by: Actor, client: str, terms: Terms) -> bool:
         found, edit = clients.require_client(home, client), Edit(terms=terms)
         if not clients.allows(found, terms):
             return _submit(home, found, edit)
-        clients.restrict(home, clients.edited(home.context.policy, found.account.standing, edit))
+        clients.restrict(home, clients.edited(home.context.policy, found.account.as_logged, edit))
         return False
 
 
@@ -47,7 +47,7 @@ def add_keys(*, by: Actor, client: str, keys: Sequence[Jwk] = (), url: str = "")
 
 
 def _submit(home: ledger.Chain, client: Client, edit: Edit) -> bool:
-    return approvals.submit(home, StaffChange.new(home, client.account.standing, "client", Particulars(client=edit)))
+    return approvals.submit(home, StaffChange.new(home, client.account.as_logged, "client", Particulars(client=edit)))
 
 
 def _check_either(keys: Sequence[Jwk], url: str) -> None:

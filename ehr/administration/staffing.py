@@ -52,7 +52,7 @@ def invite(*, by: Actor, name: str, role: str, organisation: str | None = None, 
 def invite_again(*, by: Actor, account: str, email: str = "") -> Invited:
     """The previous code stops working at once, even if the new one has to wait for approval."""
     with ledger.organisation(by, change=True) as home:
-        settings = users.look_up(home, account).standing
+        settings = users.look_up(home, account).as_logged
         Invitation.objects.filter(account=account).delete()
         return _invite(home, settings, email)
 
@@ -60,7 +60,7 @@ def invite_again(*, by: Actor, account: str, email: str = "") -> Invited:
 def set_role(*, by: Actor, account: Account, role: str, organisation: str | None) -> bool:
     """Like the two functions below, it returns True if the change waits for approval."""
     with ledger.organisation(by, change=True) as home:
-        moved = users.with_role(home.context.policy, users.look_up(home, account.id).standing, role, organisation)
+        moved = users.with_role(home.context.policy, users.look_up(home, account.id).as_logged, role, organisation)
         return approvals.submit(home, StaffChange.new(home, _introduce(home, *moved)))
 
 
@@ -69,13 +69,13 @@ def set_active(*, by: Actor, account: Account, active: bool) -> bool:
         users.change_account(by=by, account=account, active=False)
         return False
     with ledger.organisation(by, change=True) as home:
-        settings = structs.replace(users.look_up(home, account.id).standing, active=True)
+        settings = structs.replace(users.look_up(home, account.id).as_logged, active=True)
         return approvals.submit(home, StaffChange.new(home, settings))
 
 
 def reset_second_factor(*, by: Actor, account: Account) -> bool:
     with ledger.organisation(by, change=True) as home:
-        return approvals.submit(home, StaffChange.new(home, users.look_up(home, account.id).standing, "second-factor"))
+        return approvals.submit(home, StaffChange.new(home, users.look_up(home, account.id).as_logged, "second-factor"))
 
 
 def new_account(home: ledger.Chain, role: str, organisation: str | None) -> AccountSet:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from audit import models as audit
-from ehr.oversight.reviews import Matter
+from ehr.oversight.reviews import ReviewCase
 from policies import ledger
 from policies.actors import Actor
 from policies.engine.events import Event
@@ -27,18 +27,18 @@ class EmergencyUse(NamedTuple):
     end: int  # when the grant ended, or will
 
 
-def use_of(*, by: Actor, matter: Matter) -> EmergencyUse:
-    review, steps, end = matter.review, [], matter.about["end"]
+def use_of(*, by: Actor, case: ReviewCase) -> EmergencyUse:
+    review, steps, end = case.review, [], case.about["end"]
     with ledger.transaction(by, review.owner) as chains:
         chains[review.owner].record("review", details={"review": review.id})
     keys = chains[review.owner].keys
-    later = audit.Event.objects.filter(chain=review.owner, seq__gt=matter.about["seq"]).order_by("seq")
+    later = audit.Event.objects.filter(chain=review.owner, seq__gt=case.about["seq"]).order_by("seq")
     # A minute of slack covers a second press of the button, which moves the end.
     relevant = later.filter(actor=review.subject) | later.filter(act="revoke-emergency")
     for data in relevant.filter(time__lt=end + 60_000).values_list("data", flat=True).iterator(100):
         event = history.decode(data)
         details, permitted = ledger.open_details(event, keys), event.outcome == "permit"
-        if permitted and _ends_it(event, details, matter):
+        if permitted and _ends_it(event, details, case):
             end = min(end, event.time)
             break
         if event.purpose == BREAK_GLASS:
@@ -46,9 +46,9 @@ def use_of(*, by: Actor, matter: Matter) -> EmergencyUse:
     return EmergencyUse(steps[:MOST_STEPS], len(steps) > MOST_STEPS, end)
 
 
-def _ends_it(event: Event, details: Mapping[str, Any], matter: Matter) -> bool:
+def _ends_it(event: Event, details: Mapping[str, Any], case: ReviewCase) -> bool:
     """Whether the event ends the grant. A new grant ends the one before it, and has a review of its own."""
     if event.act == "break-glass":
-        return bool(details["review"] != matter.review.id)
+        return bool(details["review"] != case.review.id)
     ended = {getattr(change, "holder", None) for change in event.changes}
-    return event.act in ("end-emergency", "revoke-emergency") and f"user:{matter.review.subject}" in ended
+    return event.act in ("end-emergency", "revoke-emergency") and f"user:{case.review.subject}" in ended

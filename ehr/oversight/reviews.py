@@ -42,7 +42,7 @@ class Conclusion(msgspec.Struct, frozen=True):
     note: str
 
 
-class Matter(NamedTuple):
+class ReviewCase(NamedTuple):
     review: Review
     about: Mapping[str, Any]  # as given to `open_review`
     conclusion: Conclusion | None
@@ -126,13 +126,13 @@ def queue(*, by: Actor, kind: str | None = None, closed: bool = False, after: st
     return Queue(some, total, dict(waiting), total - left, following)
 
 
-def read_review(*, by: Actor, review: str) -> Matter:
+def read_review(*, by: Actor, review: str) -> ReviewCase:
     """Raises the same `Refused` whether the review is missing or the actor may not read it."""
     owner = _owner_of(review)
     with ledger.transaction(by, owner) as chains:
         act = "read-reviews" if owner == ORGANISATION else "review"
         chains[owner].record(act, details={"review": review[:32]})
-        return open_matter(chains[owner], _found(chains[owner], act, review))
+        return open_case(chains[owner], _found(chains[owner], act, review))
 
 
 def close_review(*, by: Actor, review: str, finding: str, note: str = "") -> None:
@@ -175,12 +175,12 @@ def conclude(chain: Chain, review: Review, conclusion: Conclusion) -> None:
     )
 
 
-def open_matter(chain: Chain, review: Review) -> Matter:
+def open_case(chain: Chain, review: Review) -> ReviewCase:
     """Decrypts the review. The caller must have logged a permitted act on this chain."""
     unseal, conclusion = chain.keys.details.open, None
     if review.closed is not None:
         conclusion = msgspec.json.decode(unseal(bytes(review.sealed_finding), f"finding/{review.id}"), type=Conclusion)
-    return Matter(review, decode(unseal(bytes(review.sealed), f"review/{review.id}")), conclusion)
+    return ReviewCase(review, decode(unseal(bytes(review.sealed), f"review/{review.id}")), conclusion)
 
 
 def _owner_of(review: str) -> str:

@@ -30,7 +30,7 @@ def ask_to_link(*, by: Actor, patient: str, other: str, reason: str) -> None:
         if other in linked_to(chains[patient]):
             raise CareError("These charts are linked already.", "other")
         waiting = Review.objects.filter(kind="link", owner=first.name, closed=None)
-        if any(reviews.open_matter(first, one).about["other"] == second.name for one in waiting):
+        if any(reviews.open_case(first, one).about["other"] == second.name for one in waiting):
             raise CareError("The privacy officer has been asked about these two already.", "other")
         cause = f"{second.name} {first.head.seq}"
         open_review(first, "link", cause, {"other": second.name, "reason": reason}, subject=by.id)
@@ -40,21 +40,21 @@ def ask_to_link(*, by: Actor, patient: str, other: str, reason: str) -> None:
 
 def decide(*, by: Actor, review: str, same: bool, note: str = "") -> None:
     """Linking also links each chart that either is linked to."""
-    matter = reviews.read_review(by=by, review=review)
-    if matter.review.kind != "link":
+    case = reviews.read_review(by=by, review=review)
+    if case.review.kind != "link":
         raise CareError("This review is not about duplicate charts.")
-    note, one, other = _checked(note, "note") if note or not same else "", matter.review.owner, matter.about["other"]
+    note, one, other = _checked(note, "note") if note or not same else "", case.review.owner, case.about["other"]
     with _locked(by, one, other) as chains:
         chain, details = chains[one], {"review": review}
         chain.record("review", details=details | {"finding": "same" if same else "different"})
-        reviews.require_another_person(chain, "review", matter.review)
+        reviews.require_another_person(chain, "review", case.review)
         if not Review.objects.filter(id=review, closed=None).exists():
             raise CareError("This review is closed already.")
         if same:
             _join(chains, one, other, details)
-        reviews.conclude(chain, matter.review, reviews.Conclusion(LINKED if same else APART, note))
+        reviews.conclude(chain, case.review, reviews.Conclusion(LINKED if same else APART, note))
         news = f"The privacy officer has {'linked' if same else 'kept apart'} two charts that you reported."
-        notify(chain, [matter.review.subject], news, Link("chart", (one,)))
+        notify(chain, [case.review.subject], news, Link("chart", (one,)))
 
 
 def unlink(*, by: Actor, patient: str, reason: str) -> None:

@@ -96,7 +96,7 @@ def _grant(chain: Chain, reason: str) -> int:
     )
     account = Account.objects.select_related("organisation").get(id=clinician)
     # 42 CFR 2.51(c) requires these details. They are copied now, since names and roles can change later.
-    matter = {
+    about = {
         "recipient": account.display_name,
         "role": event.role,
         "affiliation": account.organisation.name if account.organisation else "",
@@ -105,7 +105,7 @@ def _grant(chain: Chain, reason: str) -> int:
         "end": end,
         "seq": event.seq,
     }
-    if open_review(chain, "emergency", cause, matter, subject=clinician):
+    if open_review(chain, "emergency", cause, about, subject=clinician):
         used = f"{account.display_name} ({event.role}) used emergency access"
         notify(chain, with_power(chain, "review"), f"{used} to a patient's record.", Link("review", (review,)))
         log = Link("access-log", (chain.name,))

@@ -234,13 +234,13 @@ def _year(person: Resource, name: str) -> int | None:
 
 
 def _chart(person: Resource, records: Sequence[Resource]) -> _Chart:
-    standing, findings = list(filter(_stands, records)), []
-    for record in standing:
+    valid, findings = list(filter(_stands, records)), []
+    for record in valid:
         if record["resourceType"] == "Observation" and (moment := _moment(record)):
             for element in (record, *elements(record, "component")) if "component" in record else (record,):
                 findings.append(_Finding(*moment, texts(element, "code.coding.code"), element, record))
     findings.sort(key=attrgetter("time"))
-    return _Chart(person, standing, findings)
+    return _Chart(person, valid, findings)
 
 
 def _stands(record: Resource) -> bool:

@@ -67,7 +67,7 @@ def load(
             home.refuse("read-cohort", "nothing has been charged for reading these rows")
     if dataset.definition is None:
         return _uploaded(dataset)
-    reader = replace(by, purpose=PURPOSES[charge.standing.asked.use])
+    reader = replace(by, purpose=PURPOSES[charge.as_logged.asked.use])
     details = {"dataset": dataset.title, "request": request}
     members = gate.read(
         reader, gate.Cohort(request, _recipe(dataset.id, dataset.definition), details=details, progress=progress)

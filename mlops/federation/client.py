@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from django.db import connection
 
 from mlops.federation import messages, participation, peers, server
-from mlops.federation.messages import Ending, Joining, Leaving, Message, Poll, Reply, Unheard
+from mlops.federation.messages import Ending, Joining, Leaving, Message, MessageRejected, Poll, Reply
 from mlops.federation.peers import Hospital
 from mlops.federation.protocol.turns import ProtocolError
 from mlops.models import Peer
@@ -66,7 +66,7 @@ def _visit(peer: Hospital) -> bool:
     moved, trouble = False, ""
     try:
         moved = exchange(peer.key, partial(call, peer))
-    except (Unheard, ProtocolError) as error:
+    except (MessageRejected, ProtocolError) as error:
         trouble = str(error)
     except (OSError, HTTPException) as error:
         trouble = f"it can't be reached ({type(error).__name__})"
@@ -108,5 +108,5 @@ def call(peer: Hospital, says: Message) -> Reply:
         line.request("POST", f"{address.path}/{messages.ROUTE}", message, {"Content-Type": messages.MEDIA_TYPE})
         response = line.getresponse()
         if (status := response.status) not in (200, 409):
-            raise Unheard(status, _STATUSES.get(status, f"it answered with the HTTP status {status}"))
+            raise MessageRejected(status, _STATUSES.get(status, f"it answered with the HTTP status {status}"))
         return messages.read_reply(response.read(messages.LARGEST + 1), peer.key, message)

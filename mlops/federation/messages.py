@@ -24,7 +24,7 @@ _Text = Annotated[str, Meta(max_length=LONGEST_CAUSE, pattern=r"^[^\x00-\x1f\x7f
 _T = TypeVar("_T")
 
 
-class Unheard(Exception):
+class MessageRejected(Exception):
     """A message that is too large, malformed, stale, or not signed by a known peer."""
 
     def __init__(self, status: int, cause: str) -> None:
@@ -100,10 +100,10 @@ def _signed(sender: Identity, purpose: str, content: Struct) -> bytes:
 
 def _verified(message: bytes, sender: str, purpose: str, shape: type[_T]) -> _T:
     if len(message) > LARGEST:
-        raise Unheard(413, f"a message has at most {LARGEST // 2**20} MiB")
+        raise MessageRejected(413, f"a message has at most {LARGEST // 2**20} MiB")
     if not signed_by(sender, message[KEY_BYTES:_SIGNED_FROM], purpose, body := message[_SIGNED_FROM:]):
-        raise Unheard(403, "the message is not signed with the key that was introduced")
+        raise MessageRejected(403, "the message is not signed with the key that was introduced")
     try:
         return msgspec.msgpack.decode(body, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise Unheard(400, "the message is malformed, or from another version of Wardkey") from None
+        raise MessageRejected(400, "the message is malformed, or from another version of Wardkey") from None

@@ -7,7 +7,7 @@ from django.db.transaction import atomic
 
 from mlops.federation import coordinating, messages, peers
 from mlops.federation.coordinating import OPEN
-from mlops.federation.messages import Ending, Joining, Leaving, Message, Poll, Reply, Unheard
+from mlops.federation.messages import Ending, Joining, Leaving, Message, MessageRejected, Poll, Reply
 from mlops.federation.protocol.turns import ProtocolError, Share
 from mlops.models import Run, Seat, seal
 from mlops.registry import registered
@@ -19,16 +19,19 @@ _HEAVY = ("sealed_share", "run__sealed_course", "run__sealed_plan")
 
 
 def receive(read: Callable[[int], bytes]) -> tuple[int, bytes]:
-    """Returns the HTTP status and the signed reply. Raises `Unheard`. Of a stranger's call only the key is read."""
+    """Returns the HTTP status and the signed reply, or raises `MessageRejected`.
+
+    Of a call from a stranger, only the key is read.
+    """
     key = read(messages.KEY_BYTES)
     if peers.by_key(key.hex()) is None:
-        raise Unheard(403, "this hospital has not been introduced to the caller")
+        raise MessageRejected(403, "this hospital has not been introduced to the caller")
     message, us = key + read(messages.LARGEST + 1 - len(key)), peers.identity()
     call = messages.read_call(message, key.hex())
     if call.to != us.key:
-        raise Unheard(403, "the message is for a hospital with another key")
+        raise MessageRejected(403, "the message is for a hospital with another key")
     if abs(call.time - now()) > FRESH_MS:
-        raise Unheard(403, "the message is stale, or the two clocks differ by more than five minutes")
+        raise MessageRejected(403, "the message is stale, or the two clocks differ by more than five minutes")
     reply = answer(key.hex(), call.says)
     return 409 if reply.refused else 200, messages.write_reply(us, message, reply)
 

@@ -73,7 +73,7 @@ def charges(by: Actor, name: str) -> list[Charge]:
         release = asked.get(one.id)
         what = f"{release.query} ({release.dataset.name})" if release else one.use.capitalize()
         time = release.time if release else None
-        found.append(Charge(one.id, time, people[one.by].display_name, what, one.standing.cost))
+        found.append(Charge(one.id, time, people[one.by].display_name, what, one.as_logged.cost))
     return sorted(found, key=lambda charge: -(charge.time or 0))
 
 

@@ -65,7 +65,7 @@ def releases(ids: Iterable[str]) -> list[Release]:
     found = []
     for one in stored:
         order, job = unseal(one.sealed_order, f"release/{one.id}/order", ReleaseOrder), jobs.get(one.job)
-        request = spending[one.id].standing
+        request = spending[one.id].as_logged
         state: State = "running" if job and job.state in (QUEUED, RUNNING) else "failed"
         state = "lost" if one.id in lost else state if request.stage == "charged" else request.stage
         cause = ((job and job.cause) or "it was cut off") if state == "failed" else ""

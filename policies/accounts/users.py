@@ -129,7 +129,7 @@ def change_account(
         if account.id != OPERATOR:  # the engine refuses changes to the operator with its own message
             require_reach(home, account.id)
         account.refresh_from_db()
-        settings, policy = account.standing, home.context.policy
+        settings, policy = account.as_logged, home.context.policy
         changes: list[Change] = []
         if role is not None or organisation is not None:
             settings, changes = with_role(policy, settings, role or settings.role, organisation)

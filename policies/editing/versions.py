@@ -39,7 +39,7 @@ class Published(NamedTuple):
     differences: list[Difference]  # from the version before it
 
 
-def standing(*, by: Actor) -> CurrentPolicy:
+def current_policy(*, by: Actor) -> CurrentPolicy:
     """The policy in force, and the proposals to replace it."""
     with ledger.organisation(by) as home:
         home.record("read-policy")

@@ -53,10 +53,10 @@ def _denial_of_acting_alone(context: DecisionContext, event: e.Event) -> str | N
     credentials = {one.account for one in event.changes if isinstance(one, e.CredentialsSet)}
     for id_ in sorted(after.keys() | credentials):
         before = context.accounts.get(id_)
-        standing = after.get(id_, before)
-        if standing is None:
+        account = after.get(id_, before)
+        if account is None:
             return "there is no such account"
-        if needs_approval(context, standing, before, new_credentials=id_ in credentials):
+        if needs_approval(context, account, before, new_credentials=id_ in credentials):
             return "a change to an account that reaches patient data needs an officer's approval"
     return None
 

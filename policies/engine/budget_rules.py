@@ -47,10 +47,10 @@ class BudgetLedger:
             case e.Requested():
                 self.requests[change.id] = BudgetRequest(change, actor)
             case e.Charged(id_) | e.Declined(id_) | e.Released(id_) if id_ in self.requests:
-                standing = self.requests[id_] = self.requests[id_]._replace(stage=_STAGE_AFTER[type(change)])
-                for spender in (None, standing.by) if standing.stage == "charged" else ():
-                    holder = standing.asked.population, spender
-                    self.spent[holder] = self.spent.get(holder, Cost()).plus(standing.cost)
+                request = self.requests[id_] = self.requests[id_]._replace(stage=_STAGE_AFTER[type(change)])
+                for spender in (None, request.by) if request.stage == "charged" else ():
+                    holder = request.asked.population, spender
+                    self.spent[holder] = self.spent.get(holder, Cost()).plus(request.cost)
 
     def share(self, population: str, account: str, *, sets_budgets: bool) -> int:
         """The budget's usual share does not bind someone who sets budgets, but a share set for their account does."""
@@ -70,11 +70,11 @@ class BudgetLedger:
         budget = self.budgets.get(asked.population)
         return asked.use == "extract" or (not sets_budgets and budget is not None and asked.epsilon > budget.unreviewed)
 
-    def shortfall(self, standing: BudgetRequest, *, sets_budgets: bool) -> str | None:
-        asked = standing.asked
+    def shortfall(self, request: BudgetRequest, *, sets_budgets: bool) -> str | None:
+        asked = request.asked
         if asked.population not in self.budgets:
             return "no privacy budget has been set for these people; a privacy officer sets one"
-        left = self.remaining(asked.population, standing.by, sets_budgets=sets_budgets)
+        left = self.remaining(asked.population, request.by, sets_budgets=sets_budgets)
         if asked.epsilon > left.epsilon:
             return f"it costs epsilon {plain(asked.epsilon)}, and the budget has {plain(left.epsilon)} left"
         if asked.delta > left.delta:
@@ -101,19 +101,19 @@ def denial_reason(budget_ledger: BudgetLedger, change: e.BudgetChange, event: e.
             if change.id in budget_ledger.requests and budget_ledger.requests[change.id].stage != "declined":
                 return "this request has been made already"
             return budget_ledger.shortfall(BudgetRequest(change, event.actor), sets_budgets=sets_budgets)
-    standing = budget_ledger.requests.get(change.id)
+    request = budget_ledger.requests.get(change.id)
     due: Stage = "waiting" if isinstance(change, e.Charged | e.Declined) else "charged"
-    if standing is None or standing.stage != due:
-        return f"the request is {standing.stage if standing else 'unknown'}, not {due}"
-    if (standing.by == event.actor) == (event.act == "review-request"):
-        return "nobody reviews their own request" if standing.by == event.actor else "the request is someone else's"
+    if request is None or request.stage != due:
+        return f"the request is {request.stage if request else 'unknown'}, not {due}"
+    if (request.by == event.actor) == (event.act == "review-request"):
+        return "nobody reviews their own request" if request.by == event.actor else "the request is someone else's"
     if isinstance(change, e.Charged):
-        own = standing.by == event.actor
-        if own and budget_ledger.needs_approval(standing.asked, sets_budgets=sets_budgets):
+        own = request.by == event.actor
+        if own and budget_ledger.needs_approval(request.asked, sets_budgets=sets_budgets):
             return "the request needs an officer's approval"
-        return budget_ledger.shortfall(standing, sets_budgets=own and sets_budgets)
+        return budget_ledger.shortfall(request, sets_budgets=own and sets_budgets)
     if isinstance(change, e.CohortRead):
-        if standing.asked.population != RECORDS or event.purpose != PURPOSES[standing.asked.use]:
+        if request.asked.population != RECORDS or event.purpose != PURPOSES[request.asked.use]:
             return "the charge was for other people or another purpose"
         if "aggregate" not in (action for rule in role.rules for action in rule.actions):
             return "the role may not use records in statistics or models"

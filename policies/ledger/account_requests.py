@@ -10,4 +10,4 @@ def with_accounts(context: DecisionContext, ids: Collection[str]) -> DecisionCon
     """Adds these accounts, the requests about them, and the accounts that made those requests."""
     requests = {one.account: one.waiting for one in AccountRequest.objects.filter(account__in=ids)}
     accounts = Account.objects.filter(id__in={*ids, *(one.by for one in requests.values())})
-    return context._replace(accounts={one.id: one.standing for one in accounts}, account_requests=requests)
+    return context._replace(accounts={one.id: one.as_logged for one in accounts}, account_requests=requests)

@@ -10,7 +10,7 @@ from privacy.dp.cost import Cost
 
 def stored_request(id_: str) -> dict[str, BudgetRequest]:
     """The request under its id, or nothing if there is no such request."""
-    return {one.id: one.standing for one in Spending.objects.filter(id=id_)}
+    return {one.id: one.as_logged for one in Spending.objects.filter(id=id_)}
 
 
 def budget_ledger_for(change: e.BudgetChange) -> BudgetLedger:

@@ -21,31 +21,31 @@ class Interval:
 
     def __init__(self, account: str, since: int) -> None:
         self.since, world = since, World()
-        self._standings = {0: world.context(account, ORGANISATION, 0)}
+        self._contexts = {0: world.context(account, ORGANISATION, 0)}
         for event in changes_to(ORGANISATION):
-            before = _standing(world, account)
+            before = _policy_and_account(world, account)
             world.apply(event)
-            if _standing(world, account) != before:
-                self._standings[event.time] = world.context(account, ORGANISATION, event.time)
+            if _policy_and_account(world, account) != before:
+                self._contexts[event.time] = world.context(account, ORGANISATION, event.time)
 
     def of(self, patient: str, until: int) -> Passed:
         events = deque(changes_to(patient))
         writes = (change for event in events if event.time >= self.since for change in event.changes)
         written = {id_ for change in writes if isinstance(change, RecordsWritten) for id_, _, _ in change.records}
-        turns = {*self._standings, *(time for event in events for time in _turning_points(event))}
+        turns = {*self._contexts, *(time for event in events for time in _turning_points(event))}
         state, contexts = Patient(), []
         for moment in [self.since - 1, *sorted(time for time in turns if self.since <= time <= until)]:
             while events and events[0].time <= moment:
                 for change in events.popleft().changes:
                     state.apply(change)
-            standing = self._standings[max((time for time in self._standings if time <= moment), default=0)]
+            then = self._contexts[max((time for time in self._contexts if time <= moment), default=0)]
             ties, consents = list(state.relationships.values()), dict(state.consents)
-            context = standing._replace(time=moment, relationships=ties, consents=consents)
+            context = then._replace(time=moment, relationships=ties, consents=consents)
             contexts.append((context, dict(state.sealed_terms)))
         return Passed(contexts, written)
 
 
-def _standing(world: World, account: str) -> tuple[int, AccountSet | None]:
+def _policy_and_account(world: World, account: str) -> tuple[int, AccountSet | None]:
     return world.policy_version, world.accounts.get(account)
 
 

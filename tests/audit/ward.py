@@ -20,11 +20,11 @@ def admit():
     return patient
 
 
-def hire(role, id_=None, **standing):
+def hire(role, id_=None, **settings):
     """Opens an account, or changes the one with this id."""
     id_ = id_ or secrets.token_hex(8)
     with ledger.organisation(operator(), change=True) as home:
-        home.record("administer", changes=[AccountSet(id_, role, HOME, **standing)])
+        home.record("administer", changes=[AccountSet(id_, role, HOME, **settings)])
     return id_
 
 

@@ -15,7 +15,7 @@ from tests.hospital import PASSWORD
 def _a_dietitian_and_a_second_officer():
     """A role of this story's own, so that changing it changes no other story."""
     officer = ward.user("privacy-officer", username="ines", name="Inès Baptiste", password=PASSWORD)
-    version, policy, _ = versions.standing(by=officer)
+    version, policy, _ = versions.current_policy(by=officer)
     chart_rule = policy.roles["nurse"].rules[0]
     role = replace(policy.roles["nurse"], rules=(replace(chart_rule, kinds=frozenset({"identity", "allergy"})),))
     code = versions.propose(by=officer, policy=replace(policy, roles=policy.roles | {"dietitian": role}), base=version)

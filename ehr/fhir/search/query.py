@@ -60,7 +60,7 @@ class Order(NamedTuple):
 BY_NAME = Order(NAME_ORDER, "string")
 
 
-class Position(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class Position(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False):
     """A resource's place in a search's order. It stays valid when that resource changes or no longer matches."""
 
     type: str

@@ -72,7 +72,7 @@ class ConsentContext:
         barred = _NOBODY.union(*(part.recipients for part in provision.walk() if part.effect == "deny"))
         named = [handles for handles in self._named if handles <= barred]
         held = (
-            _NOBODY.union(*(account.standing.handles for account in Account.objects.exclude(groups="")))
+            _NOBODY.union(*(account.as_logged.handles for account in Account.objects.exclude(groups="")))
             if named
             else _NOBODY
         )

@@ -91,8 +91,8 @@ def _raise(actor: Actor, alert: Alert) -> bool:
     if not stale.exists or Review.objects.filter(id=review_id(stale, "alert", _cause(alert))).exists():
         return False
     with ledger.transaction(actor, alert.owner) as chains:
-        chain, matter = chains[alert.owner], {"rule": alert.rule, "reason": alert.reason, "time": alert.time}
-        if not chain.exists or not open_review(chain, "alert", _cause(alert), matter, subject=alert.account):
+        chain, about = chains[alert.owner], {"rule": alert.rule, "reason": alert.reason, "time": alert.time}
+        if not chain.exists or not open_review(chain, "alert", _cause(alert), about, subject=alert.account):
             return False
         review = review_id(chain, "alert", _cause(alert))
         chain.record("screen-log" if alert.owner == ORGANISATION else "raise-alert", details={"review": review})

@@ -14,7 +14,7 @@ from ehr.models import Review
 from ehr.notifications import Link, notify, own_accounts, with_power
 from ehr.oversight import reviews
 from ehr.oversight.erasure.destruction import destroy
-from ehr.oversight.reviews import Conclusion, Matter, ReviewError, conclude, open_matter
+from ehr.oversight.reviews import Conclusion, ReviewCase, ReviewError, conclude, open_case
 from ehr.review_queue import open_review, review_id
 from policies import ledger
 from policies.actors import Actor
@@ -27,7 +27,7 @@ _CLOSING = {"withdraw-erasure": "Withdrawn", "decline-erasure": "Declined"}
 
 
 class ErasureStatus(NamedTuple):
-    request: Matter | None  # the one that waits, or else the latest
+    request: ReviewCase | None  # the one that waits, or else the latest
     charts: list[str]  # the person's, which an erasure would cover now
     held: list[str]  # those of them that are under a legal hold
 
@@ -74,14 +74,14 @@ def withdraw_erasure(*, by: Actor, patient: str) -> None:
             conclude(chains[request.owner], request, Conclusion("Withdrawn", ""))
 
 
-def erasure_standing(*, by: Actor, patient: str) -> ErasureStatus:
+def erasure_status(*, by: Actor, patient: str) -> ErasureStatus:
     """Returns the state of the request to those who may make one. A proxy does not learn that there is a request."""
     with linked_charts.transaction(by, patient) as chains:
         chains[patient].record("read-erasure-request", kinds=["consent"])
         requests = Review.objects.filter(owner__in=chains, kind="erasure")
         latest = next(iter(waiting_requests(chains)), None) or requests.order_by("closed").last()
         held = [name for name, chain in chains.items() if chain.context.held]
-        return ErasureStatus(open_matter(chains[latest.owner], latest) if latest else None, list(chains), held)
+        return ErasureStatus(open_case(chains[latest.owner], latest) if latest else None, list(chains), held)
 
 
 def decline_erasure(*, by: Actor, patient: str, reason: str) -> None:
@@ -118,12 +118,12 @@ def erase(*, by: Actor, patient: str, charts: Collection[str] | None = None) -> 
             chain.record("erase", changes=erased)
         request = _requests(chains)[0]
         reviews.require_another_person(chains[patient], "erase", request)
-        approved = _asked_for(open_matter(chains[request.owner], request)) if charts is None else charts
+        approved = _asked_for(open_case(chains[request.owner], request)) if charts is None else charts
         if set(approved) != set(chains):
             raise LinksChanged(approved, chains)
         _require_no_duplicate_report(by, chains)
         unused = {account.id: account for name in chains for account in destroy(name)}
-        if closed := [replace(account.standing, active=False) for account in unused.values()]:
+        if closed := [replace(account.as_logged, active=False) for account in unused.values()]:
             home.record("close-erased-account", changes=closed)
     return list(chains)
 
@@ -173,7 +173,7 @@ def _require_no_duplicate_report(by: Actor, chains: Chains) -> None:
     """Refuses while a duplicate-chart report waits, since erasing would delete the only pointer to the other chart."""
     reports = list(Review.objects.filter(kind="link", closed=None))
     owners = ledger.unlocked(by, *(one.owner for one in reports))
-    pairs = [{one.owner, open_matter(owners[one.owner], one).about["other"]} for one in reports]
+    pairs = [{one.owner, open_case(owners[one.owner], one).about["other"]} for one in reports]
     others = {name for pair in pairs if not pair.isdisjoint(chains) for name in pair - chains.keys()}
     if doubtful := sorted(name for name, chain in ledger.unlocked(by, *others).items() if chain.exists):
         raise ReviewError(
@@ -188,7 +188,7 @@ def _requests(chains: Chains) -> list[Review]:
     raise ReviewError("no request to erase this record is waiting")
 
 
-def _asked_for(request: Matter) -> list[str]:
+def _asked_for(request: ReviewCase) -> list[str]:
     """A request that 0.1.0 stored is for its own chart alone."""
     return list(request.about.get("charts", [request.review.owner]))
 

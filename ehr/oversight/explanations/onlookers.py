@@ -49,8 +49,8 @@ class Onlookers:
     def in_role(self, name: str, *, emergency: bool = False) -> Onlooker:
         role, handle = self._roles[name], f"role:{name}"
         ties: Set[Tie] = {"emergency"} if emergency else role.ties_for("read") - {"staff", "emergency"}
-        standing = AccountSet("", name, HOME if role.organisation == "hospital" else None)
-        context = self._context._replace(actor=standing, relationships=[RelationshipSet(tie, handle) for tie in ties])
+        supposed = AccountSet("", name, HOME if role.organisation == "hospital" else None)
+        context = self._context._replace(actor=supposed, relationships=[RelationshipSet(tie, handle) for tie in ties])
         return Onlooker(handle, "", name, "", self._asker.supposing(context))
 
     def everyone(self) -> list[Onlooker]:
@@ -72,7 +72,7 @@ class Onlookers:
         for account in Account.objects.filter(id__in=ids, is_active=True).select_related("organisation"):
             employer = account.organisation.name if account.organisation else ""
             yield Onlooker(
-                f"user:{account.id}", account.display_name, account.role, employer, self._as(account.standing)
+                f"user:{account.id}", account.display_name, account.role, employer, self._as(account.as_logged)
             )
 
     def _staff_of(self, ids: list[str]) -> Iterator[Onlooker]:
@@ -82,8 +82,8 @@ class Onlookers:
                     staff = self._as(AccountSet("", name, organisation.id))
                     yield Onlooker(f"org:{organisation.id}:{name}", organisation.name, name, "", staff)
 
-    def _as(self, standing: AccountSet) -> Permissions:
-        return self._asker.supposing(self._context._replace(actor=standing))
+    def _as(self, supposed: AccountSet) -> Permissions:
+        return self._asker.supposing(self._context._replace(actor=supposed))
 
 
 def _members(groups: set[str]) -> list[str]:

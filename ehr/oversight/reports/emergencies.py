@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ehr.models import Review
-from ehr.oversight.reviews import Matter, open_matter
+from ehr.oversight.reviews import ReviewCase, open_case
 from ehr.periods import Period
 from policies import ledger
 from policies.actors import Actor
@@ -12,7 +12,7 @@ PAGE = 200
 
 
 class Emergencies(NamedTuple):
-    matters: list[Matter]  # one page, oldest first
+    cases: list[ReviewCase]  # one page, oldest first
     total: int
     waiting: int  # of the total
 
@@ -23,11 +23,11 @@ def emergencies(*, by: Actor, period: Period, page: int = 1) -> Emergencies:
         home.record("read-reviews", details={"emergencies": period})
     reviews = Review.objects.filter(kind="emergency", opened__gte=period.start, opened__lt=period.end)
     some = list(reviews.order_by("opened", "id")[(page - 1) * PAGE : page * PAGE])
-    matters = []
+    cases = []
     if some:
         with ledger.transaction(by, *{one.owner for one in some}) as chains:
             living = {name: chain for name, chain in chains.items() if chain.exists}  # unless erased just now
             for chain in living.values():
                 chain.record("review", details={"emergencies": period})
-            matters = [open_matter(living[one.owner], one) for one in some if one.owner in living]
-    return Emergencies(matters, reviews.count(), reviews.filter(closed=None).count())
+            cases = [open_case(living[one.owner], one) for one in some if one.owner in living]
+    return Emergencies(cases, reviews.count(), reviews.filter(closed=None).count())

@@ -49,7 +49,7 @@ class LogStatus(NamedTuple):
         return max((one.size for one in self.witnesses), default=0)
 
 
-def read_standing(*, by: Actor, period: Period) -> LogStatus:
+def read_log_status(*, by: Actor, period: Period) -> LogStatus:
     """Raises `Refused`, or `KeyFileError` if the key on disk is not this log's."""
     _log(by, {"counts": period})
     counts = tallies.count(period.start, period.end)

@@ -84,7 +84,7 @@ def test_only_an_officer_reads_or_closes(doctor, officer, review):
 def test_finding_it_unjustified_ends_the_access(chart, doctor, officer, review):
     close_review(by=officer, review=review, finding="unjustified", note="Not on duty")
     assert not seen(doctor, chart)
-    assert use_of(by=officer, matter=read_review(by=officer, review=review)).end == next(
+    assert use_of(by=officer, case=read_review(by=officer, review=review)).end == next(
         event.time for event in events(chart) if event.act == "revoke-emergency"
     )
 
@@ -97,7 +97,7 @@ def test_a_review_lists_what_was_opened_under_its_own_grant(chart, doctor, offic
     gate.read(doctor, gate.Search(chart.id, ["Observation"]))
     second = Review.objects.exclude(id=review).get(owner=chart.id).id
     opened = [
-        [step.details["types"] for step in use_of(by=officer, matter=read_review(by=officer, review=one)).steps]
+        [step.details["types"] for step in use_of(by=officer, case=read_review(by=officer, review=one)).steps]
         for one in (review, second)
     ]
     assert opened == [[["Condition"]], [["Observation"]]]

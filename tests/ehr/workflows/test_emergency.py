@@ -84,10 +84,10 @@ def test_it_needs_a_reason(chart, reason):
 
 def test_the_review_records_recipient_affiliation_time_and_nature(chart):
     break_glass(by=user("doctor", name="Ines Varga"), patient=chart.id, reason=REASON)
-    matter = read_review(by=user("privacy-officer"), review=Review.objects.get(owner=chart.id).id)
-    recorded = [matter.about[key] for key in ("recipient", "affiliation", "reason")]
+    case = read_review(by=user("privacy-officer"), review=Review.objects.get(owner=chart.id).id)
+    recorded = [case.about[key] for key in ("recipient", "affiliation", "reason")]
     assert recorded == ["Ines Varga", "Synthetic General Hospital", REASON]
-    assert matter.review.opened == events(chart)[matter.about["seq"]].time
+    assert case.review.opened == events(chart)[case.about["seq"]].time
 
 
 def test_a_button_pressed_twice_makes_one_review(chart, monkeypatch):

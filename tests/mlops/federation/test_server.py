@@ -9,7 +9,7 @@ from django.test import Client
 from msgspec.structs import replace
 
 from mlops.federation import coordinating, messages, peers, run_status
-from mlops.federation.messages import Joining, Leaving, Poll, Reply, Unheard
+from mlops.federation.messages import Joining, Leaving, MessageRejected, Poll, Reply
 from mlops.federation.protocol import layout, site
 from mlops.federation.protocol.signing import Identity
 from mlops.models import Run, Seat
@@ -122,7 +122,7 @@ def test_a_reply_holds_for_one_call_and_one_coordinator(sites):
     first, again = (sites[0].write(Poll({})) for _ in range(2))
     reply = post(first).content
     for key, call in ((peers.identity().key, again), (sites[1].identity.key, first)):
-        with pytest.raises(Unheard):
+        with pytest.raises(MessageRejected):
             messages.read_reply(reply, key, call)
 
 

@@ -65,7 +65,7 @@ def test_a_wider_policy_needs_someone_else(officer, second):
     assert [str(one) for one in newest.differences] == [
         "partner: Sees sensitive categories unless the patient objects."
     ]
-    assert versions.standing(by=officer).pending == []
+    assert versions.current_policy(by=officer).pending == []
 
 
 @pytest.mark.parametrize(
@@ -98,13 +98,13 @@ def test_a_change_that_is_stale_empty_invalid_or_strands_accounts_stores_nothing
     ]:
         with pytest.raises(PolicyError, match=cause):
             verb(by=officer, policy=policy, base=base)
-    assert versions.standing(by=officer)[::2] == (1, [])
+    assert versions.current_policy(by=officer)[::2] == (1, [])
 
 
 def test_only_the_power_policy_reads_or_changes_it():
     doctor = ward.user("doctor")
     for verb, arguments in [
-        (versions.standing, {}),
+        (versions.current_policy, {}),
         (versions.history, {}),
         (versions.withdraw, {}),
         (versions.approve, {"code": "x"}),

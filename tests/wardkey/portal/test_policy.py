@@ -51,7 +51,7 @@ def act(client, action, code=None):
 
 
 def in_force():
-    return versions.standing(by=operator()).policy
+    return versions.current_policy(by=operator()).policy
 
 
 def test_saving_any_form_untouched_changes_nothing(officer):

@@ -34,7 +34,7 @@ class Command(WardkeyCommand):
         state = key_state()
         waiting = [one for one in read_register(by=operator()).erasures if not one.final]
         keys = [
-            {"version": version, "state": _standing(state, version), "wraps": state.wrapping.get(version, 0)}
+            {"version": version, "state": _state_of(state, version), "wraps": state.wrapping.get(version, 0)}
             for version in range(1, state.newest + 1)
         ]
         if options.json:
@@ -69,7 +69,7 @@ class Command(WardkeyCommand):
         self.stdout.write("Destroy every other copy of those files too: an erasure is only as final as that.")
 
 
-def _standing(state: KeyState, version: int) -> str:
+def _state_of(state: KeyState, version: int) -> str:
     if version not in state.on_disk:
         return "destroyed" if version in state.retired else "missing"
     if version == state.current:

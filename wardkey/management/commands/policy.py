@@ -53,13 +53,13 @@ class Command(WardkeyCommand):
 
     def dry_run(self, options: Namespace) -> None:
         """Say what the policy in FILE would change, and change nothing."""
-        current, policy = versions.standing(by=operator()).policy, _read(options.file)
+        current, policy = versions.current_policy(by=operator()).policy, _read(options.file)
         versions.check_accounts(current, policy)
         self._describe(current, policy)
 
     def propose(self, options: Namespace) -> None:
         """Propose the policy in FILE. It takes effect once it is approved."""
-        current, policy = versions.standing(by=operator()), _read(options.file)
+        current, policy = versions.current_policy(by=operator()), _read(options.file)
         code = versions.propose(by=operator(), policy=policy, base=current.version)
         self._describe(current.policy, policy)
         if widenings(current.policy, policy):
@@ -69,7 +69,7 @@ class Command(WardkeyCommand):
 
     def proposals(self, options: Namespace) -> None:
         """List the proposals that wait, each with its code and what it would change."""
-        current = versions.standing(by=operator())
+        current = versions.current_policy(by=operator())
         for proposal in current.pending:
             self.stdout.write(f"Proposal {proposal.code}, by {proposal.by.username}")
             self._describe(current.policy, proposal.policy)

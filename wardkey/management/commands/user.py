@@ -26,7 +26,7 @@ class Command(WardkeyCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         action = subcommands(parser)
         add = action("add", self.add)
-        _standing(add, role_required=True)
+        _account_options(add, role_required=True)
         add.add_argument("--patient", metavar="ID", help="the chart of a patient, or the one that a proxy acts for")
         add.add_argument("--until", metavar="YYYY-MM-DD", help="a proxy's last day (default: in a year)")
         add.add_argument("--full-name", default="", help="shown in the portal, and to patients in their log")
@@ -34,7 +34,7 @@ class Command(WardkeyCommand):
         _password(add)
 
         change = action("set", self.set)
-        _standing(change, role_required=False)
+        _account_options(change, role_required=False)
         change.add_argument("--active", action=BooleanOptionalAction, help="--no-active ends all access at once")
         change.add_argument("--address", help="their home, for alerts: street, and town or postcode; empty removes it")
 
@@ -136,7 +136,7 @@ class Command(WardkeyCommand):
         return None
 
 
-def _standing(parser: ArgumentParser, *, role_required: bool) -> None:
+def _account_options(parser: ArgumentParser, *, role_required: bool) -> None:
     parser.add_argument("name", metavar="NAME")
     parser.add_argument(
         "--role", required=role_required, help="doctor, nurse, insurer, patient or another of the policy"

@@ -46,7 +46,7 @@ def listing(request: HttpRequest, actor: Actor) -> HttpResponse:
     found = [
         one
         for one in staffing.staff(by=actor)
-        if (not show or show == _standing(one)) and all(word in _searched(one.account) for word in wanted)
+        if (not show or show == _status(one)) and all(word in _searched(one.account) for word in wanted)
     ]
     found.sort(key=lambda one: folded(one.account.display_name))
     rows = [(one, words.role(one.account.role)) for one in found]
@@ -188,7 +188,7 @@ def _officers(actor: Actor) -> list[str]:
     return with_power(gate.permissions(actor), "review")
 
 
-def _standing(member: Member) -> str:
+def _status(member: Member) -> str:
     return "inactive" if not member.account.is_active else "invited" if member.new else "active"
 
 

@@ -41,7 +41,7 @@ def download(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     release = gate.read(actor, gate.Search(patient, logged={"download": True}))
     caller = Caller(actor, request.build_absolute_uri("/fhir"))
     entries = [
-        {"fullUrl": f"{caller.base}/{path}", "resource": json} for path, json in map(caller.outgoing, release.records)
+        {"fullUrl": f"{caller.base}/{one.path}", "resource": one.json} for one in map(caller.outgoing, release.records)
     ]
     bundle = {"resourceType": "Bundle", "type": "collection", "timestamp": now().isoformat("T", "seconds")}
     body = encode(bundle | {"entry": entries} if entries else bundle)

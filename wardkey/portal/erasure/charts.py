@@ -16,10 +16,9 @@ class ChartRow(NamedTuple):
     held: bool
 
 
-def chart_rows(actor: Actor, standing: ErasureStatus) -> list[ChartRow]:
-    people = identities(actor, [*standing.charts, *standing.unlinked])
+def chart_rows(actor: Actor, status: ErasureStatus) -> list[ChartRow]:
+    people = identities(actor, [*status.charts, *status.unlinked])
     rows = [
-        ChartRow(id_, people.get(id_), True, id_ not in standing.asked_for, id_ in standing.held)
-        for id_ in standing.charts
+        ChartRow(id_, people.get(id_), True, id_ not in status.asked_for, id_ in status.held) for id_ in status.charts
     ]
-    return rows + [ChartRow(id_, people[id_], False, False, False) for id_ in standing.unlinked if id_ in people]
+    return rows + [ChartRow(id_, people[id_], False, False, False) for id_ in status.unlinked if id_ in people]

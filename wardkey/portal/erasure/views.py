@@ -35,23 +35,23 @@ def ask(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 
     if _done(form, act):
         return redirect("erasure-ask", patient=patient)
-    standing = requests.erasure_standing(by=actor, patient=patient)
+    status = requests.erasure_status(by=actor, patient=patient)
     officer = _decides(request)
     context = {
         "form": form,
-        "asked": standing.request,
-        "blocked": bool(standing.held),
-        "held": patient in standing.held,
+        "asked": status.request,
+        "blocked": bool(status.held),
+        "held": patient in status.held,
         "officer": officer,
-        "others": len(standing.charts) - 1,
-        "charts": chart_rows(actor, standing) if officer else [],
+        "others": len(status.charts) - 1,
+        "charts": chart_rows(actor, status) if officer else [],
     }
     return open_chart(request, patient).render("erasure/ask.html", context)
 
 
 @page
 def hold(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    held = patient in _standing(request, actor, patient).held
+    held = patient in _status(request, actor, patient).held
     form = HoldForm(posted(request), initial={"held": not held})
     if _done(form, lambda: requests.set_hold(by=actor, patient=patient, **form.cleaned_data)):
         return redirect("erasure-ask", patient=patient)
@@ -60,7 +60,7 @@ def hold(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 
 @page
 def decline(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    form, obstacle = DeclineForm(posted(request)), _obstacle(actor, _standing(request, actor, patient))
+    form, obstacle = DeclineForm(posted(request)), _obstacle(actor, _status(request, actor, patient))
     if not obstacle and _done(form, lambda: requests.decline_erasure(by=actor, patient=patient, **form.cleaned_data)):
         return done(request, "The request is declined.", "reviews")
     return open_chart(request, patient).render("erasure/decline.html", {"form": form, "obstacle": obstacle})
@@ -68,9 +68,9 @@ def decline(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 
 @page
 def approve(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
-    standing = _standing(request, actor, patient)
-    form = ApproveForm(posted(request), initial={"charts": " ".join(standing.charts)})
-    obstacle = _obstacle(actor, standing) or (_HELD if standing.held else "")
+    status = _status(request, actor, patient)
+    form = ApproveForm(posted(request), initial={"charts": " ".join(status.charts)})
+    obstacle = _obstacle(actor, status) or (_HELD if status.held else "")
     if not obstacle and form.is_valid():
         try:
             erased = requests.erase(by=actor, patient=patient, charts=form.cleaned_data["charts"].split() or [patient])
@@ -84,7 +84,7 @@ def approve(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
             else "The charts are erased. Their references are"
         )
         return done(request, f"{said} {', '.join(erased)}.", "erasures")
-    context = {"form": form, "obstacle": obstacle, "charts": chart_rows(actor, standing), "count": len(standing.charts)}
+    context = {"form": form, "obstacle": obstacle, "charts": chart_rows(actor, status), "count": len(status.charts)}
     return open_chart(request, patient).render("erasure/approve.html", context)
 
 
@@ -121,16 +121,16 @@ def _decides(request: HttpRequest) -> bool:
     return viewer_of(request).has("erase")
 
 
-def _standing(request: HttpRequest, actor: Actor, patient: str) -> requests.ErasureStatus:
+def _status(request: HttpRequest, actor: Actor, patient: str) -> requests.ErasureStatus:
     if not _decides(request):
         raise Http404
-    return requests.erasure_standing(by=actor, patient=patient)
+    return requests.erasure_status(by=actor, patient=patient)
 
 
-def _obstacle(actor: Actor, standing: requests.ErasureStatus) -> str:
+def _obstacle(actor: Actor, status: requests.ErasureStatus) -> str:
     """Why the request cannot be decided, to show before the form is sent. Sending it would be refused anyway."""
-    if standing.request is None or standing.request.conclusion:
+    if status.request is None or status.request.conclusion:
         return "No request to erase this record is waiting."
-    if standing.request.review.subject == actor.id:
+    if status.request.review.subject == actor.id:
         return "You entered this request, so another privacy officer or the operator must decide it."
     return ""

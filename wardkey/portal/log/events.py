@@ -130,9 +130,9 @@ def _changes(event: Event, part: Part) -> list[str]:
             case CredentialsSet():
                 said[f"{who(change.account)} has {_CREDENTIALS[change.kind]}"] += 1
             case AccountRequested(account, credentials):
-                standing = f"{'an active' if account.active else 'an inactive'} {account.role}"
+                described = f"{'an active' if account.active else 'an inactive'} {account.role}"
                 also = f", with {_CREDENTIALS[credentials.kind]}" if credentials else ""
-                said[f"If an officer approves, {who(account.id)} will be {standing}{also}"] += 1
+                said[f"If an officer approves, {who(account.id)} will be {described}{also}"] += 1
             case AccountRequestClosed():
                 said[f"The request about {who(change.account)} waits no longer"] += 1
             case RelationshipSet():

@@ -76,7 +76,7 @@ def export(request: HttpRequest, actor: Actor) -> HttpResponseBase:
 
 def _overview(request: HttpRequest, actor: Actor, form: PeriodForm) -> HttpResponse:
     period = form.period if form.is_valid() else last_30_days()
-    state = log_status.read_standing(by=actor, period=period)
+    state = log_status.read_log_status(by=actor, period=period)
     size = state.checkpoints[0].size
     context = {
         "tabs": tabs(request),

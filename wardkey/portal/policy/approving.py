@@ -29,10 +29,10 @@ def changes(request: HttpRequest, actor: Actor) -> HttpResponse:
         except PolicyError as error:
             messages.error(request, f"Nothing was done: {error}.")
         return redirect("policy-changes")
-    current = desk.standing.policy
+    current = desk.current.policy
     proposals = [
         {"code": one.code, "by": one.by, "own": one.by.id == actor.id, **_review(request, current, one.policy)}
-        for one in desk.standing.pending
+        for one in desk.current.pending
     ]
     draft = None
     if desk.changes and not desk.is_stale:

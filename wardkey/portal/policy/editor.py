@@ -22,16 +22,16 @@ class Desk:
     """Raises `Refused` for anyone without the power `policy`."""
 
     def __init__(self, request: HttpRequest, actor: Actor) -> None:
-        self.request, self.standing = request, versions.standing(by=actor)
+        self.request, self.current = request, versions.current_policy(by=actor)
         kept: tuple[int, str] | None = request.session.get(_DRAFT)
-        self.base, text = kept or (self.standing.version, self.standing.policy.text())
+        self.base, text = kept or (self.current.version, self.current.policy.text())
         self.policy = read_policy(text)
         self.origin = read_policy(PolicyVersion.objects.get(version=self.base).text)
         self.changes = differences(self.origin, self.policy)
 
     @property
     def is_stale(self) -> bool:
-        return self.base != self.standing.version
+        return self.base != self.current.version
 
     def keep(self, policy: Policy) -> None:
         """Raises `PolicyError`, and keeps the draft as it was, unless this could be published."""

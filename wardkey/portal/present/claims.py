@@ -44,7 +44,7 @@ class Line:
 class Claim:
     entry: RecordLine
     byline: str
-    standing: Badge
+    badge: Badge
     denial: str  # the insurer's reason
     diagnoses: str
     lines: tuple[Line, ...]
@@ -116,11 +116,11 @@ def claim_of(chart: Chart, case: Sequence[Resource]) -> Claim:
         )
     decision_code = text(answer, "adjudication.category.coding.code")
     if reason := words(amounts[0].uncounted):
-        standing = Badge(reason, "danger" if status.void(claim) else "warning")
+        badge = Badge(reason, "danger" if status.void(claim) else "warning")
     elif text(claim, "insurance.coverage.display") == SELF_PAY:
-        standing = Badge("Self-paid")
+        badge = Badge("Self-paid")
     else:
-        standing = _DECISIONS.get(decision_code) or _OUTCOMES.get(
+        badge = _DECISIONS.get(decision_code) or _OUTCOMES.get(
             text(answer, "outcome"), Badge("Answered" if answer else "Submitted", "info")
         )
     named = next(filter(None, (first(record, "insurer") for record in case)), None)
@@ -137,7 +137,7 @@ def claim_of(chart: Chart, case: Sequence[Resource]) -> Claim:
             "No insurance" if insurer == "NO_INSURANCE" else insurer,
             chart.names(claim, "provider") or chart.names(claim, "facility"),
         ),
-        standing=standing,
+        badge=badge,
         denial=text(answer, "disposition") if decision_code == "denied" else "",
         diagnoses=joined(*diagnoses, by=", "),
         lines=tuple(lines),

@@ -25,8 +25,8 @@ def is_taken(summary: ListSummary) -> bool:
 
 
 def problems(chart: Chart, query: Query) -> Listing:
-    allergies = _by_standing("allergies", layouts.ALLERGY, chart.listed("AllergyIntolerance"))
-    conditions = _by_standing("problems", layouts.PROBLEM, chart.listed("Condition"))
+    allergies = _by_status("allergies", layouts.ALLERGY, chart.listed("AllergyIntolerance"))
+    conditions = _by_status("problems", layouts.PROBLEM, chart.listed("Condition"))
     groups = [group for pair in zip(allergies, conditions, strict=True) for group in pair]
     return listing(chart, query, groups, "No problems or allergies to show")
 
@@ -75,7 +75,7 @@ def coverage(chart: Chart, query: Query) -> Listing:
     return listing(chart, query, groups, "No coverage to show")
 
 
-def _by_standing(noun: str, layout: Layout, records: Sequence[ListItem]) -> tuple[Group, Group, Group]:
+def _by_status(noun: str, layout: Layout, records: Sequence[ListItem]) -> tuple[Group, Group, Group]:
     past = [one for one in records if not status.stands(one.summary) and not one.summary.struck]
     return (
         Group(f"Active {noun}", layout, [one for one in records if status.stands(one.summary)]),

@@ -12,7 +12,7 @@ from django.urls import reverse
 
 from ehr.oversight.alerts import flags
 from ehr.oversight.reports import emergencies as report
-from ehr.oversight.reviews import Matter
+from ehr.oversight.reviews import ReviewCase
 from policies.actors import Actor
 from policies.models import Account
 from wardkey.portal.consent.history import number
@@ -61,20 +61,20 @@ def emergencies(request: HttpRequest, actor: Actor) -> HttpResponseBase:
 
     def every_page() -> Iterator[Row]:
         for one in pages.page_range:
-            yield from _rows(actor, (found if one == 1 else ask(page=one)).matters)
+            yield from _rows(actor, (found if one == 1 else ask(page=one)).cases)
 
     if wants_csv(request) and form.is_valid():
         return _SHEET.csv(request, every_page())
-    context = _SHEET.context(_rows(actor, found.matters if form.is_valid() else []))
+    context = _SHEET.context(_rows(actor, found.cases if form.is_valid() else []))
     return render(
         request, "reports/emergencies.html", context | {"form": form, "found": found, "page": pages.get_page(at)}
     )
 
 
-def _rows(actor: Actor, matters: Sequence[Matter]) -> Iterator[Row]:
-    people = identities(actor, [one.review.owner for one in matters])
-    officers = Account.objects.in_bulk({one.review.closed_by for one in matters})
-    for review, about, conclusion in matters:
+def _rows(actor: Actor, cases: Sequence[ReviewCase]) -> Iterator[Row]:
+    people = identities(actor, [one.review.owner for one in cases])
+    officers = Account.objects.in_bulk({one.review.closed_by for one in cases})
+    for review, about, conclusion in cases:
         person, officer = people.get(review.owner), officers.get(review.closed_by)
         yield (
             moment(review.opened),

@@ -81,8 +81,8 @@ def flag(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     if lifting or form.is_valid():
         return redirect("flag", patient=patient)
     context: dict[str, Any] = {"form": form}
-    if standing := flags.read_flag(by=actor, patient=patient):
-        context |= {"flag": standing[0], "reason": standing[1], "by": Account.objects.filter(id=standing[0].by).first()}
+    if flagged := flags.read_flag(by=actor, patient=patient):
+        context |= {"flag": flagged[0], "reason": flagged[1], "by": Account.objects.filter(id=flagged[0].by).first()}
     return in_chart(request, patient, "flag", "reports/flag.html", context)
 
 

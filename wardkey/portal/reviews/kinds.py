@@ -10,8 +10,8 @@ from django.utils.timezone import localdate
 from ehr.consent.wording import describe
 from ehr.oversight.alerts.rules import LABELS
 from ehr.oversight.emergency_use import Step, use_of
-from ehr.oversight.erasure.requests import erasure_standing
-from ehr.oversight.reviews import Matter
+from ehr.oversight.erasure.requests import erasure_status
+from ehr.oversight.reviews import ReviewCase
 from ehr.periods import day_of
 from policies import clock
 from policies.actors import Actor
@@ -25,8 +25,8 @@ from wardkey.portal.workflows import linking
 Context = dict[str, Any]
 
 
-def _emergency(actor: Actor, matter: Matter) -> Context:
-    use = use_of(by=actor, matter=matter)
+def _emergency(actor: Actor, case: ReviewCase) -> Context:
+    use = use_of(by=actor, case=case)
     steps = [{"time": step.time, "what": _what(step), "refused": not step.permitted} for step in use.steps]
     return {"steps": steps, "more": use.more, "end": use.end, "running": use.end > clock.now()}
 
@@ -50,27 +50,27 @@ def _in_words(types: list[str]) -> str:
     return ", ".join(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in types)
 
 
-def _alert(actor: Actor, matter: Matter) -> Context:
-    day = day_of(matter.about["time"])
-    return {"rule": LABELS[matter.about["rule"]], "first": day - timedelta(1), "last": day}
+def _alert(actor: Actor, case: ReviewCase) -> Context:
+    day = day_of(case.about["time"])
+    return {"rule": LABELS[case.about["rule"]], "first": day - timedelta(1), "last": day}
 
 
-def _consent(actor: Actor, matter: Matter) -> Context:
-    consent = matter.about["consent"]
+def _consent(actor: Actor, case: ReviewCase) -> Context:
+    consent = case.about["consent"]
     # One that was refused has no wording that we could stand behind, so it is shown as it came.
-    wording = describe(consent, lambda reference: "") if matter.about["enforced"] else []
+    wording = describe(consent, lambda reference: "") if case.about["enforced"] else []
     return {"wording": wording, "fields": outline(Chart([], readable=frozenset(), today=localdate()), consent)}
 
 
-def _erasure(actor: Actor, matter: Matter) -> Context:
-    if matter.conclusion:
+def _erasure(actor: Actor, case: ReviewCase) -> Context:
+    if case.conclusion:
         return {}
-    standing = erasure_standing(by=actor, patient=matter.review.owner)
-    held = {"blocked": bool(standing.held), "held": matter.review.owner in standing.held}
-    return held | {"charts": chart_rows(actor, standing), "count": len(standing.charts)}
+    status = erasure_status(by=actor, patient=case.review.owner)
+    held = {"blocked": bool(status.held), "held": case.review.owner in status.held}
+    return held | {"charts": chart_rows(actor, status), "count": len(status.charts)}
 
 
-PAGES: dict[str, Callable[[Actor, Matter], Context]] = {
+PAGES: dict[str, Callable[[Actor, ReviewCase], Context]] = {
     "emergency": _emergency,
     "alert": _alert,
     "consent": _consent,

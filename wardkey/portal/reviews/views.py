@@ -52,8 +52,8 @@ def queue(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @page
 def review(request: HttpRequest, actor: Actor, review: str) -> HttpResponse:
-    matter = reviews.read_review(by=actor, review=review)
-    name = matter.review.kind
+    case = reviews.read_review(by=actor, review=review)
+    name = case.review.kind
     form = FindingForm(KINDS[name], posted(request))
     if form.is_valid():
         try:
@@ -63,12 +63,12 @@ def review(request: HttpRequest, actor: Actor, review: str) -> HttpResponse:
         else:
             return done(request, "The review is closed.", "reviews")
     context = {
-        **_described(actor, [matter.review])[0],
-        "about": matter.about,
-        "conclusion": matter.conclusion,
-        "own": matter.review.subject == actor.id,
+        **_described(actor, [case.review])[0],
+        "about": case.about,
+        "conclusion": case.conclusion,
+        "own": case.review.subject == actor.id,
         "form": form,
-        **PAGES[name](actor, matter),
+        **PAGES[name](actor, case),
     }
     return render(request, f"reviews/kinds/{name}.html", context)
 

@@ -60,8 +60,8 @@ def report(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     return attempt(form, save) or opened.render("care/duplicate.html", context)
 
 
-def review_page(actor: Actor, matter: reviews.Matter) -> dict[str, Any]:
-    other = matter.about["other"]
+def review_page(actor: Actor, case: reviews.ReviewCase) -> dict[str, Any]:
+    other = case.about["other"]
     return {"other": identities(actor, [other]).get(other), "form": DecisionForm()}
 
 

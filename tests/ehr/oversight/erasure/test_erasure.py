@@ -17,7 +17,7 @@ from ehr.oversight.erasure.requests import (
     ask_erasure,
     decline_erasure,
     erase,
-    erasure_standing,
+    erasure_status,
     readmit,
     set_hold,
     withdraw_erasure,
@@ -164,7 +164,7 @@ def test_a_legal_hold_stops_it_until_it_is_lifted(chart, officer):
 
 def test_neither_a_proxy_nor_another_patient_asks_or_learns_of_a_request(chart):
     for actor in (user("proxy", chart), user("patient", admit()), user("doctor", chart)):
-        for verb in (ask_erasure, erasure_standing, withdraw_erasure):
+        for verb in (ask_erasure, erasure_status, withdraw_erasure):
             with pytest.raises(gate.Refused):
                 verb(by=actor, patient=chart.id)
 
@@ -174,7 +174,7 @@ def test_a_declined_or_withdrawn_request_erases_nothing_and_can_be_made_again(ch
     with pytest.raises(ReviewError, match="waiting already"):
         ask_erasure(by=patient, patient=chart.id)
     decline_erasure(by=officer, patient=chart.id, reason="Kept for ten years by law")
-    assert erasure_standing(by=patient, patient=chart.id).request.conclusion.note == "Kept for ten years by law"
+    assert erasure_status(by=patient, patient=chart.id).request.conclusion.note == "Kept for ten years by law"
     assert "declined" in read_notifications(by=patient)[0].text
     ask_erasure(by=officer, patient=chart.id)
     withdraw_erasure(by=patient, patient=chart.id)

@@ -17,7 +17,7 @@ from ehr.oversight.erasure.requests import (
     ask_erasure,
     decline_erasure,
     erase,
-    erasure_standing,
+    erasure_status,
     set_hold,
     withdraw_erasure,
 )
@@ -195,7 +195,7 @@ def test_charts_that_0_1_0_left_behind_come_before_the_officer_once(pair, link, 
         queue_leftover(operator(), chart.id)
     [request] = read_register(by=officer).requests
     assert one.id in signed_in(officer).get(f"/reviews/{request.id}/").text
-    assert set(erasure_standing(by=officer, patient=other.id).charts) == {other.id, third.id}
+    assert set(erasure_status(by=officer, patient=other.id).charts) == {other.id, third.id}
     with pytest.raises(gate.Refused, match="their own act"):
         erase(by=asker, patient=other.id)
     erase(by=officer, patient=other.id)

@@ -47,7 +47,7 @@ def test_care_payment_operations_and_the_patients_own_looks_are_left_out(chart, 
 
 
 def test_a_release_for_another_purpose_is_listed_under_whom_the_recipient_worked_for_then(chart, officer):
-    version, policy, _ = versions.standing(by=officer)
+    version, policy, _ = versions.current_policy(by=officer)
     role = structs.replace(policy.roles["partner"], purposes=("TREAT", "PUBHLTH"))
     wider = structs.replace(policy, roles={**policy.roles, "partner": role})
     versions.propose(by=officer, policy=wider, base=version)

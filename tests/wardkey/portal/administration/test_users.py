@@ -116,7 +116,7 @@ def test_a_new_role_holds_from_the_next_request_and_needs_its_kind_of_organisati
 def test_nobody_changes_their_own_account(admin, step):
     before = Account.objects.get(username="alex")
     assert admin.post(f"{USERS}{before.id}/{step}/", {"role": "doctor"}).status_code == 404
-    assert Account.objects.get(id=before.id).standing == before.standing
+    assert Account.objects.get(id=before.id).as_logged == before.as_logged
     assert is_signed_in(admin)
 
 
