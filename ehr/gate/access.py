@@ -269,7 +269,8 @@ class DirectoryAccess:
 
     def redact(self, visible: Sequence[Stored]) -> Iterator[Resource]:
         rules = RedactionRules(self.fields, frozenset(), lambda link: True)
-        for record, links in zip(visible, Directory().links([one.metadata for one in visible]), strict=True):
+        resolved = Directory(store=self._store).links([one.metadata for one in visible])
+        for record, links in zip(visible, resolved, strict=True):
             redacted = redact(self._store.content(record), replace(record.metadata, links=links), rules)
             yield stamp(redacted, record.metadata, self.fields, _NONE)
 

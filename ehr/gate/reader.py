@@ -138,7 +138,7 @@ class ChartReader:
 
         This chart's event covers them, since one in the organisation's chain would put all charts' reads in one queue.
         """
-        store, found, asked = RecordStore(organisation_keys()), list[ReleasedRecord](), set[str]()
+        store, found, asked = RecordStore(organisation_keys(), keep=True), list[ReleasedRecord](), set[str]()
         renderer = Renderer(store, DirectoryAccess(store), self.permissions.actor, marked=self._marked)
         while cited := {one for record in records for one in record.cites} - asked:
             asked |= cited

@@ -145,6 +145,13 @@ def reckon(patients, token):
     }
 
 
+def drop_views():
+    """Runs in a process of the installation."""
+    from ehr.gate.store.shredding import forget_derived
+
+    forget_derived()
+
+
 def flip_a_bit(patient):
     """Runs in a process of the installation. Damages the patient's Observation, or mends it again."""
     from django.db import connection

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 
 from tests.deployment.disk import small_disk
-from tests.deployment.load import FAMILY, Load, flip_a_bit, prepare, reckon
+from tests.deployment.load import FAMILY, Load, drop_views, flip_a_bit, prepare, reckon
 from tests.deployment.stack import AS_PROXY, CAN_RUN, PARTS, Stack
 from tests.installation import Installation, fetch, wait_for
 from tests.ward import SSN
@@ -127,9 +127,14 @@ def test_a_full_disk_stops_the_answers_and_freeing_it_brings_them_back(site):
 
 def test_a_corrupt_ciphertext_is_named_and_never_passed_over(site):
     load = site.load
+    search = f"/fhir/Observation?patient={load.spare}"
+    assert load.ask("doctor", search)[0] == 200
     record = site.wardkey.call(flip_a_bit, load.spare)
-    for path in (f"Observation/{record}", f"Observation?patient={load.spare}"):
-        status, answer = load.ask("doctor", f"/fhir/{path}")
+    status, answer = load.ask("doctor", search)
+    assert (status, answer["entry"][0]["resource"]["id"]) == (200, record)  # from a view of when it was whole
+    site.wardkey.call(drop_views)
+    for path in (f"/fhir/Observation/{record}", search):
+        status, answer = load.ask("doctor", path)
         assert (status, b"damaged" in answer) == (500, True)
     assert load.ask("doctor", f"/fhir/Patient/{load.spare}")[0] == 200
     compared = site.wardkey.run("audit", "compare", check=False)

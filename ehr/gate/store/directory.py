@@ -22,7 +22,8 @@ from privacy.models import organisation_keys
 class Directory:
     """As one write sees it: what is stored, and what arrives with that write."""
 
-    def __init__(self, arriving: Iterable[RecordMetadata] = ()) -> None:
+    def __init__(self, arriving: Iterable[RecordMetadata] = (), store: RecordStore | None = None) -> None:
+        self._store = store
         self._arriving = {metadata.id: metadata for metadata in arriving}
         self._terms = defaultdict(set)
         for term, id_ in blind_index.directory_entries(self._arriving.values()):
@@ -41,7 +42,7 @@ class Directory:
             found = {own_id} if in_directory(own_id) else next(filter(None, candidates), set())
             if len(found) == 1:
                 [ids[one]] = found
-        records = RecordStore(organisation_keys()).by_id(set(ids.values()) - self._arriving.keys())
+        records = (self._store or RecordStore(organisation_keys())).by_id(set(ids.values()) - self._arriving.keys())
         known = {id_: record.metadata for id_, record in records.items()} | self._arriving
         return {one: known[id_] for one, id_ in ids.items() if id_ in known}
 

@@ -38,8 +38,9 @@ class NewMetadata(NamedTuple):
 class RecordStore:
     """The records of one owner: a patient, or the directory. It lives for one request."""
 
-    def __init__(self, keys: Keys) -> None:
-        self.keys, self.owner, self.cipher = keys, keys.owner, record_key(keys)
+    def __init__(self, keys: Keys, *, keep: bool = False) -> None:
+        """With `keep`, `by_id` fetches a record once, with its body, for a request that will open all that it meets."""
+        self.keys, self.owner, self.cipher, self._keep = keys, keys.owner, record_key(keys), keep
         self._fetched_types: Collection[str] = ()
         self._fetched: dict[str, Stored] = {}
 
@@ -61,7 +62,10 @@ class RecordStore:
         """Those of the ids that are this owner's records."""
         own = {id_ for id_ in ids if owner_of(id_) == self.owner and id_.isprintable()}
         at_hand = {id_: one for id_ in own if (one := self._fetched.get(id_)) and (one.body or not bodies)}
-        return at_hand | self._opened(sql.rows_among(f"{_SELECT[bodies]}r.id", own - at_hand.keys()))
+        fetched = self._opened(sql.rows_among(f"{_SELECT[bodies or self._keep]}r.id", own - at_hand.keys()))
+        if self._keep:
+            self._fetched |= fetched
+        return at_hand | fetched
 
     def by_type(self, types: Collection[str] | None, *, bodies: bool = False) -> dict[str, Stored]:
         """Its records of those types, or of all."""
