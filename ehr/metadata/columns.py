@@ -1,8 +1,6 @@
 """The columns of a view: those of FHIR's search parameters, and those by which the portal lists records."""
 
 import hashlib
-import re
-from calendar import month_name
 from collections.abc import Callable, Iterable, Mapping
 from datetime import tzinfo
 from functools import cache
@@ -13,14 +11,14 @@ from msgspec import Struct
 
 from ehr.fhir.claims import Amounts, amounts_of
 from ehr.fhir.codec import Resource
-from ehr.fhir.dates import Span, date_elements, record_span
-from ehr.fhir.elements import first, text, texts, values
-from ehr.fhir.identifiers import folded
+from ehr.fhir.dates import Span, record_span
+from ehr.fhir.elements import first, text, texts
 from ehr.fhir.modifiers import unknown_modifiers
 from ehr.fhir.references import references_in
 from ehr.fhir.search.columns import Column, Texts, search_columns
 from ehr.fhir.status import struck_as
 from ehr.fhir.types import kind_of
+from ehr.metadata.keywords import Keywords, keywords_of
 from ehr.metadata.records import RecordMetadata
 from ehr.metadata.summaries import ListSummary, summary_of
 from policies.engine.terms import Field
@@ -30,12 +28,6 @@ AMOUNTS, NOTE = "list:amounts", "list:note"
 ENCOUNTERS, ALL_ENCOUNTERS = "list:encounters", "list:all-encounters"
 TIME, SUMMARY, KIND, REFERENCES = "list:time", "list:summary", "list:kind", "list:references"
 WORDS, PRACTITIONERS = "list:words", "list:practitioners"
-
-_NAMING = (
-    "title", "code", "vaccineCode", "medicationCodeableConcept", "medicationReference", "contained.code", "description",
-    "type", "item.productOrService",
-)  # fmt: skip
-_MONTH = re.compile(r"\d{4}-(0[1-9]|1[0-2])(?:-0?(\d\d?))?", re.ASCII)
 
 
 class NoteSummary(Struct, frozen=True, array_like=True, gc=False):
@@ -78,17 +70,6 @@ def _references(resource: Resource, zone: tzinfo) -> Texts:
     return tuple(dict.fromkeys(key for _, key in references_in(resource)))
 
 
-def _words(resource: Resource, zone: tzinfo) -> str:
-    """What a person would type to find a record: its names and its date as recorded. A space precedes each word."""
-    concepts = (one for path in _NAMING for one in values(resource, path))
-    said = [text(one, "text", "coding.display", "display", "coding.code", "") for one in concepts]
-    dates = (text(resource, name, f"{name}.start") for name in (*date_elements(resource), "context.period"))
-    day = next(filter(None, dates), "")[:10]
-    if parts := _MONTH.match(day):
-        said += month_name[int(parts[1])], parts[2] or ""
-    return " ".join(["", *dict.fromkeys(folded(" ".join([*said, day])))])
-
-
 def _practitioners(resource: Resource, zone: tzinfo) -> Texts:
     return tuple(key for key in _references(resource, zone) if key.startswith("Practitioner/"))
 
@@ -102,7 +83,7 @@ _LISTS = {
     SUMMARY: Column(ListSummary, lambda resource, _: summary_of(resource)),
     KIND: Column(str, lambda resource, _: kind_of(resource)),
     REFERENCES: Column(Texts, _references),
-    WORDS: Column(str, _words),
+    WORDS: Column(Keywords, keywords_of),
     PRACTITIONERS: Column(Texts, _practitioners),
 }
 

@@ -189,9 +189,9 @@ def test_a_patient_finds_a_record_by_keyboard_and_nothing_typed_is_in_an_address
     box.press_sequentially("zebra")
     expect(status).to_contain_text("Nothing found")
     box.fill("hiv infect prob")
+    box.press("ArrowDown")  # before the matches have come
     expect(status).to_have_text("1 found")
-    box.press("ArrowDown")
-    page.keyboard.press("Space")
+    expect(picker.get_by_role("radio", name="HIV infection")).to_be_focused()
     box.fill("weight")  # what has been chosen outlasts another search
     expect(picker.get_by_role("radio", name="weight").first).to_be_visible()
     expect(picker.get_by_role("radio", name="HIV infection")).to_be_checked()
@@ -225,6 +225,7 @@ def test_a_picker_works_without_javascript(site, browser, page_of):
         expect(page.get_by_text("11 to 20 of")).to_be_visible()
         page.get_by_label("One record: search").fill("hiv infect prob")
         page.keyboard.press("Enter")
+        expect(page.get_by_label("One record: search")).to_be_focused()
         page.get_by_role("radio", name="HIV infection").check()
         expect(page.get_by_role("alert")).to_have_count(0)
         press(page, "Continue")

@@ -83,30 +83,46 @@ def page_of(matches: Sequence[_T], page: str) -> "Page[_T]":
 
 class _BoundPicker(forms.BoundField):
     field: "Picker"
+    form: "PickerForm"
 
     @property
     def typed(self) -> str:
         return str(self.form.data.get(f"{self.html_name}.text", ""))[:_LONGEST_TEXT]
 
     @property
+    def unfinished(self) -> bool:
+        return bool(self.typed.strip()) and not self.value()
+
+    @property
+    def pressed(self) -> bool:
+        """Without JavaScript, Enter in any box presses the first Search button, which then stands for that box's."""
+        pickers, name = self.form.pickers, self.form.data.get("search")
+        if name == pickers[0].html_name:
+            name = next((one.html_name for one in pickers if one.unfinished), name)
+        return name == self.html_name
+
+    @property
     def searched(self) -> bool:
-        """Without JavaScript, Enter in any box presses the first Search button, so that serves every box with text."""
-        data, name = self.form.data, self.html_name
-        return f"{name}.page" in data or data.get("search") == name or ("search" in data and bool(self.typed))
+        data = self.form.data
+        return (
+            f"{self.html_name}.page" in data
+            or self.pressed
+            or self.unfinished
+            or ("search" in data and bool(self.typed))
+        )
 
     def as_widget(self, *_: Any, **__: Any) -> SafeString:
         data, chosen = self.form.data, self.field.offered(self.value())
         number = data.get(f"{self.html_name}.page", "")
         page = self.field.source.search(folded(self.typed), number) if self.searched else None
-        pickers = [name for name, field in self.form.fields.items() if isinstance(field, Picker)]
         context = {
             "field": self,
             "page": page,
             "chosen": chosen,
             "choices": [*([chosen] if chosen and chosen not in (page or ()) else []), *(page or ())],
-            "focus_on_box": data.get("search") == self.html_name,
+            "focus_on_box": self.pressed,
             "focus_on_list": bool(number),
-            "loads_scripts": self.name == pickers[0],
+            "loads_scripts": self is self.form.pickers[0],
         }
         return render_to_string("components/picker.html", context)
 
@@ -145,14 +161,22 @@ class PickerForm(forms.Form):
                 del self.fields[name]
 
     @property
+    def pickers(self) -> list[_BoundPicker]:
+        return [field for field in self if isinstance(field, _BoundPicker)]
+
+    @property
     def searching(self) -> bool:
         return any(name == "search" or name.endswith(".page") for name in self.data)
 
     def full_clean(self) -> None:
         if self.searching:
             self._errors = ErrorDict()
-        else:
-            super().full_clean()
+            return
+        for picker in self.pickers:
+            if picker.unfinished and not picker.field.required:  # to go on without it would mean more than was meant
+                picker.field.required = True
+                picker.field.error_messages["required"] = "Choose from the list, or empty the search box."
+        super().full_clean()
 
     def is_valid(self) -> bool:
         return not self.searching and super().is_valid()

@@ -46,6 +46,14 @@ def hide(chart):
         ("problem immuno", ["hiv"]),
         ("mar 7 result", ["w7"]),
         ("2020-03-25", ["w25"]),
+        ("3/3/2020", ["w3"]),
+        ("12/03/2020", ["w12"]),
+        ("3/12/2020", ["w12"]),
+        ("2 mar 2020", ["w2"]),
+        ("test results 22nd march", ["w22"]),
+        ("2020-25-03", []),
+        ("diagnosis immuno", ["hiv"]),
+        ("diagnoses immuno", ["hiv"]),
         ("eniere", []),
         ("result immuno", []),
         ("zebra\0%", []),
@@ -75,6 +83,21 @@ def test_a_search_saves_nothing_even_from_a_complete_form(chart, me, hide):
     assert me.post(hide, answers | {"search": "other"}).status_code == 200
     assert active_consents(user("privacy-officer"), chart.id) == []
     assert me.post(hide, answers).status_code == 302
+
+
+def test_a_search_with_nothing_chosen_is_an_error_that_lists_the_matches(chart, me, hide):
+    response = me.post(hide, {"who": "everyone", "what": "HIV", "record.text": "meniere", "record": ""})
+    assert response.context["form"].errors == {"record": ["Choose from the list, or empty the search box."]}
+    assert f'value="Condition/{chart["vertigo"]}"' in response.text
+
+
+def test_typing_does_not_bury_other_lines_of_the_log(chart, hide, me, client_of):
+    user("privacy-officer", username="officer")
+    officer = client_of("officer")
+    for typed in ("o", "ok", "oka", "okaf"):
+        found(officer, hide, "other", typed)
+    lines = [one.what for one in me.get(f"/patients/{chart.id}/privacy/log/").context["looks"]]
+    assert len(lines) == len(set(lines)) > 1
 
 
 def test_a_value_that_no_search_would_find_is_refused_and_not_named(chart, hide, client_of):

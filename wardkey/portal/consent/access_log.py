@@ -1,5 +1,6 @@
 """The page "Who looked", in sentences."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -75,13 +76,20 @@ class Look:
 
 
 def looks(entries: Sequence[LogEntry], reader: str) -> list[Look]:
-    """Opening a chart makes many entries. A run of like ones on one day is one line, with their number."""
+    """Opening a chart makes many entries. Among those of one person in a row, like ones are one line."""
 
     def likeness(entry: LogEntry) -> tuple[object, ...]:
         deed = "read" if entry.act in ("read", "search") and not entry.details.get("download") else _deed(entry)
         return entry.account, entry.role, entry.purpose, entry.permitted, deed, _reason(entry), _when(entry).date()
 
-    return [_look(list(run), reader) for _, run in groupby(entries, likeness)]
+    def sitting(entry: LogEntry) -> tuple[object, ...]:
+        return likeness(entry) if entry.changes else (entry.account, _when(entry).date())  # changes keep their order
+
+    lines = defaultdict(list)
+    for place, (_, run) in enumerate(groupby(entries, sitting)):
+        for entry in run:
+            lines[place, likeness(entry)].append(entry)
+    return [_look(alike, reader) for alike in lines.values()]
 
 
 def _look(run: list[LogEntry], reader: str) -> Look:

@@ -46,7 +46,8 @@ def staff() -> Source:
 
 
 def options_for(privacy: Privacy) -> Options:
-    reaches = [one for one in gate.read(privacy.actor, WhoSees(privacy.patient)).reaches if one.name]
+    typing = "HX-Request" in privacy.request.headers  # then only a picker's list is taken from the page
+    reaches = [] if typing else [one for one in gate.read(privacy.actor, WhoSees(privacy.patient)).reaches if one.name]
     tied = {
         ":".join(one.handle.split(":")[:2]): _person(one.name, one.role) if one.handle[0] == "u" else one.name
         for one in reaches

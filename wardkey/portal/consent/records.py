@@ -2,27 +2,32 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import itemgetter
+from textwrap import shorten
 from typing import Any, TypeVar
 
 from django.core.paginator import Page
 from django.utils.timezone import localdate
 
 from ehr import gate
+from ehr.consent.phrases import plural
 from ehr.fhir.codec import Resource
 from ehr.fhir.identifiers import folded
 from ehr.gate.queries.browsing import LazyChart
 from ehr.metadata.columns import PRACTITIONERS, TIME, WORDS
+from ehr.metadata.keywords import matching
 from wardkey.portal.consent.opening import Privacy
 from wardkey.portal.picker import Choice, ChoiceList, Source, page_of
 from wardkey.portal.present.chart import Chart, key, kind
 from wardkey.portal.present.modifiers import with_cautions
-from wardkey.portal.present.values import name_of
+from wardkey.portal.present.values import answer, name_of
+from wardkey.portal.present.wording import joined
 
 _T = TypeVar("_T")
 RECORD_TYPES = (
     "Condition", "MedicationRequest", "Observation", "DiagnosticReport", "Procedure", "Immunization",
     "DocumentReference", "Claim",
 )  # fmt: skip
+_ALSO_CALLED = {"Condition": "diagnosis", "MedicationRequest": "medicines medications drugs", "Claim": "bills"}
 
 
 def records(privacy: Privacy, types: Collection[str]) -> Source | None:
@@ -71,12 +76,13 @@ class _Records(Source):
         def present(lazy: LazyChart) -> Page[Choice]:
             found: list[tuple[Any, ...]] = []
             for name in sorted(self._types):
-                rows = list(lazy.rows([name], TIME, *([WORDS] if words else [])))
-                for word in words:  # one such as "prescription" matches every record of its kind
-                    if not any(one.startswith(word) for one in folded(kind(name))):
-                        start = f" {word}"
-                        rows = [row for row in rows if start in row[3]]
-                found += rows
+                # A word such as "prescription" matches every record of its kind.
+                own = folded(f"{kind(name)} {plural(name)} {_ALSO_CALLED.get(name, '')}")
+                if rest := [word for word in words if not any(one.startswith(word) for one in own)]:
+                    matches = matching(rest)
+                    found += (row for row in lazy.rows([name], TIME, WORDS) if matches(row[3]))
+                else:
+                    found += lazy.rows([name], TIME)
             found.sort(key=itemgetter(2), reverse=True)
             listed: Page[Any] = page_of(found, page)
             listed.object_list = _choices(lazy, (row[:2] for row in listed))
@@ -101,5 +107,6 @@ def _choices(lazy: LazyChart, wanted: Iterable[tuple[str, str]]) -> list[Choice]
 def _choice_of(chart: Chart, resource: Resource) -> Choice:
     entry = chart.entry(resource)
     title = with_cautions(entry.title, resource)
-    note = "" if resource["resourceType"] == "Encounter" else entry.kind
+    sort = "" if resource["resourceType"] == "Encounter" else entry.kind
+    note = joined(sort, entry.void, entry.when.time, shorten(answer(resource), 60, placeholder="…"))
     return Choice(key(resource), f"{title}, {entry.when}" if entry.when else title, note)

@@ -13,16 +13,28 @@ for (const picker of document.querySelectorAll(".picker")) {
   const fail = () => {
     picker.querySelector("[role=status]").textContent = "The search failed. Try again, or reload the page.";
   };
-  let sent;
+  let sent, sentText, listedText, wantsList;
+  // As in any group of radio buttons, the arrow chooses what it moves to.
+  const enterList = () => {
+    const first = picker.querySelector("[type=radio]");
+    wantsList = false;
+    if (!first) return;
+    first.checked = true;
+    first.focus();
+  };
 
   box.addEventListener("keydown", (event) => {
+    wantsList = !event.isComposing && event.key === "ArrowDown";
     if (event.isComposing || !["Enter", "ArrowDown"].includes(event.key)) return;
     event.preventDefault();
-    const first = event.key === "ArrowDown" && picker.querySelector("[type=radio]");
-    if (first) first.focus();
+    if (wantsList && listedText === box.value) enterList();
     else htmx.trigger(box, "enter");
   });
-  picker.addEventListener("htmx:beforeRequest", () => (sent = chosen()));
+  picker.addEventListener("htmx:beforeRequest", () => ([sent, sentText] = [chosen(), box.value]));
+  picker.addEventListener("htmx:afterSwap", () => {
+    listedText = sentText;
+    if (wantsList && listedText === box.value && document.activeElement === box) enterList();
+  });
   picker.addEventListener("htmx:sendError", fail);
   picker.addEventListener("htmx:beforeSwap", ({ detail }) => {
     // An error page, or the sign-in page after a session has ended, has no list.
