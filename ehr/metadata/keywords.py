@@ -32,13 +32,18 @@ def keywords_of(resource: Resource, zone: tzinfo) -> Keywords:
 def matching(words: Sequence[str]) -> Callable[[Keywords], bool]:
     """Each folded word must begin a word of the name, or be a part of the date. "4" is not the start of "400"."""
     in_name = {word: f" {word} " if _SMALL_NUMBER.fullmatch(word) else f" {word}" for word in words}
+    of_dates = {word for word in words if word[0].isdigit() or f" {word}" in " ".join(month_name).casefold()}
     is_date = cache(_is_date)
 
-    def matches(keywords: Keywords) -> bool:
-        rest = tuple(word for word in words if in_name[word] not in keywords[0])
-        return not rest or is_date(rest, keywords[1])
+    @cache
+    def not_in(names: str) -> tuple[str, ...]:
+        return tuple(word for word in words if in_name[word] not in names)
 
-    return cache(matches)
+    def matches(keywords: Keywords) -> bool:
+        rest = not_in(keywords[0])
+        return not rest or (of_dates.issuperset(rest) and is_date(rest, keywords[1]))
+
+    return matches
 
 
 def _is_date(words: Sequence[str], day: str) -> bool:
