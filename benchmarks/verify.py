@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from benchmarks.scratch import scratch_database
 
-MOST_RATIO, MOST_MEGABYTES, MOST_DELAY = 20, 300, 2.0
+MOST_RATIO, MOST_MEGABYTES, MOST_DELAY = 10, 300, 2.0
 _RUNS = 3
 _BARE = """
 import sys
