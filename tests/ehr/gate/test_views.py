@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date
 
 import pytest
+from msgspec import structs
 from msgspec.msgpack import Decoder
 from msgspec.structs import replace
 
@@ -43,7 +44,7 @@ def plainly(actor, patient, name=None, query=""):
     access, where = ChartAccess(gate.permissions(actor, patient), "read", store), ward.where(name or "Basic", query)
     visible = access.visible(store.by_type(name and [name], bodies=True).values())
     found = {one["id"]: one for one in access.redact(visible) if where.matches(one)}
-    positions = (where.position(one)._replace(type=one["resourceType"]) for one in found.values())
+    positions = (structs.replace(where.position(one), type=one["resourceType"]) for one in found.values())
     return [found[one.id] for one in where.ordered(sorted(positions, key=lambda one: one.tiebreak))]
 
 
