@@ -10,8 +10,9 @@ from pathlib import Path
 from random import Random
 
 from ehr.fhir.codec import Resource, decode, encode
+from ehr.fhir.systems import LOINC, UCUM
 from wardkey.demo import synthetic
-from wardkey.demo.synthetic.fhir.elements import LOINC, UCUM, collection, concept, hl7
+from wardkey.demo.synthetic.fhir.elements import collection, concept, hl7
 
 WEIGHT = "29463-7"  # a LOINC code that nearly every chart has, in Synthea too
 LATEST_WEIGHTS = f"code={LOINC}%7C{WEIGHT}&_sort=-date&_count=5"

@@ -12,7 +12,8 @@ from benchmarks import charts
 from benchmarks.clients import Client
 from benchmarks.installations import Wardkey, new_wardkey
 from ehr.fhir.codec import Resource, encode
-from wardkey.demo.synthetic.fhir.elements import HL7, LOINC, coding, hl7
+from ehr.fhir.systems import HL7, LOINC
+from wardkey.demo.synthetic.fhir.elements import coding, hl7
 
 NPI = "http://hl7.org/fhir/sid/us-npi"
 _USUAL_RECORDS = 370

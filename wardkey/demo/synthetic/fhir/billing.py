@@ -5,8 +5,9 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import ICD10CM, LOINC, SNOMED
 from wardkey.demo.synthetic.fhir.directory import organisation
-from wardkey.demo.synthetic.fhir.elements import ICD10CM, LOINC, SNOMED, Folder, concept, hl7, link, present
+from wardkey.demo.synthetic.fhir.elements import Folder, concept, hl7, link, present
 from wardkey.demo.synthetic.history import Visit
 from wardkey.demo.synthetic.hospital import HOSPITAL, INSURERS
 from wardkey.demo.synthetic.knowledge.care import ROUTINE

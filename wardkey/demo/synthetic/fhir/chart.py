@@ -4,24 +4,10 @@ from base64 import b64encode
 from datetime import date, timedelta
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import CVX, HL7, ICD10CM, LOINC, RXNORM, SNOMED, UCUM
 from wardkey.demo.synthetic.fhir import billing, identity
 from wardkey.demo.synthetic.fhir.directory import organisation, practitioner
-from wardkey.demo.synthetic.fhir.elements import (
-    CVX,
-    HL7,
-    ICD10CM,
-    LOINC,
-    RXNORM,
-    SNOMED,
-    UCUM,
-    Folder,
-    coding,
-    collection,
-    concept,
-    hl7,
-    link,
-    present,
-)
+from wardkey.demo.synthetic.fhir.elements import Folder, coding, collection, concept, hl7, link, present
 from wardkey.demo.synthetic.fhir.results import add_results
 from wardkey.demo.synthetic.history import History, Prescription, Visit
 from wardkey.demo.synthetic.hospital import HOSPITAL, PARTNER

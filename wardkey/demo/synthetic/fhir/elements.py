@@ -1,16 +1,10 @@
-"""Code systems, small FHIR datatypes, and the bundle that a chart's resources are gathered in."""
+"""Small FHIR datatypes, and the bundle that a chart's resources are gathered in."""
 
 from collections.abc import Iterable
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import HL7
 
-SNOMED = "http://snomed.info/sct"
-LOINC = "http://loinc.org"
-RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
-CVX = "http://hl7.org/fhir/sid/cvx"
-ICD10CM = "http://hl7.org/fhir/sid/icd-10-cm"
-UCUM = "http://unitsofmeasure.org"
-HL7 = "http://terminology.hl7.org/CodeSystem/"
 SITE = "https://larkhaven.example"
 
 

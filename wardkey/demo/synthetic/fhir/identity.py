@@ -1,8 +1,9 @@
 """The Patient, and a minor's mother."""
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import HL7
 from wardkey.demo.synthetic.fhir.directory import organisation, practitioner
-from wardkey.demo.synthetic.fhir.elements import HL7, SITE, Folder, coding, concept, hl7, synthetic
+from wardkey.demo.synthetic.fhir.elements import SITE, Folder, coding, concept, hl7, synthetic
 from wardkey.demo.synthetic.hospital import HOSPITAL
 from wardkey.demo.synthetic.knowledge.names import STATE
 from wardkey.demo.synthetic.people import Person

@@ -3,8 +3,9 @@
 from decimal import Decimal
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import HL7, LOINC, SNOMED, UCUM
 from wardkey.demo.synthetic.fhir.directory import organisation
-from wardkey.demo.synthetic.fhir.elements import HL7, LOINC, SNOMED, UCUM, Folder, concept, hl7, link, present
+from wardkey.demo.synthetic.fhir.elements import Folder, concept, hl7, link, present
 from wardkey.demo.synthetic.history import Visit
 from wardkey.demo.synthetic.hospital import HOSPITAL
 from wardkey.demo.synthetic.knowledge import measures as m
