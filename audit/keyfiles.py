@@ -2,7 +2,11 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+import msgspec
 
 
 class KeyFileError(Exception):
@@ -21,6 +25,19 @@ def create_secret_file(path: Path, content: str) -> None:
         except FileExistsError:
             return
     sync_folder(path.parent)
+
+
+@contextmanager
+def reading_key(path: Path, sort: str) -> Iterator[None]:
+    """Turns a failure to read or decode the file into a `KeyFileError`. `sort` is a word such as "master"."""
+    try:
+        yield
+    except OSError as error:
+        raise KeyFileError(
+            f"the {sort} key {path} can't be read ({error.strerror}); restore it from its backup"
+        ) from None
+    except (msgspec.DecodeError, ValueError):
+        raise KeyFileError(f"{path} is not a {sort} key file of format 1") from None
 
 
 def sync_folder(folder: Path) -> None:

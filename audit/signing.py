@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 from django.conf import settings
 
-from audit.keyfiles import KeyFileError, create_secret_file
+from audit.keyfiles import create_secret_file, reading_key
 from audit.tlog.notes import Key, Signer, Use
 from audit.tlog.statements import Statement
 
@@ -57,15 +57,9 @@ def signer(use: Use = Use.LOG) -> Signer:
 
 
 def _read(path: Path, use: Use) -> Signer:
-    try:
+    with reading_key(path, "signing"):
         stored = msgspec.json.decode(path.read_bytes(), type=_KeyFile)
         return Signer(stored.name, use, stored.seed)
-    except OSError as error:
-        raise KeyFileError(
-            f"the signing key {path} can't be read ({error.strerror}); restore it from its backup"
-        ) from None
-    except (msgspec.DecodeError, ValueError):
-        raise KeyFileError(f"{path} is not a signing key file of format 1") from None
 
 
 def sign_statement(kind: str, text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 from django.conf import settings
 
-from audit.keyfiles import KeyFileError, create_secret_file, sync_folder
+from audit.keyfiles import KeyFileError, create_secret_file, reading_key, sync_folder
 from privacy.keys.cipher import Keys, Sealer, Unreadable
 
 
@@ -55,14 +55,8 @@ def _sealer(version: int) -> Sealer:
 
 def _load(version: int) -> Sealer:
     path = _path(version)
-    try:
+    with reading_key(path, "master"):
         return Sealer(msgspec.json.decode(path.read_bytes(), type=_MasterFile).key, f"master-{version}")
-    except OSError as error:
-        raise KeyFileError(
-            f"the master key {path} can't be read ({error.strerror}); restore it from its backup"
-        ) from None
-    except (msgspec.DecodeError, ValueError):
-        raise KeyFileError(f"{path} is not a master key file of format 1") from None
 
 
 def wrap(keys: Keys, version: int) -> bytes:
