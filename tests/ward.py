@@ -181,6 +181,11 @@ def admit(*records, **identity):
     return Chart(new_patient_id(), f"ward-{secrets.token_hex(4)}").add(patient(**identity), *records)
 
 
+def new_username(role):
+    """A name that nobody has. Without the x, "proxy-" and digits alone would be a reserved name."""
+    return f"{role}-x{secrets.token_hex(4)}"
+
+
 def user(role, *charts, org=None, username=None, **more):
     """A new account's Actor, tied to these charts (or ids) by care, referral, proxy or as the patient.
 
@@ -189,7 +194,7 @@ def user(role, *charts, org=None, username=None, **more):
     ids = [getattr(chart, "id", chart) for chart in charts]
     account = add_account(
         by=operator(),
-        username=username or f"{role}-x{secrets.token_hex(4)}",
+        username=username or new_username(role),
         role=role,
         organisation=org or {"insurer": INSURER, "pharmacist": PHARMACY, "partner": PARTNER}.get(role),
         patient=ids[0] if role == "patient" else None,

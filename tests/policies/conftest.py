@@ -8,12 +8,13 @@ from policies.accounts.users import add_account
 from policies.actors import Actor, operator
 from privacy.keys.cipher import Keys
 from privacy.models import store_keys
+from tests.ward import new_username
 
 
 @pytest.fixture
 def user(db):
     def add(role, username=None, **more):
-        return add_account(by=operator(), username=username or f"{role}-{secrets.token_hex(4)}", role=role, **more)
+        return add_account(by=operator(), username=username or new_username(role), role=role, **more)
 
     return add
 
