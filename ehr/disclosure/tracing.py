@@ -89,7 +89,7 @@ def _matches(marks: Marks, owners: Collection[str], leaked: Iterator[Leak]) -> l
         if owner_of(marked.plain) in owners and marked.recipient in employers.by_id:
             match(employers.by_id[marked.recipient]).ids += 1
     for event in sorted(_events(marks, owners), key=lambda event: event.time):
-        found = match(employers.at(event.actor, event.time), event.actor)  # the employer of that day got the copy
+        found = match(employers.of(event), event.actor)  # the employer of that day got the copy
         fields = event.decided.fields if event.decided else ()
         terms = event.role, event.purpose, kinds_in(event), fields, isinstance(found.holder, Organisation)
         found.disclosures.append(Disclosed(event.chain, event.seq, event.time, account(event.actor), *terms))

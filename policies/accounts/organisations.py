@@ -10,7 +10,7 @@ from audit.tlog.entry import ORGANISATION
 from policies import ledger
 from policies.actors import Actor
 from policies.engine.acts import STAFFING_ACTS
-from policies.engine.events import HOME, AccountSet, OrganisationSet
+from policies.engine.events import HOME, AccountSet, Event, OrganisationSet
 from policies.engine.policy import OPERATOR
 from policies.engine.terms import OrganisationKind
 from policies.ledger import history
@@ -39,24 +39,36 @@ def introduce_all(*, by: Actor, names: Iterable[tuple[OrganisationKind, str]]) -
                 home.record("write-directory", changes=[change])
 
 
-class Employers:
-    """Tells from the log which organisation an account belonged to at a given time."""
+class _Move(NamedTuple):
+    seq: int  # in the organisation's chain
+    organisation: str | None
 
-    def at(self, account: str, time: int) -> Organisation | None:
-        """The operator, whom no staffing event names, belongs to this hospital."""
-        return self.by_id.get(next((id_ for since, id_ in reversed(self._moves[account]) if since <= time), HOME) or "")
+
+class Employers:
+    """Tells from the log which organisation an event's actor belonged to."""
+
+    def of(self, event: Event) -> Organisation | None:
+        """Goes by the log's order. Times can tie, and two machines' clocks can disagree."""
+        moves = self._moves[event.actor]
+        if len(moves) > 1:
+            position = history.position(event.chain, event.seq)
+            moves = [move for move in moves if history.position(ORGANISATION, move.seq) < position]
+        # The operator, whom no staffing event names, belongs to this hospital.
+        return self.by_id.get((moves[-1].organisation or "") if moves else HOME)
 
     @cached_property
     def by_id(self) -> dict[str, Organisation]:
         return Organisation.objects.in_bulk()
 
     @cached_property
-    def _moves(self) -> dict[str, list[tuple[int, str | None]]]:
-        moves = defaultdict(list)
+    def _moves(self) -> dict[str, list[_Move]]:
+        moves = defaultdict[str, list[_Move]](list)
         for event in history.logged(ORGANISATION, STAFFING_ACTS):
             for change in event.changes:
                 if isinstance(change, AccountSet):
-                    moves[change.id].append((event.time, change.organisation))
+                    earlier = moves[change.id]
+                    if not earlier or earlier[-1].organisation != change.organisation:
+                        earlier.append(_Move(event.seq, change.organisation))
         return moves
 
 

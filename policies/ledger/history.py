@@ -33,6 +33,11 @@ def logged(chain: str, acts: Collection[str]) -> Iterator[Event]:
         last = rows[-1][0]
 
 
+def position(chain: str, seq: int) -> int:
+    """Orders an event against a change of the organisation's state, as the locks of `audit.chains` did."""
+    return Stored.objects.values_list("id", flat=True).get(chain=chain, seq=seq)
+
+
 def changes_to(chain: str, before: int | None = None) -> Iterator[Event]:
     """The chain's events that change what a decision depends on. Cohorts are left out: they are large, and do not.
 

@@ -132,7 +132,7 @@ def _logged(events: Sequence[Event]) -> list[Logged]:
     names, employers = _names({event.actor for event in events}), Employers()
     runs: dict[tuple[date, str, str, str, str], list[Event]] = {}
     for event in events:
-        employer = found.name if (found := employers.at(event.actor, event.time)) else ""
+        employer = found.name if (found := employers.of(event)) else ""
         cohort = event.chain == ORGANISATION
         dataset = str(ledger.open_details(event, organisation_keys()).get("dataset") or "unnamed") if cohort else ""
         runs.setdefault((day_of(event.time), event.actor, employer, event.purpose, dataset), []).append(event)

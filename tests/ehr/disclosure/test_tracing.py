@@ -122,12 +122,23 @@ def test_marks_are_found_however_the_text_was_saved_or_typed(monkeypatch):
         traced(b"%PDF-1.7")
 
 
-def test_a_copy_stays_that_of_the_organisation_that_got_it():
+@pytest.mark.parametrize("skew", [-2000, 0, 2000])
+def test_a_copy_stays_that_of_the_organisation_that_got_it_whatever_the_clocks_say(skew, monkeypatch):
     chart = admit()
     partner = api("partner", chart, org="North")
-    [reference] = REFERENCE.findall(partner.get(f"Patient/{chart.id}").text)
+    user("partner", chart, org="South")  # so that both are referred the patient
+    now = clock.now() + 3000
+
+    def read():
+        monkeypatch.setattr(clock, "now", lambda: now)
+        [reference] = REFERENCE.findall(partner.get(f"Patient/{chart.id}").text)
+        return reference
+
+    before = read()
+    monkeypatch.setattr(clock, "now", lambda: now + skew)
     change_account(by=operator(), account=account_of(partner.actor), role="partner", organisation="South")
-    assert named(reference) == {"North"}
+    after = read()
+    assert (named(before), named(after)) == ({"North"}, {"South"})
 
 
 def test_a_reference_whose_event_a_restore_lost_names_nobody_who_came_later(monkeypatch):
