@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -39,9 +40,14 @@ def introduce_all(*, by: Actor, names: Iterable[tuple[OrganisationKind, str]]) -
                 home.record("write-directory", changes=[change])
 
 
-class _Move(NamedTuple):
+@dataclass
+class _Move:
     seq: int  # in the organisation's chain
     organisation: str | None
+
+    @cached_property
+    def position(self) -> int:
+        return history.position(ORGANISATION, self.seq)
 
 
 class Employers:
@@ -52,7 +58,7 @@ class Employers:
         moves = self._moves[event.actor]
         if len(moves) > 1:
             position = history.position(event.chain, event.seq)
-            moves = [move for move in moves if history.position(ORGANISATION, move.seq) < position]
+            moves = [move for move in moves if move.position < position]
         # The operator, whom no staffing event names, belongs to this hospital.
         return self.by_id.get((moves[-1].organisation or "") if moves else HOME)
 
