@@ -8,12 +8,13 @@ from pathlib import Path
 
 
 def _benchmarks() -> dict[str, str]:
-    """Each module here that can be run, with the first line of its docstring. None is imported to find out."""
-    sources = {path.stem: path.read_text() for path in sorted(Path(__file__).parent.glob("[!_]*.py"))}
+    """Each module or package here that can be run, with the first line of its docstring. None is imported."""
+    here = Path(__file__).parent
+    paths = {path.stem: path for path in here.glob("[!_]*.py")}
+    paths |= {path.parent.name: path for path in here.glob("*/__main__.py") if path.parent.name != "baseline"}
     return {
-        name: (ast.get_docstring(ast.parse(source)) or "").partition("\n")[0]
-        for name, source in sources.items()
-        if 'if __name__ == "__main__"' in source
+        name: (ast.get_docstring(ast.parse(path.read_text())) or "").partition("\n")[0]
+        for name, path in sorted(paths.items())
     }
 
 

@@ -20,7 +20,7 @@ from typing import Any
 
 import django
 
-from benchmarks.scratch import scratch_database
+from benchmarks.harness.scratch import scratch_database
 
 REPEATS = 3
 
@@ -34,7 +34,7 @@ def _timed(work: Callable[[], Any]) -> dict[str, Any]:
 
 def _step(name: str, patients: int) -> dict[str, Any]:
     django.setup()
-    from benchmarks import cohort_database as steps
+    from benchmarks.steps import cohort as steps
 
     if name == "fill":
         return _timed(lambda: steps.fill(patients))

@@ -22,10 +22,11 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from benchmarks import charts, scratch
-from benchmarks.clients import Client, Request, throughput
-from benchmarks.installations import THIS_CHECKOUT, Installation, Server, new_baseline, new_wardkey
-from benchmarks.plots import draw_bars
+from benchmarks.harness import scratch
+from benchmarks.harness.clients import Client, Request, throughput
+from benchmarks.harness.installations import THIS_CHECKOUT, Installation, Server, new_baseline, new_wardkey
+from benchmarks.harness.plots import draw_bars
+from benchmarks.inputs import charts
 from ehr.fhir.codec import Resource, decode, encode
 from wardkey.demo.synthetic import PARTNER
 

@@ -6,8 +6,8 @@ Every step runs in a process of its own, so that its peak memory is its own.
 import argparse
 from pathlib import Path
 
-from benchmarks import export_database as steps
-from benchmarks import scratch
+from benchmarks.harness import scratch
+from benchmarks.steps import export as steps
 
 MOST_GROWTH, MOST_MARKING = 0.1, 0.5
 

@@ -18,9 +18,10 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from benchmarks import charts, scratch
-from benchmarks.clients import ADDRESS, Client
-from benchmarks.installations import Installation, new_baseline, new_wardkey
+from benchmarks.harness import scratch
+from benchmarks.harness.clients import ADDRESS, Client
+from benchmarks.harness.installations import Installation, new_baseline, new_wardkey
+from benchmarks.inputs import charts
 from ehr.fhir.systems import HL7
 
 _PANEL = {

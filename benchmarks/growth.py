@@ -17,10 +17,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from benchmarks import charts, hospitals, scratch
-from benchmarks.clients import Answer, Client, Request
-from benchmarks.hospitals import Chart, Enlarge, Hospital
-from benchmarks.installations import PASSWORD, THIS_CHECKOUT
+from benchmarks.harness import scratch
+from benchmarks.harness.clients import Answer, Client, Request
+from benchmarks.harness.installations import PASSWORD, THIS_CHECKOUT
+from benchmarks.inputs import charts
+from benchmarks.steps import growth as hospitals
+from benchmarks.steps.growth import Chart, Enlarge, Hospital
 
 
 class Users:

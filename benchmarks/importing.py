@@ -5,7 +5,7 @@ import resource
 import time
 from pathlib import Path
 
-from benchmarks import scratch
+from benchmarks.harness import scratch
 
 
 def _import(folder: Path) -> tuple[int, float, int]:

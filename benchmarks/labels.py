@@ -9,8 +9,10 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks import _icd_lists, _visibility, notes, scratch
-from benchmarks._named_lists import categories_of, names_in
+from benchmarks.harness import scratch
+from benchmarks.inputs import icd_lists
+from benchmarks.inputs.named_lists import categories_of, names_in
+from benchmarks.steps import notes, visibility
 
 PARTS = ("lists", "exports", "notes")
 
@@ -28,7 +30,7 @@ def _row(name: str, judged: Iterable[tuple[str, frozenset[str]]]) -> None:
 
 def lists() -> None:
     print("| List | Sensitive, and given that category | Ordinary, and labelled |\n|---|---|---|")
-    for name, system, diagnoses in (("ICD-10-CM", "icd10", _icd_lists.icd10), ("ICD-9-CM", "icd9", _icd_lists.icd9)):
+    for name, system, diagnoses in (("ICD-10-CM", "icd10", icd_lists.icd10), ("ICD-9-CM", "icd9", icd_lists.icd9)):
         coded = [
             (one, categories_of("diagnosis", {"coding": [{"system": system, "code": one.code}]})) for one in diagnoses()
         ]
@@ -38,7 +40,7 @@ def lists() -> None:
         _row(
             f"{name} titles alone", ((one.category, categories_of("diagnosis", {"text": one.title})) for one in titled)
         )
-    names = list(names_in(Path(__file__).with_name("held_out_names.txt")))
+    names = list(names_in(Path(__file__).parent / "inputs" / "held_out_names.txt"))
     for role in dict.fromkeys(one.role for one in names):
         own = (one for one in names if one.role == role)
         _row(f"Model-labelled names: {role}", ((one.category, categories_of(role, {"text": one.text})) for one in own))
@@ -58,10 +60,10 @@ def _measure_exports(corpus: Path) -> dict[str, Counter[tuple[str, bool]]]:
 
     installation.create("Benchmark Hospital")
     found: dict[str, Counter[tuple[str, bool]]] = {}
-    for folder in _visibility.FOLDERS:
-        for copy in _visibility.COPIES:
+    for folder in visibility.FOLDERS:
+        for copy in visibility.COPIES:
             name = f"{'Australian' if folder == 'au-core' else 'Synthea'}, {copy}"
-            found[name] = found.get(name, Counter()) + _visibility.measure(corpus, folder, copy)
+            found[name] = found.get(name, Counter()) + visibility.measure(corpus, folder, copy)
     return found
 
 

@@ -22,8 +22,8 @@ from typing import Any
 
 import django
 
-from benchmarks import scratch
-from benchmarks.scratch import Environment
+from benchmarks.harness import scratch
+from benchmarks.harness.scratch import Environment
 
 _DATASET = "medical-costs"
 _WARM_UP = 2  # rounds

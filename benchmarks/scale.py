@@ -15,16 +15,16 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from benchmarks import scratch
-from benchmarks.clients import Client
-from benchmarks.installations import new_wardkey
+from benchmarks.harness import scratch
+from benchmarks.harness.clients import Client
+from benchmarks.harness.installations import new_wardkey
 
 SMALL = 10_000
 
 
 def _step(name: str, *arguments: Any) -> Any:
     """The steps import models, which only the installation's own process can."""
-    return getattr(import_module("benchmarks.scale_database"), name)(*arguments)
+    return getattr(import_module("benchmarks.steps.scale"), name)(*arguments)
 
 
 def _latencies(client: Client, paths: Sequence[str], going: Callable[[], bool], pause: float = 0) -> list[float]:

@@ -8,7 +8,7 @@ The hospital grows from the one size to the other in one database, and the same 
 import argparse
 from typing import NamedTuple
 
-from benchmarks import scratch
+from benchmarks.harness import scratch
 
 FEW = 1000
 
@@ -21,7 +21,7 @@ class Cost(NamedTuple):
 
 
 def _run(patients: int) -> list[dict[str, Cost]]:
-    from benchmarks import search_database as steps
+    from benchmarks.steps import search as steps
 
     hospital = steps.Hospital()
     measured = []

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks import scratch
+from benchmarks.harness import scratch
 
 _SAMPLE = 50  # requests of each sort
 _CORE = "urn:ietf:params:scim:schemas:core:2.0"

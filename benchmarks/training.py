@@ -21,8 +21,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
+from benchmarks.inputs.tables import HOSPITALS, Split, fifths, part, read, split
 from benchmarks.r_tables import HEAVY_TAILED, WITH_GAPS
-from benchmarks.tables import HOSPITALS, Split, fifths, part, read, split
 from mlops.federation.rehearsal import Rehearsal, rehearse
 from mlops.learning.baselines import leaderboard
 from mlops.learning.evaluation import examine, score

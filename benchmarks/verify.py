@@ -1,4 +1,4 @@
-"""`python -m benchmarks.verify`: sequencing, searching, exporting and verifying a large log.
+"""How fast a large log is sequenced, searched, exported and verified.
 
 It works in a temporary home, and on a new database of the PostgreSQL server that DATABASE_URL names, if any.
 """
@@ -16,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.scratch import scratch_database
+from benchmarks.harness.scratch import scratch_database
 
 MOST_RATIO, MOST_MEGABYTES, MOST_DELAY = 10, 300, 2.0
 _RUNS = 3
@@ -54,7 +54,7 @@ def _in_the_database(events: int, export: Path) -> tuple[str, float]:
     from django.db import connection
 
     from audit import signing
-    from benchmarks import log_database as database
+    from benchmarks.steps import verify as database
 
     database.fill(events)
     print(f"{events:,} events on {connection.display_name}")

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.wards`: what a month's rota costs to import, to read under, and to replay.
+"""What a month's rota costs to import, to read under, and to replay.
 
 It works in a temporary home, and on a new database of the PostgreSQL server that DATABASE_URL names, if any.
 """
@@ -9,7 +9,7 @@ import tempfile
 
 import django
 
-from benchmarks.scratch import scratch_database
+from benchmarks.harness.scratch import scratch_database
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
             DATABASE_URL=url, WARDKEY_HOME=home, WARDKEY_KEYS="", DJANGO_SETTINGS_MODULE="wardkey.settings"
         )
         django.setup()
-        from benchmarks.wards_database import measure
+        from benchmarks.steps.wards import measure
 
         measure(max(options.staff, 30), max(options.reads, 10))
 

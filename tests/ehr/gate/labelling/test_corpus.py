@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks._visibility import COPIES, measure
+from benchmarks.steps.visibility import COPIES, measure
 from tests.corpus import CORPUS, needs_corpus
 
 pytestmark = [needs_corpus, pytest.mark.django_db]

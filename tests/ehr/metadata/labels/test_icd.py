@@ -3,7 +3,7 @@
 import pytest
 import simple_icd_10_cm
 
-from benchmarks import _icd_lists
+from benchmarks.inputs import icd_lists
 from ehr.metadata.labels import starter
 from ehr.metadata.labels.marks import KNOWN, bits_of
 
@@ -14,7 +14,7 @@ T_CELL_DEFECTS = {"27910", "27919"}
 
 @pytest.mark.parametrize("system", ["icd10", "icd9"])
 def test_every_diagnosis_that_a_grouper_puts_in_a_category_has_it(system):
-    grouped = [one for one in getattr(_icd_lists, system)() if one.category and one.code not in T_CELL_DEFECTS]
+    grouped = [one for one in getattr(icd_lists, system)() if one.category and one.code not in T_CELL_DEFECTS]
     assert len(grouped) > 1000
     assert [one for one in grouped if not CODES.find(system, one.code, "diagnosis") & bits_of([one.category])] == []
 
@@ -32,5 +32,5 @@ def test_every_code_whose_title_says_so_has_the_category_and_none_is_unknown(wor
 
 
 def test_no_diagnosis_of_the_eye_the_lung_the_skin_or_the_bones_has_a_category():
-    ordinary = [one.code for one in _icd_lists.icd10() if one.code[0] in "HJLM"]
+    ordinary = [one.code for one in icd_lists.icd10() if one.code[0] in "HJLM"]
     assert len(ordinary) > 5000 and {CODES.find("icd10", code) for code in ordinary} == {KNOWN}

@@ -4,7 +4,7 @@ from django.db import connection
 
 from audit import sequencer, sql, tallies
 from audit.models import Bookmark
-from benchmarks.cohort_database import fill, release
+from benchmarks.steps.cohort import fill, release
 from ehr.oversight.alerts import screening
 from ehr.workflows import emergency
 from policies.accounts.users import add_account

@@ -21,10 +21,10 @@ from urllib.parse import urlsplit
 
 import psycopg
 
-from benchmarks import scratch
-from benchmarks.clients import ADDRESS
+from benchmarks.harness import scratch
+from benchmarks.harness.clients import ADDRESS
 
-THIS_CHECKOUT = Path(__file__).parent.parent
+THIS_CHECKOUT = Path(__file__).parents[2]
 PASSWORD = "only for a benchmark"
 _PATIENCE_SECONDS = 300
 

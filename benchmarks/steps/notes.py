@@ -33,7 +33,7 @@ class Note(NamedTuple):
 
 def labelled(corpus: Path, *, held_out: bool) -> list[Note]:
     rows = defaultdict(list)
-    with Path(__file__).with_name("note_labels.csv").open() as file:
+    with (Path(__file__).parents[1] / "inputs" / "note_labels.csv").open() as file:
         for row in csv.DictReader(file):
             rows[row["source"], row["id"]].append(row)
     notes = []

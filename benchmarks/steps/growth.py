@@ -8,9 +8,9 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import charts
-from benchmarks.clients import Client
-from benchmarks.installations import Wardkey, new_wardkey
+from benchmarks.harness.clients import Client
+from benchmarks.harness.installations import Wardkey, new_wardkey
+from benchmarks.inputs import charts
 from ehr.fhir.codec import Resource, encode
 from ehr.fhir.systems import HL7, LOINC
 from wardkey.demo.synthetic.fhir.elements import coding, hl7
@@ -88,7 +88,7 @@ def add_patients(hospital: Hospital, count: int, folder: Path) -> None:
 
 
 def add_staff(hospital: Hospital, count: int, folder: Path) -> None:
-    hospital.wardkey.python(Path(__file__).with_name("_add_nurses.py"), count)
+    hospital.wardkey.python(Path(__file__).with_name("add_nurses.py"), count)
 
 
 def add_consents(hospital: Hospital, count: int, folder: Path) -> None:

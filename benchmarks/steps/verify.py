@@ -18,7 +18,7 @@ from audit import chains, sequencer, tallies
 from audit.models import Event, Leaf, SignedCheckpoint
 from audit.search import Search
 from audit.tlog.entry import ORGANISATION
-from benchmarks.hospital_log import Hospital
+from benchmarks.inputs.hospital_log import Hospital
 from ehr.oversight.reports.log_status import read_log_status
 from ehr.periods import Period, day_of
 from policies import clock, ledger
