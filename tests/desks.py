@@ -8,9 +8,9 @@ from django.utils.timezone import localdate
 
 from ehr import gate
 from ehr.workflows import billing, charting, duplicates, prescribing, reception, referring
-from ehr.workflows.entries import Diagnosis
+from ehr.workflows.entries.clinical import Diagnosis
+from ehr.workflows.entries.terms import SERVICES
 from ehr.workflows.queues.listing import QueuedTask
-from ehr.workflows.terms import SERVICES
 from policies.actors import Actor
 from tests import ward
 

@@ -17,11 +17,11 @@ from ehr.gate.readers import patient_if_reader, readers
 from ehr.metadata.ids import owner_of
 from ehr.notifications import Link, notify, with_power
 from ehr.workflows import saving
+from ehr.workflows.entries.terms import hl7
 from ehr.workflows.queues.answering import Answer
 from ehr.workflows.queues.listing import Task
 from ehr.workflows.queues.unbilled import Payer
 from ehr.workflows.saving import CareError, now, put, reference
-from ehr.workflows.terms import hl7
 from policies.actors import Actor
 from policies.engine.events import HOME
 from policies.ledger import Chain

@@ -1,19 +1,20 @@
-"""The work of doctors and nurses in a chart. A `key` makes a form that is sent twice count once."""
+"""The work of doctors and nurses in a chart."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, text
-from ehr.fhir.status import A_DUPLICATE, in_error, is_in_error
-from ehr.fhir.stays import LABORATORY, RADIOLOGY, department_of, is_open_order
+from ehr.fhir.status import A_DUPLICATE, in_error, is_in_error, status_of
+from ehr.fhir.stays import LABORATORY, RADIOLOGY, UNDER_WAY, department_of, is_open_order
 from ehr.fhir.systems import HL7, SNOMED
 from ehr.metadata.ids import owner_of
 from ehr.workflows import saving
-from ehr.workflows.entries import Document, Result, attachment, labels_of
-from ehr.workflows.measures import TESTS, VITALS
+from ehr.workflows.entries.clinical import Document, Result, attachment, labels_of
+from ehr.workflows.entries.measures import TESTS, VITALS
+from ehr.workflows.entries.terms import DIAGNOSES, SERVICES, hl7
 from ehr.workflows.saving import CareError, FormEntry, now, put, reference, signature
-from ehr.workflows.terms import DIAGNOSES, SERVICES, hl7
 from policies.actors import Actor
 
 SETTINGS = {"AMB": "ambulatory", "EMER": "emergency", "IMP": "inpatient encounter", "VR": "virtual"}
@@ -25,7 +26,7 @@ RETRACTABLE = frozenset(
 _ORDERS = {LABORATORY: ("108252007", "Laboratory procedure"), RADIOLOGY: ("363679005", "Imaging")}
 
 
-def open_encounter(*, by: Actor, patient: str, service: str, setting: str, reason: str = "", key: str = "") -> str:
+def open_encounter(*, by: Actor, patient: str, service: str, setting: str, reason: str = "") -> str:
     """A sensitive reason labels the encounter, all that is done in it, and its claim."""
     if setting not in SETTINGS or not SERVICES.code(service):
         raise CareError("Choose a kind of encounter and a setting from the lists.")
@@ -39,7 +40,7 @@ def open_encounter(*, by: Actor, patient: str, service: str, setting: str, reaso
         "period": {"start": now()},
     }
     put(encounter, reasonCode=[DIAGNOSES.concept(reason)] if reason.strip() else None)
-    return saving.add(by, patient, [saving.new(encounter, key)])[0]
+    return saving.add(by, patient, [saving.new(encounter)])[0]
 
 
 def close_encounter(*, by: Actor, encounter: str, after: int) -> None:
@@ -51,10 +52,10 @@ def close_encounter(*, by: Actor, encounter: str, after: int) -> None:
 
 
 def is_open(encounter: Resource) -> bool:
-    return encounter.get("status") == "in-progress"
+    return status_of(encounter) in UNDER_WAY
 
 
-def record_vitals(*, by: Actor, patient: str, readings: Mapping[str, str], encounter: str = "", key: str = "") -> None:
+def record_vitals(*, by: Actor, patient: str, readings: Mapping[str, str], encounter: str = "") -> None:
     """`readings` are as typed, by LOINC code. All are stored, or none."""
     within, submissions = _within(by, patient, encounter), []
     for code, typed in readings.items():
@@ -64,27 +65,25 @@ def record_vitals(*, by: Actor, patient: str, readings: Mapping[str, str], encou
                 observation = Result(test=VITALS[code].name, value=typed).into(blank)
             except CareError as error:
                 raise CareError(str(error), code) from None
-            submissions.append(saving.new(observation, key and f"{key}-{code}"))
+            submissions.append(saving.new(observation))
     if not submissions:
         raise CareError("Enter at least one vital sign.")
     saving.add(by, patient, submissions)
 
 
-def record(*, by: Actor, patient: str, entry: FormEntry, encounter: str = "", key: str = "") -> str:
+def record(*, by: Actor, patient: str, entry: FormEntry, encounter: str = "") -> str:
     """Saves a result, a diagnosis, an allergy or a note, and returns its id."""
     resource = entry.into(_blank(by, patient, entry.TYPE, _within(by, patient, encounter)))
-    entry.check(by, patient, entry.field_names)
-    return saving.add(by, patient, [saving.new(resource, key, entry.labels)])[0]
+    check = partial(entry.check, by, patient, entry.field_names)
+    return saving.add(by, patient, [saving.new(resource, entry.labels)], check=check)[0]
 
 
-def attach(*, by: Actor, patient: str, document: Document, content: bytes, encounter: str = "", key: str = "") -> str:
+def attach(*, by: Actor, patient: str, document: Document, content: bytes, encounter: str = "") -> str:
     resource = document.into(_blank(by, patient, document.TYPE, _within(by, patient, encounter)))
-    return saving.add(by, patient, [saving.new(put(resource, content=attachment(content)), key, document.labels)])[0]
+    return saving.add(by, patient, [saving.new(put(resource, content=attachment(content)), document.labels)])[0]
 
 
-def order(
-    *, by: Actor, patient: str, department: str, test: str, reason: str = "", encounter: str = "", key: str = ""
-) -> str:
+def order(*, by: Actor, patient: str, department: str, test: str, reason: str = "", encounter: str = "") -> str:
     """The department then sees who the patient is, and its own orders and results."""
     if department not in _ORDERS or not test.strip():
         raise CareError("An order needs a department and a test.")
@@ -95,7 +94,7 @@ def order(
         code=TESTS.concept(test),
         reasonCode=[DIAGNOSES.concept(reason)] if reason.strip() else None,
     )
-    return saving.add(by, patient, [saving.new(request, key)])[0]
+    return saving.add(by, patient, [saving.new(request)])[0]
 
 
 def complete_order(*, by: Actor, order: str, after: int) -> None:
@@ -118,7 +117,6 @@ def report_imaging(
     findings: str,
     categories: frozenset[str],
     encounter: str = "",
-    key: str = "",
 ) -> str:
     report = put(
         {"resourceType": "DiagnosticReport", "status": "final", "subject": reference("Patient", patient)},
@@ -129,7 +127,7 @@ def report_imaging(
         resultsInterpreter=[signature(by)],
         conclusion=findings.strip(),
     )
-    return saving.add(by, patient, [saving.new(report, key, categories)])[0]
+    return saving.add(by, patient, [saving.new(report, categories)])[0]
 
 
 def mark_in_error(*, by: Actor, name: str, record: str, after: int, reason: str) -> None:

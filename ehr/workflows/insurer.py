@@ -11,10 +11,10 @@ from ehr.metadata.states.bills import DENIED, PART_PAID
 from ehr.metadata.states.stages import DECISION
 from ehr.notifications import Link, notify, with_power
 from ehr.workflows.billing import LARGEST_CHARGE, is_amount, money
+from ehr.workflows.entries.terms import hl7
 from ehr.workflows.queues.answering import Answer
 from ehr.workflows.queues.listing import Task
 from ehr.workflows.saving import CareError, now, put, reference
-from ehr.workflows.terms import hl7
 from policies.actors import Actor
 from policies.ledger import Chain
 from policies.models import Account

@@ -17,8 +17,8 @@ from ehr.notifications import Link, notify, with_power
 from ehr.periods import today
 from ehr.workflows import saving
 from ehr.workflows.charting import blank_order
+from ehr.workflows.entries.terms import MEDICINES
 from ehr.workflows.saving import CareError, put
-from ehr.workflows.terms import MEDICINES
 from policies.actors import Actor
 from policies.engine.events import HOME, WARD
 from policies.engine.rules.ending_rules import LONGEST_SUPPLY
@@ -44,7 +44,6 @@ def prescribe(
     goes_on: bool = False,
     encounter: str = "",
     despite_allergy: bool = False,
-    key: str = "",
 ) -> str:
     """Prescribes a single supply. The pharmacy can then see the patient's allergies and current medicines.
 
@@ -58,12 +57,7 @@ def prescribe(
     if not (medicine.strip() and directions.strip() and quantity > 0 and 0 < days <= LONGEST_SUPPLY):
         raise CareError(f"A prescription needs a medicine, directions, a quantity and 1 to {LONGEST_SUPPLY} days.")
     concept = MEDICINES.concept(medicine)
-    found = clashes(concept["text"], gate.read(by, gate.Search(patient, ["AllergyIntolerance"])).resources)
-    if found and not despite_allergy:
-        raise Allergic(f"The patient has a recorded allergy: {', '.join(found)}.", "medicine")
     dosage: Resource = {"text": directions.strip()}
-    if found:
-        dosage |= {"additionalInstruction": [{"text": "The prescriber has seen the allergy warning"}]}
     request: Resource = {"quantity": {"value": quantity}, "expectedSupplyDuration": duration(days)}
     if chosen:
         request["performer"] = {"display": chosen.name}
@@ -74,13 +68,19 @@ def prescribe(
         dosage["timing"] = {"repeat": bounds}
     put(order, medicationCodeableConcept=concept, dosageInstruction=[dosage], dispenseRequest=request)
 
+    def check_allergies() -> None:
+        found = clashes(concept["text"], gate.read(by, gate.Search(patient, ["AllergyIntolerance"])).resources)
+        if found and not despite_allergy:
+            raise Allergic(f"The patient has a recorded allergy: {', '.join(found)}.", "medicine")
+        put(dosage, additionalInstruction=[{"text": "The prescriber has seen the allergy warning"}] if found else None)
+
     def tell(chain: Chain, saved: Sequence[str]) -> None:
         [id_] = saved
         outside = with_power(chain, "dispense")
         staff = readers(chain, id_, outside, organisation=chosen.id) if chosen else ward_pharmacists(chain, id_)
         notify(chain, staff, "A prescription has come in.", Link("dispense", (patient, id_)))
 
-    return saving.add(by, patient, [saving.new(order, key)], tell)[0]
+    return saving.add(by, patient, [saving.new(order)], tell, check=check_allergies)[0]
 
 
 def stop(*, by: Actor, prescription: str, after: int) -> None:

@@ -15,11 +15,11 @@ from ehr.fhir.status import is_void
 from ehr.gate import ChartChanges
 from ehr.metadata.ids import new_patient_id, owner_of
 from ehr.workflows import saving
-from ehr.workflows.demographics import Demographics
-from ehr.workflows.entries import day_of
-from ehr.workflows.lifetime import check_born, is_before, local_date
-from ehr.workflows.saving import CareError, SavedAlready, put, reference
-from ehr.workflows.terms import hl7
+from ehr.workflows.entries.clinical import day_of
+from ehr.workflows.entries.demographics import Demographics
+from ehr.workflows.entries.lifetime import check_born, is_before, local_date
+from ehr.workflows.entries.terms import hl7
+from ehr.workflows.saving import CareError, put, reference
 from policies.accounts import invitations
 from policies.accounts.users import AccountError
 from policies.actors import Actor
@@ -46,15 +46,12 @@ def likely_duplicates(*, by: Actor, particulars: Demographics) -> list[Resource]
     return list(found.values())
 
 
-def register(*, by: Actor, particulars: Demographics, key: str = "") -> str:
+def register(*, by: Actor, particulars: Demographics) -> str:
     """Opens a chart with a new record number, and returns its id."""
     patient = new_patient_id()
     number = {"type": hl7("v2-0203", "MR"), "system": MRN, "value": _unused_number(by)}
-    identity = saving.new(particulars.into({"active": True, "identifier": [number]}), key)
-    try:
-        gate.write(by, [ChartChanges(patient, [identity], new=True)])
-    except gate.WriteContention:  # a chart has been opened under this key
-        raise SavedAlready from None
+    identity = saving.new(particulars.into({"active": True, "identifier": [number]}))
+    gate.write(by, [ChartChanges(patient, [identity], new=True)])
     return patient
 
 
@@ -67,7 +64,6 @@ def record_coverage(
     start: date,
     end: date | None = None,
     second_policy: bool = False,
-    key: str = "",
 ) -> str:
     """From `start` to the end of the day `end`, the insurer sees who the patient is.
 
@@ -78,9 +74,12 @@ def record_coverage(
         raise CareError("Choose an insurer from the list.", "insurer")
     coverage = {"resourceType": "Coverage", "status": "active", "beneficiary": reference("Patient", patient)}
     put(coverage, subscriberId=member_number.strip(), period=_period(start, end), payor=[{"display": chosen.name}])
-    check_born(by, patient, start, "start", and_alive=True)
-    _check_not_doubled(by, patient, coverage, second_policy=second_policy)
-    return saving.add(by, patient, [saving.new(coverage, key)])[0]
+
+    def check() -> None:
+        check_born(by, patient, start, "start", and_alive=True)
+        _check_no_overlap(by, patient, coverage, second_policy=second_policy)
+
+    return saving.add(by, patient, [saving.new(coverage)], check=check)[0]
 
 
 def end_coverage(*, by: Actor, coverage: str, after: int, end: date) -> None:
@@ -88,9 +87,12 @@ def end_coverage(*, by: Actor, coverage: str, after: int, end: date) -> None:
     copy = saving.latest(by, "Coverage", coverage, after)
     period, before = _period(day_of(copy, "period.start"), end), local_date(copy, "period.end")
     put(copy, period=put(period, start=text(copy, "period.start")))
-    if is_before(before, end.isoformat()):  # shortening stays open, since it is how doubled cover is mended
-        _check_not_doubled(by, owner_of(coverage), copy, second_policy=True)
-    saving.amend(by, copy)
+
+    def check() -> None:
+        if is_before(before, end.isoformat()):  # shortening is always allowed, since it is how an overlap is fixed
+            _check_no_overlap(by, owner_of(coverage), copy, second_policy=True)
+
+    saving.amend(by, copy, check=check)
 
 
 def cancel_coverage(*, by: Actor, coverage: str, after: int) -> None:
@@ -110,7 +112,7 @@ def invite(*, by: Actor, patient: str, email: str = "") -> str | None:
         raise CareError(f"No invitation was made: {error}.") from None
 
 
-def _check_not_doubled(by: Actor, patient: str, cover: Resource, *, second_policy: bool) -> None:
+def _check_no_overlap(by: Actor, patient: str, cover: Resource, *, second_policy: bool) -> None:
     def ends_first(one: Resource, other: Resource) -> bool:
         return is_before(local_date(one, "period.end"), local_date(other, "period.start"))
 

@@ -35,7 +35,7 @@ def recipients(by: Actor) -> dict[str, str]:
     return colleagues | {f"org:{one.id}": one.name for one in partners}
 
 
-def refer(*, by: Actor, patient: str, to: str, until: date, reason: str, encounter: str = "", key: str = "") -> str:
+def refer(*, by: Actor, patient: str, to: str, until: date, reason: str, encounter: str = "") -> str:
     """Saves the letter and grants access in one transaction. An existing grant that lasts longer is kept."""
     with ledger.transaction(by, patient) as chains:
         if "care" not in chains[patient].context.ties:
@@ -68,7 +68,7 @@ def refer(*, by: Actor, patient: str, to: str, until: date, reason: str, encount
         told = patient_if_reader(chain, saved[0])
         notify(chain, told, "Your doctor has made a referral.", Link("privacy", (patient,)))
 
-    return saving.add(by, patient, [saving.new(letter, key)], grant)[0]
+    return saving.add(by, patient, [saving.new(letter)], grant)[0]
 
 
 def withdraw(*, by: Actor, referral: str, after: int) -> None:

@@ -1,8 +1,9 @@
-"""How every workflow saves: a form that is sent twice adds nothing twice, and a correction overwrites no other."""
+"""Saving for every workflow. A correction overwrites no other, and a check can't be outdated by a concurrent write."""
 
 import secrets
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any, ClassVar, Self
 
 from django.utils.timezone import localtime
@@ -20,6 +21,7 @@ from policies.ledger import Chain
 from policies.models import Account
 
 Step = Callable[[Chain, Sequence[str]], None]  # given the ids of the records that were saved
+Check = Callable[[], None]  # reads the chart, and raises `CareError` if the write must not be made
 
 
 class CareError(ValueError):
@@ -33,11 +35,6 @@ class CareError(ValueError):
 class Changed(CareError):
     def __init__(self) -> None:
         super().__init__("Someone else has changed this record since you opened it.")
-
-
-class SavedAlready(CareError):
-    def __init__(self) -> None:
-        super().__init__("This form has been saved already. Look at the chart before you save it again.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,12 +80,11 @@ def correct(*, by: Actor, record: str, after: int, entry: FormEntry) -> None:
         raise CareError("Nothing has been changed.")
     modifiers = unknown_modifiers(copy)
     entry.write(copy, changed)
-    entry.check(by, owner_of(record), changed)
     if unknown_modifiers(copy) != modifiers:  # a form shows none, so its author can't mean to remove one
         raise CareError("This change would remove a modifier. Mark the record as entered in error, and make a new one.")
     if entry.TYPE == "Observation" and copy.get("status") == "final":
         copy["status"] = "corrected"
-    amend(by, copy, labels=entry.labels)
+    amend(by, copy, labels=entry.labels, check=partial(entry.check, by, owner_of(record), changed))
 
 
 def latest(by: Actor, name: str, record: str, after: int) -> Resource:
@@ -102,27 +98,41 @@ def version_of(record: Resource) -> int:
     return int(record["meta"]["versionId"])
 
 
-def new(resource: Resource, key: str = "", labels: frozenset[str] | None = None) -> Submission:
-    """Only one record can be made under a `key`, such as a form's."""
-    return Submission(resource, f"care-{key or secrets.token_hex(8)}", after=0, labels=labels)
+def new(resource: Resource, labels: frozenset[str] | None = None) -> Submission:
+    return Submission(resource, f"care-{secrets.token_hex(8)}", after=0, labels=labels)
 
 
-def add(by: Actor, patient: str, submissions: Sequence[Submission], step: Step | None = None) -> list[str]:
+def add(
+    by: Actor, patient: str, submissions: Sequence[Submission], step: Step | None = None, *, check: Check | None = None
+) -> list[str]:
     """Saves new records and returns their ids. `step` runs in the same transaction."""
-    return _write(by, patient, submissions, step, SavedAlready())
+    return _write(by, _CheckedChanges(patient, list(submissions), check=check), step)
 
 
-def amend(by: Actor, copy: Resource, *, labels: frozenset[str] | None = None) -> None:
+def amend(by: Actor, copy: Resource, *, labels: frozenset[str] | None = None, check: Check | None = None) -> None:
+    """Saves the edited copy as the record's next version. Raises `Changed` if the copy is not of the latest one."""
     submission = Submission(copy, "", record=copy["id"], after=version_of(copy), labels=labels)
-    _write(by, owner_of(copy["id"]), [submission], None, Changed())
+    _write(by, _CheckedChanges(owner_of(copy["id"]), [submission], check=check), None)
 
 
-def _write(by: Actor, patient: str, some: Sequence[Submission], step: Step | None, clash: CareError) -> list[str]:
+@dataclass
+class _CheckedChanges(ChartChanges):
+    """The gate calls `apply` again if another write commits first, so the check holds for the chart that is written."""
+
+    check: Check | None = None
+
+    def apply(self, edit: Any) -> None:
+        if self.check:
+            self.check()
+        super().apply(edit)
+
+
+def _write(by: Actor, changes: ChartChanges, step: Step | None) -> list[str]:
     try:
-        then = (lambda chains, ids: step(chains[patient], ids)) if step else None
-        return gate.write(by, [ChartChanges(patient, list(some))], then=then).records
+        then = (lambda chains, ids: step(chains[changes.patient], ids)) if step else None
+        return gate.write(by, [changes], then=then).records
     except Conflict:
-        raise clash from None
+        raise Changed from None
     except InvalidRecord as invalid:
         raise CareError(f"Nothing was saved: {invalid}.") from None
     except gate.WriteContention:

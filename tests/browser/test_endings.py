@@ -5,7 +5,7 @@ from decimal import Decimal
 from playwright.sync_api import expect
 
 from ehr.workflows import charting, insurer, pharmacy, reception, team
-from ehr.workflows.entries import Diagnosis
+from ehr.workflows.entries.clinical import Diagnosis
 from policies.actors import Actor
 from policies.models import Account
 from tests import desks, stays, ward

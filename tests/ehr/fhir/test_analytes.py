@@ -6,7 +6,7 @@ import pytest
 
 from ehr.fhir.clinical.analytes import ANALYTES, BY_CODE, convert
 from ehr.fhir.clinical.units import unit_named
-from ehr.workflows.measures import MEASURES
+from ehr.workflows.entries.measures import MEASURES
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,12 @@ from django.utils.timezone import localdate
 from ehr import gate
 from ehr.fhir.clinical.analytes import BLOOD_PRESSURE
 from ehr.workflows import charting, referring, saving, team
-from ehr.workflows.entries import Allergy, Diagnosis, Document, Note, Result, words_of
-from ehr.workflows.measures import TESTS, value_elements
-from ehr.workflows.saving import CareError, Changed, SavedAlready
+from ehr.workflows.entries.clinical import Allergy, Diagnosis, Document, Note, words_of
+from ehr.workflows.entries.measures import TESTS, value_elements
+from ehr.workflows.saving import CareError, Changed
 from policies import clock
 from tests import desks, ward
+from tests.ehr.workflows.states.watching import put, waiting
 
 
 def of_type(actor, patient, name):
@@ -61,12 +62,12 @@ def test_rewording_a_note_around_a_masked_ssn_keeps_the_ssn(db):
     assert words_of(whole) == f"Card {ward.SSN} seen.\nRight knee."
 
 
-def test_a_form_that_is_sent_twice_is_saved_once(at):
-    entry = {"by": at.doctor, "patient": at.patient, "entry": Result(test="Glucose", value="98"), "key": "f0"}
-    charting.record(**entry)
-    with pytest.raises(SavedAlready):
-        charting.record(**entry)
-    assert len(of_type(at.doctor, at.patient, "Observation")) == 1
+@pytest.mark.parametrize("status", ["arrived", "triaged", "onleave"])
+def test_every_encounter_that_waits_as_open_can_be_closed(at, status):
+    put(at.doctor, encounter := at.open(), status=status)
+    assert waiting(at.doctor, "encounters") == [encounter]
+    charting.close_encounter(by=at.doctor, encounter=encounter, after=2)
+    assert (waiting(at.doctor, "encounters"), waiting(at.billing, "unbilled")) == ([], [encounter])
 
 
 def test_one_implausible_vital_sign_stores_none(at):

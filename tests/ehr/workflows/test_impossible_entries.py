@@ -10,8 +10,8 @@ from django.utils.timezone import localdate
 from ehr import gate
 from ehr.importers.importer import import_records
 from ehr.workflows import charting, reception, saving
-from ehr.workflows.demographics import Demographics
-from ehr.workflows.entries import Allergy, Diagnosis, Result
+from ehr.workflows.entries.clinical import Allergy, Diagnosis, Result
+from ehr.workflows.entries.demographics import Demographics
 from ehr.workflows.saving import CareError
 from policies.actors import operator
 from tests import desks, ward

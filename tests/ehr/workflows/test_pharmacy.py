@@ -4,7 +4,7 @@ import pytest
 
 from ehr import gate
 from ehr.workflows import charting, insurer, pharmacy, prescribing
-from ehr.workflows.entries import Allergy
+from ehr.workflows.entries.clinical import Allergy
 from ehr.workflows.queues.answering import NotWaiting
 from ehr.workflows.queues.listing import WorkQueue
 from tests import desks, ward

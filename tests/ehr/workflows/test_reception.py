@@ -6,8 +6,8 @@ from django.utils.timezone import localdate
 
 from ehr import gate
 from ehr.workflows import duplicates, reception, saving, team
-from ehr.workflows.demographics import Demographics
-from ehr.workflows.saving import CareError, SavedAlready
+from ehr.workflows.entries.demographics import Demographics
+from ehr.workflows.saving import CareError
 from tests import desks, ward
 from tests.wardkey.verifier.logs import check, exported, messages
 
@@ -31,9 +31,7 @@ def test_a_likely_duplicate_is_found_by_name_and_birth_date_and_never_by_ssn(db,
 
 def test_reception_enters_an_ssn_that_it_never_sees_and_a_later_save_keeps_it(db):
     clerk = ward.user("reception")
-    patient = reception.register(by=clerk, particulars=replace(ODALYS, ssn="999 41 7258"), key="f0")
-    with pytest.raises(SavedAlready):
-        reception.register(by=clerk, particulars=ODALYS, key="f0")
+    patient = reception.register(by=clerk, particulars=replace(ODALYS, ssn="999 41 7258"))
     [seen] = gate.read(clerk, gate.Record("Patient", patient)).resources
     assert "7258" not in ward.as_text(seen["identifier"][1:])
     saving.correct(by=clerk, record=patient, after=1, entry=replace(Demographics.of(seen), phone="555-0100"))

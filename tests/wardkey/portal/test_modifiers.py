@@ -7,7 +7,7 @@ from ehr.gate.changes.upgrading import upgrade_chart
 from ehr.metadata import extraction
 from ehr.metadata.submissions import Submission
 from ehr.workflows import pharmacy, saving
-from ehr.workflows.entries import Allergy
+from ehr.workflows.entries.clinical import Allergy
 from ehr.workflows.queues.listing import QueuedTask
 from ehr.workflows.saving import CareError
 from policies.actors import operator

@@ -8,7 +8,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from ehr import gate
 from ehr.workflows import billing, charting, insurer, pharmacy
-from ehr.workflows.entries import Allergy
+from ehr.workflows.entries.clinical import Allergy
 from tests import desks, ward
 from wardkey.portal.home import work
 

@@ -6,7 +6,7 @@ from django.conf.locale import LANG_INFO
 
 from ehr.fhir.clinical.analytes import BY_CODE
 from ehr.fhir.clinical.flags import FLAGS
-from ehr.workflows import terms
+from ehr.workflows.entries import terms
 
 
 def _table(written: str) -> dict[str, str]:

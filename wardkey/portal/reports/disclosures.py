@@ -15,7 +15,7 @@ from ehr import gate
 from ehr.fhir.elements import elements, text
 from ehr.oversight.reports import disclosures
 from ehr.oversight.reports.disclosures import LONGEST_TEXT, DisclosureError, Entered, Logged, Outside, accountable
-from ehr.workflows.lifetime import check_born
+from ehr.workflows.entries.lifetime import check_born
 from ehr.workflows.saving import CareError
 from policies.actors import Actor
 from wardkey.portal.log import words

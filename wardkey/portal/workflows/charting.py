@@ -11,10 +11,10 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from ehr import gate
-from ehr.fhir.stays import LABORATORY, RADIOLOGY
+from ehr.fhir.stays import LABORATORY, RADIOLOGY, UNDER_WAY
 from ehr.workflows import charting, prescribing, referring, team
-from ehr.workflows.entries import Document, labels_of
-from ehr.workflows.measures import VITALS
+from ehr.workflows.entries.clinical import Document, labels_of
+from ehr.workflows.entries.measures import VITALS
 from ehr.workflows.queues.listing import writes_any
 from ehr.workflows.saving import CareError, version_of
 from policies.actors import Actor
@@ -145,7 +145,7 @@ def entry(request: HttpRequest, actor: Actor, patient: str, what: str) -> HttpRe
     form = _ENTRIES[what](posted(request))
 
     def save(given: dict[str, Any]) -> None:
-        charting.record(by=actor, patient=patient, entry=form.entry(), encounter=given["encounter"], key=given["key"])
+        charting.record(by=actor, patient=patient, entry=form.entry(), encounter=given["encounter"])
         warn_of_prescriptions(request, actor, patient, form.entry())
 
     return _add(request, actor, patient, what, form, save)
@@ -156,7 +156,7 @@ def document(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
     form = entry_forms.UploadForm(posted(request), request.FILES or None)
 
     def save(given: dict[str, Any]) -> None:
-        within = {"encounter": given["encounter"], "key": given["key"], "content": given["file"].read()}
+        within = {"encounter": given["encounter"], "content": given["file"].read()}
         charting.attach(by=actor, patient=patient, document=cast(Document, form.entry()), **within)
 
     return _add(request, actor, patient, "document", form, save)
@@ -245,7 +245,7 @@ def _add(
 def _open_encounters(chart: Chart, chosen: str | None = None) -> list[dict[str, Any]]:
     """The `chosen` one stays, though a colleague may have closed it while the form was being filled in."""
     visits = chart.listed("Encounter")
-    return chart.open(one for one in visits if one.summary.state == "in-progress" or one.id == chosen)
+    return chart.open(one for one in visits if one.summary.state in UNDER_WAY or one.id == chosen)
 
 
 def _open_orders(chart: Chart) -> list[dict[str, Any]]:

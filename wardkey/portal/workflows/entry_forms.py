@@ -11,23 +11,23 @@ from ehr.fhir.clinical.flags import FLAGS
 from ehr.fhir.orders.courses import MONTHS_SUPPLY
 from ehr.fhir.stays import LABORATORY, RADIOLOGY
 from ehr.metadata.sizes import LARGEST_FILE, LONGEST_NOTE
-from ehr.workflows import entries
 from ehr.workflows.charting import MISTAKES
-from ehr.workflows.measures import TESTS, VITALS
-from ehr.workflows.terms import ALLERGENS, DIAGNOSES, MEDICINES, REACTIONS, SERVICES
+from ehr.workflows.entries import clinical
+from ehr.workflows.entries.measures import TESTS, VITALS
+from ehr.workflows.entries.terms import ALLERGENS, DIAGNOSES, MEDICINES, REACTIONS, SERVICES
 from policies.engine.events import HOME
 from policies.engine.rules.ending_rules import LONGEST_SUPPLY
 from policies.models import Account
 from wardkey.portal.patients.forms import RoughDateField, TypedDateField
 from wardkey.portal.picker import Choice, Lists, Picker, PickerForm, accounts
 from wardkey.portal.workflows import fields
-from wardkey.portal.workflows.fields import CategoriesField, EntryForm, Once, Versioned, line, prose, radios, term
+from wardkey.portal.workflows.fields import CategoriesField, EntryForm, Versioned, line, prose, radios, term
 
 _STATES = {"active": "Active", "resolved": "Resolved"}
 _FLAGS = {"": "None"} | {code: FLAGS[code].words for code in ("N", "H", "L", "A", "HH", "LL")}
 
 
-class EncounterForm(Once):
+class EncounterForm(forms.Form):
     service = forms.ChoiceField(label="Kind", choices=SERVICES.names)
     setting = radios(
         "Setting", {"AMB": "Outpatient", "EMER": "Emergency", "IMP": "Inpatient", "VR": "Remote"}, initial="AMB"
@@ -35,7 +35,7 @@ class EncounterForm(Once):
     reason = term("Reason", DIAGNOSES, required=False)
 
 
-class VitalsForm(Once):
+class VitalsForm(forms.Form):
     def __init__(self, data: Any) -> None:
         super().__init__(data)
         for code, measure in VITALS.items():
@@ -46,7 +46,7 @@ class VitalsForm(Once):
 
 
 class ResultForm(EntryForm):
-    ENTRY = entries.Result
+    ENTRY = clinical.Result
     test = term("Test", TESTS)
     value = line("Result", required=True, help_text="A number with its unit, like 6.1 %, or words", longest=500)
     flag = forms.ChoiceField(choices=_FLAGS, required=False)
@@ -62,7 +62,7 @@ class ResultForm(EntryForm):
 
 
 class DiagnosisForm(EntryForm):
-    ENTRY = entries.Diagnosis
+    ENTRY = clinical.Diagnosis
     diagnosis = term("Diagnosis", DIAGNOSES)
     certainty = radios(
         "Certainty",
@@ -74,7 +74,7 @@ class DiagnosisForm(EntryForm):
 
 
 class AllergyForm(EntryForm):
-    ENTRY = entries.Allergy
+    ENTRY = clinical.Allergy
     substance = term("Substance", ALLERGENS)
     reaction = term("Reaction", REACTIONS, required=False)
     risk = radios("Risk", {"high": "High", "low": "Low", "": "Not assessed"}, required=False, initial="")
@@ -82,13 +82,13 @@ class AllergyForm(EntryForm):
 
 
 class DocumentForm(EntryForm):
-    ENTRY = entries.Document
+    ENTRY = clinical.Document
     title = line("Title", required=True)
     categories = CategoriesField()
 
 
 class NoteForm(DocumentForm):
-    ENTRY = entries.Note
+    ENTRY = clinical.Note
     words = prose("Note", rows=12, longest=LONGEST_NOTE)
     field_order = ("title", "words")
 
@@ -100,13 +100,13 @@ class UploadForm(DocumentForm):
     field_order = ("file",)
 
 
-class OrderForm(Once):
+class OrderForm(forms.Form):
     department = radios("Department", {LABORATORY: "Laboratory", RADIOLOGY: "Radiology"})
     test = term("Test or study", TESTS)
     reason = term("Reason", DIAGNOSES, required=False)
 
 
-class ImagingReportForm(Once):
+class ImagingReportForm(forms.Form):
     study = line("Study", required=True, help_text="Like: Chest X-ray")
     findings = prose("Findings", rows=10, longest=LONGEST_NOTE)
     categories = CategoriesField()
@@ -116,7 +116,7 @@ class MistakeForm(Versioned):
     reason = radios("What is wrong with it?", MISTAKES)
 
 
-class PrescriptionForm(Once):
+class PrescriptionForm(forms.Form):
     medicine = term("Medicine", MEDICINES)
     directions = line("Directions", required=True, help_text="Like: Take 1 tablet by mouth once daily", longest=500)
     quantity = fields.amount("Quantity", Decimal("0.01"), Decimal("99999.99"))
@@ -140,7 +140,7 @@ class PrescriptionForm(Once):
         return bool(chosen == "yes" if chosen else self.cleaned_data.get("days", 0) >= MONTHS_SUPPLY)
 
 
-class ReferralForm(Once, PickerForm):
+class ReferralForm(PickerForm):
     to = Picker(label="Colleague or hospital")
     until = TypedDateField(label="Last day of access", help_text="Like 14 Mar 2031, and within a year")
     reason = prose("Reason", rows=4, longest=2000)

@@ -1,6 +1,5 @@
 """Fields and base classes for the forms of reception, clinicians, pharmacy and billing."""
 
-import secrets
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, fields
 from decimal import Decimal
@@ -15,16 +14,6 @@ from ehr.workflows.saving import FormEntry
 from policies.models import Organisation
 from wardkey.portal.labels.forms import NONE
 from wardkey.portal.present.wording import words
-
-
-def new_key() -> str:
-    return secrets.token_hex(8)
-
-
-class Once(forms.Form):
-    """Carries a key of its own, so that sending it twice saves once."""
-
-    key = forms.RegexField(r"^[0-9a-f]{16}$", label="The form", initial=new_key, widget=forms.HiddenInput)
 
 
 class Versioned(forms.Form):
@@ -113,7 +102,8 @@ class EntryForm(forms.Form):
 
     def __init__(self, data: Any = None, files: Any = None, *, of: FormEntry | None = None, after: int = 0) -> None:
         super().__init__(data, files, initial=asdict(of) | {"after": after} if of else None)
-        self.fields |= (Versioned if of else Once)().fields
+        if of:
+            self.fields |= Versioned().fields
         # What came from elsewhere can lack a value or hold a rare one, and a correction need not touch it.
         for name, value in asdict(of).items() if of else ():
             field = self.fields[name]

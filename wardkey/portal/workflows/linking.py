@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from ehr import gate
 from ehr.oversight import reviews
 from ehr.workflows import duplicates, reception
-from ehr.workflows.demographics import Demographics
+from ehr.workflows.entries.demographics import Demographics
 from ehr.workflows.saving import CareError
 from policies.actors import Actor
 from wardkey.portal.chart.opening import open_chart

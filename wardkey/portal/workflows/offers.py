@@ -12,7 +12,7 @@ from ehr.fhir.types import kind_of
 from ehr.metadata.sizes import LONGEST_NOTE
 from ehr.metadata.states import bills, referrals
 from ehr.workflows import charting, duplicates, prescribing, referring
-from ehr.workflows.entries import words_of
+from ehr.workflows.entries.clinical import words_of
 from policies.actors import Actor
 from policies.ledger import Permissions
 from wardkey.portal.present import status

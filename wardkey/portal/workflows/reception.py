@@ -11,8 +11,8 @@ from django.views.decorators.http import require_POST
 from ehr import gate
 from ehr.consent.proxies import last_day
 from ehr.workflows import reception, team
-from ehr.workflows.demographics import Demographics
-from ehr.workflows.entries import day_of
+from ehr.workflows.entries.clinical import day_of
+from ehr.workflows.entries.demographics import Demographics
 from ehr.workflows.saving import version_of
 from ehr.workflows.wards.admissions import stays_of
 from policies import ledger
@@ -52,7 +52,7 @@ def register(request: HttpRequest, actor: Actor) -> HttpResponse:
         if {one["id"] for one in alike} - set(request.POST.get("despite", "").split()):
             context["patients"] = [identity(one, localdate()) for one in alike]
             return None
-        patient = reception.register(by=actor, particulars=particulars, key=given["key"])
+        patient = reception.register(by=actor, particulars=particulars)
         return done(request, "The patient is registered.", "front-desk", patient)
 
     return attempt(form, save) or render(request, "care/register.html", context | {"form": form})

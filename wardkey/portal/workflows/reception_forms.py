@@ -6,11 +6,11 @@ from django import forms
 from django.db.models import QuerySet
 
 from ehr.oversight.reviews import LONGEST_NOTE
-from ehr.workflows.demographics import SEXES, Demographics
+from ehr.workflows.entries.demographics import SEXES, Demographics
 from policies.models import Account
 from wardkey.portal.patients.forms import TypedDateField
 from wardkey.portal.picker import Choice, Lists, Picker, PickerForm, accounts
-from wardkey.portal.workflows.fields import EntryForm, Once, Versioned, line, organisations, prose, radios, select
+from wardkey.portal.workflows.fields import EntryForm, Versioned, line, organisations, prose, radios, select
 
 _UNSEEN = "Once it is saved you can't see it. Left empty, any on file is kept."
 
@@ -32,7 +32,7 @@ class ParticularsForm(EntryForm):
     licence = line("Driving licence number", longest=40)
 
 
-class CoverageForm(Once):
+class CoverageForm(forms.Form):
     insurer = forms.ChoiceField()
     member_number = line("Member number", required=True, longest=64)
     start = TypedDateField(label="First day")

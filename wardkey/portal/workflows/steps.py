@@ -9,15 +9,14 @@ from django.http import Http404, HttpRequest, HttpResponse
 
 from ehr import gate
 from ehr.metadata.ids import owner_of
-from ehr.workflows.entries import Allergy
+from ehr.workflows.entries.clinical import Allergy
 from ehr.workflows.prescribing import medicines_matching
 from ehr.workflows.queues.answering import NotWaiting
-from ehr.workflows.saving import CareError, FormEntry, SavedAlready
+from ehr.workflows.saving import CareError, FormEntry
 from policies import ledger
 from policies.actors import Actor
 from policies.engine.terms import Kind
 from policies.ledger import Permissions
-from wardkey.portal.workflows.fields import new_key
 
 _NOT_ALLOWED = (
     "Nothing was saved: the rules for this chart don't let you file this. It may be in a category that the patient"
@@ -53,9 +52,6 @@ def attempt(form: forms.Form, save: Callable[[dict[str, Any]], HttpResponse | No
     try:
         return save(dict(form.cleaned_data))
     except CareError as error:
-        if isinstance(error, SavedAlready):
-            form.data = form.data.copy()  # type: ignore[attr-defined]
-            form.data["key"] = new_key()
         form.add_error(error.field if error.field in form.fields else None, str(error))
     except (NotWaiting, gate.WriteContention):
         form.add_error(None, _NOT_WAITING)

@@ -6,7 +6,7 @@ import pytest
 from ehr import gate
 from ehr.metadata.submissions import InvalidRecord, Submission
 from ehr.workflows import charting, insurer, pharmacy, saving
-from ehr.workflows.entries import Allergy, Diagnosis, Note
+from ehr.workflows.entries.clinical import Allergy, Diagnosis, Note
 from policies.actors import operator
 from tests import stays, ward
 from tests.ehr.workflows.states.watching import DUPLICATE, latest, news, put, reaches, retract, status, waiting

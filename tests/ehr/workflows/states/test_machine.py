@@ -18,7 +18,7 @@ from ehr.metadata.states import bills, encounters, prescriptions, referrals
 from ehr.metadata.states.stages import answers_in
 from ehr.periods import today
 from ehr.workflows import billing, charting, insurer, pharmacy, prescribing, referring, team
-from ehr.workflows.entries import Diagnosis
+from ehr.workflows.entries.clinical import Diagnosis
 from ehr.workflows.queues.listing import QueuedTask
 from tests import stays, ward
 from tests.ehr.workflows.states.watching import DUPLICATE, WRONG_PATIENT, put, reaches, retract, version, waiting

@@ -11,7 +11,7 @@ from ehr.metadata.submissions import InvalidRecord
 from ehr.metadata.summaries import summary_of
 from ehr.oversight import relabelling
 from ehr.workflows import charting, pharmacy, prescribing, team
-from ehr.workflows.entries import Allergy
+from ehr.workflows.entries.clinical import Allergy
 from ehr.workflows.queues.listing import QueuedTask
 from ehr.workflows.saving import CareError
 from policies import ledger

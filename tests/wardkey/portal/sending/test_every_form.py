@@ -29,8 +29,9 @@ from policies.editing import versions
 from tests import stays, ward
 from tests.hospital import PASSWORD, USERS, app_code
 from tests.partner import new_key, pem
+from tests.wardkey.addresses import address, make_arguments, routes
 from tests.wardkey.portal.sending.browsing import browser_of, forms_on
-from tests.wardkey.test_routes import WHO_MAY, address, make_arguments, routes
+from tests.wardkey.who_may import WHO_MAY
 from wardkey.portal.signin.guard import SECOND_FACTOR, SIGNED_IN_AT
 
 TODAY, SOON = (str(localdate() + timedelta(days)) for days in (0, 10))

@@ -11,10 +11,10 @@ from django.utils.timezone import localdate
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text, texts
 from ehr.fhir.identifiers import bare
-from ehr.workflows.entries import day_of
-from ehr.workflows.lifetime import is_before, local_date, past
+from ehr.workflows.entries.clinical import day_of
+from ehr.workflows.entries.lifetime import is_before, local_date, past
+from ehr.workflows.entries.terms import hl7
 from ehr.workflows.saving import CareError, FormEntry, put
-from ehr.workflows.terms import hl7
 
 SEXES = ("female", "male", "other", "unknown")
 _ADDRESS = {"city": "city", "state": "state", "postal_code": "postalCode"}

@@ -13,8 +13,8 @@ from ehr.fhir.clinical.analytes import BLOOD_PRESSURE, BY_CODE, Analyte, convert
 from ehr.fhir.clinical.units import Unit, unit_named
 from ehr.fhir.elements import Element, elements, text, texts, values
 from ehr.fhir.systems import LOINC, UCUM
+from ehr.workflows.entries.terms import Vocabulary
 from ehr.workflows.saving import CareError, put
-from ehr.workflows.terms import Vocabulary
 
 _PRESSURES = {"8480-6": "Systolic blood pressure", "8462-4": "Diastolic blood pressure"}
 _PARTS = Vocabulary(LOINC, _PRESSURES)

@@ -18,10 +18,10 @@ from ehr.fhir.status import state_of, struck_as
 from ehr.metadata.labels import CATEGORIES
 from ehr.metadata.sizes import LARGEST_FILE
 from ehr.redaction.stamp import UNLABELLED
-from ehr.workflows.lifetime import check_born, is_before, local_date, past
-from ehr.workflows.measures import TESTS, VITALS, typed_value, value_elements
+from ehr.workflows.entries.lifetime import check_born, is_before, local_date, past
+from ehr.workflows.entries.measures import TESTS, VITALS, typed_value, value_elements
+from ehr.workflows.entries.terms import ALLERGENS, DIAGNOSES, REACTIONS, Vocabulary, hl7
 from ehr.workflows.saving import CareError, FormEntry, now, put
-from ehr.workflows.terms import ALLERGENS, DIAGNOSES, REACTIONS, Vocabulary, hl7
 from policies.actors import Actor
 
 # A file's type is taken from its first bytes, since its name and declared type prove nothing.
