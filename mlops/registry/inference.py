@@ -109,7 +109,7 @@ def gather(model: ModelVersion, release: gate.Release, day: date | None = None) 
     return Case(row, inputs, when)
 
 
-def assess(*, by: Actor, patient: str, model: str, day: date | None = None, key: str = "") -> str:
+def assess(*, by: Actor, patient: str, model: str, day: date | None = None) -> str:
     """Stores the result as a RiskAssessment, and returns its id. Raises `Refused` or `CareError`."""
     from mlops.modelling.model import Model
 
@@ -125,7 +125,7 @@ def assess(*, by: Actor, patient: str, model: str, day: date | None = None, key:
         approved(chosen.id)
 
     resource = _assessment(by, chosen, release, case, float(estimate))
-    return saving.add(by, patient, [saving.new(resource, key)], still_approved)[0]
+    return saving.add(by, patient, [saving.new(resource)], still_approved)[0]
 
 
 def _input(column: Column, source: Source, cell: Any, trace: "Trace", release: gate.Release) -> Input:

@@ -7,8 +7,8 @@ from decimal import Decimal
 from ehr import gate
 from ehr.fhir.clinical.analytes import BLOOD_PRESSURE
 from ehr.workflows import billing, charting, duplicates, insurer, pharmacy, prescribing, reception
-from ehr.workflows.demographics import Demographics
-from ehr.workflows.entries import Diagnosis, Note
+from ehr.workflows.entries.clinical import Diagnosis, Note
+from ehr.workflows.entries.demographics import Demographics
 from ehr.workflows.queues.listing import QueuedTask
 from ehr.workflows.team import assign
 from policies.actors import Actor

@@ -6,11 +6,11 @@ from ehr import gate
 from ehr.fhir.elements import Element
 from ehr.gate.changes.records import Change
 from ehr.gate.stays.admitting import Admission, Cancellation, Discharge, StayChanged, Transfer, present_stays
-from ehr.metadata.submissions import Conflict, InvalidRecord
+from ehr.metadata.submissions import InvalidRecord
 from ehr.provisions.codes import RECIPIENT
 from ehr.workflows import saving, team
-from ehr.workflows.saving import CareError, SavedAlready, put, reference
-from ehr.workflows.terms import SERVICES, hl7
+from ehr.workflows.entries.terms import SERVICES, hl7
+from ehr.workflows.saving import CareError, put, reference
 from policies import ledger
 from policies.actors import Actor
 from policies.engine.events import WARD
@@ -39,14 +39,14 @@ def stays_of(*, by: Actor, patient: str) -> list[Stay]:
     return known + [stay for record, stay in elsewhere.items() if all(one.record != record for one in known)]
 
 
-def admit(*, by: Actor, patient: str, ward: str, attending: str = "", key: str = "") -> None:
+def admit(*, by: Actor, patient: str, ward: str, attending: str = "") -> None:
     encounter = {"resourceType": "Encounter", "subject": reference("Patient", patient)}
     put(encounter, type=[SERVICES.concept("Hospital admission")])
     if attending:
         if not (doctor := team.carers(by).filter(id=attending).first()):
             raise CareError("Choose a doctor or a nurse from the list.", "attending")
         put(encounter, participant=[{"type": [hl7("v3-ParticipationType", "ATND")], "individual": _named(doctor)}])
-    _write(by, Admission(patient, saving.new(encounter, key), _ward(ward)), "The patient is on a ward already.")
+    _write(by, Admission(patient, saving.new(encounter), _ward(ward)), "The patient is on a ward already.")
 
 
 def transfer(*, by: Actor, patient: str, stay: str, ward: str) -> None:
@@ -73,7 +73,5 @@ def _write(by: Actor, change: Change, changed: str = "This stay has just been en
         gate.write(by, [change])
     except StayChanged:
         raise CareError(f"Nothing was saved. {changed}") from None
-    except Conflict:
-        raise SavedAlready from None
     except InvalidRecord as invalid:
         raise CareError(f"Nothing was saved: {invalid}.") from None

@@ -17,12 +17,11 @@ from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.posting import done, posted
 from wardkey.portal.present.dates import when
 from wardkey.portal.training import wording
-from wardkey.portal.workflows.fields import Once
 from wardkey.portal.workflows.steps import admit, attempt
 from wardkey.web.access import page
 
 
-class AssessmentForm(Once):
+class AssessmentForm(forms.Form):
     day = forms.DateField(label="Results from around", required=False, widget=forms.DateInput({"type": "date"}))
 
 

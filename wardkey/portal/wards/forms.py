@@ -12,7 +12,7 @@ from policies.models import Account
 from policies.wards.wards import LONGEST_CODE
 from wardkey.portal.consent.fields import day_field
 from wardkey.portal.picker import Choice, Lists, Picker, PickerForm, Source, accounts
-from wardkey.portal.workflows.fields import Once, line, radios, select
+from wardkey.portal.workflows.fields import line, radios, select
 
 
 def time_field(label: str, help_text: str = "", *, required: bool = True) -> forms.TimeField:
@@ -47,7 +47,7 @@ class TransferForm(forms.Form):
         self.fields = {"ward": select("Ward", wards)} | self.fields
 
 
-class AdmissionForm(TransferForm, Once, PickerForm):
+class AdmissionForm(TransferForm, PickerForm):
     attending = Picker(label="Attending doctor", required=False, help_text="They have the patient on any ward")
 
     def __init__(self, data: Any, wards: Mapping[str, str], carers: QuerySet[Account]) -> None:

@@ -7,7 +7,7 @@ import pytest
 from ehr import gate
 from ehr.metadata.submissions import Conflict
 from ehr.workflows import charting, insurer, saving
-from ehr.workflows.entries import Diagnosis, Note
+from ehr.workflows.entries.clinical import Diagnosis, Note
 from tests import desks, ward
 from tests.ward import admit, claim, concept, condition, encounter, observation, prescription, ref, seen, user
 
