@@ -68,8 +68,8 @@ def grant(app: Registration, approval: Approval, code: str, *, redirect_url: str
     account, granted = Account.objects.get(id=by.id), _lasting(approval)
     on_resources, personal = scopes.on_resources(granted), account.organisation_id is None
     earlier = _in_force(by.id, app.id, patient) if personal else []
-    in_use = tokens.in_use("account", by.id) if earlier and approval.declined else []
-    wider = {one.grant for one in in_use if scopes.has_any(one.terms.scopes, approval.declined)}
+    held = tokens.not_expired(by.id, app.id) if earlier and approval.declined else []
+    wider = {one.grant for one in held if scopes.has_any(one.terms.scopes, approval.declined)}
     with ledger.transaction(by, ORGANISATION, *filter(None, [patient]), change_organisation=bool(earlier)) as chains:
         home, details = chains[ORGANISATION], {"app": app.name, "scopes": granted}
         time, withheld = home.context.time, _connect(chains[patient], approval, details) if patient else ()

@@ -115,6 +115,11 @@ def in_use(column: Literal["account", "patient"], value: str) -> list[Held]:
     return _held(f"t.{column} = %s AND t.kind <> 'code' AND t.expires > %s", value, clock.now())
 
 
+def not_expired(account: str, app: str) -> list[Held]:
+    """Returns one account's codes and tokens for one app."""
+    return _held("t.account = %s AND t.app = %s AND t.expires > %s", account, app, clock.now())
+
+
 def _held(condition: str, *arguments: object) -> list[Held]:
     found = []
     for *columns, sealed, credential, password, generation in sql.rows(

@@ -84,6 +84,11 @@ def permissions(scopes: Collection[str]) -> dict[str, str]:
     return letters_by_type(_of_a_program(one) for one in scopes if one not in others) | others
 
 
+def program_filters(scopes: Collection[str]) -> Filters:
+    """Returns the filters of a program's granular scopes. Raises `BadScope`."""
+    return filters_of([_of_a_program(one) for one in scopes if one not in OTHER_APIS])
+
+
 def opens(held: Mapping[str, str], path: str) -> bool:
     """Whether these `permissions` are for the API at this path. What they allow within FHIR is the gate's to judge."""
     if path.startswith("/fhir"):
@@ -102,8 +107,8 @@ def narrowed(asked: str, allowed: Collection[str]) -> list[str]:
 
 def _of_a_program(text: str) -> Scope:
     scope = Scope.parse(text)
-    if scope.context != "system" or scope.query:
-        raise BadScope(f"{text[:80]!r} is not a scope for a program, which starts with system/ and has no ? filter")
+    if scope.context != "system":
+        raise BadScope(f"{text[:80]!r} is not a scope for a program, which starts with system/")
     return scope
 
 

@@ -12,7 +12,7 @@ from policies.actors import Actor
 from policies.clock import LEEWAY_MS
 from policies.engine.policy import OPERATOR
 from policies.models import Account, Token
-from policies.oauth.scopes import SCIM, permissions
+from policies.oauth.scopes import SCIM, permissions, program_filters
 
 LONGEST_MINUTES = 12 * 60
 LONGEST_SCIM_DAYS = 400
@@ -77,5 +77,5 @@ def bearer_of(token: str) -> Actor | None:
     [(account, issuer, employer, scopes, purpose)] = found
     if not (purpose or scopes):
         return Actor(account, f"API, token issued by {issuer}", employer=employer or "")
-    via = f"API, token issued on {issuer}"
-    return Actor(account, via, purpose or None, employer or "", permissions(scopes.split()))
+    via, filters = f"API, token issued on {issuer}", program_filters(scopes.split()) if "?" in scopes else {}
+    return Actor(account, via, purpose or None, employer or "", permissions(scopes.split()), filters)

@@ -32,7 +32,11 @@ class Verdict(NamedTuple):
 
 
 def matches_needed(claims: int) -> int:
-    """One more each time that the claims double, which holds the chance that any of so many guesses wins to 2^-20."""
+    """Asks for one more match each time that the number of claims doubles.
+
+    A first guess wins with chance 2^-20, and each doubling adds 2^-21, so a thousand guesses together win less than
+    six times in a million.
+    """
     return ENOUGH + max(claims - 1, 0).bit_length()
 
 

@@ -70,9 +70,15 @@ class Claim(_Message, frozen=True, tag="claim"):
 
     @classmethod
     def open(cls, note: str, keys: Sequence[notes.Key]) -> Self:
-        """`keys` are those that the sender's log has had."""
+        """Checks the signature against `keys`, which are all those that the sender's log has had.
+
+        The log knows a claim by its digest. Anyone can change a note's digest by adding a signature or by respelling
+        its base64, and the copy would then count as a second claim. So only the note as it was signed is accepted.
+        """
         try:
             parsed = notes.Note.parse(note)
+            if len(parsed.signatures) > 1 or str(parsed) != note:
+                raise Invalid("the claim's signatures have been altered; use it as the hospital sent it")
             statement = Statement.open(note, next((key for key in keys if key.signature_on(parsed)), keys[0]))
         except notes.NoteError as error:
             raise Invalid(f"the claim is not the hospital's, or is under another key of its log: {error}") from None

@@ -4,9 +4,10 @@ Every record that leaves passes `outgoing`. Every id and reference that arrives,
 `incoming`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NoReturn
 
 from msgspec import Raw, Struct
 
@@ -37,12 +38,16 @@ class Caller:
     is_authenticated = True  # DRF asks
 
     def require(self, name: str, permission: Permission) -> None:
-        """The gate would refuse too. This refusal follows from the token alone, so it may say why."""
+        """Answers 403 unless the token's scopes have this permission for the type. The gate would refuse too."""
         if not self.actor.may(name, permission):
             act = "write" if permission in "cud" else "read"
-            refusal = ledger.Refused("outside the token's scopes", ORGANISATION, act, (), {"types": [name]})
-            ledger.log_refusal(self.actor, refusal)
-            raise Problem(403, Issue("forbidden", f"The token's scopes do not allow this on {name}."))
+            self.refuse([name], act, f"The token's scopes do not allow this on {name}.")
+
+    def refuse(self, types: Sequence[str], act: str, message: str) -> NoReturn:
+        """Logs a refusal and answers 403. It follows from the token alone, so the message may say why."""
+        refusal = ledger.Refused("outside the token's scopes", ORGANISATION, act, (), {"types": list(types)})
+        ledger.log_refusal(self.actor, refusal)
+        raise Problem(403, Issue("forbidden", message))
 
     @cached_property
     def marker(self) -> Marker:

@@ -7,7 +7,7 @@ import msgspec
 from django.db import models
 
 from ehr.fhir.binaries import BINARY, DOCUMENT
-from policies.actors import Actor
+from policies.actors import Actor, Filters
 from policies.engine.terms import Tie
 from privacy.models import organisation_keys
 
@@ -25,6 +25,8 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
     request: str  # the URL
     types: tuple[str, ...]
     readable: tuple[str, ...] | None = None  # the types that the token's scopes allow, unless they allow all
+    # The filters of the token's granular scopes, each as a type, a scope's letter and its queries.
+    scope_filters: tuple[tuple[str, str, tuple[str, ...]], ...] = ()
     since: int | None = None
     patients: tuple[str, ...] | None = None
     through: Tie | None = None  # only the patients with whom the account has this tie
@@ -41,7 +43,20 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
 
     def within_scopes(self, actor: Actor) -> Actor:
         """Limits the actor to the scopes of the token that requested the export."""
-        return replace(actor, scopes=None if self.readable is None else dict.fromkeys(self.readable, "rs"))
+        scopes = None if self.readable is None else dict.fromkeys(self.readable, "rs")
+        return replace(actor, scopes=scopes, filters=self._filters)
+
+    def is_within_filters(self, actor: Actor) -> bool:
+        """Whether the filters of the actor's token allow every record that those of the requesting token did."""
+        return all(
+            (name, letter) in self._filters and set(self._filters[name, letter]) <= set(queries)
+            for (name, letter), queries in actor.filters.items()
+            if letter in "rs" and (self.readable is None or name in self.readable)
+        )
+
+    @property
+    def _filters(self) -> Filters:
+        return {(name, letter): queries for name, letter, queries in self.scope_filters}
 
 
 class Export(models.Model):

@@ -52,8 +52,8 @@ def find_export(by: Actor, export: str) -> Export:
 
 
 def _refuse_apps(by: Actor) -> None:
-    """An order keeps the types of its token's scopes, but no grant or filter, so it would give more than the token."""
-    if by.app or by.filters:
+    """An export keeps its token's scopes but no grant, so it would give more than an app's user has approved."""
+    if by.app:
         refusal = NotForApps(
             "a bulk export is for a backend service, and not for an app", ORGANISATION, "export", (), {}
         )

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypedDict
 
-from django.db.models import Max, Min
+from django.db.models import Min
 
 from audit.models import Event
 from audit.tlog.entry import ORGANISATION
@@ -19,7 +19,6 @@ from ehr.jobs.kinds import JobFailed, Progress, job
 from policies import clock, ledger
 from policies.actors import Actor
 from policies.clock import LEEWAY_MS
-from policies.engine.acts import ACTS
 from policies.ledger.interval import Interval
 
 # A file is closed once it has this much, so that no download keeps a web process for long.
@@ -95,14 +94,13 @@ def pack(actor: Actor, progress: Progress, export_id: str) -> ExportManifest:
 
 
 def _interval(actor: Actor, since: int) -> Interval:
-    """Given an earlier export's time, it reaches back to every change that was logged after that export began.
+    """Given an earlier export's time, the interval holds every change that was logged after that export began.
 
-    Such a change bears an earlier time only if the clock of the machine that made it was behind.
+    That export is found in the log, so the clocks of the machines that made the changes play no part. Its event may
+    bear a slightly later time than `since`, and a client may have rounded `since` down.
     """
-    began = Event.objects.filter(actor=actor.id, time=since, act="export").aggregate(id=Max("id"))["id"]
-    behind = Event.objects.filter(id__gt=began or 0, time__range=(since - LEEWAY_MS, since), outcome="permit")
-    changing = behind.filter(act__in=[name for name, act in ACTS.items() if act.changes]) if began else behind.none()
-    return Interval(actor.id, changing.aggregate(time=Min("time"))["time"] or since)
+    exports = Event.objects.filter(actor=actor.id, time__range=(since, since + LEEWAY_MS), act="export")
+    return Interval(actor.id, since, after=exports.aggregate(id=Min("id"))["id"])
 
 
 def _patients(actor: Actor, order: Order, types: frozenset[str]) -> Iterator[str]:
@@ -114,13 +112,22 @@ def _patients(actor: Actor, order: Order, types: frozenset[str]) -> Iterator[str
 
 
 def _directory(actor: Actor, order: Order, cited: set[str], interval: Interval | None) -> set[str]:
-    """Returns the directory ids to export. A cited record is included however old, as what cites it may be new."""
-    everything = gate.read(actor, gate.Directory(order.listed)).records if order.listed else []
-    # By the log, since a version's own time is from before its write took the locks.
-    written = interval.of(ORGANISATION, clock.now()).written if interval and everything else None
-    listed = [one for one in everything if written is None or one.id in written]
+    """Returns the ids of the directory records to export.
+
+    A cited record is included however old, since what cites it may be new. A changed record is included though nothing
+    in this export cites it, since a record of an earlier export may.
+    """
+    if not (types := DIRECTORY_TYPES.intersection(order.types)):
+        return set()
+    # The log says what has changed, since a version's own time is from before its write took the locks.
+    if interval is None:
+        listed = gate.read(actor, gate.Directory(order.listed)).records if order.listed else []
+    elif written := interval.of(ORGANISATION, clock.now()).written:
+        listed = gate.read(actor, gate.Directory(types, ids=written)).records
+    else:
+        listed = []
     named = (one.partition("/") for one in cited.union(*(one.cites for one in listed)))
-    if not (ids := [id_ for name, _, id_ in named if name in order.types]):
+    if not (ids := [id_ for name, _, id_ in named if name in types]):
         return {one.id for one in listed}
-    found = gate.read(actor, gate.Directory(DIRECTORY_TYPES.intersection(order.types), ids=ids, citing=order.types))
+    found = gate.read(actor, gate.Directory(types, ids=ids, citing=order.types))
     return {one.id for one in (*listed, *found.records, *found.cited)}

@@ -20,10 +20,11 @@ from ehr.gate.reader import ChartReader
 from ehr.gate.reading import Asked, ChartQuery, Query, answer_one, must_be_told
 from ehr.gate.rendering import ReleasedRecord
 from ehr.marks import Disclosure, Marker, recipient_of
+from ehr.metadata.notes import is_note
 from ehr.metadata.records import RecordMetadata
 from policies.actors import Actor
 from policies.engine.context import DecisionContext
-from policies.ledger.interval import Interval
+from policies.ledger.interval import Changes, Interval
 
 DELETED = "Bundle"  # the type of the files that list withdrawn records
 
@@ -103,9 +104,11 @@ class _Packing(ChartQuery[_Contents]):
         """What is new to the reader, and what was withdrawn."""
         order, stored = self.pack.selection.order, chart.metadata(chart.readable(self.pack.types))
         visible = sorted(id_ for id_, one in stored.items() if chart.access.shows(one))
-        passed = interval.of(self.pack.owner, chart.permissions.context.time)
-        same = set(visible).difference(passed.written)
-        for earlier in _earlier_access(chart.access, passed.contexts):
+        changes = interval.of(self.pack.owner, chart.permissions.context.time)
+        same = set(visible).difference(changes.written)
+        if chart.access.verdicts.restricted:
+            same -= _affected(chart, [stored[id_] for id_ in same], changes)
+        for earlier in _earlier_access(chart.access, changes.contexts):
             tied = not order.through or order.through in earlier.verdicts.request.ties
             same = same - chart.shown_otherwise(same, earlier) if tied else set()
         if order.binaries_as_documents:  # a document comes again to say that its file has changed
@@ -113,8 +116,8 @@ class _Packing(ChartQuery[_Contents]):
             same -= {id_ for one in files for id_ in one.parents if id_ in same and stored[id_].type == DOCUMENT}
         if order.provenance != "all":  # which goes with its record, however old
             same = {id_ for id_ in same if stored[id_].type != PROVENANCE}
-        withdrawn = chart.withdrawn(stored[id_] for id_ in passed.written & stored.keys())
-        files = (one for one in stored.values() if one.type == BINARY and not passed.written.isdisjoint(one.parents))
+        withdrawn = chart.withdrawn(stored[id_] for id_ in changes.written & stored.keys())
+        files = (one for one in stored.values() if one.type == BINARY and not changes.written.isdisjoint(one.parents))
         withdrawn += (one for one in files if _left_with_its_record(one, chart, order))
         return chart.open([id_ for id_ in visible if id_ not in same]), withdrawn
 
@@ -212,6 +215,20 @@ def _rules(access: ChartAccess) -> bytes:
 def _grounds(chart: ChartReader) -> bytes:
     """Any write or relabelling raises the chart's revision."""
     return _rules(chart.access) + chart.revision.to_bytes(8)
+
+
+def _affected(chart: ChartReader, unchanged: Sequence[RecordMetadata], changes: Changes) -> set[str]:
+    """Returns the unchanged records of which a restricted reader may now get more, because others have changed.
+
+    A reference comes back when its target is no longer withheld. Notes come when the patient trusts the scanner. Only
+    targets that the reader may see count, so a change to a hidden record shows nowhere.
+    """
+    cited = {link.id for one in unchanged for link in one.links if link.found and link.type != "Patient"}
+    changed = chart.access.visible(chart.access.fetch(cited & changes.written, bodies=False))
+    targets, notes_too = {one.metadata.id for one in changed}, "trust-scanner" in changes.acts
+    return {
+        one.id for one in unchanged if (notes_too and is_note(one)) or any(link.id in targets for link in one.links)
+    }
 
 
 def _earlier_access(

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from ehr import gate
 from ehr.metadata.submissions import Conflict, InvalidRecord
+from ehr.redaction.clashes import REPLACED_REFERENCE
 from ehr.redaction.stamp import ACT_CODE, CONFIDENTIALITY
 from tests import ward
 from tests.ward import (
@@ -126,13 +127,33 @@ def test_no_edit_uncovers_what_is_hidden():
             ward.amend(doctor, copy, after=1)
 
 
-def test_a_hidden_link_is_not_overwritten():
-    desk = Desk(
-        encounter("clinic", reasonCode=[HIV]), encounter("visit"), encounter("later", partOf=ref("Encounter/clinic"))
-    )
-    gate.write(user("doctor", desk.chart), [gate.CorrectLabels("Encounter", desk.chart["later"], [])])
-    with pytest.raises(InvalidRecord, match="may not see"):
-        desk.save(desk.copy("Encounter", "later") | {"partOf": ref(f"Encounter/{desk.chart['visit']}")})
+def test_a_save_over_a_hidden_link_neither_tells_of_it_nor_erases_it():
+    visits = encounter("clinic", reasonCode=[HIV]), encounter("visit"), encounter("other"), encounter("plain")
+    desk = Desk(*visits, encounter("hiding", partOf=ref("Encounter/clinic")))
+    gate.write(user("doctor", desk.chart), [gate.CorrectLabels("Encounter", desk.chart["hiding"], [])])
+    clinic, visit, other = (ref(f"Encounter/{desk.chart[key]}") for key in ("clinic", "visit", "other"))
+    for link in (visit, other, {"display": "Ward"}, visit, None, other):
+        for key in ("hiding", "plain"):
+            copy = {name: value for name, value in desk.copy("Encounter", key).items() if name != "partOf"}
+            desk.save(copy | ({"partOf": link} if link else {}))
+            assert desk.copy("Encounter", key).get("partOf") == link
+        kept = {"extension": [{"url": REPLACED_REFERENCE, "valueReference": clinic}]}
+        assert desk.whole("Encounter", "hiding")["partOf"] == (link or {}) | kept
+
+
+@pytest.mark.parametrize("contained", [[ward.resource("Specimen", "x")], []])
+def test_a_save_that_uses_the_id_of_a_hidden_contained_resource_neither_tells_of_it_nor_replaces_it(contained):
+    bill = ward.resource("Claim", "x")
+    desk = Desk(observation("hiding", contained=[bill], focus=[ref("#x")]), observation("plain"))
+    added = {"specimen": ref("#x")} | ({"contained": contained} if contained else {})
+    for key in ("hiding", "plain"):
+        desk.save(desk.copy("Observation", key) | added)
+        copy = desk.copy("Observation", key)
+        assert {name: copy[name] for name in copy.keys() & {"specimen", "contained", "focus"}} == added
+    whole = desk.whole("Observation", "hiding")
+    *own, hidden = whole["contained"]
+    assert (own, hidden | {"id": "x"}, whole["focus"]) == (contained, bill, [ref(f"#{hidden['id']}")])
+    assert hidden["id"] != "x"
 
 
 def test_a_save_adds_labels_and_takes_none_away():

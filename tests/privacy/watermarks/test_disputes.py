@@ -7,8 +7,8 @@ from joserfc.jwk import ECKey, RSAKey
 from msgspec.structs import replace
 from nacl import bindings as group
 
-from audit.tlog.notes import Signer, Use
-from privacy.watermarks.disputes import LoggedClaim, judge, open_bits
+from audit.tlog.notes import Note, Signer, Use
+from privacy.watermarks.disputes import LoggedClaim, judge, matches_needed, open_bits
 from privacy.watermarks.oblivious import POSITIONS, BadPoint, Choice, Sender
 from privacy.watermarks.transcripts import (
     Claim,
@@ -94,6 +94,21 @@ def test_the_log_shows_a_second_claim_though_the_recipient_has_lost_its_note_of_
     first, second = held(range(25)), held(range(30))
     log = [logged(first), logged(second)]
     assert [verdict(note, log=log).implicates for note in (first, second)] == ["recipient", "hospital"]
+
+
+def test_a_recipient_cannot_pass_off_an_altered_copy_of_a_claim_as_a_second_one():
+    """A signed note stays valid with a further signature, or with its own repeated, and its digest is then another."""
+    note = held(range(30))
+    parsed = Note.parse(note)
+    stranger = Signer("stranger", Use.LOG, b"x" * 32).sign(parsed.text)
+    for altered in (str(parsed.with_signatures(*one.signatures)) for one in (parsed, stranger)):
+        opening = sign(Opening(digest(altered), dict(enumerate(RECEIPT.choices))), PARTNER)
+        with pytest.raises(Invalid, match="altered"):
+            verdict(altered, opening, log=[logged(note)])
+
+
+def test_a_thousand_guesses_together_win_less_than_six_times_in_a_million():
+    assert 2**-20 < sum(2 ** -matches_needed(claims) for claims in range(1, 1001)) < 6e-6
 
 
 def test_a_claim_that_is_not_logged_proves_nothing():

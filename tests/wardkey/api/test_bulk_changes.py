@@ -6,14 +6,17 @@ import pytest
 from django.test import Client
 from fhir.resources.R4B import get_fhir_model_class
 
+from ehr import gate
 from ehr.fhir.binaries import as_stored
 from ehr.gate import writing
 from ehr.importers.operations import Delete
 from ehr.importers.source import Source
+from ehr.notes import reviewing
 from policies import clock
 from policies.actors import operator
 from tests import ward
 from tests.ehr.importers.importing import load
+from tests.notes import scan
 from tests.ward import HIV, admit, condition, observation, resource
 from tests.wardkey.api.calling import BASE, api
 from tests.wardkey.api.test_bulk import download, exported, moment, unmarked
@@ -143,3 +146,49 @@ def test_a_write_from_a_machine_whose_clock_is_behind_is_not_missed(monkeypatch)
         behind.setattr(clock, "now", lambda: real() - 120_000)
         chart.add(observation("late"))
     assert "Observation" in {one["type"] for one in since(doctor, first)["output"]}
+
+
+def test_a_clock_that_is_hours_behind_hides_neither_its_write_nor_the_one_before(monkeypatch):
+    chart, real = admit(), clock.now
+    doctor = api("doctor", chart)
+    first = exported(doctor)["transactionTime"]
+    chart.add(observation("before"))
+    with monkeypatch.context() as behind:
+        behind.setattr(clock, "now", lambda: real() - 3 * 3600_000)
+        chart.add(observation("late"))
+    second = exported(doctor, f"$export?_type=Observation&_since={quote(first)}")
+    assert chart.keys_of(download(doctor, second)) == {"before", "late"}
+
+
+def test_a_patient_export_brings_a_changed_organisation_that_only_an_old_record_cites():
+    load(resource("Organization", "clinic", name="Hill Clinic"))
+    doctor = api("doctor", admit())
+    [clinic] = doctor.found("Organization?name=hill")
+    visit = ward.encounter("visit", serviceProvider=ward.ref(f"Organization/{clinic['id']}"))
+    doctor = api("doctor", admit(visit))
+    first = moment()
+    load(resource("Organization", "clinic", name="Valley Clinic"))
+    found = download(doctor, exported(doctor, f"Patient/$export?_since={quote(first)}"))
+    assert [one["name"] for one in found] == ["Valley Clinic"]
+
+
+def test_notes_come_once_the_patient_has_chosen_to_trust_the_scanner():
+    chart = admit(ward.note("n", "The ankle is swollen. Rest and ice for a week."))
+    partner, patient = api("partner", chart), ward.user("patient", chart)
+    scan(chart)
+    moment()
+    first = exported(partner)
+    reviewing.trust_scanner(by=patient, patient=chart.id, trusted=True)
+    assert "n" not in chart.keys_of(download(partner, first))
+    assert "n" in chart.keys_of(download(partner, since(partner, first)))
+
+
+@pytest.mark.parametrize(("code", "expected"), [(ward.ASTHMA, {"visit"}), (HIV, set())])
+def test_a_record_comes_again_if_what_it_cites_has_changed_and_can_be_seen(code, expected):
+    diagnoses = [{"condition": ward.ref(f"Condition/{key}"), "rank": rank} for rank, key in enumerate("ab", 1)]
+    chart = admit(condition("a"), condition("b", HIV), ward.encounter("visit", diagnosis=diagnoses))
+    gate.write(ward.user("doctor", chart), [gate.CorrectLabels("Encounter", chart["visit"], [])])
+    partner, first = api("partner", chart), moment()
+    chart.add(condition("b", code, onsetDateTime="2020"))
+    found = download(partner, exported(partner, f"$export?_type=Encounter&_since={quote(first)}"))
+    assert chart.keys_of(found) == expected

@@ -11,7 +11,7 @@ from django.test import Client
 
 from ehr.administration import partners
 from policies import clock, ledger
-from policies.accounts.users import change_account
+from policies.accounts.users import AccountError, change_account
 from policies.actors import operator
 from policies.models import Account
 from policies.models import Client as Registered
@@ -22,9 +22,11 @@ from tests.partner import TOKEN_URL, Partner, new_key, pem, token_request
 from tests.ward import admit, condition, events, observation, user
 from tests.wardkey.api.calling import issue
 from tests.wardkey.api.test_bulk import download, exported
+from tests.wardkey.apps.test_narrowing import result
 from wardkey.backup import tables
 
 pytestmark = pytest.mark.django_db
+LAB = "system/Observation.rs?category=laboratory"
 
 
 @pytest.fixture
@@ -142,9 +144,7 @@ def test_a_scope_is_narrowed_to_what_is_allowed(asked, allowed, left):
     assert narrowed(asked, allowed.split()) == left.split()
 
 
-@pytest.mark.parametrize(
-    "scope", ["system/*.", "system/*.sr", "system/Observation.rs?category=laboratory", "user/*.rs"]
-)
+@pytest.mark.parametrize("scope", ["system/*.", "system/*.sr", "user/*.rs"])
 def test_what_cannot_be_enforced_is_no_scope(scope):
     with pytest.raises(BadScope):
         narrowed(scope, ["system/*.*"])
@@ -161,6 +161,37 @@ def test_scopes_narrow_reads_and_exports(partner):
     manifest = exported(wide, "$export?_type=Observation")
     assert "contained" in download(wide, manifest)[0]
     assert [narrow.get(url).status_code for url in (manifest["status"], manifest["output"][0]["url"])] == [403, 403]
+
+
+@pytest.mark.parametrize("registered", ["system/*.rs", LAB])
+def test_a_filter_narrows_reads_and_exports(registered):
+    chart = admit(result("sodium", "laboratory", contained=[result("b", "vital-signs")]), result("bmi", "vital-signs"))
+    user("partner", chart)
+    narrow = Partner(scopes=registered).api(scope="system/Observation.rs" if registered == LAB else LAB)
+    for found in (narrow.found("Observation"), download(narrow, exported(narrow))):
+        assert [(one["category"][0]["coding"][0]["code"], "contained" in one) for one in found] == [
+            ("laboratory", False)
+        ]
+    assert narrow.get(f"Observation/{chart['bmi']}").status_code == 404
+
+
+@pytest.mark.parametrize("wider", ["system/Observation.rs", f"{LAB} {LAB.replace('laboratory', 'survey')}"])
+def test_a_token_with_a_filter_fetches_no_export_that_was_made_with_a_wider_one(partner, wider):
+    narrow, wide = partner.api(scope=LAB), partner.api(scope=wider)
+    assert narrow.get(exported(wide)["status"]).status_code == 403
+    assert wide.get(exported(narrow)["status"]).status_code == 200
+
+
+def test_a_filter_on_searching_alone_holds_for_an_export(partner):
+    caller = partner.api(scope=f"system/*.r {LAB.replace('.rs', '.s')}")
+    assert download(caller, exported(caller)) == []
+
+
+@pytest.mark.parametrize("scope", ["system/*.rs?category=a", "system/Observation.rs?date=2020", "system/Patient.r?a=b"])
+def test_a_filter_that_cannot_be_enforced_is_neither_registered_nor_granted(partner, scope):
+    assert refusal(partner.ask(scope=scope)) == (400, "invalid_scope")
+    with pytest.raises(AccountError):
+        Partner(scopes=scope)
 
 
 def test_a_scope_gives_nothing_that_the_policy_does_not(partner):

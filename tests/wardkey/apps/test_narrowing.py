@@ -343,6 +343,14 @@ def test_a_narrower_approval_ends_a_wider_one_and_no_other(app, chart):
 
 
 @pytest.mark.parametrize("choice", [{"parts": [0]}, {"days": 0}])
+def test_a_narrower_approval_ends_an_earlier_one_whose_code_is_still_unspent(app, chart, choice):
+    patient, asked = user("patient", chart), f"patient/{LAB} patient/{VITALS} offline_access"
+    code = app.code(patient, asked)
+    app.connect(patient, asked, **choice)
+    assert app.exchange(code).status_code == 400
+
+
+@pytest.mark.parametrize("choice", [{"parts": [0]}, {"days": 0}])
 def test_turning_down_a_kind_of_record_or_lasting_access_ends_the_approvals_that_gave_it(app, chart, choice):
     patient, asked = user("patient", chart), f"patient/{LAB} patient/{VITALS} offline_access"
     others = App().connect(patient, asked)

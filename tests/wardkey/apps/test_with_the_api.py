@@ -156,6 +156,24 @@ def test_a_patch_keeps_a_filtered_contained_record_and_cannot_take_its_id():
     assert contained(doctor, chart) == ["vital-signs"]
 
 
+def test_taking_a_contained_id_is_answered_alike_whether_or_not_a_filtered_record_has_it():
+    inner = result("b", "vital-signs")
+    chart = admit(
+        result("panel", "laboratory", contained=[inner]), result("plain", "laboratory"),
+        result("cited", "laboratory", contained=[inner], hasMember=[ref("#b")]),
+        result("dangling", "laboratory", hasMember=[ref("#b")]),
+    )  # fmt: skip
+    doctor = user("doctor", chart)
+    api = api_of(App().connect(doctor, f"patient/{WRITES_LAB}", chart=chart))
+
+    def status(key):
+        copy = api.read("Observation", chart[key])
+        return api.put(copy | {"contained": [result("b", "laboratory", subject=copy["subject"])]}).status_code
+
+    assert [status(key) for key in ("panel", "plain", "cited", "dangling")] == [200, 200, 422, 422]
+    assert sorted(contained(doctor, chart)) == ["laboratory", "vital-signs"]
+
+
 def test_an_app_has_no_part_in_its_users_own_export():
     chart = admit(result("weight", "vital-signs"))
     doctor = user("doctor", chart)

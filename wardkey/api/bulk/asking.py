@@ -54,7 +54,8 @@ def order_of(caller: Caller, url: str, pairs: Pairs, *, system: bool, through: T
     asked = _among(_TYPES, "_type", given, unsupported, "is not a type that can be exported")
     if given["_type"] and not asked:
         raise BadQuery("parameter '_type': it names no type that can be exported")
-    readable = {name for name in _TYPES if caller.actor.may(name, "r") and caller.actor.may(name, "s")}
+    actor = caller.actor
+    readable = {name for name in _TYPES if actor.may(name, "r") and actor.may(name, "s")}
     require_scopes(caller, asked or readable or {"Patient"})
     provenance: Literal["all", "relevant", "latest"] = (
         "relevant" if RELEVANT in associated else "latest" if LATEST in associated else "all"
@@ -66,7 +67,8 @@ def order_of(caller: Caller, url: str, pairs: Pairs, *, system: bool, through: T
         request=url,
         base=caller.base,
         types=tuple(sorted(types)),
-        readable=None if caller.actor.may(ANY_TYPE, "r") else tuple(sorted(readable)),
+        readable=None if actor.may(ANY_TYPE, "r") and not actor.filters else tuple(sorted(readable)),
+        scope_filters=tuple((*key, queries) for key, queries in sorted(actor.filters.items())),
         since=_since(given["_since"]),
         patients=_patients(caller, given["patient"]),
         through=through,

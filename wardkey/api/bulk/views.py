@@ -66,6 +66,8 @@ class OfAnExport(Endpoint):
         require_scopes(self.caller, order.types)
         for name in [ANY_TYPE] if order.readable is None else order.readable:
             self.caller.require(name, "r")
+        if not order.is_within_filters(self.caller.actor):
+            self.caller.refuse(order.types, "read", "The token's filters are narrower than those of the export.")
         if (job := find_job(self.caller.actor, found.job)) is None:
             raise Problem(404, NOT_FOUND)
         return found, job

@@ -94,6 +94,8 @@ def _overlooked(read: Any, sent: Any, where: str) -> Iterator[Issue]:
             yield from _overlooked(item, original, f"{where}[{number}]")
     elif (wanted := "an object" if fields else _json_type(read)) != _json_type(sent):
         yield Issue("structure", f"It must be {wanted}.", where)
+    elif fields and sent.keys() == {"id"}:  # redaction drops such an element only where it has taken something out
+        yield Issue("invariant", "An element must have more than an id.", where)
     elif fields:
         for name, field in fields.items():
             if (value := sent.get(field.alias)) is not None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ehr import gate
 from ehr.fhir.codec import decode, encode
-from ehr.fhir.elements import elements, text
+from ehr.fhir.elements import text
 from ehr.fhir.references import references_in, target_of
 from ehr.fhir.search.subsets import is_subsetted
 from ehr.fhir.subjects import listed_references, owner_references
@@ -20,18 +20,17 @@ from ehr.fhir.types import CHART_TYPES
 from ehr.gate import ChartChanges, MoveRecords
 from ehr.gate.changes.consequences import NOT_THEIRS
 from ehr.gate.changes.records import Change
-from ehr.gate.filters import is_within_scopes
 from ehr.gate.rendering import ReleasedRecord
 from ehr.gate.writing import Then
 from ehr.marks import drop_reference
 from ehr.metadata.ids import in_directory, new_patient_id, owner_of
 from ehr.metadata.submissions import Conflict, InvalidRecord, OverQuota, Submission
 from policies import ledger
-from policies.actors import ANY_TYPE
 from wardkey.api.caller import Caller, Permission
 from wardkey.api.outcomes import NOT_FOUND, NOT_WRITTEN, STALE, Issue, Problem
 from wardkey.api.search.including import fetch
 from wardkey.api.write.conditions import settle_conditions
+from wardkey.api.write.contained import keep_unread_parts
 from wardkey.api.write.links import Links, Write, require_within_filters, stored_copy
 from wardkey.api.write.merges import follow_links
 from wardkey.api.write.patching import apply_patch
@@ -45,7 +44,6 @@ NEVER_DELETED = {
 _SCOPES: dict[str, Permission] = {"POST": "c", "PUT": "u", "PATCH": "u", "DELETE": "d"}
 _HINTS = {NOT_THEIRS: " To move a record, PUT it to Type?_id=ID&patient=ITS-PRESENT-PATIENT."}
 _ONLY_A_PART = "Not stored: it is tagged SUBSETTED, so saving it would erase the rest. Read it whole, or patch it."
-_ID_TAKEN = "Not stored: a contained resource would replace one that is outside the scopes. Give it another id."
 _ATTEMPTS = 10
 _CHART = re.compile(r"[0-9a-f]{16}")
 _VERSION = re.compile(r'(?:W/)?"?([1-9]\d{0,8})"?', re.ASCII)
@@ -196,29 +194,10 @@ def _changes(caller: Caller, writes: Sequence[Write]) -> tuple[dict[Write, Submi
         validate(write.resource, write.where, partial(stored_copy, caller, write) if write.id else None)
         if write.id and is_subsetted(write.resource) and not is_subsetted(stored_copy(caller, write)):
             raise write.problem(422, "business-rule", _ONLY_A_PART)
-        _keep_unread_parts(caller, write)
+        keep_unread_parts(caller, write)
         drop_reference(write.resource)
     links.look_up_the_rest(owners)
     return submissions, [*changes, *moves.values()]
-
-
-def _keep_unread_parts(caller: Caller, write: Write) -> None:
-    """A copy lacks the contained resources that the token may not read. The gate puts back only what a role lacks."""
-    if write.id is None:
-        return
-    actor, sent = caller.actor.on_chain(owner_of(caller.incoming(write.id))), elements(write.resource, "contained")
-    if not actor.may(write.type, "rs") or (actor.may(ANY_TYPE, "r") and not actor.filters):
-        return
-    types, kept = {text(one, "id"): text(one, "resourceType") for one in sent}, []
-    for one in elements(stored_copy(caller, write), "contained"):
-        if is_within_scopes(actor, one):
-            continue
-        if (name := types.get(text(one, "id"))) is None:
-            kept.append(one)
-        elif name != text(one, "resourceType") or actor.may(name, "r"):  # so its sender is not replacing it unseen
-            raise write.problem(422, "duplicate", _ID_TAKEN)
-    if kept:
-        write.resource["contained"] = sent + kept
 
 
 def _submission(caller: Caller, write: Write) -> Submission:

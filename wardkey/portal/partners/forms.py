@@ -1,5 +1,6 @@
 """A client's organisation, keys and terms."""
 
+import re
 from typing import Any
 
 from django import forms
@@ -10,8 +11,12 @@ from policies.engine import Policy
 from policies.models import Organisation
 from policies.oauth import clients
 from policies.oauth.client_keys import LONGEST_TEXT, Jwk, read_keys
+from policies.oauth.scopes import OTHER_APIS
 from wardkey.api.smart import jwks
 from wardkey.portal.log import words
+
+# People separate scopes with commas too, but a comma within a filter separates its codes.
+_BETWEEN_SCOPES = re.compile(rf",(?=\s|$|system/|(?:{'|'.join(OTHER_APIS)})\b)")
 
 
 class KeyForm(forms.Form):
@@ -64,7 +69,8 @@ class TermsForm(forms.Form):
     @property
     def terms(self) -> clients.Terms:
         given = self.cleaned_data
-        return clients.Terms(given["purposes"], given["scopes"].replace(",", " ").split(), given["per_minute"])
+        scopes = _BETWEEN_SCOPES.sub(" ", given["scopes"]).split()
+        return clients.Terms(given["purposes"], scopes, given["per_minute"])
 
 
 class RegistrationForm(TermsForm, KeyForm):
