@@ -11,6 +11,7 @@ from datetime import timedelta
 from ehr.fhir.types import kinds_of
 from ehr.gate.changes.edits import Edit
 from ehr.gate.changes.records import Change
+from ehr.gate.dependents import old_retractions
 from ehr.gate.reading import Asked
 from ehr.gate.store import blind_index
 from ehr.gate.writing import WriteContention, write
@@ -50,6 +51,7 @@ def catch_up(patient: str) -> bool:
 
 def catch_up_due() -> None:
     """The scheduler calls it."""
+    old_retractions.queue_charts()
     today = day_of(clock.now())
     due = blind_index.owners([blind_index.due_term(today - timedelta(days)) for days in range(_DAYS_BACK)])
     for term, patient in [(term, one) for term, patients in due.items() for one in patients][:_CHARTS_AT_ONCE]:

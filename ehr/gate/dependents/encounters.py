@@ -1,9 +1,11 @@
 """What was recorded in an encounter is retracted with it, and nothing more is recorded in it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from ehr.fhir.status import can_be_in_error, in_error, reason_for_error
-from ehr.gate.dependents.dependents import Changed, Dependents
+from ehr.gate.dependents import old_retractions
+from ehr.gate.dependents.dependents import Dependents
 from ehr.metadata.records import PORTAL, RecordMetadata
 from ehr.metadata.states.encounters import STATES, state_of
 from ehr.metadata.states.stages import answered_by
@@ -13,17 +15,22 @@ _NO_REASON = "Its encounter was entered in error"
 
 def follow(dependents: Dependents) -> None:
     _refuse_new_entries(dependents)
-    for change in list(dependents.changed("Encounter")):
-        if (
-            change.before
-            and STATES[state_of(change.before)].keeps_entries > STATES[state_of(change.after)].keeps_entries
-        ):
-            _retract_entries(dependents, change)
+    for before, after, by_source in list(dependents.changed("Encounter")):
+        if before and STATES[state_of(before)].keeps_entries and not STATES[state_of(after)].keeps_entries:
+            has_reason = bool(reason_for_error(dependents.edit.content(after)))
+            _retract_entries(dependents, after, partial(_stays, by_source=by_source, has_reason=has_reason))
+
+
+def catch_up(dependents: Dependents) -> None:
+    """Applies the rule to old retractions. Their authors were shown no list of entries, so every allergy stays."""
+    for encounter in old_retractions.in_chart(dependents):
+        if not STATES[state_of(encounter)].keeps_entries:
+            _retract_entries(dependents, encounter, partial(_stays_after_old_retraction, encounter=encounter))
 
 
 def cancelled(dependents: Dependents) -> set[str]:
-    """The ids of the encounters that this write says did not take place."""
-    return {
+    """Returns the ids of the encounters that, according to this write, did not take place."""
+    return {one.id for one in old_retractions.in_chart(dependents)} | {
         after.id
         for before, after, _ in dependents.changed("Encounter")
         if before and STATES[state_of(before)].took_place > STATES[state_of(after)].took_place
@@ -39,21 +46,32 @@ def _refuse_new_entries(dependents: Dependents) -> None:
                 dependents.refuse(record, "its encounter has been marked as entered in error")
 
 
-def _retract_entries(dependents: Dependents, change: Changed) -> None:
+def _stays(entry: RecordMetadata, *, by_source: bool, has_reason: bool) -> bool:
+    """A source retracts its own records itself. It is safer to keep an allergy unless a person says why it is wrong."""
+    return (by_source and entry.source != PORTAL) or (entry.kind == "allergy" and not has_reason)
+
+
+def _stays_after_old_retraction(entry: RecordMetadata, *, encounter: RecordMetadata) -> bool:
+    return entry.kind == "allergy" or old_retractions.is_edited_since(entry, encounter)
+
+
+def _retract_entries(
+    dependents: Dependents, encounter: RecordMetadata, stays: Callable[[RecordMetadata], bool]
+) -> None:
     edit = dependents.edit
-    reason, writable = reason_for_error(edit.content(change.after)), edit.chain.verdicts("write").kinds
-    for record in list(_entries(dependents, change.after.id)):
-        # A source speaks for its own records. Without a person's word that it is untrue, an allergy is safer kept.
-        is_kept = (change.by_source and record.source != PORTAL) or (record.kind == "allergy" and not reason)
+    reason, writable = reason_for_error(edit.content(encounter)), edit.chain.verdicts("write").kinds
+    for record in list(_entries(dependents, encounter.id, stays)):
         may_write = record.kind in writable and edit.chain.actor.may(record.type, "u")
-        if may_write and not is_kept and can_be_in_error(content := edit.content(record)):
+        if may_write and can_be_in_error(content := edit.content(record)):
             dependents.amend(record, in_error(content, reason or _NO_REASON))
 
 
-def _entries(dependents: Dependents, encounter: str) -> Iterator[RecordMetadata]:
-    """With what was dispensed for its prescriptions. Its bills are cancelled instead."""
+def _entries(
+    dependents: Dependents, encounter: str, stays: Callable[[RecordMetadata], bool]
+) -> Iterator[RecordMetadata]:
+    """Includes the dispensing records of its prescriptions, and leaves out its bills, which are cancelled instead."""
     dependents.edit.fetch_all()
-    live = [one for one in dependents.edit.records.values() if not one.shadowed and not _is_struck(one)]
+    live = [one for one in dependents.edit.records.values() if not (one.shadowed or _is_struck(one) or stays(one))]
     made = {one.id for one in live if encounter in one.encounters and one.kind != "claim" and one.type != "Encounter"}
     return (one for one in live if one.id in made or not made.isdisjoint(answered_by(one)))
 

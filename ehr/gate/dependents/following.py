@@ -4,12 +4,13 @@ from collections.abc import Callable
 from datetime import date, timedelta
 
 from ehr.gate.changes.edits import Edit
-from ehr.gate.dependents import bills, copies, encounters, invitations, prescriptions, referrals
+from ehr.gate.dependents import bills, copies, encounters, invitations, moves, prescriptions, referrals
 from ehr.gate.dependents.dependents import Dependents
 from ehr.metadata.records import PORTAL
 
-_CATCHING_UP = (prescriptions.catch_up, referrals.catch_up)
+_CATCHING_UP = (encounters.catch_up, prescriptions.catch_up, referrals.catch_up)
 _RULES: tuple[Callable[[Dependents], None], ...] = (
+    moves.check,
     encounters.follow,
     copies.follow,
     prescriptions.follow,

@@ -22,11 +22,15 @@ class EncounterState(State):
 
 _MISTAKES = {"duplicate": "write", "retracted": "write"}
 STATES: Mapping[Name, EncounterState] = {
-    "planned": EncounterState(label="Planned", moves={"open": "write", "cancelled": "write", **_MISTAKES}),
+    "planned": EncounterState(
+        label="Planned", moves={"open": "write", "finished": "write", "cancelled": "write", **_MISTAKES}
+    ),
     "open": EncounterState(
         label="Open", queue="encounters", moves={"finished": "write", "cancelled": "write", **_MISTAKES}
     ),
-    "finished": EncounterState(label="Finished", queue="unbilled", moves={"cancelled": "write", **_MISTAKES}),
+    "finished": EncounterState(
+        label="Finished", queue="unbilled", moves={"open": "write", "cancelled": "write", **_MISTAKES}
+    ),
     "cancelled": EncounterState(label="Cancelled", took_place=False, moves=_MISTAKES),
     # What was found in a visit that was entered twice is still true of the patient.
     "duplicate": EncounterState(label="A duplicate", took_place=False, takes_entries=False),

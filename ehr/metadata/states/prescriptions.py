@@ -6,7 +6,7 @@ from typing import Literal
 
 from ehr.metadata.records import PORTAL, RecordMetadata
 from ehr.metadata.summaries import ListSummary
-from policies.states import FOLLOWS, TIME, State
+from policies.states import FOLLOWS, State
 
 Name = Literal["waiting", "dispensed", "declined", "held", "noted", "finished", "stopped", "retracted"]
 TYPES = ("MedicationRequest", "MedicationDispense")  # those that decide the state
@@ -20,7 +20,8 @@ class PrescriptionState(State):
     in_use: bool = False  # its pharmacy is told if it is stopped, and of a new allergy that matches it
 
 
-_ENDINGS = {"finished": TIME, "stopped": "prescribe", "retracted": "prescribe"}
+# The end of its course also finishes a prescription, or stops one that was never dispensed.
+_ENDINGS = {"finished": "prescribe", "stopped": "prescribe", "retracted": "prescribe"}
 STATES: Mapping[Name, PrescriptionState] = {
     "waiting": PrescriptionState(
         label="Waiting for the pharmacy",

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ehr.metadata.records import PORTAL, RecordMetadata
 from ehr.metadata.summaries import ListSummary
-from policies.states import TIME, State
+from policies.states import State
 
 Name = Literal["active", "ended", "withdrawn", "retracted"]
 
@@ -22,7 +22,7 @@ STATES: Mapping[Name, ReferralState] = {
         label="Active",
         status="active",
         opens_chart=True,
-        moves={"ended": TIME, "withdrawn": "refer", "retracted": "write"},
+        moves={"ended": "refer", "withdrawn": "refer", "retracted": "write"},  # its last day ends it too
     ),
     "ended": ReferralState(label="Ended", status="completed", moves={"retracted": "write"}),
     "withdrawn": ReferralState(label="Withdrawn", status="revoked", moves={"retracted": "write"}),

@@ -1,13 +1,15 @@
-"""Flagged patients: anyone who opens their chart raises an alert."""
+"""Flagged patients: anyone who opens their chart, or a chart that is linked to it, raises an alert."""
 
 from collections import defaultdict
 from typing import NamedTuple
 
+from audit import sql
 from audit.models import Event as Row
 from policies import ledger
 from policies.actors import Actor
+from policies.engine import links
 from policies.ledger import Chain, flags
-from policies.models import Retention
+from policies.models import Relationship, Retention
 
 LONGEST_REASON = 500
 
@@ -37,6 +39,14 @@ class Flags:
         """Returns the flag that was in force at this event of the patient's chain, or by default now."""
         earlier = [one for one in self._changes.get(patient, ()) if seq is None or one[1].seq < seq]
         return earlier[-1][1] if earlier and earlier[-1][0] != flags.LIFTED else None
+
+    def on_linked_charts(self) -> dict[str, Flag]:
+        """Returns, by chart, a flag that is in force on a chart that is linked to it."""
+        flagged = {links.link_to(patient).holder: flag for patient, flag in self.in_force().items()}
+        rows = Relationship.objects.filter(tie="link").values_list("patient", "holder")
+        return {
+            chart: flagged[holder] for some in sql.chunks(flagged) for chart, holder in rows.filter(holder__in=some)
+        }
 
     def in_force(self) -> dict[str, Flag]:
         return {patient: flag for patient in self._changes if (flag := self.at(patient))}

@@ -93,8 +93,11 @@ def unusual_volume(events: Sequence[Event]) -> Iterator[Alert]:
 
 def flagged_patients(events: Sequence[Event]) -> Iterator[Alert]:
     flags = Flags()
+    linked = flags.on_linked_charts()
     for event in _visits(events):
-        if (flag := flags.at(event.chain, event.seq)) and flag.by != event.actor and event.role not in FEED_ROLES:
+        flag, other = flags.at(event.chain, event.seq), linked.get(event.chain)
+        flag = flag or (other if other and other.time <= event.time else None)
+        if flag and flag.by != event.actor and event.role not in FEED_ROLES:
             reason = f"This user {_what_was_done(event)} the chart of a patient who is flagged."
             yield Alert("flagged", event.chain, event.actor, f"{flag.seq} {event.outcome}", reason, event.time)
 

@@ -21,7 +21,7 @@ from policies.accounts.organisations import Employers
 from policies.actors import Actor
 from policies.engine.events import Event
 from policies.engine.terms import BREAK_GLASS, Kind
-from policies.ledger import Chain, history
+from policies.ledger import Chain, history, linked_charts
 from policies.models import Account
 from privacy.models import organisation_keys
 
@@ -47,6 +47,7 @@ class Outside(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Entered:
+    chart: str
     number: int  # by which it is withdrawn
     disclosure: Outside
     by: str
@@ -96,15 +97,29 @@ def withdraw_disclosure(*, by: Actor, patient: str, number: int) -> None:
 
 
 def accounting(*, by: Actor, patient: str, period: Period) -> list[Entered | Logged]:
-    """Lists the disclosures, newest first. A proxy is refused, since a recipient's name can reveal withheld care."""
+    """Lists the disclosures, newest first. A proxy is refused, since a recipient's name can reveal withheld care.
+
+    It covers the linked and merged charts too, except those that `charts_left_out` returns.
+    """
     details = {"disclosures": period}
-    with ledger.transaction(by, patient) as chains:
-        admit(chains[patient], _READ, "log", details, unless_overseer="an accounting holds everyone's disclosures")
-    entered = [one for one in _entered(chains[patient]).values() if period.first <= one.day <= period.last]
+    with linked_charts.transaction(by, patient) as locked:
+        chains = [chain for name, chain in locked.items() if name == patient or _may_account_for(chain)]
+        for chain in chains:
+            admit(chain, _READ, "log", details, unless_overseer="an accounting holds everyone's disclosures")
+    entered = [one for chain in chains for one in _entered(chain).values() if period.first <= one.day <= period.last]
     names = _names({one.by for one in entered})
     entries: list[Entered | Logged] = [replace(one, by=names.get(one.by, one.by)) for one in entered]
-    entries += _logged(list(_releases(patient, period)))
+    entries += _logged([event for chain in chains for event in _releases(chain.name, period)])
     return sorted(entries, key=lambda one: one.day)[::-1]
+
+
+def charts_left_out(*, by: Actor, patient: str) -> list[str]:
+    """Returns the linked charts whose log the reader may not see, such as those that a patient has no account on."""
+    return [name for name, chain in linked_charts.charts_of(by, patient).items() if not _may_account_for(chain)]
+
+
+def _may_account_for(chain: Chain) -> bool:
+    return chain.can(_READ, "log") and chain.verdicts("read").oversees
 
 
 def _entered(chain: Chain) -> dict[int, Entered]:
@@ -112,7 +127,9 @@ def _entered(chain: Chain) -> dict[int, Entered]:
     for event in history.logged(chain.name, [_ACT]):
         details = ledger.open_details(event, chain.keys)
         if "disclosure" in details:
-            entries[event.seq] = Entered(event.seq, msgspec.convert(details["disclosure"], Outside), event.actor)
+            entries[event.seq] = Entered(
+                chain.name, event.seq, msgspec.convert(details["disclosure"], Outside), event.actor
+            )
         else:
             entries.pop(details.get("withdraws", -1), None)
     return entries

@@ -19,7 +19,7 @@ from ehr.metadata.labels import CATEGORIES
 from ehr.metadata.sizes import LARGEST_FILE
 from ehr.redaction.stamp import UNLABELLED
 from ehr.workflows.entries.lifetime import check_born, is_before, local_date, past
-from ehr.workflows.entries.measures import TESTS, VITALS, typed_value, value_elements
+from ehr.workflows.entries.measures import TESTS, VITALS, match_code_to_unit, typed_value, value_elements
 from ehr.workflows.entries.terms import ALLERGENS, DIAGNOSES, REACTIONS, Vocabulary, hl7
 from ehr.workflows.saving import CareError, FormEntry, now, put
 from policies.actors import Actor
@@ -64,8 +64,10 @@ class Result(FormEntry):
         if "test" in changed or "value" in changed:
             before, value = unit_of(first(record, "valueQuantity")), value_elements(code, self.value, "value")
             put(record, **dict.fromkeys(name for name in record if name.startswith(("value", "dataAbsent"))) | value)
-            if before != unit_of(first(record, "valueQuantity")):
+            if has_new_unit := before != unit_of(first(record, "valueQuantity")):
                 put(record, referenceRange=None)  # it was in the other unit
+            if code and (has_new_unit or "test" in changed):
+                match_code_to_unit(record, code)
             # Keeping the flag could alarm for nothing, and dropping it could silence a value that is still critical.
             if "flag" not in changed and (flag := recorded_flag(record)) and not self.flag_holds:
                 advice = "Choose the flag for the corrected one, or say that it still holds."

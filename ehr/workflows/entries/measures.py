@@ -10,8 +10,8 @@ from math import inf
 from typing import NamedTuple
 
 from ehr.fhir.clinical.analytes import BLOOD_PRESSURE, BY_CODE, Analyte, convert
-from ehr.fhir.clinical.units import Unit, unit_named
-from ehr.fhir.elements import Element, elements, text, texts, values
+from ehr.fhir.clinical.units import Unit, unit_named, unit_of
+from ehr.fhir.elements import Element, elements, first, text, texts, values
 from ehr.fhir.systems import LOINC, UCUM
 from ehr.workflows.entries.terms import Vocabulary
 from ehr.workflows.saving import CareError, put
@@ -81,6 +81,35 @@ MEASURES: Mapping[str, Measure] = dict(
     )
 )
 TESTS = Vocabulary(LOINC, {code: measure.name for code, measure in MEASURES.items()})
+
+
+# LOINC has one code for a test's mass and another for its moles. For each usual code: the other, and its dimensions.
+_MOLAR = ("mol/L", "eq/L")
+_OTHER_CODES = {
+    "3094-0": ("14937-7", _MOLAR),
+    "2160-0": ("14682-9", _MOLAR),
+    "2345-7": ("14749-6", _MOLAR),
+    "17861-6": ("2000-8", _MOLAR),
+    "19123-9": ("2601-3", _MOLAR),
+    "2524-7": ("14118-4", ("g/L",)),
+    "1975-2": ("14631-6", _MOLAR),
+    "718-7": ("59260-0", _MOLAR),
+    "4548-4": ("59261-8", ("mmol/mol",)),
+    "2093-3": ("14647-2", _MOLAR),
+    "18262-6": ("22748-8", _MOLAR),
+    "2085-9": ("14646-4", _MOLAR),
+    "2571-8": ("14927-8", _MOLAR),
+}
+
+
+def match_code_to_unit(observation: Element, usual_code: str) -> None:
+    """Gives the Observation whichever of its test's two codes fits its unit. Any other code is left as it is."""
+    if usual_code in _OTHER_CODES:
+        other_code, dimensions = _OTHER_CODES[usual_code]
+        dimension = unit_of(first(observation, "valueQuantity")).dimension
+        for coding in elements(observation, "code.coding"):
+            if coding.get("system") == LOINC and coding.get("code") in (usual_code, other_code):
+                coding["code"] = other_code if dimension in dimensions else usual_code
 
 
 def value_elements(code: str | None, typed: str, field: str) -> Element:

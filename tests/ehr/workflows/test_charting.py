@@ -8,7 +8,7 @@ from django.utils.timezone import localdate
 from ehr import gate
 from ehr.fhir.clinical.analytes import BLOOD_PRESSURE
 from ehr.workflows import charting, referring, saving, team
-from ehr.workflows.entries.clinical import Allergy, Diagnosis, Document, Note, words_of
+from ehr.workflows.entries.clinical import Allergy, Diagnosis, Document, Note, Result, words_of
 from ehr.workflows.entries.measures import TESTS, value_elements
 from ehr.workflows.saving import CareError, Changed
 from policies import clock
@@ -68,6 +68,22 @@ def test_every_encounter_that_waits_as_open_can_be_closed(at, status):
     assert waiting(at.doctor, "encounters") == [encounter]
     charting.close_encounter(by=at.doctor, encounter=encounter, after=2)
     assert (waiting(at.doctor, "encounters"), waiting(at.billing, "unbilled")) == ([], [encounter])
+
+
+@pytest.mark.parametrize(
+    ("test", "typed", "code", "corrected", "corrected_code"),
+    [
+        ("Glucose", "5.4 mmol/L", "14749-6", "97 mg/dL", "2345-7"),
+        ("Hemoglobin A1c", "6.5", "4548-4", "48 mmol/mol", "59261-8"),
+        ("Lactate", "18 mg/dL", "14118-4", "2 mmol/L", "2524-7"),
+    ],
+)
+def test_a_result_has_the_loinc_code_that_fits_its_unit(at, test, typed, code, corrected, corrected_code):
+    id_ = charting.record(by=at.doctor, patient=at.patient, entry=Result(test=test, value=typed))
+    [first] = of_type(at.doctor, at.patient, "Observation")
+    saving.correct(by=at.doctor, record=id_, after=1, entry=replace(Result.of(first), value=corrected))
+    [second] = of_type(at.doctor, at.patient, "Observation")
+    assert [one["code"]["coding"][0]["code"] for one in (first, second)] == [code, corrected_code]
 
 
 def test_one_implausible_vital_sign_stores_none(at):

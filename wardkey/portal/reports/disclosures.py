@@ -52,6 +52,7 @@ def accounting(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse
     if wants_csv(request) and form.is_valid():
         return _SHEET.csv(request, rows)
     context = _SHEET.context(rows) | {"form": form, "entered": [one for one in entries if isinstance(one, Entered)]}
+    context["is_partial"] = bool(disclosures.charts_left_out(by=actor, patient=patient))
     return in_chart(request, patient, "disclosures", "reports/disclosures.html", context)
 
 
@@ -84,7 +85,7 @@ def withdraw(request: HttpRequest, actor: Actor, patient: str, entry: int) -> Ht
             messages.warning(request, f"Nothing has changed: {error}.")
         return redirect("disclosures", patient=patient)
     entries = disclosures.accounting(by=actor, patient=patient, period=accountable(localdate()))
-    found = [one for one in entries if isinstance(one, Entered) and one.number == entry]
+    found = [one for one in entries if isinstance(one, Entered) and (one.chart, one.number) == (patient, entry)]
     if not found or not viewer_of(request).has("review"):
         raise Http404
     context = {"pairs": zip(_SHEET.columns, _rows(actor, found)[0], strict=True)}

@@ -18,6 +18,7 @@ from ehr.workflows.emergency import break_glass
 from policies import clock, ledger
 from policies.accounts.users import AccountError, set_home_address
 from policies.actors import operator
+from tests import desks
 from tests.hospital import sign_in_fully
 from tests.ward import account_of, admit, events, observation, seen, user
 from tests.wardkey.verifier.logs import check, exported, messages
@@ -190,6 +191,14 @@ def test_a_flag_counts_as_it_stood_when_the_chart_was_opened(officer):
     assert raised(officer) == sorted([("flagged", during.id), ("flagged", stranger.id)])
     assert flags.flagged(by=officer) == []
     assert (report := check(exported())).ok, messages(report)
+
+
+def test_a_flag_covers_the_charts_that_are_linked_to_it(officer):
+    chart, other = admit(), admit()
+    desks.link(user("reception"), officer, chart.id, other.id)
+    flags.flag(by=officer, patient=chart.id, reason="In the news")
+    seen(nurse := user("nurse", other), other)
+    assert raised(officer) == [("flagged", nurse.id)]
 
 
 def test_only_an_officer_flags_and_only_with_a_reason(officer):

@@ -12,6 +12,7 @@ from ehr.oversight.reports.disclosures import (
     Outside,
     accountable,
     accounting,
+    charts_left_out,
     record_disclosure,
     withdraw_disclosure,
 )
@@ -19,6 +20,7 @@ from ehr.periods import Period
 from policies.accounts.users import change_account
 from policies.actors import operator
 from policies.editing import versions
+from tests import desks
 from tests.ward import PARTNER, account_of, admit, claim, condition, seen, user
 
 
@@ -38,6 +40,15 @@ def subpoena(**changes):
 
 def listed(by, chart, period=None):
     return accounting(by=by, patient=chart.id, period=period or accountable(localdate()))
+
+
+def test_an_accounting_covers_the_linked_charts_whose_log_its_reader_may_see(chart, officer):
+    other, patient = admit(), user("patient", chart)
+    record_disclosure(by=officer, patient=other.id, disclosure=subpoena())
+    desks.link(user("reception"), officer, chart.id, other.id)
+    assert [(one.chart, one.disclosure) for one in listed(officer, chart)] == [(other.id, subpoena())]
+    assert charts_left_out(by=officer, patient=chart.id) == []
+    assert (listed(patient, chart), charts_left_out(by=patient, patient=chart.id)) == ([], [other.id])
 
 
 def test_care_payment_operations_and_the_patients_own_looks_are_left_out(chart, officer):
