@@ -23,6 +23,7 @@ from ehr.gate.store.shards import Shard
 _RECORDS_IN_A_BLOCK = 48  # at most, on average, when a type's section is made. It is made again at three times that.
 _BLOCK_BITS = 4  # a shard covers 16 blocks
 _LARGEST_IN_A_BLOCK = 32 * 2**10  # bytes. A larger record is redacted each time, so that every block stays small.
+_WORTH_A_BLOCK = 3  # of its records in one answer. Redacting more than that takes longer than opening the block.
 _RECORDS_AT_ONCE = 500
 _UNFINISHED = -1  # in place of a revision. Such a section counts as missing.
 _ID = re.compile(r"(?:\w+-)?[0-9a-f]{16}")
@@ -128,7 +129,7 @@ class View:
         made = [place for place in by_block if place.number in self._sections[place.type].blocks]
         blocks = self._blocks(made)
         members = self._members([place for place in by_block if place not in blocks])
-        worth = {place: ids for place, ids in members.items() if 2 * by_block[place] >= len(ids)}
+        worth = {place: ids for place, ids in members.items() if by_block[place] >= min(len(ids) / 2, _WORTH_A_BLOCK)}
         for batch in _batches(worth):
             rendered = {one.id: one for one in self._renderer.release([id_ for ids in batch.values() for id_ in ids])}
             for place, ids in batch.items():
