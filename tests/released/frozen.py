@@ -45,7 +45,7 @@ class Frozen:
         return Installation(home)
 
 
-V0_1_0, V0_2_0, V0_3_0 = RELEASES = Frozen("0.1.0"), Frozen("0.2.0"), Frozen("0.3.0")
+V0_1_0, V0_2_0, V0_3_0, V0_4_0 = RELEASES = tuple(map(Frozen, ("0.1.0", "0.2.0", "0.3.0", "0.4.0")))
 
 
 def _keep_private(home):

@@ -1,4 +1,4 @@
-"""What 0.2.0 and 0.3.0 stored is upgraded or restored, and what they left open can still be used."""
+"""What 0.2.0, 0.3.0 and 0.4.0 stored is upgraded or restored, and what they left open can still be used."""
 
 import json
 import os
@@ -15,12 +15,12 @@ from policies.engine import VERSION
 from tests import ward
 from tests.marks import REFERENCE
 from tests.mlops import research
-from tests.released.frozen import V0_2_0, V0_3_0, Frozen, verified
+from tests.released.frozen import V0_2_0, V0_3_0, V0_4_0, Frozen, verified
 from tests.released.opening import SOUND, actor, look_around, ordinary_chart
 from tests.wardkey.api.calling import Api
 from tests.wardkey.backup.operating import wardkey
 
-RULES = {V0_2_0: 2, V0_3_0: 3}  # the version of the rules that each release logged under
+RULES = {V0_2_0: 2, V0_3_0: 3, V0_4_0: 4}  # the version of the rules that each release logged under
 
 
 def upgrade_and_use(version, folder):
