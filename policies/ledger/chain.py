@@ -41,7 +41,7 @@ from privacy.keys import masters
 from privacy.keys.cipher import Keys
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
-_FELT_EVERYWHERE = AccountSet | RotaSet | PolicySet | AppSet | GrantEnded
+_ORGANISATION_WIDE = AccountSet | RotaSet | PolicySet | AppSet | GrantEnded
 _PADDING = 64  # sealed details grow in steps, so that their length says little
 
 
@@ -91,7 +91,7 @@ class Chain(Permissions):
         if accounts := {account_of(one) for one in changes if isinstance(one, AccountChange)}:
             self.context = with_accounts(self.context, accounts)
         event = self._permitted(act, kinds, details, verdicts, tuple(changes), released)
-        if not self.holds_everything and any(isinstance(one, _FELT_EVERYWHERE) for one in changes):
+        if not self.holds_everything and any(isinstance(one, _ORGANISATION_WIDE) for one in changes):
             raise RuntimeError("what every chart's decisions rest on changes only while others wait (`change=True`)")
         self.append(event)
         self.permitted_at = event.seq

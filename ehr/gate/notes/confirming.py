@@ -71,7 +71,7 @@ class ConfirmNotes(Change):
     def apply(self, edit: Edit) -> None:
         edit.fetch(types=NOTE_TYPES)
         access, self.compared = ChartAccess(edit.chain, "read", edit.store), []
-        documents = {one.note.id: one for one in documents_in(edit.before, access.care_withheld)}
+        documents = {one.note.id: one for one in documents_in(edit.before, access.notes.care_withheld)}
         series = series_in(list(documents.values()))
         for decision in self.decisions:
             document = documents.get(decision.id)

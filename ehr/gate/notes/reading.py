@@ -60,7 +60,7 @@ class WaitingNotes(ChartQuery[Waiting]):
         return Asked(self.patient, "read-for-review", ["note"], {})
 
     def answer(self, chart: ChartReader) -> Waiting:
-        waiting = _waiting(chart, documents_in(chart.metadata(NOTE_TYPES), chart.access.care_withheld))
+        waiting = _waiting(chart, documents_in(chart.metadata(NOTE_TYPES), chart.access.notes.care_withheld))
         clear, others = [one for one in waiting if one.looks_clear], [one for one in waiting if not one.looks_clear]
         pages = (clear[:CLEAR_AT_ONCE], others[self.start :][:OTHERS_AT_ONCE]) if self.opening else ((), ())
         first, second = ([note for one in page if (note := _open(chart, one))] for page in pages)
@@ -82,7 +82,7 @@ class NoteForReview(ChartQuery[InTurn]):
         return Asked(owner_of(self.id), "read-for-review", ["note"], {"record": self.id[:64]})
 
     def answer(self, chart: ChartReader) -> InTurn:
-        documents = documents_in(chart.metadata(NOTE_TYPES), chart.access.care_withheld)
+        documents = documents_in(chart.metadata(NOTE_TYPES), chart.access.notes.care_withheld)
         place = next((at for at, one in enumerate(documents) if any(self.id == m.id for m in one.members)), None)
         note = None if place is None else _open(chart, documents[place])
         if place is None or note is None:

@@ -36,7 +36,7 @@ def keep_hidden_passages(edit: Edit) -> None:
             continue
         access = ChartAccess(edit.chain, "read", edit.store)
         # They can't have retold from the chart what they may not read in it, and must get their own words back.
-        review = NoteReview(cleared_of=access.care_denied(after))
+        review = NoteReview(cleared_of=access.notes.care_denied(after))
         if before:
             review = _following(edit, access, before, after, review)
         if review != NoteReview():
@@ -56,7 +56,7 @@ def _following(
     )
     if before.versions[-1].review is None:
         return review
-    marking = confirmed_of(before) if is_blind or access.shows_whole(before) else access.marking(before)
+    marking = confirmed_of(before) if is_blind or access.shows_whole(before) else access.notes.marking(before)
     if marking is None:
         return review
     marking = carried(marking, texts_of(edit.content(before)), texts_of(decode(edit.body_of(after))))

@@ -75,7 +75,7 @@ class Explain(ChartQuery[Explanation | None]):
         if not self.record:
             return _explained(access, _classes(access))
         metadata = chart.metadata_of(self.record)
-        return _explained(access, [(metadata.kind, access.matched(metadata))]) if metadata else None
+        return _explained(access, [(metadata.kind, access.matcher.matched(metadata))]) if metadata else None
 
 
 def _explained(access: ChartAccess, classes: Iterable[tuple[Kind, frozenset[str]]]) -> Explanation:
