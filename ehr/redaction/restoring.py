@@ -13,6 +13,7 @@ from ehr.fhir.identifiers import secrecy
 from ehr.fhir.modifiers import UNKNOWN_MODIFIERS, every_element
 from ehr.fhir.references import key_of
 from ehr.metadata.records import RecordMetadata
+from ehr.redaction import clashes
 from ehr.redaction.notes import formats
 from ehr.redaction.notes.cutting import hidden_words
 from ehr.redaction.notes.excerpts import without
@@ -47,6 +48,7 @@ def restore(
     remove_stand_ins(edited, rules)
     if _same(seen, edited) and not added:
         return None
+    clashes.free_contained_ids(stored, seen, edited)
     merged = merge.members(stored, seen, edited)
     if text(merged, "text.status") != "additional" and merged.get("text") is stored.get("text"):
         merged.pop("text", None)  # it was generated from the version before
@@ -110,9 +112,11 @@ class _Merge:
             elif name not in seen:
                 # A hidden modifier is not overwritten unseen, nor is a link, which may make the record sensitive.
                 is_link = type(value) is dict and key_of(value) is not None
-                if name in edited and (is_link or name in UNKNOWN_MODIFIERS):
+                if is_link and type(edited.get(name)) is dict:
+                    merged[name] = clashes.replacing(edited[name], value)
+                elif name in edited and (is_link or name in UNKNOWN_MODIFIERS):
                     raise Unrestorable
-                if type(value) is type(edited.get(name)) is dict and any(map(key_of, every_element(value))):
+                elif type(value) is type(edited.get(name)) is dict and any(map(key_of, every_element(value))):
                     merged[name] = self.members(value, {}, edited[name])  # it held nothing but hidden links
                 elif name not in OF_DATA or edited.get("data") == seen.get("data"):
                     merged.setdefault(name, value)
@@ -125,9 +129,12 @@ class _Merge:
     def _value(self, stored: Any, seen: Any, edited: Any) -> Any:
         if _same(seen, edited):
             return stored
-        # What was hidden of a reference describes its old target.
-        if type(stored) is dict and type(edited) is dict and key_of(stored) is None:
-            return self.members(stored, seen, edited)
+        if type(stored) is dict and type(edited) is dict:
+            if key_of(stored) is None:
+                return self.members(stored, seen, edited)
+            # What was hidden of a reference describes its old target and goes, but for a hidden link that it replaced.
+            hidden = self._items(clashes.replaced_in(stored), clashes.replaced_in(seen), [])
+            return clashes.with_extensions(edited, hidden)
         if type(stored) is list and type(edited) is list:
             return self._items(stored, seen, edited)
         return self._words(stored, edited) if type(stored) is type(edited) is str and stored != seen else edited
