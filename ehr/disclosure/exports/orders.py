@@ -25,6 +25,8 @@ class NotForApps(ledger.Refused):
 def order_export(by: Actor, order: Order) -> Export:
     """Nothing is decided yet: the job asks the gate when it runs."""
     _refuse_apps(by)
+    if not order.is_within_filters(by):
+        raise ledger.Refused("a bulk export must keep its token's filters", ORGANISATION, "export", (), {})
     export = Export(id=secrets.token_hex(16), account=by.id, expires=clock.now() + KEPT_MS)
     export.seal(order)
     with ledger.organisation(by) as home:
