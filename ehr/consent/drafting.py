@@ -99,13 +99,9 @@ def research(*, statistics: bool, training: bool, signed: date, withheld: Sequen
     return replace(refusal, exceptions=(Draft(effect="permit", signed=signed, purposes=uses, exceptions=exceptions),))
 
 
-def self_pay(*, signed: date, encounters: Sequence[Named] = (), records: Sequence[Named] = ()) -> Draft:
-    return Draft(effect="deny", signed=signed, encounters=tuple(encounters), records=tuple(records), self_paid=True)
-
-
-def opening(*, recipient: Named, categories: Sequence[str], signed: date) -> Draft:
-    """Lets a recipient see these sensitive categories as well as what they see now."""
-    return Draft(effect="permit", signed=signed, recipients=(recipient,), categories=tuple(categories))
+def self_pay(*, signed: date, encounters: Sequence[Named] = (), days: Days = ALWAYS) -> Draft:
+    """Withholds these visits, or the care of these days, and the bills for it from every insurer."""
+    return Draft(effect="deny", signed=signed, encounters=tuple(encounters), data_period=days, self_paid=True)
 
 
 def _root(draft: Draft) -> dict[str, Any]:

@@ -6,7 +6,7 @@ own time is when it was entered. All raise `Refused`, or `ConsentError` with a m
 
 import secrets
 from base64 import b64encode
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from datetime import date
 
@@ -14,7 +14,7 @@ from django.utils.timezone import localdate
 
 from ehr import gate
 from ehr.consent import drafting
-from ehr.consent.drafting import ALWAYS, Days, Draft, Named, Scan
+from ehr.consent.drafting import Draft, Scan
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import text, texts
 from ehr.gate import ChartChanges
@@ -35,13 +35,13 @@ class Outdated(ConsentError):
     """The consent was entered or changed since the asker last saw it."""
 
 
-def give_consent(*, by: Actor, patient: str, draft: Draft, key: str = "", everything: bool = False) -> str:
-    """Returns the record's id. A form that is sent twice with one `key` gives one consent.
+def give_consent(*, by: Actor, patient: str, draft: Draft, everything: bool = False) -> str:
+    """Returns the record's id.
 
     A deny with nothing selected hides the whole chart from everyone, and is made only with `everything`.
     """
     consent = _built(draft, patient, everything)
-    return store(by, patient, [Submission(consent, f"given-{key or secrets.token_hex(8)}", after=0)])[0]
+    return store(by, patient, [Submission(consent, f"given-{secrets.token_hex(8)}", after=0)])[0]
 
 
 def supersede_consent(*, by: Actor, consent: str, after: int, draft: Draft, everything: bool = False) -> None:
@@ -58,21 +58,6 @@ def withdraw_consent(*, by: Actor, consent: str, after: int, signed: date, scan:
     _check_signed(signed)
     _check_order(signed, earlier)
     store(by, owner_of(consent), [replace(withdrawal(earlier, signed, scan), after=after)])
-
-
-def self_pay(
-    *,
-    by: Actor,
-    patient: str,
-    signed: date,
-    encounters: Sequence[Named] = (),
-    days: Days = ALWAYS,
-    scan: Scan | None = None,
-    key: str = "",
-) -> str:
-    """Withholds these visits, or the care of these days, and its bills from every insurer."""
-    draft = replace(drafting.self_pay(signed=signed, encounters=encounters), data_period=days, scan=scan)
-    return give_consent(by=by, patient=patient, draft=draft, key=key)
 
 
 def answer_research(

@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 from fhir.resources.R4B.consent import Consent
 
-from ehr.consent.drafting import Days, Draft, Named, Scan, build, opening, research, self_pay
+from ehr.consent.drafting import Days, Draft, Named, Scan, build, research, self_pay
 from ehr.consent.wording import describe
 from ehr.provisions.translation import Unenforceable
 from tests.ehr.provisions.ward import (
@@ -53,7 +53,7 @@ def words(draft):
 
 
 def test_opening_a_category_hides_nothing_else_and_opens_it_to_nobody_else():
-    draft = opening(recipient=ACME, categories=["HIV"], signed=SIGNED)
+    draft = Draft(effect="permit", recipients=(ACME,), categories=("HIV",), signed=SIGNED)
     assert seen(INSURER, made(draft)) == seen(INSURER) | {"hiv-bill"} == IDENTITY | CLAIMS
     assert seen(PARTNER, made(draft)) == CLINICAL & NORMAL
     assert words(draft) == [
@@ -70,7 +70,7 @@ def test_a_permit_of_only_some_data_hides_the_rest():
 
 
 def test_a_deny_wins_over_an_opening():
-    opened = made(opening(recipient=MOTHER, categories=["SEX", "PSY"], signed=SIGNED))
+    opened = made(Draft(effect="permit", recipients=(MOTHER,), categories=("SEX", "PSY"), signed=SIGNED))
     withheld = made(deny(recipients=(MOTHER,), categories=("SEX",)))
     assert seen(PROXY, opened, withheld) == NORMAL | {"depression"}
 
@@ -132,7 +132,7 @@ def test_a_deny_can_spare_someone():
     [("2024-01-31", False), ("2024-02-01", True), ("2024-02-29T23:59:59Z", True), ("2024-03-01", False)],
 )
 def test_a_draft_holds_from_its_first_day_to_the_end_of_its_last(day, in_force):
-    draft = opening(recipient=ACME, categories=["HIV"], signed=SIGNED)
+    draft = Draft(effect="permit", recipients=(ACME,), categories=("HIV",), signed=SIGNED)
     draft = replace(draft, validity=Days(date(2024, 2, 1), date(2024, 2, 29)))
     assert ("hiv-bill" in seen(INSURER, made(draft), on=day)) == in_force
     assert "This applies from 1 February 2024 to 29 February 2024." in words(draft)

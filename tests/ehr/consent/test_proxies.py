@@ -10,6 +10,7 @@ from ehr.consent import proxies
 from ehr.consent.proxies import ProxyError, Terms, end_proxy, invite_proxy, limit_for, name_proxy, renew_invitation
 from ehr.consent.recording import active_consents
 from ehr.notifications import read_notifications
+from ehr.periods import midnight
 from policies import clock
 from policies.accounts import invitations
 from policies.accounts.invitations import InvitationError, find_proxy, proxy_number, redeem
@@ -62,7 +63,7 @@ def test_ending_a_proxy_ends_their_access_and_their_terms(chart, me, invited):
 
 @pytest.mark.parametrize(("days", "expected"), [(30, {"p", "asthma"}), (31, set())])
 def test_access_lasts_through_its_last_day_and_no_longer(chart, invited, monkeypatch, days, expected):
-    days_later(monkeypatch, days)
+    monkeypatch.setattr(clock, "now", lambda: midnight(TODAY + timedelta(days)) + DAY - 1)
     assert seen(Actor(invited.account.id, "test"), chart) == expected
 
 
@@ -119,7 +120,7 @@ def test_only_a_proxys_account_is_named_and_only_so_many(chart, me, invited, mon
     with pytest.raises(ProxyError, match="at a time"):
         name_proxy(by=me, patient=chart.id, account=account_of(user("proxy")), terms=SOON)
     assert len(active_consents(me, chart.id)) == 1
-    name_proxy(by=me, patient=chart.id, account=invited.account, terms=Terms(until=TODAY))
+    name_proxy(by=me, patient=chart.id, account=invited.account, terms=Terms(until=TODAY + timedelta(days=2)))
 
 
 def test_a_code_works_once_however_it_is_typed_and_is_not_stored(invited):

@@ -6,14 +6,13 @@ import pytest
 from django.utils.timezone import localdate
 
 from ehr import gate
-from ehr.consent.drafting import Days, Draft, Named, Scan
+from ehr.consent.drafting import Days, Draft, Named, Scan, self_pay
 from ehr.consent.recording import (
     ConsentError,
     Outdated,
     active_consents,
     answer_research,
     give_consent,
-    self_pay,
     supersede_consent,
     withdraw_consent,
 )
@@ -63,7 +62,7 @@ def test_a_deny_of_nothing_in_particular_needs_to_be_meant(chart, me):
     with pytest.raises(ConsentError, match="Nothing is selected"):
         give_consent(by=me, patient=chart.id, draft=hide())
     with pytest.raises(ConsentError, match="must name the care"):
-        self_pay(by=me, patient=chart.id, signed=MAY)
+        give_consent(by=me, patient=chart.id, draft=self_pay(signed=MAY))
     narrow = give_consent(by=me, patient=chart.id, draft=hide("HIV"))
     with pytest.raises(ConsentError, match="Nothing is selected"):
         supersede_consent(by=me, consent=narrow, after=1, draft=hide())
@@ -84,14 +83,6 @@ def test_a_deny_of_nothing_in_particular_needs_to_be_meant(chart, me):
 def test_a_consent_that_makes_no_sense_is_refused_with_the_cause(chart, me, draft, cause):
     with pytest.raises(ConsentError, match=cause):
         give_consent(by=me, patient=chart.id, draft=draft)
-    assert active_consents(me, chart.id) == []
-
-
-def test_a_form_sent_twice_gives_one_consent_and_revives_none(chart, me):
-    consent = give_consent(by=me, patient=chart.id, draft=hide("HIV"), key="k")
-    withdraw_consent(by=me, consent=consent, after=1, signed=JUNE)
-    with pytest.raises(Outdated):
-        give_consent(by=me, patient=chart.id, draft=hide("HIV"), key="k")
     assert active_consents(me, chart.id) == []
 
 
@@ -121,14 +112,18 @@ def test_a_scan_stays_with_the_version_that_it_was_signed_for_and_the_patient_is
 def test_self_paid_care_and_its_bill_leave_the_insurers_view(db):
     chart = admit(encounter("paid"), claim("own", visit="paid"), claim("other"))
     insurer, doctor = user("insurer"), user("doctor", chart)
-    self_pay(by=user("patient", chart), patient=chart.id, signed=MAY, encounters=[Named(f"Encounter/{chart['paid']}")])
+    give_consent(
+        by=user("patient", chart),
+        patient=chart.id,
+        draft=self_pay(signed=MAY, encounters=[Named(f"Encounter/{chart['paid']}")]),
+    )
     assert seen(insurer, chart) == {"p", "other"}
     assert "paid" in seen(doctor, chart)
 
 
 def test_self_paid_care_can_be_named_by_its_days(db):
     chart = admit(claim("own", day="2024-05-01"), claim("other"))
-    self_pay(by=user("privacy-officer"), patient=chart.id, signed=JUNE, days=Days(MAY, MAY))
+    give_consent(by=user("privacy-officer"), patient=chart.id, draft=self_pay(signed=JUNE, days=Days(MAY, MAY)))
     assert seen(user("insurer"), chart) == {"p", "other"}
 
 

@@ -17,9 +17,9 @@ from policies.editing.wording import capital
 from policies.engine.events import WARD
 from policies.engine.terms import Field, Kind, Tie
 from wardkey.portal.consent import words
-from wardkey.portal.consent.forms import StaffForm
+from wardkey.portal.consent.choosing.forms import StaffForm
+from wardkey.portal.consent.choosing.options import staff
 from wardkey.portal.consent.opening import open_privacy
-from wardkey.portal.consent.options import staff
 from wardkey.portal.posting import posted
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.listing import Query, paged

@@ -19,8 +19,8 @@ from ehr.provisions.proxy_cards import proxy_of
 from policies import clock
 from policies.models import Account, Organisation, Ward
 from wardkey.portal.consent import words
+from wardkey.portal.consent.choosing.records import named
 from wardkey.portal.consent.opening import Privacy
-from wardkey.portal.consent.records import named
 from wardkey.portal.present.dates import when
 
 

@@ -1,6 +1,5 @@
 """Three steps: ask, check the answers, save. The answers travel in the page, so none waits in a session or a file."""
 
-import secrets
 from collections.abc import Callable, Mapping
 from datetime import date
 from typing import Any, NamedTuple
@@ -21,15 +20,6 @@ _UNCLUTTERED = {"tabs": (), "parts": (), "chart_actions": ()}  # on a phone they
 class Signed(NamedTuple):
     day: date
     scan: Scan | None
-    key: str  # stays the same if the page is sent twice, so that it saves once
-
-
-class Confirmation(forms.Form):
-    key = forms.RegexField(r"\A[0-9a-f]{16}\Z", widget=forms.HiddenInput, initial=lambda: secrets.token_hex(8))
-
-
-class PaperConfirmation(Confirmation, PaperForm):
-    pass
 
 
 Save = Callable[[Signed], HttpResponse]
@@ -57,13 +47,13 @@ def confirm(
 ) -> HttpResponse:
     request = privacy.request
     sent = (request.POST, request.FILES) if request.POST.get("step") == "confirm" else ()
-    form = (PaperConfirmation if paper else Confirmation)(*sent)
+    form = (PaperForm if paper else forms.Form)(*sent)
     if paper:
         form.fields["scan"].required = needs_scan
     if form.is_valid():
         data = form.cleaned_data
         try:
-            return save(Signed(data.get("signed") or localdate(), data.get("scan"), data["key"]))
+            return save(Signed(data.get("signed") or localdate(), data.get("scan")))
         except (ConsentError, ProxyError) as error:
             form.add_error(None, str(error))
     return privacy.render("check", context["part"], {**context, **_UNCLUTTERED, "form": form})

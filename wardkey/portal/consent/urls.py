@@ -2,7 +2,8 @@
 
 from django.urls import include, path
 
-from wardkey.portal.consent import access_log, audience, choosing, copies, history, proxies
+from wardkey.portal.consent import access_log, audience, copies, history, proxies
+from wardkey.portal.consent.choosing import views as choosing
 
 _of_a_patient = [
     path("", audience.overview, name="privacy"),

@@ -21,7 +21,7 @@ from tests.ward import admit, claim, condition, encounter, observation, ref, see
 from wardkey.portal.consent import fields, words
 from wardkey.verifier.cli import main as verify
 
-TOMORROW = (localdate() + timedelta(days=1)).isoformat()
+NEXT_WEEK = (localdate() + timedelta(days=7)).isoformat()  # still in the future if midnight passes during the run
 ALL = {"p", "visit", "asthma", "hiv", "weight"}
 
 
@@ -84,8 +84,8 @@ def doctor(chart):
         ({"who": "everyone", "types": "Condition"}, {"asthma", "hiv"}),
         ({"who": "everyone", "dated_to": "2021-01-01"}, {"weight"}),
         ({"who": "everyone", "what": "HIV", "purposes": "HPAYMT"}, set()),
-        ({"who": "everyone", "what": "HIV", "purposes": "TREAT", "ends": TOMORROW}, {"hiv"}),
-        ({"who": "everyone", "what": "HIV", "starts": TOMORROW}, set()),
+        ({"who": "everyone", "what": "HIV", "purposes": "TREAT", "ends": NEXT_WEEK}, {"hiv"}),
+        ({"who": "everyone", "what": "HIV", "starts": NEXT_WEEK}, set()),
     ],
 )
 def test_each_way_of_hiding_holds_once_confirmed_and_can_be_changed_from_where_it_stands(
@@ -104,6 +104,15 @@ def test_each_way_of_hiding_holds_once_confirmed_and_can_be_changed_from_where_i
     assert {name: value[0] if type(value) is list else value for name, value in initial.items() if value} == answers
     me.confirm(me.get(f"choices/{consent['id']}/withdraw/"))
     assert seen(doctor, chart) == ALL
+
+
+def test_a_form_sent_twice_gives_one_consent_and_revives_none(chart, me):
+    checked = me.check("hide/", who="everyone", what="HIV")
+    assert [me.confirm(checked).status_code for _ in range(2)] == [302, 302]
+    [consent] = active_consents(me.actor, chart.id)
+    me.confirm(me.get(f"choices/{consent['id']}/withdraw/"))
+    me.confirm(checked)
+    assert active_consents(me.actor, chart.id) == []
 
 
 def test_what_one_person_wrote_can_be_hidden(chart, me, doctor):
@@ -133,12 +142,12 @@ def test_what_one_person_wrote_can_be_hidden(chart, me, doctor):
         ("research/", {"statistics": "yes"}, "Choose yes or no"),
         ("proxies/new/", {"name": "Maud"}, "Enter a date"),
         ("proxies/new/", {"name": "Maud", "until": "9999-12-31"}, "Choose a day from today"),
-        ("proxies/known/", {"username": "maud", "number": "1", "until": TOMORROW}, "go together"),
+        ("proxies/known/", {"username": "maud", "number": "1", "until": NEXT_WEEK}, "go together"),
     ],
 )
 def test_what_is_missing_or_ambiguous_is_sent_back_with_the_cause(chart, me, page, answers, cause):
     answers = {name: value.format(**chart.ids) if type(value) is str else value for name, value in answers.items()}
-    assert cause in me.check(page, **answers, step="confirm", key="0" * 16).text
+    assert cause in me.check(page, **answers, step="confirm").text
     assert active_consents(me.actor, chart.id) == []
 
 
@@ -205,7 +214,7 @@ def test_a_paper_needs_its_date_and_a_scan_that_is_served_only_as_a_download(cha
     assert "Choose the file" in send(None).text
     assert "not a PDF" in send(b"<html><script>").text
     assert "lower resolution" in send(paper * 10).text
-    assert "in the future" in send(paper, TOMORROW).text
+    assert "in the future" in send(paper, NEXT_WEEK).text
     assert active_consents(officer.actor, chart.id) == []
     assert send(paper).status_code == 302
     assert send(paper).status_code == 302
@@ -220,11 +229,11 @@ def test_a_paper_needs_its_date_and_a_scan_that_is_served_only_as_a_download(cha
 
 def test_a_proxy_of_another_patient_is_added_by_their_number_changed_and_ended(chart, me):
     proxy = user("proxy", admit(), username="maud", name="Maud Quennell")
-    checked = me.check("proxies/known/", username="maud", number=proxy_number(ward.account_of(proxy)), until=TOMORROW)
+    checked = me.check("proxies/known/", username="maud", number=proxy_number(ward.account_of(proxy)), until=NEXT_WEEK)
     assert "Maud Quennell" in checked.text
     me.confirm(checked)
     assert "hiv" not in seen(proxy, chart) > {"p"}
-    me.save(f"proxies/{proxy.id}/", until=TOMORROW, opened="HIV")
+    me.save(f"proxies/{proxy.id}/", until=NEXT_WEEK, opened="HIV")
     assert "hiv" in seen(proxy, chart)
     assert me.get(f"proxies/{proxy.id}/").context["form"].initial["opened"] == ["HIV"]
     me.confirm(me.get(f"proxies/{proxy.id}/end/"))

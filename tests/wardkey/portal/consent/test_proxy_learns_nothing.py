@@ -15,9 +15,9 @@ from django.utils.timezone import localdate
 
 from audit import signing
 from ehr import gate
-from ehr.consent.drafting import Draft, Named
+from ehr.consent.drafting import Draft, Named, self_pay
 from ehr.consent.proxies import Terms, end_proxy, invite_proxy, renew_invitation
-from ehr.consent.recording import answer_research, give_consent, self_pay
+from ehr.consent.recording import answer_research, give_consent
 from ehr.oversight.access_log import read_log
 from ehr.oversight.endings import ending_soon
 from ehr.oversight.explanations.audience import WhoSees
@@ -106,7 +106,9 @@ def have_withheld_care(family, doctor):
     hide(child, doctor)
     hide(user("privacy-officer"), midwife, categories=("HIV",))
     ward.consent(chart, "deny", types=("Claim",), purposes=("HPAYMT",))
-    self_pay(by=child, patient=chart.id, signed=TODAY, encounters=[Named(f"Encounter/{chart['clinic']}")])
+    give_consent(
+        by=child, patient=chart.id, draft=self_pay(signed=TODAY, encounters=[Named(f"Encounter/{chart['clinic']}")])
+    )
     answer_research(by=child, patient=chart.id, statistics=True, training=False, signed=TODAY)
 
 

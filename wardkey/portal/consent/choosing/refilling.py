@@ -9,8 +9,8 @@ from ehr.consent.drafting import build
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text, texts
 from ehr.provisions.clauses import Effect
-from wardkey.portal.consent.forms import EVERYONE, EVERYTHING, ChoiceForm
-from wardkey.portal.consent.options import Options
+from wardkey.portal.consent.choosing.forms import EVERYONE, EVERYTHING, ChoiceForm
+from wardkey.portal.consent.choosing.options import Options
 
 _MEANING = ("provision", "scope", "policy", "policyRule")
 

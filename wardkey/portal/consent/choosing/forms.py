@@ -7,14 +7,14 @@ from django import forms
 from django.http import QueryDict
 from django.utils.timezone import localdate
 
-from ehr.consent.drafting import Days, Draft, Named
+from ehr.consent.drafting import Days, Draft, Named, self_pay
 from ehr.consent.phrases import plural
 from ehr.provisions.clauses import Effect
 from policies.editing.wording import capital
 from wardkey.portal.consent import words
+from wardkey.portal.consent.choosing.options import Options
+from wardkey.portal.consent.choosing.records import RECORD_TYPES
 from wardkey.portal.consent.fields import day_field, ticks
-from wardkey.portal.consent.options import Options
-from wardkey.portal.consent.records import RECORD_TYPES
 from wardkey.portal.picker import Picker, PickerForm, Source
 
 EVERYONE, EVERYTHING = "everyone", "everything"
@@ -162,7 +162,7 @@ class SelfPayForm(_Dated):
 
     def draft(self, signed: date) -> Draft:
         visits, days = tuple(map(Named, self.chosen("visit"))), self.days("dated_from", "dated_to")
-        return Draft(effect="deny", signed=signed, encounters=visits, data_period=days, self_paid=True)
+        return self_pay(signed=signed, encounters=visits, days=days)
 
 
 class StaffForm(PickerForm):

@@ -14,13 +14,13 @@ from ehr.fhir.codec import Resource
 from ehr.provisions.clauses import Effect
 from ehr.provisions.proxy_cards import proxy_of
 from policies.actors import Actor
+from wardkey.portal.consent.choosing.forms import EVERYTHING, ChoiceForm, ResearchForm, SelfPayForm
+from wardkey.portal.consent.choosing.options import options_for
+from wardkey.portal.consent.choosing.records import records
+from wardkey.portal.consent.choosing.refilling import answers_for, effect_of
 from wardkey.portal.consent.describing import Describer
-from wardkey.portal.consent.forms import EVERYTHING, ChoiceForm, ResearchForm, SelfPayForm
 from wardkey.portal.consent.history import consent_in, seen_version
 from wardkey.portal.consent.opening import Privacy, open_privacy
-from wardkey.portal.consent.options import options_for
-from wardkey.portal.consent.records import records
-from wardkey.portal.consent.refilling import answers_for, effect_of
 from wardkey.portal.consent.steps import Signed, ask
 from wardkey.portal.posting import posted
 from wardkey.web.access import page
@@ -45,7 +45,7 @@ def choose(request: HttpRequest, actor: Actor, patient: str, effect: Effect) -> 
 
     def save(signed: Signed) -> HttpResponse:
         draft = replace(form.draft(signed.day), scan=signed.scan)
-        recording.give_consent(by=actor, patient=patient, draft=draft, key=signed.key, everything=form.everything)
+        recording.give_consent(by=actor, patient=patient, draft=draft, everything=form.everything)
         return _saved(privacy)
 
     context = _context(privacy, _HEADINGS[effect], effect)
@@ -79,11 +79,8 @@ def self_pay(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
         return _review(privacy, form.draft(localdate()))
 
     def save(signed: Signed) -> HttpResponse:
-        care = form.draft(signed.day)
-        recording.self_pay(
-            by=actor, patient=patient, signed=signed.day, encounters=care.encounters, days=care.data_period,
-            scan=signed.scan, key=signed.key,
-        )  # fmt: skip
+        draft = replace(form.draft(signed.day), scan=signed.scan)
+        recording.give_consent(by=actor, patient=patient, draft=draft)
         return _saved(privacy)
 
     context = _context(privacy, "Keep self-paid care from insurers", "self-pay")

@@ -15,8 +15,8 @@ from policies.engine.terms import RESEARCH, lineage
 from policies.models import Account, Organisation
 from policies.wards.wards import ward_names
 from wardkey.portal.consent import words
+from wardkey.portal.consent.choosing.records import RECORD_TYPES, practitioners, records
 from wardkey.portal.consent.opening import Privacy
-from wardkey.portal.consent.records import RECORD_TYPES, practitioners, records
 from wardkey.portal.picker import Choice, Lists, Source, accounts
 
 Choices = list[tuple[str, str]]

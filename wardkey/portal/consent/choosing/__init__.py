@@ -1,0 +1,1 @@
+"""The forms and pages with which a consent is given or changed."""
