@@ -7,6 +7,8 @@ from msgspec import Struct
 
 # Beside the five categories, a reviewer can mark what retells a visit, record or period that the patient withholds.
 RETELLING = "RETELLS"
+# A reviewer can also mark a whole note as having a file, such as a scan, that shows a national id.
+SHOWS_NATIONAL_ID = "NATIONAL-ID"
 MOST_PASSAGES = 2000  # in one text
 
 

@@ -11,6 +11,7 @@ import msgspec
 from django.conf import settings
 from msgspec import Struct, structs
 
+from ehr.metadata.records import EVERY_CATEGORY
 from ehr.metadata.reviews import RETELLING, Marking, Passage
 from ehr.notes.models import TrackRecord
 from policies import ledger
@@ -49,7 +50,7 @@ def compared(proposed: Marking, decided: Marking) -> Counts:
     missed = sum(
         one.category not in proposed.whole and not _covers(found.get(digest, ()), one) for digest, one in marked
     )
-    whole = decided.whole - {RETELLING}
+    whole = decided.whole & EVERY_CATEGORY
     if not marked and not whole:
         return Counts(harmless=1, false_alarms=int(bool(proposed.categories)))
     missed += len(whole - proposed.whole)

@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from ehr.fhir.elements import Element, text
+from ehr.fhir.elements import Element
 from ehr.redaction import pdf
 from ehr.redaction.notes import formats
+from ehr.redaction.notes.texts import drop_file, replace_with_text
 
 MASKED = "[masked]"
 SHORTEST = 6  # anything shorter can't be told from a dose or a code
 
 _SEPARATORS = r"(?:[\s./\-\u2010-\u2015]|&nbsp;){0,3}"
-_TEXTUAL = re.compile(r"^text/|[/+-](?:xml|json|rtf|hl7)\b|^$")
 _NOT_DIGITS = bytes(byte for byte in range(256) if byte not in b"0123456789")
 
 _SIGN = r"(?:[$€£¥₹]|&(?:dollar|euro|pound|#0*36|#163|#8364);|\\'(?:80|a3))"  # HTML and RTF spell some out
@@ -93,24 +93,27 @@ class Mask:
         return first + "".join(secret + piece for secret, piece in zip(hidden, pieces, strict=True))
 
     def attachment(self, attachment: Element) -> None:
-        """In place. Data that claims to be text and is not is withheld, since it can't be masked."""
+        """Masks the file in place. A file that claims to be text but can't be decoded is withheld."""
         try:
-            if (masked := self._masked_data(attachment)) is None:
-                return
-            attachment["data"] = masked
+            masked = self._masked_data(attachment)
         except pdf.Unreadable:
             return  # it is treated as a picture is
         except (ValueError, LookupError, TypeError):
-            del attachment["data"]
-        # Either would let a reader test guesses at what was masked.
-        attachment.pop("hash", None)
-        attachment.pop("size", None)
+            drop_file(attachment)
+            return
+        if masked is not None:
+            drop_file(attachment)
+            attachment["data"] = masked
+        # Markup can split an id, as in "123-<b>45</b>-6789". The reader then gets the masked words without the markup.
+        has_markup = formats.media_type(attachment) in (*formats.HTML, *formats.RTF)
+        if has_markup and (words := formats.words_in(attachment)) and self.finds(words):
+            replace_with_text(attachment, self.text(words))
 
     def _masked_data(self, attachment: Element) -> str | None:
         if formats.media_type(attachment) == formats.PDF:
             copy = pdf.blacked_out(base64.b64decode(attachment["data"]), self.spans)
             return base64.b64encode(copy).decode() if copy else None
-        if not _TEXTUAL.search(text(attachment, "contentType").lower()):
+        if not formats.TEXTUAL.search(formats.media_type(attachment)):
             return None
         original = formats.decoded(attachment, "surrogateescape")
         return None if (masked := self.text(original)) == original else formats.encoded(masked, attachment)

@@ -67,6 +67,18 @@ def text_of(content: bytes) -> str:
     return unicodedata.normalize("NFKC", "\n\n".join(pages)).replace("\r\n", "\n")
 
 
+def has_pictures(content: bytes) -> bool:
+    """Whether any page has an image, or another file is attached. Raises ValueError."""
+    import pypdfium2.raw
+
+    with _opened(content) as document:
+        for number in range(len(document)):
+            with closing(_page(document, number)) as page:
+                if next(page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]), None):
+                    return True
+        return bool(document.count_attachments())
+
+
 def blacked_out(content: bytes, find: Callable[[str], Iterable[tuple[int, int]]]) -> bytes | None:
     """A copy without what `find` finds in each page's text, or None if it finds nothing. Raises ValueError.
 

@@ -117,7 +117,7 @@ class _Merge:
                 elif name not in OF_DATA or edited.get("data") == seen.get("data"):
                     merged.setdefault(name, value)
             elif name in ("data", "div") and value != seen[name] and edited.get(name, seen[name]) != seen[name]:
-                merged[name] = self._file(stored, edited) if name == "data" else self._narrative(value, edited[name])
+                merged[name] = (self._file if name == "data" else self._narrative)(stored, seen, edited)
             else:
                 merged[name] = self._value(value, seen[name], edited.get(name, {}))
         return {name: value for name, value in merged.items() if value not in ({}, [])}
@@ -140,10 +140,10 @@ class _Merge:
             raise Unrestorable
         return excerpt.restored(unmasked)
 
-    def _file(self, stored: Element, edited: Element) -> str:
+    def _file(self, stored: Element, seen: Element, edited: Element) -> str:
         # The reader had only its words or a picture of it, and their copy would replace all the rest.
         kind = formats.media_type(stored)
-        if kind not in formats.PLAIN and (self._cuts is not None or kind == formats.PDF):
+        if kind == formats.PDF or kind != formats.media_type(seen):
             raise Unrestorable
         try:
             own, theirs = (formats.decoded(one, "surrogateescape") for one in (stored, edited))
@@ -151,10 +151,11 @@ class _Merge:
         except (ValueError, LookupError, TypeError):
             raise Unrestorable from None
 
-    def _narrative(self, stored: Any, edited: Any) -> Any:
-        if self._cuts is not None:  # likewise
+    def _narrative(self, stored: Element, seen: Element, edited: Element) -> Any:
+        markup = text(stored, "div")
+        if self._cuts is not None or not self._mask or self._mask.text(markup) != seen["div"]:  # they had only its words
             raise Unrestorable
-        return self._words(stored, edited) if type(stored) is type(edited) is str else edited
+        return self._words(markup, edited["div"]) if type(edited["div"]) is str else edited["div"]
 
     def _items(self, stored: list[Any], seen: list[Any], edited: list[Any]) -> list[Any]:
         if _same(seen, edited):

@@ -1,13 +1,14 @@
 """The walk over one record. It knows elements by their shape, so it finds them wherever a file has put them."""
 
 import re
+from collections.abc import Callable
 from enum import Enum, auto
 from functools import cache
 from typing import Any
 
 from audit.tlog.entry import ORGANISATION
 from ehr.fhir.codec import Resource, decode
-from ehr.fhir.elements import Element, text, texts, values
+from ehr.fhir.elements import Element, elements, text, texts, values
 from ehr.fhir.identifiers import secrecy
 from ehr.fhir.modifiers import EXTENSION, UNKNOWN_MODIFIERS, every_element
 from ehr.fhir.references import attachments_in, key_of, target_of
@@ -15,9 +16,11 @@ from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, KINDS_OF, kind_of
 from ehr.metadata.labels import Vocabulary
 from ehr.metadata.records import RecordMetadata
 from ehr.redaction import fields
+from ehr.redaction.notes import formats
 from ehr.redaction.notes.cutting import cut
-from ehr.redaction.notes.texts import OF_DATA
-from ehr.redaction.rules import RedactionRules
+from ehr.redaction.notes.texts import OF_DATA, as_narrative
+from ehr.redaction.pictures import withhold_pictures
+from ehr.redaction.rules import RedactionRules, files_are_cleared
 from ehr.redaction.stand_ins import MODIFIED_MEDICINE, WITHHELD_MODIFIER, add_stand_in, stand_in, stand_in_for_identity
 
 _CURRENCIES = "urn:iso:std:iso:4217"
@@ -43,10 +46,11 @@ def redact(body: bytes, metadata: RecordMetadata, rules: RedactionRules) -> Reso
 
 
 @cache
-def _watched(free_text: bool, extensions: bool, money: bool, in_a_bill: bool) -> frozenset[str]:
+def _watched(free_text: bool, files: bool, extensions: bool, money: bool, in_a_bill: bool) -> frozenset[str]:
     """The names of modifiers, and the names that go at any depth for a reader who may or may not see these."""
     return frozenset(UNKNOWN_MODIFIERS).union(
         () if free_text else fields.FREE_TEXT,
+        () if files else {"valueBase64Binary"},
         () if extensions else {"extension"},
         () if money else fields.MONEY,
         fields.MONEY_IN_A_BILL if in_a_bill and not money else (),
@@ -64,7 +68,10 @@ class Walk:
         self.copies = self.is_consent or (self.unnamed and "name" in rules.fields and not rules.restricted)
         self.mask = rules.mask if rules.mask and rules.mask.may_be_in(body) else None
         self.gone: set[str] = set()  # references to contained resources that were dropped
-        self.watched = _watched(self.free_text, self.unnamed or self.is_consent, self.money, metadata.kind == "claim")
+        self.withholds_pictures = rules.withholds_pictures(metadata)
+        self.unread_files = not self.withholds_pictures or files_are_cleared(metadata)
+        extensions, is_bill = self.unnamed or self.is_consent, metadata.kind == "claim"
+        self.watched = _watched(self.free_text, self.unread_files, extensions, self.money, is_bill)
         self.body, self.kind = body, metadata.kind
         self.names_modified_medicine = False
         self.losses = 0  # how often something has been taken out, which tells whether a modifier is still whole
@@ -88,7 +95,7 @@ class Walk:
         if "text" in resource and not self._keeps_narrative(resource):
             del resource["text"]
         if name == "Patient" and rules.denied:
-            self._drop_telling_extensions(resource)
+            self._drop_sensitive_parts(resource)
         elif name == "Binary" and "data" in resource and not self._attachment(resource):
             del resource["data"]
         elif name == "Observation" and not self.money and _INCOME.search(self.body):
@@ -107,16 +114,32 @@ class Walk:
             return self.free_text and not self.rules.cites_unreleased  # it says more than the elements, like a note
         return "narrative" in self.rules.fields and not self.rules.restricted
 
-    def _drop_telling_extensions(self, patient: Resource) -> None:
-        """A Patient takes no category, or denying one would hide the whole person. Its extensions can."""
-        if type(extensions := patient.get("extension")) is list:
-            extensions[:] = [one for one in extensions if not self._tells_of_denied(one)]
+    def _drop_sensitive_parts(self, patient: Resource) -> None:
+        """A Patient takes no category, or denying one would hide the whole person. Its parts are judged one by one."""
+        is_sensitive: dict[str, Callable[[Any], bool]] = {
+            "extension": self._tells_of_denied,
+            "managingOrganization": self._is_denied_service,
+            "generalPractitioner": self._is_denied_service,
+            "contact": lambda contact: any(map(self._is_denied_service, elements(contact, "organization"))),
+        }
+        for name in is_sensitive.keys() & patient.keys():
+            if type(value := patient[name]) is list:
+                value[:] = [one for one in value if not is_sensitive[name](one)]
+            elif is_sensitive[name](value):
+                del patient[name]
+
+    def _is_denied_service(self, reference: Any) -> bool:
+        """Whether the organisation's name, such as "Methadone clinic", reveals a category that the reader is denied."""
+        link = self.links.get(key_of(reference) or "") if type(reference) is dict else None
+        names = filter(None, (text(reference, "display"), link and link.name))
+        return any(self._tells_of_denied({"organization": {"display": name}}) for name in names)
 
     def _contained(self, items: Any) -> list[Resource]:
         kept = []
         for item in items if type(items) is list else ():
             name = text(item, "resourceType") if type(item) is dict and type(item.get("resourceType")) is str else ""
-            if name in DIRECTORY_TYPES or (name in CHART_TYPES and self._may_contain(item)):
+            may_see = name in DIRECTORY_TYPES or (name in CHART_TYPES and self._may_contain(item))
+            if may_see and not (self.kind == "identity" and self._tells_of_denied(item)):
                 kept.append(item)
             else:
                 self.gone.add(f"#{text(item, 'id')}")
@@ -222,18 +245,35 @@ class Walk:
             return _DROPPED
         if "value" in node and (field := secrecy(node)) and field not in self.rules.fields:
             return _DROPPED
-        if "div" in node and not (self.free_text or "narrative" in self.rules.fields):
-            return _DROPPED
+        if "div" in node:
+            if not (self.free_text or "narrative" in self.rules.fields):
+                return _DROPPED
+            self._narrative(node)
         if ("contentType" in node or "data" in node) and "dimensions" not in node and not self._attachment(node):
             return _DROPPED
         if (key := key_of(node)) is not None:
             return self._reference(node, key)
         return self._members(node, in_list)
 
+    def _narrative(self, node: Element) -> None:
+        """Leaves only its words, if it has a picture that is withheld or markup that splits a masked id."""
+        markup, mask = text(node, "div"), self.rules.mask
+        has_picture = self.withholds_pictures and formats.EMBEDDED_FILE.search(markup)
+        if has_picture or mask:
+            words = formats.words_in_html(mask.text(markup) if mask else markup)
+            if has_picture or (mask and mask.finds(words)):
+                node["div"] = as_narrative(mask.text(words) if mask else words)
+
     def _attachment(self, node: Element) -> bool:
+        """Masks the file. Returns False if the reader gets no free text, and so no part of an attachment."""
         names_records = self.is_consent and type(node.get("data")) is list  # a provision, which is no attachment
-        if self.free_text and self.rules.mask and "data" in node and not names_records:
-            self.rules.mask.attachment(node)
+        if self.free_text and "data" in node and not names_records:
+            had = node["data"]
+            if self.withholds_pictures:
+                withhold_pictures(node, reviewed=self.unread_files)
+            if self.rules.mask and "data" in node:
+                self.rules.mask.attachment(node)
+            self.losses += node.get("data") is not had
         return self.free_text
 
     def _relink(self, attachment: Element) -> None:

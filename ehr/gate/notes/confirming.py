@@ -22,7 +22,7 @@ from ehr.gate.notes.documents import (
 from ehr.gate.reading import Asked
 from ehr.metadata.notes import NOTE_TYPES, review_of, with_choice
 from ehr.metadata.records import EVERY_CATEGORY
-from ehr.metadata.reviews import MOST_PASSAGES, RETELLING, Marking, Passage
+from ehr.metadata.reviews import MOST_PASSAGES, RETELLING, SHOWS_NATIONAL_ID, Marking, Passage
 from ehr.redaction.notes.cutting import carried
 from policies.engine import links
 
@@ -96,7 +96,7 @@ class ConfirmNotes(Change):
 def _marking(decision: Decision, content: Content, access: ChartAccess) -> Marking:
     texts = content.distinct
     given = [passage for own in decision.passages.values() for passage in own]
-    if not MARKS.issuperset([*decision.whole, *(one.category for one in given)]):
+    if not MARKS.issuperset([*decision.whole - {SHOWS_NATIONAL_ID}, *(one.category for one in given)]):
         raise NotConfirmed("There is no such category.")
     if any(len(own) > MOST_PASSAGES for own in decision.passages.values()):
         raise NotConfirmed(f"A text takes at most {MOST_PASSAGES:,} passages. Withhold the whole note instead.")

@@ -7,7 +7,7 @@ from ehr.gate.access import ChartAccess
 from ehr.gate.changes.edits import Edit
 from ehr.metadata.notes import confirmed_of, review_of, with_review
 from ehr.metadata.records import RecordMetadata
-from ehr.metadata.reviews import RETELLING, Marking, NoteReview
+from ehr.metadata.reviews import RETELLING, SHOWS_NATIONAL_ID, Marking, NoteReview
 from ehr.redaction.notes.cutting import carried
 from ehr.redaction.notes.texts import texts_of
 
@@ -61,5 +61,5 @@ def _following(
         return review
     marking = carried(marking, texts_of(edit.content(before)), texts_of(decode(edit.body_of(after))))
     if not is_blind:
-        marking = replace(marking, whole=marking.whole & (after.chosen | {RETELLING}))
+        marking = replace(marking, whole=marking.whole & (after.chosen | {RETELLING, SHOWS_NATIONAL_ID}))
     return replace(review, confirmed=marking, by=edit.chain.actor.id, time=edit.chain.context.time)

@@ -13,8 +13,10 @@ from ehr.redaction import pdf
 
 PLAIN = frozenset({"text/plain", "text/markdown"})
 PDF = "application/pdf"
-_HTML, _RTF = ("text/html", "application/xhtml+xml"), ("text/rtf", "application/rtf")
-DOCUMENTS = frozenset({PDF, *_HTML, *_RTF})
+HTML, RTF = ("text/html", "application/xhtml+xml"), ("text/rtf", "application/rtf")
+DOCUMENTS = frozenset({PDF, *HTML, *RTF})
+TEXTUAL = re.compile(r"^text/|[/+-](?:xml|json|rtf|hl7)\b")  # of a media type
+EMBEDDED_FILE = re.compile(r";\s*base64,|\\(?:pict|object)\b", re.IGNORECASE)  # in HTML or RTF
 _BLOCKS = frozenset(
     {"p", "div", "br", "hr", "li", "tr", "dt", "dd", "pre", "blockquote", "section", "table", "ul", "ol", "caption"}
     | {"title", "h1", "h2", "h3", "h4", "h5", "h6"}
@@ -49,10 +51,10 @@ def words_in(attachment: Element) -> str | None:
     try:
         if kind == PDF:
             words = pdf.text_of(base64.b64decode(attachment["data"]))
-        elif kind in _RTF:
+        elif kind in RTF:
             source = base64.b64decode(attachment["data"]).decode("latin-1")
             words = rtf_to_text(source)  # type: ignore[no-untyped-call]
-        elif kind in _HTML:
+        elif kind in HTML:
             words = words_in_html(decoded(attachment))
         else:
             words = decoded(attachment) if kind in PLAIN else ""
@@ -60,6 +62,23 @@ def words_in(attachment: Element) -> str | None:
     except (ValueError, LookupError, TypeError, OverflowError, AssertionError):  # the last from html.parser
         return None
     return words if words.strip() and "\0" not in words else None
+
+
+def is_text(attachment: Element) -> bool:
+    """Whether the file can be searched as text. A NUL shows that it is not what its media type says."""
+    try:
+        return bool(TEXTUAL.search(media_type(attachment))) and "\0" not in decoded(attachment, "surrogateescape")
+    except (ValueError, LookupError, TypeError):
+        return False
+
+
+def has_pictures(document: Element) -> bool:
+    """Whether a document that `words_in` can read also holds an image or an embedded file."""
+    content = base64.b64decode(document["data"])
+    if media_type(document) == PDF:
+        return pdf.has_pictures(content)
+    source = content.decode("latin-1") if media_type(document) in RTF else decoded(document)
+    return EMBEDDED_FILE.search(source) is not None
 
 
 def words_in_html(markup: str) -> str:

@@ -30,29 +30,40 @@ class NoteText:
     def is_file(self) -> bool:
         return self.name in _FILES
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether its words are all that it holds."""
-        return formats.media_type(self.holder) in formats.PLAIN if self.is_file else self.name != "div"
-
     def replace(self, words: str) -> None:
-        """In place. A file becomes plain text whether or not anything was cut, so its form shows nothing."""
+        """A file becomes plain text even if nothing was cut, so that its format does not reveal a cut."""
         if not words.strip():
             self.drop()
         elif self.name == "div":
-            paragraphs = "".join(f"<p>{escape(line)}</p>" for line in words.splitlines())
-            self.holder["div"] = f'<div xmlns="http://www.w3.org/1999/xhtml">{paragraphs}</div>'
-        elif not self.is_file:
-            self.holder[self.name] = words
+            self.holder["div"] = as_narrative(words)
+        elif self.is_file:
+            replace_with_text(self.holder, words)
         else:
-            if not self.is_plain:
-                self.holder["contentType"] = "text/plain; charset=utf-8"
-            self.drop()
-            self.holder["data"] = formats.encoded(words, self.holder)
+            self.holder[self.name] = words
 
     def drop(self) -> None:
-        for name in (self.name, *(OF_DATA if self.is_file else ())):
-            self.holder.pop(name, None)
+        if self.is_file:
+            drop_file(self.holder, self.name)
+        else:
+            self.holder.pop(self.name, None)
+
+
+def drop_file(attachment: Element, name: str = "data") -> None:
+    for element in (name, *OF_DATA):
+        attachment.pop(element, None)
+
+
+def replace_with_text(attachment: Element, words: str) -> None:
+    """Makes the attachment a plain text file that holds these words."""
+    if formats.media_type(attachment) not in formats.PLAIN:
+        attachment["contentType"] = "text/plain; charset=utf-8"
+    drop_file(attachment)
+    attachment["data"] = formats.encoded(words, attachment)
+
+
+def as_narrative(words: str) -> str:
+    paragraphs = "".join(f"<p>{escape(line)}</p>" for line in words.splitlines())
+    return f'<div xmlns="http://www.w3.org/1999/xhtml">{paragraphs}</div>'
 
 
 def digest_of_words(words: str) -> bytes:

@@ -6,10 +6,13 @@ import hashlib
 import pytest
 
 from ehr import gate
+from ehr.gate.changes.linking import join
 from ehr.gate.changes.merging import BY_AN_OFFICER, merge, unmerge
 from ehr.gate.notes.confirming import ChartRetired
 from ehr.metadata.submissions import Submission
 from ehr.notes import reviewing
+from ehr.workflows.duplicates import unlink
+from policies import ledger
 from tests.ehr.importers.hl7v2 import feeding
 from tests.ehr.importers.hl7v2.messages import mdm
 from tests.hospital import signed_in
@@ -180,3 +183,25 @@ def test_a_merged_away_chart_takes_no_choice_that_would_hold_for_none_of_its_not
         reviewing.trust_scanner(by=patient, patient=retired.id, trusted=False)
     unmerge(user("privacy-officer"), retired.id, details={})
     reviewing.trust_scanner(by=patient, patient=retired.id, trusted=False)
+
+
+@pytest.mark.parametrize("refused_first", [True, False])
+def test_a_refusal_of_the_scanner_holds_in_a_linked_chart_until_the_two_are_parted(refused_first):
+    change_policy(notes="scanned")
+    own, other = admit(), admit(note("n", TEXT))
+    scan(other)
+    patient, partner, officer = user("patient", own), user("partner", other), user("privacy-officer")
+
+    def refuse():
+        reviewing.trust_scanner(by=patient, patient=own.id, trusted=False)
+
+    def link():
+        with ledger.transaction(officer, own.id, other.id) as chains:
+            join(chains, own.id, other.id, {})
+
+    for step in (refuse, link) if refused_first else (link, refuse):
+        assert texts_for(partner, other.id) == [TEXT]
+        step()
+    assert texts_for(partner, other.id) == []
+    unlink(by=officer, patient=own.id, reason="Two people")
+    assert texts_for(partner, other.id) == [TEXT]

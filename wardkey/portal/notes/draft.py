@@ -11,7 +11,7 @@ from django.http import QueryDict
 from ehr.gate.notes.confirming import Decision
 from ehr.gate.notes.reading import OpenNote
 from ehr.metadata.labels.marks import CATEGORY_NAMES
-from ehr.metadata.reviews import MOST_PASSAGES, RETELLING, Passage
+from ehr.metadata.reviews import MOST_PASSAGES, RETELLING, SHOWS_NATIONAL_ID, Passage
 
 MARK_NAMES = CATEGORY_NAMES | {RETELLING: "Other care that the patient withholds"}
 
@@ -54,7 +54,7 @@ class Draft:
     @classmethod
     def sent(cls, note: OpenNote, form: QueryDict) -> Self:
         marks = {Mark(int(at), int(a), int(b), name) for at, a, b, name in _MARK.findall(form.get("marks", ""))}
-        return cls(note, frozenset(form.getlist("whole")).intersection(MARK_NAMES), marks)
+        return cls(note, frozenset(form.getlist("whole"))& {*MARK_NAMES, SHOWS_NATIONAL_ID}, marks)
 
     def decision(self) -> Decision:
         passages: dict[int, list[Passage]] = {}

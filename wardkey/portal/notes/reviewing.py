@@ -14,6 +14,7 @@ from ehr.fhir.dates import Span, instant
 from ehr.gate.notes.confirming import Decision, NotConfirmed, NoteChanged
 from ehr.gate.notes.reading import CLEAR_AT_ONCE, OTHERS_AT_ONCE, OpenNote, WaitingNotes
 from ehr.metadata.labels.marks import CATEGORY_NAMES
+from ehr.metadata.reviews import SHOWS_NATIONAL_ID
 from ehr.notes import reviewing, scanning
 from ehr.notes.scanner import loading
 from policies.actors import Actor
@@ -107,6 +108,7 @@ def review(request: HttpRequest, actor: Actor, patient: str, record: str) -> Htt
         "labels": [name for category, name in CATEGORY_NAMES.items() if category in turn.note.labels],
         "withheld": _withheld_care([turn.note]),
         "must_look": _has_files(draft),
+        "national_id": SHOWS_NATIONAL_ID,
         "has_looked": "looked" in form,
         "reviewed": reviewed and (Account.objects.get(id=reviewed[0]).display_name, moment(reviewed[1])),
     }

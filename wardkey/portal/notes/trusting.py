@@ -12,7 +12,7 @@ from ehr.notes import reviewing
 from ehr.notes.scanner import loading
 from ehr.notes.track_record import PATIENTS_IN_A_STEP, track_record
 from policies.actors import Actor
-from policies.engine import Policy, PolicyError
+from policies.engine import Policy, PolicyError, links
 from wardkey.portal.consent.opening import open_privacy
 from wardkey.portal.policy.editor import Desk
 from wardkey.portal.posting import done, posted
@@ -65,6 +65,7 @@ def own_choice(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse
         except ChartRetired as error:
             form.add_error("notes", str(error))
     context = {"form": form, "is_the_hospitals": chosen is None, "is_off": loading.is_off()}
+    context["is_linked"] = bool(links.linked(privacy.opened.release.permissions.context.relationships))
     return privacy.render("notes", "note-sharing", context)
 
 
