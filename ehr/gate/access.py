@@ -77,8 +77,10 @@ class ChartAccess:
         shape: list[object] = [
             verdicts.digest,
             self._awaits_release,
-            self._outside and request.purpose,
+            self._of_another_organisation and request.purpose,
             self._any_addressee,
+            self._is_outsider,
+            self.notes.scanner_refused_elsewhere,
             self._policy.notes,
             sorted(self._policy.trusted_sources),
         ]
@@ -150,7 +152,7 @@ class ChartAccess:
         if (confirmed := confirmed_of(metadata)) and rules.free_text and "notes" in self.fields:
             shown |= confirmed.categories & EVERY_CATEGORY - rules.denied
         stamped = stamp(redact(body, metadata, rules), metadata, self.fields, shown)
-        return oblige(stamped, self.verdicts.request.purpose) if self._outside else stamped
+        return oblige(stamped, self.verdicts.request.purpose) if self._of_another_organisation else stamped
 
     def _redaction_rules(self, metadata: RecordMetadata) -> RedactionRules:
         verdicts, cleared = self.verdicts, self._cleared(metadata)
@@ -160,7 +162,7 @@ class ChartAccess:
         if (cleared, waits) not in self._rules:
             restricted, denied = verdicts.restricted or waits, self._denied(cleared)
             self._rules[cleared, waits] = RedactionRules(
-                verdicts.fields, verdicts.kinds, self._sees, restricted, denied, self.mask, waits
+                verdicts.fields, verdicts.kinds, self._sees, restricted, denied, self.mask, waits, self._is_outsider
             )
         rules = self._rules[cleared, waits]
         return self.notes.for_free_text(metadata, rules) if is_note(metadata) or self.notes.retellable else rules
@@ -234,10 +236,15 @@ class ChartAccess:
         return Mask.of(secrets, money="money" not in self.fields)
 
     @cached_property
-    def _outside(self) -> bool:
-        """Whether the reader works for another organisation."""
+    def _of_another_organisation(self) -> bool:
         account = self.permissions.context.actor
         return account is not None and account.organisation not in (None, HOME)
+
+    @cached_property
+    def _is_outsider(self) -> bool:
+        """Whether the reader does not work for the hospital. This includes patients and proxies."""
+        account = self.permissions.context.actor
+        return account is None or account.organisation != HOME
 
 
 class DirectoryAccess:

@@ -153,7 +153,9 @@ class _Merge:
 
     def _narrative(self, stored: Element, seen: Element, edited: Element) -> Any:
         markup = text(stored, "div")
-        if self._cuts is not None or not self._mask or self._mask.text(markup) != seen["div"]:  # they had only its words
+        if (
+            self._cuts is not None or not self._mask or self._mask.text(markup) != seen["div"]
+        ):  # they had only its words
             raise Unrestorable
         return self._words(markup, edited["div"]) if type(edited["div"]) is str else edited["div"]
 

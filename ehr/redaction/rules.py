@@ -29,7 +29,7 @@ class RedactionRules(NamedTuple):
         return record.type == "Consent" or ("notes" in self.fields and cleared)
 
     def withholds_pictures(self, record: RecordMetadata) -> bool:
-        """The hospital's own clinicians need a scan at once. Other readers wait, because an id in it can't be masked."""
+        """The hospital's own clinicians need a scan at once. Others wait, because an id in it can't be masked."""
         return self.is_outsider and record.type != "Consent" and not self.fields >= {"ssn", "national-ids"}
 
 

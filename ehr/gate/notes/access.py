@@ -11,7 +11,8 @@ from ehr.metadata.records import RecordMetadata
 from ehr.metadata.reviews import RETELLING, Marking
 from ehr.redaction import RedactionRules
 from ehr.redaction.notes.cutting import cuts_of
-from policies.engine import Verdicts
+from policies import ledger
+from policies.engine import Verdicts, links
 from policies.ledger import Permissions
 
 _NONE: frozenset[str] = frozenset()
@@ -47,10 +48,23 @@ class NoteAccess:
         """What a restricted reader's copy is cut by: a person's word, or else the scanner's where that is trusted."""
         if (review := note.versions[-1].review) is None or review.confirmed:
             return confirmed_of(note)
-        if note.is_vouched_for or review.unreadable:
+        if note.is_vouched_for or review.unreadable or self.scanner_refused_elsewhere:
             return None
         chosen = choice_of(self._patient())
         return review.proposed if (self._verdicts.policy.notes == "scanned" if chosen is None else chosen) else None
+
+    @cached_property
+    def scanner_refused_elsewhere(self) -> bool:
+        """Whether the patient has refused the scanner's word in a chart that is linked to this one.
+
+        A chart that was merged away is not asked. Its refusal passed to the survivor, where the patient can undo it.
+        """
+        names = links.linked(self._permissions.context.relationships) if self._verdicts.restricted else []
+        if not names or "notes" not in self._verdicts.fields:
+            return False
+        linked = ledger.unlocked(self._permissions.actor, *names).values()
+        in_use = (one for one in linked if one.exists and not links.merged_into(one.context.relationships))
+        return any(choice_of(RecordStore(one.keys).by_id([one.name])[one.name].metadata) is False for one in in_use)
 
     def trusts_source(self, note: RecordMetadata) -> bool:
         """Whether it came with labels from a source that the hospital trusts. A Binary has those of its documents."""

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from ehr.metadata.reviews import SHOWS_NATIONAL_ID
 from ehr.notifications import read_notifications
 from policies.editing import versions
 from tests.hospital import signed_in
@@ -52,6 +53,10 @@ def test_a_picture_is_released_only_by_someone_who_says_that_they_have_looked():
     assert seen(partner, chart) == {"p"}
     client.post(url, form | {"looked": "on"})
     assert seen(partner, chart) == {"p", "n"}
+    assert words_of(read(partner, chart, "DocumentReference", "n")) == "x"
+    client.post(url, form_of(client.get(url)) | {"confirm": "", "looked": "on", "whole": SHOWS_NATIONAL_ID})
+    assert f'value="{SHOWS_NATIONAL_ID}" checked' in client.get(url).text
+    assert "data" not in read(partner, chart, "DocumentReference", "n")["content"][0]["attachment"]
 
 
 def test_a_restricted_reader_asks_alike_with_or_without_notes_and_medical_records_answers():

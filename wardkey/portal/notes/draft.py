@@ -54,7 +54,7 @@ class Draft:
     @classmethod
     def sent(cls, note: OpenNote, form: QueryDict) -> Self:
         marks = {Mark(int(at), int(a), int(b), name) for at, a, b, name in _MARK.findall(form.get("marks", ""))}
-        return cls(note, frozenset(form.getlist("whole"))& {*MARK_NAMES, SHOWS_NATIONAL_ID}, marks)
+        return cls(note, frozenset(form.getlist("whole")) & {*MARK_NAMES, SHOWS_NATIONAL_ID}, marks)
 
     def decision(self) -> Decision:
         passages: dict[int, list[Passage]] = {}
