@@ -36,7 +36,10 @@ class Marks:
 
 
 def marks_in(file: IO[bytes]) -> Marks:
-    """A downloaded attachment has its reference in its name, which is enough even if the file is not text."""
+    """Returns the marks in the file and in its name. Raises `NotText`.
+
+    A downloaded attachment has its reference in its name, which is enough even if the content is not text.
+    """
     marks, ids, tail = Marks(), Ids(), ""
     marks.disclosures.update(disclosures_in(PurePath(str(getattr(file, "name", ""))).name))
     for number, data in enumerate(iter(partial(file.read, _STEP), b"")):

@@ -21,7 +21,7 @@ Standing = Literal["too-few", "claimable", "claimed", "recipient", "hospital", "
 
 
 class Leak(NamedTuple):
-    """The genuine variants of one transfer that a copy holds."""
+    """The genuine variant tags of one transfer that a leaked copy holds."""
 
     transfer: Transfer
     tags: set[Tag]
@@ -34,6 +34,7 @@ class Leak(NamedTuple):
 
     @property
     def standing(self) -> Standing:
+        """Says how far a dispute over this leak has come, and whom it has implicated."""
         transfer = self.transfer
         if self.two_sided or transfer.implicates == "hospital":
             return "hospital"
@@ -57,6 +58,7 @@ def logged_claims() -> list[LoggedClaim]:
 
 
 def leaks(tags: Mapping[str, Collection[Tag]]) -> Iterator[Leak]:
+    """Yields a `Leak` for each transfer of which at least one of these tags is genuine."""
     needed = matches_needed(len(logged_claims()) + 1) if tags else ENOUGH
     for ids in chunks(sorted(tags)):
         for transfer in Transfer.objects.filter(id__in=ids).order_by("id"):

@@ -14,7 +14,7 @@ from privacy.watermarks.transcripts import Invalid, Offer, RecipientKey, Transcr
 _REQUIRED = "asymmetric exports"  # in the details of the event
 
 
-class Answered(Exception):
+class AlreadySigned(Exception):
     """The export has another transcript. With two, the recipient could hold both variants."""
 
 
@@ -47,7 +47,7 @@ def offer_for(export: str) -> Offer:
 
 
 def accept(by: Actor, export: str, signed: str, keys: Sequence[RecipientKey]) -> None:
-    """Stores the recipient's signed transcript for their own export. Safe to repeat. Raises `Invalid`, `Answered`."""
+    """Stores the recipient's signed transcript. Safe to repeat. Raises `Invalid` or `AlreadySigned`."""
     transcript, offer = verified(signed, Transcript, keys), offer_for(export)
     if transcript.offer != offer:
         raise Invalid("the transcript answers another offer than this export's")
@@ -58,7 +58,7 @@ def accept(by: Actor, export: str, signed: str, keys: Sequence[RecipientKey]) ->
     with ledger.organisation(by) as home:
         if earlier := Transfer.objects.filter(id=offer.transfer).first():
             if earlier.transcript != signed:
-                raise Answered
+                raise AlreadySigned
             return
         logged = TransferSigned(offer.transfer, digest(signed))
         time = home.record("sign-transfer", changes=[logged], details={"export": export}).time

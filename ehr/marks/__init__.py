@@ -1,4 +1,4 @@
-"""Watermarks: what makes a copy its recipient's own. No mark changes a clinical value.
+"""Watermarks, which tie a copy to its recipient. No mark changes a clinical value.
 
 Each copy has a disclosure reference in `meta.tag`. An outside organisation's copies also have its own ids, in `id` and
 in every reference, the same in every response and export. The gate puts those ids in when a query is `marked`.

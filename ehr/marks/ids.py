@@ -1,4 +1,4 @@
-"""The ids under which an outside organisation knows records. Each holds the recipient and Wardkey's own id, sealed."""
+"""The ids that an outside organisation or an app gets. Each is the recipient's id and Wardkey's own, encrypted."""
 
 import re
 from collections.abc import Iterator

@@ -17,7 +17,7 @@ _LINKING = (b'"reference', b'"url')
 
 
 def recipient_of(actor: Actor) -> str | None:
-    """The actor's app, or else the outside organisation that they work for. Staff, patients and proxies get None."""
+    """Returns the id of the actor's app, or else of their outside employer. Everyone else gets None."""
     if actor.app:
         return actor.app.id
     employer = actor.employer
@@ -27,7 +27,7 @@ def recipient_of(actor: Actor) -> str | None:
 
 
 def drop_reference(resource: Resource) -> None:
-    """In place. One that was stored would point at the wrong reader of every later copy."""
+    """Removes the disclosure reference in place. A stored one would blame the wrong reader for later copies."""
     meta = resource.get("meta")
     if type(meta) is dict and "tag" in meta:
         meta["tag"] = other_tags(meta["tag"])
@@ -36,7 +36,7 @@ def drop_reference(resource: Resource) -> None:
 
 
 class Marker:
-    """It remembers the ids that it has made, so keep one for a response or a chart, and no longer."""
+    """Translates ids for one recipient. It caches every id that it makes, so keep it for one response or one chart."""
 
     def __init__(self, recipient: str | None) -> None:
         self.recipient = recipient
@@ -44,7 +44,7 @@ class Marker:
         self._references: dict[Disclosure, str] = {}
 
     def mark(self, resource: Resource, disclosure: Disclosure | None) -> Resource:
-        """A copy in which only ids and one tag differ."""
+        """Returns a copy with the recipient's ids and the disclosure reference."""
         if self.recipient:
             marked: Resource = decode(self.relink(encode(resource)))
             if _OWN_ID.fullmatch(marked["id"]):
@@ -57,7 +57,7 @@ class Marker:
         return marked
 
     def relink(self, json: bytes) -> bytes:
-        """With the recipient's ids in its references."""
+        """Returns the JSON with the recipient's ids in its references."""
         return _LINK.sub(self._relink, json) if self.recipient else json
 
     def tag(self, disclosure: Disclosure) -> dict[str, str]:
@@ -73,7 +73,7 @@ class Marker:
         return self._made[plain]
 
     def plain(self, reference: str) -> str:
-        """An id or a reference in Wardkey's own terms. Another recipient's id stays as it is, and so names nothing."""
+        """Returns an id or a reference with Wardkey's own id. Another recipient's id stays, and so finds nothing."""
         return MARKED.sub(self._unmarked, reference) if self.recipient else reference
 
     def _unmarked(self, word: re.Match[str]) -> str:
@@ -91,6 +91,6 @@ class Marker:
 
 
 def other_tags(tags: object) -> list[object]:
-    """All but disclosure references."""
+    """Returns the tags that are not disclosure references."""
     listed = tags if type(tags) is list else [tags]
     return [tag for tag in listed if type(tag) is not dict or tag.get("system") != SYSTEM]

@@ -1,4 +1,4 @@
-"""Disclosure references. Each names the event in the log under which a copy left, sealed so that it tells nothing."""
+"""Disclosure references. Each is the encrypted place in the log of the event that released a copy."""
 
 import re
 from collections.abc import Iterator
@@ -29,7 +29,10 @@ class Disclosure(NamedTuple):
 
 
 def disclosures_in(text: str) -> Iterator[tuple[Disclosure, int]]:
-    """Each with a time by which it was logged. After a restore, someone else's later act can have taken its place."""
+    """Yields each disclosure that the text refers to, with a time by which it had been logged.
+
+    After a restore, a later event by someone else can take the same place in the log. The time tells the two apart.
+    """
     words = {re.sub(_BETWEEN, "", written).upper() for written in set(_WRITTEN.findall(text))}
     for content in filter(None, map(_tokens().read, words)):
         seq, made = int.from_bytes(content[8:12]), int.from_bytes(content[12:])

@@ -1,1 +1,1 @@
-"""SMART apps: their registration, what users grant them, and their tokens. `wardkey.api.smart` speaks OAuth for it."""
+"""SMART apps: their registration, what users grant them, and their tokens. The endpoints are in `wardkey.api.smart`."""

@@ -1,4 +1,4 @@
-"""The addresses of an app: which may be registered, and whether one that is sent is among them."""
+"""Checks an app's URLs when it is registered, and matches a redirect URL against the registered ones."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ _PORT_ON_LOOPBACK = re.compile(r"^(http://(?:127\.0\.0\.1|\[::1\]|localhost)):[0
 
 
 def check_url(url: str, what: str, *, native: bool = False) -> None:
-    """Raises `AccountError`. With `native`, it may also lead to a program on the user's device."""
+    """Raises `AccountError` unless the URL may be registered. `native` also allows a native app's own scheme."""
     parts = _split(url)
     if parts is None or "#" in url or "*" in url:
         raise AccountError(f"{what} is one whole address of up to {LONGEST_URL} ASCII characters, with no # or *")
@@ -27,12 +27,12 @@ def check_url(url: str, what: str, *, native: bool = False) -> None:
 
 
 def is_among(url: str, registered: Iterable[str]) -> bool:
-    """Letter for letter. Only a loopback address that was registered without a port may come with any (RFC 8252)."""
+    """Requires an exact match, but a loopback URL that was registered without a port takes any (RFC 8252)."""
     return not {url, _PORT_ON_LOOPBACK.sub(r"\1", url)}.isdisjoint(registered)
 
 
 def origin_of(url: str) -> str:
-    """As a browser sends it. For a native app's address, its scheme alone."""
+    """Returns the URL's origin as a browser sends it, or only the scheme of a native app's URL."""
     parts = urlsplit(url)
     if parts.scheme not in _USUAL_PORT:
         return f"{parts.scheme}:"

@@ -10,7 +10,7 @@ from ehr.gate.consent_terms import category_tokens
 from ehr.oversight.admission import admit
 from ehr.smart import registry, tokens
 from ehr.smart.registry import Registration
-from ehr.smart.tokens import Held
+from ehr.smart.tokens import StoredToken
 from policies import ledger
 from policies.actors import ANY_TYPE, Actor
 from policies.engine.acts import ACTS
@@ -43,7 +43,7 @@ class Use:
     wrote: bool = False
 
 
-class InChart(NamedTuple):
+class ChartApps(NamedTuple):
     connections: list[Connection]
     uses: list[Use]  # the latest first
     since: int | None  # the start of the time that `uses` covers, if the log goes further back
@@ -54,8 +54,8 @@ def connections_of(by: Actor) -> list[Connection]:
     return _connections(tokens.in_use("account", by.id))
 
 
-def in_chart(by: Actor, patient: str) -> InChart:
-    """A proxy gets only their own, as in the log. Raises `Refused`."""
+def in_chart(by: Actor, patient: str) -> ChartApps:
+    """Returns a chart's connected apps and their use. A proxy gets only their own. Raises `Refused`."""
     with ledger.transaction(by, patient) as chains:
         chain = chains[patient]
         sees_all = admit(chain, "read-access-log", "log", {"apps": True})
@@ -76,10 +76,10 @@ def in_chart(by: Actor, patient: str) -> InChart:
             use.wrote = True
     held = (one for one in tokens.in_use("patient", patient) if sees_all or one.account == by.id)
     since = rows[-1][0] if len(rows) == MOST_EVENTS else None
-    return InChart(_connections(held), list(uses.values()), since, category_tokens(chain.keys))
+    return ChartApps(_connections(held), list(uses.values()), since, category_tokens(chain.keys))
 
 
-def _connections(held: Iterable[Held]) -> list[Connection]:
+def _connections(held: Iterable[StoredToken]) -> list[Connection]:
     grouped = defaultdict(list)
     for one in held:
         grouped[one.app, one.account, one.patient].append(one)

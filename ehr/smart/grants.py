@@ -1,4 +1,4 @@
-"""A user's grant to an app: making it, issuing tokens under it, and ending it. Each is an event."""
+"""Makes a user's grant to an app, issues tokens under it, and ends it. Each of these is logged."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from ehr.notifications import Link, notify, own_accounts
 from ehr.smart import registry, scopes, tokens
 from ehr.smart.models import AppToken
 from ehr.smart.registry import Registration
-from ehr.smart.tokens import Held, Terms
+from ehr.smart.tokens import StoredToken, TokenDetails
 from policies import clock, ledger
 from policies.actors import Actor, ThroughApp
 from policies.engine import Role
@@ -32,7 +32,7 @@ _UNEXPLAINED = (RESTRICTED, "V")
 
 
 class NotIssued(Exception):
-    """The message is for the app's maker."""
+    """No token is issued. The message tells the app's developer why."""
 
 
 class Approval(NamedTuple):
@@ -49,14 +49,14 @@ class Approval(NamedTuple):
     declined: Collection[str] = ()  # the scopes that were offered, and that the user turned down
 
 
-class Issued(NamedTuple):
+class IssuedTokens(NamedTuple):
     access_token: str
     refresh_token: str
-    held: Held  # the access token, as it is stored
+    held: StoredToken  # the access token, as it is stored
 
 
 def offered(account: Account, role: Role, asked: Iterable[str]) -> list[str]:
-    """Those of an app's scopes that mean something for this user."""
+    """Returns those of the requested scopes that this user could make use of."""
     left = list(scopes.usable_by(role, asked))
     has_resource = scopes.OPENID in left and (account.role == "patient" or account.practitioner)
     return [one for one in left if one != scopes.FHIR_USER or has_resource]
@@ -88,7 +88,7 @@ def grant(app: Registration, approval: Approval, code: str, *, redirect_url: str
         wider |= {one.id for one in earlier if not set(one.change.withheld) >= set(withheld)}
         _end(home, [one.id for one in earlier if one.id in wider], "a narrower grant")
         user = f"Patient/{patient}" if account.role == "patient" else f"Practitioner/{account.practitioner}"
-        terms = Terms(
+        terms = TokenDetails(
             client_id=app.client_id, app_name=app.name, scopes=granted, end=made.end, launched=approval.launched,
             encounter=approval.encounter, user=user if scopes.FHIR_USER in granted else "",
             session=approval.session if scopes.ONLINE in granted else "",
@@ -98,8 +98,8 @@ def grant(app: Registration, approval: Approval, code: str, *, redirect_url: str
         tokens.store(code, "code", through, terms, time=time, expires=time + CODE_MS)
 
 
-def exchange(held: Held, token: str, asked: Sequence[str]) -> Issued:
-    """Spends a code or a refresh token. One that was spent before has been copied, so its whole grant ends."""
+def exchange(held: StoredToken, token: str, asked: Sequence[str]) -> IssuedTokens:
+    """Exchanges a code or a refresh token. A second use means that it was copied, and ends the whole grant."""
     try:
         with ledger.organisation(held.actor) as home:
             issued = _issue(home, held, token, asked)
@@ -111,8 +111,8 @@ def exchange(held: Held, token: str, asked: Sequence[str]) -> Issued:
     return issued
 
 
-def end_grant(held: Held, cause: str) -> None:
-    """For the app's own revocation, and for a theft. It is logged in the user's name."""
+def end_grant(held: StoredToken, cause: str) -> None:
+    """Ends a grant that the app has revoked or whose token was stolen. The event is logged in the user's name."""
     by = Actor(held.account, held.actor.via)
     try:
         _disconnect(by, [held.grant], held.patient, {"app": held.terms.app_name, "cause": cause})
@@ -133,7 +133,7 @@ def cut_off(*, by: Actor, account: str, app: Registration, patient: str) -> None
 
 
 def _lasting(approval: Approval) -> tuple[str, ...]:
-    """The scopes, with at most one that gives a refresh token."""
+    """Returns the approved scopes with only one of `offline_access` and `online_access`."""
     offline = approval.days and scopes.OFFLINE in approval.scopes
     return tuple(one for one in approval.scopes if one != (scopes.ONLINE if offline else scopes.OFFLINE))
 
@@ -143,7 +143,7 @@ def _while_signed_in(granted: Collection[str]) -> int:
 
 
 def _connect(chart: Chain, approval: Approval, details: ledger.Details) -> tuple[str, ...]:
-    """Tells the patient's log of the grant, and returns the labels that it withholds."""
+    """Logs the grant in the patient's chain, and returns the labels that it withholds."""
     chart.record("connect-app", kinds=["identity"], details=details)
     if chart.context.ties == {"proxy"}:
         notify(chart, own_accounts(chart), "A proxy connected an app to your record.", Link("apps", (chart.name,)))
@@ -151,8 +151,8 @@ def _connect(chart: Chain, approval: Approval, details: ledger.Details) -> tuple
     return (*_UNEXPLAINED, *unticked) if unticked else ()
 
 
-def _issue(home: Chain, held: Held, token: str, asked: Sequence[str]) -> Issued | None:
-    """None if the token had been spent."""
+def _issue(home: Chain, held: StoredToken, token: str, asked: Sequence[str]) -> IssuedTokens | None:
+    """Spends the token and issues new ones. Returns None if it had been spent already."""
     terms, time = held.terms, home.context.time
     refresh = tokens.next_refresh_token(token) if held.kind == "refresh" else ""
     if not tokens.spend(held, token, refresh):
@@ -176,7 +176,7 @@ def _issue(home: Chain, held: Held, token: str, asked: Sequence[str]) -> Issued 
     access, terms = tokens.new_token(), structs.replace(terms, scopes=tuple(granted))
     expires = min(time + ACCESS_MS, terms.end)
     tokens.store(access, "access", held.actor, terms, time=time, expires=expires)
-    return Issued(access, refresh, held._replace(kind="access", terms=terms, issued=time, expires=expires))
+    return IssuedTokens(access, refresh, held._replace(kind="access", terms=terms, issued=time, expires=expires))
 
 
 def _in_force(account: str, app: str, patient: str) -> list[Grant]:

@@ -9,7 +9,7 @@ from joserfc.jwk import RSAKey
 from ehr.marks import Marker
 from ehr.smart import scopes
 from ehr.smart.models import SigningKey
-from ehr.smart.tokens import Held
+from ehr.smart.tokens import StoredToken
 from policies import ledger
 from policies.actors import Actor
 from privacy.models import organisation_keys
@@ -18,8 +18,8 @@ ALGORITHM = "RS256"
 _PLACE = "id-token-key"
 
 
-def launch_context(held: Held) -> dict[str, Any]:
-    """With the ids under which this app knows the records."""
+def launch_context(held: StoredToken) -> dict[str, Any]:
+    """Returns the launch context for a token response, with the app's own ids."""
     marker, terms = Marker(held.app), held.terms
     if not held.patient or not (terms.launched or scopes.needs_patient(terms.scopes)):
         return {}
@@ -27,8 +27,8 @@ def launch_context(held: Held) -> dict[str, Any]:
     return context | {"encounter": marker.id_of(terms.encounter)} if terms.encounter else context
 
 
-def user_claims(held: Held, issuer: str) -> dict[str, str]:
-    """Each app gets another `sub` for one user, so two apps can't join what they know by it."""
+def user_claims(held: StoredToken, issuer: str) -> dict[str, str]:
+    """Returns the OpenID claims. Each app gets a different `sub` for a user, so two apps can't join on it."""
     if scopes.OPENID not in held.terms.scopes:
         return {}
     claims = {"iss": issuer, "sub": organisation_keys().pseudonym("subject", f"{held.app}/{held.account}")[:16].hex()}
@@ -38,7 +38,7 @@ def user_claims(held: Held, issuer: str) -> dict[str, str]:
     return claims
 
 
-def id_token(held: Held, issuer: str, nonce: str) -> str:
+def id_token(held: StoredToken, issuer: str, nonce: str) -> str:
     key, times = _key(), {"iat": held.issued // 1000, "exp": held.expires // 1000}
     claims = {**user_claims(held, issuer), "aud": held.terms.client_id, **times} | ({"nonce": nonce} if nonce else {})
     return jwt.encode({"alg": ALGORITHM, "kid": key.thumbprint()}, claims, key)
@@ -50,7 +50,7 @@ def public_keys() -> dict[str, Any]:
 
 
 def replace_key(*, by: Actor) -> None:
-    """The next id token is signed with a new key, and no earlier one verifies any more."""
+    """Deletes the signing key. The next id token gets a new one, and earlier id tokens no longer verify."""
     with ledger.organisation(by) as home:
         home.record("administer", details={"key replaced": "the one that signs id tokens"})
         SigningKey.objects.all().delete()
@@ -65,5 +65,5 @@ def _key() -> RSAKey:
 
 @lru_cache(maxsize=1)
 def _opened(sealed: bytes) -> RSAKey:
-    """Checking a private key as it is loaded takes far longer than signing with it."""
+    """Caches the key, since checking a private key as it is loaded takes far longer than signing with it."""
     return RSAKey.import_key(organisation_keys().details.open(sealed, _PLACE))

@@ -1,4 +1,4 @@
-"""The `launch` value of an EHR launch. It holds the chart that was open, sealed, and grants nothing by itself."""
+"""The `launch` value of an EHR launch. It holds the open chart's id, encrypted, and grants nothing by itself."""
 
 import secrets
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -23,7 +23,7 @@ class Launch(NamedTuple):
     expires: int
 
     def is_first_use_in(self, session: str) -> bool:
-        """Only then does the press of the button stand for the user's approval."""
+        """Only a first use, in the session that launched the app, counts as the user's approval."""
         return digest_of(session) == self.session and cache.add(f"launch/{self.id}", True, _SECONDS)
 
 
@@ -34,7 +34,7 @@ def new_launch(*, app: str, account: str, session: str, patient: str, encounter:
 
 
 def open_launch(value: str, *, app: str, account: str) -> Launch | None:
-    """None if it has expired, or was made for another app or another user."""
+    """Returns None if the value has expired, or was made for another app or another user."""
     try:
         opened = organisation_keys().details.open(urlsafe_b64decode(value + "=="), f"launch/{app}/{account}")
     except (ValueError, Unreadable):

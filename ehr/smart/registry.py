@@ -1,4 +1,4 @@
-"""Registering, approving and removing apps. What an administrator registers waits for an officer."""
+"""Registers, approves and removes apps. An administrator's registration waits for a privacy officer's approval."""
 
 import hashlib
 import secrets
@@ -55,7 +55,7 @@ class Registration(msgspec.Struct, frozen=True, kw_only=True):
         return {None: "patients", HOME: "staff"}.get(organisation) in self.users
 
 
-class Listed(NamedTuple):
+class ListedApp(NamedTuple):
     """An app as it is registered, and as it will be once an officer approves. It has at least one of the two."""
 
     approved: Registration | None
@@ -69,7 +69,7 @@ class Listed(NamedTuple):
 
 
 def new_secret() -> tuple[str, str]:
-    """A client secret, and the digest that is kept of it."""
+    """Returns a new client secret, and the digest that is stored in its place."""
     return (secret := secrets.token_urlsafe(32)), digest_of(secret)
 
 
@@ -78,7 +78,7 @@ def find_app(client_id: str) -> Registration | None:
 
 
 def approved(ids: Iterable[str] | None = None) -> dict[str, Registration]:
-    """These apps, or all, by id and in order of name."""
+    """Returns the approved apps among these, or all of them, by id and in order of name."""
     rows = App.objects.filter(status="approved")
     found = map(_opened, rows if ids is None else rows.filter(id__in=list(ids)))
     return {one.id: one for one in sorted(found, key=lambda one: one.name.casefold())}
@@ -93,14 +93,16 @@ def count_waiting() -> int:
     return App.objects.filter(waiting=True).count()
 
 
-def list_apps(*, by: Actor) -> list[Listed]:
-    """For an administrator or an officer."""
+def list_apps(*, by: Actor) -> list[ListedApp]:
+    """Lists the approved and the waiting apps, for an administrator or a privacy officer."""
     with ledger.organisation(by) as home:
         home.record("administer" if "administer" in home.powers else "read-reviews", details={"listed": "apps"})
     requests, current = {one.id: one for one in App.objects.filter(waiting=True)}, approved()
     people = Account.objects.in_bulk({one.by for one in requests.values()})
-    listed = [Listed(current.pop(id_, None), _opened(one), people[one.by], _code(one)) for id_, one in requests.items()]
-    listed += [Listed(one, None, None, "") for one in current.values()]
+    listed = [
+        ListedApp(current.pop(id_, None), _opened(one), people[one.by], _code(one)) for id_, one in requests.items()
+    ]
+    listed += [ListedApp(one, None, None, "") for one in current.values()]
     return sorted(listed, key=lambda one: one.latest.name.casefold())
 
 
@@ -142,7 +144,7 @@ def answer(*, by: Actor, app: str, request: str, approve: bool) -> None:
 
 
 def remove(*, by: Actor, app: str) -> None:
-    """Cuts the app off for everyone, at once. An administrator or an officer may."""
+    """Ends the app's access for every user at once. An administrator or a privacy officer may do this."""
     with ledger.organisation(by, change=True) as home:
         row = App.objects.filter(id=app, status="approved").first()
         changes: list[Change] = [structs.replace(row.change, status="removed")] if row else []
@@ -155,7 +157,7 @@ def _act_of(home: ledger.Chain, of_an_officer: str) -> str:
 
 
 def _end_wider_tokens(before: Registration | None, after: Registration) -> None:
-    """A refresh token stays, since each refresh is held to the registration as it then is."""
+    """Deletes the access tokens if the registration has narrowed. Each refresh checks it afresh."""
     if before and not (set(before.scopes) <= set(after.scopes) and set(before.users) <= set(after.users)):
         AppToken.objects.filter(app=after.id, kind="access").delete()
 
@@ -183,7 +185,7 @@ def _checked(app: Registration) -> Registration:
 
 
 def _id_of(client_id: str) -> str:
-    """A client id is public, so the log has another. Or it would show which patients use, say, a pregnancy app."""
+    """Returns the app's id in the log. The public client id would show which patients use, say, a pregnancy app."""
     return organisation_keys().pseudonym("app", client_id)[:8].hex()
 
 

@@ -1,4 +1,4 @@
-"""Which of the scopes that an app asks for it gets, and what they come to for the engine and the gate."""
+"""Decides which of its requested scopes an app gets, and translates them for the engine and the gate."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -21,7 +21,7 @@ _UNSUPPORTED = re.compile(r"profile|email|address|phone|launch/[a-z]+(\?role=\S+
 
 
 def is_for_apps(text: str) -> bool:
-    """Whether it is a scope of SMART App Launch, which a program that has no user may send but never gets."""
+    """Whether this is a scope of SMART App Launch. A backend service may ask for one, but never gets it."""
     return text in PLAIN or bool(_UNSUPPORTED.fullmatch(text)) or text.startswith(("patient/", "user/"))
 
 
@@ -30,7 +30,7 @@ def on_resources(scopes: Iterable[str]) -> list[Scope]:
 
 
 def check_registered(scopes: Collection[str]) -> None:
-    """Raises `BadScope`."""
+    """Raises `BadScope` unless an app can be registered with these scopes."""
     if not 1 <= len(scopes) <= MOST_SCOPES:
         raise BadScope(f"an app has between 1 and {MOST_SCOPES} scopes")
     for text in scopes:
@@ -39,7 +39,7 @@ def check_registered(scopes: Collection[str]) -> None:
 
 
 def within(asked: Sequence[str], allowed: Collection[str]) -> list[str]:
-    """What the allowed scopes leave of those that are asked for. Raises `BadScope` for one that is unknown."""
+    """Narrows the requested scopes to the allowed ones. Raises `BadScope` for an unknown scope."""
     if len(asked) > MOST_SCOPES:
         raise BadScope(f"an app asks for at most {MOST_SCOPES} scopes")
     widest, left = on_resources(allowed), list[str]()
@@ -54,7 +54,7 @@ def within(asked: Sequence[str], allowed: Collection[str]) -> list[str]:
 
 
 def has_any(held: Collection[str], others: Collection[str]) -> bool:
-    """Whether the scopes give some of what the others name, in one chart. Two different filters count as apart."""
+    """Whether the held scopes overlap the others within one chart. Two different filters count as no overlap."""
     return not set(held).isdisjoint(others) or any(
         (one.type == other.type or ANY_TYPE in (one.type, other.type))
         and not set(one.letters).isdisjoint(other.letters)
@@ -64,7 +64,7 @@ def has_any(held: Collection[str], others: Collection[str]) -> bool:
 
 
 def usable_by(role: Role, scopes: Iterable[str]) -> Iterator[str]:
-    """Without the writing that this role could not do, so that the approval page promises none."""
+    """Removes the write permissions that this role lacks, so that the approval page does not promise them."""
     for text in scopes:
         if text in PLAIN or role.rules_for("write", _writable([scope := Scope.parse(text)])):
             yield text
@@ -77,7 +77,7 @@ def needs_patient(scopes: Iterable[str]) -> bool:
 
 
 def reach_of(scopes: Collection[Scope]) -> Reach:
-    """To change or withdraw a record, the gate must first find that its writer can see it."""
+    """Returns the kinds of record that the scopes read and write. An update or a delete reads its record too."""
     reads = _kinds(one for one in scopes if one.letters != "c")
     writes = _writable(one for one in scopes if set(one.letters) & set("cud"))
     return Reach(tuple(sorted(reads)), tuple(sorted(writes)))
@@ -90,5 +90,5 @@ def _kinds(scopes: Iterable[Scope]) -> frozenset[Kind]:
 
 
 def _writable(scopes: Iterable[Scope]) -> frozenset[Kind]:
-    """An app that could write a consent could open the chart to anyone."""
+    """Leaves out consents, since an app that could write one could open the chart to anyone."""
     return _kinds(scopes) - {"consent", "log"}

@@ -1,4 +1,4 @@
-"""An app's codes and tokens: storing, finding and spending them, and the actor that one stands for."""
+"""Stores, finds and spends an app's codes and tokens, and gives the actor that a token stands for."""
 
 import secrets
 from functools import lru_cache
@@ -28,8 +28,8 @@ SELECT t.digest, t.unspent, t.kind, t.grant_id, t.app, t.account, t.patient, t.i
   FROM smart_apptoken t JOIN policies_account a ON a.id = t.account WHERE a.is_active AND t.issued <= %s AND"""
 
 
-class Terms(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What is sealed in a token's row."""
+class TokenDetails(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The part of a token's row that is stored encrypted."""
 
     client_id: str
     app_name: str
@@ -45,7 +45,7 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     nonce: str = ""
 
 
-class Held(NamedTuple):
+class StoredToken(NamedTuple):
     digest: str
     unspent: str
     kind: Kind
@@ -56,7 +56,7 @@ class Held(NamedTuple):
     issued: int
     expires: int
     employer: str | None
-    terms: Terms
+    terms: TokenDetails
 
     def is_good(self, token: str) -> bool:
         return clock.now() < self.expires and secrets.compare_digest(self.unspent, digest_of(token))
@@ -78,8 +78,8 @@ def next_refresh_token(earlier: str = "") -> str:
     return (earlier[:_LASTING] or new_token()) + secrets.token_urlsafe(32)
 
 
-def store(token: str, kind: Kind, by: Actor, terms: Terms, *, time: int, expires: int) -> None:
-    """Call it within a logged act. `by` acts through the app."""
+def store(token: str, kind: Kind, by: Actor, terms: TokenDetails, *, time: int, expires: int) -> None:
+    """Stores the token's hash. Call it in the transaction that logs the token. `by` acts through the app."""
     assert by.app
     digest, credential = (
         digest_of(token[:_LASTING]),
@@ -93,14 +93,14 @@ def store(token: str, kind: Kind, by: Actor, terms: Terms, *, time: int, expires
     )  # fmt: skip
 
 
-def find(token: str, kind: Kind) -> Held | None:
-    """It may be spent, replaced or out of date: ask `is_good`."""
+def find(token: str, kind: Kind) -> StoredToken | None:
+    """Returns the token's row even if the token is spent, replaced or expired, so check `is_good`."""
     found = _held("t.digest = %s AND t.kind = %s", digest_of(token[:_LASTING]), kind)
     return found[0] if found else None
 
 
-def spend(held: Held, token: str, replacement: str = "") -> bool:
-    """False if it has been spent. One statement, so of two requests at once only one gets True."""
+def spend(held: StoredToken, token: str, replacement: str = "") -> bool:
+    """Returns False if the token was spent already. It is one statement, so only one of two requests gets True."""
     row = AppToken.objects.filter(digest=held.digest, unspent=digest_of(token))
     return bool(row.update(unspent=replacement and digest_of(replacement)))
 
@@ -110,17 +110,17 @@ def bearer_of(token: str) -> Actor | None:
     return held.actor if held and held.is_good(token) else None
 
 
-def in_use(column: Literal["account", "patient"], value: str) -> list[Held]:
-    """The access and refresh tokens that still work, of one account or for one chart."""
+def in_use(column: Literal["account", "patient"], value: str) -> list[StoredToken]:
+    """Returns the access and refresh tokens that still work, for one account or for one chart."""
     return _held(f"t.{column} = %s AND t.kind <> 'code' AND t.expires > %s", value, clock.now())
 
 
-def not_expired(account: str, app: str) -> list[Held]:
+def not_expired(account: str, app: str) -> list[StoredToken]:
     """Returns one account's codes and tokens for one app."""
     return _held("t.account = %s AND t.app = %s AND t.expires > %s", account, app, clock.now())
 
 
-def _held(condition: str, *arguments: object) -> list[Held]:
+def _held(condition: str, *arguments: object) -> list[StoredToken]:
     found = []
     for *columns, sealed, credential, password, generation in sql.rows(
         f"{_SELECT} {condition}", [clock.now() + LEEWAY_MS, *arguments]
@@ -128,12 +128,12 @@ def _held(condition: str, *arguments: object) -> list[Held]:
         if credential == _credential(password, generation):
             digest, _, _, grant, _, account, *_ = columns
             opened = organisation_keys().details.open(bytes(sealed), _place(digest, account, grant))
-            found.append(Held._make([*columns, msgspec.json.decode(opened, type=Terms)]))
+            found.append(StoredToken._make([*columns, msgspec.json.decode(opened, type=TokenDetails)]))
     return found
 
 
 def _credential(password: str, generation: int) -> str:
-    """A new password, a reset second factor and a deactivation each end the account's sessions, and so its apps'."""
+    """Changes with a new password, a reset second factor or a deactivation, which end the account's tokens."""
     return digest_of(f"{generation}/{password}")
 
 
@@ -143,7 +143,7 @@ def _place(digest: str, account: str, grant: int) -> str:
 
 @lru_cache(maxsize=1024)
 def _narrowing(granted: tuple[str, ...], *, one_chart: bool) -> tuple[dict[str, str], Filters, dict[str, str], Filters]:
-    """The letters and filters for the chart in context, and those for any other."""
+    """Returns the permissions and filters for the launch's chart, and then those for any other chart."""
     every = scopes.on_resources(granted)
     elsewhere = [] if one_chart else [one for one in every if one.context == "user"]
     return letters_by_type(every), filters_of(every), letters_by_type(elsewhere), filters_of(elsewhere)

@@ -1,6 +1,7 @@
 """A partner's public keys, as JSON Web Keys that can check RS384 or ES384."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -20,7 +21,7 @@ LONGEST_TEXT, MOST_KEYS = 64 * 1024, 20
 _PUBLIC = {"RSA": ("kty", "n", "e"), "EC": ("kty", "crv", "x", "y")}
 _UNREADABLE = "that is not a public key in PEM, a JSON Web Key or a set of them"
 _PRIVATE = "that is a private key, which only the partner may hold: ask them for a new pair, and its public half"
-_UNFIT = "a key is RSA of 2,048 to 8,192 bits for RS384, or EC on P-384 for ES384"
+_UNSUPPORTED = "a key is RSA of 2,048 to 8,192 bits for RS384, or EC on P-384 for ES384"
 
 
 def read_keys(text: str) -> list[Jwk]:
@@ -32,11 +33,17 @@ def read_keys(text: str) -> list[Jwk]:
     if "-----BEGIN" not in text:
         return [_from_json(member) for member in _members(text)]
     try:
-        return [_fit(load_pem_public_key(text.encode()), "")]
+        return [_as_jwk(load_pem_public_key(text.encode()), "")]
     except AccountError:
         raise
     except (ValueError, UnsupportedAlgorithm):
         raise AccountError(_UNREADABLE) from None
+
+
+def read_key_file(path: Path) -> list[Jwk]:
+    """Like `read_keys`, for a file."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return read_keys(file.read(LONGEST_TEXT))
 
 
 def usable_keys(text: str) -> list[Jwk]:
@@ -69,7 +76,7 @@ def _from_json(member: dict[str, Any]) -> Jwk:
     if member.keys() & {"d", "k"}:
         raise AccountError(_PRIVATE)
     if family not in ALGORITHMS or member.get("alg") not in (None, ALGORITHMS[family]) or member.get("use") == "enc":
-        raise AccountError(_UNFIT)
+        raise AccountError(_UNSUPPORTED)
     if type(kid) is not str or len(kid) > 200 or not kid.isprintable():
         raise AccountError("a key's kid is text of up to 200 characters")
     try:
@@ -77,16 +84,16 @@ def _from_json(member: dict[str, Any]) -> Jwk:
         key = (RSAKey.import_key(public) if family == "RSA" else ECKey.import_key(public)).public_key
     except (JoseError, ValueError, KeyError, TypeError):
         raise AccountError(_UNREADABLE) from None
-    return _fit(key, kid)
+    return _as_jwk(key, kid)
 
 
-def _fit(public: object, kid: str) -> Jwk:
+def _as_jwk(public: object, kid: str) -> Jwk:
     key: RSAKey | ECKey
     if isinstance(public, rsa.RSAPublicKey) and 2048 <= public.key_size <= 8192:
         key = RSAKey.import_key(public)
     elif isinstance(public, ec.EllipticCurvePublicKey) and isinstance(public.curve, ec.SECP384R1):
         key = ECKey.import_key(public)
     else:
-        raise AccountError(_UNFIT)
+        raise AccountError(_UNSUPPORTED)
     members = key.as_dict(private=False)
     return {name: str(members[name]) for name in _PUBLIC[key.key_type]} | {"kid": kid or key.thumbprint()}

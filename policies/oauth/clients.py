@@ -1,4 +1,4 @@
-"""Partners' programs and the hospital's own. Each is a service account, with public keys and terms."""
+"""Backend services, a partner's or the hospital's own. Each is a service account with public keys and terms."""
 
 import hashlib
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class Terms(NamedTuple):
 
 
 class Edit(NamedTuple):
-    """New keys work beside the client's others and replace a URL. A URL replaces all keys."""
+    """A change to a client. New keys are added to its others and replace a JWKS URL. A JWKS URL replaces all keys."""
 
     keys: Sequence[Jwk] = ()
     url: str = ""
@@ -65,7 +65,7 @@ def require_client(home: ledger.Chain, id_: str) -> Client:
 
 
 def edited(policy: Policy, account: AccountSet, edit: Edit) -> Client:
-    """The account's client as the edit would leave it, not yet stored. Raises `AccountError`."""
+    """Returns the account's client with the edit applied, not yet stored. Raises `AccountError`."""
     client = Client.objects.filter(account=account.id).first()
     if client is None:
         if account.role not in (*client_roles(policy), *FEED_ROLES):
@@ -106,7 +106,7 @@ def details_of(client: Client) -> ledger.Details:
 
 
 def store(client: Client) -> None:
-    """Call it within a logged act. The client's tokens end, unless it has only gained a key or another rate."""
+    """Saves the client, within a logged act. Its tokens end, unless it has only gained a key or another rate."""
     if old := Client.objects.filter(account=client.pk).first():
         same = all(getattr(old, name) == getattr(client, name) for name in ("jwks_url", "scopes", "purposes"))
         if not same or client.keys[: len(old.keys)] != old.keys:
@@ -127,7 +127,7 @@ def revoke(*, by: Actor, client: str, kid: str | None = None) -> None:
 
 
 def find_client(id_: str) -> Client | None:
-    """Also returns None if a partner's client has since been given a role in this hospital."""
+    """Returns the active client. A partner's client that has since got a role in this hospital is not found."""
     active = Client.objects.filter(account__is_active=True).exclude(account__organisation=HOME, internal=False)
     return active.filter(account=id_).first() if id_.isascii() and id_.isalnum() else None
 
@@ -153,7 +153,7 @@ def within_rate(client: str) -> bool:
 
 
 def sign_in(client: Client, scopes: Sequence[str], purpose: str, address: str) -> str:
-    """A token for a client that has proved itself. Raises `Refused` if its keys or terms have changed meanwhile."""
+    """Returns a token for an authenticated client. Raises `Refused` if its keys or terms have changed meanwhile."""
     with ledger.organisation(Actor(client.pk, "API", purpose)) as home:
         details = {"by": "signed assertion", "address": address, "scopes": scopes}
         time = home.record("sign-in", details=details).time

@@ -42,7 +42,7 @@ class Scope(NamedTuple):
         return f"{self.context}/{self.type}.{self.letters}" + (f"?{self.query}" if self.query else "")
 
     def spelled_like(self, asked: str) -> str:
-        """In version 1's spelling if the scope that was asked for is, and if that has a word for these letters."""
+        """Writes the scope in version 1's spelling if the requested one had it, and version 1 can say it."""
         word = next((word for word, letters in _VERSION_1.items() if letters == self.letters), None)
         in_version_1 = word and not self.query and asked.rpartition(".")[2] in _VERSION_1
         return f"{self.context}/{self.type}.{word}" if in_version_1 else str(self)
@@ -56,7 +56,7 @@ def letters_by_type(scopes: Iterable[Scope]) -> dict[str, str]:
 
 
 def filters_of(scopes: Collection[Scope]) -> Filters:
-    """The queries of the granular scopes, but for those that a wider scope makes needless."""
+    """Returns the queries of the granular scopes, except where a wider scope makes them needless."""
     whole, queries = letters_by_type(one for one in scopes if not one.query), defaultdict(set)
     for scope in scopes:
         for letter in set(scope.letters) - {*whole.get(scope.type, ""), *whole.get(ANY_TYPE, "")}:
@@ -65,7 +65,7 @@ def filters_of(scopes: Collection[Scope]) -> Filters:
 
 
 def cut_down(asked: Scope, allowed: Iterable[Scope]) -> list[Scope]:
-    """What the allowed scopes leave of one that is asked for: itself, narrower ones, or none."""
+    """Narrows a requested scope to the allowed ones. Returns the scope itself, narrower scopes, or none."""
     left: dict[tuple[str, str], str] = defaultdict(str)
     for one in allowed:
         is_as_wide = one.context == asked.context or (one.context, asked.context) == ("user", "patient")
@@ -79,33 +79,33 @@ def cut_down(asked: Scope, allowed: Iterable[Scope]) -> list[Scope]:
 
 
 def permissions(scopes: Collection[str]) -> dict[str, str]:
-    """The letters that a program's scopes give each type, and each API beside FHIR. Raises `BadScope`."""
+    """Returns the permission letters that a backend service's scopes give each type or API. Raises `BadScope`."""
     others = dict.fromkeys(OTHER_APIS.keys() & scopes, "cruds")
-    return letters_by_type(_of_a_program(one) for one in scopes if one not in others) | others
+    return letters_by_type(_system_scope(one) for one in scopes if one not in others) | others
 
 
 def program_filters(scopes: Collection[str]) -> Filters:
     """Returns the filters of a program's granular scopes. Raises `BadScope`."""
-    return filters_of([_of_a_program(one) for one in scopes if one not in OTHER_APIS])
+    return filters_of([_system_scope(one) for one in scopes if one not in OTHER_APIS])
 
 
 def opens(held: Mapping[str, str], path: str) -> bool:
-    """Whether these `permissions` are for the API at this path. What they allow within FHIR is the gate's to judge."""
+    """Whether these `permissions` are for the API at this path. The gate judges what they allow within FHIR."""
     if path.startswith("/fhir"):
         return not held or bool(held.keys() - OTHER_APIS.keys())
     return any(scope in held and path.startswith(prefix) for scope, prefix in OTHER_APIS.items())
 
 
 def narrowed(asked: str, allowed: Collection[str]) -> list[str]:
-    """`cut_down`, for a program's scopes as they are written. Raises `BadScope`."""
+    """Like `cut_down`, for a backend service's scopes as text. Raises `BadScope`."""
     if asked in OTHER_APIS:
         return [asked] if asked in allowed else []
-    wanted = _of_a_program(asked)
-    left = cut_down(wanted, (_of_a_program(one) for one in allowed if one not in OTHER_APIS))
+    wanted = _system_scope(asked)
+    left = cut_down(wanted, (_system_scope(one) for one in allowed if one not in OTHER_APIS))
     return [asked] if left == [wanted] else list(map(str, left))
 
 
-def _of_a_program(text: str) -> Scope:
+def _system_scope(text: str) -> Scope:
     scope = Scope.parse(text)
     if scope.context != "system":
         raise BadScope(f"{text[:80]!r} is not a scope for a program, which starts with system/")

@@ -35,7 +35,7 @@ def issue_token(*, by: Actor, account: Account, minutes: int = 60) -> str:
 
 
 def issue_scim_token(home: ledger.Chain, account: Account, days: int) -> str:
-    """Entra and Okta are set up with one fixed token, so a directory gets a lasting one that opens only SCIM.
+    """Issues a long-lived token for SCIM alone, since Entra and Okta are set up with one fixed token.
 
     It ends the account's other tokens. Call it in a transaction of the operator's.
     """
@@ -61,7 +61,7 @@ def store_token(account: str, time: int, seconds: int, issued_by: str, scopes: s
 
 
 def find_clients_token(token: str) -> Token | None:
-    """One that a client got with its own key, and that still works."""
+    """Returns the token's row if a client got it with its own key and it still works."""
     return Token.objects.exclude(purpose="").filter(digest=digest_of(token)).first() if bearer_of(token) else None
 
 

@@ -41,7 +41,7 @@ def matches_needed(claims: int) -> int:
 
 
 def open_bits(note: str, sender: Sequence[Key], receipt: Receipt, key: RecipientKey) -> tuple[str, Receipt]:
-    """The signed opening, and the receipt that must be stored before the opening is handed over."""
+    """Returns the signed opening, and the receipt that must be stored before the opening is handed over."""
     claim = Claim.open(note, sender)
     if claim.transcript != receipt.transcript:
         raise Invalid("the claim is about another transfer than this receipt")
@@ -58,7 +58,10 @@ def judge(
     recipient: Collection[RecipientKey],
     log: Sequence[LoggedClaim],
 ) -> Verdict:
-    """`log` is all the sender's claims, in order. Raises `Invalid` for papers from which nothing follows."""
+    """Says whom a claim and its opening implicate. Raises `Invalid` if nothing follows from them.
+
+    `note` is the signed claim, and `log` lists all of the sender's claims in order.
+    """
     claim = Claim.open(note, sender)
     transcript = transcripts.verified(claim.transcript, Transcript, recipient)
     opening = transcripts.verified(signed_opening, Opening, recipient)

@@ -1,4 +1,4 @@
-"""What the two sides of a transfer sign. The recipient signs a JWS with its own key, the sender with its log's key."""
+"""The documents of a transfer. The recipient signs a JWS with its own key, and the sender signs with its log's key."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -25,18 +25,18 @@ _CLAIM = "leak-claim"
 
 
 class Invalid(ValueError):
-    """The message names what is wrong, and quotes nothing."""
+    """A document can't be used. The message says what is wrong, and quotes nothing from it."""
 
 
-class _Paper(Struct, frozen=True, tag_field="wardkey", forbid_unknown_fields=True):
+class _Document(Struct, frozen=True, tag_field="wardkey", forbid_unknown_fields=True):
     pass
 
 
-class _Message(_Paper, frozen=True, kw_only=True):
+class _Message(_Document, frozen=True, kw_only=True):
     format: Literal[1] = 1
 
 
-class Offer(_Paper, frozen=True, tag="offer"):
+class Offer(_Document, frozen=True, tag="offer"):
     transfer: TransferId
     point: bytes
     format: Literal[1, 2] = 2
@@ -114,7 +114,7 @@ class Receipt(_Message, frozen=True, tag="receipt"):
         return [Variant(offer.transfer, one.key(offer.point, position)) for position, one in enumerate(self.choices)]
 
 
-_M = TypeVar("_M", bound=_Paper)
+_M = TypeVar("_M", bound=_Document)
 
 
 def digest(signed: str) -> str:
@@ -144,7 +144,7 @@ def verified(signed: str, kind: type[_M], keys: Iterable[RecipientKey]) -> _M:
 
 
 def recipient_keys(text: bytes) -> list[RecipientKey]:
-    """From a JWKS, one JWK or a PEM file, public or private."""
+    """Reads public or private keys from a JWKS, one JWK or a PEM file."""
     try:
         if text.lstrip().startswith(b"-----"):
             return [_from_pem(text)]

@@ -1,6 +1,5 @@
 """Searching and reading the log as AuditEvents. Each caller gets the part of it that the portal would show them."""
 
-from django.http import QueryDict
 from django.utils.timezone import get_default_timezone
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -9,14 +8,15 @@ from audit.search import Search
 from ehr.fhir import dates
 from ehr.fhir.codec import Resource
 from ehr.fhir.search import BadQuery, system_and_code
+from ehr.fhir.search.matching import split_prefix
 from ehr.oversight.reports import log_search
 from policies.models import Relationship
 from wardkey.api import balp
 from wardkey.api.caller import Caller
-from wardkey.api.endpoint import FORM, Endpoint
-from wardkey.api.outcomes import NOT_FOUND, Issue, Problem
+from wardkey.api.endpoint import Endpoint
+from wardkey.api.outcomes import NOT_FOUND, Problem
 from wardkey.api.search.bundles import Page, searchset
-from wardkey.api.search.paging import Paging, Place, page_size
+from wardkey.api.search.paging import PageStart, Paging, page_size
 
 TYPE = "AuditEvent"
 PARAMETERS = {
@@ -45,9 +45,7 @@ class AuditEventSearch(Endpoint):
     takes_parameters, writes_on, in_batches = ("POST",), (), True
 
     def post(self, request: Request) -> Response:
-        if request.body and self.content_type != FORM:
-            raise Problem(415, Issue("not-supported", f"Send a search's parameters as {FORM}."))
-        self.take_parameters(QueryDict(request.body))
+        self.take_form()
         return Response(_search(self.paging(TYPE)))
 
 
@@ -77,7 +75,7 @@ def _search(paging: Paging) -> Resource:
         by=caller.actor, part=part, search=search, before=paging.place.start or None, count=count
     )
     events = [caller.outgoing_event(balp.audit_event(line, caller.base)) for line in found.lines]
-    return searchset(paging, Page(events, following=Place(start=found.older) if found.older else None))
+    return searchset(paging, Page(events, following=PageStart(start=found.older) if found.older else None))
 
 
 def _asked(caller: Caller, given: dict[str, list[str]]) -> Search:
@@ -103,7 +101,7 @@ def _asked(caller: Caller, given: dict[str, list[str]]) -> Search:
 
 
 def _own_chart(caller: Caller) -> str | None:
-    """A patient who names nobody means themselves."""
+    """Returns the caller's own chart, which a patient's search means if it names no patient."""
     ties = Relationship.objects.filter(holder=f"user:{caller.actor.id}", tie="self")
     return ties.values_list("patient", flat=True).first()
 
@@ -118,9 +116,9 @@ def _code(token: str | None, name: str) -> str | None:
 
 
 def _span(value: str) -> dates.Span:
-    prefix, day = (value[:2], value[2:]) if value[:2].isalpha() else ("eq", value)
     try:
-        start, end = dates.span(day.replace(" ", "+"), get_default_timezone())
+        prefix, day = split_prefix(value)
+        start, end = dates.span(day, get_default_timezone())
     except ValueError as error:
         raise BadQuery(f"parameter 'date': {error}") from None
     spans = {"eq": (start, end), "ge": (start, None), "gt": (end, None), "le": (None, end), "lt": (None, start)}

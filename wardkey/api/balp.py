@@ -3,10 +3,10 @@
 What a pattern requires and the log does not give out, such as a query's text, is marked absent and not made up.
 """
 
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.dates import instant
 from ehr.oversight.reports.log_search import Line
 
 _HL7 = "http://terminology.hl7.org/CodeSystem/"
@@ -59,7 +59,7 @@ def audit_event(line: Line, base: str) -> Resource:
         type=_coding(_DICOM, pattern.dicom) if pattern.dicom else _coding(f"{_HL7}audit-event-type", "rest"),
         subtype=[*interaction, _coding(_ACT, line.act)],
         action=pattern.action,
-        recorded=datetime.fromtimestamp(line.time / 1000, UTC).isoformat("T", "milliseconds"),
+        recorded=instant(line.time),
         outcome=OUTCOMES["permit" if line.permitted else "deny"],
         outcomeDesc=line.details.get("refused"),
         purposeOfEvent=purpose,

@@ -1,4 +1,4 @@
-"""Bearer tokens, in the Authorization header only: a cookie opens nothing here, and a URL is no place for a secret."""
+"""Authenticates bearer tokens. Only the Authorization header counts, and never a cookie or a URL."""
 
 from django.conf import settings
 from django.http import HttpRequest
@@ -19,22 +19,30 @@ def base_url(request: Request | HttpRequest) -> str:
     return f"{request.scheme}://{request.get_host()}/fhir"
 
 
+def bearer_token(authorization: str) -> str | None:
+    """Returns the token in an Authorization header, or None if the header has another scheme."""
+    scheme, _, token = authorization.partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
 def actor_of(token: str) -> Actor | None:
     return app_tokens.bearer_of(token) if token.startswith(app_tokens.PREFIX) else bearer_of(token)
 
 
 def count_for_app(actor: Actor) -> None:
-    """Apart from its user's requests, or an app could keep them from the page that cuts it off. Raises `TooOften`."""
+    """Counts a request against the app's own rate limit. Raises `TooOften`.
+
+    If the app shared its user's limit, it could keep the user from the page that disconnects it.
+    """
     assert actor.app
     rates.spend(f"{actor.id}/{actor.app.id}", employed=bool(actor.employer))
 
 
 class BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[Caller, Caller] | None:
-        scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-        if scheme.lower() != "bearer":
+        if (token := bearer_token(request.META.get("HTTP_AUTHORIZATION", ""))) is None:
             return None
-        if (actor := actor_of(token.strip())) is None:
+        if (actor := actor_of(token)) is None:
             raise AuthenticationFailed
         if actor.scopes is not None and not scopes.opens(actor.scopes, request.path):
             raise AuthenticationFailed  # the token is for another API

@@ -1,4 +1,4 @@
-"""A Binary as its own content, for whoever asks for a type that is not the resource's."""
+"""Sends a Binary's content in place of the resource, when the Accept header asks for a type that is not FHIR."""
 
 import base64
 import re
@@ -22,7 +22,7 @@ _UNKNOWN = "application/octet-stream"
 
 
 def wants_content(request: Request) -> bool:
-    """Any parameter, such as `_format`, is about the resource."""
+    """Whether the request asks for the content. Any parameter, such as `_format`, asks for the resource."""
     accepted = request.META.get("HTTP_ACCEPT", "")
     if request.method not in ("GET", "HEAD") or request.query_params or _ASKS_FOR_THE_RESOURCE.search(accepted):
         return False
@@ -30,7 +30,7 @@ def wants_content(request: Request) -> bool:
 
 
 def content_of(caller: Caller, binary: ReleasedRecord) -> HttpResponse:
-    """Its type is the sender's word, so it is always a download, in which a browser runs nothing."""
+    """Returns the content as a download. Its writer chose its media type, so a browser must not run it."""
     resource = binary.resource
     try:
         content = base64.b64decode(resource["data"])

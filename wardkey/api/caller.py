@@ -1,4 +1,4 @@
-"""Who is calling, and the border that everything crosses on its way to them or from them.
+"""The caller of a request, and the translation of records and ids on their way to and from that caller.
 
 Every record that leaves passes `outgoing`. Every id and reference that arrives, in a path, a query or a body, passes
 `incoming`.
@@ -54,7 +54,7 @@ class Caller:
         return Marker(recipient_of(self.actor))
 
     def outgoing(self, record: ReleasedRecord) -> Outgoing:
-        """A record that a `marked` query has released in this request, with the reference of its event."""
+        """Adds the disclosure reference to a record that a `marked` query has released in this request."""
         if (owner := owner_of(record.id)) not in self._tags:
             logged = disclosure(self.actor.id, owner)
             self._tags[owner] = encode(self.marker.tag(logged)) if logged else b""
@@ -65,5 +65,5 @@ class Caller:
         return Outgoing(f"AuditEvent/{marked['id']}", Raw(encode(marked)))
 
     def incoming(self, reference: str) -> str:
-        """An id or a reference as this caller writes it, in the form in which the gate knows it."""
+        """Translates an id or a reference from the caller's ids to the gate's."""
         return self.marker.plain(reference.removeprefix(f"{self.base}/"))

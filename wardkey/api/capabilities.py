@@ -11,7 +11,7 @@ from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from wardkey.api import audit_events
 from wardkey.api.smart.views import endpoints
 from wardkey.api.write.patching import JSON_PATCH
-from wardkey.api.write.writing import NEVER_DELETED
+from wardkey.api.write.writes import NEVER_DELETED
 
 TYPES = sorted(CHART_TYPES | DIRECTORY_TYPES)
 

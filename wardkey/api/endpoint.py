@@ -1,4 +1,4 @@
-"""What every view of the FHIR API shares: JSON in and out, and an OperationOutcome for whatever goes wrong."""
+"""The base of every FHIR view. It reads and writes JSON, and answers every error with an OperationOutcome."""
 
 import logging
 import re
@@ -41,7 +41,7 @@ UNKNOWN_OUTCOME = (
 )
 
 _JSON = (FHIR_JSON, "application/json", "application/json+fhir")
-_ONLY_JSON = Issue("not-supported", f"This server speaks {FHIR_JSON} only.")
+_ONLY_JSON = Issue("not-supported", f"This server supports only {FHIR_JSON}.")
 _OPERATION = re.compile(r"(?:^|/)(\$[\w-]{1,64}|_history(?=/?$))", re.ASCII)
 _log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ _USUAL_ACCEPTS = {"*/*": FhirJson, FhirJson.media_type: FhirJson, PlainJson.medi
 
 
 class _Negotiation(DefaultContentNegotiation):
-    """It leaves the parameter `format` alone, by which a DocumentReference is searched."""
+    """Ignores the parameter `format`, which DRF would take for itself and DocumentReference is searched by."""
 
     settings: Any = SimpleNamespace(URL_FORMAT_OVERRIDE=None)
 
@@ -83,7 +83,7 @@ class Endpoint(APIView):
     in_batches = False  # whether an entry of a batch may ask for it
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> tuple[BaseRenderer, str]:
-        """The usual Accept headers are not parsed again for each request."""
+        """Looks the usual Accept headers up, which is quicker than parsing them."""
         renderer = _USUAL_ACCEPTS.get(request.META.get("HTTP_ACCEPT", "*/*"))
         if renderer and not force and renderer in self.renderer_classes:
             return renderer(), renderer.media_type
@@ -104,6 +104,12 @@ class Endpoint(APIView):
     def take_parameters(self, query: QueryDict) -> None:
         self.take_pairs([(key, value) for key, values in query.lists() for value in values])
 
+    def take_form(self) -> None:
+        """Adds the parameters in the body of a POST to `_search`."""
+        if self.request.body and self.content_type != FORM:
+            raise Problem(415, Issue("not-supported", f"Send a search's parameters as {FORM}."))
+        self.take_parameters(QueryDict(self.request.body))
+
     def take_pairs(self, more: Pairs) -> None:
         pairs = [*self.pairs, *more]
         if sum(len(key) + len(value) for key, value in pairs) > LONGEST_QUERY:
@@ -119,7 +125,7 @@ class Endpoint(APIView):
         return self.request.auth
 
     def prefers(self, preference: str) -> bool:
-        """Whether the header Prefer has it, as `return=minimal`."""
+        """Whether the Prefer header states this preference, such as `return=minimal`."""
         stated = self.request.META.get("HTTP_PREFER")
         return stated is not None and preference.lower() in re.split("[,;]", re.sub(r'[\s"]', "", stated.lower()))
 
@@ -131,7 +137,7 @@ class Endpoint(APIView):
         return resume(self.caller, path, self.pairs, lenient=self.lenient)
 
     def sent(self, name: str, most_values: int = MOST_VALUES) -> Resource:
-        """The body, which must be a resource of this type."""
+        """Returns the body, which must be a resource of this type."""
         return _of_type(name, self.sent_json(most_values))
 
     def sent_json(self, most_values: int) -> Any:
@@ -156,7 +162,7 @@ class Endpoint(APIView):
 
 
 def _refuse_unknown_operation(*unrouted: str) -> None:
-    """A path that no operation's route has taken must not pass for a missing type or record."""
+    """Names an unknown operation in its 404, so that it does not look like a missing record."""
     for segments in unrouted:
         if found := _OPERATION.search(segments):
             words = f"The operation {found[1]} is not supported at this address. See /fhir/metadata."
@@ -187,7 +193,7 @@ def _of_type(name: str, resource: Any) -> Resource:
 
 
 def parameters_in(resource: Resource) -> list[tuple[str, str]]:
-    """An operation's Parameters, as a URL would give them."""
+    """Returns an operation's Parameters as the pairs that a URL would give."""
     return [(text(one, "name"), _value(one)) for one in elements(resource, "parameter")]
 
 
@@ -236,7 +242,7 @@ def problem_of(error: Exception) -> Problem:
 
 
 class Unknown(Endpoint):
-    """Whatever else is asked for under /fhir."""
+    """Answers 404 for every other path under /fhir."""
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_safe
 from ehr.fhir.search import parameters_of, types_with_parameters
 from ehr.fhir.types import CHART_TYPES
 from wardkey.api import audit_events
-from wardkey.api.bulk.asking import ASSOCIATED, GROUPS, NDJSON
+from wardkey.api.bulk.parameters import ASSOCIATED, GROUPS, NDJSON
 from wardkey.api.capabilities import TYPES, includes_of
 from wardkey.api.endpoint import FHIR_JSON, FORM
 from wardkey.api.operations.validating import MODES
@@ -158,7 +158,7 @@ def _of_exports() -> _Json:
         success = {"200": {"description": words, "content": {media_type: {}}}}
         return operation | {"responses": operation["responses"] | success}
 
-    status = _operation("Bulk export", "Ask after an export: 202 until it is ready", [export], status="202")
+    status = _operation("Bulk export", "The status of an export: 202 until it is ready", [export], status="202")
     file = _operation("Bulk export", "Fetch a file", [export, _in("path", "file")])
     attachment = _operation("Bulk export", "Fetch an attachment", [_in("path", "id")])
     return {
@@ -213,6 +213,6 @@ def _operation(tag: str, summary: str, parameters: list[_Json], takes: str | Non
 
 
 def _resource(name: str) -> _Json:
-    """Of any type, if the name is empty."""
+    """Returns the schema of a resource of this type, or of any type if the name is empty."""
     properties = {"resourceType": {**_TEXT, "enum": [name]} if name else _TEXT}
     return {FHIR_JSON: {"schema": {"type": "object", "required": ["resourceType"], "properties": properties}}}

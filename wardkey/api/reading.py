@@ -14,7 +14,7 @@ from policies.actors import ANY_TYPE
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import NOT_FOUND, RESTRICTED, Problem
 from wardkey.api.search.bundles import Page, as_written, paged, searchset
-from wardkey.api.search.paging import Paging, Place, page_size
+from wardkey.api.search.paging import PageStart, Paging, page_size
 
 VERSIONS_A_PAGE, RECORDS_A_PAGE = 20, 2000
 
@@ -32,7 +32,7 @@ def read(caller: Caller, name: str, id_: str, version: int | None = None) -> Rel
 
 
 def history(paging: Paging, name: str, id_: str) -> Resource:
-    """Newest first. Each version is judged by itself, and one that is withheld is left out."""
+    """Lists a record's versions, newest first. The gate judges each one, and a withheld version is left out."""
     caller, options = paging.caller, paging.options("_count", "_since")
     caller.require(name, "r")
     count, since = page_size(options["_count"], VERSIONS_A_PAGE) or 1, _since(options["_since"])
@@ -60,7 +60,7 @@ def history(paging: Paging, name: str, id_: str) -> Resource:
                 entry = {"fullUrl": f"{caller.base}/{outgoing.path}", "resource": outgoing.json, "request": request}
                 entries.append(entry | {"response": as_written(record, created=number == 1)})
     if len(numbers) > count:
-        page.following = Place(start=numbers[count])
+        page.following = PageStart(start=numbers[count])
     elif first == newest:
         page.total = len(entries)
     return paged("history", paging, page, entries)
@@ -85,7 +85,7 @@ def everything(paging: Paging, patient: str) -> Resource:
     )
     found = gate.read(caller.actor, chart)
     matches, included = (list(map(caller.outgoing, records)) for records in (found.records, found.cited))
-    following = Place(after=found.last) if found.more and count else None
+    following = PageStart(after=found.last) if found.more and count else None
     return searchset(
         paging, Page(matches, included, found.total, following, {RESTRICTED} if found.restricted else set())
     )

@@ -1,8 +1,7 @@
-"""The API's interactions, as HTTP."""
+"""The endpoints of FHIR's interactions: read, search, history, create, update, patch, delete and Bundles."""
 
 from urllib.parse import urlencode
 
-from django.http import QueryDict
 from django.http.response import HttpResponseBase
 from django.utils.http import http_date
 from rest_framework.exceptions import MethodNotAllowed
@@ -24,16 +23,16 @@ from wardkey.api import binaries, reading
 from wardkey.api.bearer import base_url
 from wardkey.api.caller import Caller
 from wardkey.api.capabilities import capability_statement
-from wardkey.api.endpoint import FORM, Endpoint, FhirJson, decoded, parsed
+from wardkey.api.endpoint import Endpoint, FhirJson, decoded, parsed
 from wardkey.api.outcomes import Issue, Problem, outcome
 from wardkey.api.search.bundles import cut, etag
 from wardkey.api.search.searching import search
 from wardkey.api.smart.server import token_url
 from wardkey.api.write import batches, transactions
-from wardkey.api.write.links import Write
 from wardkey.api.write.patching import JSON_PATCH, ONLY_JSON_PATCH, operations_in
 from wardkey.api.write.validation import MOST_VALUES, MOST_VALUES_OF_A_PATIENT
-from wardkey.api.write.writing import NEVER_DELETED, Written, refusal, store
+from wardkey.api.write.writes import NEVER_DELETED, Write
+from wardkey.api.write.writing import Written, refusal, store
 
 _STORED = Issue("informational", "Stored.", severity="information")
 
@@ -51,27 +50,25 @@ class Metadata(Endpoint):
 
 class Writable(Endpoint):
     def write(self, name: str, id_: str | None = None, query: str | None = None) -> Response:
-        """`query` is the condition, if there is one."""
-        headers, method = self.request.headers, self.request.method or ""
-        if name not in CHART_TYPES:
-            raise MethodNotAllowed(method)
-        self.caller.require(name, "c" if method == "POST" else "u")
+        """Answers a POST, a PUT or a PATCH. `query` is its condition, if it has one."""
+        write = self._write_of(name, id_, query)
+        self.caller.require(name, "c" if write.method == "POST" else "u")
         most_values = MOST_VALUES_OF_A_PATIENT if self.admit([name], id_) else MOST_VALUES
-        write = Write(self.sent(name, most_values), name, id_, headers.get("If-Match", ""), method=method)
-        write.condition = None if query is None else condition_of(name, query)
+        if write.method != "PATCH":
+            write.resource = self.sent(name, most_values)
+        elif self.content_type == JSON_PATCH:
+            write.patch = operations_in(decoded(self.request.body, most_values))
+        else:
+            raise Problem(415, ONLY_JSON_PATCH)
         return self.answer(store(self.caller, [write, *self.provenance_of(write)])[0])
 
-    def amend(self, name: str, id_: str | None = None, query: str | None = None) -> Response:
+    def _write_of(self, name: str, id_: str | None, query: str | None) -> Write:
+        """Returns the request's write, without the content of its body."""
+        method, if_match = self.request.method or "", self.request.headers.get("If-Match", "")
         if name not in CHART_TYPES:
-            raise MethodNotAllowed("PATCH")
-        self.caller.require(name, "u")
-        most_values = MOST_VALUES_OF_A_PATIENT if self.admit([name], id_) else MOST_VALUES
-        if self.content_type != JSON_PATCH:
-            raise Problem(415, ONLY_JSON_PATCH)
-        write = Write({"resourceType": name}, name, id_, self.request.headers.get("If-Match", ""), method="PATCH")
-        write.patch = operations_in(decoded(self.request.body, most_values))
-        write.condition = None if query is None else condition_of(name, query)
-        return self.answer(store(self.caller, [write, *self.provenance_of(write)])[0])
+            raise MethodNotAllowed(method)
+        condition = None if query is None else condition_of(name, query)
+        return Write({"resourceType": name}, name, id_, if_match, method=method, condition=condition)
 
     def provenance_of(self, write: Write) -> list[Write]:
         if not (header := self.request.headers.get("X-Provenance")):
@@ -88,17 +85,14 @@ class Writable(Endpoint):
         return response
 
     def withdraw(self, name: str, id_: str | None = None, query: str | None = None) -> Response:
-        if name not in CHART_TYPES:
-            raise MethodNotAllowed("DELETE")
-        write = Write({"resourceType": name}, name, id_, self.request.headers.get("If-Match", ""), method="DELETE")
-        write.condition = None if query is None else condition_of(name, query)
+        write = self._write_of(name, id_, query)
         if name not in NEVER_DELETED:
             self.admit([name], id_)
         store(self.caller, [write])
         return Response(status=204)
 
     def admit(self, types: list[str] | None, id_: str | None = None) -> bool:
-        """Refuses, before the body is parsed, a role that writes no such records. True for a patient or a proxy."""
+        """Refuses a role that writes no such records, before the body is parsed. True for a patient or a proxy."""
         if role := self.writing_role(types):
             return role in PERSONAL_ROLES
         chart = ORGANISATION if id_ is None else owner_of(self.caller.incoming(id_))
@@ -106,7 +100,7 @@ class Writable(Endpoint):
         raise refusal(updating=id_ is not None)
 
     def writing_role(self, types: list[str] | None) -> str:
-        """The caller's role if it writes any such record, or else the empty string."""
+        """Returns the caller's role if it writes any such record, or else the empty string."""
         context = gate.permissions(self.caller.actor).context
         writes = context.role and context.role.rules_for("write", kinds_of(types))
         return context.actor.role if context.actor and writes else ""
@@ -138,21 +132,19 @@ class Records(Writable):
         return self.write(name, query=urlencode(self.pairs))
 
     def patch(self, request: Request, name: str) -> Response:
-        return self.amend(name, query=urlencode(self.pairs))
+        return self.write(name, query=urlencode(self.pairs))
 
     def delete(self, request: Request, name: str) -> Response:
         return self.withdraw(name, query=urlencode(self.pairs))
 
 
 class Search(Endpoint):
-    """Keeps a name or an SSN out of the URL."""
+    """A search by POST, which keeps a name or an SSN out of the URL."""
 
     takes_parameters, writes_on, in_batches = ("POST",), (), True
 
     def post(self, request: Request, name: str) -> Response:
-        if request.body and self.content_type != FORM:
-            raise Problem(415, Issue("not-supported", f"Send a search's parameters as {FORM}."))
-        self.take_parameters(QueryDict(request.body))
+        self.take_form()
         return Response(search(self.paging(name), name))
 
 
@@ -180,7 +172,7 @@ class Record(_OneRecord, Writable):
         return self.write(name, record)
 
     def patch(self, request: Request, name: str, record: str) -> Response:
-        return self.amend(name, record)
+        return self.write(name, record)
 
 
 class Version(_OneRecord):
@@ -188,7 +180,7 @@ class Version(_OneRecord):
 
 
 class Content(Endpoint):
-    """Where an export's attachments lead: a Binary's content, whatever the Accept."""
+    """Gives a Binary's content whatever the Accept header says. An export's attachments have this URL."""
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> tuple[BaseRenderer, str]:
         return FhirJson(), FhirJson.media_type  # for an error
@@ -205,7 +197,7 @@ class History(Endpoint):
 
 
 def _subset(view: Endpoint, name: str, *others: str) -> Subset | None:
-    """For an answer that is one resource. `others` are the view's further parameters."""
+    """Parses `_elements` and `_summary` for a single resource. `others` are the view's further parameters."""
     for key, value in view.pairs:
         if (key, value) == ("_summary", "count") or not (view.lenient or key in ("_elements", "_summary", *others)):
             raise BadQuery(f"parameter {key[:64]!r}: it is not supported here")

@@ -44,7 +44,7 @@ def pull(
     receipt_path: Path,
     progress: Callable[[], object],
 ) -> Pulled:
-    """Leaves a complete folder or none. The receipt is kept once a transcript may have been sent."""
+    """Fetches an export into a new folder, which is removed on failure. The receipt stays once it is written."""
     for path in (folder, receipt_path):
         if path.exists():
             raise PullError(f"{path} exists already; name a new one")

@@ -1,4 +1,4 @@
-"""Putting the recipient's own tag on each resource that the hospital sends.
+"""Puts the recipient's own tag on each resource that the hospital sends.
 
 The hospital writes no part of a tag, and nothing else depends on a secret bit: neither a resource's content nor whether
 it is accepted. So nothing that the recipient does with the rest of its copy can tell the hospital a bit.

@@ -1,4 +1,4 @@
-"""Giving out an export's files. Each chart's part is decided again, and logged, just before it leaves."""
+"""Sends an export's files. The gate decides on each chart's part again, and logs it, just before it is sent."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +12,7 @@ from policies import clock
 from policies.actors import Actor
 
 
-class Gone(Exception):
+class ExportExpired(Exception):
     """The export expired or was deleted while its file was being read."""
 
 
@@ -27,4 +27,4 @@ def fetch_file(by: Actor, export: Export, file: str, name: str) -> Iterator[byte
                 if lines := gate.read(by, Unpack(owner, export.id, types, selection, name, bytes(sealed))):
                     yield lines
     if not Export.objects.filter(id=export.id, expires__gt=clock.now()).exists():
-        raise Gone
+        raise ExportExpired

@@ -20,7 +20,7 @@ class TypeFilter(NamedTuple):
 
 
 class Order(msgspec.Struct, frozen=True, kw_only=True):
-    """The parameters of an export request."""
+    """The parameters of an export's kick-off request, and the scopes of the token that made it."""
 
     request: str  # the URL
     types: tuple[str, ...]
@@ -80,7 +80,7 @@ class Export(models.Model):
 
 
 class Parcel(models.Model):
-    """One owner's records of one type. Only the gate can open it."""
+    """One chart's records of one type, or the directory's, encrypted. Only the gate can decrypt it."""
 
     export = models.CharField(max_length=32)
     file = models.CharField(max_length=80)

@@ -1,4 +1,4 @@
-"""Requesting, finding, cancelling and deleting exports. Only the account that requested one can find it."""
+"""Starts, finds, cancels and deletes exports. Only the account that requested an export can find it."""
 
 import secrets
 
@@ -14,16 +14,16 @@ MOST_UNDER_WAY, MOST_KEPT = 3, 30  # for each account
 _AT_ONCE = 50  # parcels to a statement, so that deleting holds up no request
 
 
-class TooMany(Exception):
-    """The message says which limit was met."""
+class TooManyExports(Exception):
+    """The account has reached a limit on its exports. The message says which."""
 
 
 class NotForApps(ledger.Refused):
-    """It follows from the token alone, so the caller may be told the reason."""
+    """An app has asked for an export. That refusal follows from the token alone, so the caller may be told why."""
 
 
 def order_export(by: Actor, order: Order) -> Export:
-    """Nothing is decided yet: the job asks the gate when it runs."""
+    """Logs the request and queues its job. The job asks the gate about each chart when it runs."""
     _refuse_apps(by)
     if not order.is_within_filters(by):
         raise ledger.Refused("a bulk export must keep its token's filters", ORGANISATION, "export", (), {})
@@ -33,9 +33,11 @@ def order_export(by: Actor, order: Order) -> Export:
         export.event = home.record("export", details={"export": export.id, "since": order.since}).seq
         jobs = list(Export.objects.filter(account=by.id, expires__gt=clock.now()).values_list("job", flat=True))
         if len(jobs) >= MOST_KEPT:
-            raise TooMany(f"an account keeps at most {MOST_KEPT} exports; delete one that you have fetched")
+            raise TooManyExports(f"an account keeps at most {MOST_KEPT} exports; delete one that you have fetched")
         if Job.objects.filter(id__in=jobs, state__in=[QUEUED, RUNNING]).count() >= MOST_UNDER_WAY:
-            raise TooMany(f"an account has at most {MOST_UNDER_WAY} exports under way; wait for one, or delete it")
+            raise TooManyExports(
+                f"an account has at most {MOST_UNDER_WAY} exports under way; wait for one, or delete it"
+            )
         export.job = enqueue(pack, by, export.id)
         export.save(force_insert=True)
     return export
@@ -70,7 +72,7 @@ def cancel_export(by: Actor, export: Export) -> None:
 
 
 def clear_expired() -> None:
-    """An export can't be fetched from the moment that it expires. This frees its space."""
+    """Deletes the files of expired exports, which nobody can fetch any more."""
     for export in Export.objects.filter(expires__lte=clock.now()):
         if not Job.objects.filter(id=export.job, state=RUNNING).exists():
             while ids := list(Parcel.objects.filter(export=export.id).values_list("id", flat=True)[:_AT_ONCE]):

@@ -1,4 +1,4 @@
-"""A chart sealed for a bulk export, and the second decision that is made when it is fetched."""
+"""Gate queries that encrypt one chart's part of an export, and that decide on it again when it is fetched."""
 
 import hashlib
 from collections import defaultdict
@@ -36,17 +36,17 @@ class Packed(NamedTuple):
 
 
 class _Parcel(msgspec.Struct, array_like=True):
-    grounds: bytes  # what the decision rested on
+    digest: bytes  # what the decision rested on
     versions: list[str]  # each as ID/VERSION
     content: bytes
 
 
 @dataclass
 class Pack(Query[Packed]):
-    """What the actor may see of those types in one chart, or of those `ids` in the directory.
+    """Makes parcels of what the actor may see of these types in one chart, or of these `ids` in the directory.
 
-    With an `interval`, a record is left out if it was not written in it, and the actor would have been shown just the
-    same at every moment of it, with the tie of the exported group. What was withdrawn in it is listed.
+    With an `interval`, a record is left out if it was not written in the interval and the actor would have got the same
+    copy of it at every moment of the interval. The records that were withdrawn in the interval are listed.
     """
 
     owner: str
@@ -58,7 +58,7 @@ class Pack(Query[Packed]):
 
     def run(self, actor: Actor) -> Packed:
         answer = answer_one(actor, _Packing(self))
-        (records, grounds, withdrawn), by_type, parcels = answer.value, defaultdict(list), {}
+        (records, digest, withdrawn), by_type, parcels = answer.value, defaultdict(list), {}
         for record in records:
             by_type[record.type].append(record)
         if withdrawn:
@@ -66,8 +66,8 @@ class Pack(Query[Packed]):
             parcels[DELETED] = answer.chart.seal_export(msgspec.msgpack.encode(listed), _place(self.export, DELETED))
         for name, some in by_type.items():
             # The directory is read again when it is fetched, so only its ids are kept.
-            content = _lines(some, self.selection, Disclosure(self.owner, answer.event)) if grounds else b""
-            parcel = _Parcel(grounds, sorted(f"{one.id}/{one.version}" for one in some), content)
+            content = _lines(some, self.selection, Disclosure(self.owner, answer.event)) if digest else b""
+            parcel = _Parcel(digest, sorted(f"{one.id}/{one.version}" for one in some), content)
             parcels[name] = answer.chart.seal_export(msgspec.msgpack.encode(parcel), _place(self.export, name))
         return Packed(
             parcels, must_be_told(answer.chart.permissions), {cited for one in records for cited in one.cites}
@@ -76,7 +76,7 @@ class Pack(Query[Packed]):
 
 class _Contents(NamedTuple):
     records: list[ReleasedRecord]
-    grounds: bytes = b""
+    digest: bytes = b""
     withdrawn: Sequence[RecordMetadata] = ()
 
 
@@ -98,10 +98,10 @@ class _Packing(ChartQuery[_Contents]):
         records = pack.selection.matching(without_attached(records) if order.binaries_as_documents else records)
         if order.provenance != "all":
             records = with_their_provenance(records, latest=order.provenance == "latest")
-        return _Contents(_release(chart, records), _grounds(chart), withdrawn)
+        return _Contents(_release(chart, records), _decision_digest(chart), withdrawn)
 
     def _changed(self, chart: ChartReader, interval: Interval) -> tuple[list[ReleasedRecord], list[RecordMetadata]]:
-        """What is new to the reader, and what was withdrawn."""
+        """Returns the records that are new to the reader, and those that were withdrawn."""
         order, stored = self.pack.selection.order, chart.metadata(chart.readable(self.pack.types))
         visible = sorted(id_ for id_, one in stored.items() if chart.access.shows(one))
         changes = interval.of(self.pack.owner, chart.permissions.context.time)
@@ -124,7 +124,7 @@ class _Packing(ChartQuery[_Contents]):
 
 @dataclass
 class Unpack(Query[bytes]):
-    """The parcel of the type `name`, as the rules stand now, in NDJSON.
+    """Returns a parcel of the type `name` as NDJSON, under the rules as they stand now.
 
     It is given as it was packed only if the rules and the chart are as they were. Otherwise its records are read again.
     The event names all of the export's `types`, so that the log does not show which of them the patient has.
@@ -165,7 +165,7 @@ class _Unpacking(ChartQuery[bytes | list[ReleasedRecord]]):
             listed, order = [stored[id_] for id_ in versions if id_ in stored], own.selection.order
             files = (one for one in listed if one.type == BINARY and _left_with_its_record(one, chart, order))
             return _deletions([*chart.withdrawn(listed), *files], order, chart.permissions.actor)
-        if own.owner == ORGANISATION or parcel.grounds != _grounds(chart):
+        if own.owner == ORGANISATION or parcel.digest != _decision_digest(chart):
             return _release(chart, own.selection.matching(chart.open(versions, types=[own.name])))
         chart.released |= versions
         return parcel.content
@@ -179,7 +179,7 @@ def _asked(owner: str, export: str, types: Collection[str]) -> Asked:
 
 
 def _release(chart: ChartReader, records: list[ReleasedRecord]) -> list[ReleasedRecord]:
-    """The event commits to these alone, and to none that was opened only to be filtered out."""
+    """Makes the event commit to these records alone, and not to those that a filter has dropped."""
     chart.released = {one.id: one.version for one in records}
     return records
 
@@ -199,7 +199,7 @@ def _left_with_its_record(file: RecordMetadata, chart: ChartReader, order: Order
 
 
 def _deletions(records: Sequence[RecordMetadata], order: Order, actor: Actor) -> bytes:
-    """One transaction, as Bulk Data lists them. A client may hold a Binary under either type."""
+    """Returns the transaction in which Bulk Data lists deletions. A Binary is listed under both its types."""
     marker = Marker(recipient_of(actor))
     urls = (f"{name}/{marker.id_of(one.id)}" for one in records for name in (order.exported_as(one.type), one.type))
     entries = [{"request": {"method": "DELETE", "url": url}} for url in dict.fromkeys(urls)]
@@ -212,8 +212,8 @@ def _rules(access: ChartAccess) -> bytes:
     return hashlib.sha256(msgspec.msgpack.encode(rules, order="deterministic")).digest()
 
 
-def _grounds(chart: ChartReader) -> bytes:
-    """Any write or relabelling raises the chart's revision."""
+def _decision_digest(chart: ChartReader) -> bytes:
+    """Returns a value that changes with the reader's rules, and with any write or relabelling in the chart."""
     return _rules(chart.access) + chart.revision.to_bytes(8)
 
 
@@ -234,7 +234,7 @@ def _affected(chart: ChartReader, unchanged: Sequence[RecordMetadata], changes: 
 def _earlier_access(
     access: ChartAccess, contexts: Sequence[tuple[DecisionContext, Mapping[str, bytes]]]
 ) -> Iterator[ChartAccess]:
-    """One for each set of rules that is not today's. They are for comparing: nothing is released on them."""
+    """Yields the access under each earlier set of rules. It is only compared with, and releases nothing."""
     met = {_rules(access)}
     for context, terms in contexts:
         then = access.permissions.supposing(context, access.permissions.actor.purpose)

@@ -1,4 +1,4 @@
-"""Narrowing an export to what its request asked for. All of it works on redacted records, so nothing hidden counts."""
+"""Applies an export's filters and `_elements`. They see only redacted records, so a hidden value changes nothing."""
 
 import re
 from collections import defaultdict
@@ -26,7 +26,7 @@ _OWN_ID = re.compile(rf"(?<![^/])(?:{PLAIN})(?![^/])")
 
 
 class Selection:
-    """One serves a whole job, or a whole file."""
+    """The parsed filters and elements of one export. One instance serves a whole job or a whole file."""
 
     def __init__(self, order: Order, actor: Actor) -> None:
         self.order, self._recipient = order, recipient_of(actor)
@@ -37,11 +37,11 @@ class Selection:
         self._subset = parse_elements(order.elements, types, lenient=True) if order.elements else None
 
     def matching(self, records: Iterable[ReleasedRecord]) -> list[ReleasedRecord]:
-        """A Binary must pass the filters on its own type, and those on the type that it is exported as."""
+        """Returns the records that pass. A Binary must also pass the filters on DocumentReference."""
         return [one for one in records if self._passes(one, one.type) and self._passes_as_document(one)]
 
     def line(self, record: ReleasedRecord, tag: bytes) -> bytes:
-        """The record as it is exported, with this Coding as its last tag."""
+        """Returns the record's line of NDJSON, with this Coding as its last tag."""
         json, is_document = record.tagged(tag), self.order.exported_as(record.type) != record.type
         if self._subset or is_document:
             resource = as_document(decode(json), self._patient(record)) if is_document else decode(json)
@@ -64,7 +64,7 @@ class Selection:
         return "" if (owner := owner_of(record.id)) == ORGANISATION else Marker(self._recipient).id_of(owner)
 
     def _as_marked(self, reference: str) -> str:
-        """As the exported records have it, whether the caller gave their own id or Wardkey's."""
+        """Returns the reference as the exported records have it, from the caller's id or Wardkey's own."""
         marker = Marker(self._recipient)
         return _OWN_ID.sub(
             lambda own: marker.id_of(own[0]), marker.plain(reference.removeprefix(f"{self.order.base}/"))
@@ -79,7 +79,7 @@ def without_attached(records: Sequence[ReleasedRecord]) -> list[ReleasedRecord]:
 
 
 def with_their_provenance(records: Sequence[ReleasedRecord], *, latest: bool) -> list[ReleasedRecord]:
-    """Leaves out each Provenance that is of none of the other records, or with `latest`, is the newest of none."""
+    """Keeps only the Provenances of the other records, or with `latest`, only the newest for each."""
     found: dict[str, list[tuple[float, str]]] = {one.alias: [] for one in records if one.type != PROVENANCE}
     for record in (one for one in records if one.type == PROVENANCE):
         resource = record.resource

@@ -1,4 +1,4 @@
-"""FHIR search. Pure code: given redacted records, no hidden value can change a result."""
+"""FHIR search, as pure functions. They are given redacted records, so no hidden value can change a result."""
 
 from ehr.fhir.search.matching import BadQuery, system_and_code
 from ehr.fhir.search.parameters import Parameter, parameters_of, types_with_parameters

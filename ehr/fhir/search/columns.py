@@ -1,4 +1,4 @@
-"""What a resource is searched and sorted by. Any element may be missing or misshapen.
+"""Extracts the values by which a resource is searched and sorted. Any element may be missing or malformed.
 
 A column holds one cell for each resource. A search tests cells and never resources, so the gate can keep a column and
 search it without opening a record.
@@ -40,7 +40,7 @@ class Column(NamedTuple):
 
 @cache
 def search_columns(name: str) -> Mapping[str, Column]:
-    """A resource type's columns: one for each parameter, and one for each of its modifiers that needs other values."""
+    """Returns a type's columns: one for each parameter, and one for each modifier that needs other values."""
     columns = dict(_FOR_OPERATIONS.get(name, {}))
     for key, parameter in parameters_of(name).items():
         columns[key] = _column(parameter)
@@ -66,7 +66,7 @@ def _column(parameter: Parameter) -> Column:
 
 
 def found_at(parameter: Parameter, resource: Resource) -> list[Any]:
-    """The elements that the parameter searches."""
+    """Returns the elements of the resource that the parameter searches."""
     if parameter.extension:
         extensions = elements(resource, "extension")
         resource = {"extension": [one for one in extensions if one.get("url") == parameter.extension]}
@@ -133,7 +133,7 @@ def _amounts(parameter: Parameter, resource: Resource, zone: tzinfo) -> Amounts:
 
 
 def _bounds(amount: Element) -> tuple[float, float] | None:
-    """Of a Quantity, Money, Range or SampledData. A result of "<5" may be anything under 5."""
+    """Returns the least and greatest value of a Quantity, Money, Range or SampledData. "<5" is anything under 5."""
     if (exact := number(amount, "value")) is not None:
         value = float(exact)
         below = {"<": (-inf, nextafter(value, -inf)), "<=": (-inf, value)}
@@ -159,7 +159,7 @@ def _name_order(patient: Resource, zone: tzinfo) -> Texts:
 
 
 def _same_code(path: str, resource: Resource, zone: tzinfo) -> str:
-    """A concept that has no coding is known by its text."""
+    """Returns a hash of each coding of the concept, or of its text if it has no coding."""
     names = sorted(map(repr, _tokens(Parameter("token", (path,)), resource, zone))) or [text(resource, f"{path}.text")]
     return " ".join(hashlib.blake2b(one.encode(), digest_size=8).hexdigest() for one in names[:_MOST_CODINGS])
 

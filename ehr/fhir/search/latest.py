@@ -10,7 +10,7 @@ from ehr.fhir.search.query import Order, Position, Query, SortValue
 
 @dataclass
 class Latest(Query):
-    """Newest first. A record that ties with the last of its group comes too."""
+    """A query for the newest records of each code. A record as old as the last of its group is included too."""
 
     most: int = 1  # of each group
 
@@ -33,7 +33,7 @@ class Latest(Query):
 
 
 def _groups(concepts: Iterable[SortValue]) -> dict[SortValue, str]:
-    """The group of each concept. Two that share a coding are in one, and so is any that shares a coding with either."""
+    """Returns each concept's group. Concepts that share a coding, directly or through others, are in one group."""
     codings = {concept: str(concept).split() for concept in concepts}
     leaders = {coding: coding for own in codings.values() for coding in own}
 

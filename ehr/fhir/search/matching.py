@@ -1,4 +1,4 @@
-"""Whether a cell of a column matches one value of a search parameter."""
+"""Builds the tests that compare a column's cell with one value of a search parameter."""
 
 import re
 from collections.abc import Callable
@@ -16,7 +16,7 @@ _Range = tuple[float, float]  # the start is inclusive and the end exclusive
 
 
 class BadQuery(ValueError):
-    """The message may name a parameter, and never quotes a value."""
+    """A search is not understood. The message may name a parameter, and never quotes a value."""
 
 
 _COMPARISONS: dict[str, Callable[[_Range, _Range], bool]] = {
@@ -34,7 +34,7 @@ _NUMBER = re.compile(r"-?\d{1,30}(?:\.\d{1,30})?(?:[eE][+-]?\d{1,2})?", re.ASCII
 
 
 def split(value: str, separator: str) -> list[str]:
-    """At each separator that no backslash escapes. The escapes stay."""
+    """Splits at each separator that no backslash escapes, and keeps the escapes."""
     if "\\" not in value:
         return value.split(separator)
     parts = [""]
@@ -51,7 +51,7 @@ def unescaped(value: str) -> str:
 
 
 def system_and_code(value: str) -> tuple[str | None, str]:
-    """None stands for any system, and an empty code for any code."""
+    """Splits a token. A system of None matches any system, and an empty code matches any code."""
     *system, code = map(unescaped, split(value, "|"))
     if len(system) > 1:
         raise BadQuery("a token is CODE or SYSTEM|CODE")
@@ -82,7 +82,7 @@ def string_test(value: str, modifier: str) -> Test:
 
 
 def date_test(value: str, zone: tzinfo) -> Test:
-    prefix, day = _prefixed(value)
+    prefix, day = split_prefix(value)
     try:
         asked = dates.span(day, zone)
     except ValueError as error:
@@ -99,8 +99,8 @@ def date_test(value: str, zone: tzinfo) -> Test:
 
 
 def number_test(value: str) -> Test:
-    """For equality a number stands for all that rounds to it, so `5.4` finds 5.35 and not 5.45."""
-    prefix, digits = _prefixed(value)
+    """Equality takes a number to mean all that rounds to it, so `5.4` finds 5.35 and not 5.45."""
+    prefix, digits = split_prefix(value)
     if not _NUMBER.fullmatch(digits):
         raise BadQuery("not a number, such as 5, 5.40 or 5.4e-3")
     asked = Decimal(digits)
@@ -124,7 +124,7 @@ def number_test(value: str) -> Test:
 
 
 def quantity_test(value: str) -> Test:
-    """No unit is converted. One that is given without a system is a code, or the unit as it is shown."""
+    """No unit is converted. A unit without a system is compared with both the code and the displayed unit."""
     amount, *unit = map(unescaped, split(value, "|"))
     if len(unit) not in (0, 2):
         raise BadQuery("a quantity is NUMBER, NUMBER||UNIT or NUMBER|SYSTEM|CODE")
@@ -149,7 +149,8 @@ def composite_test(first: Test, second: Test) -> Test:
     return lambda pairs: any(first(one) and second(other) for one, other in pairs)
 
 
-def _prefixed(value: str) -> tuple[str, str]:
+def split_prefix(value: str) -> tuple[str, str]:
+    """Returns a date's or a number's prefix, which is `eq` if there is none, and the rest of the value."""
     prefix, rest = (value[:2], value[2:]) if value[:2].isalpha() else ("eq", value)
     if prefix not in _COMPARISONS:
         raise BadQuery(f"its prefix is one of {', '.join(_COMPARISONS)}")

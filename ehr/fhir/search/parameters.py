@@ -9,11 +9,11 @@ from typing import Literal, NamedTuple
 from ehr.fhir.subjects import OWNER_ELEMENTS
 from ehr.fhir.types import CHART_TYPES
 
-Sort = Literal["token", "date", "string", "reference", "quantity", "number", "uri", "composite"]
+ParameterType = Literal["token", "date", "string", "reference", "quantity", "number", "uri", "composite"]
 
 
 class Parameter(NamedTuple):
-    type: Sort
+    type: ParameterType
     paths: tuple[str, ...]  # of a composite: to the elements in which all of its parts must hold together
     names_chart: bool = False  # its value says whose chart to search
     only: str = ""  # the type of the references, or the system of the contact points, that count
@@ -23,7 +23,7 @@ class Parameter(NamedTuple):
 
 
 # The datatypes of a choice element that each kind of parameter can search.
-_FORMS: dict[Sort, str] = {
+_FORMS: dict[ParameterType, str] = {
     "token": "CodeableConcept Coding Uri Boolean",
     "date": "DateTime Instant Period Timing",
     "reference": "Reference",
@@ -31,8 +31,8 @@ _FORMS: dict[Sort, str] = {
 }
 
 
-def _parameter(sort: Sort, written: str) -> Parameter:
-    """`written` gives its paths as parameters.toml does."""
+def _parameter(sort: ParameterType, written: str) -> Parameter:
+    """Builds a parameter from its paths, written as in parameters.toml."""
     listed, _, only = written.partition("@")
     paths: list[str] = []
     for path in listed.split("|"):
@@ -76,12 +76,12 @@ _FURTHER = {
 
 
 @cache
-def _table() -> Mapping[str, Mapping[Sort, str]]:
+def _table() -> Mapping[str, Mapping[ParameterType, str]]:
     return tomllib.loads(files(__package__).joinpath("parameters.toml").read_text("utf-8"))
 
 
 def types_with_parameters() -> list[str]:
-    """Of their own."""
+    """Returns the types that have parameters beyond those that every type has."""
     return sorted(_table())
 
 

@@ -1,4 +1,4 @@
-"""Reading a search's parameters. One that is not understood is an error, since ignoring it would widen the result."""
+"""Parses a search's parameters. An unknown parameter is an error, since ignoring it would widen the result."""
 
 import re
 from bisect import bisect_left
@@ -15,7 +15,7 @@ from ehr.fhir.identifiers import folded
 from ehr.fhir.search import matching
 from ehr.fhir.search.columns import NAME_ORDER, search_columns
 from ehr.fhir.search.matching import BadQuery, Test
-from ehr.fhir.search.parameters import Parameter, Sort, parameters_of
+from ehr.fhir.search.parameters import Parameter, ParameterType, parameters_of
 from ehr.fhir.search.subsets import Subset, asked_subset
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 
@@ -43,7 +43,7 @@ class Condition(NamedTuple):
 
 class Order(NamedTuple):
     column: str
-    sort: Sort | Literal["whole"]  # of the column's cells. A whole one is a text, and is taken as it is.
+    sort: ParameterType | Literal["whole"]  # of the column's cells. A whole one is a text, and is taken as it is.
     descending: bool = False
 
     def value_of(self, cell: Any) -> SortValue:
@@ -77,7 +77,7 @@ class Position(msgspec.Struct, frozen=True, order=True, array_like=True, gc=Fals
 
     @property
     def tiebreak(self) -> tuple[bool, str, str]:
-        """The order where nothing else decides: the Patient, and then by type and id."""
+        """The sort key where nothing else decides: the Patient first, and then by type and id."""
         return self.type != "Patient", self.type, self.id
 
 
@@ -112,7 +112,7 @@ class Query:
         return Position(self.type, resource["id"], values)
 
     def ordered(self, positions: list[Position]) -> list[Position]:
-        """Ties keep the order that they came in, and a resource without the value goes last."""
+        """Sorts the positions. Ties keep their order, and a resource without the value goes last."""
         for number, order in reversed(list(enumerate(self.order))):
             valued = [one for one in positions if one.values[number] is not None]
             valued.sort(key=partial(_value_at, number), reverse=order.descending)
@@ -120,7 +120,7 @@ class Query:
         return positions
 
     def start_after(self, last: Position | None, ordered: Sequence[Position]) -> int:
-        """Where the page begins that follows `last`."""
+        """Returns the index at which the page after `last` begins."""
 
         def follows(position: Position) -> bool:
             assert last
@@ -137,7 +137,7 @@ def _value_at(number: int, position: Position) -> Any:
 
 
 def refers_to(parameter: str, references: Set[str]) -> Condition:
-    """That a reference parameter has one of these values, each as `Type/id`."""
+    """Returns the condition that a reference parameter has one of these values, each written as `Type/id`."""
     return Condition(parameter, lambda found: not references.isdisjoint(found))
 
 
@@ -154,9 +154,10 @@ def is_known(name: str, key: str) -> bool:
 
 
 def parse(name: str, pairs: Pairs, zone: tzinfo, incoming: Callable[[str], str], *, lenient: bool = False) -> Query:
-    """`incoming` turns an id or a reference, as the caller wrote it, into one that records hold. Raises `BadQuery`.
+    """Returns the query for a search of the type `name`. Raises `BadQuery`.
 
-    `lenient` passes over unknown names in `_elements`, and over nothing that could widen the result.
+    `incoming` turns an id or a reference, as the caller wrote it, into the form that records hold. `lenient` ignores
+    unknown names in `_elements`, and nothing that could widen the result.
     """
     query = Query(name, zone, subset=asked_subset(name, pairs, lenient=lenient))
     for key, value in pairs:
@@ -173,7 +174,7 @@ def parse(name: str, pairs: Pairs, zone: tzinfo, incoming: Callable[[str], str],
 
 
 def _shape_result(query: Query, key: str, value: str) -> bool:
-    """False if the key is not one of those that shape the result."""
+    """Applies a result parameter such as `_count` or `_sort`. Returns False if the key is not one."""
     if key == "_count":
         query.count = whole_number(value)
     elif key == "_sort":

@@ -1,4 +1,4 @@
-"""`_elements` and `_summary`: giving only some elements of records that have been redacted already."""
+"""Implements `_elements` and `_summary`, which cut already redacted records down to some of their elements."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class _Structure(NamedTuple):
 
 @cache
 def _structure(name: str) -> _Structure | None:
-    """None for the few definitional types that R4 has and the models have not."""
+    """Returns None for the few definitional types that R4 has and the R4B models lack."""
     from fhir.resources.R4B import get_fhir_model_class  # here, as a process that is never asked need not pay for it
 
     try:
@@ -54,7 +54,7 @@ class Subset:
     _kept: dict[str, frozenset[str]] = field(default_factory=dict, compare=False)
 
     def of(self, resource: Resource) -> Resource:
-        """A shallow copy with the tag SUBSETTED, whether or not anything was left out."""
+        """Returns a shallow copy with the tag SUBSETTED, whether or not anything was left out."""
         name = resource["resourceType"]
         if name not in self.names or not (kept := self._kept_of(name)):
             return resource
@@ -78,7 +78,7 @@ class Subset:
 
 
 def parse_elements(listed: Iterable[str], types: Collection[str], *, lenient: bool = False) -> Subset:
-    """Each value lists names such as `name` or `Patient.name`, between commas. Raises `BadQuery`.
+    """Parses values that list names such as `name` or `Patient.name`, between commas. Raises `BadQuery`.
 
     All of `types` are cut, and so is any other type that is named. A name alone applies to each of `types` that has it.
     """
@@ -96,7 +96,7 @@ def parse_elements(listed: Iterable[str], types: Collection[str], *, lenient: bo
 
 
 def asked_subset(name: str, pairs: Iterable[tuple[str, str]], *, lenient: bool = False) -> Subset | None:
-    """What a request's `_elements` or `_summary` asks for of this type, or None for all of it. Raises `BadQuery`."""
+    """Returns the subset that `_elements` or `_summary` asks for, or None for whole records. Raises `BadQuery`."""
     listed, summary = [], ""
     for key, value in pairs:
         if key == "_elements":
@@ -125,7 +125,7 @@ def _has(name: str, element: str) -> bool:
 
 
 def _cited_within(part: Resource, contained: list[Resource]) -> list[Resource]:
-    """The contained resources that what is left refers to, and those that they refer to."""
+    """Returns the contained resources that the remaining elements cite, directly or through each other."""
     uncited, pending = {f"#{text(one, 'id')}": one for one in contained}, [part]
     while pending and uncited:
         cited = (text(one, "reference") for one in every_element(pending.pop()))

@@ -1,4 +1,4 @@
-"""The oblivious transfer of an export, as HTTP: the offer, and the signed transcript."""
+"""The endpoint of an asymmetric export, which gives the offer and takes the signed transcript."""
 
 import msgspec
 from django.http import HttpResponse
@@ -33,7 +33,7 @@ class Transfer(Endpoint):
             transfers.accept(actor, found.id, request.body.decode("latin-1").strip(), _keys_of(actor))
         except Invalid as error:
             raise Problem(400, Issue("invalid", f"Not accepted: {error}.")) from None
-        except transfers.Answered:
+        except transfers.AlreadySigned:
             raise Problem(409, Issue("conflict", "This export has another transcript. Start a new export.")) from None
         return HttpResponse(status=204)
 

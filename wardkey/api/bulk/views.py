@@ -1,7 +1,6 @@
-"""Kick-off, status, deletion and download, as HTTP."""
+"""The endpoints of Bulk Data: kick-off, status, deletion and download."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
@@ -11,22 +10,23 @@ from rest_framework.response import Response
 
 from ehr.disclosure.exports.fetching import fetch_file
 from ehr.disclosure.exports.models import Export, Order
-from ehr.disclosure.exports.orders import TooMany, cancel_export, find_export, order_export
+from ehr.disclosure.exports.orders import TooManyExports, cancel_export, find_export, order_export
 from ehr.disclosure.exports.packing import ExportManifest
 from ehr.disclosure.exports.parcels import DELETED
 from ehr.fhir.binaries import AS_CONTENT
 from ehr.fhir.codec import encode
+from ehr.fhir.dates import instant
 from ehr.jobs.models import DONE, FAILED, Job
 from ehr.jobs.queue import find_job
 from policies.actors import ANY_TYPE
-from wardkey.api.bulk.asking import GROUPS, MOST_NAMED, NDJSON, order_of, require_scopes
+from wardkey.api.bulk.parameters import GROUPS, MOST_NAMED, NDJSON, order_of, require_scopes
 from wardkey.api.bulk.transfer import require_transcript
 from wardkey.api.caller import Caller
 from wardkey.api.endpoint import Endpoint, FhirJson, parameters_in
 from wardkey.api.outcomes import NOT_FOUND, RESTRICTED, Issue, Problem, outcome
 
 NOTICES = "notices.ndjson"
-_ACCEPTED = Issue("informational", "Accepted. Ask the address in Content-Location.", severity="information")
+_ACCEPTED = Issue("informational", "Accepted. Poll the URL in Content-Location.", severity="information")
 
 
 class KickOff(Endpoint):
@@ -44,7 +44,7 @@ class KickOff(Endpoint):
         order = order_of(self.caller, url, self.pairs, system=self.system, through=through, lenient=self.lenient)
         try:
             export = order_export(self.caller.actor, order)
-        except TooMany as error:
+        except TooManyExports as error:
             raise Problem(429, Issue("throttled", f"Not started: {error}.")) from None
         return Response(outcome(_ACCEPTED), 202, headers={"Content-Location": status_url(self.caller, export)})
 
@@ -58,7 +58,7 @@ class SystemKickOff(KickOff):
     system = True
 
 
-class OfAnExport(Endpoint):
+class ExportEndpoint(Endpoint):
     def find(self, export: str) -> tuple[Export, Job]:
         """Requires the account that requested the export, and scopes at least as wide as it had then."""
         found = find_export(self.caller.actor, export)
@@ -73,7 +73,7 @@ class OfAnExport(Endpoint):
         return found, job
 
 
-class Status(OfAnExport):
+class Status(ExportEndpoint):
     def get(self, request: Request, export: str) -> HttpResponseBase:
         found, job = self.find(export)
         if job.state == FAILED:
@@ -87,7 +87,7 @@ class Status(OfAnExport):
             {"type": order.exported_as(name), "url": f"{url}/{file}"} for file, name in sorted(made["files"].items())
         ]
         manifest = {
-            "transactionTime": datetime.fromtimestamp(made["time"] / 1000, UTC).isoformat("T", "milliseconds"),
+            "transactionTime": instant(made["time"]),
             "request": order.request,
             "requiresAccessToken": True,
             "output": [one for one in files if one["type"] != DELETED],
@@ -109,7 +109,7 @@ class _PlainNdjson(FhirJson):
     media_type = "application/ndjson"
 
 
-class File(OfAnExport):
+class File(ExportEndpoint):
     renderer_classes = (*Endpoint.renderer_classes, _Ndjson, _PlainNdjson)  # type: ignore[assignment]
     http_method_names = ["get"]  # a HEAD would be logged as a disclosure
 
@@ -123,8 +123,8 @@ class File(OfAnExport):
         require_transcript(self.caller.actor, found.id)
         lines = fetch_file(self.caller.actor, found, file, made["files"][file])
         if made["files"][file] != DELETED:  # whose URLs are those of requests, and stay relative
-            lines = _with_whole_addresses(lines, self.caller.base)
-        return StreamingHttpResponse(_plainly_cut(lines), content_type=NDJSON)
+            lines = _with_absolute_urls(lines, self.caller.base)
+        return StreamingHttpResponse(_marked_if_cut_short(lines), content_type=NDJSON)
 
 
 def status_url(caller: Caller, export: Export) -> str:
@@ -136,13 +136,13 @@ def _notices(order: Order, made: ExportManifest) -> list[Issue]:
     return [*[RESTRICTED] * made["restricted"], *ignored]
 
 
-def _with_whole_addresses(lines: Iterator[bytes], base: str) -> Iterator[bytes]:
-    """As Bulk Data asks of attachments. Inside a JSON string a quote is escaped, so no text matches."""
+def _with_absolute_urls(lines: Iterator[bytes], base: str) -> Iterator[bytes]:
+    """Makes attachments' URLs absolute. A quote inside a JSON string is escaped, so no text matches."""
     whole = b'"url":%b' % encode(f"{base}/{AS_CONTENT}Binary/")[:-1]
     return (chunk.replace(b'"url":"Binary/', whole) for chunk in lines)
 
 
-def _plainly_cut(lines: Iterator[bytes]) -> Iterator[bytes]:
+def _marked_if_cut_short(lines: Iterator[bytes]) -> Iterator[bytes]:
     """Ends a failed download with a line of non-JSON. The 200 has been sent, so a clean cut would look complete."""
     try:
         yield from lines

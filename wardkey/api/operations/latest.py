@@ -14,9 +14,9 @@ from ehr.fhir.search.query import Condition, Order
 from policies import clock, ledger
 from wardkey.api.caller import Caller
 from wardkey.api.endpoint import FHIR_JSON
-from wardkey.api.operations.summary import DOCUMENT_TYPE, PROFILES, as_disclosed
+from wardkey.api.operations.summary import DOCUMENT_TYPE, as_disclosed, check_profiles
 from wardkey.api.search.bundles import searchset
-from wardkey.api.search.paging import Paging, Place
+from wardkey.api.search.paging import PageStart, Paging
 from wardkey.api.search.searching import page_of, query_of
 
 # A continuity of care document, which is what US Core means if no type is asked for, and a patient summary.
@@ -24,6 +24,7 @@ _SUMMARIES = "http://loinc.org|34133-9,http://loinc.org|60591-5"
 
 
 def observations(paging: Paging) -> Resource:
+    """Answers `$lastn`."""
     query = query_of(paging, "Observation", apart_from=["max"])
     _patient_of(query)
     if not any(one.column.startswith("category") or "code" in one.column for one in query.conditions):
@@ -40,11 +41,11 @@ def observations(paging: Paging) -> Resource:
 
 
 def documents(paging: Paging) -> Resource:
-    """The stored documents, and a reference to `$summary` as the one that is made on demand."""
+    """Answers `$docref` with the stored documents, and a reference to `$summary` as the document on demand."""
     caller = paging.caller
     caller.require("DocumentReference", "s")
     given = paging.options("patient", "start", "end", "type", "on-demand", "profile", "_count")
-    stored, on_demand = _sorts_wanted(given)
+    stored, on_demand = _kinds_wanted(given)
     pairs = [("status", "current"), ("type", ",".join(given["type"]) or _SUMMARIES)]
     pairs += [(key, value) for key in ("patient", "_count") for value in given[key]]
     query = parse("DocumentReference", pairs, get_default_timezone(), caller.incoming)
@@ -63,7 +64,7 @@ def documents(paging: Paging) -> Resource:
     # The search has been logged in the chart as permitted only if the caller reaches it.
     if on_demand and not dated and patient in ledger.noted(caller.actor.id):
         page.total = (page.total or 0) + 1
-        if paging.place == Place() and query.count != 0:
+        if paging.place == PageStart() and query.count != 0:
             page.made = [as_disclosed(caller, patient, _summary_reference(caller, patient))]
     return searchset(paging, page)
 
@@ -74,10 +75,9 @@ def _patient_of(query: Query) -> str:
     return min(query.patients)
 
 
-def _sorts_wanted(given: Mapping[str, list[str]]) -> tuple[bool, bool]:
-    """Whether stored documents are, and whether one that is made on demand is."""
-    if not PROFILES.issuperset(given["profile"]):
-        raise BadQuery("parameter 'profile': the only one known is that of the International Patient Summary")
+def _kinds_wanted(given: Mapping[str, list[str]]) -> tuple[bool, bool]:
+    """Returns whether stored documents are wanted, and whether the document on demand is."""
+    check_profiles(given["profile"])
     if given["on-demand"] not in ([], ["true"], ["false"]):
         raise BadQuery("parameter 'on-demand': it must be true or false")
     return given["on-demand"] != ["true"] and not given["profile"], given["on-demand"] != ["false"]
@@ -92,7 +92,7 @@ def _care_dates(given: Mapping[str, list[str]]) -> Query | None:
 
 
 def _summary_reference(caller: Caller, patient: str) -> Resource:
-    """It says only where the summary is to be had, and so tells nothing of the chart."""
+    """Returns a DocumentReference with only the summary's URL, which reveals nothing of the chart."""
     url = f"{caller.base}/Patient/{caller.marker.id_of(patient)}/$summary"
     return {
         "resourceType": "DocumentReference",

@@ -1,4 +1,4 @@
-"""What each section of a patient summary lists. It judges and words records as the portal's chart does."""
+"""Chooses the records in each section of a patient summary, by the same rules and wording as the portal's chart."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -59,7 +59,7 @@ TYPES = frozenset(
 
 
 def sections_of(chart: Chart, is_whole: Callable[[Sequence[str]], bool]) -> list[Section]:
-    """`is_whole` says whether the reader is sure to see every record of some types."""
+    """Returns the sections. `is_whole` says whether the reader is sure to see every record of some types."""
     sections = []
     for heading, items in _listed(chart):
         shown, whole = items if heading.required else items[:MOST_LISTED], is_whole(heading.types)
@@ -74,7 +74,7 @@ def sections_of(chart: Chart, is_whole: Callable[[Sequence[str]], bool]) -> list
 
 
 def says_none(chart: Chart, record: Resource) -> bool:
-    """Whether all that the record says is that there is nothing, by its code or in words."""
+    """Whether the record only says that there is nothing, as "No known allergy" does, by its code or in words."""
     if denied_by(record):
         return True
     is_listed = record["resourceType"] in (*PROBLEMS.types, *ALLERGIES.types, *MEDICINES)

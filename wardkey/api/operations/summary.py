@@ -28,7 +28,7 @@ from wardkey.web.disclosing import disclosure
 
 _LOINC, _IPS = "http://loinc.org", "http://hl7.org/fhir/uv/ips/StructureDefinition"
 DOCUMENT_TYPE = {"coding": [{"system": _LOINC, "code": "60591-5", "display": "Patient summary Document"}]}
-PROFILES = frozenset({f"{_IPS}/Bundle-uv-ips", f"{_IPS}/Composition-uv-ips"})
+_PROFILES = frozenset({f"{_IPS}/Bundle-uv-ips", f"{_IPS}/Composition-uv-ips"})
 
 _EMPTY_REASON = "http://terminology.hl7.org/CodeSystem/list-empty-reason"
 _NOT_KNOWN = {
@@ -39,11 +39,10 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def document(paging: Paging, patient: str | None) -> Resource:
-    """One event in the patient's log covers all of it."""
+    """Returns the summary's Bundle. One event in the patient's log covers all of it."""
     caller, given = paging.caller, paging.options("profile", *["identifier"] * (patient is None))
     caller.require("Patient", "r")
-    if not PROFILES.issuperset(given["profile"]):
-        raise BadQuery("parameter 'profile': the only one known is that of the International Patient Summary")
+    check_profiles(given["profile"])
     patient = _identified(caller, given["identifier"]) if patient is None else caller.incoming(patient)
 
     def present(lazy: LazyChart) -> tuple[list[Section], set[str]]:
@@ -62,8 +61,13 @@ def document(paging: Paging, patient: str | None) -> Resource:
     return _Document(caller, patient, release).bundle(sections, records)
 
 
+def check_profiles(asked: Sequence[str]) -> None:
+    if not _PROFILES.issuperset(asked):
+        raise BadQuery("parameter 'profile': only the International Patient Summary's is supported")
+
+
 def as_disclosed(caller: Caller, patient: str, resource: Resource) -> Resource:
-    """With the caller's ids, and the reference of the event under which this request read the chart."""
+    """Returns the resource with the caller's ids, and the disclosure reference of this request's read."""
     return caller.marker.mark(resource, disclosure(caller.actor.id, patient))
 
 
@@ -82,7 +86,7 @@ def _identified(caller: Caller, identifiers: Sequence[str]) -> str:
 
 
 class _Document:
-    """A record that is made for the document has a urn:uuid, so it cites stored records by their full URLs."""
+    """Builds the Bundle. A resource that is made for it has a urn:uuid, and cites stored records by full URLs."""
 
     def __init__(self, caller: Caller, patient: str, release: gate.Release) -> None:
         self._caller, self._patient, self._release, self._now = caller, patient, release, instant(clock.now())
@@ -153,7 +157,7 @@ def _narrative(template: str, context: dict[str, object]) -> Element:
 
 
 def _labels_of(records: Sequence[Resource]) -> list[Element]:
-    """The narratives retell the records, so the document bears all their labels, and the highest of their levels."""
+    """Returns all the records' labels and their highest confidentiality, since the narratives repeat the records."""
     labels = {
         (text(one, "system"), text(one, "code")): one for record in records for one in elements(record, "meta.security")
     }

@@ -10,9 +10,9 @@ from ehr.fhir.search import BadQuery
 from wardkey.api.endpoint import parameters_in
 from wardkey.api.outcomes import Issue, Problem, outcome
 from wardkey.api.search.paging import Paging
-from wardkey.api.write.links import Write
 from wardkey.api.write.validation import validate
-from wardkey.api.write.writing import refusal, rehearse
+from wardkey.api.write.writes import Write
+from wardkey.api.write.writing import check_write, refusal
 
 MODES = {"create": "POST", "update": "PUT", "delete": "DELETE"}
 
@@ -23,7 +23,7 @@ _LEFT_TO_THE_WRITE = (
 
 
 def verdict(paging: Paging, name: str, id_: str | None, sent: Any, if_match: str) -> Resource:
-    """An OperationOutcome, valid or not. Raises `Problem` or `BadQuery` if the check can't be made."""
+    """Returns an OperationOutcome, for a valid resource too. Raises `Problem` or `BadQuery` for a bad request."""
     if text(sent, "resourceType") == "Parameters":
         paging.pairs = [*paging.pairs, *(pair for pair in parameters_in(sent) if pair[0] != "resource")]
         sent = next(iter(elements(sent, "parameter.resource")), None)
@@ -35,7 +35,9 @@ def verdict(paging: Paging, name: str, id_: str | None, sent: Any, if_match: str
     try:
         list(references_in(sent))  # which limits the depth
         if mode:
-            rehearse(paging.caller, Write(sent, name, None if mode == "create" else id_, if_match, method=MODES[mode]))
+            check_write(
+                paging.caller, Write(sent, name, None if mode == "create" else id_, if_match, method=MODES[mode])
+            )
         else:
             validate(sent, name)
     except TooDeep:

@@ -1,4 +1,4 @@
-"""The operations, as HTTP."""
+"""The endpoints of the FHIR operations."""
 
 from collections.abc import Mapping
 
@@ -63,7 +63,7 @@ class Validate(Writable):
     takes_parameters, writes_on, in_batches = ("POST",), (), True
 
     def post(self, request: Request, name: str, record: str | None = None) -> Response:
-        """Checking costs far more than sending, so only staff who write such records may send a large one."""
+        """Only staff who write such records may send a large one, since validating it is expensive."""
         is_trusted = self.writing_role([name]) not in ("", *PERSONAL_ROLES)
         sent = self.sent_json(MOST_VALUES if is_trusted else MOST_VALUES_OF_A_PATIENT) if request.body else None
         if_match = request.headers.get("If-Match", "")

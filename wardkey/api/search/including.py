@@ -1,4 +1,4 @@
-"""`_include` and `_revinclude`. Each added record is asked of the gate, and one that is refused is left out."""
+"""Implements `_include` and `_revinclude`. Each added record is read through the gate, and left out if refused."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -39,7 +39,7 @@ def include(caller: Caller, query: Query, matches: Sequence[ReleasedRecord], pag
 
 
 def fetch(caller: Caller, references: Collection[str]) -> list[ReleasedRecord]:
-    """Those of the records, each given as `Type/id`, that the caller may read."""
+    """Returns those of the records, each named as `Type/id`, that the caller may read."""
     return [one for release in _released(caller, _by_reference(caller, references), Page()) for one in release.records]
 
 
@@ -80,14 +80,14 @@ def _citing(caller: Caller, query: Query, matches: Sequence[ReleasedRecord]) -> 
 
 
 def records_of(owner: str, types: Collection[str], *, logged: Details | None = None, **page: Any) -> _Asked:
-    """A search in a chart or in the directory, for a caller of the API."""
+    """Returns the gate's query for a search in one chart or in the directory, with the caller's ids."""
     if owner == ORGANISATION:
         return gate.Directory(types, marked=True, **page)
     return gate.Search(owner, types, logged=logged, marked=True, **page)
 
 
 def _targets(caller: Caller, query: Query, record: ReleasedRecord) -> Iterator[str]:
-    """A link leads within its own chart or to the directory. Any other reference dangles, and is not followed."""
+    """Yields the references to include. Only those into the record's own chart or the directory are followed."""
     resource = record.resource if query.includes else {}
     for how in query.includes:
         if how.parameter == _PATIENT:

@@ -1,4 +1,4 @@
-"""Paging links. Each holds its query sealed, since links end up in logs and a query can hold a name or an SSN.
+"""Paging links. Each holds its query encrypted, since links end up in logs and a query can hold a name or an SSN.
 
 A link works only for the account that got it, and grants nothing: each page is decided afresh. It names the
 last record of the page before, never a number of records, so that writes between two pages shift nothing.
@@ -20,7 +20,7 @@ from wardkey.api.caller import Caller
 PAGE = "_page"
 
 
-class Place(NamedTuple):
+class PageStart(NamedTuple):
     """Where a page starts."""
 
     owner: str = ""  # the chart, in a search of several
@@ -28,7 +28,7 @@ class Place(NamedTuple):
     start: int = 0  # in a list that is numbered, such as the log: where it goes on
 
 
-_Sealed = tuple[list[tuple[str, str]], Place, bool]  # the query, the place, and whether it is lenient
+_Sealed = tuple[list[tuple[str, str]], PageStart, bool]  # the query, the place, and whether it is lenient
 
 
 @dataclass
@@ -36,27 +36,27 @@ class Paging:
     caller: Caller
     path: str  # below the base, as the caller wrote it
     pairs: Pairs
-    place: Place = Place()  # noqa: RUF009
+    place: PageStart = PageStart()  # noqa: RUF009
     lenient: bool = False  # the caller prefers that unknown parameters be passed over
     ignored: tuple[str, ...] = ()  # the names of those that were
 
-    def link(self, place: Place) -> str:
-        """The page's size stands in clear too, or a client that always sets one would replace it with its own."""
+    def link(self, place: PageStart) -> str:
+        """Returns a page's URL. `_count` is also in clear, or a client that always sets one would add its own."""
         count = dict(self.pairs).get("_count")
         size = "" if count is None else f"_count={count}&"
         content = msgspec.msgpack.encode((self.pairs, place, self.lenient))
         sealed = _cipher(self.caller).encrypt(content, [self.path.encode()])
         return f"{self.caller.base}/{self.path}?{size}{PAGE}={urlsafe_b64encode(sealed).decode().rstrip('=')}"
 
-    def pass_over_unknown(self, is_known: Callable[[str], bool]) -> None:
-        """If the caller prefers it. The links then lack them."""
+    def ignore_unknown(self, is_known: Callable[[str], bool]) -> None:
+        """Drops the unknown parameters if the caller prefers lenient handling, and notes their names."""
         if self.lenient:
             self.ignored = tuple(dict.fromkeys(key for key, _ in self.pairs if not is_known(key)))
             self.pairs = [pair for pair in self.pairs if is_known(pair[0])]
 
     def options(self, *known: str) -> dict[str, list[str]]:
-        """For what is paged but is no search, and so takes only a few parameters."""
-        self.pass_over_unknown(lambda key: key.partition(":")[0].partition(".")[0] in known)
+        """Returns the values of these parameters and refuses any other, for a request that is not a search."""
+        self.ignore_unknown(lambda key: key.partition(":")[0].partition(".")[0] in known)
         for key, _ in self.pairs:
             if key not in known:
                 raise BadQuery(f"parameter {key[:64]!r}: it is not supported; this takes {', '.join(known)}")
@@ -71,7 +71,7 @@ def page_size(asked: list[str], largest: int) -> int:
 
 
 def resume(caller: Caller, path: str, pairs: Pairs, *, lenient: bool = False) -> Paging:
-    """A link may come back with another `_count`, and with nothing else changed."""
+    """Returns the paging of a new request or of a link. A link may come back with only its `_count` changed."""
     if all(key != PAGE for key, _ in pairs):
         return Paging(caller, path, pairs, lenient=lenient)
     counts = [pair for pair in pairs if pair[0] == "_count"]
@@ -86,5 +86,5 @@ def resume(caller: Caller, path: str, pairs: Pairs, *, lenient: bool = False) ->
 
 
 def _cipher(caller: Caller) -> AESSIV:
-    """It takes no nonce, so the same request gets the same bytes."""
+    """AES-SIV takes no nonce, so the same request gets the same link."""
     return AESSIV(organisation_keys().pseudonym("paging/4", caller.actor.id))

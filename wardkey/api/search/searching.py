@@ -1,4 +1,4 @@
-"""Running a search through the gate: in one chart, across the charts that the caller reaches, or in the directory."""
+"""Runs a search through the gate: in one chart, across the charts that the caller reaches, or in the directory."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -20,7 +20,7 @@ from wardkey.api.caller import Caller
 from wardkey.api.outcomes import RESTRICTED, Issue, Problem
 from wardkey.api.search.bundles import Page, cut, searchset
 from wardkey.api.search.including import include, records_of, reference_to
-from wardkey.api.search.paging import Paging, Place
+from wardkey.api.search.paging import PageStart, Paging
 
 USUAL_PAGE, LARGEST_PAGE = 100, 1000
 CHARTS_A_PAGE, MOST_CHARTS_COUNTED = 100, 1000
@@ -39,9 +39,9 @@ def search(paging: Paging, name: str) -> Resource:
 
 
 def query_of(paging: Paging, name: str, apart_from: Collection[str] = ()) -> Query:
-    """`apart_from` names the parameters that the caller of this function reads itself."""
+    """Parses the request's search, leaving out the parameters in `apart_from`, which the view reads itself."""
     paging.caller.require(name, "s")
-    paging.pass_over_unknown(lambda key: key in apart_from or is_known(name, key))
+    paging.ignore_unknown(lambda key: key in apart_from or is_known(name, key))
     pairs = [pair for pair in paging.pairs if pair[0] not in apart_from]
     return parse(name, pairs, get_default_timezone(), paging.caller.incoming, lenient=paging.lenient)
 
@@ -59,7 +59,7 @@ def page_of(paging: Paging, query: Query) -> Page:
 
 
 def _practitioners(caller: Caller, key: str, value: str) -> set[str]:
-    """Those whom a chained parameter means."""
+    """Returns references to the practitioners that match a chained parameter."""
     caller.require("Practitioner", "s")
     inner = parse("Practitioner", [(key.partition(".")[2], value)], get_default_timezone(), caller.incoming)
     with suppress(gate.Refused):
@@ -68,7 +68,7 @@ def _practitioners(caller: Caller, key: str, value: str) -> set[str]:
 
 
 def _records(paging: Paging, query: Query, count: int, page: Page) -> list[ReleasedRecord]:
-    """Fills the page from one owner after another. A full page goes on until it knows that there is more."""
+    """Fills the page from one chart after another, and goes on until it knows whether there is a next page."""
     matches, total, place = list[ReleasedRecord](), 0, paging.place
     # A query that names several patients is kept out of each one's log.
     logged = {"query": paging.pairs} if _has_one_owner(query) else {"by": [key for key, _ in paging.pairs]}
@@ -76,7 +76,7 @@ def _records(paging: Paging, query: Query, count: int, page: Page) -> list[Relea
         if number == (CHARTS_A_PAGE if count else MOST_CHARTS_COUNTED):
             if not count:
                 raise Problem(400, Issue("too-costly", f"A count covers at most {number} patients. Name some."))
-            page.following = Place(owner)
+            page.following = PageStart(owner)
             return matches
         after = place.after if owner == place.owner else None
         asked = records_of(owner, [query.type], where=query, after=after, count=count - len(matches), logged=logged)
@@ -89,9 +89,9 @@ def _records(paging: Paging, query: Query, count: int, page: Page) -> list[Relea
         page.notices |= {RESTRICTED} if found.restricted else set()
         total += found.total
         if count and found.more:
-            page.following = Place(owner, found.last or after)
+            page.following = PageStart(owner, found.last or after)
             break
-    if _has_one_owner(query) or (place == Place() and not page.following):
+    if _has_one_owner(query) or (place == PageStart() and not page.following):
         page.total = total
     return matches
 
@@ -130,13 +130,13 @@ def _patients(paging: Paging, query: Query, count: int, page: Page) -> Sequence[
     except gate.Refused:
         page.total = 0
         return []
-    page.following = Place(after=found.last) if count and found.more else None
+    page.following = PageStart(after=found.last) if count and found.more else None
     page.total, page.notices = (None, {_CAPPED}) if found.capped else (found.total, set())
     return found.records
 
 
 def narrowed(query: Query) -> gate.Criteria:
-    """What the blind index can look up. It holds for every match, and the query has the last word."""
+    """Returns the part of a Patient search that the blind index can look up. The whole query is applied afterwards."""
     required = query.required
     words = folded(" ".join(required.get(name, "") for name in ("name", "family", "given")))
     born = re.fullmatch(r"(?:eq)?(\d{4}-\d\d-\d\d)", required.get("birthdate", ""))

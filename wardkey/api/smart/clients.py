@@ -1,4 +1,4 @@
-"""The two sorts of client as Authlib asks about them, and the ways in which they prove themselves."""
+"""Backend services and apps as Authlib's clients, and the ways in which they authenticate."""
 
 import json
 import secrets
@@ -42,18 +42,18 @@ class TooOften(OAuth2Error):
         return [*super().get_headers(), ("Retry-After", "60")]
 
 
-class Registered(ClientMixin, ABC):
+class OAuthClient(ClientMixin, ABC):
     @property
     @abstractmethod
     def key_source(self) -> tuple[Sequence[Jwk], str]:
-        """Its own keys, and its JWKS URL."""
+        """The client's registered keys, and its JWKS URL."""
 
     def admit_assertion(self) -> None:
-        """Raises `TooOften`."""
+        """Counts a token request against the client's rate limit. Raises `TooOften`."""
 
 
 @dataclass
-class Service(Registered):
+class Service(OAuthClient):
     """A backend service."""
 
     row: Client
@@ -85,7 +85,7 @@ class Service(Registered):
         return None
 
     def get_allowed_scope(self, scope: str | None) -> str:
-        """An app's scope is not granted. One that is unknown, or of which nothing is allowed, is an error."""
+        """Ignores an app's scopes. An unknown scope, or one of which nothing is allowed, is an error."""
         allowed = self.row.scopes.split()
         asked = allowed if scope is None else [one for one in scope.split() if not scopes.is_for_apps(one)]
         try:
@@ -100,7 +100,7 @@ class Service(Registered):
 
 
 @dataclass
-class LaunchedApp(Registered):
+class LaunchedApp(OAuthClient):
     app: Registration
 
     @property
@@ -126,10 +126,10 @@ class LaunchedApp(Registered):
         return addresses.is_among(redirect_uri, self.app.redirect_urls)
 
     def get_default_redirect_uri(self) -> None:
-        """SMART has every request name it."""
+        """There is none, since SMART requires every request to name one."""
 
     def get_allowed_scope(self, scope: str | None) -> str:
-        """Those that are not registered are left out. It is an error if that leaves the app nothing that it wanted."""
+        """Leaves out the scopes that are not registered. It is an error if nothing useful is left."""
         asked = (scope or "").split()
         try:
             granted = scopes.within(asked, self.app.scopes)
@@ -141,14 +141,14 @@ class LaunchedApp(Registered):
         return " ".join(granted)
 
 
-def find(client_id: str) -> Registered | None:
+def find(client_id: str) -> OAuthClient | None:
     if row := clients.find_client(client_id):
         return Service(row)
     return LaunchedApp(app) if (app := registry.find_app(client_id)) else None
 
 
-def authenticate_public(query_client: Any, request: Any) -> Registered | None:
-    """SMART has a public app send no `client_id` with a refresh, so the refresh token says whose it is."""
+def authenticate_public(query_client: Any, request: Any) -> OAuthClient | None:
+    """Finds a public app. It sends no `client_id` with a refresh, so the refresh token identifies it."""
     form = request.form
     if "client_id" in form or form.get("grant_type") != "refresh_token" or "client_assertion" in form:
         return authenticate_none(query_client, request)
@@ -159,8 +159,8 @@ def authenticate_public(query_client: Any, request: Any) -> Registered | None:
     return find(held.terms.client_id)
 
 
-class Assertion(JWTBearerClientAssertion[Registered]):
-    """Held to SMART's terms: asymmetric keys, and short assertions that work once."""
+class Assertion(JWTBearerClientAssertion[OAuthClient]):
+    """Client assertions as SMART requires them: signed with an asymmetric key, short-lived, and used once."""
 
     CLIENT_AUTH_METHOD = SIGNED
 
@@ -168,7 +168,7 @@ class Assertion(JWTBearerClientAssertion[Registered]):
         super().__init__(leeway=CLOCK_SKEW)
         self._audience = audience
 
-    def __call__(self, query_client: Any, request: Any) -> Registered | None:
+    def __call__(self, query_client: Any, request: Any) -> OAuthClient | None:
         if len(request.form.get("client_assertion", "")) > LONGEST_ASSERTION:
             raise InvalidClientError(f"An assertion has at most {LONGEST_ASSERTION} characters.")
         self._request = request
@@ -181,7 +181,7 @@ class Assertion(JWTBearerClientAssertion[Registered]):
         return [self._audience]
 
     def extract_assertion(self, assertion: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Authlib's own stops at a header of 512 bytes, which a certificate in `x5c` exceeds."""
+        """Replaces Authlib's, whose limit of 512 bytes is too small for a header with `x5c`."""
         signed = jws.extract_compact(assertion.encode(), registry=_JWS)
         header, claims = signed.headers(), json.loads(signed.payload)
         if type(header) is not dict or type(claims) is not dict:
@@ -189,7 +189,7 @@ class Assertion(JWTBearerClientAssertion[Registered]):
         return header, claims
 
     def process_assertion_claims(self, assertion: str, resolve_key: Any) -> dict[str, Any]:
-        client: Registered = self._request.client
+        client: OAuthClient = self._request.client
         if self._request.form.get("client_id", client.get_client_id()) != client.get_client_id():
             raise InvalidClientError("The client_id is not the assertion's iss.")
         for key in _candidates(client, self.extract_assertion(assertion)[0]):
@@ -202,18 +202,18 @@ class Assertion(JWTBearerClientAssertion[Registered]):
         raise InvalidClientError("The assertion is not signed, by RS384 or ES384, with a key of this client.")
 
     def validate_jti(self, claims: dict[str, Any], jti: str) -> bool:
-        """Authlib asks this last, of an assertion whose signature and other claims hold."""
+        """Authlib calls this last, once the signature and the other claims have been checked."""
         if not 0 < claims["exp"] - time.time() <= LONGEST_LIFE + CLOCK_SKEW:
             raise InvalidClientError(f"The exp must lie within the next {LONGEST_LIFE} seconds.")
         if type(jti) is not str or not jti:
             raise InvalidClientError("The jti must be a string.")
-        client: Registered = self._request.client
+        client: OAuthClient = self._request.client
         client.admit_assertion()
         return clients.first_use(client.get_client_id(), jti, int(claims["exp"] * 1000))
 
 
-def _candidates(client: Registered, header: dict[str, Any]) -> Iterable[Jwk]:
-    """Without a `kid` each key is tried, or a second key would lock out a client that never had to name its first."""
+def _candidates(client: OAuthClient, header: dict[str, Any]) -> Iterable[Jwk]:
+    """Returns the keys to try. Without a `kid` that is all of them, so adding a key locks no client out."""
     (keys, url), kid = client.key_source, header.get("kid")
     if "jku" in header and header["jku"] != (url or False):
         raise InvalidClientError("The jku is not the JWKS URL that is registered.")
@@ -230,5 +230,5 @@ def _candidates(client: Registered, header: dict[str, Any]) -> Iterable[Jwk]:
 
 
 def _invalid_scope(text: str) -> InvalidScopeError:
-    """An error's description has few characters, and a scope that is quoted in it may have any."""
+    """Replaces the characters that OAuth forbids in an error's description, which may quote a scope."""
     return InvalidScopeError(text.translate(dict.fromkeys(map(ord, invalid_error_characters(text)), "?")))

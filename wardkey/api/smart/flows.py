@@ -1,4 +1,4 @@
-"""The three ways to a token, with Authlib's defaults replaced where SMART asks for more."""
+"""The three OAuth grant types, with Authlib's defaults replaced where SMART asks for more."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +8,8 @@ from authlib.oauth2.rfc7636 import CodeChallenge
 
 from ehr.smart import tokens
 from ehr.smart.grants import Approval, grant
-from ehr.smart.tokens import Held
-from wardkey.api.smart.clients import BY_SECRET, PUBLIC, SIGNED, Registered
+from ehr.smart.tokens import StoredToken
+from wardkey.api.smart.clients import BY_SECRET, PUBLIC, SIGNED, OAuthClient
 
 APP_METHODS = [*BY_SECRET, SIGNED, PUBLIC]
 # All that is read of an authorization request, with the most characters that each may have.
@@ -20,11 +20,11 @@ PARAMETERS = {
 
 
 @dataclass
-class Presented(AuthorizationCodeMixin, TokenMixin):
-    """A code or a refresh token that is known. Whether it is still unspent is found out as it is spent."""
+class PresentedToken(AuthorizationCodeMixin, TokenMixin):
+    """A known code or refresh token. Whether it is unspent is checked only in the statement that spends it."""
 
     token: str
-    held: Held
+    held: StoredToken
     code_challenge_method = "S256"
 
     @property
@@ -41,7 +41,7 @@ class Presented(AuthorizationCodeMixin, TokenMixin):
         return bool(client.get_client_id() == self.held.terms.client_id)
 
 
-class ServiceFlow(grants.ClientCredentialsGrant[Registered, Any]):
+class ServiceFlow(grants.ClientCredentialsGrant[OAuthClient, Any]):
     TOKEN_ENDPOINT_AUTH_METHODS = [SIGNED]
 
 
@@ -49,11 +49,11 @@ class S256Only(CodeChallenge):
     SUPPORTED_CODE_CHALLENGE_METHOD = ["S256"]
 
     def is_code_challenge_required(self, request: Any) -> bool:
-        """Of confidential apps too."""
+        """Requires PKCE of confidential apps too."""
         return True
 
 
-class CodeFlow(grants.AuthorizationCodeGrant[Registered, Any, Presented]):
+class CodeFlow(grants.AuthorizationCodeGrant[OAuthClient, Any, PresentedToken]):
     TOKEN_ENDPOINT_AUTH_METHODS = APP_METHODS
     AUTHORIZATION_PARAMETERS = dict.fromkeys(PARAMETERS, str)
 
@@ -79,26 +79,26 @@ class CodeFlow(grants.AuthorizationCodeGrant[Registered, Any, Presented]):
         challenge, nonce = sent["code_challenge"], sent.get("nonce", "")
         grant(request.client.app, approval, code, redirect_url=sent["redirect_uri"], challenge=challenge, nonce=nonce)
 
-    def query_authorization_code(self, code: str, client: Registered) -> Presented | None:
-        """A spent one is found too. It ends its grant only if the verifier is right, so a thief can end nothing."""
-        found = Presented(code, held) if (held := tokens.find(code, "code")) else None
+    def query_authorization_code(self, code: str, client: OAuthClient) -> PresentedToken | None:
+        """Finds a spent code too. It ends the grant only if it comes with the right verifier."""
+        found = PresentedToken(code, held) if (held := tokens.find(code, "code")) else None
         return found if found and found.check_client(client) else None
 
-    def authenticate_user(self, authorization_code: Presented) -> Presented:
+    def authenticate_user(self, authorization_code: PresentedToken) -> PresentedToken:
         return authorization_code
 
-    def delete_authorization_code(self, authorization_code: Presented) -> None:
+    def delete_authorization_code(self, authorization_code: PresentedToken) -> None:
         """Does nothing: it was spent in the transaction that issued the tokens."""
 
 
-class RefreshFlow(grants.RefreshTokenGrant[Registered, Any, Presented]):
+class RefreshFlow(grants.RefreshTokenGrant[OAuthClient, Any, PresentedToken]):
     TOKEN_ENDPOINT_AUTH_METHODS = APP_METHODS
 
-    def authenticate_refresh_token(self, refresh_token: str) -> Presented | None:
-        return Presented(refresh_token, held) if (held := tokens.find(refresh_token, "refresh")) else None
+    def authenticate_refresh_token(self, refresh_token: str) -> PresentedToken | None:
+        return PresentedToken(refresh_token, held) if (held := tokens.find(refresh_token, "refresh")) else None
 
-    def authenticate_user(self, refresh_token: Presented) -> Presented:
+    def authenticate_user(self, refresh_token: PresentedToken) -> PresentedToken:
         return refresh_token
 
-    def revoke_old_credential(self, refresh_token: Presented) -> None:
+    def revoke_old_credential(self, refresh_token: PresentedToken) -> None:
         """Does nothing: it was replaced in the transaction that issued the tokens."""

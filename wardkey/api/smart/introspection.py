@@ -1,4 +1,4 @@
-"""Asking about a token (RFC 7662), and giving one up (RFC 7009)."""
+"""Token introspection (RFC 7662) and revocation (RFC 7009)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from ehr.smart.models import AppToken
 from policies.actors import Actor
 from policies.oauth.scopes import INTROSPECT
 from policies.oauth.tokens import find_clients_token
-from wardkey.api.bearer import actor_of
+from wardkey.api.bearer import actor_of, bearer_token
 from wardkey.api.smart.clients import BY_SECRET, SIGNED
 from wardkey.api.smart.flows import APP_METHODS
 
@@ -54,17 +54,16 @@ class _Bearer(ClientMixin):
         return method == BEARER
 
     def may_ask_about(self, token: _Active) -> bool:
-        """An app's token opens no other user's, even of the same app."""
+        """An app's token may ask only about its own grant, and not about another user's of the same app."""
         if self.actor.app:
             return token.grant == self.actor.app.grant
         return INTROSPECT in (self.actor.scopes or ()) or token.check_client(self)
 
 
 def authenticate_bearer(query_client: Any, request: Any) -> Any:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != BEARER:
+    if (token := bearer_token(request.headers.get("Authorization", ""))) is None:
         return None
-    if (actor := actor_of(token.strip())) is None:
+    if (actor := actor_of(token)) is None:
         raise InvalidClientError("The bearer token is unknown or has expired.", status_code=401)
     return _Bearer(actor)
 

@@ -1,4 +1,4 @@
-"""Fetching the keys that a partner or an app publishes, from the public internet only.
+"""Fetches the keys that a partner or an app publishes, from the public internet only.
 
 The host is resolved once, every address that it has is checked, and the connection goes to a checked address. No
 redirect is followed and no proxy is used, since either would choose the address after the check.
@@ -32,7 +32,7 @@ _LOCAL_IN_EFFECT = [ipaddress.ip_network(one) for one in ("2002::/16", "2001::/2
 
 
 class Unavailable(Exception):
-    """The message says why, and quotes nothing that the other side sent."""
+    """The keys can't be fetched. The message says why, and quotes nothing that the other side sent."""
 
 
 class JwksAddress(NamedTuple):
@@ -54,7 +54,7 @@ def is_public(address: str) -> bool:
     return ip.is_global and not ip.is_multicast
 
 
-def place_of(url: str) -> JwksAddress:
+def address_of(url: str) -> JwksAddress:
     """Parses the URL without any DNS look-up. Raises `Unavailable`."""
     with suppress(ValueError):
         parts = urlsplit(url)
@@ -66,9 +66,9 @@ def place_of(url: str) -> JwksAddress:
 
 
 def keys_at(url: str, kid: object = None) -> list[Jwk]:
-    """Kept for as long as their `Cache-Control` allows. A `kid` that they lack may be new, and so cuts that short.
+    """Returns the keys, cached for as long as their `Cache-Control` allows. Raises `Unavailable`.
 
-    Raises `Unavailable`.
+    An unknown `kid` may be a new key, so it causes a fetch once the cached keys are `USUAL_SECONDS` old.
     """
     name, now = f"jwks/{digest_of(url)}", clock.now()
     time, keys, seconds, cause = cache.get(name, (0, [], 0, ""))
@@ -87,12 +87,12 @@ def keys_at(url: str, kid: object = None) -> list[Jwk]:
 
 
 def fetch_keys(url: str) -> list[Jwk]:
-    """Raises `Unavailable`."""
+    """Returns the keys without using the cache. Raises `Unavailable`."""
     return _fetch(url).keys
 
 
 def _fetch(url: str) -> _Fetched:
-    place = place_of(url)
+    place = address_of(url)
     try:
         with _connected(_checked_addresses(place)) as plain:
             body, headers = _get(plain, place)
@@ -109,7 +109,7 @@ def _fetch(url: str) -> _Fetched:
 
 
 def _freshness(headers: http.client.HTTPMessage) -> int:
-    """In seconds, by RFC 9111. A lifetime that can't be read counts as none."""
+    """Returns for how many seconds the answer may be cached (RFC 9111). An unreadable lifetime counts as 0."""
     directives = (one.strip().partition("=") for one in ",".join(headers.get_all("Cache-Control", [])).split(","))
     said = [(name.strip().lower(), value.strip('" ')) for name, _, value in directives]
     if any(name in ("no-store", "no-cache") for name, _ in said):
@@ -156,7 +156,7 @@ def _get(plain: socket.socket, place: JwksAddress) -> tuple[bytes, http.client.H
             connection.request("GET", place.path, headers={"Accept": "application/json"})
             with connection.getresponse() as answer:
                 if answer.status != 200:
-                    raise Unavailable(f"the JWKS URL answered {answer.status}, and only 200 will do")
+                    raise Unavailable(f"the JWKS URL answered {answer.status} instead of 200")
                 body = answer.read(LONGEST_TEXT + 1)
         finally:
             cutter.cancel()

@@ -21,7 +21,7 @@ from policies.models import Token
 from policies.oauth.clients import TOKEN_SECONDS, sign_in
 from wardkey.api.bearer import base_url, count_for_app
 from wardkey.api.smart import clients, flows, introspection
-from wardkey.api.smart.clients import LaunchedApp, Registered, Service
+from wardkey.api.smart.clients import LaunchedApp, OAuthClient, Service
 from wardkey.portal.signin.attempts import address
 from wardkey.web import rates
 
@@ -30,7 +30,7 @@ def token_url(request: HttpRequest) -> str:
     return request.build_absolute_uri(reverse("token"))
 
 
-class Server(AuthorizationServer[Registered, Any]):
+class Server(AuthorizationServer[OAuthClient, Any]):
     """An instance serves one request, since the audiences are the URLs at which that request arrived."""
 
     defer_anonymous_errors = False  # an error goes only to an address that an officer has approved
@@ -50,10 +50,10 @@ class Server(AuthorizationServer[Registered, Any]):
         self.register_endpoint(introspection.Revocation)
 
     def create_oauth2_request(self, request: Any) -> Any:
-        """The approval page makes its own, from the parameters that the app sent earlier."""
+        """Accepts the request that the approval page builds from the app's earlier parameters."""
         return request if isinstance(request, OAuth2Request) else super().create_oauth2_request(request)
 
-    def query_client(self, client_id: str) -> Registered | None:
+    def query_client(self, client_id: str) -> OAuthClient | None:
         return clients.find(client_id)
 
     def save_token(self, token: dict[str, Any], request: Any) -> None:
@@ -62,7 +62,7 @@ class Server(AuthorizationServer[Registered, Any]):
     def handle_error_response(self, request: Any, error: OAuth2Error) -> Any:
         """A client's refusals are logged once a minute, or a flood of attempts would be a flood of events."""
         client = getattr(request, "client", None)
-        is_known = isinstance(client, Registered) and not error.redirect_uri
+        is_known = isinstance(client, OAuthClient) and not error.redirect_uri
         if is_known and cache.add(f"refused-client/{client.get_client_id()}", True, 60):  # type: ignore[union-attr]
             details = {"refused": str(error.error)}
             if isinstance(client, LaunchedApp):  # its address may be a patient's
@@ -83,7 +83,7 @@ class Server(AuthorizationServer[Registered, Any]):
             raise InvalidClientError("The client has been changed or deactivated.") from None
         return {"access_token": token, "token_type": "bearer", "expires_in": TOKEN_SECONDS, "scope": scope}
 
-    def _app_tokens(self, user: flows.Presented, scope: str, **_: Any) -> dict[str, Any]:
+    def _app_tokens(self, user: flows.PresentedToken, scope: str, **_: Any) -> dict[str, Any]:
         try:
             count_for_app(user.held.actor)
             access, refresh, held = grants.exchange(user.held, user.token, scope.split())

@@ -29,7 +29,7 @@ _ON_RESOURCES = [
 
 
 def endpoints(site: str) -> dict[str, str]:
-    """By the names that the CapabilityStatement gives them. `site` is any absolute URL of this server."""
+    """Returns the OAuth URLs by their names in the CapabilityStatement. `site` is any absolute URL of this server."""
     routes = {name: name for name in ("token", "authorize", "introspect", "revoke")} | {"manage": "my-apps"}
     return {name: urljoin(site, reverse(route)) for name, route in routes.items()}
 

@@ -34,7 +34,7 @@ _FULL = Issue("too-costly", f"Not done: the answer has passed {LARGEST_ANSWER >>
 
 
 def may_be_one(body: bytes) -> bool:
-    """Without parsing it."""
+    """Whether the body may be a batch, judged without parsing it."""
     return _SAYS_BATCH.search(body) is not None
 
 

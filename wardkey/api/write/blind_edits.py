@@ -1,6 +1,6 @@
-"""Edits that could overwrite what their author was not shown.
+"""Finds the edits in a patch that could overwrite something that their author was not shown.
 
-They are told from the author's copy and the rules alone, never from the stored record. So refusing one says nothing of
+They are found from the author's copy and the rules alone, never from the stored record. So refusing one does not reveal
 whether anything is hidden there.
 """
 
@@ -23,7 +23,7 @@ _OF_A_NOTE = tables.FREE_TEXT | {"data", "contentType", "div"}
 
 
 def blind_edit(seen: Resource, edited: Resource, fields: frozenset[Field], *, restricted: bool) -> str | None:
-    """What is wrong with the edit, if anything. `restricted` is whether a record or a note may be withheld."""
+    """Returns why the edit is refused, or None. `restricted` says whether a record or a note may be withheld."""
     for name, value in seen.items():
         if _masks_in(edited.get(name)) < _masks_in(value):
             return f"it would remove a {MASKED} value"
@@ -42,7 +42,7 @@ def _masks_in(value: Any) -> int:
 
 
 def _hidden_names(seen: Resource, edited: Resource, fields: frozenset[Field], restricted: bool) -> set[str]:
-    """Of the members that redaction may have taken out of this copy."""
+    """Returns the names of the members that redaction may have removed from this copy."""
     name = seen["resourceType"]
     hidden = set(tables.withheld(name, fields) if "unnamed" in fields else edited.keys() - tables.named(name, fields))
     if restricted or "notes" not in fields:
@@ -55,7 +55,7 @@ def _hidden_names(seen: Resource, edited: Resource, fields: frozenset[Field], re
 
 
 def _added(seen: Any, edited: Any) -> Iterator[tuple[str, Any]]:
-    """The members that the copy lacked. A new list or item is none, since hidden items are kept beside it."""
+    """Yields the members that the edit adds. New lists and items don't count, since hidden items stay beside them."""
     if type(edited) is dict:
         for name, value in edited.items():
             had = type(seen) is dict and name in seen

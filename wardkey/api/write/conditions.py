@@ -1,4 +1,4 @@
-"""Conditional creates, updates and deletes: finding the record that each means.
+"""Finds the record that a conditional create, update, patch or delete is about.
 
 A condition is searched as the caller sees the records, so a write can't be used to learn whether a hidden one exists.
 """
@@ -16,13 +16,13 @@ from ehr.fhir.subjects import listed_references, owner_references
 from ehr.gate.searched import Searched
 from wardkey.api.caller import Caller
 from wardkey.api.search.searching import narrowed
-from wardkey.api.write.conditional import StoredRecords
-from wardkey.api.write.links import Write
+from wardkey.api.write.conditional_references import StoredRecords
+from wardkey.api.write.writes import Write
 
 _NEW = "new"  # in place of the id of a chart that this request opens
 
 
-def settle_conditions(caller: Caller, writes: Sequence[Write]) -> Searched:
+def resolve_conditions(caller: Caller, writes: Sequence[Write]) -> Searched:
     """Gives each conditional write the id of the record that matches, if one does. Raises `Problem`."""
     searched, conditional = Searched(), [one for one in writes if one.condition]
     for write in (one for one in conditional if one.type == "Patient"):
@@ -31,11 +31,11 @@ def settle_conditions(caller: Caller, writes: Sequence[Write]) -> Searched:
         found: Sequence[str] = ()
         with suppress(gate.Refused):
             found = [one.id for one in gate.read(caller.actor, gate.Patients(criteria, where=query, count=2)).records]
-        _settle(caller, write, found)
+        _take_match(caller, write, found)
     if others := [one for one in conditional if one.type != "Patient"]:
         charts = _Charts(caller, writes)
         for write in others:
-            _settle(caller, write, _matches(caller, write, charts.of(write), searched))
+            _take_match(caller, write, _matches(caller, write, charts.of(write), searched))
     return searched
 
 
@@ -63,7 +63,7 @@ def _matches(caller: Caller, write: Write, chart: str, searched: Searched) -> li
     return []
 
 
-def _settle(caller: Caller, write: Write, found: Sequence[str]) -> None:
+def _take_match(caller: Caller, write: Write, found: Sequence[str]) -> None:
     if len(found) > 1:
         raise write.problem(412, "multiple-matches", "The condition matches more than one record. Nothing was stored.")
     if found:
@@ -74,7 +74,7 @@ def _settle(caller: Caller, write: Write, found: Sequence[str]) -> None:
 
 
 class _Charts:
-    """Tells in which chart a condition is searched: the one that it names, or else the one that its resource does."""
+    """Finds the chart to search for a condition: the one that it names, or else that of its resource's patient."""
 
     def __init__(self, caller: Caller, writes: Sequence[Write]) -> None:
         patients = (one for one in writes if one.type == "Patient")

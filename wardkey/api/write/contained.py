@@ -10,7 +10,7 @@ from ehr.metadata.ids import owner_of
 from ehr.redaction.clashes import cited_ids, contained_ids, rename_contained
 from policies.actors import ANY_TYPE
 from wardkey.api.caller import Caller
-from wardkey.api.write.links import Write, stored_copy
+from wardkey.api.write.writes import Write, stored_copy
 
 _ID_TAKEN = "Not stored: the record already cites the id of a new contained resource. Give the new one another id."
 

@@ -17,7 +17,7 @@ _MOST_LINKS = 5
 
 
 def follow_links(actor: Actor, chart: str, patient: Resource) -> None:
-    """A role with the power `import` merges them, as a feed does. For any other, the privacy officer decides."""
+    """Merges the charts if the role may import, as a feed does. Otherwise it asks the privacy officer."""
     for key, survives in replacements(patient)[:_MOST_LINKS]:
         name, other, _ = target_of(key)
         retired, survivor = (chart, other) if survives else (other, chart)

@@ -16,7 +16,7 @@ from ehr.fhir.references import TooDeep, references_in
 from wardkey.api.caller import Caller
 from wardkey.api.outcomes import NOT_FOUND, STALE, Issue, Problem
 from wardkey.api.write.blind_edits import blind_edit
-from wardkey.api.write.links import Write
+from wardkey.api.write.writes import Write
 
 JSON_PATCH = "application/json-patch+json"
 ONLY_JSON_PATCH = Issue("not-supported", f"Send a patch as {JSON_PATCH}. FHIRPath Patch is not supported.")
@@ -26,7 +26,7 @@ _NEEDS = {"add": "value", "replace": "value", "test": "value", "move": "from", "
 
 
 def patch_in(resource: Any, where: str) -> bytes:
-    """The patch in an entry of a Bundle, which holds it as a Binary."""
+    """Returns the patch of a Bundle's entry, which holds it as a Binary."""
     if text(resource, "resourceType") != "Binary" or text(resource, "contentType") != JSON_PATCH:
         raise Problem(400, Issue("not-supported", f"A PATCH entry holds a Binary of the type {JSON_PATCH}.", where))
     try:
@@ -49,7 +49,7 @@ def operations_in(patch: Any, where: str = "") -> list[Any]:
 
 
 def apply_patch(caller: Caller, write: Write, version: int | None) -> None:
-    """Gives the write its resource. `version` is the one that the caller means, if they said. Raises `Problem`."""
+    """Sets the write's resource to the patched copy. `version` is the one in If-Match. Raises `Problem`."""
     caller.require(write.type, "r")  # or `test` would read for a token that may only update
     if write.id is None:
         raise Problem(404, NOT_FOUND._replace(where=write.where))

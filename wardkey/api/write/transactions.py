@@ -1,4 +1,4 @@
-"""Transaction Bundles, read into writes and answered."""
+"""Reads a transaction Bundle into writes, and builds its response."""
 
 import re
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from wardkey.api.caller import Caller
 from wardkey.api.endpoint import decoded
 from wardkey.api.outcomes import Issue, Problem
 from wardkey.api.search.bundles import as_written
-from wardkey.api.write.links import Write
 from wardkey.api.write.patching import operations_in, patch_in
 from wardkey.api.write.validation import MOST_VALUES
+from wardkey.api.write.writes import Write
 from wardkey.api.write.writing import Written
 
 MOST_ENTRIES, MOST_VALUES_IN_ALL = 10_000, 1_000_000

@@ -1,4 +1,4 @@
-"""Checking what is sent against FHIR. The models only judge: what is stored is what came, with its decimals intact."""
+"""Validates a resource against FHIR. The models' output is never stored, since they rewrite decimals."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -77,21 +77,21 @@ def _issues(resource: Resource, where: str) -> list[Issue]:
         return [Issue("invalid", one["msg"], where + _path(one["loc"])) for one in faults[:_MOST_FAULTS]]
     except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError):  # the models' own checks raise these
         return [Issue("structure", "An element has the wrong shape, or an unknown resourceType.", where)]
-    return list(islice(_overlooked(model, resource, where), _MOST_FAULTS))
+    return list(islice(_unchecked_issues(model, resource, where), _MOST_FAULTS))
 
 
 def _path(steps: tuple[int | str, ...]) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
 
 
-def _overlooked(read: Any, sent: Any, where: str) -> Iterator[Issue]:
-    """The models convert what they can, such as "yes" to true, and take any word for a code."""
+def _unchecked_issues(read: Any, sent: Any, where: str) -> Iterator[Issue]:
+    """Yields what the models let through: they convert "yes" to true, and take any word for a code."""
     fields = getattr(type(read), "model_fields", None)
     if read is None or sent is None:
         return
     if isinstance(read, list):
         for number, (item, original) in enumerate(zip(read, sent, strict=False)):
-            yield from _overlooked(item, original, f"{where}[{number}]")
+            yield from _unchecked_issues(item, original, f"{where}[{number}]")
     elif (wanted := "an object" if fields else _json_type(read)) != _json_type(sent):
         yield Issue("structure", f"It must be {wanted}.", where)
     elif fields and sent.keys() == {"id"}:  # redaction drops such an element only where it has taken something out
@@ -99,7 +99,7 @@ def _overlooked(read: Any, sent: Any, where: str) -> Iterator[Issue]:
     elif fields:
         for name, field in fields.items():
             if (value := sent.get(field.alias)) is not None:
-                yield from _overlooked(getattr(read, name), value, f"{where}.{field.alias}")
+                yield from _unchecked_issues(getattr(read, name), value, f"{where}.{field.alias}")
                 if field.alias in ("status", "intent", "gender") and "resourceType" in sent:
                     codes = _codes(sent["resourceType"], field)
                     if codes and value not in codes:
@@ -107,7 +107,7 @@ def _overlooked(read: Any, sent: Any, where: str) -> Iterator[Issue]:
 
 
 def _codes(name: str, field: Any) -> list[str]:
-    """Empty where they are not all known."""
+    """Returns the allowed codes, or none where the models don't list them all."""
     if field.alias == "status" and name in _STATUSES:
         return _STATUSES[name].split()
     listed: list[str] = field.json_schema_extra.get("enum_values", [])

@@ -1,10 +1,10 @@
-"""Creating, updating, patching and deleting. One write and a transaction take the same way: all is stored, or none."""
+"""Creates, updates, patches and deletes records. A single write and a transaction are stored whole or not at all."""
 
 import logging
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,9 +13,8 @@ from typing import NamedTuple
 from ehr import gate
 from ehr.fhir.codec import decode, encode
 from ehr.fhir.elements import text
-from ehr.fhir.references import references_in, target_of
 from ehr.fhir.search.subsets import is_subsetted
-from ehr.fhir.subjects import listed_references, owner_references
+from ehr.fhir.subjects import owner_references
 from ehr.fhir.types import CHART_TYPES
 from ehr.gate import ChartChanges, MoveRecords
 from ehr.gate.changes.consequences import NOT_THEIRS
@@ -23,29 +22,26 @@ from ehr.gate.changes.records import Change
 from ehr.gate.rendering import ReleasedRecord
 from ehr.gate.writing import Then
 from ehr.marks import drop_reference
-from ehr.metadata.ids import in_directory, new_patient_id, owner_of
+from ehr.metadata.ids import new_patient_id, owner_of
 from ehr.metadata.submissions import Conflict, InvalidRecord, OverQuota, Submission
 from policies import ledger
 from wardkey.api.caller import Caller, Permission
 from wardkey.api.outcomes import NOT_FOUND, NOT_WRITTEN, STALE, Issue, Problem
 from wardkey.api.search.including import fetch
-from wardkey.api.write.conditions import settle_conditions
+from wardkey.api.write.conditions import resolve_conditions
 from wardkey.api.write.contained import keep_unread_parts
-from wardkey.api.write.links import Links, Write, require_within_filters, stored_copy
+from wardkey.api.write.links import Links
 from wardkey.api.write.merges import follow_links
+from wardkey.api.write.owners import owners_of
 from wardkey.api.write.patching import apply_patch
 from wardkey.api.write.validation import validate
+from wardkey.api.write.writes import NEVER_DELETED, Write, require_within_filters, stored_copy
 
-READ_ONLY = "Practitioners, organisations and the rest of the directory come in by import only."
-NEVER_DELETED = {
-    "Patient": "A Patient is not deleted. Set `active` to false, or ask the privacy officer to erase the chart.",
-    "Consent": "A Consent is not deleted. Withdraw it by saving it with the status inactive.",
-}
+_READ_ONLY = "Practitioners, organisations and the rest of the directory can only be imported."
 _SCOPES: dict[str, Permission] = {"POST": "c", "PUT": "u", "PATCH": "u", "DELETE": "d"}
 _HINTS = {NOT_THEIRS: " To move a record, PUT it to Type?_id=ID&patient=ITS-PRESENT-PATIENT."}
 _ONLY_A_PART = "Not stored: it is tagged SUBSETTED, so saving it would erase the rest. Read it whole, or patch it."
 _ATTEMPTS = 10
-_CHART = re.compile(r"[0-9a-f]{16}")
 _VERSION = re.compile(r'(?:W/)?"?([1-9]\d{0,8})"?', re.ASCII)
 _REFUSALS: dict[type[InvalidRecord], tuple[int, str]] = {Conflict: (412, "conflict"), OverQuota: (413, "too-costly")}
 _log = logging.getLogger(__name__)
@@ -58,7 +54,7 @@ class Written(NamedTuple):
 
 
 def store(caller: Caller, writes: Sequence[Write]) -> list[Written]:
-    """Raises `Problem`. Validation costs the most, so it waits until the gate has admitted the caller."""
+    """Stores the writes, or raises `Problem`. Validation costs the most, so it follows the check of permissions."""
     for write in writes:
         _check_type(caller, write)
     if not any(write.condition or write.method == "PATCH" for write in writes):
@@ -68,15 +64,15 @@ def store(caller: Caller, writes: Sequence[Write]) -> list[Written]:
         # Another write may have made what a condition did not find, or changed what a patch was applied to.
         with suppress(gate.WriteContention):
             fresh = [replace(write, resource=decode(encode(write.resource))) for write in writes]
-            searched = settle_conditions(caller, fresh)
+            searched = resolve_conditions(caller, fresh)
             for write in (one for one in fresh if one.method == "PATCH"):
                 apply_patch(caller, write, _version_given(write, write.if_match) if write.if_match else None)
             return _store(caller, fresh, searched.check)
     raise gate.WriteContention
 
 
-def rehearse(caller: Caller, write: Write) -> None:
-    """The checks that come before the gate's write. Raises `Problem` or `gate.Refused`, and stores nothing."""
+def check_write(caller: Caller, write: Write) -> None:
+    """Makes the checks that come before the gate's write, and stores nothing. Raises `Problem` or `Refused`."""
     _check_type(caller, write)
     _check(caller, write)
     submissions, changes = _changes(caller, [write])
@@ -112,7 +108,7 @@ def _store(caller: Caller, writes: Sequence[Write], then: Then | None) -> list[W
     moved = {one: id_ for change in changes if isinstance(change, MoveRecords) for one, id_ in change.moved_as.items()}
     kept = ((write, one) for write, one in submissions.items() if write.method != "DELETE")
     stored = {write: moved.get(one) or ids.get(one) or one.record or "" for write, one in kept}
-    for write in (one for one in stored if one.type == "Patient" and not one.is_needless):
+    for write in (one for one in stored if one.type == "Patient" and not one.has_nothing_to_do):
         follow_links(caller.actor, stored[write], write.resource)
     shown = _read_back(caller, {f"{write.type}/{id_}" for write, id_ in stored.items()})
 
@@ -131,7 +127,7 @@ def refusal(*, updating: bool) -> Problem:
 
 
 def _read_back(caller: Caller, references: set[str]) -> dict[str, ReleasedRecord]:
-    """The write has committed. An error now would make the client send it again, so it is answered without content."""
+    """Reads the committed records. It returns none if that fails, since an error would make the client retry."""
     try:
         return {one.id: one for one in fetch(caller, references)}
     except Exception:
@@ -141,7 +137,7 @@ def _read_back(caller: Caller, references: set[str]) -> dict[str, ReleasedRecord
 
 def _check_type(caller: Caller, write: Write) -> None:
     if write.type not in CHART_TYPES:
-        raise write.problem(422, "not-supported", f"Only records of a chart are written here. {READ_ONLY}")
+        raise write.problem(422, "not-supported", f"Only records of a chart are written here. {_READ_ONLY}")
     if write.method == "DELETE" and write.type in NEVER_DELETED:
         raise write.problem(405, "not-supported", NEVER_DELETED[write.type])
     caller.require(write.type, _SCOPES[write.method])
@@ -157,7 +153,7 @@ def _check_distinct(writes: Sequence[Write]) -> None:
 
 
 def _check(caller: Caller, write: Write) -> None:
-    if write.method == "DELETE" or write.is_needless:
+    if write.method == "DELETE" or write.has_nothing_to_do:
         return
     if write.id is None:
         caller.require(write.type, "c")
@@ -167,22 +163,22 @@ def _check(caller: Caller, write: Write) -> None:
 
 
 def _changes(caller: Caller, writes: Sequence[Write]) -> tuple[dict[Write, Submission], list[Change]]:
-    """Each write's submission, valid and with its references resolved, and the same by chart."""
-    submissions = {write: _submission(caller, write) for write in writes if write.id or not write.is_needless}
+    """Validates the writes and resolves their references. Returns their submissions, and the changes by chart."""
+    submissions = {write: _submission(caller, write) for write in writes if write.id or not write.has_nothing_to_do}
     links = Links(caller, {write: one.record or one.key for write, one in submissions.items()})
     submissions = {write: replace(one, neighbours=links.found[write]) for write, one in submissions.items()}
     links.look_up_patients()
-    owners, charts = _owners(submissions), defaultdict(list)
+    owners, charts = owners_of(submissions), defaultdict(list)
     moves: dict[str, MoveRecords] = {}
     for write, patient in owners.items():
         one = submissions[write]
         if one.record and (first := owner_of(one.record)) != patient:
             moves.setdefault(first, MoveRecords(first, patient, [])).submissions.append(one)
-        elif not write.is_needless:
+        elif not write.has_nothing_to_do:
             charts[patient].append(one)
     for write, patient in owners.items():
         move = moves.get(owner_of(submissions[write].record or patient))
-        if move and move.to != patient and not write.is_needless:
+        if move and move.to != patient and not write.has_nothing_to_do:
             raise write.problem(422, "business-rule", "A request that moves records out of a chart does no more in it.")
     new = {submissions[write].key for write in submissions if write.type == "Patient" and write.id is None}
     changes: list[Change] = [ChartChanges(patient, some, patient in new) for patient, some in charts.items()]
@@ -190,7 +186,7 @@ def _changes(caller: Caller, writes: Sequence[Write]) -> tuple[dict[Write, Submi
         permissions = gate.permissions(caller.actor, change.asked.chain)
         permissions.exists |= change.new
         ledger.require(permissions, "write", change.asked.kinds)
-    for write in (one for one in writes if one.method != "DELETE" and not one.is_needless):
+    for write in (one for one in writes if one.method != "DELETE" and not one.has_nothing_to_do):
         validate(write.resource, write.where, partial(stored_copy, caller, write) if write.id else None)
         if write.id and is_subsetted(write.resource) and not is_subsetted(stored_copy(caller, write)):
             raise write.problem(422, "business-rule", _ONLY_A_PART)
@@ -201,10 +197,10 @@ def _changes(caller: Caller, writes: Sequence[Write]) -> tuple[dict[Write, Submi
 
 
 def _submission(caller: Caller, write: Write) -> Submission:
-    """A new Patient's key is the id of their chart."""
+    """Returns the write as the gate takes it. A new Patient's key is the id of their chart."""
     record = None if write.id is None else caller.incoming(write.id)
     key = "" if record else new_patient_id() if write.type == "Patient" else secrets.token_hex(8)
-    after = _version_seen(write) if record and not write.is_needless else None
+    after = _version_seen(write) if record and not write.has_nothing_to_do else None
     aliases = tuple(filter(None, (write.sent_id, write.sent_url)))
     withdrawn = write.method == "DELETE"
     return Submission(write.resource, key, record=record, after=after, aliases=aliases, withdrawn=withdrawn)
@@ -225,42 +221,3 @@ def _version_given(write: Write, given: str) -> int:
     if not (match := _VERSION.fullmatch(given)):
         raise write.problem(400, "required", 'An update needs the version that you read, as If-Match: W/"1".')
     return int(match[1])
-
-
-def _owners(submissions: Mapping[Write, Submission]) -> dict[Write, str]:
-    """Whose chart each goes to. One that names no patient, such as a Medication, goes with those it is linked to."""
-    owners = {write: owner for write, one in submissions.items() if (owner := _named_owner(write, one))}
-    named = {f"{one.type}/{one.record or one.key}": write for write, one in submissions.items()}
-    linked: dict[Write, list[Write]] = defaultdict(list)
-    for write, one in submissions.items():
-        for other in filter(None, (named.get(one.meaning(key)) for _, key in references_in(one.resource))):
-            linked[write].append(other)
-            linked[other].append(write)
-    placed = list(owners)
-    for write in placed:
-        for other in linked[write]:
-            if other not in owners:
-                owners[other] = owners[write]
-                placed.append(other)
-            elif owners[other] != owners[write]:
-                raise other.problem(422, "business-rule", "It is linked to the records of more than one patient.")
-    if loose := next((write for write in submissions if write not in owners), None):
-        raise loose.problem(422, "required", "It must name its patient, with a reference such as Patient/ID.")
-    return owners
-
-
-def _named_owner(write: Write, submission: Submission) -> str:
-    """The gate checks that the record is about this patient and no other."""
-    if write.moves and write.type not in NEVER_DELETED:
-        for name, id_, _ in (target_of(submission.meaning(key)) for key in owner_references(write.resource)):
-            if name == "Patient" and _CHART.fullmatch(id_):
-                return id_  # if that is another patient, the record moves
-    if submission.record or write.type == "Patient":
-        return owner_of(submission.record or submission.key)
-    for key in (*owner_references(write.resource), *listed_references(write.resource)):
-        name, id_, _ = target_of(submission.meaning(key))
-        if name == "Patient" and id_:
-            return id_
-        if write.type == "Provenance" and "-" in id_ and not in_directory(id_):
-            return owner_of(id_)
-    return ""

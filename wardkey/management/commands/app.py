@@ -9,9 +9,9 @@ from django.core.management.base import CommandError, CommandParser
 from msgspec import structs
 
 from ehr.smart import identity, registry
-from ehr.smart.registry import Listed, Registration
+from ehr.smart.registry import ListedApp, Registration
 from policies.actors import operator
-from policies.oauth.client_keys import LONGEST_TEXT, read_keys
+from policies.oauth.client_keys import read_key_file
 from wardkey.api.smart import jwks
 from wardkey.cli.command import WardkeyCommand, subcommands
 
@@ -32,7 +32,7 @@ class Command(WardkeyCommand):
         action("new-signing-key", self.new_signing_key)
 
     def add(self, options: Namespace) -> None:
-        """Register an app. It holds at once, and is public unless you give it a secret or a key."""
+        """Register an app. It needs no approval, and is a public client unless you give it a secret or a key."""
         given, secret = _given(options)
         given.setdefault("scopes", _USUAL_SCOPES)
         self._register(Registration(name=options.name, **given), secret, options)
@@ -58,7 +58,7 @@ class Command(WardkeyCommand):
         return None
 
     def remove(self, options: Namespace) -> None:
-        """Remove an app, which cuts it off for everyone at once."""
+        """Remove an app, which ends its access for every user at once."""
         registry.remove(by=operator(), app=_find(options.name).latest.id)
         self.stdout.write("It is removed.")
 
@@ -79,11 +79,11 @@ class Command(WardkeyCommand):
 def _terms(parser: ArgumentParser, *, new: bool) -> None:
     add, proof = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
     add("name", metavar="NAME", help="as patients will see it" if new else "or its client id")
-    add("--for", dest="users", action="append", choices=["patients", "staff"], required=new, help="or both, in turn")
+    add("--for", dest="users", action="append", choices=["patients", "staff"], required=new, help="repeat it for both")
     add("--redirect", dest="redirect_urls", action="append", metavar="URL", required=new, help="may be repeated")
     add("--launch", dest="launch_url", metavar="URL", help="with one, the app is offered in the chart")
     add("--scope", dest="scopes", action="append", metavar="SCOPES", help=f"default: {' '.join(_USUAL_SCOPES)}")
-    add("--origin", dest="origins", action="append", metavar="URL", help="another from which its pages call the API")
+    add("--origin", dest="origins", action="append", metavar="URL", help="a further origin that may call the API")
     add("--maker", metavar="NAME", help="whoever runs it, and gets what it reads")
     proof("--secret", action="store_true", help="give it a new client secret, and print that")
     proof("--key", metavar="FILE", type=Path, help="its public key, in PEM or as a JSON Web Key Set")
@@ -100,14 +100,13 @@ def _given(options: Namespace) -> tuple[dict[str, Any], str]:
     if options.secret or options.key or options.jwks_url or options.public:
         given |= {"secret_digest": digest, "keys": (), "jwks_url": options.jwks_url or ""}
     if options.key:
-        with options.key.open(encoding="utf-8-sig", errors="replace") as file:
-            given["keys"] = tuple(read_keys(file.read(LONGEST_TEXT)))
+        given["keys"] = tuple(read_key_file(options.key))
     if options.jwks_url:
         jwks.fetch_keys(options.jwks_url)
     return given, secret
 
 
-def _find(name: str) -> Listed:
+def _find(name: str) -> ListedApp:
     for one in registry.list_apps(by=operator()):
         if any(app and name.casefold() in (app.name.casefold(), app.client_id) for app in (one.approved, one.waiting)):
             return one

@@ -11,7 +11,7 @@ from policies.accounts import users
 from policies.actors import operator
 from policies.models import Account, Client
 from policies.oauth import clients
-from policies.oauth.client_keys import LONGEST_TEXT, read_keys
+from policies.oauth.client_keys import read_key_file
 from wardkey.cli.command import WardkeyCommand, subcommands
 
 _USUAL_SCOPE = "system/*.rs"
@@ -25,7 +25,7 @@ class Command(WardkeyCommand):
         add = action("add", self.add).add_argument
         add("name", metavar="NAME", help="a service account; with --role, a new one")
         add("--key", metavar="FILE", type=Path, required=True, help="its public key, in PEM or as a JSON Web Key Set")
-        add("--role", help="opens the account, in this role")
+        add("--role", help="create the account, with this role")
         add("--org", metavar="NAME", help="for a new account at an insurer, a pharmacy or a partner")
         add("--full-name", default="", help="for a new account; patients see it in their log")
         add("--scope", dest="scopes", action="append", metavar="SCOPE", help=f"default: {_USUAL_SCOPE}")
@@ -39,8 +39,7 @@ class Command(WardkeyCommand):
 
     def add(self, options: Namespace) -> None:
         """Trust a public key for a service account. A client keeps its other keys, and any terms that you leave out."""
-        with options.key.open(encoding="utf-8-sig", errors="replace") as file:
-            keys = read_keys(file.read(LONGEST_TEXT))
+        keys = read_key_file(options.key)
 
         def equip(home: ledger.Chain, account: Account) -> None:
             partners.equip(home, account, clients.Edit(keys, terms=_terms(options, home, account)))

@@ -56,7 +56,7 @@ class Command(WardkeyCommand):
             return self.print_json(pulled._asdict() | {"receipt": str(receipt)})
         self.stdout.write(f"{pulled.resources:,} resources are in {options.out}, as of {pulled.time}.")
         if pulled.notices:
-            self.stdout.write("A restriction applies to some of these charts: see OperationOutcome.ndjson.")
+            self.stdout.write("A restriction applies to some of these charts. See OperationOutcome.ndjson.")
         self.stdout.write(f"Keep {receipt} secret and safe: it clears you of a leak that is not yours.")
         return self.stdout.write("Never send an identifier or tag of the system urn:wardkey:variant to the hospital.")
 

@@ -41,7 +41,7 @@ _LISTED = 25  # patients to choose from
 @csrf_exempt  # it changes nothing
 @require_http_methods(["GET", "POST"])
 def authorize(request: HttpRequest) -> HttpResponse:
-    """A browser sends no session cookie with another site's POST, so the request goes on to the page by a GET."""
+    """Checks the request and redirects to the approval page, since another site's POST brings no session cookie."""
     server = Server(request)
     try:
         sent = server.get_consent_grant(request).request.payload.data
@@ -55,7 +55,7 @@ def authorize(request: HttpRequest) -> HttpResponse:
 def approve(request: HttpRequest, actor: Actor) -> HttpResponseBase:
     try:
         sent = signing.loads(request.GET.get("request", ""), salt=_SALT, max_age=_SECONDS)
-        asking = _Asking.of(request, sent)
+        asking = _Authorization.of(request, sent)
     except signing.BadSignature:
         return _stopped(request, OAuth2Error("The request has expired."))
     except OAuth2Error as error:
@@ -73,7 +73,7 @@ def approve(request: HttpRequest, actor: Actor) -> HttpResponseBase:
 
 
 def leading_to(response: HttpResponse, request: HttpRequest, urls: Iterable[str]) -> HttpResponseBase:
-    """Lets the page's forms lead to an app. A browser holds each redirect to this, the app's own ones too."""
+    """Lets the page's forms redirect to these URLs. A browser checks each redirect, the app's own ones too."""
     origins = (addresses.origin_of(url) for url in urls)
     # A content security policy can't name an IPv6 address.
     allowed = ["https:", *("http:" if one.startswith("http://[") else one for one in origins)]
@@ -81,7 +81,7 @@ def leading_to(response: HttpResponse, request: HttpRequest, urls: Iterable[str]
 
 
 @dataclass
-class _Asking:
+class _Authorization:
     """An authorization request that Authlib has found valid."""
 
     request: HttpRequest
@@ -90,7 +90,7 @@ class _Asking:
     viewer: Viewer
 
     @classmethod
-    def of(cls, request: HttpRequest, sent: Mapping[str, str]) -> "_Asking":
+    def of(cls, request: HttpRequest, sent: Mapping[str, str]) -> "_Authorization":
         server, asked = Server(request), OAuth2Request[Any, Any]("GET", request.build_absolute_uri())
         asked.payload = BasicOAuth2Payload(sent)
         return cls(request, server, server.get_consent_grant(asked, request.user), viewer_of(request))
@@ -142,12 +142,12 @@ class _Asking:
         return bool(scopes.on_resources(self.flow.request.scope.split()))
 
     def _offered(self, launch: Launch | None) -> list[str]:
-        """Without the scopes for a context that this launch does not have."""
+        """Returns the scopes to offer, without those for a context that this launch does not have."""
         lacking = [scopes.LAUNCH] * (launch is None) + [scopes.ENCOUNTER] * (not (launch and launch.encounter))
         asked = (one for one in self.flow.request.scope.split() if one not in lacking)
         return grants.offered(self.viewer.account, self.viewer.role, asked)
 
 
 def _stopped(request: HttpRequest, error: OAuth2Error) -> HttpResponse:
-    """Nobody is sent to an address that is not registered."""
+    """Shows the error on a page of Wardkey's, so that nobody is sent to an unregistered address."""
     return render(request, "apps/stopped.html", {"why": error.description or error.error}, status=400)

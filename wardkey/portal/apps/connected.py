@@ -110,7 +110,7 @@ def _offer(viewer: Viewer, app: Registration) -> dict[str, Any]:
 
 
 def _visits(actor: Actor, patient: str) -> list[tuple[str, str, bool]]:
-    """Each with whether it is chosen at first. Only one that is under way is, or an app could write in an old one."""
+    """Lists the latest visits. Only one that is under way is preselected, or an app could write in an old one."""
     latest = search.parse("Encounter", [("_sort", "-date")], get_default_timezone(), str)
     found = gate.read(actor, gate.Search(patient, ["Encounter"], where=latest, count=_VISITS)).resources
     current = next((one["id"] for one in found if text(one, "status") == "in-progress"), "")

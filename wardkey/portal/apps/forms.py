@@ -22,7 +22,7 @@ _DURATIONS = [(0, "Only now"), (90, "For 3 months, also while I am away"), (365,
 
 
 class _Words(forms.CharField):
-    """Separated by spaces or line breaks."""
+    """A list of words, separated by spaces or line breaks."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(widget=forms.Textarea({"rows": 3, "spellcheck": "false"}), max_length=20_000, **options)
@@ -48,9 +48,7 @@ class RegistrationForm(KeyForm):
         initial="openid fhirUser patient/*.rs",
         help_text="The most that it may ask for, such as patient/Observation.rs, user/*.rs or offline_access.",
     )
-    origins = _Words(
-        label="Other origins", required=False, help_text="From which its pages call the API, beside the URLs above."
-    )
+    origins = _Words(label="Other origins", required=False, help_text="Any further origins whose pages call the API.")
     proof = forms.ChoiceField(label="How it proves itself", widget=forms.RadioSelect, choices=_PROOFS, initial="public")
     field_order = ["name", "maker", "users", "redirect_urls", "launch_url", "scopes", "origins", "proof", "keys", "url"]
 
@@ -67,7 +65,7 @@ class RegistrationForm(KeyForm):
             self.add_error("proof", "A key or a JWKS URL goes with the last choice, and only with that.")
 
     def registration(self) -> Registration:
-        """It also sets `secret`, if the app is to get a new one."""
+        """Returns the registration, and sets `secret` if the app gets a new one."""
         given = self.cleaned_data
         own = {name: given[name] for name in ("name", "maker", "redirect_urls", "launch_url", "scopes", "origins")}
         own["users"] = tuple(given["users"])
@@ -78,7 +76,7 @@ class RegistrationForm(KeyForm):
 
 
 class ApprovalForm(forms.Form):
-    """Sensitive categories are a patient's or a proxy's to tick. For staff, the patient's consents decide."""
+    """A patient or a proxy also ticks sensitive categories. For staff, the patient's consents decide those."""
 
     parts = forms.TypedMultipleChoiceField(
         label="It will be able to",

@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from ehr.smart import registry
-from ehr.smart.registry import Listed, Registration
+from ehr.smart.registry import ListedApp, Registration
 from policies import ledger
 from policies.actors import Actor
 from policies.editing.wording import capital, listed
@@ -56,7 +56,7 @@ def remove(request: HttpRequest, actor: Actor, app: str) -> HttpResponse:
     if form.is_valid():
         registry.remove(by=actor, app=app)
         return done(request, f"{name} is removed, and cut off for everyone.", "app-list")
-    effect = "It is cut off for every user at once, and its client id works no more. It keeps what it has read."
+    effect = "It is cut off for every user at once, and its client id stops working. It keeps what it has read."
     context = {"form": form, "heading": f"Remove {name}", "effect": effect, "submit_label": "Remove", "danger": True}
     return render(request, "administration/step.html", context | {"cancel_url": reverse("app", args=[app])})
 
@@ -70,14 +70,14 @@ def _editing(request: HttpRequest, actor: Actor, before: Registration | None) ->
         return app.id
 
     if app := attempt(form, submit):
-        messages.success(request, "It holds once a privacy officer approves.")
+        messages.success(request, "It takes effect once a privacy officer approves it.")
         # The secret is in this one answer, and so in no cookie and no session.
         return _shown(request, _find(actor, app), {"secret": form.secret}) if form.secret else redirect("app", app)
     context = {"form": form, "heading": f"Change {before.name}" if before else "Register an app"}
     return render(request, "apps/register.html", context | {"cancel_url": reverse("app-list")})
 
 
-def _shown(request: HttpRequest, found: Listed, context: Mapping[str, Any]) -> HttpResponse:
+def _shown(request: HttpRequest, found: ListedApp, context: Mapping[str, Any]) -> HttpResponse:
     now, asked = (one and _described(one) for one in (found.approved, found.waiting))
     shown = {
         "found": found,
@@ -109,7 +109,7 @@ def _described(app: Registration) -> dict[str, list[str]]:
     }
 
 
-def _find(actor: Actor, app: str) -> Listed:
+def _find(actor: Actor, app: str) -> ListedApp:
     if found := next((one for one in registry.list_apps(by=actor) if one.latest.id == app), None):
         return found
     raise Http404

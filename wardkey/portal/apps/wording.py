@@ -45,7 +45,7 @@ def records(name: str) -> str:
 
 
 def lines(granted: Iterable[str], role: Role | None = None) -> list[Line]:
-    """One for each sort of record. With the user's role, they say what that sort comes to for such a user."""
+    """Returns a line for each type of record. With the user's role, a line also says what such a user would share."""
     grouped = defaultdict(list)
     for text in (one for one in granted if one not in scopes.PLAIN):
         grouped[Scope.parse(text)._replace(letters="")].append(text)

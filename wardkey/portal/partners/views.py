@@ -15,6 +15,7 @@ from policies.engine import Policy
 from policies.models import Client
 from policies.oauth import clients
 from policies.oauth.client_keys import ALGORITHMS
+from wardkey.api.bearer import base_url
 from wardkey.api.smart.server import token_url
 from wardkey.portal.administration.access import attempt
 from wardkey.portal.log import words
@@ -48,7 +49,7 @@ def client_page(request: HttpRequest, actor: Actor, client: str) -> HttpResponse
         "client": found,
         "keys": [(key["kid"], ALGORITHMS[key["kty"]]) for key in found.keys],
         "purposes": [f"{words.purpose(code)} ({code})" for code in found.purposes.split()],
-        "base": request.build_absolute_uri("/fhir"),
+        "base": base_url(request),
         "token_url": token_url(request),
         "waiting": approvals.waiting(by=actor, to_approve=False, account=client),
     }
@@ -61,8 +62,8 @@ def terms(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
     now = {"purposes": found.purposes.split(), "scopes": found.scopes, "per_minute": found.per_minute}
     form = TermsForm(posted(request), initial=now, policy=_policy(actor), roles=[found.account.role])
     effect = (
-        "Narrower terms hold at once, and a privacy officer approves any others. A change of purposes or scopes ends"
-        " the client's tokens."
+        "Narrower terms take effect at once. A privacy officer must approve any other change. A change of purposes or"
+        " scopes ends the client's tokens."
     )
     return _step(
         request,
@@ -77,8 +78,8 @@ def terms(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
 def add_key(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
     found, form = _find(actor, client), KeyForm(posted(request))
     effect = (
-        "A key works beside the others until you revoke them. A URL takes the place of all keys, and a key that of a"
-        " URL. A privacy officer approves either first."
+        "A new key works beside the others until you revoke them. A JWKS URL replaces all keys, and a key replaces a"
+        " JWKS URL. A privacy officer must approve the change."
     )
     return _step(
         request,
@@ -94,7 +95,7 @@ def revoke(request: HttpRequest, actor: Actor, client: str) -> HttpResponse:
     found, kid = _find(actor, client), request.GET.get("kid")
     if kid is not None and all(key["kid"] != kid for key in found.keys):
         raise Http404
-    which = "No key of this client works any more" if kid is None else f"The key {kid} works no more"
+    which = "All keys of this client stop working" if kid is None else f"The key {kid} stops working"
     wording = {"submit_label": "Revoke", "effect": f"{which}, and its tokens end at once.", "done": "It is revoked."}
     form = forms.Form(posted(request))
     return _step(request, found, form, lambda: clients.revoke(by=actor, client=client, kid=kid), wording, danger=True)

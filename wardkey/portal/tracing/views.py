@@ -72,7 +72,7 @@ def _traced(request: HttpRequest, find: Callable[..., list[Match]]) -> dict[str,
 
 
 def _findings(form: CopyForm, matches: list[Match]) -> dict[str, Any]:
-    """What was typed stays in its box unless it was traced, so that one wrong character can be put right."""
+    """Returns the page's context. Typed text that found nothing stays in its box, so that it can be corrected."""
     text = form.cleaned_data["text"]
     typed = not matches and len(text) <= _TYPED
     if typed and is_mistyped(text):

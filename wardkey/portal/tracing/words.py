@@ -13,12 +13,12 @@ STRENGTHS = {
 }
 _WORTH_SAYING: frozenset[Field] = frozenset({"contact", "ssn", "national-ids", "money", "notes"})
 _STANDINGS: dict[Standing, str] = {
-    "too-few": "Proof needs {needed} of them in one claim.",
-    "claimable": "That is enough for proof, which `wardkey dispute claim` asks the recipient for.",
+    "too-few": "A claim needs at least {needed} of them.",
+    "claimable": "That is enough for proof. The operator can start a dispute with `wardkey dispute claim`.",
     "claimed": "A claim has been made, and waits for the recipient's opening.",
     "recipient": "The dispute has implicated the recipient.",
     "hospital": "The copy has variants that the recipient never held, which points to the hospital's side.",
-    "old-format": "It was made before version 0.4.0, when a hospital could learn the bits, so it is no proof.",
+    "old-format": "It has format 1, in which the hospital could learn the bits, so it is no proof.",
 }
 
 

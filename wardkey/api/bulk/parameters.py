@@ -14,7 +14,7 @@ from policies import clock
 from policies.actors import ANY_TYPE
 from policies.clock import LEEWAY_MS
 from policies.engine.terms import Tie
-from wardkey.api.bulk.narrowing import Unsupported, element_names, type_filters
+from wardkey.api.bulk.filters import Unsupported, element_names, type_filters
 from wardkey.api.caller import Caller
 
 NDJSON = "application/fhir+ndjson"
@@ -33,7 +33,10 @@ _USUALLY_LISTED = frozenset({"Endpoint", "Location", "Organization", "Practition
 
 
 def order_of(caller: Caller, url: str, pairs: Pairs, *, system: bool, through: Tie | None, lenient: bool) -> Order:
-    """With `lenient`, what is not supported is passed over and noted, unless that would bring other patients."""
+    """Returns the export that the parameters ask for. Raises `BadQuery` or `Problem`.
+
+    With `lenient`, an unsupported parameter is ignored and noted, unless ignoring it would bring other patients.
+    """
     ignored: list[str] = []
 
     def unsupported(parameter: str, cause: str) -> None:
@@ -94,7 +97,7 @@ def _listed(values: list[str]) -> set[str]:
 def _among(
     known: Collection[str], parameter: str, given: dict[str, list[str]], unsupported: Unsupported, cause: str
 ) -> set[str]:
-    """Those of the parameter's values that are known."""
+    """Returns the parameter's known values, and reports each of the others as unsupported."""
     listed = _listed(given[parameter])
     for one in sorted(listed.difference(known)):
         unsupported(parameter, f"{one[:64]!r} {cause}")

@@ -19,7 +19,7 @@ _BETWEEN_QUERIES = re.compile(r",\s*(?=[A-Z][A-Za-z]+\?)")
 
 
 def type_filters(values: Sequence[str], types: Collection[str], unsupported: Unsupported) -> Iterator[TypeFilter]:
-    """A lenient caller loses only the criterion that is not understood, so their export can widen and never narrow."""
+    """Yields the filters. A lenient caller loses only the criterion that is not understood, and so gets more."""
     _limit("_typeFilter", values)
     for query in (one for value in values for one in _BETWEEN_QUERIES.split(value.strip())):
         name, mark, criteria = query.partition("?")

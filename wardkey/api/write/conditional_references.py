@@ -1,4 +1,4 @@
-"""Looking up a write's conditional references among the stored records.
+"""Looks up a write's conditional references among the stored records.
 
 They are searched as the caller sees them, so a write can't be used to learn whether a hidden record exists.
 """
@@ -17,17 +17,17 @@ from wardkey.api.caller import Caller
 
 
 class StoredRecords:
-    """For one request. It reads each type of each chart once, and only the records that may be meant."""
+    """Serves one request. It reads each type of each chart once, and only the records that may match."""
 
     def __init__(self, caller: Caller, references: Iterable[str]) -> None:
-        """`references` are all that the request will ask about."""
+        """`references` are all those that the request will look up."""
         self._caller, self._sought = caller, defaultdict[str, list[str]](list)
         for target in map(target_of, references):
             self._sought[target.type].append(target.names[0])
         self._read: dict[tuple[str, str], Resolver] = {}
 
     def matches(self, reference: str, patient: str = "") -> set[str]:
-        """A Patient is sought among all whom the caller reaches, anything else in this chart and the directory."""
+        """Seeks a Patient among all whom the caller reaches, and any other here and in the directory."""
         name = target_of(reference).type
         if not self._caller.actor.may(name, "s"):
             return set()
