@@ -45,8 +45,8 @@ def _found(name: str) -> str:
 def _answer_emptily(by: Any, plan: Any, source: Any, memory: Any, turn: Any, approver: str) -> Any:
     import numpy as np
 
-    from mlops.federation import charges
-    from mlops.federation.protocol import layout, site
+    from mlops.training import charges
+    from mlops.training.protocol import layout, site
 
     charges.charge(plan, source, turn.stage, len, approver)
     length = layout.length(plan.recipe, turn.stage) // (2 if turn.stage == "evaluation" else 1)
@@ -61,10 +61,11 @@ def _site(environment: Environment, name: str, line: Connection) -> None:
     django.setup()
     logging.getLogger("wardkey.federation").disabled = True  # the coordinator comes late and goes first
     empty: Any = types.SimpleNamespace(answer=_answer_emptily, load=lambda *_: None, audit=lambda *_: None)
-    sys.modules["mlops.federation.training"] = empty
+    sys.modules["mlops.training.local"] = empty
 
-    from mlops.federation import participation, peers, run_status
+    from mlops.federation import peers
     from mlops.releases.spending import set_budget
+    from mlops.training import participation, run_status
     from policies.actors import operator
     from wardkey import celery
     from wardkey.serving import scheduler
@@ -87,7 +88,8 @@ def _site(environment: Environment, name: str, line: Connection) -> None:
 def _coordinate(keys: dict[str, str], rounds: int) -> list[float]:
     """Seconds from the close of each round to the close of the next, by the coordinator's log."""
     from audit.models import Event
-    from mlops.federation import coordinating, peers, run_status
+    from mlops.federation import peers
+    from mlops.training import coordinating, run_status
     from policies.actors import operator
     from policies.ledger.history import decode
 

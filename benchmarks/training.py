@@ -23,13 +23,13 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.inputs.tables import HOSPITALS, Split, fifths, part, read, split
 from benchmarks.r_tables import HEAVY_TAILED, WITH_GAPS
-from mlops.federation.rehearsal import Rehearsal, rehearse
 from mlops.learning.baselines import leaderboard
 from mlops.learning.evaluation import examine, score
 from mlops.learning.leakage import attackers
 from mlops.modelling.features import Rows
-from mlops.modelling.recipe import draw_up
+from mlops.modelling.recipe import make_recipe
 from mlops.modelling.results import Leak
+from mlops.training.rehearsal import Rehearsal, rehearse
 
 TARGETS = {"insurance": "charges", "heart": "disease", "covid": "covid"}
 TARGETS |= {name: source.target for name, source in (WITH_GAPS | HEAVY_TAILED).items()}
@@ -59,7 +59,7 @@ class Trial(NamedTuple):
     test: Rows
 
     def metric(self, name: str) -> float:
-        value = score(self.run.model, self.test, self.run.course.threshold).metrics[name]
+        value = score(self.run.model, self.test, self.run.state.threshold).metrics[name]
         return np.nan if value is None else value
 
     def leaks(self) -> dict[str, Leak]:
@@ -71,7 +71,7 @@ def trials(table: str, splits: list[Split], first_seed: int = 0, **settings: Any
     found = []
     for seed, (sites, test) in enumerate(splits, first_seed):
         given = {"target": TARGETS[table], "reserve": 0, "seed": seed} | settings
-        found.append(Trial(rehearse(draw_up(next(iter(sites.values())).schema, given), sites), test))
+        found.append(Trial(rehearse(make_recipe(next(iter(sites.values())).schema, given), sites), test))
     return found
 
 

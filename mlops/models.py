@@ -52,51 +52,54 @@ class Peer(models.Model):
     trouble = models.TextField(blank=True)  # why the last call to it failed
 
 
-class Run(models.Model):
-    """A run that this hospital coordinates, under its plan's id."""
+class Study(models.Model):
+    """A training run or a joint statistic that this hospital coordinates. Its id is the hash of its plan."""
 
     id = models.CharField(primary_key=True, max_length=32)
+    kind = models.CharField(max_length=8)
+    query = models.CharField(max_length=32, blank=True)  # a statistic's keyed hash of its query, sites and month
     by = models.CharField(max_length=32)
     time = models.BigIntegerField()
     dataset = models.CharField(max_length=32)
     state = models.CharField(max_length=16, db_index=True)
     cause = models.TextField(blank=True)
-    turn = models.IntegerField(default=0)
-    due = models.BigIntegerField()  # when to check it again, unless a site's message wakes it first
+    round = models.IntegerField(default=0)  # counts the requests for shares; a run calls each one a turn
+    due = models.BigIntegerField()  # when to look at it again, unless a site's message moves it on first
     job = models.CharField(max_length=32, blank=True)
     sealed_plan = models.BinaryField()
-    sealed_course = models.BinaryField(default=b"")
+    sealed_progress = models.BinaryField(default=b"")  # a run's state, or a statistic's answer
 
 
-class Seat(models.Model):
-    """A site, as the coordinator of one run knows it."""
+class StudySite(models.Model):
+    """What the coordinator knows of one hospital in one study."""
 
-    run = models.ForeignKey(Run, models.CASCADE, related_name="seats")
-    site = models.CharField(max_length=64)
+    study = models.ForeignKey(Study, models.CASCADE, related_name="sites")
+    key = models.CharField(max_length=64)
     state = models.CharField(max_length=16, default="invited")
     heard = models.BigIntegerField(default=0)
-    asked = models.IntegerField(default=0)  # the last turn whose roster it was on
+    asked = models.IntegerField(default=0)  # the last round whose roster it was on
     answered = models.IntegerField(default=0)
     sealed_offer = models.BinaryField(default=b"")
-    sealed_share = models.BinaryField(default=b"")  # masked, and kept only while its turn is open
+    sealed_share = models.BinaryField(default=b"")  # masked, and kept only while its round is open
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["site", "run"], name="one_seat_for_a_site")]
+        constraints = [models.UniqueConstraint(fields=["key", "study"], name="one_row_for_a_site_in_a_study")]
 
 
-class Part(models.Model):
-    """This hospital's part in a run. No backup holds it: a site that forgot its answers could give them again."""
+class Participation(models.Model):
+    """This hospital's part in a study. Backups leave it out, or a restored site could answer a round twice."""
 
     id = models.CharField(primary_key=True, max_length=32)
+    kind = models.CharField(max_length=8)
     coordinator = models.CharField(max_length=64)
     time = models.BigIntegerField()
     state = models.CharField(max_length=16, db_index=True)
     cause = models.TextField(blank=True)
-    asked = models.IntegerField(default=0)
+    asked = models.IntegerField(default=0)  # the last round that has arrived
     answered = models.IntegerField(default=0)
     job = models.CharField(max_length=32, blank=True)
     sealed_plan = models.BinaryField()
-    sealed_approval = models.BinaryField(default=b"")
+    sealed_approval = models.BinaryField(default=b"")  # with the masking secret, and what the site has sent
     sealed_inbox = models.BinaryField(default=b"")
     sealed_outbox = models.BinaryField(default=b"")
 
@@ -109,7 +112,7 @@ class RegisteredModel(models.Model):
     version = models.IntegerField()
     time = models.BigIntegerField()
     sealed_package = models.BinaryField()
-    sealed_standing = models.BinaryField()
+    sealed_status = models.BinaryField()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["name", "version"], name="one_model_for_a_version")]

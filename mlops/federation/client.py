@@ -11,13 +11,13 @@ from urllib.parse import urlsplit
 
 from django.db import connection
 
-from mlops.federation import messages, participation, peers, server
-from mlops.federation.messages import Ending, Joining, Leaving, Message, MessageRejected, Poll, Reply
+from mlops.federation import messages, peers, server
+from mlops.federation.messages import Message, MessageRejected, Reply
 from mlops.federation.peers import Hospital
-from mlops.federation.protocol.turns import ProtocolError
+from mlops.federation.terms import ProtocolError
 from mlops.joint import participation as joint
-from mlops.joint.messages import JointCall
 from mlops.models import Peer
+from mlops.training import participation as training
 from policies.clock import now
 
 _TIMEOUT_SECONDS = 30
@@ -36,7 +36,7 @@ def run(stop: threading.Event) -> None:
         try:
             for key in (peers.identity().key, *(one.key for one in peers.others() if one.url)):
                 if key not in threads or not threads[key].is_alive():
-                    threads[key] = threading.Thread(target=_attend, args=[key, stop], daemon=True)
+                    threads[key] = threading.Thread(target=_keep_calling, args=[key, stop], daemon=True)
                     threads[key].start()
         except Exception:
             _log.exception("the peers can't be read, and will be tried again")
@@ -45,7 +45,7 @@ def run(stop: threading.Event) -> None:
             return
 
 
-def _attend(key: str, stop: threading.Event) -> None:
+def _keep_calling(key: str, stop: threading.Event) -> None:
     """Calls often while a run is moving, and less and less often while nothing happens."""
     busy_at, pause, own = time.monotonic() - 60, 0.0, key == peers.identity().key
     try:
@@ -53,7 +53,7 @@ def _attend(key: str, stop: threading.Event) -> None:
             if own:
                 moved = exchange(key, partial(server.answer, key))
             elif (peer := peers.by_key(key)) and peer.url:
-                moved = _visit(peer)
+                moved = _call_peer(peer)
             else:
                 return
             busy_at = time.monotonic() if moved else busy_at
@@ -64,7 +64,7 @@ def _attend(key: str, stop: threading.Event) -> None:
         connection.close()
 
 
-def _visit(peer: Hospital) -> bool:
+def _call_peer(peer: Hospital) -> bool:
     moved, trouble = False, ""
     try:
         moved = exchange(peer.key, partial(call, peer))
@@ -80,26 +80,8 @@ def _visit(peer: Hospital) -> bool:
 
 
 def exchange(coordinator: str, send: Callable[[Message], Reply]) -> bool:
-    """Makes one call and handles its reply. Returns True if either side had anything to say."""
-    says, letter = participation.next_call(coordinator)
-    reply = send(says)
-    if not isinstance(says, Poll | JointCall):
-        if reply.refused and isinstance(says, Joining):
-            participation.receive_ending(coordinator, Ending(says.run, reply.refused))
-        participation.delivered(says.run, letter)  # a share that is refused came too late, or had arrived before
-    elif reply.turn:
-        participation.receive_turn(coordinator, reply.turn)
-    elif reply.ending:
-        participation.receive_ending(coordinator, reply.ending)
-    elif reply.plan:
-        try:
-            participation.receive_plan(coordinator, reply.plan)
-        except ProtocolError:
-            send(Leaving(reply.plan.id, "declined"))
-            raise
-    else:
-        return joint.exchange(coordinator, lambda call: send(call).joint)
-    return True
+    """Calls about runs, and then about joint statistics. Returns True once either side has had anything to say."""
+    return training.exchange(coordinator, send) or joint.exchange(coordinator, lambda call: send(call).joint)
 
 
 def call(peer: Hospital, says: Message) -> Reply:

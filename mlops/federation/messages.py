@@ -2,26 +2,23 @@
 
 import hashlib
 import os
-from typing import Annotated, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from mlops.federation.protocol.plan import Id, Key, Plan
-from mlops.federation.protocol.signing import Identity, signed_by
-from mlops.federation.protocol.turns import Offer, Share, Turn
-from mlops.joint.messages import JointCall, News
-from mlops.registry.cards import Package
+from mlops.federation.signing import Identity, signed_by
+from mlops.federation.terms import Key
+from mlops.joint.messages import CoordinatorMessage, JointCall
+from mlops.training.messages import Cause, Ending, Poll, SiteMessage
+from mlops.training.protocol.plan import Plan
+from mlops.training.protocol.turns import Turn
 
 ROUTE = "federation/call"
 MEDIA_TYPE = "application/octet-stream"
 LARGEST = 10 * 2**20  # bytes: the largest network's share takes 8 million
-MOST_OPEN = 20  # runs of one coordinator
-LONGEST_CAUSE = 500
 KEY_BYTES, _SIGNED_FROM = 32, 96
 
-Why = Literal["declined", "withdrew", "failed"]
-_Text = Annotated[str, Meta(max_length=LONGEST_CAUSE, pattern=r"^[^\x00-\x1f\x7f-\x9f]*\Z")]
 _T = TypeVar("_T")
 
 
@@ -33,21 +30,7 @@ class MessageRejected(Exception):
         self.status = status
 
 
-class Poll(Struct, frozen=True, forbid_unknown_fields=True, tag="poll"):
-    runs: Annotated[dict[Id, int], Meta(max_length=MOST_OPEN)]  # that are open at the site, and its last turn of each
-
-
-class Joining(Struct, frozen=True, forbid_unknown_fields=True, tag="joining"):
-    run: Id
-    offer: Offer
-
-
-class Leaving(Struct, frozen=True, forbid_unknown_fields=True, tag="leaving"):
-    run: Id
-    why: Why  # deliberately vague: a cause could reveal the site's budget or its patients
-
-
-Message = Poll | Joining | Leaving | Share | JointCall
+Message = Poll | SiteMessage | JointCall
 
 
 class Call(Struct, frozen=True, forbid_unknown_fields=True):
@@ -58,20 +41,14 @@ class Call(Struct, frozen=True, forbid_unknown_fields=True):
     says: Message
 
 
-class Ending(Struct, frozen=True, forbid_unknown_fields=True):
-    run: Id
-    cause: _Text = ""
-    package: Package | None = None
-
-
 class Reply(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """The coordinator's reply. At most one of its fields is set."""
 
-    refused: _Text = ""
+    refused: Cause = ""
     plan: Plan | None = None
     turn: Turn | None = None
     ending: Ending | None = None
-    joint: News | None = None
+    joint: CoordinatorMessage | None = None
 
 
 def write_call(site: Identity, coordinator: str, says: Message, now: int) -> bytes:

@@ -9,8 +9,8 @@ from msgspec import Struct
 from ehr.sheets.sheet import folded
 from mlops.datasets import catalogue
 from mlops.datasets.schema import DatasetError, listed
-from mlops.federation.protocol.plan import MOST_SITES
-from mlops.federation.protocol.signing import Identity
+from mlops.federation.signing import Identity
+from mlops.federation.terms import MOST_SITES
 from mlops.models import Peer, seal, unseal
 from policies import ledger
 from policies.actors import Actor

@@ -16,24 +16,24 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ehr.jobs.kinds import Progress, job
-from ehr.jobs.models import FAILED, Job
 from ehr.jobs.queue import enqueue
-from ehr.notifications import Link, notify
 from mlops.datasets import catalogue
 from mlops.datasets.catalogue import Dataset
 from mlops.datasets.schema import listed
 from mlops.federation import peers
+from mlops.federation.kinds import JOINT
 from mlops.federation.peers import FederationError
+from mlops.federation.studies import TAKING_PART, Ended, InvitationDue, RoundDue, Studies
+from mlops.federation.terms import FEWEST_SITES
 from mlops.joint import messages
-from mlops.joint.messages import FEWEST_SITES, MOST_OPEN, Ending, Invitation, JointCall, Leaving, News, Offer, Round
-from mlops.joint.models import JointSeat, JointStatistic
-from mlops.models import seal, unseal
+from mlops.joint.messages import Ending, Invitation, JointCall, Leaving, Offer, Round
+from mlops.models import Study, StudySite
 from mlops.releases.job import signed
 from mlops.releases.pricing import priced
 from mlops.releases.queries import SUMMED, Query, Question
 from mlops.releases.requesting import short_reason
 from mlops.releases.stored import SignedAnswer
-from policies import budgets, clock, ledger
+from policies import budgets, ledger
 from policies.actors import Actor
 from policies.engine.events import Requested
 from policies.engine.policy import OPERATOR
@@ -41,13 +41,12 @@ from policies.ledger import Chain
 from policies.models import Account
 from privacy.models import organisation_keys
 
-OPEN = ("gathering", "collecting", "adding")
-COORDINATOR = Actor(OPERATOR, "the coordinator of a joint statistic")
-GATHERING_MS = 7 * 86_400_000
+STATISTICS = Studies(JOINT, Actor(OPERATOR, "the coordinator of a joint statistic"))
+_WAITING = ("gathering", "collecting")  # for the sites
 ROUND_MS = 3_600_000
 
 
-class Order(Struct, frozen=True):
+class StoredPlan(Struct, frozen=True):
     format: Literal[1]
     proposal: messages.Proposal
     query: Query
@@ -96,19 +95,12 @@ def ask(*, by: Actor, dataset: Dataset, question: Question, sites: Sequence[str]
     same = organisation_keys().pseudonym("joint statistic", canonical)[:16].hex()
     short = budgets.quote(by, Requested(proposal.id, dataset.population, "statistic", *query.cost)).shortfall
     with ledger.organisation(by) as home:
-        if earlier := JointStatistic.objects.filter(question=same, state__in=(*OPEN, "released")).first():
+        if earlier := STATISTICS.all().filter(query=same).exclude(state__in=("failed", "cancelled")).first():
             return earlier.id
         if short:
             raise FederationError("it costs more than this hospital's budget has left for you")
-        if JointStatistic.objects.filter(state__in=OPEN).count() >= MOST_OPEN:
-            raise FederationError(f"{MOST_OPEN} joint statistics are open already; cancel one first")
-        home.record("start-run", details={"joint": proposal.id, "question": str(query), "sites": list(names.values())})
-        sealed = seal(Order(1, proposal, query, names), _place(proposal.id))
-        statistic = JointStatistic.objects.create(
-            id=proposal.id, question=same, by=by.id, time=home.context.time, dataset=dataset.id, state="gathering",
-            due=home.context.time + GATHERING_MS, sealed_order=sealed,
-        )  # fmt: skip
-        JointSeat.objects.bulk_create(JointSeat(statistic=statistic, site=key) for key in proposal.sites)
+        plan, details = StoredPlan(1, proposal, query, names), {"question": str(query), "sites": list(names.values())}
+        STATISTICS.start(home, proposal.id, dataset.id, plan, proposal.sites, details, same)
     return proposal.id
 
 
@@ -116,128 +108,110 @@ def proceed(*, by: Actor, id_: str) -> None:
     """Goes on now, without the sites that have not answered. For whoever asked, or an officer."""
     officer = budgets.sets_budgets(by)
     with ledger.organisation(by) as home:
-        statistic = _own(home, id_, officer=officer, step="proceed")
+        statistic = STATISTICS.steered(home, id_, "proceed", officer=officer)
         if len(_ready(statistic)) < FEWEST_SITES:
             raise FederationError(f"fewer than {FEWEST_SITES} hospitals have answered so far")
-        JointStatistic.objects.filter(id=id_).update(due=0)
+        STATISTICS.all().filter(id=id_).update(due=0)
     schedule()
 
 
 def cancel(*, by: Actor, id_: str) -> None:
-    """For whoever asked, or an officer. What the sites have spent stays spent."""
-    officer = budgets.sets_budgets(by)
-    with ledger.organisation(by) as home:
-        _end(home, _own(home, id_, officer=officer, step="cancel"), "cancelled", "it was cancelled")
+    """Cancels a statistic, for whoever asked or for an officer."""
+    STATISTICS.cancel(by, id_)
 
 
-def _own(home: Chain, id_: str, *, officer: bool, step: str) -> JointStatistic:
-    act = "stop-run" if officer else "cancel-run"
-    home.record(act, details={"joint": id_, "step": step})
-    if (statistic := JointStatistic.objects.filter(id=id_, state__in=OPEN).first()) is None:
-        raise FederationError("it has ended already, or another hospital asked for it")
-    if not officer and statistic.by != home.actor.id:
-        home.refuse(act, "the statistic is someone else's")
-    return statistic
+def plan_of(statistic: Study) -> StoredPlan:
+    return JOINT.unseal("plan", statistic.sealed_plan, StoredPlan, statistic.id)
 
 
-def order_of(statistic: JointStatistic) -> Order:
-    return unseal(statistic.sealed_order, _place(statistic.id), Order)
+def outcome_of(id_: str) -> SignedAnswer:
+    return JOINT.unseal("progress", STATISTICS.all().get(id=id_).sealed_progress, SignedAnswer, id_)
 
 
-def answer(site: str, call: JointCall) -> News | None:
-    """Handles one call from a site. A letter that is repeated, or comes too late, changes nothing."""
-    if (letter := call.letter) is None:
-        return _news(site, call.open)
-    with ledger.organisation(COORDINATOR) as home:
-        seats = JointSeat.objects.filter(site=site, state__in=("invited", "joined"))
-        if seat := seats.filter(statistic=letter.statistic, statistic__state__in=OPEN[:2]).first():
-            _take(seat, letter)
-            seat.save()
-            _advance(home, seat.statistic)
+def answer(key: str, call: JointCall) -> messages.CoordinatorMessage | None:
+    """Handles one call from a site. A message that is repeated, or comes too late, changes nothing."""
+    if (message := call.letter) is None:
+        return _polled(key, call.open)
+    with ledger.organisation(STATISTICS.actor) as home:
+        waiting = STATISTICS.all().filter(id=message.statistic, state__in=_WAITING)
+        if site := StudySite.objects.filter(study__in=waiting, key=key, state__in=TAKING_PART).first():
+            _take(site, message)
+            site.save()
+            _advance(home, site.study)
     return None
 
 
-def _take(seat: JointSeat, letter: messages.Letter) -> None:
-    statistic = seat.statistic
-    if isinstance(letter, Leaving):
-        seat.state = letter.why
-    elif isinstance(letter, Offer):
-        if seat.state == "invited":
-            seat.state = "joined" if letter.site == seat.site and letter.signed else "failed"
-            seat.sealed_offer = seal(letter, _place(statistic.id, f"offer/{seat.site}"))
-    elif seat.state == "joined" and letter.round == statistic.round > seat.answered:
-        query, schema = order_of(statistic).query, catalogue.by_id(statistic.dataset).schema
-        if len(letter.masked) != 8 * len(query.keys(schema)) * query.width(schema):
-            seat.state = "failed"
+def _take(site: StudySite, message: messages.SiteMessage) -> None:
+    statistic = site.study
+    if isinstance(message, Leaving):
+        site.state = message.why
+    elif isinstance(message, Offer):
+        if site.state == "invited":
+            site.state = "joined" if message.site == site.key and message.signed else "failed"
+            site.sealed_offer = JOINT.seal("offer", message, statistic.id, site.key)
+    elif site.state == "joined" and message.round == statistic.round > site.answered:
+        query, schema = plan_of(statistic).query, catalogue.by_id(statistic.dataset).schema
+        if len(message.masked) != 8 * len(query.keys(schema)) * query.width(schema):
+            site.state = "failed"
         else:
-            seat.answered = letter.round
-            seat.sealed_share = seal(letter.masked, _place(statistic.id, f"share/{seat.site}"))
+            site.answered = message.round
+            site.sealed_share = JOINT.seal("share", message.masked, statistic.id, site.key)
 
 
-def _news(site: str, open_there: dict[str, int]) -> News | None:
-    own = JointSeat.objects.filter(site=site).select_related("statistic")
-    own = own.defer("sealed_share", "statistic__sealed_order", "statistic__sealed_outcome")
-    seats = {one.statistic_id: one for one in own.filter(state__in=("invited", "joined"), statistic__state__in=OPEN)}
-    for ended in open_there.keys() - seats.keys():
-        if (seat := own.filter(statistic=ended).first()) is None:
-            return Ending(ended, "the coordinator knows no such statistic")
-        return Ending(ended, seat.statistic.cause[:2000] or ("" if seat.state == "joined" else "it went on without us"))
-    for id_, seat in seats.items():
-        if seat.state == "invited" and id_ not in open_there:
-            return Invitation(order_of(seat.statistic).proposal)
-        if seat.statistic.round > open_there.get(id_, seat.statistic.round):
-            return _round(id_)
+def _polled(key: str, open_there: dict[str, int]) -> messages.CoordinatorMessage | None:
+    match STATISTICS.poll(key, open_there):
+        case Ended(id_, cause):
+            return Ending(id_, cause)
+        case RoundDue(statistic):
+            return _round(statistic.id)
+        case InvitationDue(statistic):
+            return Invitation(plan_of(statistic).proposal)
     return None
 
 
 def _round(id_: str) -> Round | None:
     """One statement reads the number and the roster, so that they belong together."""
-    seats = JointSeat.objects.filter(statistic=id_, statistic__state="collecting", state="joined").order_by("site")
-    rows = list(seats.values_list("statistic__round", "site", "sealed_offer"))
-    offers = tuple(unseal(sealed, _place(id_, f"offer/{site}"), Offer) for _, site, sealed in rows)
+    sites = StudySite.objects.filter(study=id_, study__state="collecting", state="joined").order_by("key")
+    rows = list(sites.values_list("asked", "key", "sealed_offer"))
+    offers = tuple(JOINT.unseal("offer", sealed, Offer, id_, key) for _, key, sealed in rows)
     return Round(id_, rows[0][0], offers) if rows else None
 
 
 def schedule() -> None:
-    """Goes on where a deadline has come, and ends a statistic whose job has failed."""
-    failed = Job.objects.filter(state=FAILED).values("id")
-    due = JointStatistic.objects.filter(state__in=OPEN[:2], due__lte=clock.now())
-    for id_ in (due | JointStatistic.objects.filter(state="adding", job__in=failed)).values_list("id", flat=True):
-        with ledger.organisation(COORDINATOR) as home:
-            statistic = JointStatistic.objects.get(id=id_)
-            if statistic.state in OPEN[:2]:
+    """Ends the statistics whose job has failed, and goes on with those whose deadline has come."""
+    STATISTICS.end_failed()
+    for id_ in STATISTICS.overdue().filter(state__in=_WAITING).values_list("id", flat=True):
+        with ledger.organisation(STATISTICS.actor) as home:
+            for statistic in STATISTICS.all().filter(id=id_, state__in=_WAITING):
                 _advance(home, statistic)
-            elif statistic.state == "adding" and failed.filter(id=statistic.job).exists():
-                home.record("close-round", details={"joint": id_, "failure": "its job failed"})
-                _end(home, statistic, "failed", "the job that adds it up failed")
 
 
-def _ready(statistic: JointStatistic) -> QuerySet[JointSeat]:
-    """The sites that have agreed, and have answered the round if there is one."""
-    return statistic.seats.filter(state="joined", answered=statistic.round).only("id")
+def _ready(statistic: Study) -> QuerySet[StudySite]:
+    """Returns the sites that have agreed, and have answered the round if there is one."""
+    return statistic.sites.filter(state="joined", answered=statistic.round).only("id")
 
 
-def _advance(home: Chain, statistic: JointStatistic) -> None:
-    """The roster of a round is the seats that are joined, so any that leaves or is late makes another round."""
-    seats, now = statistic.seats, home.context.time
-    awaited = seats.filter(state__in=("invited", "joined")).exclude(id__in=_ready(statistic))
+def _advance(home: Chain, statistic: Study) -> None:
+    """Masks cancel only over a whole roster, so a site that leaves or is late starts another round."""
+    sites, now = statistic.sites, home.context.time
+    awaited = sites.filter(state__in=TAKING_PART).exclude(id__in=_ready(statistic))
     if statistic.due <= now:
         awaited.update(state="absent")
-    left = seats.filter(state__in=("invited", "joined")).count()
-    if left < FEWEST_SITES:
-        names, gone = order_of(statistic).names, seats.exclude(state__in=("invited", "joined"))
-        cause = f"{listed(names[one.site] for one in gone)} did not take part, and it needs {FEWEST_SITES} hospitals"
-        home.record("close-round", details={"joint": statistic.id, "failure": cause})
-        _end(home, statistic, "failed", cause)
-    elif (statistic.round and left < statistic.roster) or not awaited.exists():
+    remaining = list(sites.filter(state__in=TAKING_PART).values_list("key", flat=True))
+    gone = sites.exclude(state__in=TAKING_PART)
+    if len(remaining) < FEWEST_SITES:
+        names = plan_of(statistic).names
+        cause = f"{listed(names[one.key] for one in gone)} did not take part, and it needs {FEWEST_SITES} hospitals"
+        STATISTICS.fail(home, statistic, cause)
+        return
+    roster_broken = statistic.round > 0 and gone.filter(asked=statistic.round).exists()
+    if roster_broken or not awaited.exists():
         home.record("close-round", details={"joint": statistic.id, "round": statistic.round})
-        if left == statistic.roster:
-            statistic.state, statistic.job = "adding", enqueue(add_up, COORDINATOR, statistic.id)
+        if roster_broken or statistic.round == 0:
+            STATISTICS.open_round(statistic, statistic.round + 1, remaining, "collecting", now + ROUND_MS)
         else:
-            statistic.state, statistic.round, statistic.roster = "collecting", statistic.round + 1, left
-            statistic.due = now + ROUND_MS
-            seats.update(sealed_share=b"")
-        statistic.save()
+            job_id = enqueue(add_up, STATISTICS.actor, statistic.id)
+            STATISTICS.all().filter(id=statistic.id).update(state="adding", job=job_id)
 
 
 @job("add-joint-statistic")
@@ -246,33 +220,18 @@ def add_up(actor: Actor, progress: Progress, id_: str) -> None:
     from mlops.joint.masking import total
     from mlops.releases.statistics.estimates import estimate
 
-    adding = JointStatistic.objects.filter(id=id_, state="adding")
-    seats = list(JointSeat.objects.filter(statistic__in=adding, state="joined").select_related("statistic"))
-    if not seats:
+    adding = STATISTICS.all().filter(id=id_, state="adding")
+    sites = list(StudySite.objects.filter(study__in=adding, state="joined").select_related("study"))
+    if not sites:
         return
-    statistic = seats[0].statistic
-    order, dataset = order_of(statistic), catalogue.by_id(statistic.dataset)
-    sums = total(unseal(one.sealed_share, _place(id_, f"share/{one.site}"), bytes) for one in seats)
-    hospitals = "; ".join(sorted(order.names[one.site] for one in seats))
-    outcome = signed(
-        id_, dataset.name, order.query, estimate(order.query, dataset.schema, sums, len(seats)), hospitals=hospitals
-    )
+    statistic = sites[0].study
+    plan, dataset = plan_of(statistic), catalogue.by_id(statistic.dataset)
+    sums = total(JOINT.unseal("share", one.sealed_share, bytes, id_, one.key) for one in sites)
+    hospitals = "; ".join(sorted(plan.names[one.key] for one in sites))
+    estimated = estimate(plan.query, dataset.schema, sums, len(sites))
+    outcome = signed(id_, dataset.name, plan.query, estimated, hospitals=hospitals)
     with ledger.organisation(actor) as home:
-        if adding.update(sealed_outcome=seal(outcome, _place(id_, "outcome"))):
+        if adding.update(sealed_progress=JOINT.seal("progress", outcome, id_)):
             digest = hashlib.sha256(outcome.statement.encode()).hexdigest()
             home.record("close-round", details={"joint": id_, "round": statistic.round, "answer": digest})
-            _end(home, statistic, "released", "")
-
-
-def outcome_of(id_: str) -> SignedAnswer:
-    return unseal(JointStatistic.objects.get(id=id_).sealed_outcome, _place(id_, "outcome"), SignedAnswer)
-
-
-def _end(home: Chain, statistic: JointStatistic, state: str, cause: str) -> None:
-    JointStatistic.objects.filter(id=statistic.id).update(state=state, cause=cause)
-    statistic.seats.update(sealed_share=b"")
-    notify(home, [statistic.by], f"Your statistic across hospitals has ended: {state}.", Link("joint", (statistic.id,)))
-
-
-def _place(id_: str, what: str = "order") -> str:
-    return f"joint/{id_}/{what}"
+            STATISTICS.end(home, statistic, "released")

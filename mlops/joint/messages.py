@@ -8,16 +8,12 @@ import msgspec
 from msgspec import Meta, Struct
 
 from mlops.datasets.schema import Schema
-from mlops.federation.protocol.plan import MOST_SITES, Id, Key
-from mlops.federation.protocol.signing import signed_by
+from mlops.federation.signing import signed_by
+from mlops.federation.terms import FEWEST_SITES, MOST_OPEN, MOST_SITES, ONE_LINE, Id, Key, Why
 from mlops.releases.queries import Query, Question
 from privacy.dp.cost import LARGEST_EPSILON
 
-FEWEST_SITES = 3  # of two, each could take its own figures from the total
-MOST_OPEN = 20  # joint statistics of one coordinator
-
-Why = Literal["declined", "withdrew", "failed"]
-_Text = Annotated[str, Meta(max_length=2000, pattern=r"^[^\x00-\x1f\x7f-\x9f]*\Z")]
+_Text = Annotated[str, Meta(max_length=2000, pattern=ONE_LINE)]
 
 
 class Proposal(Struct, frozen=True, forbid_unknown_fields=True):
@@ -92,7 +88,7 @@ class Share(Struct, frozen=True, forbid_unknown_fields=True, tag="share"):
 
 class Leaving(Struct, frozen=True, forbid_unknown_fields=True, tag="leaving"):
     statistic: Id
-    why: Why  # vague on purpose: a cause could reveal the site's budget
+    why: Why
 
 
 class Ending(Struct, frozen=True, forbid_unknown_fields=True, tag="ending"):
@@ -104,12 +100,12 @@ class Invitation(Struct, frozen=True, forbid_unknown_fields=True, tag="invitatio
     proposal: Proposal
 
 
-Letter = Offer | Share | Leaving
-News = Invitation | Round | Ending
+SiteMessage = Offer | Share | Leaving
+CoordinatorMessage = Invitation | Round | Ending
 
 
 class JointCall(Struct, frozen=True, forbid_unknown_fields=True, tag="joint"):
-    """Brings a letter, or else asks for news. `open` has what is open at the site, with its last round of each."""
+    """Brings the site's message, or else polls. `open` has the last round of each statistic that is open there."""
 
-    letter: Letter | None = None
+    letter: SiteMessage | None = None
     open: Annotated[dict[Id, int], Meta(max_length=MOST_OPEN)] = {}

@@ -1,4 +1,4 @@
-"""This hospital as a site of a joint statistic: an officer's verdict, one charge, and one draw of noise.
+"""This hospital as a site of a joint statistic: an officer's decision, one charge, and one draw of noise.
 
 The site adds all the noise that its own patients need, so their guarantee rests on no other hospital. The draw is
 stored with its first share and only then sent. A later round gets the same draw under other masks, which costs nothing.
@@ -11,20 +11,27 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ehr import gate
 from ehr.jobs.kinds import JobFailed, Progress, job
-from ehr.jobs.models import FAILED, Job
-from ehr.jobs.queue import enqueue
-from ehr.notifications import Link, notify, with_power
 from mlops.datasets import catalogue
 from mlops.datasets.catalogue import Dataset
-from mlops.datasets.schema import DatasetError
 from mlops.federation import peers
+from mlops.federation.kinds import JOINT
+from mlops.federation.participations import Participations, failing_with_cause, require_introduced
 from mlops.federation.peers import FederationError
+from mlops.federation.terms import FEWEST_SITES, ProtocolError
 from mlops.joint import messages
-from mlops.joint.messages import Ending, JointCall, Leaving, Letter, News, Offer, Proposal, Round, Share, Why
-from mlops.joint.models import JointPart, JointStatistic
-from mlops.models import seal, unseal
+from mlops.joint.messages import (
+    CoordinatorMessage,
+    Ending,
+    JointCall,
+    Leaving,
+    Offer,
+    Proposal,
+    Round,
+    Share,
+    SiteMessage,
+)
+from mlops.models import Participation, Study
 from mlops.releases.queries import SUMMED, Query, QueryError, plan
 from policies import budgets, ledger
 from policies.actors import Actor
@@ -34,8 +41,8 @@ from policies.models import Spending
 from privacy.dp.composition import GAUSSIAN_DELTA, largest_rho
 from privacy.dp.cost import plain
 
-OPEN = ("invited", "joined")
 SITE = Actor(OPERATOR, "this hospital's part in a joint statistic")
+PARTS = Participations(JOINT, SITE, SiteMessage, Leaving)
 
 
 class Approval(Struct, frozen=True):
@@ -48,8 +55,8 @@ class Approval(Struct, frozen=True):
     sums: list[int] | None = None  # with their noise, once they have been drawn
 
 
-def proposal_of(part: JointPart) -> Proposal:
-    return unseal(part.sealed_proposal, _place(part.id, "proposal"), Proposal)
+def proposal_of(part: Participation) -> Proposal:
+    return JOINT.unseal("invitation", part.sealed_plan, Proposal, part.id)
 
 
 def approve(*, by: Actor, id_: str, dataset: str = "") -> None:
@@ -57,9 +64,7 @@ def approve(*, by: Actor, id_: str, dataset: str = "") -> None:
     from privacy import aggregation  # NumPy
 
     catalogue.require(by, "budget")
-    if (part := JointPart.objects.filter(id=id_).first()) is None:
-        raise FederationError("the invitation has not reached this hospital yet; it comes while `wardkey serve` runs")
-    proposal = proposal_of(part)
+    proposal = proposal_of(PARTS.get(id_))
     source = catalogue.find(by, dataset or proposal.dataset)
     query = _query(proposal, source)
     _require_introduced(proposal)
@@ -69,110 +74,68 @@ def approve(*, by: Actor, id_: str, dataset: str = "") -> None:
     secret, us = aggregation.new_secret(), peers.identity()
     masking = aggregation.public_key(secret)
     offer = Offer(id_, us.key, masking, us.sign("joint offer", id_.encode() + masking))
-    with ledger.organisation(by) as home:
-        home.record("approve-plan", details=_details(proposal, source))
-        if not JointPart.objects.filter(id=id_, state="invited").update(
-            state="joined",
-            sealed_approval=seal(Approval(1, by.id, source.id, query, secret, offer), _place(id_, "approval")),
-            sealed_outbox=_sealed(offer),
-        ):
-            raise FederationError("it no longer waits for approval")
+    PARTS.approve(by, id_, Approval(1, by.id, source.id, query, secret, offer), offer, _details(proposal, source))
 
 
 def decline(*, by: Actor, id_: str) -> None:
-    """Declines, or withdraws from one that is under way. What has been charged stays charged."""
-    with ledger.organisation(by) as home:
-        home.record("decline-plan", details={"joint": id_})
-        if (part := JointPart.objects.filter(id=id_, state__in=OPEN).first()) is None:
-            raise FederationError("this hospital's part in it has ended, or has not begun")
-        _close(id_, "declined" if part.state == "invited" else "withdrew")
+    PARTS.decline(by, id_)
 
 
-def exchange(coordinator: str, send: Callable[[JointCall], News | None]) -> bool:
+def exchange(coordinator: str, send: Callable[[JointCall], CoordinatorMessage | None]) -> bool:
     """Makes one call and handles its reply. Returns True if either side had anything to say."""
-    own = JointPart.objects.filter(coordinator=coordinator)
-    for id_, sealed in own.exclude(sealed_outbox=b"").values_list("id", "sealed_outbox")[:1]:
-        send(JointCall(unseal(sealed, _place(id_, "outbox"), tuple[Letter])[0]))
-        own.filter(id=id_, sealed_outbox=bytes(sealed)).update(sealed_outbox=b"")
+    if PARTS.send_outbox(coordinator, lambda message: send(JointCall(message))):
         return True
-    news = send(JointCall(open=dict(own.filter(state__in=OPEN).values_list("id", "asked"))))
-    if isinstance(news, Round):
-        with ledger.organisation(SITE):
-            due = own.filter(id=news.statistic, state="joined", asked__lt=news.number)
-            if due.update(asked=news.number, sealed_round=seal(news, _place(news.statistic, "round"))):
-                own.filter(id=news.statistic).update(job=enqueue(answer_round, SITE, news.statistic))
-    elif isinstance(news, Ending):
-        with ledger.organisation(SITE) as home:
-            if own.filter(id=news.statistic, state__in=OPEN).exists():
-                home.record("leave-run", details={"joint": news.statistic, "cause": news.cause})
-                _close(news.statistic, "ended" if news.cause else "done", news.cause)
-    elif news and not _receive(coordinator, news.proposal):
-        send(JointCall(Leaving(news.proposal.id, "declined")))
-    return news is not None
+    reply = send(JointCall(open=PARTS.last_rounds(coordinator)))
+    if isinstance(reply, Round):
+        PARTS.receive_round(coordinator, reply.statistic, reply.number, reply, answer_round)
+    elif isinstance(reply, Ending):
+        PARTS.receive_ending(coordinator, reply.statistic, "ended" if reply.cause else "done", reply.cause)
+    elif reply:
+        try:
+            _receive_proposal(coordinator, reply.proposal)
+        except ProtocolError:
+            send(JointCall(Leaving(reply.proposal.id, "declined")))
+    return reply is not None
 
 
-def _receive(coordinator: str, proposal: Proposal) -> bool:
-    """False for one that is between other hospitals, that this one has dealt with before, or that is one too many."""
-    id_, own = proposal.id, JointPart.objects.filter(coordinator=coordinator, state__in=OPEN)
+def _receive_proposal(coordinator: str, proposal: Proposal) -> None:
     if proposal.coordinator != coordinator or peers.identity().key not in proposal.sites or not proposal.storable:
-        return False
-    with ledger.organisation(SITE) as home:
-        if own.filter(id=id_).exists():
-            return True
-        known = JointPart.objects.filter(id=id_).exists() or Spending.objects.filter(id=id_).exists()
-        if known or own.count() >= messages.MOST_OPEN:
-            return False
-        home.record("receive-plan", details={"joint": id_, "question": proposal.wording, "coordinator": coordinator})
-        sealed = seal(proposal, _place(id_, "proposal"))
-        JointPart(id_, coordinator, home.context.time, "invited", sealed_proposal=sealed).save(force_insert=True)
-        notify(
-            home, with_power(home, "budget"), "A statistic across hospitals waits for approval.", Link("joint", (id_,))
-        )
-    return True
+        raise ProtocolError("its proposal is between other hospitals, or holds a number that can't be stored")
+    PARTS.receive_invitation(coordinator, proposal.id, proposal, {"question": proposal.wording})
 
 
 def schedule() -> None:
-    """Leaves each statistic whose job has failed, so that the other sites need not wait for a deadline."""
-    joined = JointPart.objects.filter(state="joined")
-    for job_id, cause in Job.objects.filter(state=FAILED, id__in=joined.values("job")).values_list("id", "cause"):
-        with ledger.organisation(SITE) as home:
-            for id_ in joined.filter(job=job_id).values_list("id", flat=True):
-                home.record("leave-run", details={"joint": id_, "cause": cause})
-                _close(id_, "failed", cause)
+    PARTS.leave_failed()
 
 
 @job("answer-joint-round")
 def answer_round(actor: Actor, progress: Progress, id_: str) -> None:
+    """Two attempts can race. The loser's draw is never stored or seen, and it starts again from the winner's."""
+    while (part := PARTS.get(id_)).state == "joined" and part.asked > part.answered:
+        try:
+            with failing_with_cause():
+                _answer(part, progress)
+        except JobFailed:
+            if PARTS.get(id_).answered == part.answered:  # or else the winner has closed the charge
+                raise
+
+
+def _answer(part: Participation, progress: Progress) -> None:
     # Every process imports this module to name the job. Only the one that runs it needs NumPy and OpenDP.
     from mlops.joint.masking import masked
 
-    part = JointPart.objects.get(id=id_)
-    if part.state != "joined" or part.asked <= part.answered:
-        return None
-    proposal, approval = proposal_of(part), unseal(part.sealed_approval, _place(id_, "approval"), Approval)
-    asked, source = unseal(part.sealed_round, _place(id_, "round"), Round), catalogue.by_id(approval.dataset)
+    proposal, approval = proposal_of(part), JOINT.unseal("approval", part.sealed_approval, Approval, part.id)
+    asked, source = JOINT.unseal("round", part.sealed_inbox, Round, part.id), catalogue.by_id(approval.dataset)
+    _check_roster(asked, proposal, approval.offer)
+    sums = _draw(proposal, approval, source, progress) if approval.sums is None else approval.sums
+    share = Share(part.id, asked.number, masked(sums, approval.secret, asked))
     reader, _ = _request(proposal, source, approval.query)
-    try:
-        _check_roster(asked, proposal, approval.offer)
-        sums = _draw(proposal, approval, source, progress) if approval.sums is None else approval.sums
-        share = Share(id_, asked.number, masked(sums, approval.secret, asked))
-    except (DatasetError, ledger.Refused) as error:  # neither tells of a patient
-        if JointPart.objects.filter(id=id_, answered=part.answered).exists():
-            raise JobFailed(str(error)) from None
-        return answer_round(actor, progress, id_)  # another attempt has closed the charge
-    except gate.WriteContention:
-        raise JobFailed("the policy kept changing while the records were read") from None
     with ledger.organisation(reader) as home:
-        if stored := JointPart.objects.filter(id=id_, state="joined", answered=part.answered).update(
-            answered=asked.number,
-            sealed_approval=seal(replace(approval, sums=sums), _place(id_, "approval")),
-            sealed_outbox=_sealed(share),
-        ):
+        if PARTS.store_share(part, asked.number, replace(approval, sums=sums), share):
             sent = hashlib.sha256(share.masked).hexdigest()
-            home.record("answer-round", details={"joint": id_, "round": asked.number, "share": sent})
+            home.record("answer-round", details={"joint": part.id, "round": asked.number, "share": sent})
             if approval.sums is None:
-                budgets.publish(home, id_, sent)
-    return None if stored else answer_round(actor, progress, id_)  # another attempt won, and this draw is never seen
+                budgets.publish(home, part.id, sent)
 
 
 def _draw(proposal: Proposal, approval: Approval, source: Dataset, progress: Progress) -> list[int]:
@@ -189,9 +152,8 @@ def _draw(proposal: Proposal, approval: Approval, source: Dataset, progress: Pro
         with ledger.organisation(Actor(approval.by, "their approval of a joint statistic")) as home:
             if charge.filter(stage="waiting").exists():
                 budgets.review(home, proposal.id, approve=True, details=details)
-    coordinator = peers.by_key(
-        proposal.coordinator
-    )  # None if that is this hospital, where the reader is the researcher
+    # None if this hospital coordinates, in which case the log names the researcher as the reader.
+    coordinator = peers.by_key(proposal.coordinator)
     asker = {"researcher": proposal.researcher, "hospital": coordinator.name} if coordinator else {}
     return noisy_sums(approval.query, load(reader, source, proposal.id, progress, asker))
 
@@ -213,7 +175,7 @@ def _query(proposal: Proposal, source: Dataset) -> Query:
 def _request(proposal: Proposal, source: Dataset, query: Query) -> tuple[Actor, Requested]:
     """Where it was asked, the researcher pays and consent is decided for them. Elsewhere their hospital has a share."""
     request = Requested(proposal.id, source.population, "statistic", *query.cost)
-    for researcher in JointStatistic.objects.filter(id=proposal.id).values_list("by", flat=True):
+    for researcher in Study.objects.filter(id=proposal.id).values_list("by", flat=True):
         return Actor(researcher, SITE.via), request
     return SITE, replace(request, payer=budgets.peer_payer(proposal.coordinator))
 
@@ -223,13 +185,12 @@ def _check_roster(asked: Round, proposal: Proposal, own: Offer) -> None:
     _require_introduced(proposal)
     offers = [one for one in asked.roster if one.statistic == proposal.id and one.site in proposal.sites and one.signed]
     different = min(len({one.site for one in offers}), len({one.masking for one in offers}))
-    if own not in offers or not messages.FEWEST_SITES <= different == len(asked.roster):
+    if own not in offers or not FEWEST_SITES <= different == len(asked.roster):
         raise FederationError("the coordinator's roster has too few hospitals, or a key that none of them signed")
 
 
 def _require_introduced(proposal: Proposal) -> None:
-    if strangers := {*proposal.sites, proposal.coordinator} - peers.everyone().keys():
-        raise FederationError(f"this hospital has not been introduced to {min(strangers)}; see `wardkey peer add`")
+    require_introduced({key: key for key in (*proposal.sites, proposal.coordinator)})
 
 
 def _details(proposal: Proposal, source: Dataset) -> dict[str, str]:
@@ -239,19 +200,3 @@ def _details(proposal: Proposal, source: Dataset) -> dict[str, str]:
         "question": proposal.wording,
         "researcher": proposal.researcher,
     }
-
-
-def _close(id_: str, state: Why | Literal["ended", "done"], cause: str = "") -> None:
-    """Destroys the masking secret and the draw."""
-    letter = b"" if state == "ended" or state == "done" else _sealed(Leaving(id_, state))
-    JointPart.objects.filter(id=id_).update(
-        state=state, cause=cause, sealed_approval=b"", sealed_round=b"", sealed_outbox=letter
-    )
-
-
-def _sealed(letter: Letter) -> bytes:
-    return seal((letter,), _place(letter.statistic, "outbox"))
-
-
-def _place(id_: str, what: str) -> str:
-    return f"joint-part/{id_}/{what}"

@@ -5,11 +5,12 @@ from typing import Any
 
 from mlops.datasets import catalogue
 from mlops.datasets.catalogue import Dataset
-from mlops.federation import peers
+from mlops.federation import listing, participations, peers, studies
+from mlops.federation.kinds import JOINT
 from mlops.federation.peers import FederationError
 from mlops.joint import coordinating, participation
 from mlops.joint.messages import Proposal
-from mlops.joint.models import JointPart, JointStatistic
+from mlops.models import Participation, Study
 from mlops.releases import reports
 from mlops.releases.queries import Query
 from mlops.releases.stored import SignedAnswer
@@ -17,7 +18,6 @@ from policies import budgets, ledger
 from policies.actors import Actor
 from privacy.dp.cost import EPSILON
 
-MOST_LISTED = 50
 _STRANGER = "a hospital that this one has not been introduced to"
 
 
@@ -38,28 +38,23 @@ class Joint:
 
     @property
     def open(self) -> bool:
-        return self.state in (*coordinating.OPEN, *participation.OPEN)
+        return self.state in (*studies.OPEN, *participations.OPEN)
 
 
 def recent(by: Actor) -> list[Joint]:
     """A researcher sees what was asked here. An officer also sees what other hospitals have asked."""
     catalogue.require(by, "release", "budget")
-    found: dict[str, int] = {}
-    for model, open_ in ((JointStatistic, coordinating.OPEN), (JointPart, participation.OPEN))[
-        : 1 + budgets.sets_budgets(by)
-    ]:
-        rows = model.objects.order_by("-time").values_list("id", "time")
-        found |= dict([*rows[:MOST_LISTED], *rows.filter(state__in=open_)])
-    return _loaded(sorted(found, key=lambda id_: -found[id_]))
+    officer = budgets.sets_budgets(by)
+    return [one for one in _loaded(listing.recent_ids(JOINT)) if one.by or officer]
 
 
 def invitations_waiting() -> int:
-    return JointPart.objects.filter(state="invited").count()
+    return participation.PARTS.waiting()
 
 
 def find(by: Actor, id_: str) -> Joint:
     catalogue.require(by, "release", "budget")
-    for one in _loaded([id_] if id_.isalnum() else []):
+    for one in _loaded([found] if (found := listing.full_id(JOINT, id_)) else []):
         if one.by or budgets.sets_budgets(by):
             return one
     raise FederationError(f"there is no joint statistic {id_[:40]!r}")
@@ -93,19 +88,19 @@ def report(joint: Joint, answered: SignedAnswer | None = None) -> dict[str, Any]
 
 
 def _loaded(ids: list[str]) -> list[Joint]:
-    statistics = JointStatistic.objects.defer("sealed_outcome").in_bulk(ids)
-    parts = JointPart.objects.only("time", "state", "cause", "sealed_proposal").in_bulk(ids)
+    statistics = Study.objects.defer("sealed_progress").in_bulk(ids)
+    parts = Participation.objects.only("time", "state", "cause", "sealed_plan").in_bulk(ids)
     names = {key: one.name for key, one in peers.everyone().items()} if statistics or parts else {}
     found = []
     for id_ in ids:
         part = parts.get(id_)
         if own := statistics.get(id_):
-            order, seats = coordinating.order_of(own), own.seats.values_list("site", "state")
+            plan, states = coordinating.plan_of(own), own.sites.values_list("key", "state")
             found.append(
                 Joint(
-                    id_, own.time, order.proposal, order.names[order.proposal.coordinator], own.state, own.cause,
-                    part.state if part else "", sorted((order.names[key], state) for key, state in seats), own.by,
-                    order.query, catalogue.by_id(own.dataset),
+                    id_, own.time, plan.proposal, plan.names[plan.proposal.coordinator], own.state, own.cause,
+                    part.state if part else "", sorted((plan.names[key], state) for key, state in states), own.by,
+                    plan.query, catalogue.by_id(own.dataset),
                 )
             )  # fmt: skip
         elif part:

@@ -10,8 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlops.datasets.table import Table
-from mlops.federation.protocol.layout import MIDDLE_LOSS
-from mlops.federation.protocol.site import Work
 from mlops.learning.accounting import calibrate
 from mlops.learning.randomness import Randomness
 from mlops.modelling import errors, metrics, moments
@@ -22,6 +20,8 @@ from mlops.modelling.features import Numbers, Rows, in_group, usable
 from mlops.modelling.model import Model
 from mlops.modelling.moments import Sum
 from mlops.modelling.recipe import Recipe
+from mlops.training.protocol.layout import MIDDLE_LOSS
+from mlops.training.protocol.site import Work
 
 
 class Learner:

@@ -40,7 +40,7 @@ class RecipeError(DatasetError):
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Where 0 is the default, `draw_up` puts the usual value for this network, with or without noise.
+    """Where 0 is the default, `make_recipe` puts the usual value for this network, with or without noise.
 
     It also chooses the network, the flags and the rounds unless they are given.
     """
@@ -186,7 +186,7 @@ def _features_in(column: Column) -> int:
     return len(column.categories) if column.type == "list" else 1
 
 
-def draw_up(schema: Schema, given: Mapping[str, Any]) -> Recipe:
+def make_recipe(schema: Schema, given: Mapping[str, Any]) -> Recipe:
     """Checks the settings, spells columns as the schema does, and fills in what is usual. Raises `DatasetError`."""
     try:
         own = msgspec.convert(given, Settings)
@@ -326,7 +326,7 @@ def shared_columns(recipe: Recipe, schema: Schema) -> list[str]:
     return [column.name for column in recipe.schema.columns if _meaning(column) in held]
 
 
-def misfit(recipe: Recipe, schema: Schema) -> str | None:
+def mismatch(recipe: Recipe, schema: Schema) -> str | None:
     """Why a dataset with this schema can't serve the recipe, or None if it can. Unused columns may differ."""
     fitting = shared_columns(recipe, schema)
     for name in (one.name for one in (recipe.target, *recipe.inputs, *recipe.attributes) if one.name not in fitting):

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 Metrics = dict[str, float | None]  # None where the rows do not define it, such as AUC with one class
 
-_TELLING_MARGIN = 0.25
+_WIDEST_MARGIN = 0.25
 
 
 class Band(Struct, frozen=True):
@@ -31,9 +31,9 @@ class Score(Struct, frozen=True):
         return self.metrics[self.main_name]
 
     @property
-    def telling(self) -> bool:
+    def informative(self) -> bool:
         """Otherwise the score would only mislead, and so would a calibration from sums with as much noise."""
-        return self.main is not None and self.margin <= _TELLING_MARGIN
+        return self.main is not None and self.margin <= _WIDEST_MARGIN
 
 
 class Subgroup(Struct, frozen=True):

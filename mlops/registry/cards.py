@@ -7,10 +7,11 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from mlops.federation.protocol.plan import Key, Plan
-from mlops.federation.protocol.signing import Identity, signed_by
-from mlops.federation.protocol.turns import Point, ProtocolError
+from mlops.federation.signing import Identity, signed_by
+from mlops.federation.terms import Key, ProtocolError
 from mlops.modelling.results import Score
+from mlops.training.protocol.plan import Plan
+from mlops.training.protocol.turns import Point
 
 
 class Card(Struct, frozen=True, forbid_unknown_fields=True):
@@ -30,13 +31,13 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True):
         """Why the model may not be used on a chart, whoever approves it. The score vouches for the calibration."""
         if self.score is None:
             return "it has not been calibrated and scored; continue it in a new run"
-        if not self.score.telling:
+        if not self.score.informative:
             return "its rows were too few for the noise, so it could be neither calibrated nor scored"
         return None
 
     @property
     def validated(self) -> bool:
-        return self.validation is not None and self.validation.telling
+        return self.validation is not None and self.validation.informative
 
     @property
     def best_score(self) -> Score | None:

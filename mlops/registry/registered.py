@@ -127,13 +127,13 @@ def review(*, by: Actor, model: ModelVersion, approve: bool) -> None:
 
 
 def _store(home: Chain, id_: str, status: ReviewStatus) -> None:
-    RegisteredModel.objects.filter(id=id_).update(sealed_standing=seal(status, f"model/{id_}/standing"))
+    RegisteredModel.objects.filter(id=id_).update(sealed_status=seal(status, f"model/{id_}/standing"))
     if status.state == "waiting" and not by_id(id_).card.unfit:
         notify(home, with_power(home, "budget"), "A trained model waits for approval.", Link("model", (id_,)))
 
 
 def _status(stored: RegisteredModel) -> ReviewStatus:
-    return unseal(stored.sealed_standing, f"model/{stored.id}/standing", ReviewStatus)
+    return unseal(stored.sealed_status, f"model/{stored.id}/standing", ReviewStatus)
 
 
 def _opened(stored: RegisteredModel) -> ModelVersion:

@@ -7,8 +7,7 @@ from django.db.models import Q
 from mlops.datasets import catalogue
 from mlops.datasets.schema import DatasetError
 from mlops.federation import peers
-from mlops.joint.models import JointPart
-from mlops.joint.participation import proposal_of
+from mlops.joint.participation import PARTS, proposal_of
 from mlops.releases.stored import releases
 from policies import budgets, ledger
 from policies.actors import Actor
@@ -74,7 +73,7 @@ def charges(by: Actor, name: str) -> list[Charge]:
         charged = charged.filter(Q(by=by.id, payer="") | Q(payer=by.id))
     spending = list(charged.order_by("-epsilon")[:MOST_ENTRIES])
     asked = {one.id: one for one in releases([one.id for one in spending])}
-    parts = JointPart.objects.only("time", "sealed_proposal").in_bulk([one.id for one in spending])
+    parts = PARTS.all().only("time", "sealed_plan").in_bulk([one.id for one in spending])
     payers = _payers({one.as_logged.payer for one in spending})
     found = []
     for one in spending:

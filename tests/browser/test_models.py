@@ -10,7 +10,7 @@ def shelve():
     runs.shelved("medical-costs", "charges", approve=False)
     for target in ("died", "cost"):
         run = stays.trained(stays.stays(3000), target)
-        runs.shelve(target, "medical-costs", run.model, run.course.score, run.course.curve)
+        runs.shelve(target, "medical-costs", run.model, run.state.score, run.state.curve)
 
 
 def test_a_plan_is_sent_and_declined_and_an_approved_model_reaches_a_chart(site, page_of, check):

@@ -7,7 +7,7 @@ import numpy as np
 from mlops.datasets.schema import read_schema
 from mlops.datasets.table import Table, row_type
 from mlops.learning.randomness import Randomness
-from mlops.modelling.recipe import draw_up
+from mlops.modelling.recipe import make_recipe
 
 _NUMBERS = {"age": (0, 100), "marker": (-8, 8), "height": (-8, 8), "pulse": (-8, 8), "cost": (0, 2000)}
 _CATEGORIES = {"sex": ["female", "male"], "ward": ["north", "south", "west"], "ill": ["no", "yes"]}
@@ -45,7 +45,9 @@ def hospitals(count=3, rows=200):
 
 
 def recipe(**settings):
-    return draw_up(SCHEMA, {"target": "ill", "network": "compact", "rounds": 4, "reserve": 0, "folds": 0} | settings)
+    return make_recipe(
+        SCHEMA, {"target": "ill", "network": "compact", "rounds": 4, "reserve": 0, "folds": 0} | settings
+    )
 
 
 def seeded(seed=0):

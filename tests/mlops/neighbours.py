@@ -9,10 +9,10 @@ from ehr.jobs.kinds import JobFailed
 from ehr.jobs.models import QUEUED, Job
 from mlops.datasets import catalogue
 from mlops.federation import client, peers, server
-from mlops.federation.protocol.signing import Identity
+from mlops.federation.signing import Identity
 from mlops.joint import coordinating, masking, participation
 from mlops.joint.messages import JointCall, Offer, Share
-from mlops.joint.models import JointStatistic
+from mlops.models import Study
 from mlops.releases.queries import Question
 from policies.actors import operator
 from privacy import aggregation
@@ -70,7 +70,7 @@ def agreed(id_, *others, officer=None):
 
 
 def released(by, dataset):
-    if earlier := JointStatistic.objects.filter(state="released").first():
+    if earlier := Study.objects.filter(state="released").first():
         return earlier.id
     set_budget(dataset)
     others = Neighbour("North"), Neighbour("South")

@@ -13,13 +13,14 @@ from ehr.jobs.models import QUEUED, Job
 from mlops.datasets import catalogue
 from mlops.datasets.rows import upload
 from mlops.datasets.schema import read_schema
-from mlops.federation import client, coordinating, participation, peers, server
-from mlops.federation.protocol.plan import Site, new_plan
+from mlops.federation import client, peers, server
 from mlops.modelling.model import Model
-from mlops.modelling.recipe import draw_up
+from mlops.modelling.recipe import make_recipe
 from mlops.modelling.results import Score
 from mlops.registry import registered
 from mlops.registry.cards import Card, pack
+from mlops.training import coordinating, participation
+from mlops.training.protocol.plan import Site, new_plan
 from policies import ledger
 from policies.actors import operator
 from privacy.dp.cost import EPSILON
@@ -80,7 +81,7 @@ def trained(dataset="markers", **options):
 
 def shelved(dataset="covid-blood-tests", target="covid", *, approve=True, margin=0.02, **settings):
     """A signed model that was never trained, for tests of what is done with one."""
-    recipe = draw_up(catalogue.by_id(dataset).schema, {"target": target, "network": "compact", **settings})
+    recipe = make_recipe(catalogue.by_id(dataset).schema, {"target": target, "network": "compact", **settings})
     score = margin and Score(1000, {"auc": 0.8} if recipe.classifies else {"median_error": 100}, margin=margin)
     return shelve("screen", dataset, Model.untrained(recipe), score, approve=approve)
 

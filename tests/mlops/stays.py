@@ -6,9 +6,9 @@ import numpy as np
 
 from mlops.datasets.schema import read_schema
 from mlops.datasets.table import Table, row_type
-from mlops.federation.rehearsal import rehearse
 from mlops.modelling.model import sigmoid
-from mlops.modelling.recipe import draw_up
+from mlops.modelling.recipe import make_recipe
+from mlops.training.rehearsal import rehearse
 from tests.mlops.cohorts import seeded
 
 _NUMBERS = {"age": (18, 100), "sodium": (110, 170), "lactate": (0, 30), "cost": (0, 1_000_000)}
@@ -40,7 +40,7 @@ def tables(rows, sites=3):
 
 def recipe(target="died", **settings):
     other = "cost" if target == "died" else "died"
-    return draw_up(SCHEMA, {"target": target, "without": [other], "reserve": 0, "folds": 0} | settings)
+    return make_recipe(SCHEMA, {"target": target, "without": [other], "reserve": 0, "folds": 0} | settings)
 
 
 def trained(rows, target="died", sites=3, earlier=None, **settings):

@@ -8,9 +8,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from mlops.datasets import catalogue
-from mlops.federation import coordinating, participation, peers, reports, run_status
-from mlops.federation.run_status import Watched
+from mlops.federation import peers
 from mlops.registry import registered
+from mlops.training import coordinating, participation, reports, run_status
+from mlops.training.run_status import RunStatus
 from policies import budgets
 from wardkey.api.research import ResearchView, route
 
@@ -67,7 +68,7 @@ class _Run(ResearchView):
         self.committed()
         return self.get(request, run)
 
-    def _found(self, run: str) -> Watched:
+    def _found(self, run: str) -> RunStatus:
         return self.found(run_status.find, run, "there is no such run")
 
 

@@ -5,26 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import to_builtins
 
-from mlops.federation.protocol.plan import Plan
-from mlops.federation.protocol.turns import RunState
 from mlops.modelling.results import Findings, Metrics, Score, Shapes
+from mlops.training.protocol.plan import Plan
+from mlops.training.protocol.turns import RunState
 from wardkey.portal.training import wording
 
 if TYPE_CHECKING:
-    from mlops.federation.rehearsal import Rehearsal
+    from mlops.training.rehearsal import Rehearsal
 
 _IN_BRIEF = ("auc", "recall", "specificity", "brier", "r2", "bias", "mae", "median_error", "p90_error")
 _MOST_SHAPES = 12
 
 
 def cautions(run: "Rehearsal", findings: Findings) -> list[str]:
-    drowned = not (run.course.score and run.course.score.telling)
+    drowned = not (run.state.score and run.state.score.informative)
     unfit = ["The sites' rows are too few to calibrate and score the model, so no chart could use it."] * drowned
     return [*run.plan.cautions, *unfit, *findings.gaps]
 
 
 def as_json(run: "Rehearsal", findings: Findings) -> dict[str, Any]:
-    plan, course = run.plan, run.course
+    plan, state = run.plan, run.state
     own, score = plan.recipe.settings, findings.score
     found = {
         "metrics": score.metrics if score else dict.fromkeys(["auc"] if plan.recipe.classifies else ["r2", "bias"]),
@@ -32,16 +32,16 @@ def as_json(run: "Rehearsal", findings: Findings) -> dict[str, Any]:
         "leakage": {leak.column: leak.worst for leak in findings.leaks},
         "delta": own.delta if plan.recipe.private else None,
         "total_epsilon": plan.as_parent.epsilon,
-        "threshold": course.threshold,
+        "threshold": state.threshold,
         "cautions": cautions(run, findings),
         "calibration": score.calibration if score else (),
         "subgroups": findings.subgroups,
         "attacks": findings.leaks,
         "membership": findings.membership,
         "leaderboard": findings.baselines,
-        "at_sites": course.score,
-        "validation": course.validation,
-        "curve": course.curve,
+        "at_sites": state.score,
+        "validation": state.validation,
+        "curve": state.curve,
         "shapes": run.shapes,
         "settings": own,
     }
@@ -49,8 +49,8 @@ def as_json(run: "Rehearsal", findings: Findings) -> dict[str, Any]:
 
 
 def as_text(run: "Rehearsal", findings: Findings) -> Iterator[str]:
-    plan, course = run.plan, run.course
-    yield from _run(plan, course)
+    plan, state = run.plan, run.state
+    yield from _run(plan, state)
     if score := findings.score:
         group = plan.recipe.settings.train_on
         yield from _table(
@@ -59,7 +59,7 @@ def as_text(run: "Rehearsal", findings: Findings) -> Iterator[str]:
         )
     yield from _scores("Test by group", {f"{one.column}: {one.group}": one.score for one in findings.subgroups})
     own = "Cross-validated" if plan.recipe.settings.folds else "Rows trained on"
-    reported = {own: course.score, "Sites that only validate": course.validation}
+    reported = {own: state.score, "Sites that only validate": state.validation}
     yield from _scores("As the sites report it", {name: one for name, one in reported.items() if one})
     if shapes := run.shapes:
         yield from _shapes(plan, shapes)
@@ -72,17 +72,17 @@ def as_text(run: "Rehearsal", findings: Findings) -> Iterator[str]:
         yield from _table(["Beside pooled rows, no noise", *map(wording.metric_name, shown)], rows)
 
 
-def _run(plan: Plan, course: RunState) -> Iterator[str]:
+def _run(plan: Plan, state: RunState) -> Iterator[str]:
     own, sites, total = plan.recipe.settings, len(plan.trainers), plan.as_parent.epsilon
     where = f"{sites} sites" if sites > 1 else "one site"
-    yield f"The {own.network} model for {own.target}, after round {course.rounds} at {where}."
+    yield f"The {own.network} model for {own.target}, after round {state.rounds} at {where}."
     if plan.recipe.private:
         yield f"Epsilon {own.epsilon:g}, delta {own.delta:g}. The test and the audit are exact, and outside it."
     if plan.parent and plan.recipe.private:
         yield "The earlier model had no noise." if total is None else f"With the earlier model: epsilon {total:g}."
-    if course.threshold is not None:
+    if state.threshold is not None:
         positive = f"{own.target}={plan.recipe.target.categories[1]}"
-        yield f"It flags {positive} from a chance of {course.threshold:.3g}, aiming for a recall of {own.recall:g}."
+        yield f"It flags {positive} from a chance of {state.threshold:.3g}, aiming for a recall of {own.recall:g}."
 
 
 def _shapes(plan: Plan, shapes: Shapes) -> Iterator[str]:

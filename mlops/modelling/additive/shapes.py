@@ -54,7 +54,7 @@ def _shape(block: Block, effects: Numbers) -> Shape:
 
 
 def _joint(one: Block, other: Block, grid: Numbers) -> JointEffect:
-    down, across = _telling(one), _telling(other)
+    down, across = _typical_levels(one), _typical_levels(other)
     return JointEffect(
         (one.feature.label, other.feature.label),
         float(one.shares @ np.abs(grid) @ other.shares),
@@ -64,7 +64,7 @@ def _joint(one: Block, other: Block, grid: Numbers) -> JointEffect:
     )
 
 
-def _telling(block: Block) -> list[int]:
+def _typical_levels(block: Block) -> list[int]:
     """The levels at which a joint effect is shown: a low, a usual and a high number, or the commonest categories."""
     shares = block.shares[:-1]
     if block.feature.column.numeric:

@@ -55,7 +55,7 @@ class Desk:
         return printed.getvalue().strip()
 
     def run():
-        from mlops.federation import reports, run_status
+        from mlops.training import reports, run_status
         from policies.actors import operator
 
         return next(map(reports.of_run, run_status.runs(operator())), {})

@@ -8,11 +8,13 @@ import pytest
 from django.test import Client
 from msgspec.structs import replace
 
-from mlops.federation import coordinating, messages, peers, run_status
-from mlops.federation.messages import Joining, Leaving, MessageRejected, Poll, Reply
-from mlops.federation.protocol import layout, site
-from mlops.federation.protocol.signing import Identity
-from mlops.models import Run, Seat
+from mlops.federation import messages, peers
+from mlops.federation.messages import MessageRejected, Reply
+from mlops.federation.signing import Identity
+from mlops.models import Study, StudySite
+from mlops.training import coordinating, run_status
+from mlops.training.messages import Joining, Leaving, Poll
+from mlops.training.protocol import layout, site
 from policies import clock
 from policies.actors import operator
 from tests.mlops import runs
@@ -74,11 +76,11 @@ def everyone_answers(sites, **options):
 
 
 def watched():
-    return run_status.find(operator(), Run.objects.get().id)
+    return run_status.find(operator(), Study.objects.get().id)
 
 
 def nothing_is_stored():
-    return not Seat.objects.exclude(sealed_share=b"").exists()
+    return not StudySite.objects.exclude(sealed_share=b"").exists()
 
 
 @pytest.fixture
@@ -179,7 +181,7 @@ def test_a_survey_that_a_site_misses_is_sent_again_by_the_others_and_the_run_goe
 
 def test_a_run_ends_at_once_when_too_few_sites_can_still_join(db):
     first, *_ = invite()
-    first.say(Leaving(Run.objects.get().id, "declined"))
+    first.say(Leaving(Study.objects.get().id, "declined"))
     runs.work()
     assert (watched().state, watched().cause) == ("failed", "Site 0 did not join, and the run needs 3 to train")
 

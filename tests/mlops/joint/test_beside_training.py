@@ -5,14 +5,15 @@ from django.utils.timezone import localdate
 
 from ehr.oversight.reports import disclosures
 from mlops.datasets import catalogue
-from mlops.federation import participation as training
-from mlops.federation import peers, run_status
+from mlops.federation import peers
 from mlops.federation.peers import FederationError
-from mlops.federation.protocol.plan import Site, new_plan
 from mlops.joint import status
 from mlops.joint.messages import Round, meaning_of
-from mlops.modelling.recipe import draw_up
+from mlops.modelling.recipe import make_recipe
 from mlops.releases.queries import Question, plan
+from mlops.training import participation as training
+from mlops.training import run_status
+from mlops.training.protocol.plan import Site, new_plan
 from policies.actors import operator
 from policies.models import Spending
 from privacy.dp.cost import EPSILON
@@ -54,7 +55,7 @@ def test_another_hospitals_statistic_is_in_the_accounting_and_leaves_less_of_its
     (entry,) = disclosures.accounting(by=user("privacy-officer"), patient=chart.id, period=period)
     assert (entry.name, entry.organisation) == ("Dr Okafor", "North")
 
-    recipe, us = draw_up(schema, {"target": "charges"}), Site(peers.identity().key, "Us")
+    recipe, us = make_recipe(schema, {"target": "charges"}), Site(peers.identity().key, "Us")
     training.receive_plan(north.key, run := new_plan("m", "medical-costs", recipe, Site(north.key, "North"), [us]))
     with pytest.raises(FederationError, match="has 2 and"):
         training.approve(by=operator(), run=run.id)

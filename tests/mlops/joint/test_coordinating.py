@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from mlops.federation.peers import FederationError
 from mlops.joint import coordinating, participation, status
 from mlops.joint.messages import Leaving
-from mlops.joint.models import JointPart, JointSeat, JointStatistic
+from mlops.models import Participation, Study, StudySite
 from mlops.releases import spending
 from mlops.releases.statistics import sums
 from policies.actors import operator
@@ -51,8 +51,8 @@ def test_the_total_is_released_and_the_researcher_pays_once_all_have_agreed(rese
     assert [(cell.key["sex"], cell.value) for cell in cells(id_)] == [("female", 202), ("male", -7)]
     assert list(Spending.objects.values_list("by", "epsilon", "stage")) == [(researcher.id, 10**9, "released")]
     assert spending.charges(researcher, "tests")[0].what == "Number of people by sex (across hospitals)"
-    assert JointPart.objects.values_list("state", "sealed_approval").get() == ("done", b"")
-    assert not JointSeat.objects.exclude(sealed_share=b"").exists()
+    assert Participation.objects.values_list("state", "sealed_approval").get() == ("done", b"")
+    assert not StudySite.objects.exclude(sealed_share=b"").exists()
     assert asked(user("researcher"), "tests", by=("sex",)) == id_
     statement = status.outcome(researcher, status.find(researcher, id_)).statement
     assert "North; South" in statement and check([statement.encode()]).ok and check(exported()).ok
@@ -120,7 +120,7 @@ def test_two_hospitals_get_no_answer_and_pay_nothing(researcher):
 def test_a_deadline_ends_the_wait_for_officers(researcher, others):
     Neighbour("West")
     agreed(id_ := asked(researcher, "tests"), *others)
-    JointStatistic.objects.update(due=0)
+    Study.objects.update(due=0)
     coordinating.schedule()
     settle()
     answer(id_, others, 1)
@@ -134,7 +134,7 @@ def test_a_deadline_ends_the_wait_for_officers(researcher, others):
 def test_what_cannot_be_answered_is_refused_at_once(researcher, others, options, cause):
     with pytest.raises(FederationError, match=cause):
         asked(researcher, "tests", **options)
-    assert not JointStatistic.objects.exists()
+    assert not Study.objects.exists()
 
 
 def test_only_an_officer_approves_and_only_they_or_the_asker_cancel(researcher, others):
@@ -175,7 +175,7 @@ def test_the_portal_asks_approves_and_answers(researcher, others):
     assert url in officer.get("/budgets/").text and "&lt;b&gt;Audit" in officer.get(url).text
     assert officer.post(url, {"step": "approve", "dataset": "tests"}).url == url
     for one in others:
-        one.call(one.offer(id_ := JointStatistic.objects.get().id))
+        one.call(one.offer(id_ := Study.objects.get().id))
     settle()
     answer(id_, others, 2000)
     assert ">4003<" in asker.get(url).text and ">4003<" not in officer.get(url).text

@@ -10,7 +10,7 @@ from mlops.federation import peers
 from mlops.federation.peers import FederationError
 from mlops.joint import masking, participation, status
 from mlops.joint.messages import Invitation, Leaving, Proposal, Round, Share, meaning_of
-from mlops.joint.models import JointPart
+from mlops.models import Participation
 from mlops.releases import spending
 from mlops.releases.queries import Question, plan
 from policies.actors import operator
@@ -113,7 +113,7 @@ def test_a_roster_that_would_unmask_the_site_gets_no_share_and_costs_nothing(nor
 def test_a_site_that_has_forgotten_its_draw_does_not_draw_again(north, south):
     id_, _ = north.invite(south)
     assert isinstance(north.tell(Round(id_, 1, (north.approved(id_), north.offer(id_), south.offer(id_))))[0], Share)
-    JointPart.objects.all().delete()  # as a restore does
+    Participation.objects.all().delete()  # as a restore does
     assert north.invite(south)[1] == [Leaving(id_, "declined")]
 
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mlops.federation.saved_models import read_saved_model
 from mlops.learning.evaluation import score
 from mlops.learning.learner import Learner
 from mlops.modelling.additive import fitting
 from mlops.modelling.additive.basis import knots
 from mlops.modelling.model import Model
 from mlops.modelling.recipe import LATER_SETTINGS, RecipeError
+from mlops.training.saved_models import read_saved_model
 from tests.mlops.cohorts import seeded
 from tests.mlops.stays import SCHEMA, recipe, stays, tables, trained
 
@@ -41,7 +41,7 @@ def test_it_is_the_default_unless_a_setting_is_one_that_only_a_network_has():
 
 
 def test_it_is_calibrated_and_near_the_model_without_noise(run):
-    found = score(run.model, TEST, run.course.threshold).metrics
+    found = score(run.model, TEST, run.state.threshold).metrics
     assert found["auc"] > auc(trained(ROWS, epsilon=None)) - 0.01 > 0.75
     assert found["calibration_error"] < 0.03
     assert found["recall"] == pytest.approx(0.8, abs=0.04)

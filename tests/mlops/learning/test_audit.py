@@ -16,14 +16,14 @@ from opacus.accountants import PRVAccountant
 from scipy.special import ndtri
 from scipy.stats import beta
 
-from mlops.federation.protocol import site
-from mlops.federation.protocol.plan import Site, new_plan
-from mlops.federation.protocol.signing import Identity
-from mlops.federation.protocol.turns import Turn
+from mlops.federation.signing import Identity
 from mlops.learning import accounting
 from mlops.learning.learner import Learner
 from mlops.learning.randomness import Randomness
 from mlops.modelling.model import Model
+from mlops.training.protocol import site
+from mlops.training.protocol.plan import Site, new_plan
+from mlops.training.protocol.turns import Turn
 from privacy.dp.cost import EPSILON
 from tests.mlops.stays import recipe, stays, tables, trained
 

@@ -6,7 +6,6 @@ import torch
 from sklearn import metrics as reference
 from torch.nn.utils import vector_to_parameters
 
-from mlops.federation.rehearsal import rehearse
 from mlops.learning.evaluation import examine, score
 from mlops.learning.leakage import infer_membership
 from mlops.learning.learner import Learner
@@ -15,6 +14,7 @@ from mlops.modelling import metrics
 from mlops.modelling.calibration import Correction
 from mlops.modelling.model import Model
 from mlops.modelling.recipe import RecipeError
+from mlops.training.rehearsal import rehearse
 from tests.mlops.cohorts import hospitals, patients, recipe, seeded, table_of
 
 TEST = patients(600, 99).rows
@@ -66,15 +66,15 @@ def test_a_regression_learns_under_dp_and_predicts_in_the_targets_unit():
     run = trained(hospitals(3, 500), target="cost", epsilon=3, rounds=8)
     found = score(run.model, TEST, None)
     assert found.main > 0.8
-    assert run.course.score.metrics["median_error"] == pytest.approx(found.metrics["median_error"], rel=0.3)
+    assert run.state.score.metrics["median_error"] == pytest.approx(found.metrics["median_error"], rel=0.3)
 
 
 def test_a_private_classifier_is_calibrated_and_meets_its_recall():
     run = trained(hospitals(3, 1000), epsilon=3, rounds=15, recall=0.9)
-    found = score(run.model, patients(4000, 98).rows, run.course.threshold)
+    found = score(run.model, patients(4000, 98).rows, run.state.threshold)
     assert found.metrics["recall"] == pytest.approx(0.9, abs=0.04)
     assert found.metrics["calibration_error"] < 0.04
-    assert run.course.score.main == pytest.approx(found.main, abs=0.03)
+    assert run.state.score.main == pytest.approx(found.main, abs=0.03)
 
 
 def test_a_correction_is_a_line_through_the_log_odds(plain):
@@ -84,15 +84,15 @@ def test_a_correction_is_a_line_through_the_log_odds(plain):
 
 
 def test_the_threshold_from_cross_validation_meets_the_recall(plain):
-    assert 0.8 <= plain.course.score.metrics["recall"] < 0.84
-    assert score(plain.model, TEST, plain.course.threshold).metrics["recall"] == pytest.approx(0.8, abs=0.07)
+    assert 0.8 <= plain.state.score.metrics["recall"] < 0.84
+    assert score(plain.model, TEST, plain.state.threshold).metrics["recall"] == pytest.approx(0.8, abs=0.07)
 
 
 def test_cross_validation_is_not_fooled_by_a_model_that_learns_its_rows_by_heart():
     rows = patients(80).rows
     rows["ill"] = np.random.default_rng(1).integers(2, size=len(rows))
     run = trained({"one": table_of(rows)}, folds=2, steps=60, sample_rate=0.5, learning_rate=0.8)
-    assert run.course.score.main < 0.7 < 0.9 < score(run.model, rows, None).main
+    assert run.state.score.main < 0.7 < 0.9 < score(run.model, rows, None).main
     others = TEST.copy()
     others["ill"] = np.random.default_rng(2).integers(2, size=len(others))
     membership = infer_membership(run.model, rows, others)
@@ -156,7 +156,7 @@ def test_a_small_hospitals_audit_tests_every_row_and_says_how_far_chance_reaches
 
 
 def test_the_audit_finds_what_leaving_a_column_out_does_not_hide(plain):
-    findings = examine(plain.model, plain.course.threshold, plain.trained, TEST)
+    findings = examine(plain.model, plain.state.threshold, plain.trained, TEST)
     assert findings.leaks[0].worst > 0.85
     assert {one.group: one.score.rows for one in findings.subgroups} == {
         "female": (TEST["sex"] == 0).sum(),
@@ -169,7 +169,7 @@ def test_the_audit_finds_what_leaving_a_column_out_does_not_hide(plain):
 @pytest.mark.parametrize("epsilon", [None, 3])
 def test_protection_hides_most_of_it_from_every_layer(epsilon):
     run = trained(hospitals(3, 500), protect=["sex"], epsilon=epsilon, rounds=15)
-    findings = examine(run.model, run.course.threshold, run.trained, TEST, baselines=False)
+    findings = examine(run.model, run.state.threshold, run.trained, TEST, baselines=False)
     (leak,) = findings.leaks
     assert leak.layers[-1].auc < 0.6
     assert leak.worst < 0.7 < 0.9 < leak.inputs.auc
@@ -187,8 +187,8 @@ def test_a_model_of_one_group_is_tested_on_the_other():
 
 def test_a_site_that_took_no_part_validates():
     run = trained(hospitals() | {"outside": table_of(TEST)}, validating=["outside"])
-    assert (len(run.trained), run.course.score.rows, run.course.validation.rows) == (600, 600, len(TEST))
-    assert run.course.validation.main == pytest.approx(score(run.model, TEST, None).main, abs=0.005)
+    assert (len(run.trained), run.state.score.rows, run.state.validation.rows) == (600, 600, len(TEST))
+    assert run.state.validation.main == pytest.approx(score(run.model, TEST, None).main, abs=0.005)
 
 
 def test_fine_tuning_starts_from_the_shared_model_and_fits_the_site(plain):

@@ -26,10 +26,10 @@ def test_the_mean_prediction_is_within_a_twentieth_of_the_mean_cost(settings):
 
 
 def test_the_sites_report_no_r2_and_no_other_figure_that_needs_a_cap(run):
-    assert set(run.course.score.metrics) == set(run.course.score.ranges) == {"median_error", "p90_error", "bias"}
+    assert set(run.state.score.metrics) == set(run.state.score.ranges) == {"median_error", "p90_error", "bias"}
     exact = score(run.model, ROWS, None).metrics
     for name in ("median_error", "p90_error"):
-        assert run.course.score.metrics[name] == pytest.approx(exact[name], rel=0.1)
+        assert run.state.score.metrics[name] == pytest.approx(exact[name], rel=0.1)
 
 
 def test_each_reported_range_holds_the_truth_nineteen_times_in_twenty_even_with_a_few_huge_errors(run):
@@ -46,7 +46,7 @@ def test_each_reported_range_holds_the_truth_nineteen_times_in_twenty_even_with_
 def test_without_noise_the_sites_figures_are_exact():
     run = trained(ROWS[:1500], "cost", epsilon=None)
     exact = score(run.model, ROWS[:1500], None).metrics
-    assert run.course.score.metrics == pytest.approx({name: exact[name] for name in run.course.score.metrics}, abs=0.01)
+    assert run.state.score.metrics == pytest.approx({name: exact[name] for name in run.state.score.metrics}, abs=0.01)
     assert abs(exact["bias"]) < 0.005 * ROWS["cost"].mean()
 
 

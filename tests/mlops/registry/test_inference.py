@@ -15,7 +15,7 @@ from ehr.workflows.saving import CareError
 from mlops.datasets.derivation import Deriver
 from mlops.datasets.schema import DatasetError
 from mlops.federation import peers
-from mlops.federation.protocol.turns import ProtocolError
+from mlops.federation.terms import ProtocolError
 from mlops.modelling.model import Model
 from mlops.modelling.results import Score
 from mlops.registry import inference, registered

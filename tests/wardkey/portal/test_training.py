@@ -6,7 +6,7 @@ import re
 from django.test import Client
 
 from mlops.federation import peers
-from mlops.federation.protocol.turns import Point
+from mlops.training.protocol.turns import Point
 from policies.actors import operator
 from policies.models import Account
 from policies.oauth.tokens import issue_token

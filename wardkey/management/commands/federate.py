@@ -8,9 +8,9 @@ import msgspec
 from django.core.management.base import CommandError, CommandParser
 
 from mlops.datasets.schema import DatasetError
-from mlops.federation import coordinating, participation, reports, run_status
-from mlops.federation.run_status import Watched
 from mlops.modelling.recipe import Loss, Network
+from mlops.training import coordinating, participation, reports, run_status
+from mlops.training.run_status import RunStatus
 from policies.actors import operator
 from wardkey.cli.command import WardkeyCommand, subcommands
 from wardkey.serving.presence import is_present
@@ -118,7 +118,7 @@ class Command(WardkeyCommand):
         return self.stdout.write("\n".join(lines + run.plan.cautions))
 
 
-def _line(run: Watched) -> str:
+def _line(run: RunStatus) -> str:
     return f"{run.id}  {run.plan.name}  {': '.join(filter(None, (run.state, run.step, run.cause)))}"
 
 

@@ -5,9 +5,9 @@ from argparse import Namespace
 from django.core.management.base import CommandParser
 
 from mlops.datasets.schema import DatasetError
-from mlops.federation import reports
 from mlops.registry import registered
 from mlops.registry.registered import ModelVersion
+from mlops.training import reports
 from policies.actors import operator
 from wardkey.cli.command import WardkeyCommand, subcommands
 from wardkey.portal.training import wording

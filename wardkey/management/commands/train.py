@@ -12,8 +12,8 @@ from django.core.management.base import CommandError, CommandParser
 
 from mlops.datasets import catalogue
 from mlops.datasets.schema import LONGEST_SCHEMA, DatasetError, Schema, listed, read_schema
-from mlops.federation.protocol.plan import MOST_SITES
-from mlops.modelling.recipe import Loss, Network, Recipe, draw_up, inherited
+from mlops.federation.terms import MOST_SITES
+from mlops.modelling.recipe import Loss, Network, Recipe, inherited, make_recipe
 from policies.actors import operator
 from wardkey import installation
 from wardkey.cli import training
@@ -22,9 +22,9 @@ from wardkey.cli.progress import Progress
 
 if TYPE_CHECKING:
     from mlops.datasets.table import Table
-    from mlops.federation.rehearsal import Rehearsal
-    from mlops.federation.saved_models import SavedModel
     from mlops.modelling.features import Rows
+    from mlops.training.rehearsal import Rehearsal
+    from mlops.training.saved_models import SavedModel
 
 _FINE_TUNING_ROUNDS = 5  # with many more, one site's rows would undo what the others taught
 
@@ -101,11 +101,11 @@ class Command(WardkeyCommand):
 
         import numpy as np
 
-        from mlops.federation.dataset_rehearsal import rehearse_on
-        from mlops.federation.rehearsal import plan_for
-        from mlops.federation.training import kept_back_salt
         from mlops.learning.evaluation import examine
         from mlops.learning.leakage import FEWEST
+        from mlops.training.dataset_rehearsal import rehearse_on
+        from mlops.training.local import kept_back_salt
+        from mlops.training.rehearsal import plan_for
 
         with closing(Progress()) as progress:
             rehearse = partial(_rehearse, options, recipe, earlier, tests, partial(progress, "rounds"))
@@ -120,7 +120,7 @@ class Command(WardkeyCommand):
         if options.save:
             options.save.write_bytes(run.saved.dump())
         test, fewest = np.concatenate(tests), 1 if options.test else FEWEST
-        findings = examine(run.model, run.course.threshold, run.trained, test, fewest=fewest)
+        findings = examine(run.model, run.state.threshold, run.trained, test, fewest=fewest)
         for text in training.cautions(run, findings):
             self.notice(text)
         if options.json:
@@ -161,7 +161,7 @@ def _rehearse(
     salt: bytes,
 ) -> "Rehearsal":
     """Adds the rows that it holds out to `tests`."""
-    from mlops.federation import rehearsal, splitting
+    from mlops.training import rehearsal, splitting
 
     validating = list(map(str, options.validate))
     sites = {name: tables[name] for name in validating}
@@ -213,7 +213,7 @@ def _check_paths(options: Namespace) -> None:
 
 
 def _earlier(path: Path) -> "SavedModel":
-    from mlops.federation.saved_models import LARGEST_FILE, read_saved_model
+    from mlops.training.saved_models import LARGEST_FILE, read_saved_model
 
     with _about(path), path.open("rb") as file:
         return read_saved_model(file.read(LARGEST_FILE + 1))
@@ -228,4 +228,4 @@ def _recipe(options: Namespace, schema: Schema, earlier: "SavedModel | None") ->
     for name in (*chosen, *_COLUMNS, *_NUMBERS):
         if (value := getattr(options, name)) is not None:
             given[name] = value
-    return draw_up(schema, given | ({"epsilon": None} if options.no_dp else {}))
+    return make_recipe(schema, given | ({"epsilon": None} if options.no_dp else {}))

@@ -8,8 +8,8 @@ from django.forms.boundfield import BoundField
 from mlops.datasets.catalogue import Dataset
 from mlops.datasets.schema import DatasetError
 from mlops.federation import peers
+from mlops.federation.terms import FEWEST_SITES
 from mlops.joint import coordinating
-from mlops.joint.messages import FEWEST_SITES
 from mlops.releases.pricing import priced
 from mlops.releases.queries import OPTIONS, USUAL_GROUP, Query, QueryError, Question
 from mlops.releases.requesting import LONGEST_REASON

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import pygal
 
-from mlops.federation.protocol.plan import Plan
-from mlops.federation.protocol.turns import Point
 from mlops.modelling.recipe import Recipe
 from mlops.modelling.results import JointEffect, Score, Shape, Shapes
+from mlops.training.protocol.plan import Plan
+from mlops.training.protocol.turns import Point
 from wardkey.portal.present.plots import Plot, drawing
 from wardkey.portal.training import wording
 
@@ -93,7 +93,7 @@ def explanation(recipe: Recipe, shapes: Shapes) -> Explanation:
         Drawn(
             one.label,
             _curve(recipe, one, curves[one], reach) if one in curves else None,
-            [(wording.value(at.value), wording.effect(recipe, at.effect)) for at in wording.telling_points(one)],
+            [(wording.value(at.value), wording.effect(recipe, at.effect)) for at in wording.typical_points(one)],
         )
         for one in strongest
     ]

@@ -5,9 +5,10 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from mlops.datasets.schema import DatasetError
-from mlops.federation import peers, run_status
+from mlops.federation import peers
 from mlops.modelling.results import Score
 from mlops.registry import registered
+from mlops.training import run_status
 from policies.actors import Actor
 from wardkey.portal.research.forms import sentence
 from wardkey.portal.training import figures, wording
@@ -45,7 +46,7 @@ def card(request: HttpRequest, actor: Actor, model: str) -> HttpResponse:
     findings = registered.findings(actor, found) if viewer.has("budget") else None
     kept_back = findings.score if findings else None
     sources = {"Training rows": card.score, "Other hospitals": card.validation, "Kept back here": kept_back}
-    scores = {name: score for name, score in sources.items() if score and score.telling}
+    scores = {name: score for name, score in sources.items() if score and score.informative}
     shapes, asked_by = found.shapes(), ", ".join(filter(None, (plan.researcher, plan.coordinator.name)))
     context = {
         "model": found,

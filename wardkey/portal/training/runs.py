@@ -7,10 +7,11 @@ from django.urls import reverse
 
 from mlops.datasets import catalogue
 from mlops.datasets.schema import DatasetError
-from mlops.federation import charges, coordinating, participation, peers, run_status
-from mlops.federation.run_status import Watched
-from mlops.modelling.recipe import misfit
+from mlops.federation import peers
+from mlops.modelling.recipe import mismatch
 from mlops.registry import registered
+from mlops.training import charges, coordinating, participation, run_status
+from mlops.training.run_status import RunStatus
 from policies.actors import Actor
 from policies.clock import now
 from wardkey.portal.posting import done, posted
@@ -54,7 +55,7 @@ def start(request: HttpRequest, actor: Actor) -> HttpResponse:
 def show(request: HttpRequest, actor: Actor, run: str) -> HttpResponse:
     found, officer, form, left = _found(actor, run), viewer_of(request).has("budget"), None, {}
     if officer and found.part == "invited":
-        fitting = [one for one in catalogue.datasets(actor) if not misfit(found.plan.recipe, one.schema)]
+        fitting = [one for one in catalogue.datasets(actor) if not mismatch(found.plan.recipe, one.schema)]
         left = {one.title: charges.remaining(found.plan, one).epsilon for one in fitting}
         form = ApprovalForm(posted(request), fitting, found.plan.dataset)
         try:
@@ -98,14 +99,14 @@ def stop(request: HttpRequest, actor: Actor, run: str) -> HttpResponse:
     return render(request, "research/form.html", context | {"danger": True, "cancel_url": reverse("run", args=[run])})
 
 
-def _stopping(request: HttpRequest, run: Watched) -> str:
+def _stopping(request: HttpRequest, run: RunStatus) -> str:
     viewer = viewer_of(request)
     if run.started_by and run.open and (viewer.has("budget") or run.started_by == viewer.account.id):
         return "Cancel the run"
     return "Withdraw from the run" if run.part == "joined" and run.open and viewer.has("budget") else ""
 
 
-def _found(actor: Actor, run: str) -> Watched:
+def _found(actor: Actor, run: str) -> RunStatus:
     try:
         return run_status.find(actor, run)
     except DatasetError:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 from statistics import fmean
 
-from mlops.federation.protocol.turns import Point
 from mlops.modelling.recipe import Recipe
 from mlops.modelling.results import Effect, JointEffect, Score, Shape, Shapes
+from mlops.training.protocol.turns import Point
 from wardkey.portal.templatetags.amounts import with_decimals
 
 _METRICS = {name: name.upper() for name in ("auc", "ppv", "npv", "f1", "rmse", "mae")} | {
@@ -45,7 +45,7 @@ def with_noise(score: Score, name: str, places: int = 2) -> str:
 def headline(score: Score | None) -> str:
     if score is None or score.main is None:
         return "Not scored"
-    if not score.telling:
+    if not score.informative:
         return "Too noisy to score"
     return f"{metric_name(score.main_name)} {with_noise(score, score.main_name)}"
 
@@ -85,7 +85,7 @@ def at_shares(shape: Shape, *shares: float) -> list[int]:
     return [next(n for n, total in enumerate(running) if total >= share * running[-1]) for share in shares]
 
 
-def telling_points(shape: Shape) -> list[Effect]:
+def typical_points(shape: Shape) -> list[Effect]:
     """A low, a usual and a high number, or the commonest categories; and then a missing value."""
     if isinstance(shape.points[0].value, str):
         places = sorted(range(len(shape.points)), key=lambda n: -shape.points[n].share)[:_MOST_CATEGORIES]
@@ -100,7 +100,7 @@ def shape_in_brief(recipe: Recipe, shape: Shape) -> str:
             return "if missing"
         return f"for {point.value}" if isinstance(point.value, str) else f"at {value(point.value)}"
 
-    return "; ".join(f"{effect(recipe, one.effect)} {where(one)}" for one in telling_points(shape))
+    return "; ".join(f"{effect(recipe, one.effect)} {where(one)}" for one in typical_points(shape))
 
 
 def notable_joint(shapes: Shapes) -> list[JointEffect]:

@@ -12,16 +12,17 @@ from random import SystemRandom
 import numpy as np
 from msgspec.structs import replace
 
-from mlops.federation.protocol import layout
-from mlops.federation.protocol.layout import ShareHead
-from mlops.federation.protocol.plan import Plan
-from mlops.federation.protocol.turns import Offer, Point, ProtocolError, RunState, Share, Turn
+from mlops.federation.terms import ProtocolError
 from mlops.modelling import errors, metrics, moments
 from mlops.modelling.additive import fitting, survey
 from mlops.modelling.calibration import Correction
 from mlops.modelling.features import Numbers
 from mlops.modelling.model import Model
 from mlops.modelling.recipe import Stage, check_continues
+from mlops.training.protocol import layout
+from mlops.training.protocol.layout import ShareHead
+from mlops.training.protocol.plan import Plan
+from mlops.training.protocol.turns import Offer, Point, RunState, Share, Turn
 from privacy import aggregation
 
 _COOLING = 0.5  # the last share of the rounds, in which less and less of the average is applied, so that noise settles

@@ -12,16 +12,12 @@ from msgspec import Meta, Struct
 
 from ehr.sheets.sheet import folded
 from mlops.datasets.schema import LARGEST_BOUND, MOST_COLUMNS, NARROWEST_RANGE, Column
-from mlops.modelling.recipe import LATER_SETTINGS, Recipe, RecipeError, Stage, draw_up
+from mlops.federation.terms import FEWEST_SITES, MOST_SITES, Id, Key
+from mlops.modelling.recipe import LATER_SETTINGS, Recipe, RecipeError, Stage, make_recipe
 
 FORMAT: Final = 2
 OUTDATED = "it was planned under an earlier version of Wardkey; start it again"
-MOST_SITES = 64
-FEWEST_TO_HIDE = 3  # with two, each site can subtract its own update from the sum
 NAME = r"[a-z0-9][a-z0-9_-]{0,63}"
-
-Key = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
-Id = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
 
 
 class Site(Struct, frozen=True, forbid_unknown_fields=True):
@@ -64,7 +60,7 @@ class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
 
     @property
     def quorum(self) -> int:
-        return self.recipe.settings.quorum or min(FEWEST_TO_HIDE, len(self.trainers))
+        return self.recipe.settings.quorum or min(FEWEST_SITES, len(self.trainers))
 
     def fewest(self, stage: Stage) -> int:
         """The fewest training sites in a sum. Unless the plan sets a quorum, a finished model can do with one fewer."""
@@ -106,9 +102,9 @@ class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         own, found = self.recipe.settings, []
         if not self.recipe.private:
             found.append("No noise is added, so nothing bounds what the model gives away about a patient.")
-        if len(self.trainers) < FEWEST_TO_HIDE:
+        if len(self.trainers) < FEWEST_SITES:
             found.append("With fewer than three sites training, aggregation hides nothing of a site's update.")
-        if 0 < len(self.sites) - len(self.trainers) < FEWEST_TO_HIDE:
+        if 0 < len(self.sites) - len(self.trainers) < FEWEST_SITES:
             found.append("With fewer than three sites validating, aggregation hides nothing of their figures.")
         if own.shared_noise:
             found.append(
@@ -152,9 +148,9 @@ def check(plan: Plan) -> None:
     names = plan.dataset, plan.researcher, plan.coordinator.name, *(site.name for site in plan.sites)
     if not all(map(str.isprintable, names)):
         raise RecipeError("a name in the plan is not printable")
-    if recipe.settings.shared_noise and trainers < FEWEST_TO_HIDE:
+    if recipe.settings.shared_noise and trainers < FEWEST_SITES:
         raise RecipeError("shared noise needs three or more sites that train")
-    fewest = min(FEWEST_TO_HIDE, trainers)
+    fewest = min(FEWEST_SITES, trainers)
     if not fewest <= plan.quorum <= trainers:
         raise RecipeError(f"the quorum must be from {fewest} to {trainers}, the number of sites that train")
     if not plan.quorum <= (recipe.settings.sites_per_round or trainers) <= trainers:
@@ -162,11 +158,11 @@ def check(plan: Plan) -> None:
 
 
 def check_recipe(recipe: Recipe) -> None:
-    """Raises `DatasetError` unless `draw_up` could have made it."""
+    """Raises `DatasetError` unless `make_recipe` could have made it."""
     columns = recipe.schema.columns
     if not len({folded(one.name) for one in columns}) == len(columns) <= MOST_COLUMNS or not all(map(_sound, columns)):
         raise RecipeError("the plan's schema is not sound")
-    if draw_up(recipe.schema, msgspec.to_builtins(recipe.settings)) != recipe:
+    if make_recipe(recipe.schema, msgspec.to_builtins(recipe.settings)) != recipe:
         raise RecipeError("the plan leaves settings open")
 
 

@@ -8,8 +8,8 @@ from mlops.datasets import catalogue, rows
 from mlops.datasets.catalogue import Dataset
 from mlops.datasets.table import Table
 from mlops.federation.peers import FederationError
-from mlops.federation.rehearsal import Rehearsal
 from mlops.modelling.recipe import Recipe
+from mlops.training.rehearsal import Rehearsal
 from policies import budgets, ledger
 from policies.actors import Actor
 from policies.engine.events import Requested

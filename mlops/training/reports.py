@@ -4,12 +4,12 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from mlops.federation.run_status import Watched
 from mlops.modelling.results import Findings
 from mlops.registry.registered import ModelVersion
+from mlops.training.run_status import RunStatus
 
 
-def of_run(run: Watched) -> dict[str, Any]:
+def of_run(run: RunStatus) -> dict[str, Any]:
     plan = run.plan
     return {
         "id": run.id,

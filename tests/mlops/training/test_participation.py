@@ -16,16 +16,17 @@ from ehr.oversight.access_log import LogQuery, read_log
 from ehr.oversight.reports import disclosures
 from mlops.datasets import catalogue
 from mlops.datasets.schema import Column, DatasetError
-from mlops.federation import coordinating, participation, peers, run_status, training
-from mlops.federation.charges import SITE
-from mlops.federation.protocol import coordinator, site
-from mlops.federation.protocol.plan import Site, new_plan
-from mlops.federation.protocol.signing import Identity
-from mlops.federation.protocol.turns import ProtocolError
-from mlops.modelling.recipe import draw_up, misfit
-from mlops.models import Part
+from mlops.federation import peers
+from mlops.federation.signing import Identity
+from mlops.federation.terms import ProtocolError
+from mlops.modelling.recipe import make_recipe, mismatch
+from mlops.models import Participation
 from mlops.registry import registered
 from mlops.releases import spending
+from mlops.training import coordinating, local, participation, run_status
+from mlops.training.charges import SITE
+from mlops.training.protocol import coordinator, site
+from mlops.training.protocol.plan import Site, new_plan
 from policies.actors import operator
 from policies.ledger import Refused
 from policies.models import Account, Spending
@@ -49,7 +50,7 @@ def acts(name):
 
 
 def answered(run):
-    return Part.objects.get(id=run).answered
+    return Participation.objects.get(id=run).answered
 
 
 def test_nothing_moves_until_an_officer_approves_and_then_the_stages_cost_the_plans_epsilon(markers):
@@ -79,9 +80,9 @@ def test_nothing_moves_until_an_officer_approves_and_then_the_stages_cost_the_pl
 def test_a_job_that_is_repeated_answers_no_turn_twice(markers):
     participation.approve(by=operator(), run=(run := runs.proposed()))
     runs.settle(until=lambda: answered(run) == 2)
-    letter = participation.next_call(peers.identity().key)
+    before = Participation.objects.values().get()
     participation.answer_turn(SITE, None, run)
-    assert participation.next_call(peers.identity().key) == letter
+    assert Participation.objects.values().get() == before
     assert acts("answer-round") == 2
 
 
@@ -125,7 +126,7 @@ def test_another_hospitals_runs_are_held_to_one_share(markers):
     us, other = Site(peers.identity().key, "Us"), Site(Identity(os.urandom(32)).key, "What it calls itself")
     peers.introduce(by=operator(), name="North", key=other.key)
     spending.set_budget(by=operator(), name="markers", epsilon=None, delta=None, share=2 * EPSILON, unreviewed=None)
-    recipe = draw_up(catalogue.find(operator(), "markers").schema, {"target": "ill"})
+    recipe = make_recipe(catalogue.find(operator(), "markers").schema, {"target": "ill"})
     participation.receive_plan(other.key, plan := new_plan("m", "markers", recipe, other, [us], researcher="Ada Byron"))
     assert run_status.find(operator(), plan.id).asked_by == "Ada Byron, North"
     with pytest.raises(DatasetError, match="has 2 and"):
@@ -135,13 +136,13 @@ def test_another_hospitals_runs_are_held_to_one_share(markers):
 def test_a_column_that_the_plan_leaves_out_need_not_be_the_same_at_each_hospital(markers):
     here = catalogue.find(operator(), "markers")
     wider = replace(here.schema, columns=(*here.schema.columns, Column("district", "category", categories=("a", "b"))))
-    assert "no column 'district'" in misfit(draw_up(wider, {"target": "ill"}), here.schema)
-    us, recipe = Site(peers.identity().key, "Us"), draw_up(wider, {"target": "ill", "without": ["district"]})
+    assert "no column 'district'" in mismatch(make_recipe(wider, {"target": "ill"}), here.schema)
+    us, recipe = Site(peers.identity().key, "Us"), make_recipe(wider, {"target": "ill", "without": ["district"]})
     participation.receive_plan(us.key, plan := new_plan("m", "markers", recipe, us, [us]))
     participation.approve(by=operator(), run=plan.id)
     memory = site.join(plan, peers.identity())
     turn = coordinator.begin(plan, [memory.offer], 0).turn
-    assert training.answer(operator(), plan, here, memory, turn, "")[1].size == pytest.approx(270, abs=80)
+    assert local.answer(operator(), plan, here, memory, turn, "")[1].size == pytest.approx(270, abs=80)
 
 
 def test_a_patients_log_and_accounting_name_the_researcher(db):
@@ -172,7 +173,7 @@ def test_a_plan_without_noise_or_with_unknown_sites_is_not_taken_up(markers):
     other, puppet = (Site(Identity(os.urandom(32)).key, name) for name in ("Other", "Puppet"))
     peers.introduce(by=operator(), name=other.name, key=other.key)
     schema = catalogue.find(operator(), "markers").schema
-    noisy, exact = (draw_up(schema, {"target": "ill", "epsilon": epsilon}) for epsilon in (3, None))
+    noisy, exact = (make_recipe(schema, {"target": "ill", "epsilon": epsilon}) for epsilon in (3, None))
     plan = new_plan("m", "markers", noisy, other, [us, other, puppet])
     for wrong in (
         new_plan("m", "markers", exact, other, [us]),
@@ -192,7 +193,7 @@ def test_fine_tuning_makes_the_next_version_and_adds_up_epsilon(markers):
     first = runs.trained(network="compact")
     second = runs.trained(parent="screen@1", epsilon=1, learning_rate=1e-6)
     assert (second.label, second.card.plan.as_parent.epsilon) == ("screen@2", 4)
-    before, after = (training.load(one.card, one.package).named()["layer0.weight"] for one in (first, second))
+    before, after = (local.load(one.card, one.package).named()["layer0.weight"] for one in (first, second))
     assert after == pytest.approx(before, abs=1e-3)
     with pytest.raises(DatasetError, match="must keep its network"):
         runs.proposed(parent="screen", network="linear")
@@ -232,4 +233,4 @@ def test_a_run_on_the_demos_records_protects_and_audits_age_sex_and_ethnicity(db
     assert [leak.column for leak in findings.leaks] == protected, findings.gaps
     assert all(len(leak.layers) == 2 and leak.margin < 0.25 for leak in findings.leaks)
     assert {one.name for one in model.card.plan.recipe.inputs}.isdisjoint(protected)
-    assert np.linalg.matrix_rank(training.load(model.card, model.package).eraser, 1e-4) < model.card.plan.recipe.width
+    assert np.linalg.matrix_rank(local.load(model.card, model.package).eraser, 1e-4) < model.card.plan.recipe.width

@@ -8,11 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlops.datasets.table import Table
-from mlops.federation.protocol import coordinator, site
-from mlops.federation.protocol.plan import Plan, Site, new_plan
-from mlops.federation.protocol.signing import Identity
-from mlops.federation.protocol.turns import RunState
-from mlops.federation.saved_models import SavedModel
+from mlops.federation.signing import Identity
 from mlops.learning.learner import Learner
 from mlops.learning.randomness import Randomness
 from mlops.modelling.additive.shapes import shapes_of
@@ -20,11 +16,15 @@ from mlops.modelling.features import Rows
 from mlops.modelling.model import Model
 from mlops.modelling.recipe import Recipe, RecipeError, check_continues
 from mlops.modelling.results import Shapes
+from mlops.training.protocol import coordinator, site
+from mlops.training.protocol.plan import Plan, Site, new_plan
+from mlops.training.protocol.turns import RunState
+from mlops.training.saved_models import SavedModel
 
 
 class Rehearsal(NamedTuple):
     plan: Plan
-    course: RunState
+    state: RunState
     model: Model
     trained: Rows  # of all sites
 
@@ -34,7 +34,7 @@ class Rehearsal(NamedTuple):
 
     @property
     def saved(self) -> SavedModel:
-        return SavedModel(self.model, self.plan.as_parent, self.course.threshold)
+        return SavedModel(self.model, self.plan.as_parent, self.state.threshold)
 
 
 def plan_for(
@@ -74,15 +74,15 @@ def rehearse(
         raise RecipeError(f"every row to train on has the same {recipe.target.name}, so there is nothing to learn")
     memories = {identity.key: site.join(plan, identity) for identity in identities}
     offers = [memory.offer for memory in memories.values()]
-    course = coordinator.begin(plan, offers, now=0, parent=earlier.model if earlier else None)
-    while turn := course.turn:
+    state = coordinator.begin(plan, offers, now=0, parent=earlier.model if earlier else None)
+    while turn := state.turn:
         shares = {}
         for key in turn.sites:
             shares[key], memories[key] = site.answer(plan, memories[key], turn, partial(learners.__getitem__, key))
-            coordinator.admit(plan, course, key, shares[key])
-        course = coordinator.advance(plan, course, shares, now=0)
-        progress(len(course.curve), recipe.settings.rounds)
-    if course.failure:
-        raise RecipeError(course.failure)
-    model = Model.load(recipe, course.model, recipe.copies).alone()
-    return Rehearsal(plan, course, model, trained)
+            coordinator.admit(plan, state, key, shares[key])
+        state = coordinator.advance(plan, state, shares, now=0)
+        progress(len(state.curve), recipe.settings.rounds)
+    if state.failure:
+        raise RecipeError(state.failure)
+    model = Model.load(recipe, state.model, recipe.copies).alone()
+    return Rehearsal(plan, state, model, trained)

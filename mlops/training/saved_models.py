@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from mlops.federation.protocol.plan import Parent, check_recipe
 from mlops.modelling.model import Model
 from mlops.modelling.recipe import Recipe, RecipeError
+from mlops.training.protocol.plan import Parent, check_recipe
 
 LARGEST_FILE = 16 * 2**20
 

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from mlops.federation import training
 from mlops.learning.evaluation import examine
 from mlops.learning.learner import Learner
 from mlops.modelling.model import LARGEST_WEIGHT, Model
+from mlops.training import local
 from tests.mlops.cohorts import patients, recipe, table_of
 
 
@@ -41,7 +41,7 @@ def test_each_turn_gives_numbers_and_the_audit_findings_whatever_the_rows(settin
 
 def test_an_audit_that_meets_a_bug_tells_the_officer_and_does_not_fail(monkeypatch):
     plan = recipe()
-    monkeypatch.setattr(training, "_learner", lambda *_: Learner(plan, patients(5)))
-    monkeypatch.setattr(training, "examine", lambda *_: 1 / 0)
-    findings = training.audit(None, SimpleNamespace(plan=None, threshold=0.5), Model.untrained(plan), None)
+    monkeypatch.setattr(local, "_learner", lambda *_: Learner(plan, patients(5)))
+    monkeypatch.setattr(local, "examine", lambda *_: 1 / 0)
+    findings = local.audit(None, SimpleNamespace(plan=None, threshold=0.5), Model.untrained(plan), None)
     assert findings.score is None and "could not be examined" in findings.gaps[0]

@@ -6,14 +6,11 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from mlops.federation.protocol.plan import MOST_SITES, Id, Key, Plan
-from mlops.federation.protocol.signing import signed_by
+from mlops.federation.signing import signed_by
+from mlops.federation.terms import MOST_SITES, Id, Key
 from mlops.modelling.recipe import Stage
 from mlops.modelling.results import Score
-
-
-class ProtocolError(Exception):
-    """The other side broke the protocol. The message says how, and holds nothing of a patient."""
+from mlops.training.protocol.plan import Plan
 
 
 class Offer(Struct, frozen=True, forbid_unknown_fields=True):

@@ -8,10 +8,7 @@ import numpy as np
 from mlops.datasets import rows
 from mlops.datasets.catalogue import Dataset
 from mlops.datasets.table import Table, row_type
-from mlops.federation import charges, peers
-from mlops.federation.protocol import site
-from mlops.federation.protocol.plan import Plan
-from mlops.federation.protocol.turns import Share, SiteState, Turn
+from mlops.federation import peers
 from mlops.learning import accounting
 from mlops.learning.evaluation import examine
 from mlops.learning.learner import Learner
@@ -19,6 +16,10 @@ from mlops.modelling.model import Model
 from mlops.modelling.recipe import shared_columns
 from mlops.modelling.results import Findings
 from mlops.registry.cards import Card, Package
+from mlops.training import charges
+from mlops.training.protocol import site
+from mlops.training.protocol.plan import Plan
+from mlops.training.protocol.turns import Share, SiteState, Turn
 from policies.actors import Actor
 from privacy.models import organisation_keys
 

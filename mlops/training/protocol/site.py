@@ -6,14 +6,15 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from msgspec.structs import replace
 
-from mlops.federation.protocol import layout
-from mlops.federation.protocol.layout import ShareHead
-from mlops.federation.protocol.plan import Plan
-from mlops.federation.protocol.signing import Identity
-from mlops.federation.protocol.turns import Offer, ProtocolError, Sent, Share, SiteState, Turn
+from mlops.federation.signing import Identity
+from mlops.federation.terms import ProtocolError
 from mlops.modelling.features import Numbers
 from mlops.modelling.model import Model
 from mlops.modelling.recipe import RecipeError
+from mlops.training.protocol import layout
+from mlops.training.protocol.layout import ShareHead
+from mlops.training.protocol.plan import Plan
+from mlops.training.protocol.turns import Offer, Sent, Share, SiteState, Turn
 from privacy import aggregation
 from privacy.aggregation import MOST_PARTIES, NARROW, WIDE
 

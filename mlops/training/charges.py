@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection
 from mlops.datasets.catalogue import Dataset
 from mlops.federation import peers
 from mlops.federation.peers import FederationError
-from mlops.federation.protocol.plan import Plan
 from mlops.modelling.recipe import Stage
-from mlops.models import Run
+from mlops.models import Study
+from mlops.training.protocol.plan import Plan
 from policies import budgets, ledger
 from policies.actors import Actor
 from policies.engine.events import Requested
@@ -82,6 +82,6 @@ def _whole(plan: Plan, source: Dataset) -> Requested:
 
 def _request(plan: Plan, source: Dataset, id_: str, cost: Cost) -> Requested:
     """A researcher here pays from their own share. Another hospital has one share for all of its researchers."""
-    asker = Run.objects.filter(id=plan.id).values_list("by", flat=True).first()
+    asker = Study.objects.filter(id=plan.id).values_list("by", flat=True).first()
     payer = "" if asker == OPERATOR else asker or budgets.peer_payer(plan.coordinator.key)
     return Requested(id_, source.population, "training", cost.epsilon, cost.delta, payer=payer)
