@@ -56,20 +56,24 @@ def as_in_0_4_0(id_):
     opens(own.sealed_approval, f"part/{run.id}/approval"), opens(own.sealed_inbox, f"part/{run.id}/turn")
 
 
-def test_both_go_on_where_they_were(transactional_db):
+def finish_across_an_upgrade():
     runs.upload_markers()
     set_budget("markers", "2000")
     north, south = Neighbour("North"), Neighbour("South")
-    participation.approve(by=operator(), run=(run := runs.proposed()))
+    participation.approve(by=operator(), run=runs.proposed())
     runs.settle(until=Participation.objects.filter(answered=2).exists)
     agreed(id_ := asked(operator(), "markers"), north, south)
     north.call(north.share(id_, [10]))
-    try:
-        as_in_0_4_0(id_)
-    finally:
-        migrate()
+    as_in_0_4_0(id_)
+    migrate()
     south.call(south.share(id_, [10]))
     settle(), runs.settle()
-    assert status.outcome(operator(), status.find(operator(), id_[:8])).answer.cells[0].value == 320
-    assert asked(operator(), "markers") == id_
-    assert [(one.id, one.state) for one in run_status.runs(operator())] == [(run, "done")]
+    return {
+        "count": status.outcome(operator(), status.find(operator(), id_[:8])).answer.cells[0].value,
+        "asking again is free": asked(operator(), "markers") == id_,
+        "runs": [one.state for one in run_status.runs(operator())],
+    }
+
+
+def test_both_go_on_where_they_were(installation):
+    assert installation.call(finish_across_an_upgrade) == {"count": 320, "asking again is free": True, "runs": ["done"]}

@@ -116,7 +116,7 @@ def test_gaussian_noise_is_used_where_it_helps_and_the_budget_has_delta(add, ask
 def test_pages_and_commands_start_without_the_heavy_libraries():
     script = """
 import sys, django; django.setup()
-import wardkey.api.research, wardkey.portal.research.urls, wardkey.management.commands.dataset
+import wardkey.api.research.urls, wardkey.portal.research.urls, wardkey.management.commands.dataset
 import wardkey.management.commands.release
 print({"numpy", "opendp", "openpyxl", "pandas"} & sys.modules.keys())"""
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"

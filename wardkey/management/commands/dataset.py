@@ -35,6 +35,7 @@ class Command(WardkeyCommand):
         people.add_argument("--unit", metavar="COLUMN", default="", help="the column that names the person")
         people.add_argument("--one-row-each", action="store_true", help="nobody has more than one row")
         draft = action("draft", self.draft)
+        draft.set_defaults(needs_installation=False)
         source = draft.add_mutually_exclusive_group(required=True)
         source.add_argument("file", metavar="FILE", type=Path, nargs="?", help="CSV or xlsx")
         source.add_argument("--csv", metavar="FILE", type=Path, help="the same, spelled as for add")

@@ -1,4 +1,4 @@
-"""Statistics across hospitals as plain JSON, under /api/research."""
+"""Asking for, approving and reading statistics across hospitals."""
 
 from django.http import HttpResponse
 from msgspec import Struct
@@ -7,7 +7,8 @@ from rest_framework.response import Response
 
 from mlops.datasets import catalogue
 from mlops.joint import coordinating, participation, status
-from wardkey.api.research import Asking, ResearchView, route
+from wardkey.api.research.releases import Asking
+from wardkey.api.research.views import ResearchView, route
 from wardkey.portal.research.downloads import download
 
 

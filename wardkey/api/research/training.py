@@ -1,4 +1,4 @@
-"""Runs and models as plain JSON, under /api/research."""
+"""Starting, approving and reading training runs and their models."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from mlops.registry import registered
 from mlops.training import coordinating, participation, reports, run_status
 from mlops.training.run_status import RunStatus
 from policies import budgets
-from wardkey.api.research import ResearchView, route
+from wardkey.api.research.views import ResearchView, route
 
 
 class _Order(Struct, forbid_unknown_fields=True):

@@ -1,0 +1,1 @@
+"""The research API: plain JSON under /api/research."""
