@@ -13,8 +13,6 @@ urlpatterns = [
     path("", include("wardkey.scim.urls")),
     path("", include("wardkey.witness")),
     path("", include("wardkey.federation")),
-    path("", include("wardkey.api.research")),
-    path("", include("wardkey.api.joint")),
-    path("", include("wardkey.api.training")),
+    path("", include("wardkey.api.research.urls")),
     path("", include("wardkey.portal.urls")),
 ]

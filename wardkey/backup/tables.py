@@ -19,7 +19,7 @@ from wardkey.postgresql.base import without_time_limits
 _APPS_LEFT_OUT = {"contenttypes", "auth", "sessions", "exports", "sending"}
 _MODELS_LEFT_OUT = {"policies.Token", "policies.Challenge", "policies.Letter", "audit.Unsealed", "jobs.Piece"}
 _MODELS_LEFT_OUT |= {"smart.AppToken"}
-_MODELS_LEFT_OUT |= {"mlops.Part", "joint.JointPart"}  # or a restored site would answer again what it paid for once
+_MODELS_LEFT_OUT |= {"mlops.Participation"}  # or a restored site would answer again what it paid for once
 _MODELS_LEFT_OUT |= {"ehr.Part"}  # made again from the records
 _FRAME = 2**20  # bytes, roughly
 

@@ -13,7 +13,8 @@ from django.db import connection
 
 from mlops.datasets import catalogue
 from mlops.datasets.definitions import ready_documents
-from mlops.federation import coordinating, participation, peers, run_status
+from mlops.federation import peers
+from mlops.training import coordinating, participation, run_status
 from policies.accounts.users import find_account
 from policies.actors import Actor, operator
 from wardkey.demo import home

@@ -22,8 +22,9 @@ from ehr.spreadsheets import csv_lines
 from mlops.datasets import catalogue, rows
 from mlops.datasets.derivation import Deriver
 from mlops.datasets.schema import Column, DatasetError, Schema
-from mlops.federation import participation, peers, run_status
-from mlops.modelling.recipe import misfit
+from mlops.federation import peers
+from mlops.modelling.recipe import mismatch
+from mlops.training import participation, run_status
 from policies.actors import operator
 from privacy.dp.cost import EPSILON
 from wardkey import celery, installation
@@ -85,7 +86,7 @@ def _approve_plans() -> None:
         time.sleep(0.5)
         for run in run_status.runs(operator()) if participation.plans_waiting() else ():
             own = (one for one in catalogue.datasets(operator()) if one.definition is None)
-            fitting = next((one.name for one in own if not misfit(run.plan.recipe, one.schema)), "none")
+            fitting = next((one.name for one in own if not mismatch(run.plan.recipe, one.schema)), "none")
             try:
                 if run.part == "invited":
                     participation.approve(by=operator(), run=run.id, dataset=fitting)

@@ -7,9 +7,10 @@ from ehr.importers.mirror import feeds as mirrors
 from ehr.jobs import sweeper
 from ehr.notes import scanning
 from ehr.oversight.alerts import screening
-from mlops.federation import client, coordinating, participation
+from mlops.federation import client
 from mlops.joint import coordinating as joint_coordinating
 from mlops.joint import participation as joint_participation
+from mlops.training import coordinating, participation
 from wardkey.serving import chores
 from wardkey.serving.presence import present
 from wardkey.serving.signals import until_signalled

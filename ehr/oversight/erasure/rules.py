@@ -27,8 +27,7 @@ class Retained(NamedTuple):
 
 _NO_PATIENT = Retained("it holds nothing about a patient")
 _THE_LOG = Retained("the log is pseudonymous, and what is sealed in a patient's chain goes with their key")
-_JOINT = Retained("it holds questions and differentially private sums, and drawing those again would show who left")
-_TRAINED = Retained("it holds plans and differentially private sums; an erased patient is in no later round")
+_STUDY = Retained("it holds plans and differentially private sums, and drawing those again would show who left")
 _SHREDDED = Handled("ehr.gate.store.shredding")
 _PROJECTED = Handled("policies.ledger.projection")
 
@@ -98,13 +97,10 @@ ERASURE_RULES: dict[str, Deleted | DeletedWithAccount | Handled | Retained] = {
     "mlops.StoredDataset": _NO_PATIENT,
     "mlops.UploadedRows": Retained("an outside table has no link to a chart; `wardkey dataset remove` deletes it"),
     "mlops.StoredRelease": Retained("it is differentially private, and computing it again would point at the patient"),
-    "joint.JointStatistic": _JOINT,
-    "joint.JointSeat": _JOINT,
-    "joint.JointPart": _JOINT,
     "mlops.Peer": _NO_PATIENT,
-    "mlops.Run": _TRAINED,
-    "mlops.Seat": _TRAINED,
-    "mlops.Part": _TRAINED,
+    "mlops.Study": _STUDY,
+    "mlops.StudySite": _STUDY,
+    "mlops.Participation": _STUDY,
     "mlops.RegisteredModel": Retained("its weights are differentially private, and its audit has only group figures"),
     "audit.Event": _THE_LOG,
     "audit.Unsealed": _THE_LOG,

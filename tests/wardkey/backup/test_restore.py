@@ -258,6 +258,6 @@ def test_every_table_is_copied_but_those_that_are_named():
     left_out = {model._meta.label for model in set(apps.get_models()) - set(tables.copied_models())}
     assert left_out == {
         "audit.Unsealed", "auth.Group", "auth.Permission", "contenttypes.ContentType", "ehr.Part", "exports.Export",
-        "exports.Parcel", "jobs.Piece", "mlops.Part", "policies.Challenge", "policies.Letter", "policies.Token",
-        "sessions.Session", "joint.JointPart", "sending.SentForm", "smart.AppToken",
+        "exports.Parcel", "jobs.Piece", "policies.Challenge", "policies.Letter", "policies.Token",
+        "sessions.Session", "mlops.Participation", "sending.SentForm", "smart.AppToken",
     }  # fmt: skip

@@ -14,7 +14,7 @@ from ehr.jobs.models import Job
 from ehr.oversight.erasure.requests import ask_erasure, erase
 from ehr.oversight.proposals import reject_proposal
 from ehr.oversight.reports import deeds
-from mlops.joint.models import JointPart
+from mlops.models import Participation
 from policies import ledger
 from policies.actors import operator
 from policies.editing import versions
@@ -118,7 +118,7 @@ def test_the_officers_home_counts_what_waits_and_the_menu_adds_it_up(client_for)
     ask_erasure(by=operator(), patient=ward.admit().id)
     ward.admit(ward.condition("odd", {"coding": [{"system": "urn:local", "code": "X1"}]}))
     runs.shelved(approve=False), runs.proposed("medical-costs", name="cost", target="charges")
-    JointPart.objects.create(id="1", time=0, state="invited")
+    Participation.objects.create(id="1", kind="joint", time=0, state="invited")
     page = client.get("/", follow=True).context
     waiting = {duty.label: count for duty, count in page["waiting"]}
     assert waiting == dict.fromkeys(

@@ -8,9 +8,9 @@ from ehr.administration.provisioning import mappings
 from ehr.models.value_sets import UnknownCodes
 from ehr.oversight import access_review, reviews
 from ehr.smart import registry
-from mlops.federation.participation import plans_waiting
 from mlops.joint.status import invitations_waiting
 from mlops.registry.registered import models_waiting
+from mlops.training.participation import plans_waiting
 from policies.budgets import requests_waiting
 from policies.editing.versions import awaiting
 from policies.engine.terms import Power
