@@ -21,6 +21,9 @@ from tests.wardkey.api.calling import Api
 from tests.wardkey.backup.operating import wardkey
 
 RULES = {V0_2_0: 2, V0_3_0: 3, V0_4_0: 4}  # the version of the rules that each release logged under
+under_earlier_rules = pytest.mark.parametrize(
+    "frozen", [one for one in RULES if RULES[one] < VERSION], ids=lambda frozen: frozen.folder.name, indirect=True
+)
 
 
 def upgrade_and_use(version, folder):
@@ -98,16 +101,24 @@ def test_searches_follow_a_write_that_relabels_old_records(found):
     assert found["compared again"] == SOUND["compared"]
 
 
-def test_the_log_verifies_across_versions_and_has_one_upgrade_and_one_relabelling_of_each_chart(frozen, found, folder):
-    report = verified(folder / "today.log", frozen.manifest["log_key"], since=frozen.folder / "checkpoint.txt")
-    assert report.problems.listed == []
-    assert list(report.versions) == [RULES[frozen], VERSION]
+@pytest.fixture(scope="module")
+def report(frozen, found, folder):
+    return verified(folder / "today.log", frozen.manifest["log_key"], since=frozen.folder / "checkpoint.txt")
+
+
+def test_the_log_verifies_across_the_upgrade(frozen, report):
+    assert (report.problems.listed, list(report.versions)) == ([], sorted({RULES[frozen], VERSION}))
+
+
+@under_earlier_rules
+def test_new_rules_log_one_upgrade_and_one_relabelling_of_each_chart(frozen, report, folder):
     assert json.loads((folder / "today.log").read_text().splitlines()[report.versions[VERSION] - 1])["act"] == "upgrade"
     assert [(act, count) for (_, act, _), count in report.tallies.items() if "upgrade" in act] == [("upgrade", 1)]
     relabelled = sum(count for (_, act, _), count in report.tallies.items() if act == "relabel")
     assert relabelled == len(frozen.manifest["patients"])
 
 
+@under_earlier_rules
 def test_a_process_of_that_version_can_log_nothing_after_the_upgrade(frozen, found, folder, tmp_path):
     def log_as_it_did(home):
         columns = "chain, seq, time, act, outcome, actor, role, purpose, engine, hash, data"
@@ -148,4 +159,4 @@ def test_the_backup_is_restored(frozen, database, spare, tmp_path):
     found = spare.call(restore_and_use, frozen.folder.name, str(tmp_path))
     assert {name: found[name] for name in SOUND} == SOUND and found["database"] == database
     report = verified(tmp_path / "today.log", found["key"])
-    assert (report.problems.listed, list(report.versions)) == ([], [RULES[frozen], VERSION])
+    assert (report.problems.listed, list(report.versions)) == ([], sorted({RULES[frozen], VERSION}))
