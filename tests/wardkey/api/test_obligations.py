@@ -6,7 +6,7 @@ from django.test import Client
 from ehr.redaction.obligations import NOTICE
 from tests.ward import ALCOHOLISM, HIV, SENSITIVE, account_of, admit, allergy, condition, consent, note, read, user
 from tests.wardkey.api.calling import api
-from tests.wardkey.api.test_bulk import download, exported
+from tests.wardkey.api.exporting import download, exported
 
 pytestmark = pytest.mark.django_db
 

@@ -36,7 +36,7 @@ from tests import ward
 from tests.marks import without_references
 from tests.ward import PARTNER, admit, observation
 from tests.wardkey.api.calling import Api, all_of, api, issue
-from tests.wardkey.api.test_bulk import download, exported, work
+from tests.wardkey.api.exporting import download, exported, work
 from wardkey.api.bulk import views
 from wardkey.partner import tagging
 

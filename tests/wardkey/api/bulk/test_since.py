@@ -19,7 +19,7 @@ from tests.ehr.importers.importing import load
 from tests.notes import scan
 from tests.ward import HIV, admit, condition, observation, resource
 from tests.wardkey.api.calling import BASE, api
-from tests.wardkey.api.test_bulk import download, exported, moment, unmarked
+from tests.wardkey.api.exporting import download, exported, moment, unmarked
 
 pytestmark = pytest.mark.django_db
 

@@ -11,7 +11,7 @@ from tests import ward
 from tests.marks import without_references
 from tests.ward import HIV, SSN, SSN_SYSTEM, admit, condition, encounter, observation, ref, resource
 from tests.wardkey.api.calling import BASE, api, issue
-from tests.wardkey.api.test_bulk import add_clinic, download, exported, keys, moment
+from tests.wardkey.api.exporting import add_clinic, download, exported, keys, moment
 
 pytestmark = pytest.mark.django_db
 LENIENT = "respond-async, handling=lenient"

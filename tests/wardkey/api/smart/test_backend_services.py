@@ -21,8 +21,8 @@ from policies.oauth.scopes import BadScope, narrowed
 from tests.partner import TOKEN_URL, Partner, new_key, pem, token_request
 from tests.ward import admit, condition, events, observation, user
 from tests.wardkey.api.calling import issue
-from tests.wardkey.api.test_bulk import download, exported
-from tests.wardkey.apps.test_narrowing import result
+from tests.wardkey.api.exporting import download, exported
+from tests.wardkey.api.smart.test_app_scopes import result
 from wardkey.backup import tables
 
 pytestmark = pytest.mark.django_db

@@ -16,8 +16,8 @@ from tests.apps import App, Browser, api_of
 from tests.marks import REFERENCE
 from tests.ward import admit, condition, events, note, ref, resource, user
 from tests.wardkey.api.calling import Api, issue
-from tests.wardkey.api.test_bulk import exported
-from tests.wardkey.apps.test_narrowing import ALL, LAB, result
+from tests.wardkey.api.exporting import exported
+from tests.wardkey.api.smart.test_app_scopes import ALL, LAB, result
 from tests.wardkey.verifier import logs
 
 pytestmark = pytest.mark.django_db
