@@ -29,7 +29,7 @@ WHO_MAY = {
     **{f"oauth/{name}": ANYONE for name in ("token", "authorize", "introspect", "revoke", "jwks")},
     "apps/approve/": SIGNED_IN,
     "my-apps/": SIGNED_IN,
-    "my-apps/cut-off/": set(),  # this and the launch need a form, which tests/wardkey/apps sends
+    "my-apps/cut-off/": set(),  # this and the launch need a form, which the tests of apps send
     "patients/<patient>/apps/": KNOW_THE_PATIENT,
     "patients/<patient>/apps/launch/": set(),
     **{f"administration/apps/{rest}": {"admin", "privacy-officer"} for rest in ("", "<app>/", "<app>/remove/")},

@@ -36,7 +36,7 @@ from tests.ward import (
     user,
 )
 from tests.wardkey.api.calling import FHIR, Api
-from tests.wardkey.api.test_bulk import download, exported
+from tests.wardkey.api.exporting import download, exported
 from tests.wardkey.portal.pages import crawl
 
 pytestmark = pytest.mark.usefixtures("db")

@@ -13,7 +13,7 @@ from ehr.workflows.saving import CareError
 from policies.actors import operator
 from tests import desks, ward
 from tests.wardkey.api.calling import Api
-from tests.wardkey.api.test_bulk import download, exported
+from tests.wardkey.api.exporting import download, exported
 from tests.wardkey.portal.pages import crawl
 
 FLAG = {"url": "http://example.org/fhir/StructureDefinition/do-not-give", "valueBoolean": True}
