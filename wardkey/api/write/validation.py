@@ -13,6 +13,7 @@ from wardkey.api.outcomes import Issue, Problem
 MOST_VALUES = 50_000
 MOST_VALUES_OF_A_PATIENT = 10_000  # in a whole request. Patients and proxies send consents, which are small.
 _MOST_ISSUES, _MOST_FAULTS = 20, 500  # that are reported, and that are looked at
+_ONLY_AN_ID = "An element must have more than an id."
 _STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 _OBSERVED = "registered preliminary final amended corrected cancelled entered-in-error unknown"
 # The models list a status's codes without checking them, and for these types list only the first few.
@@ -30,7 +31,8 @@ def validate(resource: Resource, where: str, stored: Callable[[], Resource] | No
     """
     if has_more_values(encode(resource), MOST_VALUES):
         raise Problem(422, Issue("too-costly", f"A resource has at most {MOST_VALUES:,} values.", where))
-    issues = _issues(resource, where)
+    # Redaction drops an element that it has cut down to an id, so an update that adds one could probe for hidden parts.
+    issues = [one for one in _issues(resource, where) if stored or one.text != _ONLY_AN_ID]
     if issues and stored:
         issues = _new_issues(resource, stored(), issues, where)
     if issues:
@@ -94,8 +96,8 @@ def _unchecked_issues(read: Any, sent: Any, where: str) -> Iterator[Issue]:
             yield from _unchecked_issues(item, original, f"{where}[{number}]")
     elif (wanted := "an object" if fields else _json_type(read)) != _json_type(sent):
         yield Issue("structure", f"It must be {wanted}.", where)
-    elif fields and sent.keys() == {"id"}:  # redaction drops such an element only where it has taken something out
-        yield Issue("invariant", "An element must have more than an id.", where)
+    elif fields and sent.keys() == {"id"}:
+        yield Issue("invariant", _ONLY_AN_ID, where)
     elif fields:
         for name, field in fields.items():
             if (value := sent.get(field.alias)) is not None:

@@ -60,6 +60,7 @@ def test_a_patch_makes_one_version_and_keeps_each_decimal():
         ([op("replace", "status", "amended")], 422),
         ([op("replace", "/status", "done")], 422),
         ([op("replace", "/id", "other")], 422),
+        ([op("add", "/encounter", {"id": "probe"})], 422),
         ([op("replace", "", [1])], 422),
         ([op("move", "/code/coding/0", **{"from": "/code"})], 422),
         ([op("add", "/a", {}), *(op("add", "/a" * depth, {}) for depth in range(2, 100))], 422),
@@ -188,6 +189,17 @@ def test_adding_to_an_element_that_held_only_a_withheld_link_keeps_the_link():
     assert patch(doctor, f"Task/{chart['t']}", op("add", "/restriction", {"repetitions": 2})).status_code == 200
     whole = api("patient", chart).read("Task", chart["t"])["restriction"]
     assert whole == {"repetitions": 2, "recipient": [ref(f"Claim/{chart['bill']}")]}
+
+
+@pytest.mark.parametrize("stored", [{"for": ref("Patient/p"), "focus": ref("Claim/bill")}, {"for": ref("Patient/p")}])
+def test_a_link_is_added_alike_whether_or_not_the_role_hides_one_there(stored):
+    chart = admit(
+        ward.claim("bill"), observation("o"), ward.resource("Task", "t", status="ready", intent="order", **stored)
+    )
+    link = ref(f"Observation/{chart['o']}")
+    answer = patch(api("doctor", chart), f"Task/{chart['t']}", op("add", "/focus", link))
+    assert (answer.status_code, answer.body["focus"]) == (200, link)
+    assert (chart["bill"] in ward.as_text(api("patient", chart).read("Task", chart["t"]))) == ("focus" in stored)
 
 
 def test_a_masked_value_can_be_written_around_and_not_tested_or_removed():
