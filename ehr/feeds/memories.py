@@ -3,7 +3,7 @@
 It is read with no lock held. A write therefore checks that what it replaces is still what was read.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple
 
@@ -14,8 +14,8 @@ from privacy.keys import masters
 from privacy.keys.cipher import Keys
 from privacy.models import DataKey
 
-_READ = """SELECT r.version, r.sealed, r.owner, k.wrapped, k.master
-    FROM feeds_remembered r JOIN privacy_datakey k ON k.owner = r.owner WHERE r.token = %s"""
+_READ = """SELECT r.token, r.version, r.sealed, r.owner, k.wrapped, k.master
+    FROM feeds_remembered r JOIN privacy_datakey k ON k.owner = r.owner WHERE r.token"""
 _REPLACING = """ON CONFLICT (token) DO UPDATE
     SET owner = excluded.owner, version = excluded.version, sealed = excluded.sealed
     WHERE feeds_remembered.version = excluded.version - 1"""
@@ -40,15 +40,21 @@ class Memories:
         self._read: dict[str, _Read] = {}
         self._keys: dict[str, Keys] = {}
 
-    def read(self, name: str) -> bytes:
-        """Empty if nothing is stored under the name."""
-        token, version, content = blind_index.token(f"remembered\0{name}"), 0, b""
-        for version, sealed, owner, wrapped, master in sql.rows(_READ, [token]):
+    def fetch(self, names: Iterable[str]) -> None:
+        """Reads those of the names that have not been read yet, in one statement."""
+        wanted = {blind_index.token(f"remembered\0{name}"): name for name in names if name not in self._read}
+        self._read |= {name: _Read(token, 0, b"") for token, name in wanted.items()}
+        for stored, version, sealed, owner, wrapped, master in sql.rows_among(_READ, wanted):
             if owner not in self._keys:
                 self._keys[owner] = masters.unwrap(owner, bytes(wrapped), master)
+            token = bytes(stored)
             content = self._keys[owner].details.open(bytes(sealed), _place(token, version)).rstrip(b" ")
-        self._read[name] = _Read(token, version, content)
-        return content
+            self._read[wanted[token]] = _Read(token, version, content)
+
+    def read(self, name: str) -> bytes:
+        """Returns no bytes if nothing is stored under the name."""
+        self.fetch([name])
+        return self._read[name].content
 
     def write(self, entries: Mapping[str, tuple[str, bytes]], chains: Mapping[str, Chain]) -> None:
         """Each entry is the chart and the JSON for a name that has been read. Raises `Overtaken`."""

@@ -1,6 +1,6 @@
-"""Finding what a source's ids and identifiers mean here. No record's content is opened, so nothing is logged."""
+"""Looks up the charts and records that a source's ids mean. It opens metadata only, so nothing is logged."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from audit import sql
@@ -12,8 +12,9 @@ from ehr.gate.store.directory import Directory
 from ehr.gate.store.link_index import LinkIndex
 from ehr.gate.store.origins import holders as holders
 from ehr.gate.store.records import RecordStore
+from ehr.metadata.ids import record_id
 from ehr.metadata.neighbours import TooMany, identified_by
-from ehr.metadata.records import PORTAL
+from ehr.metadata.records import RecordMetadata
 from policies.engine import links
 from policies.engine.events import RelationshipSet
 from privacy.models import DataKey
@@ -39,6 +40,17 @@ class KnownPatients(NamedTuple):
 
     def survivor_of(self, chart: str) -> str:
         return self.survivors.get(chart, chart)
+
+
+class NumberedPatient(NamedTuple):
+    """A stored Patient that was found by an identifier's value."""
+
+    chart: str
+    survivor: str  # the chart itself, unless it has been merged
+    source: str
+    key: str
+    identifiers: tuple[str, ...]  # each as SYSTEM|VALUE
+    born: str
 
 
 def patients(source: str, references: Collection[str], keys: Collection[str]) -> KnownPatients:
@@ -67,6 +79,12 @@ def survivors(charts: Iterable[str]) -> dict[str, str]:
     return {chart: further.get(into, into) for chart, into in found.items()}
 
 
+def current_chart(source: str, key: str) -> str | None:
+    """The chart that now holds the records of the source's Patient with this id."""
+    known = patients(source, [reference := f"Patient/{key}"], ())
+    return next(map(known.survivor_of, known.charts[reference]), None)
+
+
 def charts_awaiting(source: str, files: Collection[str]) -> dict[str, list[str]]:
     """For the id of each Binary, the charts in which an attachment waits for it."""
     terms = {blind_index.file_term(source, key): key for key in files}
@@ -92,23 +110,44 @@ def keys_matching(source: str, owner: str, searches: Collection[str]) -> dict[st
     return {one: found[name] for one, name in names.items()}
 
 
-def charts_with(*, number: str, born: str) -> list[str]:
-    """Those whose Patient has this birth date, and an identifier with this value in any system."""
-    return blind_index.owners_of_all([f"identifier:{bare(number)}", f"born:{born}"])
+def patients_numbered(values: Collection[str]) -> list[NumberedPatient]:
+    """The Patients, of any source, that have an identifier with one of these values in any system."""
+    found = blind_index.owners([f"identifier:{bare(value)}" for value in values])
+    stored = [patient for _, patient in _patients({chart for some in found.values() for chart in some})]
+    merged = survivors(one.id for one in stored)
+    return [
+        NumberedPatient(one.id, merged.get(one.id, one.id), one.source, one.key, one.identifiers, one.person.birth)
+        for one in stored
+        if one.person
+    ]
 
 
-def patient_with(identifiers: Collection[str]) -> tuple[str, str] | None:
-    """The source and the id of the one imported Patient, of any source, that has one of these record numbers.
+def id_of(owner: str, source: str, name: str, key: str) -> str:
+    """Wardkey's id for a source's record in this chart, or in the directory. It is empty if the chart is erased."""
+    stored = DataKey.objects.filter(owner=owner).first()
+    return record_id(stored.unwrap(), source, name, key) if stored else ""
 
-    Each is SYSTEM|VALUE. It lets a feed join the chart that a backload in another format has opened.
+
+def last_updated(chart: str) -> int | None:
+    """When the source last changed this chart's Patient, if it has said so."""
+    return next((patient.revised for _, patient in _patients([chart])), None)
+
+
+def records_by_chart(source: str, charts: Collection[str]) -> Iterator[tuple[RecordMetadata, list[RecordMetadata]]]:
+    """For those of the charts whose Patient came from the source: that Patient, and the source's current records.
+
+    The records of a retired chart are looked for in its survivor.
     """
-    terms = [f"identifier:{bare(one.rpartition('|')[2])}" for one in identifiers]
-    candidates = {chart for some in blind_index.owners(terms).values() for chart in some}
-    keys = DataKey.objects.filter(owner__in=candidates) if candidates else ()
-    stored = (one.metadata for key in keys for one in RecordStore(key.unwrap()).by_id([key.owner]).values())
-    found = {one.id: one for one in stored if one.source != PORTAL and not {*identifiers}.isdisjoint(one.identifiers)}
-    merged = survivors(found)
-    if len({merged.get(chart, chart) for chart in found}) != 1:
-        return None
-    patient = found[min(found, key=lambda chart: (chart in merged, chart))]
-    return patient.source, patient.key
+    merged = survivors(charts)
+    for store, patient in (one for one in _patients(charts) if one[1].source == source):
+        for other, survivor in _patients([merged[patient.id]] if patient.id in merged else []):
+            store = store if survivor.source == source else other  # a survivor of this source is listed by itself
+        records = (one.metadata for one in store.stream())
+        yield patient, [one for one in records if one.source == source and not (one.withdrawn or one.derived)]
+
+
+def _patients(charts: Collection[str]) -> Iterator[tuple[RecordStore, RecordMetadata]]:
+    """The store and the Patient of each chart that has not been erased, in order of id."""
+    for key in DataKey.objects.filter(owner__in=charts).order_by("owner") if charts else ():
+        store = RecordStore(key.unwrap())
+        yield from ((store, one.metadata) for one in store.by_id([key.owner]).values())

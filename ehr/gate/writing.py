@@ -121,7 +121,8 @@ class _Write:
             basis, batch, directory, writes = _Basis.now(), staging.new_batch(), Directory(), []
             extractor = Extractor(vocabulary(basis.vocabulary), get_default_timezone())
             with ledger.logging_refusals(self.actor):
-                edits = {owner: Edit(chain, extractor, batch) for owner, chain in self._labelled().items()}
+                admitted = self._labelled().items()
+                edits = {owner: Edit(chain, extractor, batch, new=owner in self.new) for owner, chain in admitted}
                 if any(one.is_chart and not one.revision and owner not in self.new for owner, one in edits.items()):
                     self._admitted()  # it refuses now, if the chart has been erased in the meantime
                 for owner, edit in edits.items():

@@ -1,7 +1,6 @@
 """Reads the JSON documents in a file: a single one, an array, or one on each line. The content decides which."""
 
 import io
-import json
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -34,7 +33,7 @@ class JsonDocument(NamedTuple):
 
 
 def looks_like_json(file: File) -> bool:
-    with _text(file) as stream:
+    with file.text() as stream:
         start = stream.read(4096).lstrip()
     return bool(start) and (file.suffix in (".json", *_BY_LINE) or start[0] == "{" or bool(re.match(r"\[\s*\{", start)))
 
@@ -55,15 +54,8 @@ def _through_first_document(found: Iterator[JsonDocument | Remark]) -> Iterator[
             return
 
 
-def _text(file: File) -> io.TextIOWrapper:
-    with file.open() as stream:
-        encoding = json.detect_encoding(stream.read(4))
-    # A byte that is not of the encoding spoils its own line only.
-    return io.TextIOWrapper(file.open(), encoding, "surrogateescape")
-
-
 def _parsed(file: File) -> Iterator[JsonDocument | Remark]:
-    with _text(file) as stream:
+    with file.text() as stream:
         filled = _filled_lines(stream)
         number, line = next(filled, (1, ""))
         if len(line) > LARGEST_DOCUMENT:

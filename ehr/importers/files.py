@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import os
 import re
 import zipfile
@@ -39,6 +40,12 @@ class File(NamedTuple):
     @property
     def suffix(self) -> str:
         return PurePath(self.name.lower().removesuffix(".gz")).suffix
+
+    def text(self) -> io.TextIOWrapper:
+        """In the encoding that `json.loads` would take. A byte that doesn't fit is kept, so its line can be named."""
+        with self.open() as stream:
+            encoding = json.detect_encoding(stream.read(4))
+        return io.TextIOWrapper(self.open(), encoding, "surrogateescape")
 
 
 class FileInMemory(NamedTuple):

@@ -4,8 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ehr.fhir.dates import span
+from ehr.fhir.elements import text
 from ehr.fhir.references import target_of
 from ehr.fhir.subjects import replacements
+from ehr.gate import source_lookups
 from ehr.gate.changes import merging
 from ehr.gate.changes.linking import LinkError
 from ehr.gate.source_lookups import AwaitedMerge
@@ -20,10 +23,8 @@ _UNKNOWN = "neither patient of this merge is known, so nothing was merged"
 _UNCLEAR = (
     "its link names no one patient beyond doubt, so nothing was merged; give the Patient's id, and name the source"
 )
-_REVERSED = (
-    "the two were merged the other way round and stay so: records reach the survivor, but not this Patient's"
-    " particulars; the privacy officer can undo that merge"
-)
+_ERASED = "one of the two charts has been erased, so nothing was merged"
+_LATE = "a newer merge of these two charts has been stored, and it stands"
 _UNDONE = "the privacy officer has undone a merge of these two charts, so they stay apart until the officer decides"
 
 
@@ -31,7 +32,8 @@ class DueMerge(NamedTuple):
     retired: str
     survivor: str
     place: Place
-    awaited: AwaitedMerge | None = None  # that it fulfils
+    awaited: AwaitedMerge | None = None  # the waiting merge that this one carries out
+    reverses: bool = False  # the survivor was merged into the retired chart before
 
 
 @dataclass
@@ -52,46 +54,90 @@ class _Pair(NamedTuple):
 
 
 def plan_merges(actor: Actor, puts: Sequence[Put], merges: Sequence[Merge], patients: Patients) -> MergePlan:
-    plan, arriving = MergePlan(), {one.key: one for one in puts if one.key in patients.ids and one.type == "Patient"}
-    survivors = dict(patients.known.survivors)  # as the merges before this one leave them
-
-    def add(old: str, new: str, said_by: Put | Merge, awaited: AwaitedMerge | None = None) -> None:
-        is_reversed = old not in survivors and isinstance(said_by, Merge) and old != new
-        while old in survivors or new in survivors:
-            old, new = survivors.get(old, old), survivors.get(new, new)
-        if old == new:
-            plan.notices += [Remark.at(said_by.place, _REVERSED)] if is_reversed else []
-            return
-        if merging.was_undone(old, new):
-            plan.disputed.append(DueMerge(old, new, said_by.place))
-            plan.notices.append(Remark.at(said_by.place, _UNDONE))
-            return
-        try:
-            merging.charts_to_merge(actor, old, new)
-        except LinkError as error:
-            if isinstance(said_by, Merge):
-                plan.faults.append(Rejection(said_by, f"the charts can't be merged: {error}"))
-            else:
-                plan.notices.append(Remark.at(said_by.place, f"Patient: the charts were not merged: {error}"))
-        else:
-            survivors[old] = new
-            plan.due.append(DueMerge(old, new, said_by.place, awaited))
-
+    planner = _Planner(actor, patients)
+    arriving = {one.key: one for one in puts if one.key in patients.ids and one.type == "Patient"}
     for one in (one for one in patients.known.awaited if one.key in arriving):
         chart = patients.ids[one.key]
-        add(*((one.chart, chart) if one.survives else (chart, one.chart)), arriving[one.key], one)
-    for pair in _pairs(arriving.values(), merges):
-        old, new = (sorted(patients.meant_by(one)) for one in pair[:2])
-        if not _is_clear(pair, old, new, patients):
-            plan.notices.append(Remark.at(pair.said_by.place, f"Patient: {_UNCLEAR}"))
+        planner.add(*((one.chart, chart) if one.survives else (chart, one.chart)), arriving[one.key], one)
+    for pair in _pairs(arriving.values(), [one for one in merges if not one.old_source]):
+        planner.add_pair(pair)
+    for merge in (one for one in merges if one.old_source):
+        planner.add_across_sources(merge)
+    return planner.plan
+
+
+class _Planner:
+    def __init__(self, actor: Actor, patients: Patients) -> None:
+        self._actor, self._patients, self.plan = actor, patients, MergePlan()
+        self._planned: dict[str, str] = {}  # each chart's survivor, or the chart itself if a reversal reinstates it
+        self._stated: set[frozenset[str]] = set()  # pairs of charts, so that a delivery can't reverse its own merge
+
+    def add_pair(self, pair: _Pair) -> None:
+        old, new = (sorted(self._patients.meant_by(one)) for one in pair[:2])
+        if not _is_clear(pair, old, new, self._patients):
+            self._notice(pair.said_by, f"Patient: {_UNCLEAR}")
         elif old and new:
-            add(old[0], new[0], pair.said_by)
+            self.add(old[0], new[0], pair.said_by)
         elif old or new:
-            plan.awaited.append(AwaitedMerge((old or new)[0], target_of(pair[bool(old)]).id, survives=bool(old)))
-            plan.notices.append(Remark.at(pair.said_by.place, _WAITS))
+            missing = target_of(pair.survivor if old else pair.old).id
+            self.plan.awaited.append(AwaitedMerge((old or new)[0], missing, survives=bool(old)))
+            self._notice(pair.said_by, _WAITS)
         else:
-            plan.notices.append(Remark.at(pair.said_by.place, _UNKNOWN))
-    return plan
+            self._notice(pair.said_by, _UNKNOWN)
+
+    def add_across_sources(self, merge: Merge) -> None:
+        old, new = self._patients.stored_by(merge.old_source, merge.old), self._patients.stored(merge.survivor)
+        if old and new:
+            self.add(old, new, merge)
+        else:
+            self._notice(merge, _ERASED)
+
+    def add(self, old: str, new: str, said_by: Put | Merge, awaited: AwaitedMerge | None = None) -> None:
+        is_restated = (both := frozenset((old, new))) in self._stated
+        self._stated.add(both)
+        retired, survivor = self._survivor_of(old), self._survivor_of(new)
+        if retired != survivor:
+            self._merge(DueMerge(retired, survivor, said_by.place, awaited), said_by)
+        elif old == retired != new and not (is_restated or awaited):  # `new` has been merged into `old`
+            if self._is_late(said_by):
+                self._notice(said_by, _LATE)
+            else:
+                self._merge(DueMerge(old, new, said_by.place, reverses=True), said_by)
+
+    def _merge(self, merge: DueMerge, said_by: Put | Merge) -> None:
+        if not merge.reverses and merging.was_undone(merge.retired, merge.survivor):
+            self.plan.disputed.append(merge)
+            self._notice(said_by, _UNDONE)
+            return
+        try:
+            merging.charts_to_merge(self._actor, merge.retired, merge.survivor)
+        except LinkError as error:
+            if isinstance(said_by, Merge):
+                self.plan.faults.append(Rejection(said_by, f"the charts can't be merged: {error}"))
+            else:
+                self._notice(said_by, f"Patient: the charts were not merged: {error}")
+        else:
+            self._planned |= {merge.retired: merge.survivor, merge.survivor: merge.survivor}
+            self.plan.due.append(merge)
+
+    def _survivor_of(self, chart: str) -> str:
+        """Once the merges that are planned so far have been made."""
+        while (into := self._planned.get(chart) or self._patients.known.survivor_of(chart)) != chart:
+            chart = into
+        return chart
+
+    def _is_late(self, said_by: Put | Merge) -> bool:
+        """A Patient's link is late if a newer version of that Patient is stored."""
+        if isinstance(said_by, Merge):
+            return said_by.is_late
+        stored = source_lookups.last_updated(self._patients.ids[said_by.key])
+        try:
+            return stored is not None and span(text(said_by.resource, "meta.lastUpdated"))[0] < stored
+        except ValueError:
+            return False
+
+    def _notice(self, said_by: Put | Merge, reason: str) -> None:
+        self.plan.notices.append(Remark.at(said_by.place, reason))
 
 
 def _pairs(arriving: Iterable[Put], merges: Sequence[Merge]) -> Iterator[_Pair]:

@@ -68,6 +68,8 @@ class Merge(NamedTuple):
     old: str
     survivor: str
     place: Place = _NOWHERE
+    is_late: bool = False  # the source has since merged the same two again, so this must not reverse that
+    old_source: str = ""  # the source that gave the old id, if it is another one. Both charts must then exist.
 
 
 Operation = Put | Delete | Merge

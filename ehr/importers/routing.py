@@ -14,6 +14,7 @@ from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, SHARED_TYPES
 from ehr.gate import source_lookups
 from ehr.gate.store.shredding import ERASED, was_erased
 from ehr.importers.operations import Merge, Put, Rejection
+from ehr.importers.shared_ids import SharedIds
 from ehr.metadata.ids import new_patient_id
 
 UNKNOWN_PATIENT = "its patient is unknown: no such Patient is in this import or was imported from this source"
@@ -38,6 +39,7 @@ Keys = tuple[str, ...]  # of references
 @dataclass
 class Routes:
     patients: "Patients"
+    shared: SharedIds
     owners: dict[Put, str] = field(default_factory=dict)  # a chart, or the organisation for the directory
     homes: dict[Put, str] = field(default_factory=dict)  # the retired chart that a record names
     keys: dict[Put, str] = field(default_factory=dict)  # of the stored record that a condition has matched
@@ -46,9 +48,9 @@ class Routes:
     passed_over: list[Put] = field(default_factory=list)  # deletions of what no chart holds, and the like
 
 
-def route(puts: Sequence[Put], patients: "Patients", *, together: bool) -> Routes:
+def route(puts: Sequence[Put], patients: "Patients", shared: SharedIds, *, together: bool) -> Routes:
     """Records that came `together` in one bundle may join a chart by their links alone, as a Medication does."""
-    routes, loose = Routes(patients, faults=list(patients.faults)), []
+    routes, loose = Routes(patients, shared, faults=list(patients.faults)), []
     owners = routes.owners
     for one in puts:
         if one.is_bare_deletion:
@@ -98,14 +100,17 @@ class Patients:
         wanted = {key for owners, listed in set(self._references.values()) for key in (*owners, *listed)}
         wanted.update(one.meaning(key) for one in arriving for key, _ in replacements(one.resource))
         wanted = {key for key in wanted if target_of(key).type in ("Patient", "")}
-        keys = {one.key for one in puts if one.type == "Patient"}.union(*(one[:2] for one in merges))
+        keys = {one.key for one in puts if one.type == "Patient"}.union(one.survivor for one in merges)
+        keys.update(one.old for one in merges if not one.old_source)
         wanted.update(
             (f"Patient/{key}" for key in keys),
             (one.condition for one in puts if one.condition and one.type == "Patient"),
         )
         self.known = source_lookups.patients(source, wanted, keys)
         self.matched = {id_ for found in self.known.charts.values() for id_ in found}
-        self.renumberings = [(chart, one) for one in merges if (chart := self._renumbered_by(one))]
+        self.renumberings = [
+            (chart, one) for one in merges if not one.old_source and (chart := self._renumbered_by(one))
+        ]
         self.faults: list[Rejection] = []
         self.new: set[str] = set()
         self.ids = {one.key: self._chart_for(one) for one in {one.key: one for one in arriving}.values()}
@@ -118,6 +123,12 @@ class Patients:
     def stored(self, key: str) -> str | None:
         """The chart that had the Patient with this id before the delivery."""
         return next(iter(self.known.charts[f"Patient/{key}"]), None)
+
+    def stored_by(self, source: str, key: str) -> str | None:
+        """Like `stored`, for a Patient of another source."""
+        theirs = source_lookups.patients(source, [reference := f"Patient/{key}"], ())
+        self.known.survivors.update(theirs.survivors)
+        return next(iter(theirs.charts[reference]), None)
 
     def is_alias(self, key: str) -> bool:
         return f"Patient/{key}" in self.known.aliases
@@ -310,7 +321,7 @@ def _place_deletions(deletions: Collection[Put], routes: Routes) -> None:
     held = source_lookups.holders(patients.source, {(one.type, one.key) for one in deletions})
     for one in deletions:
         name = one.type, one.key
-        charts = {arriving[name]} if name in arriving else set(held.get(name, ()))
+        charts = {arriving[name]} if name in arriving else {*held.get(name, ()), *routes.shared.holders(name)}
         if one.type == "Patient":
             charts = patients.meant_by(_own(one))
         charts = (charts & present or charts) - {ORGANISATION}

@@ -20,6 +20,7 @@ from ehr.importers.merges import DueMerge, MergePlan, plan_merges
 from ehr.importers.operations import Delete, Merge, Operation, Put, Rejection
 from ehr.importers.report import Receipt, Remark
 from ehr.importers.routing import MAY_COME_LATER, Patients, Routes, is_common_id, is_unique, route
+from ehr.importers.shared_ids import SharedIds
 from ehr.metadata.submissions import AnotherPerson, InvalidRecord, Revise, Submission
 from policies.accounts.organisations import introduce_all
 from policies.actors import Actor
@@ -30,6 +31,7 @@ _ATTEMPTS = 5
 _BUSY = "other writes kept changing its chart; import it again"
 _DISPUTED = "two different people have its patient's id, so it can't be told whose it is"
 _MERGED = "the charts have been merged; the privacy officer can undo that"
+_HELD = "the merge is left to the privacy officer, because it would widen someone's access and the feed has no --admits"
 _INACTIVE = "deleted by its source, so it is now inactive; only the privacy officer erases a chart"
 _FORMER = "its id has been replaced by another, so it does not change the patient's particulars"
 
@@ -73,11 +75,13 @@ class Source:
         details: Details | None = None,
         then: Then | None = None,
         together: bool = True,
+        other_sources: Collection[str] = (),
     ) -> Receipt:
         """Stores all of it, or raises `Rejected` and stores none. It is safe to repeat.
 
         Nothing that the source said before `as_of` will undo it. A merge commits by itself, after the records, and
         `then` runs inside the last transaction. Records that do not come `together` say nothing about each other.
+        `other_sources` are those under which some of these very records may have been stored, with the same ids.
         """
         puts = [one.as_put() if isinstance(one, Delete) else one for one in operations if not isinstance(one, Merge)]
         merges, details = (
@@ -86,7 +90,7 @@ class Source:
         )
         for _ in range(_ATTEMPTS):
             patients = Patients(self.name, puts, merges, self._opened, named=self._named)
-            routes = route(puts, patients, together=together)
+            routes = route(puts, patients, SharedIds(self.name, other_sources, puts), together=together)
             plan = plan_merges(self.actor, puts, merges, patients)
             if faults := routes.faults + plan.faults + self._of_disputed_charts(routes, together):
                 raise Rejected(faults, patients.matched)
@@ -126,7 +130,7 @@ class Source:
         submissions = {one: self._submission(one, routes, as_of) for one in routes.owners}
         changes = self._changes(submissions, routes, plan)
         for merge in plan.disputed:
-            merging.ask_officer(self.actor, merge.retired, merge.survivor, details)
+            merging.ask_officer(self.actor, merge.retired, merge.survivor, details, undone=True)
         try:
             written = gate.write(self.actor, changes, details=details, then=then)
         except InvalidRecord as invalid:
@@ -170,12 +174,13 @@ class Source:
         elif (put.if_absent and is_matched) or (is_patient and put.key in patients.known.former):
             revise = _as_it_is
         is_unclear = not is_unique(put.condition) if put.condition else is_common_id(put.key)
+        elsewhere = routes.shared.meanings(put, owner := routes.owners[put])
         return Submission(
             put.resource,
             routes.keys.get(put, put.key),
-            self.name,
+            routes.shared.source_of((put.type, put.key), owner),
             put.url,
-            _neighbours(put, routes),
+            {**_neighbours(put, routes), **elsewhere} if elsewhere else _neighbours(put, routes),
             put.derived,
             put.repeated,
             put.place,
@@ -199,10 +204,13 @@ class Source:
                 directory.append(submission)
                 continue
             charts[owner].submissions.append(submission)
-            if put in movable and (holders := held.get(movable[put])) and owner not in holders:
+            name = movable.get(put)
+            holders = [*held.get(name, ()), *routes.shared.holders(name)] if name else []
+            if name and holders and owner not in holders:
                 is_certain = self._live or (not put.repeated and (self._named or not is_common_id(put.key)))
                 others = charts[owner].held_by if is_certain and len(holders) == 1 else charts[owner].shared_with
                 others[submission] = holders[0]
+                charts[owner].held_under[submission] = routes.shared.source_of(name, holders[0])
         for chart, merge in routes.patients.renumberings:
             charts[chart].renumberings.append((merge.old, merge.survivor))
         for awaited in plan.awaited:
@@ -228,9 +236,17 @@ class Source:
             if then:
                 then(chains, [])
 
-        merging.merge(self.actor, merge.retired, merge.survivor, act=merging.BY_A_SOURCE, details=details, then=finish)
-        receipt.outcomes["merged"] += 1
-        receipt.notices.append(Remark.at(merge.place, _MERGED))
+        charts = merge.retired, merge.survivor
+        try:
+            merging.merge(
+                self.actor, *charts, act=merging.BY_A_SOURCE, details=details, then=finish, may_reverse=merge.reverses
+            )
+        except merging.NeedsOfficer:
+            merging.ask_officer(self.actor, *charts, details, undone=False, then=finish)
+            receipt.notices.append(Remark.at(merge.place, _HELD))
+        else:
+            receipt.outcomes["merged"] += 1
+            receipt.notices.append(Remark.at(merge.place, _MERGED))
         receipt.patients.setdefault(merge.survivor, "")
 
 

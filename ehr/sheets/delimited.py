@@ -13,6 +13,7 @@ LONGEST_ROW = 2**16  # characters
 
 _DELIMITERS = ",;\t|"
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
 class NotUtf8(SheetError):
@@ -30,14 +31,13 @@ def delimited_sheets(stream: IO[bytes]) -> Iterator[Sheet]:
     try:
         for line in islice(text, LAST_HEADER_LINE):
             text.start_row()
-            is_utf16 = "\0" in line  # its Latin letters can be read, but others would come out as the wrong ones
-            if is_utf16 or _UNDECODED.search(line):
+            if is_damaged := _NOT_TEXT.search(line):
                 fault = fault or NotUtf8(text.line)
             for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
                 names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 # With one column no separator shows, and a comma in a cell may be a decimal mark.
                 rows = text.rows(delimiter if len(names) > 1 else "\t")
-                below = iter([NotUtf8(text.line)]) if is_utf16 else rows
+                below = iter([NotUtf8(text.line)]) if is_damaged else rows
                 yield Sheet(text.line, header_of(names), delimiter, below, names)
     except _TooLong:
         fault = fault or SheetError(f"line {text.line} has over {LONGEST_ROW:,} characters")

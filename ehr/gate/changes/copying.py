@@ -77,8 +77,14 @@ def selectors_after_merge(terms: Mapping[str, Selector], consent: str, own: Keys
         source = stored[consent].source or store.by_id([own.owner])[own.owner].metadata.source
         for name, key, _ in (target_of(link.means) for link in stored[consent].links if not link.found):
             identities.setdefault(record_id(own, source, name, key), (source, name, key))
+
+    def keys_of_copy(key: str) -> set[str]:
+        """As `_free_keys` may choose them."""
+        plain = key.removesuffix(_beside_another("", other.owner))
+        return {key, plain, _beside_another(plain, own.owner)}
+
     copies = {
-        id_: {record_id(other, source, name, one) for one in (key, _beside_another(key, own.owner))}
+        id_: {record_id(other, source, name, one) for one in keys_of_copy(key)}
         for id_, (source, name, key) in identities.items()
     } | {own.owner: {other.owner}}
 

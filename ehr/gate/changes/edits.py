@@ -46,10 +46,10 @@ Outcome = Literal["created", "updated", "unchanged", "withdrawn"]
 class Edit:
     """Changes to the records of one owner, from one revision. Nothing is stored until it is published."""
 
-    def __init__(self, chain: Chain, extractor: Extractor, batch: int) -> None:
+    def __init__(self, chain: Chain, extractor: Extractor, batch: int, *, new: bool = False) -> None:
         self.chain, self.store, self.extractor, self._batch = chain, RecordStore(chain.keys), extractor, batch
         # Read before any record: if they change in between, the edit is found stale and is redone.
-        self.revision = revision_of(chain.name)
+        self.revision = 0 if new else revision_of(chain.name)
         self.before: dict[str, RecordMetadata] = {}  # the stored records that have been fetched
         self.records: dict[str, RecordMetadata] = {}  # the same as the write leaves them, and the new ones
         self.is_whole = not self.revision  # whether that is all of them

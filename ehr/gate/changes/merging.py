@@ -1,10 +1,10 @@
-"""Merging one person's two charts, and undoing that.
+"""Merges one person's two charts, reverses a merge, and undoes one.
 
 The retired chart keeps its Patient, its consents and every record's history. Its records and its care team go to the
 survivor. The two are linked, so whatever the patient has refused in either is refused in both.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from ehr.fhir.digests import digest_of
 from ehr.fhir.elements import elements, text
 from ehr.fhir.subjects import REPLACED_BY
 from ehr.fhir.types import kinds_of
-from ehr.gate.changes import linking
+from ehr.gate.changes import linking, merge_access
 from ehr.gate.changes.copying import home_of, note_deletions, transfer_records
 from ehr.gate.changes.edits import KEPT_BY_A_RETIRED_CHART, Edit
 from ehr.gate.changes.linking import LinkError
@@ -34,22 +34,36 @@ from ehr.review_queue import open_review, review_id
 from policies import ledger
 from policies.actors import Actor
 from policies.engine import links
-from policies.engine.events import RelationshipEnded, RelationshipSet
-from policies.engine.policy import FEED
+from policies.engine.events import RelationshipEnded
 from policies.ledger import Chain, Details, flags, history, linked_charts
-from policies.ledger.chain import open_details
 from policies.wards import referrals
 
 BY_A_SOURCE, BY_AN_OFFICER = "merge", "correct-charts"
-_TEAM_OF = "care team of"
 
 Step = Callable[[Mapping[str, Chain]], None]  # it commits with the act, and is given every chart that is locked
 
 
-def merge(actor: Actor, retired: str, survivor: str, *, act: str, details: Details, then: Step | None = None) -> None:
-    """Raises `LinkError`, `Refused` or `WriteContention`. A source's merge is put before the officer."""
+class NeedsOfficer(LinkError):
+    """A feed that may grant no access has asked for a merge that would grant some. Nothing was merged."""
+
+
+def merge(
+    actor: Actor,
+    retired: str,
+    survivor: str,
+    *,
+    act: str,
+    details: Details,
+    then: Step | None = None,
+    may_reverse: bool = False,
+) -> None:
+    """Raises `LinkError`, `Refused` or `WriteContention`. A source's merge opens a review for the privacy officer.
+
+    With `may_reverse`, the survivor may be a chart that was merged into the other one before. The two then swap roles
+    in one transaction, and stay linked throughout.
+    """
     charts = charts_to_merge(actor, retired, survivor)
-    write(actor, [_Merge(retired, survivor, charts, act, details, then)])
+    write(actor, [_Merge(retired, survivor, charts, act, details, then, may_reverse)])
 
 
 def charts_to_merge(actor: Actor, retired: str, survivor: str) -> set[str]:
@@ -83,12 +97,25 @@ def was_undone(chart: str, other: str) -> bool:
     return False
 
 
-def ask_officer(actor: Actor, retired: str, survivor: str, details: Details) -> None:
-    """Reports the two as duplicates, once, for a source whose merge of them has been undone."""
-    with ledger.transaction(actor, retired) as chains:
-        about = {"other": survivor, "reason": f"The source {details['source']} still has these two as one person."}
-        if open_review(chains[retired], "link", f"{survivor} merged again", about, subject=actor.id):
-            chains[retired].record(BY_A_SOURCE, details={**details, "asked": True})
+def ask_officer(
+    actor: Actor, retired: str, survivor: str, details: Details, *, undone: bool, then: Step | None = None
+) -> None:
+    """Reports the two charts as duplicates, once. Either the merge has been `undone` before, or it `NeedsOfficer`."""
+    if undone:
+        cause, reason = f"{survivor} merged again", "still has these two as one person"
+    else:
+        cause = merge_access.review_cause(survivor)
+        reason = "has merged these two. That waits for you, because staff who have only one of them would read both"
+    with ledger.transaction(actor, retired, survivor) as chains:
+        chain, about = chains[retired], {"other": survivor, "reason": f"The source {details['source']} {reason}."}
+        is_new = chain.exists and chains[survivor].exists
+        is_new = is_new and (undone or not merge_access.was_referred(chain, chains[survivor]))
+        if is_new and open_review(chain, "link", cause, about, subject=actor.id):
+            chain.record(BY_A_SOURCE, details={**details, "asked": True})
+            link = Link("review", (review_id(chain, "link", cause),))
+            notify(chain, with_power(chain, "review"), "A source's merge of two charts waits for your decision.", link)
+        if then:
+            then(chains)
 
 
 def stop_awaiting(source: str, merge: AwaitedMerge) -> None:
@@ -123,37 +150,53 @@ class _Between(Change):
 
 @dataclass
 class _Merge(_Between):
+    may_reverse: bool = False
+
     def apply(self, edit: Edit) -> None:
         survivor = edit.peers[self.survivor]
-        if any(links.merged_into(one.chain.context.relationships) for one in (edit, survivor)):
+        self._reverses = self.may_reverse and _last_survivor(self.survivor, edit.peers) == self.retired
+        if _merged_into(edit.chain) or (_merged_into(survivor.chain) and not self._reverses):
             raise LinkError("one of the two charts has been merged into another already")
         edit.fetch_all()
         moving = [one for one in edit.records.values() if one.type not in KEPT_BY_A_RETIRED_CHART]
+        self._guarded = merge_access.guarded_charts(edit, moving, survivor)
         self._copies = transfer_records(edit, survivor, moving)
         point(edit, self.survivor)
+        if self._reverses:
+            point(survivor, None)
         pass_on_protections(edit, survivor)
 
     def across(self, chains: Mapping[str, Chain]) -> None:
         chains = self._locked(chains)
         retired, survivor = chains[self.retired], chains[self.survivor]
+        if self._reverses:
+            self._reinstate(survivor, retired)
+        if merge_access.needs_officer(retired, survivor, self._guarded):
+            raise NeedsOfficer("the merge would widen someone's access, so the privacy officer decides")
         retired.record(self.act, changes=[links.retired_for(self.survivor)], details=self.details)
         linking.join(chains, self.retired, self.survivor, self.details, self.act)
         linking.lend(retired, chains)  # if they were linked before, its consents now name the copies too
-        # Whoever had only one of the charts now has the records of both. A partner does not follow the retired one.
-        ours, theirs = _holders(retired), _holders(survivor)
-        gaining = sorted((theirs - ours) | {one for one in ours - theirs if not one.startswith("org:")})
+        gaining = merge_access.gaining(retired, survivor)
         flags.carry(retired, survivor)
         carry_assignments(retired, survivor, self._copies)
-        if team := _joining(retired, survivor):
-            survivor.record(self.act, changes=team, details={**self.details, _TEAM_OF: self.retired})
-        if referrals.carry(retired, survivor, self._copies, [one.holder for one in team], self.act):
+        team = merge_access.carry_care_team(retired, survivor, self.act, self.details)
+        if referrals.carry(retired, survivor, self._copies, team, self.act):
             follow_care(survivor)
+        if self._reverses:
+            merge_access.send_back_care_team(self.survivor, retired, self.act, self.details)
         if self.act == BY_A_SOURCE:
-            _put_before_officer(retired, {**self.details, "other": self.survivor}, gaining)
+            about = {**self.details, "other": self.survivor, "gaining": gaining}
+            open_review(retired, "merge", str(retired.head.seq), about, subject=retired.actor.id)
         news = "This record has been merged into your other one. Ask reception for an invitation to that one."
         notify(retired, own_accounts(retired), news, Link("chart", (self.retired,)))
         if self.step:
             self.step(chains)
+
+    def _reinstate(self, survivor: Chain, retired: Chain) -> None:
+        """The survivor stops being a retired chart. Care that has ended since it was retired does not come back."""
+        mark = links.retired_for(_merged_into(survivor) or "")
+        ended = [RelationshipEnded(mark.tie, mark.holder), *merge_access.outdated_care(survivor, retired)]
+        survivor.record(self.act, changes=ended, details=self.details)
 
 
 @dataclass
@@ -162,7 +205,7 @@ class _Unmerge(_Between):
 
     def apply(self, edit: Edit) -> None:
         survivor = edit.peers[self.survivor]
-        if links.merged_into(edit.chain.context.relationships) != self.survivor:
+        if _merged_into(edit.chain) != self.survivor:
             raise LinkError("this merge has been undone already")
         survivor.fetch_all()
         note_deletions(survivor, self.retired, self.own)
@@ -178,9 +221,7 @@ class _Unmerge(_Between):
         for name in sorted(self.own):
             for other in sorted({*links.linked(chains[name].context.relationships)} - {*self.own}):
                 linking.separate(chains[name], chains[other], {})
-        if ended := [RelationshipEnded(one.tie, one.holder) for one in _joined_from(self.retired, survivor)]:
-            survivor.record(self.act, changes=ended, details=self.details)
-            follow_care(survivor)
+        merge_access.send_back_care_team(self.retired, survivor, self.act, self.details)
         if self.step:
             self.step(chains)
 
@@ -200,7 +241,7 @@ class Refile(Change):
         return Asked(self.patient, BY_AN_OFFICER, kinds_of(["Patient"]), {"source": self.source})
 
     def apply(self, edit: Edit) -> None:
-        if links.merged_into(edit.chain.context.relationships):
+        if _merged_into(edit.chain):
             raise LinkError("one of the two charts has been merged into another since")
         ids = [record_id(edit.store.keys, self.source, name, key) for name, key in self.names]
         edit.fetch(ids)
@@ -226,7 +267,7 @@ def pass_on_protections(retired: Edit, survivor: Edit) -> None:
 
 
 def point(edit: Edit, survivor: str | None) -> None:
-    """Has the Patient say, as FHIR does, which chart replaces it, so that an API's client or a mirror can follow."""
+    """Sets or removes the Patient's `replaced-by` link, by which an API client or a mirror follows the merge."""
     edit.fetch([edit.chain.name])
     record = edit.records[edit.chain.name]
     patient = edit.content(record)
@@ -240,40 +281,12 @@ def point(edit: Edit, survivor: str | None) -> None:
     edit.written[record.id] = None
 
 
-def _holders(chain: Chain) -> set[str]:
-    """Who has the chart through their work: by a care tie, a referral, a stay or an order."""
-    context = chain.context
-    ties = (one for one in context.relationships if one.tie in ("care", "referral"))
-    lasting = {one.holder for one in ties if one.end is None or one.end > context.time}
-    handed_over = context.time - context.policy.handover
-    return lasting | {one.holder for one in context.assignments if one.end is None or one.end > handed_over}
+def _merged_into(chain: Chain) -> str | None:
+    return links.merged_into(chain.context.relationships)
 
 
-def _put_before_officer(retired: Chain, about: Details, gaining: Sequence[str]) -> None:
-    """Officers are told at once if a feed that may grant no access has widened someone's by the merge."""
-    cause, actor = str(retired.head.seq), retired.context.actor
-    open_review(retired, "merge", cause, {**about, "gaining": gaining}, subject=retired.actor.id)
-    if gaining and actor and actor.role == FEED:
-        news = "A feed that does not admit has merged two charts. Staff who had one of them now read both."
-        notify(retired, with_power(retired, "review"), news, Link("review", (review_id(retired, "merge", cause),)))
-
-
-def _joining(retired: Chain, survivor: Chain) -> list[RelationshipSet]:
-    """The retired chart's care team, who would otherwise be left with a chart in which nothing happens any more."""
-    time, actor = retired.context.time, retired.context.actor
-
-    def team(chain: Chain) -> dict[str, RelationshipSet]:
-        ties = (one for one in chain.context.relationships if one.tie == "care")
-        return {one.holder: one for one in ties if one.end is None or one.end > time}
-
-    already = {*team(survivor), *(actor.handles if actor else ())}
-    return [tie for holder, tie in sorted(team(retired).items()) if holder not in already]
-
-
-def _joined_from(retired: str, survivor: Chain) -> list[RelationshipSet]:
-    """The care ties that the survivor has from that merge alone, and that nobody has set again since."""
-    joined: dict[str, RelationshipSet | None] = {}
-    for event in history.changes_to(survivor.name):
-        for tie in (one for one in event.changes if isinstance(one, RelationshipSet) and one.tie == "care"):
-            joined[tie.holder] = tie if open_details(event, survivor.keys).get(_TEAM_OF) == retired else None
-    return [tie for tie in survivor.context.relationships if joined.get(tie.holder) == tie]
+def _last_survivor(chart: str, edits: Mapping[str, Edit]) -> str:
+    """Follows merges in a row to the chart that holds this one's records."""
+    while chart in edits and (into := _merged_into(edits[chart].chain)):
+        chart = into
+    return chart

@@ -45,7 +45,8 @@ class SourceChanges(ChartChanges):
 
     _: KW_ONLY
     source: str
-    held_by: dict[Submission, str] = field(default_factory=dict)
+    held_by: dict[Submission, str] = field(default_factory=dict)  # the chart that each may be moving from
+    held_under: dict[Submission, str] = field(default_factory=dict)  # and the source that it has there
     # Those whose id other patients' records have as well, each with one of those charts. They stay where they are.
     shared_with: dict[Submission, str] = field(default_factory=dict)
     renumberings: list[tuple[str, str]] = field(default_factory=list)  # the patient's id, as it was and as it is
@@ -67,7 +68,11 @@ class SourceChanges(ChartChanges):
 
     def apply(self, edit: Edit) -> None:
         self.__post_init__()
-        held = {one: found for one, chart in self.held_by.items() if (found := _held(edit.peers[chart], one))}
+        held = {
+            one: found
+            for one, chart in self.held_by.items()
+            if (found := _held(edit.peers[chart], self.held_under[one], one))
+        }
         late = {one for one, record in held.items() if edit.is_late(one, record)}
         edit.outcomes["unchanged"] += len(late)
         ChartChanges(self.patient, [one for one in self.submissions if one not in late], self.new).apply(edit)
@@ -157,8 +162,8 @@ class MoveRecords(Change):
         return dataclasses.replace(whole, record=None, after=None, key=keys[record.id], neighbours=neighbours)
 
 
-def _held(edit: Edit, submission: Submission) -> RecordMetadata | None:
-    edit.fetch([id_ := edit.id_of(submission)])
+def _held(edit: Edit, source: str, submission: Submission) -> RecordMetadata | None:
+    edit.fetch([id_ := record_id(edit.store.keys, source, submission.type, submission.key)])
     record = edit.records.get(id_)
     return record if record and not record.withdrawn else None
 

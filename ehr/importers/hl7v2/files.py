@@ -1,7 +1,6 @@
 """Imports a file of messages: one, many in a row, a batch, or a capture of MLLP frames."""
 
 import io
-import json
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -33,9 +32,8 @@ class _Text(NamedTuple):
 def holds_messages(file: File) -> bool:
     if file.suffix in _SUFFIXES:
         return True
-    with file.open() as stream:
-        head = stream.read(8192)
-    lines = (line.lstrip(PADDING) for line in head.replace(b"\0", b"").lstrip(b"\xff\xfe").splitlines())
+    with file.text() as text:
+        lines = (line.lstrip(PADDING) for line in _as_bytes(text.read(8192)).splitlines())
     return file.suffix != ".md" and any(map(_HEADER.match, islice(filter(None, lines), _MOST_TITLE_LINES + 1)))
 
 
@@ -51,11 +49,9 @@ class MessageFiles:
         return MessageStore(self._actor, Sender.of_files(self._source, named=self._named))
 
     def read(self, file: File, reached: Callable[[int], None]) -> None:
-        with file.open() as stream:
-            encoding = json.detect_encoding(stream.read(4))
-        # A byte order mark shows that an editor has saved the file anew, whatever its messages still say in MSH-18.
-        is_saved_anew = encoding != "utf-8"
-        with io.TextIOWrapper(file.open(), encoding, "surrogateescape") as text:
+        with file.text() as text:
+            # A byte order mark shows that an editor has converted the file, whatever its messages still say in MSH-18.
+            is_saved_anew = text.encoding != "utf-8"
             for found in _messages(file.name, text, self._report):
                 self._import(file.name, found, is_saved_anew)
                 reached(found.line)
@@ -72,10 +68,15 @@ class MessageFiles:
             self._report.add(stored.receipt)
 
 
+def _as_bytes(text: str) -> bytes:
+    """Each message names its own character set, so `Message` decodes it."""
+    return text.encode("utf-8", "surrogateescape")
+
+
 def _lines(text: io.TextIOWrapper) -> Iterator[_Text]:
     number = 1
     while line := text.readline(LARGEST_MESSAGE + 1):
-        data = line.encode("utf-8", "surrogateescape")
+        data = _as_bytes(line)
         yield from (_Text(number, piece) for piece in (_NEXT_MESSAGE.split(data) if b"MSH" in data[1:] else [data]))
         number += line.endswith("\n")
 

@@ -15,6 +15,7 @@ from ehr.feeds.models import Failure, Feed
 from ehr.importers.hl7v2 import acknowledgements
 from ehr.importers.hl7v2.datatypes import people
 from ehr.importers.hl7v2.faults import BadMessage, Condition, Location
+from ehr.importers.hl7v2.mapping.identification import MRG_NUMBERS, PID_NUMBERS
 from ehr.importers.hl7v2.mapping.numbers import RecordNumber, default_number, real_id, record_numbers
 from ehr.importers.hl7v2.mapping.part import SOURCE
 from ehr.importers.hl7v2.message import Message, Segment, header_if_any
@@ -106,8 +107,9 @@ def replay_failures(*, by: Actor, feed: Feed, ids: Iterable[int] | None = None) 
 
 def _mentions_in(segment: Segment, default: RecordNumber) -> Iterator[failures.Mention]:
     is_pid = segment.name == "PID"
+    fields = PID_NUMBERS if is_pid else MRG_NUMBERS
     with suppress(BadMessage):
-        yield failures.Mention(key=(SOURCE, record_numbers(segment, (3, 2, 4) if is_pid else (1, 4), default)[0].key))
+        yield failures.Mention(key=(SOURCE, record_numbers(segment, fields, default)[0].key))
     for field in (2, 3, 4, 19, 20) if is_pid else (1, 2, 4):
         yield from (failures.Mention(number=one.get()) for one in segment[field].repetitions if real_id(one))
     if is_pid and (born := segment[7].get()[:8]).isdecimal():

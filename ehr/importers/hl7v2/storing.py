@@ -1,6 +1,6 @@
 """Stores one message: all of it or none, once however often it comes, in one transaction with what is remembered."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ from ehr.gate import source_lookups
 from ehr.gate.store import blind_index
 from ehr.gate.store.shredding import ERASED
 from ehr.importers.hl7v2.faults import BadMessage, Condition, Location, Notice
-from ehr.importers.hl7v2.mapping.events import map_message
-from ehr.importers.hl7v2.mapping.part import SOURCE, Home, PatientPart
+from ehr.importers.hl7v2.mapping.events import map_message, names_to_prefetch
+from ehr.importers.hl7v2.mapping.numbers import RecordNumber
+from ehr.importers.hl7v2.mapping.part import OTHER_SOURCES, SOURCE, Home, PatientPart
 from ehr.importers.hl7v2.memory import Memory
 from ehr.importers.hl7v2.message import MOST_NOTICES, Message
 from ehr.importers.hl7v2.senders import Sender
@@ -30,7 +31,7 @@ from policies.ledger import Chain, flags
 _ATTEMPTS = 20
 _MOST_KNOWN = 100_000  # entries of the directory
 _SECOND_CHART = (
-    "a second chart was opened, though one has this number and birth date under another authority;"
+    "a second chart was opened, though one has this number under another authority or with other leading zeros;"
     " the privacy officer will check, and the feed may need --authority"
 )
 _decode = msgspec.json.Decoder(Memory).decode
@@ -73,6 +74,7 @@ class MessageStore:
 
     def _attempt(self, message: Message, then: Then) -> Stored:
         past, name = _Past(), f"message\0{self.sender.name}\0{message.text}"
+        past.prefetch([name, *names_to_prefetch(message, self.sender)])
         if (seen := past.recall(name)).notes:
             receipt = Receipt(patients=dict.fromkeys(seen.lists["charts"], ""))
             receipt.outcomes["unchanged"] = int(seen.notes["records"])
@@ -90,7 +92,7 @@ class MessageStore:
             past.save(seen, parts, chains)
             then(News(parts[0].when.sent[0], len(operations)))
 
-        receipt = self._deliver(parts[0].home.source, message, operations, finish)
+        receipt = self._deliver(parts, operations, finish)
         receipt.patients = dict.fromkeys(seen.lists["charts"], "") | receipt.patients
         receipt.outcomes["unchanged"] += not operations
         remarks = (Notice(_location(message, one.line), _without_place(one.reason)) for one in receipt.notices)
@@ -100,13 +102,17 @@ class MessageStore:
         return isinstance(operation, Put) and (part.home.source, operation.key) in self._known
 
     def _deliver(
-        self, name: str, message: Message, operations: list[Operation], then: Callable[[Mapping[str, Chain]], None]
+        self, parts: Sequence[PatientPart], operations: list[Operation], then: Callable[[Mapping[str, Chain]], None]
     ) -> Receipt:
+        name, message = parts[0].home.source, parts[0].message
+        others = {source for part in parts for source in part.memory.lists.get(OTHER_SOURCES, ())}
         if name not in self._sources:
             self._sources[name] = Source(self._actor, name, live=self.sender.live)
         details = {"source": self.sender.name, "message": message.header[10].get()[:200]}
         try:
-            receipt = self._sources[name].deliver(operations, details=details, then=lambda chains, _: then(chains))
+            receipt = self._sources[name].deliver(
+                operations, details=details, then=lambda chains, _: then(chains), other_sources=others
+            )
         except Rejected as rejected:
             if any(reason == ERASED for _, reason in rejected.rejections):
                 command = f"wardkey erase readmit NUMBER@AUTHORITY --source {SOURCE}"
@@ -136,17 +142,27 @@ class _Past:
         self._stored = Memories()
         self._recalled: dict[str, Memory] = {}
         self._homes: dict[str, Home] = {}
+        self._numbered: dict[str, list[source_lookups.NumberedPatient]] = {}
         self._new: set[str] = set()  # the names under which nothing was stored
 
-    def patient_with(self, identifier: str) -> tuple[str, str] | None:
-        return source_lookups.patient_with([identifier])
+    def patients_numbered(self, number: RecordNumber) -> Sequence[source_lookups.NumberedPatient]:
+        if number.value not in self._numbered:
+            values = [one.value for one in (number, *number.paddings)]
+            self._numbered[number.value] = source_lookups.patients_numbered(values)
+        return self._numbered[number.value]
+
+    def prefetch(self, names: Iterable[str]) -> None:
+        self._stored.fetch(names)
+
+    def sources_of(self, origin: str) -> set[str]:
+        memory = self.recall(origin)
+        return set(filter(None, [memory.notes.get("source"), *memory.lists.get(OTHER_SOURCES, ())]))
 
     def are_merged(self, origin: str, home: Home) -> bool:
-        if (notes := self.recall(origin).notes).get("source") != home.source:
+        if "source" not in (notes := self.recall(origin).notes):
             return False
-        known = source_lookups.patients(home.source, {f"Patient/{notes['key']}", f"Patient/{home.key}"}, ())
-        charts = known.charts.values()
-        return all(charts) and len({known.survivor_of(some[0]) for some in charts}) == 1
+        survivor = source_lookups.current_chart(notes["source"], notes["key"])
+        return survivor is not None and survivor == source_lookups.current_chart(home.source, home.key)
 
     def recall(self, name: str, home: Home | None = None) -> Memory:
         if name not in self._recalled:
@@ -177,13 +193,13 @@ def _flag(part: PatientPart, chart: str, chains: Mapping[str, Chain]) -> None:
 
 
 def _report_duplicates(part: PatientPart, chain: Chain | None) -> None:
-    """A laboratory that sends the hospital's numbers bare, or under its own name, opens a second chart for each."""
-    if part.home.exists or chain is None or not part.born:
+    """A laboratory that sends the hospital's numbers under its own authority would open a second chart for each."""
+    if chain is None:
         return
     linked = {chain.name, *links.linked(chain.context.relationships)}
-    found = source_lookups.charts_with(number=part.number.value, born=part.born)
-    for other in [one for one in found if one not in linked][:1]:
-        reason = f"The source {part.sender.name} sent the other chart's number and birth date under another authority."
+    for other in [one for one in part.lookalikes if one not in linked][:1]:
+        how = "under another authority or with other leading zeros"
+        reason = f"The source {part.sender.name} sent the other chart's record number, {how}."
         open_review(chain, "link", f"{other} same number", {"other": other, "reason": reason}, subject=chain.actor.id)
         part.message.notice(part.segments[0].at(3), _SECOND_CHART)
 

@@ -3,13 +3,15 @@
 Credentials go only to the origins that the operator has named, on every hop of a redirect.
 """
 
+import io
 import secrets
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from http.client import HTTPException, HTTPResponse
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 from urllib.error import HTTPError
 from urllib.parse import urlencode, urljoin, urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
@@ -226,12 +228,20 @@ def time_in(answer: HTTPResponse, header: str) -> float | None:
 
 @contextmanager
 def reading(answer: HTTPResponse) -> Iterator[None]:
-    """For a block that reads to the end. An answer that was cut off raises `PullError`, and never passes for whole."""
+    """Wraps a block that reads the answer to its end. Raises `PullError` if the answer was cut off."""
     with answer, suppress(OSError, HTTPException):
         yield
         if not answer.length:
             return
     raise PullError("the connection broke in the middle of an answer")
+
+
+def lines_of(answer: HTTPResponse, longest: int) -> Iterator[bytes]:
+    """A line of more than `longest` bytes comes in pieces. Raises `PullError` if the answer was cut off."""
+    with reading(answer):
+        # `HTTPResponse.readline` takes a chunked answer that breaks off between two chunks for a complete one.
+        buffered = io.BufferedReader(cast(io.RawIOBase, answer), 2**16)
+        yield from iter(partial(buffered.readline, longest + 1), b"")
 
 
 def body_of(answer: HTTPResponse, most: int = LONGEST_ANSWER) -> bytes:

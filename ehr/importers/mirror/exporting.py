@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from urllib.parse import quote, urlencode
 
 import msgspec
 
 from ehr.fhir import dates
 from ehr.fhir.elements import texts
-from ehr.importers.documents import LARGEST_DOCUMENT, JsonDocument, documents_of
-from ehr.importers.mirror.client import Declined, PullError, Session, json_of, reading, resolved
-from ehr.importers.mirror.fetching import document
+from ehr.importers.documents import LARGEST_DOCUMENT, JsonDocument
+from ehr.importers.mirror.client import Declined, PullError, Session, json_of, lines_of, resolved
+from ehr.importers.mirror.fetching import document, parse
 from ehr.importers.mirror.settings import TYPES, Settings
 from ehr.importers.report import Remark, Report
 from ehr.importers.sorting import MOST_FAULTS_OF_A_FILE
@@ -92,21 +91,18 @@ class Export:
     def _lines(self, file: File, name: str) -> Iterator[JsonDocument]:
         signed, count, faults = self._manifest.requires_access_token, 0, 0
         answer = self._session.ask("GET", file.url, signed=signed, Accept="application/fhir+ndjson")
-        with reading(answer):
-            lines = enumerate(iter(partial(answer.readline, LARGEST_DOCUMENT + 1), b""), 1)
-            for number, line in (one for one in lines if not one[1].isspace()):
-                count += 1
-                for found in documents_of(Place(f"{name}.ndjson", number), line.decode("utf-8-sig", "surrogateescape")):
-                    if isinstance(found, JsonDocument):
-                        yield found
-                    elif (faults := faults + 1) > MOST_FAULTS_OF_A_FILE:
-                        raise PullError(f"the export's file of {name} is not NDJSON")
-                    else:
-                        self._lacks(found)
+        lines = enumerate(lines_of(answer, LARGEST_DOCUMENT), 1)
+        for number, line in (one for one in lines if not one[1].isspace()):
+            count += 1
+            for found in parse(line, Place(f"{name}.ndjson", number)):
+                if isinstance(found, JsonDocument):
+                    yield found
+                elif (faults := faults + 1) > MOST_FAULTS_OF_A_FILE:
+                    raise PullError(f"the export's file of {name} is not NDJSON")
+                else:
+                    self._lacks(found)
         if file.count is not None and count < file.count:
-            self._lacks(
-                Remark(f"{name}.ndjson", count + 1, f"the file ends before the {file.count:,} lines that it has")
-            )
+            self._lacks(Remark(f"{name}.ndjson", count + 1, f"the file has fewer than its stated {file.count:,} lines"))
 
     def _note_errors(self, file: File) -> None:
         severities = {one for line in self._lines(file, "error") for one in texts(line.resource, "issue.severity")}

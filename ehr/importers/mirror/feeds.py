@@ -13,7 +13,9 @@ from ehr.importers.documents import JsonDocument
 from ehr.importers.importer import Progress, import_from
 from ehr.importers.mirror import client, exporting
 from ehr.importers.mirror.client import Declined, Postponed, PullError, Session, json_of
+from ehr.importers.mirror.deletions import DeletionCheck
 from ehr.importers.mirror.fetching import with_files, with_patients
+from ehr.importers.mirror.retrying import Retries
 from ehr.importers.mirror.searching import Search
 from ehr.importers.mirror.settings import Cursor, Settings
 from ehr.importers.report import Remark, Report
@@ -23,10 +25,8 @@ from ehr.jobs.models import QUEUED, RUNNING, Job
 from ehr.jobs.queue import enqueue
 from policies import clock, ledger
 from policies.actors import Actor
-from privacy.models import organisation_keys
 
 BATCH = 50_000  # records of a search, after which the cursor moves
-MOST_UNPLACED = 1000  # records that are fetched again by id. With more than that, the cursor stays where it is.
 _KIND = "mirror"
 _SILENCE = 10 * 60_000  # after which a pull counts as dead, and the schedule begins another
 _LONGEST_POLL = 10  # seconds that a scheduled pull keeps its worker, while an export is being made
@@ -80,12 +80,13 @@ class _Pull:
         self._session = Session(settings.url, settings.credentials, origins=settings.origins, wait=self._wait)
         self._source, self._report = Source(feed.actor, feed.name, live=True), Report()
         self._cursor, self._saved = Cursor(), 0.0
-        self._unplaced: dict[str, Remark] = {}  # by Type/id: the records that can't be stored as yet
+        self._retries = Retries(feed.name, b"")
         self._may_resume = True
         self._polling_until: float | None = None
 
     def run(self) -> Report:
         began, cursor = clock.now(), self._take_turn()
+        self._retries = Retries(self._feed.name, cursor.unplaced)
         try:
             if began < cursor.not_before <= began + _LONGEST_POSTPONEMENT * 1000:
                 self._wait((cursor.not_before - began) / 1000)
@@ -107,7 +108,7 @@ class _Pull:
         cursor.finished = True
         self._save(due=clock.now() + self._settings.every * 1000)
         report = self._report
-        report.rejected += self._unplaced.values()
+        report.rejected += self._retries.remarks.values()
         notice = min(report.notices).reason if report.notices else ""
         activity.note_success(self._feed, report.outcomes, as_of=began, notice=notice)
         if report.rejected:
@@ -168,36 +169,44 @@ class _Pull:
 
         while count == BATCH and not failures:
             count = 0
-            if is_whole := self._store(batch(), retry=lambda: not failures) and is_whole:
+            if is_whole := self._store(batch(), may_retry=lambda: not failures) and is_whole:
                 self._cursor.marks = dict(search.marks)
                 self._save()
         if failures:
             raise failures[0]
+        self._follow_deletions()
 
-    def _store(self, documents: Iterable[JsonDocument], retry: Callable[[], bool] = lambda: True) -> bool:
-        """Returns whether the cursor may pass them all.
+    def _follow_deletions(self) -> None:
+        cursor, feed = self._cursor, self._feed
+        check = DeletionCheck(self._session, feed.name, feed.account_id, cursor.marks.keys(), cursor.checked)
+        deleted = import_from(self._source, check.deletions(self._report), self._progress, may_resume=False)
+        self._report.add(deleted)
+        self._report.rejected += deleted.rejected
+        cursor.checked = check.last
 
-        A record whose patient has not come is fetched again with that Patient, now and in each later pull. One that is
-        faulty in itself comes again when it is corrected.
-        """
-        place = f"mirror/{self._feed.name}"
-        sealed, details = self._cursor.unplaced, organisation_keys().details
-        unplaced = self._import(documents)
-        waiting = {*unplaced, *(msgspec.json.decode(details.open(sealed, place), type=list[str]) if sealed else ())}
-        if waiting and retry():
-            unplaced = self._import(with_patients(self._session, waiting))
-            self._unplaced, waiting = {}, set(unplaced)
-        self._unplaced |= unplaced
-        if len(waiting) <= MOST_UNPLACED:
-            self._cursor.unplaced = details.seal(msgspec.json.encode(sorted(waiting)), place) if waiting else b""
-        return len(waiting) <= MOST_UNPLACED
+    def _store(self, documents: Iterable[JsonDocument], may_retry: Callable[[], bool] = lambda: True) -> bool:
+        """Returns whether the cursor may pass them all. A faulty record comes again when the server corrects it."""
+        retries = self._retries
+        retries.add(self._import(documents)[1])
+        if retries.waiting and may_retry():
+            retries.tried(*self._import(with_patients(self._session, retries.waiting)))
+        if (sealed := retries.sealed()) is not None:
+            self._cursor.unplaced = sealed
+        return sealed is not None
 
-    def _import(self, documents: Iterable[JsonDocument]) -> dict[str, Remark]:
-        documents = with_files(self._session, documents, self._report)
-        stored = import_from(self._source, documents, self._progress, may_resume=self._may_resume)
+    def _import(self, documents: Iterable[JsonDocument]) -> tuple[set[str], dict[str, Remark]]:
+        """Returns the Type/id of those that had been rejected before, and the rejections that a retry may cure."""
+        fetched, remarks = set[str](), self._retries.remarks
+
+        def noted() -> Iterator[JsonDocument]:
+            for one in with_files(self._session, documents, self._report):
+                fetched.update([one.place.file] if one.place.file in remarks else ())
+                yield one
+
+        stored = import_from(self._source, noted(), self._progress, may_resume=self._may_resume)
         self._report.add(stored)
         self._report.rejected += (one for one in stored.rejected if not may_pass(one))
-        return {one.file: one for one in stored.rejected if may_pass(one)}
+        return fetched, {one.file: one for one in stored.rejected if may_pass(one)}
 
     def _take_turn(self) -> Cursor:
         with ledger.organisation(self._feed.actor):

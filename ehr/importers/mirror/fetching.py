@@ -19,20 +19,24 @@ LARGEST_FILE = 35 * 2**20  # which is what the largest record holds, in base64
 _ABSENT = (403, 404, 410)
 
 
+def parse(body: bytes, place: Place) -> Iterator[JsonDocument | Remark]:
+    """A byte that is not UTF-8 is kept as a surrogate, so that the remark can name its line."""
+    return documents_of(place, body.decode("utf-8-sig", "surrogateescape"))
+
+
 def resource_in(body: bytes, what: str) -> Resource:
     """Raises `PullError` unless the body is one FHIR resource."""
-    found = next(documents_of(Place(), body.decode("utf-8-sig", "surrogateescape")))
+    found = next(parse(body, Place()))
     if isinstance(found, Remark):
         raise PullError(f"the answer to {what} can't be read: {found.reason}")
     return found.resource
 
 
 def document(resource: Resource) -> JsonDocument:
-    """It is reported under its address on the server."""
+    """A remark about the document names its Type/id on the server, where an import's names a file."""
     drop_reference(resource)  # another Wardkey gives each copy a new one, which would make every copy a new version
-    resource = as_stored(
-        resource
-    )  # as a document of its own, a file would not be withheld with the record that cites it
+    # As a document of its own, a file would not be withheld together with the record that cites it.
+    resource = as_stored(resource)
     return JsonDocument(Place(f"{text(resource, 'resourceType')}/{text(resource, 'id')}"[:300]), resource)
 
 
@@ -43,9 +47,8 @@ def with_files(session: Session, documents: Iterable[JsonDocument], report: Repo
         yield one
         if (name := one.resource["resourceType"]) == "Binary":
             came.add(text(one.resource, "id"))
-        for url in (
-            (text(attachment, "url") for attachment in attachments_in(one.resource)) if type(name) is str else ()
-        ):
+        attachments = attachments_in(one.resource) if type(name) is str else ()
+        for url in (text(attachment, "url") for attachment in attachments):
             target, is_absolute = target_of(url), "://" in url
             if target.type == "Binary" and target.id and (not is_absolute or session.trusts(url)):
                 wanted[target.id] = resource_address(url) if is_absolute else f"Binary/{quote(target.id)}"
@@ -86,7 +89,7 @@ def _binary(session: Session, id_: str, url: str) -> Resource:
     answer = session.ask("GET", url)
     body, media_type = body_of(answer, LARGEST_FILE * 4 // 3), answer.headers.get("Content-Type", "")
     if "json" in media_type:
-        found = next(documents_of(Place(), body.decode("utf-8-sig", "surrogateescape")))
+        found = next(parse(body, Place()))
         if isinstance(found, JsonDocument) and found.resource["resourceType"] == "Binary":
             return found.resource | {"id": id_}
     if len(body) > LARGEST_FILE:

@@ -24,9 +24,10 @@ PAGE = 500
 _DIRECTORY = ("Organization", "Location", "Practitioner", "PractitionerRole", "HealthcareService", "InsurancePlan")
 _USUAL_TYPES = (CHART_TYPES - {"Binary"}).union(_DIRECTORY)  # Binaries are fetched with what cites them
 _UNKNOWN_TYPE, _REFUSED = (404, 405, 501), (400, 403, 422)
+UNSEARCHABLE = (*_UNKNOWN_TYPE, *_REFUSED)
 
 
-class _Page(NamedTuple):
+class Page(NamedTuple):
     found: list[tuple[Resource, int | None]]  # each with when it was last changed
     next: str
     total: int | None
@@ -46,7 +47,7 @@ class Search:
             try:
                 yield from self._of_type(name)
             except Declined as declined:
-                if declined.status not in (*_UNKNOWN_TYPE, *_REFUSED):
+                if declined.status not in UNSEARCHABLE:
                     raise
                 # Its mark stays, so nothing is lost if it is searched later.
                 refusal = declined if declined.status in _REFUSED else refusal
@@ -76,7 +77,7 @@ class Search:
             now = self.marks[name]
             self.marks[name] = Mark(max(now.start or 0, mark.newest + 1), now.newest, now.seen)
 
-    def _in_order(self, name: str, page: _Page) -> Iterator[JsonDocument]:
+    def _in_order(self, name: str, page: Page) -> Iterator[JsonDocument]:
         start, known = self.marks.get(name, Mark()).start, set[str]()  # those that were changed at `start`
         while page.found:
             if not _is_in_order(page):
@@ -97,7 +98,7 @@ class Search:
             if page.found and (page.found[0][1] or 0) < start:
                 raise PullError(f"the server ignores _lastUpdated in a search of {name}")
 
-    def _tied(self, name: str, start: int | None, first: _Page) -> Iterator[JsonDocument]:
+    def _tied(self, name: str, start: int | None, first: Page) -> Iterator[JsonDocument]:
         for page in self._following(name, start, first, in_order=True):
             yield from (document(one) for one, at in page.found if at == first.found[0][1])
             if page.found[-1][1] != first.found[0][1]:
@@ -112,7 +113,7 @@ class Search:
         if any(times):
             self._reach(name, max(times), first.now)  # a record on the first page may have changed since
 
-    def _following(self, name: str, start: int | None, page: _Page, *, in_order: bool) -> Iterator[_Page]:
+    def _following(self, name: str, start: int | None, page: Page, *, in_order: bool) -> Iterator[Page]:
         """The pages after this one that have new records: by their links, or by `_offset` if the server gives none."""
         has_links, seen, followed = bool(page.next), {text(one, "id") for one, _ in page.found}, set[str]()
         offset, total = len(page.found), page.total
@@ -121,7 +122,11 @@ class Search:
                 raise PullError(f"the pages of a search of {name} lead in a circle")
             followed.update([page.next] if has_links else ())
             try:
-                page = self._read(name, page.next) if has_links else self._page(name, start, in_order, offset)
+                page = (
+                    read_page(self._session, name, page.next)
+                    if has_links
+                    else self._page(name, start, in_order, offset)
+                )
             except Declined as declined:
                 if has_links or declined.status not in _REFUSED or total is not None:
                     raise
@@ -141,22 +146,26 @@ class Search:
         if mark.newest is None or newest > mark.newest:
             self.marks[name] = Mark(max(mark.start or 0, newest - self._overlap), newest, clock.now())
 
-    def _page(self, name: str, start: int | None, in_order: bool, offset: int = 0) -> _Page:
+    def _page(self, name: str, start: int | None, in_order: bool, offset: int = 0) -> Page:
         since = start and f"ge{dates.instant(start).replace('+00:00', 'Z')}"
         asked = {"_lastUpdated": since, "_sort": in_order and "_lastUpdated", "_count": PAGE, "_offset": offset}
-        return self._read(name, f"{name}?{urlencode({key: value for key, value in asked.items() if value})}")
+        return read_page(
+            self._session, name, f"{name}?{urlencode({key: value for key, value in asked.items() if value})}"
+        )
 
-    def _read(self, name: str, url: str) -> _Page:
-        answer = self._session.ask("GET", url, Prefer="handling=strict")
-        body = body_of(answer)
-        bundle = resource_in(body, f"a search of {name}") if body.strip() else {}
-        if bundle.get("resourceType") != "Bundle":  # some servers answer so on a route that they lack
-            raise Declined(404, "the server gave no Bundle", "")
-        found = [one for one in elements(bundle, "entry.resource") if one.get("resourceType") == name]
-        following = next((text(one, "url") for one in elements(bundle, "link") if one.get("relation") == "next"), "")
-        total = bundle["total"] if type(bundle.get("total")) is int else None
-        now = int((time_in(answer, "Date") or time.time()) * 1000) + 999  # the header has whole seconds
-        return _Page([(one, _changed(one)) for one in found], following, total, now)
+
+def read_page(session: Session, name: str, url: str) -> Page:
+    """Reads one page of a search of this type. Raises `Declined` if the server can't answer the search."""
+    answer = session.ask("GET", url, Prefer="handling=strict")
+    body = body_of(answer)
+    bundle = resource_in(body, f"a search of {name}") if body.strip() else {}
+    if bundle.get("resourceType") != "Bundle":  # some servers answer so on a route that they lack
+        raise Declined(404, "the server gave no Bundle", "")
+    found = [one for one in elements(bundle, "entry.resource") if one.get("resourceType") == name]
+    following = next((text(one, "url") for one in elements(bundle, "link") if one.get("relation") == "next"), "")
+    total = bundle["total"] if type(bundle.get("total")) is int else None
+    now = int((time_in(answer, "Date") or time.time()) * 1000) + 999  # the header has whole seconds
+    return Page([(one, _changed(one)) for one in found], following, total, now)
 
 
 def _changed(resource: Resource) -> int | None:
@@ -166,7 +175,7 @@ def _changed(resource: Resource) -> int | None:
         return None
 
 
-def _is_in_order(page: _Page) -> bool:
+def _is_in_order(page: Page) -> bool:
     times = [at for _, at in page.found if at is not None]
     return len(times) == len(page.found) and times == sorted(times) and bool(page.found or not page.next)
 

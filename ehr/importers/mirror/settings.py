@@ -55,6 +55,7 @@ class Cursor(msgspec.Struct, kw_only=True, omit_defaults=True):
     export: str = ""  # the status URL of one that is under way
     marks: dict[str, Mark] = {}
     unplaced: bytes = b""  # sealed: the Type/id of each record that is to be fetched again
+    checked: str = ""  # the last chart whose records have been checked for deletions, or empty to start again
     turn: str = ""  # of the pull that is running. One that begins later takes over.
     finished: bool = False  # whether the last pull ran to its end
     due: int = 0  # when the next scheduled pull may begin

@@ -12,6 +12,7 @@ from ehr.oversight.erasure.requests import ask_erasure, erase
 from ehr.workflows import duplicates
 from ehr.workflows.saving import CareError
 from policies.actors import operator
+from policies.wards.relationships import unrelate
 from tests import ward
 from tests.ehr.importers.importing import load, reasons, records_of
 from tests.ehr.importers.test_sources import OTHER, THEIRS, feed, keys, notices, refusal, reviews
@@ -144,6 +145,20 @@ def test_merges_in_a_row_are_followed_and_undone_last_first(charts):
     undo(middle)
     undo(old)
     assert (len(keys(old)), keys(middle), keys(last)) == (5, ["own"], [])
+
+
+def test_a_link_reverses_a_merge_unless_it_is_older_and_no_refusal_or_ended_care_is_lost(charts):
+    old, survivor = charts
+    stays_on, leaves = user("doctor", old), user("doctor", old)
+    first = patient(meta={"lastUpdated": "2024-01-01T00:00:00Z"}, **linked("replaced-by", "q"))
+    load(first)
+    unrelate(by=operator(), account=ward.account_of(leaves), patients=[survivor])
+    ward.consent(survivor, "deny", categories=("HIV",))
+    second = patient(meta={"lastUpdated": "2024-02-01T00:00:00Z"}, **linked("replaces", "q"))
+    assert [load(one).outcomes["merged"] for one in (second, second, first)] == [1, 0, 0]
+    assert (keys(old), keys(survivor, "Observation")) == (ALL, [])
+    assert shown(stays_on, old) == ["own", "penicillin", "visit", "weight"]
+    assert not gate.permissions(leaves, old).can("read", "clinical")
 
 
 def test_two_records_with_one_id_both_survive_a_merge_and_its_undoing(charts):

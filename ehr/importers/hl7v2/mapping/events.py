@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 
 from ehr.importers.hl7v2.datatypes.times import Times
 from ehr.importers.hl7v2.faults import BadMessage, Condition
-from ehr.importers.hl7v2.mapping import documents, patients, problems, visits
+from ehr.importers.hl7v2.mapping import documents, identification, patients, problems, visits
 from ehr.importers.hl7v2.mapping.coverage import map_coverage
-from ehr.importers.hl7v2.mapping.numbers import default_number
+from ehr.importers.hl7v2.mapping.numbers import default_number, record_numbers
 from ehr.importers.hl7v2.mapping.observations import map_loose_results
 from ehr.importers.hl7v2.mapping.part import Past, PatientPart, Reading
 from ehr.importers.hl7v2.mapping.results import map_results
 from ehr.importers.hl7v2.mapping.vaccines import map_vaccines
-from ehr.importers.hl7v2.mapping.visit_numbers import cited_visit, visit_of_event
+from ehr.importers.hl7v2.mapping.visit_numbers import cited_visit, visit_key, visit_of_event
 from ehr.importers.hl7v2.memory import When
 from ehr.importers.hl7v2.message import Message, Segment, absent
 from ehr.importers.hl7v2.senders import Sender
@@ -23,7 +23,7 @@ _OF_A_VISIT = frozenset(visits.STATUSES) | {
     "A08", "A09", "A10", "A12", "A15", "A16", "A23", "A25", "A26", "A32", "A33", "A45", "A50", "A54",
     "A55", "A61", "A62",
 }  # fmt: skip
-_OF_A_PERSON = frozenset({"A28", "A31", "A60"}) | patients.MERGES
+_OF_A_PERSON = frozenset({"A28", "A31", "A60"}) | identification.MERGES
 _CLINICAL: dict[str, Callable[[PatientPart], None]] = {
     "ORU": map_results,
     "OUL": map_results,
@@ -44,7 +44,7 @@ def map_message(message: Message, sender: Sender, past: Past, now: int) -> list[
     reading = _reading(message, sender, past, now)
     parts = []
     for segments in _by_patient(reading):
-        parts.append(part := patients.open_part(reading, segments))
+        parts.append(part := identification.open_part(reading, segments))
         patients.map_patient(part, hearsay=reading.type in _CLINICAL)
         if reading.type in _CLINICAL:
             _map_clinical(part)
@@ -55,6 +55,16 @@ def map_message(message: Message, sender: Sender, past: Past, now: int) -> list[
         if reading.type == "ADT" and reading.event in _UNREAD and (reading.event == "A29" or part.first("MRG")[1]):
             message.notice(message.header.at(9), _UNREAD[reading.event])
     return parts
+
+
+def names_to_prefetch(message: Message, sender: Sender) -> list[str]:
+    """The names under which the message's first patient and visit are remembered, if they are."""
+    default = default_number(message.header, sender.settings.authority)
+    try:
+        number = record_numbers(message.first("PID"), identification.PID_NUMBERS, default)[0]
+    except BadMessage:
+        return []  # `map_message` reports it
+    return [number.key, visit_key(message.first("PV1")[19], "VN", number)]
 
 
 def _reading(message: Message, sender: Sender, past: Past, now: int) -> Reading:

@@ -16,6 +16,7 @@ _NEVER = frozenset({"SS", "DL", "PPN", "AN", "VN"})
 _PLACEHOLDER = re.compile(r"0+|UNK|UNKNOWN|NONE|NULL|N/?A|[-.?]+", re.IGNORECASE)
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.:-]")
 _LONGEST_KEY, _MOST_OTHERS = 200, 5
+_WIDEST_PADDING = 16  # digits
 
 
 class RecordNumber(NamedTuple):
@@ -29,6 +30,13 @@ class RecordNumber(NamedTuple):
         parts = (_UNSAFE.sub(lambda sign: f"={sign[0].encode().hex()}", one) for one in (self.value, self.authority))
         key = "@".join(filter(None, parts))
         return key if len(key) <= _LONGEST_KEY else key_of(key)
+
+    @property
+    def paddings(self) -> list["RecordNumber"]:
+        """The same number with more or fewer leading zeros, since each system pads it to a width of its own."""
+        digits = self.value.lstrip("0")
+        widths = range(len(digits), _WIDEST_PADDING + 1) if digits.isascii() and digits.isdigit() else ()
+        return [self._replace(value=digits.zfill(width)) for width in widths if width != len(self.value)]
 
 
 def key_of(*parts: object) -> str:

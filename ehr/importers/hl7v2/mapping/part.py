@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element
+from ehr.gate.source_lookups import NumberedPatient
 from ehr.importers.hl7v2.datatypes import people
 from ehr.importers.hl7v2.datatypes.codes import filled, some
 from ehr.importers.hl7v2.datatypes.times import Times
@@ -23,6 +24,8 @@ from ehr.metadata.submissions import Place
 
 # All feeds and files open their charts in one source, since a record number with its authority is the same in each.
 SOURCE = "hl7v2"
+# The name of a list in a patient's memory. A visit, order or document that came from another chart keeps its source.
+OTHER_SOURCES = "other sources"
 OLDER = "a newer message has been stored, and stands where the two differ"
 # Reception works with these whoever the patient is, so a protected patient's chart is flagged instead.
 _OF_REGISTRATION = ("Patient", "Coverage")
@@ -40,8 +43,14 @@ class Home(NamedTuple):
 class Past(Protocol):
     """What is stored already."""
 
-    def patient_with(self, identifier: str) -> tuple[str, str] | None:
-        """The source and the id of the one Patient that has this SYSTEM|VALUE."""
+    def patients_numbered(self, number: RecordNumber) -> Sequence[NumberedPatient]:
+        """The Patients that have an identifier with this value, whatever its leading zeros and its authority."""
+
+    def prefetch(self, names: Iterable[str]) -> None:
+        """Reads several memories in one statement, so that recalling them takes no more."""
+
+    def sources_of(self, origin: str) -> set[str]:
+        """The sources under which records of the patient who began with that record number may be stored."""
 
     def are_merged(self, origin: str, home: Home) -> bool:
         """Whether the chart that began with that record number and this one are now one person's."""
@@ -74,7 +83,7 @@ class PatientPart:
     labels: set[str] = field(default_factory=set)  # of the patient and the visit, which each record takes
     encounter: Element | None = None  # a reference to the visit
     needs_flag: bool = False  # the patient has become protected, and their chart is yet to be flagged
-    born: str = ""  # as this message has it
+    lookalikes: Sequence[str] = ()  # for a new chart: the stored charts that may be the same person's
 
     def __post_init__(self) -> None:
         self.message, self.times, self.when = self.reading.message, self.reading.times, self.reading.when
@@ -100,6 +109,8 @@ class PatientPart:
         """Of a visit, order or document. In files, two patients' may have one number by chance."""
         memory = self.reading.past.recall(name, self.home)
         holder = memory.notes.setdefault("patient", self.origin)
+        if holder != self.origin and (others := self.reading.past.sources_of(holder) - {self.home.source}):
+            self.memory.lists[OTHER_SOURCES] = sorted(others.union(self.memory.lists.get(OTHER_SOURCES, ())))
         if holder != self.origin and self.reading.past.are_merged(holder, self.home):
             memory.notes["patient"] = self.origin
         elif holder != self.origin and not self.sender.live:

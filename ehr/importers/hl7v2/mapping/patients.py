@@ -1,4 +1,4 @@
-"""PID, PD1, NK1 and MRG: who the patient is, and merges and changes of their record number."""
+"""Maps PID, PD1 and NK1 to the Patient."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,68 +8,18 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element
 from ehr.importers.hl7v2.datatypes import people
 from ehr.importers.hl7v2.datatypes.codes import concepts, filled, flag, from_table, some
-from ehr.importers.hl7v2.faults import BadMessage, Condition
 from ehr.importers.hl7v2.mapping import labels
-from ehr.importers.hl7v2.mapping.numbers import RecordNumber, real_id, record_numbers
-from ehr.importers.hl7v2.mapping.part import SOURCE, Home, PatientPart, Reading, patch_of, place_of
-from ehr.importers.hl7v2.message import Field, Segment, absent
+from ehr.importers.hl7v2.mapping.numbers import real_id
+from ehr.importers.hl7v2.mapping.part import PatientPart, patch_of
+from ehr.importers.hl7v2.message import Field, Segment
 from ehr.importers.hl7v2.patches import Patch, identifier_slice
-from ehr.importers.operations import Merge, Operation
 from ehr.metadata.people import differences, person_of
-
-MERGES = frozenset({"A18", "A30", "A34", "A36", "A39", "A40", "A46", "A47"})  # the last two change a number
 
 _CORE = "http://hl7.org/fhir/StructureDefinition/"
 _MAIDEN_NAME, _RELIGION = f"{_CORE}patient-mothersMaidenName", f"{_CORE}patient-religion"
 # Two forms of one element. A message that says only "yes" leaves the date or the number that is stored.
 _MORE_EXACT = {"deceasedBoolean": "deceasedDateTime", "multipleBirthBoolean": "multipleBirthInteger"}
 _RACE, _ETHNICITY = "urn:wardkey:hl7v2/race", "urn:wardkey:hl7v2/ethnic-group"
-
-
-def open_part(reading: Reading, segments: Sequence[Segment]) -> PatientPart:
-    """Finds whom the segments are about, and makes the merge or the change of number that they ask for."""
-    pid, mrg = segments[0], next((one for one in segments if one.name == "MRG"), absent("MRG"))
-    number, *others = record_numbers(pid, (3, 2, 4), reading.default)
-    merges: list[Operation] = []
-    # Some of these events are about an account or a visit alone, and leave the record number out.
-    if reading.type == "ADT" and reading.event in MERGES and (mrg[1] or mrg[4] or not (mrg[3] or mrg[5])):
-        home, merges = _merged(reading, number, mrg)
-    else:
-        home = _home(reading, number, others)
-    notes = reading.past.recall(number.key, home).notes
-    notes |= {"source": home.source, "key": home.key, "origin": home.origin}
-    return PatientPart(reading, segments, number, home, reading.past.recall(home.origin, home), merges)
-
-
-def _home(reading: Reading, number: RecordNumber, others: Sequence[RecordNumber] = ()) -> Home:
-    """The chart that earlier messages for this number went to, or else the one that lists one of the numbers."""
-    new = Home(SOURCE, number.key, number.key, exists=False)
-    for one in (number, *others):
-        if notes := reading.past.recall(one.key, new).notes:
-            return Home(notes["source"], notes["key"], notes["origin"], exists=True)
-        if one.system and (found := reading.past.patient_with(f"{one.system}|{one.value}")):
-            return Home(*found, found[1] if found[0] == SOURCE else number.key, exists=True)
-    return new
-
-
-def _merged(reading: Reading, number: RecordNumber, mrg: Segment) -> tuple[Home, list[Operation]]:
-    """If the surviving number has no chart, the old chart takes it, with all that is remembered of the patient."""
-    home, old = _home(reading, number), _home(reading, record_numbers(mrg, (1, 4), number)[0])
-    if old[:2] == home[:2]:
-        reading.message.notice(mrg.at(1), "it is a number of the same chart, so nothing was merged")
-        return home, []
-    if old.exists and not home.exists:
-        home = home._replace(source=old.source, origin=old.origin)
-    if old.exists and old.origin == home.origin:
-        reading.past.recall(home.origin, home).notes["present id"] = home.key
-    elif old.exists and old.source != home.source:
-        reason = "the two charts came from different sources; link them at the front desk, then dismiss this message"
-        raise BadMessage(mrg.at(1), reason, Condition.UNKNOWN_KEY)
-    elif old.exists:  # whoever was protected under either number stays so
-        lists = reading.past.recall(home.origin, home).lists
-        flags = reading.past.recall(old.origin, old).lists.items()
-        lists |= {name: sorted({*own, *lists.get(name, ())}) for name, own in flags if name.startswith("flag ") and own}
-    return home, [Merge(old.key, home.key, place_of(mrg))]
 
 
 def map_patient(part: PatientPart, *, hearsay: bool) -> None:
@@ -84,7 +34,6 @@ def map_patient(part: PatientPart, *, hearsay: bool) -> None:
         memory.notes.pop("flagged", None)
     part.needs_flag = bool(part.labels) and "flagged" not in memory.notes
     patch = _demographics(part, pid) | _identifiers(part, pid)
-    part.born = patch.get("birthDate") or ""
     if relatives := part.all("NK1"):
         contacts = some(_contact(part, one) for one in relatives)
         patch |= patch_of(("contact", relatives[0][2], contacts)) if not contacts else {"contact": contacts}

@@ -48,6 +48,7 @@ def map_results(part: PatientPart) -> None:
     names = [name_of_order(part, order) for order in orders]
     observations.map_loose_results(part, before, part.memory, names[0])
     cultures = cache(lambda: isolates.by_result(part.segments))
+    part.reading.past.prefetch(key_of(name, 1) for name in names)
     for order, name in zip(orders, names, strict=True):
         seen[name] += 1
         notes = notes_after(before, "PID", "PD1") if order is orders[0] else []

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ehr.fhir.elements import Element
 from ehr.importers.hl7v2.datatypes import people
-from ehr.importers.hl7v2.mapping.numbers import key_of, real_id
+from ehr.importers.hl7v2.mapping.numbers import RecordNumber, key_of, real_id
 from ehr.importers.hl7v2.mapping.part import PatientPart
 from ehr.importers.hl7v2.mapping.places import ENDED
 from ehr.importers.hl7v2.memory import Memory
@@ -21,6 +21,11 @@ class Visit(NamedTuple):
     @property
     def is_known(self) -> bool:
         return "status" in self.memory.notes
+
+
+def visit_key(number: Field, type_: str, patient: RecordNumber) -> str:
+    """For a visit's or an account's number. If it names no authority, it takes that of the patient's number."""
+    return key_of(type_, number.get(), people.authority_of(number[4]) or patient.authority)
 
 
 def cited_visit(part: PatientPart) -> Visit | None:
@@ -53,7 +58,7 @@ def visit_of_event(part: PatientPart) -> Visit:
 def _numbered(part: PatientPart, number: Field, type_: str) -> Visit | None:
     if not real_id(number):
         return None
-    key = key_of(type_, number.get(), people.authority_of(number[4]) or part.number.authority)
+    key = visit_key(number, type_, part.number)
     key = part.recall(key).notes.get("same as", key)
     return Visit(key, part.recall(key), people.extended_identifier(number, type_, part.number.system))
 

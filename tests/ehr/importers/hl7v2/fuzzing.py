@@ -65,8 +65,14 @@ class Chart:
     def __init__(self):
         self.memories, self.records = {}, {}
 
-    def patient_with(self, identifier):
-        return None
+    def patients_numbered(self, number):
+        return []
+
+    def sources_of(self, origin):
+        return set()
+
+    def prefetch(self, names):
+        pass
 
     def are_merged(self, origin, home):
         return False

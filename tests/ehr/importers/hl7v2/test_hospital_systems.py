@@ -63,13 +63,6 @@ def test_a_merge_keeps_a_vips_labels_and_an_officers_flag():
     assert is_flagged("2") and is_flagged("4") and "R" in labels_of(the("Observation", "2"))
 
 
-def test_a_merge_in_reverse_is_answered_with_what_it_leaves_undone():
-    feed = Interface()
-    feed.send(*(adt("A04", 7, number=n, visit=n) for n in "12"), merge(8, "2", "1"))
-    assert feed.send(merge(9, "2", "1")) == ""
-    assert "the other way round" in feed.send(merge(10, "1", "2"))
-
-
 @pytest.mark.parametrize(
     ("number", "born", "reported"), [("1001", "19710304", 1), ("1001^^^LAB^MR", "19710304", 1), ("1001", "19800101", 0)]
 )

@@ -10,7 +10,7 @@ from joserfc.jwk import ECKey
 
 from ehr.feeds import register
 from ehr.feeds.models import Feed
-from ehr.importers.mirror import client, feeds
+from ehr.importers.mirror import client, deletions, feeds, retrying
 from ehr.importers.mirror.client import PullError
 from ehr.importers.mirror.settings import Settings
 from ehr.jobs import attempts
@@ -19,6 +19,7 @@ from ehr.models.records import Chart
 from policies import clock
 from policies.actors import operator
 from tests import ward
+from tests.ehr.importers.importing import load
 from tests.ehr.importers.mirror.upstream import Upstream
 from tests.partner import new_key
 from tests.ward import observation, patient, ref, resource
@@ -75,12 +76,46 @@ def test_the_mirror_converges_through_ties_moves_and_late_commits(serve, habits)
         for number in chance.sample(range(20), 8):
             late, subject = chance.choice([0, 0, 0, 1, 500]), ref(f"Patient/{chance.choice('ppq')}")
             server.put(observation(f"o{number}", chance.randrange(9), subject=subject), ago=late)
-        if server.exports:
-            server.delete(f"Observation/o{number}")
+        server.delete(f"Observation/o{number}")
         assert not pull().rejected and converged(server)
         server.put(observation(f"late{server.now}"), ago=60_000)
     pull()
     assert converged(server) and set(pull().outcomes) == {"unchanged"}
+
+
+@pytest.mark.parametrize("says_gone", [True, False], ids=["410", "404"])
+def test_searches_find_deletions_a_few_charts_at_a_time(serve, monkeypatch, says_gone):
+    monkeypatch.setattr(deletions, "MOST_RECORDS", 1)
+    server = serve()
+    server.says_gone = says_gone
+    server.put(patient(), patient("q", "Bertil", "Vask"), observation("kept"), ago=HOUR)
+    server.put(*(observation(key, subject=ref(f"Patient/{key}")) for key in "pq"), ago=HOUR)
+    follow(server)
+    pull()
+    server.delete("Observation/p")
+    server.delete("Observation/q")
+    assert sorted(pull().outcomes["withdrawn"] for _ in range(3)) == [0, 1, 1] and converged(server)
+
+
+def test_a_404_deletes_nothing_that_the_server_never_had_or_whose_patient_it_has_lost(serve):
+    server = serve()
+    server.put(patient(), observation("mirrored"))
+    follow(server)
+    load(patient(), observation("archived"), source="up")
+    pull()
+    server.records.clear()
+    pull()
+    assert set(stored()) == {"Patient/p", "Observation/archived", "Observation/mirrored"}
+
+
+def test_records_that_can_never_be_placed_neither_hold_the_cursor_nor_come_for_ever(serve, monkeypatch):
+    monkeypatch.setattr(retrying, "MOST_WAITING", 2)
+    server = serve(exports=True)
+    faulty = ward.note("d", date="May", content=[{"attachment": {"url": "Binary/b"}}])
+    server.put(patient(), faulty, *(resource("Task", f"t{n}", status="ready") for n in range(3)), ago=HOUR)
+    server.answers["Binary/b"] = [(200, {"Content-Type": "text/plain"}, b"Seen.")] * 9
+    follow(server)
+    assert [len(pull().rejected) for _ in range(3)] == [5, 2, 0]
 
 
 def test_a_record_that_changes_during_a_search_hides_no_other(serve):
@@ -127,7 +162,7 @@ def test_a_record_whose_patient_is_late_is_fetched_again_and_a_faulty_one_blocks
     assert "unplaced" not in Feed.objects.get().cursor
 
 
-@pytest.mark.parametrize("fault", ["cut off", "garbled", "refused", "incomplete"])
+@pytest.mark.parametrize("fault", ["cut off", "cut between chunks", "garbled", "refused", "incomplete"])
 def test_the_cursor_stays_when_an_export_is_not_whole(serve, fault):
     server = serve(exports=True)
     server.put(patient(), observation("o"), ago=HOUR)
@@ -142,6 +177,7 @@ def test_the_cursor_stays_when_an_export_is_not_whole(serve, fault):
     server.answers["files/Observation"] = [
         {
             "cut off": (200, {"Content-Length": 999}, b""),
+            "cut between chunks": (200, {"Transfer-Encoding": "chunked"}, b"1\r\n\n\r\n"),
             "garbled": (200, {}, b'{"resou'),
             "refused": (500, {}, b""),
         }.get(fault, (200, {}, b""))

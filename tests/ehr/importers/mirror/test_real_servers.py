@@ -142,10 +142,10 @@ def medplum():
 
 
 def test_a_mirror_of_medplums_router_converges(installation, medplum, tmp_path):
-    def change(*resources):
+    def change(*resources, method="PUT"):
         for one in resources:
             url, headers = f"{medplum}/{one['resourceType']}/{one['id']}", {"Authorization": "Bearer secret"}
-            request = urllib.request.Request(url, json.dumps(one).encode(), headers, method="PUT")
+            request = urllib.request.Request(url, json.dumps(one).encode(), headers, method=method)
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60).close()
 
     (tmp_path / "token").write_text("secret\n")
@@ -157,3 +157,5 @@ def test_a_mirror_of_medplums_router_converges(installation, medplum, tmp_path):
     change(*EDITS, *more_than_a_page)
     assert installation.json("feed", "pull", "up")["rejected"] == []
     assert installation.call(contents) == EDITED | {"Vask": EDITED["Vask"] + ["Observation 7"] * 520}
+    change(*more_than_a_page[:2], method="DELETE")
+    assert installation.json("feed", "pull", "up")["withdrawn"] == 2

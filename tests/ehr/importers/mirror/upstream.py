@@ -18,7 +18,7 @@ class Upstream:
         self.exports, self.sorts, self.links, self.totals, self.page = exports, sorts, links, totals, page
         self.now, self.records, self.deleted = dates.span("2026-01-01T00:00:00Z")[0], {}, {}
         self.requests, self.answers, self.files, self.manifest = [], {}, {}, {}
-        self.before = lambda path: None
+        self.before, self.says_gone = lambda path: None, True
 
     def put(self, *resources, ago=0):
         for one in resources:
@@ -44,6 +44,8 @@ class Upstream:
             return (202, {}, b"") if method == "DELETE" else (200, {}, self.manifest)
         if found := self.files.get(path) or self.records.get(path):
             return 200, {}, found
+        if path in self.deleted and self.says_gone:
+            return 410, {}, b""
         return self._search(path, query) if path.isalpha() else (404, {}, b"")
 
     def _export(self, since):
@@ -66,6 +68,7 @@ class Upstream:
             return 400, {}, b""
         since, start = dates.span(query.get("_lastUpdated", "ge1970")[2:])[0], int(query.get("_offset", 0))
         found = [one for one in self.records.values() if one["resourceType"] == name and self.changed(one) >= since]
+        found = [one for one in found if one["id"] in query.get("_id", one["id"]).split(",")]
         found.sort(key=lambda one: (self.sorts and self.changed(one), one["id"]))
         bundle = {"resourceType": "Bundle", "entry": [{"resource": one} for one in found[start : start + self.page]]}
         if self.links and start + self.page < len(found):
@@ -84,7 +87,8 @@ class Upstream:
                 upstream.requests.append((self.command, path, self.headers.get("Authorization")))
                 status, headers, body = upstream.answer(self.command, path, dict(parse_qsl(address.query)))
                 body = body if isinstance(body, bytes) else json.dumps(body, default=float).encode()
-                usual = {"Content-Type": "application/fhir+json", "Content-Length": len(body)}
+                usual = {"Content-Type": "application/fhir+json"}
+                usual |= {} if "Transfer-Encoding" in headers else {"Content-Length": len(body)}
                 self.send_response_only(status)
                 for name, value in (usual | {"Date": formatdate(upstream.now / 1000, usegmt=True)} | headers).items():
                     self.send_header(name, str(value))
