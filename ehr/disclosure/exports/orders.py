@@ -25,6 +25,8 @@ class NotForApps(ledger.Refused):
 def order_export(by: Actor, order: Order) -> Export:
     """Nothing is decided yet: the job asks the gate when it runs."""
     _refuse_apps(by)
+    if not order.is_within_filters(by):
+        raise ledger.Refused("a bulk export must keep its token's filters", ORGANISATION, "export", (), {})
     export = Export(id=secrets.token_hex(16), account=by.id, expires=clock.now() + KEPT_MS)
     export.seal(order)
     with ledger.organisation(by) as home:
@@ -52,8 +54,8 @@ def find_export(by: Actor, export: str) -> Export:
 
 
 def _refuse_apps(by: Actor) -> None:
-    """An order keeps the types of its token's scopes, but no grant or filter, so it would give more than the token."""
-    if by.app or by.filters:
+    """An export keeps its token's scopes but no grant, so it would give more than an app's user has approved."""
+    if by.app:
         refusal = NotForApps(
             "a bulk export is for a backend service, and not for an app", ORGANISATION, "export", (), {}
         )
