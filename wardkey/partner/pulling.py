@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 from urllib.parse import urlencode
@@ -12,7 +11,7 @@ import msgspec
 
 from audit.keyfiles import create_secret_file
 from ehr.importers.documents import LARGEST_DOCUMENT
-from ehr.importers.mirror.client import PullError, Session, json_of, reading
+from ehr.importers.mirror.client import PullError, Session, json_of, lines_of
 from privacy.watermarks.transcripts import Offer, Receipt, RecipientKey
 from wardkey.partner.tagging import Tagger
 
@@ -94,5 +93,4 @@ def _fetch(session: Session, manifest: _Manifest, tagger: Tagger, folder: Path, 
 
 
 def _lines(session: Session, file: _File) -> Iterator[bytes]:
-    with reading(answer := session.ask("GET", file.url)):
-        yield from iter(partial(answer.readline, LARGEST_DOCUMENT + 1), b"")
+    yield from lines_of(session.ask("GET", file.url), LARGEST_DOCUMENT)

@@ -31,7 +31,10 @@ class Naming:
 
     @cached_property
     def _store(self) -> RecordStore:
-        return RecordStore(organisation_keys())
+        """It fetches all that the record cites in the directory with one statement, and keeps it."""
+        store = RecordStore(organisation_keys(), keep=True)
+        store.by_id(link.id for link in self._links.values() if link.found)
+        return store
 
     @cached_property
     def _wards(self) -> WardFinder:
@@ -64,7 +67,7 @@ class Naming:
             yield entry, list(dict.fromkeys(filter(None, [*given, *searched, text(reference, "display")])))
             return
         for _ in range(_LEVELS):
-            location = decode(self._store.content(self._store.at_version(record)))
+            location = decode(self._store.content(self._store.by_id([record.id])[record.id]))
             yield location, list(dict.fromkeys(stays.names_of_place(location)))
             if (record := self._cited(record, "partOf")) is None:
                 return

@@ -8,7 +8,7 @@ from django.core.management import call_command
 
 from ehr.feeds.register import set_feed
 from ehr.fhir.dates import instant
-from ehr.gate.changes.merging import BY_A_SOURCE, merge
+from ehr.gate.changes.merging import BY_A_SOURCE, NeedsOfficer, merge
 from ehr.importers.importer import import_records
 from ehr.models import Review
 from ehr.notifications import unread_count
@@ -140,16 +140,17 @@ def test_trusting_a_feed_does_not_reach_back_to_the_care_teams_that_it_sent_befo
     assert not reaches(member(role="doctor", number="77"), chart)
 
 
-@pytest.mark.parametrize("admits", [True, False])
-def test_the_officer_is_shown_whose_access_a_feeds_merge_has_widened(clock, chart, adt, admits):
+def test_only_a_feed_that_admits_widens_access_by_a_merge_and_the_officer_is_shown_whose(clock, chart, adt):
     survivor, officer = ward.admit(identifier=[{"value": "K-2"}]), ward.user("privacy-officer")
     gaining = member("4W", role="doctor", number="77"), ward.user("doctor", survivor)
     ward.user("doctor", chart, survivor)
     send(adt, chart, stay("4W", participant=[doctor("77")]))
     clock.now += HOUR
-    merge(adt if admits else stays.feed(FEED), chart.id, survivor.id, act=BY_A_SOURCE, details={})
+    with pytest.raises(NeedsOfficer):
+        merge(stays.feed(FEED), chart.id, survivor.id, act=BY_A_SOURCE, details={})
+    merge(adt, chart.id, survivor.id, act=BY_A_SOURCE, details={})
     case = reviews.read_review(by=officer, review=Review.objects.get(kind="merge").id)
     names = {f"{ward.account_of(one).display_name} (doctor)" for one in gaining}
     assert len(case.about["gaining"]) == 3
     assert set(merge_page(officer, case)["gaining"]) == {"The staff of 4W", *names}
-    assert unread_count(officer.id) == (not admits)
+    assert unread_count(officer.id) == 0
