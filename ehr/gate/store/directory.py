@@ -66,17 +66,18 @@ class Directory:
 
         return [tuple(resolved(record.source, link) for link in record.links) for record in records]
 
-    def around(self, keys: Keys) -> "_Surroundings":
-        return _Surroundings(self, keys)
+    def around(self, keys: Keys, edition: int | None = None) -> "_Surroundings":
+        return _Surroundings(self, keys, edition)
 
 
 @dataclass(frozen=True)
 class _Surroundings:
     directory: Directory
     keys: Keys
+    edition: int | None  # of the vocabulary, if the caller knows it
 
     def look_up(self, wanted: Collection[Wanted]) -> Mapping[Wanted, RecordMetadata]:
-        return with_current_labels(self.directory.look_up(wanted))
+        return with_current_labels(self.directory.look_up(wanted), self.edition)
 
     def future_id(self, source: str, name: str, key: str) -> str:
         return record_id(self.keys if name in CHART_TYPES else organisation_keys(), source, name, key)

@@ -42,10 +42,11 @@ def mark_relabelled(owner: str) -> None:
     OutdatedChart.objects.filter(owner=owner).delete()
 
 
-def with_current_labels(found: Mapping[_Key, RecordMetadata]) -> Mapping[_Key, RecordMetadata]:
+def with_current_labels(found: Mapping[_Key, RecordMetadata], edition: int | None) -> Mapping[_Key, RecordMetadata]:
     """Records of the directory, as the vocabulary in force reads them. They are never relabelled in the store."""
     lenders = [one for one in found.values() if one.type not in LENDS_NO_LABEL]
-    edition = vocabulary_edition() if lenders else 0
+    if edition is None:  # a write has read it already, and checks it again under its lock
+        edition = vocabulary_edition() if lenders else 0
     if not (outdated := {one.id for one in lenders if one.edition != edition}):
         return found
     store, extractor = RecordStore(organisation_keys()), Extractor(vocabulary(edition), get_default_timezone())

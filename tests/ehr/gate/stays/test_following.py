@@ -264,7 +264,7 @@ def test_emergency_access_admits_nobody_even_if_the_feed_then_repeats_itself(clo
     assert not reaches(intruder, chart) and not reaches(colleague, chart)
 
 
-@pytest.mark.parametrize("role", [FEED, ADMITTING_FEED])
+@pytest.mark.parametrize("role", ["operator", ADMITTING_FEED])
 def test_a_stay_follows_a_merge_and_its_undoing_and_nothing_that_had_lapsed_comes_back(clock, chart, adt, role):
     survivor = ward.admit(identifier=[{"value": "K-2"}])
     nurse, attending, clinic = member("4W"), member(role="doctor", number="77"), member("Clinic")
@@ -275,7 +275,7 @@ def test_a_stay_follows_a_merge_and_its_undoing_and_nothing_that_had_lapsed_come
     def reached():
         return [[reaches(actor, one) for actor in (nurse, attending, clinic)] for one in (chart, survivor)]
 
-    merge(adt if role == ADMITTING_FEED else stays.feed(role), chart.id, survivor.id, act=BY_A_SOURCE, details={})
+    merge(adt if role == ADMITTING_FEED else operator(), chart.id, survivor.id, act=BY_A_SOURCE, details={})
     assert reached() == [[False, False, False], [True, True, False]]
     assert find_patient("MRN-p") == survivor.id
     unmerge(ward.user("privacy-officer"), chart.id, details={})
