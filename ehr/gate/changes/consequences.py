@@ -65,7 +65,7 @@ class Consequences:
 
     def _resolve(self, directory: Directory) -> None:
         edit, written = self.edit, {record.id: record for record in self._differing()}
-        around = directory.around(edit.store.keys)
+        around = directory.around(edit.store.keys, edit.extractor.vocabulary.edition)
         if edit.is_whole or len(written) > _MANY:
             edit.fetch_all()
             edit.records = resolve_chart(edit.records, around)
