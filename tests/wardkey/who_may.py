@@ -134,6 +134,7 @@ WHO_MAY = {
     "patients/<patient>/desk/admit/": {"reception"},
     "patients/<patient>/desk/transfer/<record>/": {"reception"},
     "patients/<patient>/desk/discharge/<record>/": {"reception"},
+    "patients/<patient>/desk/confirm/<record>/": {"reception"},
     "my-ward/": CHARTING | {"stranger"},
     "wards/": {"reception", "admin"},
     "wards/cover/": {"reception"},

@@ -10,7 +10,7 @@ from ehr.fhir.elements import Element, text
 from ehr.fhir.references import key_of, target_of
 from ehr.fhir.types import CHART_TYPES
 from ehr.gate.consent_terms import category_tokens
-from ehr.gate.stays.naming import handles_of
+from ehr.gate.stays.practitioners import handles_of
 from ehr.gate.store.directory import Directory
 from ehr.metadata.ids import in_directory, record_id
 from ehr.metadata.records import Link, RecordMetadata

@@ -80,6 +80,7 @@ ERASURE_RULES: dict[str, Deleted | DeletedWithAccount | Handled | Retained] = {
     "policies.Assignment": _PROJECTED,
     "policies.Ward": _NO_PATIENT,
     "policies.Rota": _NO_PATIENT,
+    "policies.StaffNumber": _NO_PATIENT,
     "policies.Consent": _PROJECTED,
     "policies.Retention": Retained("it is the record that an id was erased"),
     "policies.Organisation": _NO_PATIENT,
