@@ -10,7 +10,7 @@ from django.contrib.auth.hashers import make_password
 from ehr.administration import staffing
 from ehr.administration.provisioning.models import Person
 from ehr.administration.staff_lists import Listed, read_staff
-from ehr.gate.lookups import practitioner_id
+from ehr.gate.stays.staff_numbers import Identity, identify
 from ehr.sheets.sheet import SheetError
 from policies import ledger
 from policies.accounts import contacts, invitations, users
@@ -40,17 +40,16 @@ class StaffReport:
 def import_staff(
     *, by: Actor, file: IO[bytes], source: str, progress: Callable[[int, int], None] = lambda done, total: None
 ) -> StaffReport:
-    """Safe to repeat. `source` is that of the Practitioners. Raises `SheetError` if the file can't be read at all."""
+    """Safe to repeat. `source` gave the practitioner numbers. Raises `SheetError` if the file can't be read at all."""
     members, rejected, ignored = read_staff(file)
     report = StaffReport(rejected, ignored)
     for start in range(0, len(members), _BATCH):
         batch = members[start : start + _BATCH]
-        entries = {one.practitioner: directory_entry(source, one.practitioner) for one in batch}
         with ledger.organisation(by, change=True) as home:
-            storing = _Storing(home, report)
+            storing = _Storing(home, report, source)
             for member in batch:
                 try:
-                    report.outcomes[storing.store(member, entries[member.practitioner])] += 1
+                    report.outcomes[storing.store(member)] += 1
                 except (AccountError, WardError) as error:
                     report.rejected.append(SheetError(str(error), member.line))
         progress(start + len(batch), len(members))
@@ -58,24 +57,21 @@ def import_staff(
     return report
 
 
-def directory_entry(source: str, practitioner: str) -> str:
-    """The id of the imported Practitioner with this id or identifier, or an empty string."""
-    return (practitioner and practitioner_id(source, practitioner.removeprefix("Practitioner/"))) or ""
-
-
 class _Storing:
     """One transaction's work. Every check on a member comes before their first event."""
 
-    def __init__(self, home: ledger.Chain, report: StaffReport) -> None:
-        self._home, self._report, self._wards = home, report, WardFinder()
+    def __init__(self, home: ledger.Chain, report: StaffReport, source: str) -> None:
+        self._home, self._report, self._source, self._wards = home, report, source, WardFinder()
 
-    def store(self, member: Listed, entry: str) -> Outcome:
+    def store(self, member: Listed) -> Outcome:
         account, name = Account.objects.filter(username=member.user).first(), users.tidy_name(member.name)
         moved = bool(member.email) and not (account and contacts.has_address(account.id, member.email))
         _check(member, account, moved)
+        known_as = name or (account.full_name if account else "")
+        entry, code = identify(member.practitioner, source=self._source, name=known_as, account=account)
         if account and not member.practitioner:
             entry = account.practitioner
-        settings, changes = self._settings(member, account, entry)
+        settings, changes = self._settings(member, account, Identity(entry, code))
         if account is None:
             users.check_username(member.user, settings.id)
             self._log([*changes, settings], member)
@@ -97,7 +93,7 @@ class _Storing:
             self._invite(account.id, member)
         return "updated" if differs else "unchanged"
 
-    def _settings(self, member: Listed, account: Account | None, entry: str) -> tuple[AccountSet, list[Change]]:
+    def _settings(self, member: Listed, account: Account | None, identity: Identity) -> tuple[AccountSet, list[Change]]:
         policy, organisation = self._home.context.policy, member.organisation or None
         if account:
             settings, changes = users.with_role(policy, account.as_logged, member.role, organisation)
@@ -112,8 +108,8 @@ class _Storing:
         return users.placed(
             settings,
             groups=set(settings.groups) - {account.practitioner if account else ""},
-            practitioner=entry,
-            staff_number=member.practitioner or None,
+            practitioner=identity.entry,
+            staff_number=identity.code if member.practitioner else None,
             wards=None if member.wards is None else wards,
         ), changes
 

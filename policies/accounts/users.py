@@ -246,6 +246,7 @@ def reset_password(*, by: Actor, account: Account, password: str) -> None:
         home.record("administer", changes=[CredentialsSet(account.id, "password")])
         require_reach(home, account.id)
         Account.objects.filter(id=account.id).update(password=hashed)
+        Challenge.objects.filter(account=account.id, purpose="reset").delete()
 
 
 def check_home_address(account: Account, address: str) -> None:

@@ -1,4 +1,4 @@
-"""The tables of the `policies` app. All but the credentials are projections of the log.
+"""The tables of the `policies` app. All but the credentials and the staff numbers are projections of the log.
 
 Only `policies.ledger.projection` writes a projection, in the transaction that logs the change. A row that is stored in
 any other way makes the verifier's replay disagree.
@@ -11,7 +11,7 @@ from policies.models.credentials import Assertion, Challenge, Client, Contact, I
 from policies.models.names import open_name, seal_name, spelling
 from policies.models.patients import Assignment, Consent, Relationship, Retention
 from policies.models.policy import PolicyVersion, Proposal
-from policies.models.wards import Rota, Ward, read_rota
+from policies.models.wards import Rota, StaffNumber, Ward, read_rota
 
 __all__ = [
     "Account",
@@ -39,6 +39,7 @@ __all__ = [
     "Share",
     "SingleSignOn",
     "Spending",
+    "StaffNumber",
     "Token",
     "Ward",
     "open_name",

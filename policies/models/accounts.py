@@ -52,8 +52,12 @@ class Account(AbstractBaseUser):
     objects = BaseUserManager["Account"]()
 
     @property
+    def full_name(self) -> str:
+        return open_name(self.sealed_name, self.id)
+
+    @property
     def display_name(self) -> str:
-        return open_name(self.sealed_name, self.id) or self.username
+        return self.full_name or self.username
 
     def rename(self, name: str) -> None:
         self.sealed_name = seal_name(name, self.id) if name else b""

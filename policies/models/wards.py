@@ -1,4 +1,4 @@
-"""Wards and rotas."""
+"""Wards, rotas and staff numbers."""
 
 from functools import lru_cache
 
@@ -30,6 +30,13 @@ class Ward(models.Model):
     @property
     def _lines(self) -> list[str]:
         return open_name(self.sealed, f"ward/{self.id}").split("\n")
+
+
+class StaffNumber(models.Model):
+    """Whom a staff number stands for. It is no projection: the log holds the assignments that follow from it."""
+
+    id = models.CharField(primary_key=True, max_length=16)  # a keyed hash of the number
+    sealed = models.BinaryField()  # the clinician's name, and the source that gave them the number
 
 
 class Rota(models.Model):

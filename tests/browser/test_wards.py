@@ -74,6 +74,11 @@ def test_access_follows_the_ward_and_the_shift(site, page_of, check, tmp_path):
     at_the_officer(page_of("privacy-officer"), chart, check, today)
 
     desk.goto(f"{chart}desk/")
+    follow(desk, "Still here")
+    check(desk, "confirm-stay")
+    press(desk, "The patient is still here")
+    shows(desk, "The stay is confirmed")
+    check(desk, "stay-confirmed")
     follow(desk, "Transfer")
     desk.get_by_role("combobox", name="Ward").select_option(label=EAST)
     press(desk, "Transfer")

@@ -4,7 +4,7 @@ Anyone's write can end an assignment. One begins only on the word of someone who
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -13,10 +13,12 @@ from msgspec.structs import replace
 
 from ehr.fhir import stays
 from ehr.fhir.codec import Resource, decode
-from ehr.fhir.elements import Element, elements
+from ehr.fhir.elements import Element, codes, elements
 from ehr.gate.changes.edits import Edit
 from ehr.gate.stays import trust
-from ehr.gate.stays.naming import Naming
+from ehr.gate.stays.places import Places
+from ehr.gate.stays.practitioners import Practitioners
+from ehr.gate.stays.references import References
 from ehr.metadata.records import RecordMetadata
 from policies.engine.events import DEPARTMENT, WARD, AssignmentChange, AssignmentEnded, AssignmentSet
 from policies.engine.policy import ADMITTING_FEED, OPERATOR
@@ -67,6 +69,7 @@ class _Following:
         self._edit, self._context, self._actor = edit, chain.context, chain.actor
         self._chain, self.unheeded = chain, dict[str, Unheeded]()
         self._now, self._zone = chain.context.time, edit.extractor.zone
+        self._is_hl7_feed = chain.actor.admits and chain.actor.id != OPERATOR
         self._submitted = {*edit.ids, *(id_ for id_, submission in edit.written.items() if submission)}
         self._held: dict[str, dict[str, AssignmentSet]] = defaultdict(dict)
         for one in chain.context.assignments:
@@ -79,11 +82,43 @@ class _Following:
             running = [id_ for id_, held in self._held.items() if any(map(self._is_running, held.values()))]
             stored = edit.store.by_id(set(running) - touched.keys())
             touched |= {id_: one.metadata for id_, one in stored.items()}
+        if self._is_hl7_feed:
+            touched |= self._reinstated(touched)
         found = [one for _, record in sorted(touched.items()) if record.type != "CareTeam" for one in self._of(record)]
+        if self._is_hl7_feed:
+            found += self._superseded(found, touched)
         changed = {(one.record, one.holder) for one in found}
         old = (one for one in self._context.assignments if one.end is not None and one.end < self._now - _KEPT)
         pruned = [AssignmentEnded(one.record, one.holder) for one in old if (one.record, one.holder) not in changed]
         return found + pruned if found else []
+
+    def _superseded(self, changes: list[AssignmentChange], touched: Collection[str]) -> list[AssignmentSet]:
+        """A feed's admission of an inpatient ends that feed's earlier stays, whose discharges must have been lost."""
+        admitted = [
+            one.since
+            for one in changes
+            if isinstance(one, AssignmentSet) and one.holder.startswith(WARD) and one.record not in self._held
+            if one.end is None and "IMP" in codes(self._edit.contents.get(one.record, {}), "class")
+        ]
+        since = max(admitted, default=0)
+        return [
+            replace(one, end=since)
+            for record, held in sorted(self._held.items())
+            if record not in touched and all(one.since < since for one in held.values())
+            for one in held.values()
+            if one.end is None and one.by == self._actor.id
+        ]
+
+    def _reinstated(self, touched: Mapping[str, RecordMetadata]) -> dict[str, RecordMetadata]:
+        """When such an admission is cancelled, the stays that it ended count as if the feed had sent them again."""
+        cancelled = {
+            one.since for one in self._context.assignments if one.record in touched and touched[one.record].void
+        }
+        ended = {one.record for one in self._context.assignments if one.end in cancelled and one.by == self._actor.id}
+        stored = (one.metadata for one in self._edit.store.by_id(ended - touched.keys()).values())
+        reinstated = {one.id: one for one in stored if one.versions[-1].by == self._actor.id}
+        self._submitted |= reinstated.keys()
+        return reinstated
 
     def _is_touched(self, record: RecordMetadata) -> bool:
         before = self._edit.before.get(record.id)
@@ -145,15 +180,15 @@ class _Following:
         if not held and not ((vouched or is_reported) and could_begin):
             return
         resource = self._edit.contents.get(record.id) or self._edit.content(record)
-        naming = Naming(record, resource)
+        places = Places(References(record, resource))
         due = (
-            self._of_visit(record, resource, naming, vouched) if is_visit else self._of_order(record, resource, vouched)
+            self._of_visit(record, resource, places, vouched) if is_visit else self._of_order(record, resource, vouched)
         )
         if is_reported and stays.is_inpatient(resource) and stays.is_under_way(resource, self._now, self._zone):
             self.unheeded[record.id] = self._why_unheeded(record, due)
         for holder, one in sorted(held.items()):
             if holder not in due and self._is_running(one):
-                yield replace(one, end=self._ended(resource, naming, holder) if is_visit else self._now)
+                yield self._ended(one, resource, places) if is_visit else replace(one, end=self._now)
         for holder, (since, end, may_begin, is_stated) in sorted(due.items()):
             running = held[holder] if holder in held and self._is_running(held[holder]) else None
             if running and end != running.end and end == stays.earliest(end, running.end):
@@ -168,7 +203,7 @@ class _Following:
             return {}
         return {DEPARTMENT + department: _Due(self._now, end, vouched, dated is not None)}
 
-    def _of_visit(self, record: RecordMetadata, visit: Resource, naming: Naming, vouched: bool) -> dict[str, _Due]:
+    def _of_visit(self, record: RecordMetadata, visit: Resource, places: Places, vouched: bool) -> dict[str, _Due]:
         now, zone, inpatient = self._now, self._zone, stays.is_inpatient(visit)
         if not stays.is_under_way(visit, now, zone):
             return {}
@@ -176,12 +211,12 @@ class _Following:
         wards = {
             ward: min(stays.start_of(place, zone) or began, now)
             for place in stays.present_locations(visit, now, zone)[:MOST_NAMED]
-            for ward in naming.wards(place, only_known=inpatient is False)
+            for ward in places.wards(place, only_known=inpatient is False)
         }
         is_stay = bool(wards) if inpatient is None else inpatient
         end = None if is_stay else now + VISIT
         due = {ward: _Due(since, end, vouched, is_stay) for ward, since in wards.items()}
-        for handle, own_end, trusted in self._carers(record, visit, naming, vouched):
+        for handle, own_end, trusted in self._carers(record, visit, vouched):
             one = _Due(began, stays.earliest(end, own_end), trusted, is_stay)
             # Of two mentions, one that may begin the assignment counts, and then the one that lasts longer.
             due[handle] = max(one, due.get(handle, one), key=lambda it: (it.may_begin, it.end is None, it.end or 0))
@@ -189,22 +224,19 @@ class _Following:
             return {holder: one._replace(may_begin=False) for holder, one in due.items()}
         return due
 
-    def _carers(
-        self, record: RecordMetadata, visit: Resource, naming: Naming, vouched: bool
-    ) -> Iterator[tuple[str, int | None, bool]]:
+    def _carers(self, record: RecordMetadata, visit: Resource, vouched: bool) -> Iterator[tuple[str, int | None, bool]]:
         """Each handle, with the end of that person's part and whether their assignment may begin."""
-        lists = [(record, naming, stays.treating(visit, self._now, self._zone), vouched)]
+        lists = [(record, visit, stays.treating(visit, self._now, self._zone), vouched)]
         for team, resource in self._teams:
             if not team.encounters or record.id in team.encounters:
                 trusted = self._is_vouched_for(team) or (vouched and team.versions[-1].may_assign)
-                lists.append(
-                    (team, Naming(team, resource), stays.team_members(resource, self._now, self._zone), trusted)
-                )
-        for source, names, carers, trusted in lists:
+                lists.append((team, resource, stays.team_members(resource, self._now, self._zone), trusted))
+        for source, content, carers, trusted in lists:
+            practitioners = Practitioners(self._chain, References(source, content), trusted=trusted)
             named = list(islice(carers, MOST_NAMED))
             authors, doubtful = (_authors(source), self._doubtful(source)) if named and trusted else (frozenset(), [])
             for reference, end in named:
-                handles = names.practitioner(reference)
+                handles = practitioners.handles(reference)
                 may_begin = trusted and authors.isdisjoint(handles) and reference not in doubtful
                 yield from ((handle, end, may_begin) for handle in handles)
 
@@ -235,18 +267,17 @@ class _Following:
         stored = self._edit.store.by_type(["CareTeam"], bodies=True).values()
         return [(one.metadata, decode(self._edit.store.content(one))) for one in stored if not one.metadata.void]
 
-    def _ended(self, visit: Resource, naming: Naming, holder: str) -> int:
-        """When the record says that it ended, so that news that comes late does not lengthen the handover."""
-        zone = self._zone
+    def _ended(self, assignment: AssignmentSet, visit: Resource, places: Places) -> AssignmentChange:
+        """Ends it at the time that the record gives, so that late news does not lengthen the handover."""
+        zone, holder = self._zone, assignment.holder
         stated = [stays.end_of(visit, zone)]
         if holder.startswith(WARD):
-            left = [
-                stays.end_of(one, zone)
-                for one in elements(visit, "location")[-MOST_NAMED:]
-                if holder in naming.wards(one)
-            ]
+            visited = elements(visit, "location")[-MOST_NAMED:]
+            left = [stays.end_of(one, zone) for one in visited if holder in places.wards(one)]
+            if self._is_hl7_feed and visited and not left:  # HL7 keeps each past ward, unless its transfer is cancelled
+                return AssignmentEnded(assignment.record, holder)
             stated.append(None if None in left else max(filter(None, left), default=None))
-        return min([self._now, *filter(None, stated)])
+        return replace(assignment, end=min([self._now, *filter(None, stated)]))
 
 
 def _authors(record: RecordMetadata) -> frozenset[str]:

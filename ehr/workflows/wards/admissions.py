@@ -57,6 +57,12 @@ def discharge(*, by: Actor, patient: str, stay: str, mistake: bool = False) -> N
     _write(by, (Cancellation if mistake else Discharge)(patient, stay))
 
 
+def confirm_stay(*, by: Actor, patient: str) -> None:
+    """Logs that the patient is still here, so that their stay does not end for lack of news."""
+    with ledger.transaction(by, patient) as chains:
+        chains[patient].record("admit", details={"movement": "none: the patient is still here"})
+
+
 def _named(account: Account) -> Element:
     handle = {"identifier": {"system": RECIPIENT, "value": f"user:{account.id}"}, "display": account.display_name}
     return handle | (reference("Practitioner", account.practitioner) if account.practitioner else {})

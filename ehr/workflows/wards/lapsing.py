@@ -1,18 +1,14 @@
-"""Ends the stays that a mirror or a file opened, and of which there has been no news for months.
+"""Ends the open stays of which there has been no news for weeks, since their discharge has probably been lost."""
 
-An HL7 feed reports each discharge as it happens, and reception sees its own stays, so those are left to the review of
-access. A server's or a file's Encounter may simply never be closed.
-"""
-
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
-from django.db.models import Q
+from django.core.cache import cache
+from django.db.models import Max, Q
 from msgspec import structs
 
-from audit.models import Event
 from ehr.feeds.models import MLLP, Feed
+from ehr.gate.stays.news import has_news
 from ehr.gate.stays.trust import DAY, HISTORY
 from ehr.notifications import Link, notify, with_power
 from policies import clock, ledger
@@ -20,34 +16,43 @@ from policies.actors import operator
 from policies.engine.policy import FEED_ROLES, OPERATOR
 from policies.models import Account, Assignment
 
-_NEWS = ("write", "admit", "assign", "carry-assignments")
-_LAPSED = f"A stay has ended after {HISTORY // DAY} days with no news of it. If the patient is still here, admit them."
+# For a stay from an HL7 feed or from staff. A mirror or a file tells less of a stay as it goes, and gets `HISTORY`.
+SILENCE = 30 * DAY
+NOTICE = 7 * DAY  # how long before the end reception is asked
+
+_ASKED = (
+    "There has been no news of a stay for {} days. Unless you confirm that the patient is still here, the ward's access"
+    f" ends within {NOTICE // DAY} days."
+)
+_ENDED = "A stay has ended after {} days with no news of it. If the patient is still here, admit them."
 
 
 def end_silent_stays() -> None:
-    """Any number may run at once."""
+    """Asks reception about each stay that is about to end, and ends those that are due. Any number may run at once."""
     listening = Feed.objects.filter(kind=MLLP).values("account")
-    sources = Account.objects.filter(role__in=FEED_ROLES).exclude(id__in=listening).values("id")
-    since = clock.now() - HISTORY
-    long = Assignment.objects.filter(Q(by=OPERATOR) | Q(by__in=sources), end=None, since__lt=since)
-    for patient, record in sorted(set(long.values_list("patient", "record"))):
-        if _is_silent(patient, record, since):
-            with suppress(ledger.Refused):  # the patient has just been erased
-                _end(patient, record, set(long.filter(record=record).values_list("by", flat=True)), since)
+    importers = Account.objects.filter(Q(id=OPERATOR) | Q(role__in=FEED_ROLES)).exclude(id__in=listening)
+    imported, now = set(importers.values_list("id", flat=True)), clock.now()
+    stays = Assignment.objects.filter(end=None).values_list("patient", "record", "by").annotate(moved=Max("since"))
+    limits: dict[tuple[str, str], int] = {}
+    for patient, record, by, _ in stays.filter(moved__lt=now - SILENCE + NOTICE):
+        limits[patient, record] = max(HISTORY if by in imported else SILENCE, limits.get((patient, record), 0))
+    for (patient, record), limit in sorted(limits.items()):
+        with suppress(ledger.Refused):  # the patient has just been erased
+            _check(patient, record, limit)
 
 
-def _is_silent(patient: str, record: str, since: int) -> bool:
-    """An event names, in clear, each record that it writes or assigns by."""
-    events = Event.objects.filter(chain=patient, act__in=_NEWS, outcome="permit", time__gte=since)
-    return not any(record.encode() in bytes(data) for data in events.values_list("data", flat=True).iterator())
-
-
-def _end(patient: str, record: str, sources: Collection[str], since: int) -> None:
-    with ledger.transaction(replace(operator(), via="scheduler"), patient) as chains:
+def _check(patient: str, record: str, limit: int) -> None:
+    scheduler = replace(operator(), via="scheduler")
+    chain = ledger.unlocked(scheduler, patient)[patient]
+    if chain.context.erased or has_news(chain, record, chain.context.time - limit + NOTICE):
+        return
+    with ledger.transaction(scheduler, patient) as chains:
         chain = chains[patient]
-        held = [one for one in chain.context.assignments if (one.record, one.end) == (record, None)]
-        ended = [structs.replace(one, end=chain.context.time) for one in held if one.by in sources]
-        if ended and _is_silent(patient, record, since):
-            chain.record("unassign", changes=ended, details={"no news for days": HISTORY // DAY})
-            if len(ended) == len(held):
-                notify(chain, with_power(chain, "relate"), _LAPSED, Link("chart", (patient,)))
+        now, reception, desk = chain.context.time, with_power(chain, "relate"), Link("front-desk", (patient,))
+        running = [one for one in chain.context.assignments if (one.record, one.end) == (record, None)]
+        if running and not has_news(chain, record, now - limit):
+            ended = [structs.replace(one, end=now) for one in running]
+            chain.record("unassign", changes=ended, details={"no news for days": limit // DAY})
+            notify(chain, reception, _ENDED.format(limit // DAY), desk)
+        elif running and cache.add(f"silent-stay/{record}", True, NOTICE // 1000):
+            notify(chain, reception, _ASKED.format((limit - NOTICE) // DAY), desk)

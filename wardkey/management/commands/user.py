@@ -11,9 +11,10 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError, CommandParser
 
-from ehr.administration.staff_import import Outcome, StaffReport, directory_entry, import_staff
+from ehr.administration.staff_import import Outcome, StaffReport, import_staff
 from ehr.consent import proxies
 from ehr.gate.lookups import UnknownPatient, find_patient
+from ehr.gate.stays.staff_numbers import identify
 from ehr.importers.importer import DEFAULT_SOURCE
 from ehr.sheets.sheet import SheetError
 from policies import ledger
@@ -27,6 +28,7 @@ from wardkey.cli.command import WardkeyCommand, subcommands
 from wardkey.cli.progress import Progress
 
 _MOST_SHOWN = 20
+_SOURCE = "the feed or source that uses the practitioner number, if two sources number their staff differently"
 
 
 class Command(WardkeyCommand):
@@ -47,7 +49,7 @@ class Command(WardkeyCommand):
 
         importing = action("import", self.import_).add_argument
         importing("file", metavar="FILE", type=Path, help="columns: user, role; full name, email, wards, practitioner")
-        importing("--source", default=DEFAULT_SOURCE, metavar="NAME", help="the source of the Practitioners")
+        importing("--source", default=DEFAULT_SOURCE, metavar="NAME", help=_SOURCE)
         importing("--json", action="store_true")
 
         action("invite", self.invite).add_argument("names", nargs="+", metavar="NAME")
@@ -76,6 +78,7 @@ class Command(WardkeyCommand):
             if acts_for:
                 until = proxies.enrol_proxy(ledger.unlocked(home.actor, acts_for)[acts_for], account, until)
 
+        identity = identify(options.practitioner or "", source=options.source, name=options.full_name)
         known = set(Organisation.objects.values_list("id", flat=True))
         account = users.add_account(
             by=operator(),
@@ -86,8 +89,8 @@ class Command(WardkeyCommand):
             organisation=options.org,
             patient=None if acts_for else chart,
             groups=options.groups or (),
-            practitioner=_practitioner(options) or "",
-            staff_number=options.practitioner or "",
+            practitioner=identity.entry,
+            staff_number=identity.code,
             wards=filter(None, options.wards or ()),
             service=options.service,
             email=options.email or "",
@@ -157,7 +160,9 @@ class Command(WardkeyCommand):
 
     def set(self, options: Namespace) -> None:
         """Change a user's role, organisation, wards, groups, standing or home address."""
-        account, practitioner = users.find_account(options.name), _practitioner(options)
+        account, identity = users.find_account(options.name), None
+        if options.practitioner is not None:  # an empty one unlinks the account
+            identity = identify(options.practitioner, source=options.source, name=account.full_name, account=account)
         if options.address is not None:
             users.check_home_address(account, options.address)
         users.change_account(
@@ -168,8 +173,8 @@ class Command(WardkeyCommand):
             groups=options.groups and filter(None, options.groups),
             active=options.active,
             email=options.email,
-            practitioner=practitioner,
-            staff_number=options.practitioner,
+            practitioner=identity.entry if identity else None,
+            staff_number=identity.code if identity else None,
             wards=options.wards and filter(None, options.wards),
         )
         self._note_practitioner(options, account)
@@ -229,7 +234,7 @@ def _account_options(parser: ArgumentParser, *, role_required: bool) -> None:
     )
     parser.add_argument("--email", metavar="ADDRESS", help="for notifications, password reset and single sign-on")
     parser.add_argument("--practitioner", metavar="ID", help="their Practitioner's id or identifier")
-    parser.add_argument("--source", default=DEFAULT_SOURCE, metavar="NAME", help="the source of that Practitioner")
+    parser.add_argument("--source", default=DEFAULT_SOURCE, metavar="NAME", help=_SOURCE)
 
 
 def _password(parser: ArgumentParser) -> None:
@@ -256,11 +261,6 @@ def _last_day(options: Namespace) -> date | None:
         return date.fromisoformat(options.until)
     except ValueError:
         raise AccountError("--until is not a date such as 2030-12-31") from None
-
-
-def _practitioner(options: Namespace) -> str | None:
-    """Empty to unlink, None to leave as it is."""
-    return None if options.practitioner is None else directory_entry(options.source, options.practitioner)
 
 
 def _counts(report: StaffReport) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -60,6 +61,18 @@ def discharge(request: HttpRequest, actor: Actor, patient: str, record: str) -> 
 
     lede = f"{_handover(actor, stay)} After a mistake, access ends at once."
     return steps.attempt(form, save) or form_page(request, patient, form, "Discharge", lede, "End the stay")
+
+
+@page
+def confirm(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpResponse:
+    if not (stay := _stay(actor, patient, record)):
+        return _is_over(request, patient)
+    form = forms.Form(posted(request))
+    if form.is_valid():
+        admissions.confirm_stay(by=actor, patient=patient)
+        return done(request, "The stay is confirmed.", "front-desk", patient)
+    lede = f"A stay ends by itself after weeks with no news of it. Confirm it if the patient is still on {stay.name}."
+    return form_page(request, patient, form, "Confirm the stay", lede, "The patient is still here")
 
 
 def _stay(actor: Actor, patient: str, record: str) -> Stay | None:

@@ -15,5 +15,6 @@ urlpatterns = [
     path("patients/<patient>/desk/admit/", admissions.admit, name="admit"),
     path("patients/<patient>/desk/transfer/<record>/", admissions.transfer, name="transfer"),
     path("patients/<patient>/desk/discharge/<record>/", admissions.discharge, name="discharge"),
+    path("patients/<patient>/desk/confirm/<record>/", admissions.confirm, name="confirm-stay"),
     path("access-review/", access_review.review, name="access-review"),
 ]

@@ -1,6 +1,9 @@
+from datetime import datetime
+
 import pytest
 
 from tests import stays, ward
+from tests.ehr.gate.stays.hospital import NEW_YORK, Hospital
 
 
 @pytest.fixture(autouse=True)
@@ -18,3 +21,9 @@ def chart(db, clock):
 @pytest.fixture
 def adt(db, clock):
     return stays.feed()
+
+
+@pytest.fixture
+def hospital(clock):
+    clock.now = int(datetime(2131, 6, 1, tzinfo=NEW_YORK).timestamp()) * 1000  # far from any change of the clocks
+    return Hospital(clock)

@@ -1,39 +1,12 @@
 """ADT messages decide who reads the chart."""
 
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests import ward
+from tests.ehr.gate.stays.hospital import NEW_YORK
 from tests.ehr.gate.stays.test_following import HANDOVER
-from tests.ehr.importers.hl7v2.feeding import Interface, chart_of
-from tests.ehr.importers.hl7v2.messages import message, pid, pv1, segment
-from tests.stays import DAY, HOUR, MINUTE, member, reaches
-
-NEW_YORK = ZoneInfo("America/New_York")
-
-
-class Hospital:
-    def __init__(self, clock):
-        self.clock, self.feed = clock, Interface(admits=True, time_zone=NEW_YORK.key)
-        self.staff = {"4W": member("4W"), "ICU": member("ICU"), "77": member(role="doctor", number="77")}
-
-    def send(self, event, place, **visit):
-        now = datetime.fromtimestamp(self.clock.now / 1000, NEW_YORK).strftime("%Y%m%d%H%M%S")
-        header = message(f"ADT^{event}", 0, _7=now).split("\r")[0]
-        self.feed.send("\r".join([header, segment("EVN", _2=now), pid(), pv1(place, **visit)]))
-
-    def reading(self, after=0):
-        self.clock.now += after
-        chart = ward.Chart(id_ := chart_of(), "", {"p": id_})
-        return {name for name, actor in self.staff.items() if reaches(actor, chart)}
-
-
-@pytest.fixture
-def hospital(clock):
-    clock.now = int(datetime(2131, 6, 1, tzinfo=NEW_YORK).timestamp()) * 1000  # far from any change of the clocks
-    return Hospital(clock)
+from tests.stays import DAY, HOUR, MINUTE
 
 
 def test_access_follows_each_event_and_its_cancellation(hospital):
@@ -78,3 +51,12 @@ def test_the_handover_is_whole_in_the_hour_that_comes_twice(clock, hospital, fol
     hospital.send("A02", "ICU")
     assert hospital.reading(after=HANDOVER - MINUTE) == {"4W", "ICU"}
     assert hospital.reading(after=MINUTE) == {"ICU"}
+
+
+def test_a_ward_gets_no_handover_from_a_transfer_that_is_cancelled(clock, hospital):
+    hospital.send("A01", "4W")
+    clock.now += DAY
+    hospital.send("A02", "ICU")
+    clock.now += MINUTE
+    hospital.send("A12", "4W")
+    assert hospital.reading() == {"4W"}

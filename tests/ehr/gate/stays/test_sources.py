@@ -94,11 +94,10 @@ def test_an_outpatients_visit_that_is_sent_again_later_does_not_open_the_chart_a
     assert not reaches(nurse, chart)
 
 
-def test_a_mirrors_stay_ends_after_months_with_no_news_and_an_hl7_feeds_does_not(clock, chart):
+def test_a_mirrors_stay_ends_after_months_with_no_news(clock, chart):
     mirror = set_feed(by=operator(), name="epic", settings={"url": "https://ehr.test"}, admits=True).actor
-    west, east, desk = member("4W"), member("5E"), ward.user("reception")
+    west, desk = member("4W"), ward.user("reception")
     send(mirror, chart, stay("4W"))
-    send(Interface(admits=True).feed.actor, chart, stay("5E", key="other"))
     clock.now += 60 * DAY
     send(mirror, chart, latest := stay("4W", priority={"text": "Urgent"}))
     for days, is_open in ((60, True), (31, False)):
@@ -109,7 +108,7 @@ def test_a_mirrors_stay_ends_after_months_with_no_news_and_an_hl7_feeds_does_not
         assert reaches(west, chart) == is_open
     send(mirror, chart, latest)
     end_silent_stays()
-    assert not reaches(west, chart) and reaches(east, chart) and unread_count(desk.id) == 1
+    assert not reaches(west, chart) and unread_count(desk.id) == 1
 
 
 def test_a_care_team_from_an_emergency_gives_no_tie_in_a_later_stay(clock, chart, adt):
