@@ -18,7 +18,7 @@ from policies.oauth import clients
 from policies.oauth.client_keys import thumbprint
 
 
-class Particulars(msgspec.Struct, frozen=True, omit_defaults=True):
+class CredentialDetails(msgspec.Struct, frozen=True, omit_defaults=True):
     """The details of new credentials, which the log stores encrypted."""
 
     name: str = ""  # of an account that the change opens
@@ -29,15 +29,15 @@ class Particulars(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class StaffChange(NamedTuple):
     request: AccountRequested
-    particulars: Particulars
+    details: CredentialDetails
     before: Account | None  # None if the change opens the account
 
     @classmethod
     def new(
-        cls, home: Chain, account: AccountSet, kind: Credential | None = None, particulars: Particulars | None = None
+        cls, home: Chain, account: AccountSet, kind: Credential | None = None, details: CredentialDetails | None = None
     ) -> Self:
         """Builds a change that gives the account these settings and, optionally, new credentials."""
-        sealed = home.keys.details.seal(msgspec.json.encode(particulars), _place(account.id)) if particulars else b""
+        sealed = home.keys.details.seal(msgspec.json.encode(details), _place(account.id)) if details else b""
         request = AccountRequested(account, CredentialsSet(account.id, kind, sealed) if kind else None)
         return cls.of(home, request, Account.objects.filter(id=account.id).first())
 
@@ -45,11 +45,11 @@ class StaffChange(NamedTuple):
     def of(cls, home: Chain, request: AccountRequested, before: Account | None) -> Self:
         sealed = request.credentials.sealed if request.credentials else b""
         text = home.keys.details.open(sealed, _place(request.account.id)) if sealed else b"{}"
-        return cls(request, msgspec.json.decode(text, type=Particulars), before)
+        return cls(request, msgspec.json.decode(text, type=CredentialDetails), before)
 
     @property
     def name(self) -> str:
-        return self.before.display_name if self.before else self.particulars.name
+        return self.before.display_name if self.before else self.details.name
 
     @property
     def _kind(self) -> Credential | None:
@@ -58,16 +58,16 @@ class StaffChange(NamedTuple):
     def check(self, home: Chain) -> Client | None:
         """Raises `AccountError` unless the actor can make the change now. Returns the client as it would then be."""
         if self._kind == "invitation":
-            users.check_address(self.particulars.email, inviter=home.actor.id)
+            users.check_address(self.details.email, inviter=home.actor.id)
             # An account that is in use gets no code, or an administrator could make it theirs.
             if self.before and not (self.before.is_active and invitations.unused([self.before])):
                 raise AccountError("only an active account that nobody has taken up gets a new code")
-        edit = self.particulars.client
+        edit = self.details.client
         return clients.edited(home.context.policy, self.request.account, edit) if edit else None
 
     def make(self, home: Chain, act: str, first: Sequence[Change] = ()) -> None:
         """Logs the change as this act, after the changes in `first`, and carries it out."""
-        client, id_, given = self.check(home), self.request.account.id, self.particulars
+        client, id_, given = self.check(home), self.request.account.id, self.details
         home.record(act, changes=[*first, *self.request.changes], details=clients.details_of(client) if client else {})
         if self.before is None:
             Account.objects.get(id=id_).rename(given.name)
@@ -88,9 +88,9 @@ class StaffChange(NamedTuple):
     def _role_sentences(self) -> Iterator[str]:
         after, before = self.request.account, self.before.as_logged if self.before else None
         if before is None:
-            kind = "an account for a program" if self.particulars.client else "an account"
+            kind = "an account for a program" if self.details.client else "an account"
             yield f"Open {kind} in the role {_position(after)}."
-            if self.particulars.client and after.organisation == HOME:
+            if self.details.client and after.organisation == HOME:
                 yield "It is one of this hospital's own systems, and gets what a member of staff in that role does."
             return
         if (before.role, before.organisation) != (after.role, after.organisation):
@@ -105,7 +105,7 @@ class StaffChange(NamedTuple):
             yield "Reactivate it, with the patients that it had."
 
     def _credential_sentences(self) -> Iterator[str]:
-        given = self.particulars
+        given = self.details
         if self._kind == "second-factor":
             yield "Reset the second factor: whoever next enters the password sets up a new app."
         elif self._kind == "invitation":

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ehr.administration import approvals
-from ehr.administration.account_changes import Particulars, StaffChange
+from ehr.administration.account_changes import CredentialDetails, StaffChange
 from ehr.administration.staffing import new_account
 from ehr.gate.filters import checked_scope
 from policies import ledger
@@ -23,7 +23,7 @@ def register(
     _check_scopes(terms)
     _check_either(keys, url)
     with ledger.organisation(by, change=True) as home:
-        account, given = new_account(home, role, organisation), Particulars(name, client=Edit(keys, url, terms))
+        account, given = new_account(home, role, organisation), CredentialDetails(name, client=Edit(keys, url, terms))
         approvals.submit(home, StaffChange.new(home, account, "client", given))
         return Client.objects.filter(account=account.id).first()
 
@@ -35,7 +35,7 @@ def equip(home: ledger.Chain, account: Account, edit: Edit) -> None:
     if edit.terms:
         _check_scopes(edit.terms)
     _check_either(edit.keys, edit.url)
-    StaffChange.new(home, account.as_logged, "client", Particulars(client=edit)).make(home, "administer")
+    StaffChange.new(home, account.as_logged, "client", CredentialDetails(client=edit)).make(home, "administer")
 
 
 def set_terms(*, by: Actor, client: str, terms: Terms) -> bool:
@@ -57,7 +57,9 @@ def add_keys(*, by: Actor, client: str, keys: Sequence[Jwk] = (), url: str = "")
 
 
 def _submit(home: ledger.Chain, client: Client, edit: Edit) -> bool:
-    return approvals.submit(home, StaffChange.new(home, client.account.as_logged, "client", Particulars(client=edit)))
+    return approvals.submit(
+        home, StaffChange.new(home, client.account.as_logged, "client", CredentialDetails(client=edit))
+    )
 
 
 def _check_either(keys: Sequence[Jwk], url: str) -> None:

@@ -9,7 +9,7 @@ from django.contrib.auth.hashers import make_password
 
 from ehr.administration import staffing
 from ehr.administration.provisioning.models import Person
-from ehr.administration.staff_lists import Listed, read_staff
+from ehr.administration.staff_lists import StaffRow, read_staff
 from ehr.gate.stays.staff_numbers import Identity, identify
 from ehr.sheets.sheet import SheetError
 from policies import ledger
@@ -46,10 +46,10 @@ def import_staff(
     for start in range(0, len(members), _BATCH):
         batch = members[start : start + _BATCH]
         with ledger.organisation(by, change=True) as home:
-            storing = _Storing(home, report, source)
+            importer = _Importer(home, report, source)
             for member in batch:
                 try:
-                    report.outcomes[storing.store(member)] += 1
+                    report.outcomes[importer.store(member)] += 1
                 except (AccountError, WardError) as error:
                     report.rejected.append(SheetError(str(error), member.line))
         progress(start + len(batch), len(members))
@@ -57,13 +57,13 @@ def import_staff(
     return report
 
 
-class _Storing:
+class _Importer:
     """One transaction's work. Every check on a member comes before their first event."""
 
     def __init__(self, home: ledger.Chain, report: StaffReport, source: str) -> None:
         self._home, self._report, self._source, self._wards = home, report, source, WardFinder()
 
-    def store(self, member: Listed) -> Outcome:
+    def store(self, member: StaffRow) -> Outcome:
         account, name = Account.objects.filter(username=member.user).first(), users.tidy_name(member.name)
         moved = bool(member.email) and not (account and contacts.has_address(account.id, member.email))
         _check(member, account, moved)
@@ -86,14 +86,16 @@ class _Storing:
             Account.objects.filter(id=account.id).update(practitioner=entry)
             if moved:
                 users.replace_address(account.id, member.email)
-        [standing] = staffing.members([Account.objects.get(id=account.id)])
+        [state] = staffing.members([Account.objects.get(id=account.id)])
         if not settings.active:
             self._report.inactive.append(member.user)
-        elif standing.lapsed or (standing.new and moved):
+        elif state.lapsed or (state.new and moved):
             self._invite(account.id, member)
         return "updated" if differs else "unchanged"
 
-    def _settings(self, member: Listed, account: Account | None, identity: Identity) -> tuple[AccountSet, list[Change]]:
+    def _settings(
+        self, member: StaffRow, account: Account | None, identity: Identity
+    ) -> tuple[AccountSet, list[Change]]:
         policy, organisation = self._home.context.policy, member.organisation or None
         if account:
             settings, changes = users.with_role(policy, account.as_logged, member.role, organisation)
@@ -105,7 +107,7 @@ class _Storing:
         # A directory sends only what has changed, so it would never give back a ward that the list took away.
         given = Person.objects.filter(account=account).values_list("wards", flat=True) if account else ()
         wards = tuple(sorted(listed | {id_ for ids in given for id_ in ids.split() if id_ in settings.wards}))
-        return users.placed(
+        return users.with_memberships(
             settings,
             groups=set(settings.groups) - {account.practitioner if account else ""},
             practitioner=identity.entry,
@@ -113,19 +115,19 @@ class _Storing:
             wards=None if member.wards is None else wards,
         ), changes
 
-    def _log(self, changes: list[Change], member: Listed) -> None:
+    def _log(self, changes: list[Change], member: StaffRow) -> None:
         self._home.record("administer", changes=changes, details={"list of staff, line": member.line})
         if any(isinstance(one, WardSet) for one in changes):
             new = {spelling(code): code for code in member.wards or () if not self._wards.find(code)}
             self._report.new_wards += new.values()
             self._wards = WardFinder()
 
-    def _invite(self, account: str, member: Listed) -> None:
+    def _invite(self, account: str, member: StaffRow) -> None:
         self._home.record("administer", changes=[CredentialsSet(account, "invitation")])
         self._report.invitations[member.user] = invitations.invite_at_address(account)
 
 
-def _check(member: Listed, account: Account | None, moved: bool) -> None:
+def _check(member: StaffRow, account: Account | None, moved: bool) -> None:
     if member.role in (*PERSONAL_ROLES, *FEED_ROLES, OPERATOR):
         raise AccountError(f"the role {member.role} is not one for staff")
     users.check_address(member.email, inviter=OPERATOR)

@@ -7,7 +7,7 @@ from django.conf import settings as django_settings
 from msgspec import structs
 
 from ehr.administration import approvals
-from ehr.administration.account_changes import Particulars, StaffChange
+from ehr.administration.account_changes import CredentialDetails, StaffChange
 from policies import clock, ledger
 from policies.accounts import contacts, invitations, second_factor, users
 from policies.accounts.codes import digest, new_code
@@ -79,7 +79,7 @@ def set_wards(*, by: Actor, account: Account, wards: Iterable[str]) -> bool:
     """`wards` are ids. Leaving one needs approval too, since it lifts any bar that a patient has put on that ward."""
     with ledger.organisation(by, change=True) as home:
         settings = users.look_up(home, account.id).as_logged
-        settings = users.placed(
+        settings = users.with_memberships(
             settings, groups=settings.groups, practitioner="", staff_number=None, wards=tuple(sorted(wards))
         )
         return approvals.submit(home, StaffChange.new(home, settings))
@@ -112,7 +112,7 @@ def _introduce(home: ledger.Chain, settings: AccountSet, new_organisation: list[
 
 def _invite(home: ledger.Chain, settings: AccountSet, email: str, name: str = "") -> Invited:
     code = None if email and contacts.can_mail() else new_code()
-    change = StaffChange.new(home, settings, "invitation", Particulars(name, email, digest(code) if code else ""))
+    change = StaffChange.new(home, settings, "invitation", CredentialDetails(name, email, digest(code) if code else ""))
     return Invited(settings.id, change.name, code, approvals.submit(home, change))
 
 

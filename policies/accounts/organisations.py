@@ -76,20 +76,20 @@ class Employers:
         return moves
 
 
-class Listed(NamedTuple):
+class OrganisationSummary(NamedTuple):
     organisation: Organisation
     address: str
     users: int  # who are active
 
 
-def all_organisations(*, by: Actor) -> list[Listed]:
+def all_organisations(*, by: Actor) -> list[OrganisationSummary]:
     """This hospital first, and the others by name."""
     with ledger.organisation(by) as home:
         home.record("administer", details={"listed": "organisations"})
     addresses = {one.organisation_id: one.address for one in Premises.objects.all()}
     users = Counter(Account.objects.filter(is_active=True).exclude(id=OPERATOR).values_list("organisation", flat=True))
     known = sorted(Organisation.objects.all(), key=lambda one: (one.id != HOME, one.name.casefold()))
-    return [Listed(one, addresses.get(one.id, ""), users[one.id]) for one in known]
+    return [OrganisationSummary(one, addresses.get(one.id, ""), users[one.id]) for one in known]
 
 
 def add_organisation(*, by: Actor, kind: OrganisationKind, name: str, address: str = "") -> bool:

@@ -57,7 +57,7 @@ def renew_codes(*, by: Actor) -> list[str]:
         return _new_codes(by.id)
 
 
-def give_up(*, by: Actor) -> None:
+def remove(*, by: Actor) -> None:
     with ledger.organisation(by) as home:
         if is_required(Account.objects.get(id=by.id)):
             home.refuse("change-sign-in", "staff must have a second factor")

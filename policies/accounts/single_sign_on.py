@@ -1,4 +1,4 @@
-"""Which account someone is, once the identity provider has vouched for them. No account is ever made here."""
+"""Finds the account of someone whom the identity provider has authenticated. It never creates an account."""
 
 from collections.abc import Iterable
 

@@ -98,7 +98,8 @@ def add_account(
     """`patient` is the chart of someone in the role of patient. A proxy is tied to one by `name_proxy`.
 
     Without a `username`, the account goes by its id until its user chooses one. `email` is taken as confirmed.
-    `practitioner` is the id of their directory entry. `staff_number` and `wards` are as other systems write them.
+    `practitioner` is the id of their directory entry, and `wards` are codes. `staff_number` is as other systems write
+    it, with its source if `ehr.gate.stays.staff_numbers.identify` has added one.
     """
     if (role == "patient") != bool(patient):
         raise AccountError("a patient's account, and no other, needs the id of their chart")
@@ -109,7 +110,7 @@ def add_account(
     with ledger.transaction(by, ORGANISATION, *filter(None, [patient, *locking]), change_organisation=True) as chains:
         home = chains[ORGANISATION]
         settings, changes = new_account(home.context.policy, role, organisation)
-        settings = placed(
+        settings = with_memberships(
             settings, groups=groups, practitioner=practitioner, staff_number=staff_number, wards=ward_ids(wards)
         )
         home.record("administer", changes=[*changes, settings])
@@ -153,7 +154,7 @@ def change_account(
         changes: list[Change] = []
         if role is not None or organisation is not None:
             settings, changes = with_role(policy, settings, role or settings.role, organisation)
-        settings = placed(
+        settings = with_memberships(
             settings,
             groups=set(settings.groups if groups is None else groups) - {account.practitioner},
             practitioner=account.practitioner if practitioner is None else practitioner,
@@ -170,11 +171,11 @@ def change_account(
         if email is not None:
             replace_address(account.id, email)
         if not settings.active:
-            shut_out(account.id)
+            revoke_access(account.id)
         account.refresh_from_db()
 
 
-def placed(
+def with_memberships(
     settings: AccountSet,
     *,
     groups: Iterable[str],
@@ -198,7 +199,7 @@ def replace_address(account: str, email: str) -> None:
     SingleSignOn.objects.filter(account=account).delete()
 
 
-def shut_out(account: str) -> None:
+def revoke_access(account: str) -> None:
     """Ends the account's sessions, tokens and codes. Call it within the act that deactivates it."""
     end_sessions(account)
     for model in (Token, Invitation, Challenge):

@@ -12,7 +12,7 @@ from policies.models import PolicyVersion, Proposal
 
 
 def new_default_roles() -> list[str]:
-    """A role that an earlier version of this hospital's policy had was removed on purpose, and is not among them."""
+    """Lists the default roles that this hospital has never had. One that it once had was removed on purpose."""
     known = {name for text in PolicyVersion.objects.values_list("text", flat=True) for name in read_policy(text).roles}
     return sorted(default_policy().roles.keys() - known)
 
@@ -26,7 +26,7 @@ def offer_new_roles(*, by: Actor) -> str:
 
 
 def offer_after_upgrade(*, by: Actor) -> None:
-    """It never takes the place of a proposal that the actor has waiting."""
+    """Proposes the new roles, unless that would replace a proposal that the actor has waiting."""
     waiting = Proposal.objects.filter(by=by.id).exclude(text=ledger.permissions(by).context.policy.text())
     if not waiting.exists():
         with suppress(PolicyError):  # there is nothing to offer, or no room for more roles

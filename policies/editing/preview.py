@@ -29,7 +29,7 @@ DAYS = 30
 MOST_FOR_A_ROLE = 1000
 
 
-class Shift(NamedTuple):
+class ChangedDecisions(NamedTuple):
     """Decisions that would change in the same way. It names no patient."""
 
     role: str
@@ -43,7 +43,7 @@ class Shift(NamedTuple):
 
 class Preview(NamedTuple):
     examined: int
-    shifts: list[Shift]
+    shifts: list[ChangedDecisions]
 
     @property
     def changed(self) -> int:
@@ -71,7 +71,7 @@ def preview(*, by: Actor, policy: Policy) -> Preview:
         if effect := _effect(was, would):
             alike[event.role, event.act, effect].append(event)
     shifts = [
-        Shift(
+        ChangedDecisions(
             *key,
             decisions=len(some),
             people=len({event.actor for event in some}),

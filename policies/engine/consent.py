@@ -79,12 +79,14 @@ class Question(NamedTuple):
 
 
 class Ruling(NamedTuple):
-    """Each member is a set of the grid's cells. The grounds of a cell are the provisions that decided it, with all
-    that enclose them."""
+    """One consent's answer. Each member is a set of the grid's cells.
 
-    cells: Cells = 0  # of which the consent says anything
+    The grounds of a cell are the provisions that decided it, with all the provisions that enclose them.
+    """
+
+    cells: Cells = 0  # those about which the consent says anything
     permit: Cells = 0
-    names_emergencies: Cells = 0  # one of the grounds does
+    names_emergencies: Cells = 0  # one of the grounds has the purpose BTG
     names_purpose: Cells = 0  # a permit among the grounds names the request's purpose, or its parent
     opened: Cells = 0  # a permit that applies names the cell's sensitive label, whether or not that permit prevailed
     invited: Cells = 0  # a permit that applies lets the asker break the glass, likewise

@@ -61,7 +61,7 @@ class Decision(NamedTuple):
     permit: bool
     rule: str  # "role:RULE", "consent:ID", "app:REASON" or "default:REASON"
     fields: frozenset[Field] = frozenset()  # the obligation: release these and no others
-    restriction: bool = False  # the role reaches such records, and a consent or the want of one holds them back
+    restriction: bool = False  # the role reaches such records, but a consent, or the lack of one, withholds them
 
 
 Decisions = list[tuple[Decision, Cells]]  # each cell of a grid is under exactly one
@@ -133,7 +133,7 @@ class Decider:
     def _under_consent(self, role: Role, kind: Kind) -> Decisions:
         identity = kind == "identity"
         if identity not in self._consented:
-            self._consented[identity] = self._hear_consents(role, identity)
+            self._consented[identity] = self._apply_consents(role, identity)
         decisions = self._consented[identity]
         if kind != "allergy" or not role.clinical:
             return decisions
@@ -141,13 +141,15 @@ class Decider:
         denied = union(cells for decision, cells in decisions if not decision.permit)
         return [(one, cells & ~denied | self._grid.rows_with(cells, [NORMAL]) & denied) for one, cells in decisions]
 
-    def _hear_consents(self, role: Role, identity: bool) -> Decisions:
+    def _apply_consents(self, role: Role, identity: bool) -> Decisions:
         request, grid = self._request, self._grid
         question = Question(request.handles, lineage(request.purpose), request.action, grid, identity)
         roots = dict(sorted(request.consents, key=itemgetter(0)))  # where several decide, the first by name is cited
         rulings = {name: rule_on(root, question) for name, root in roots.items()}
         steps, emergency = _Steps(grid.all), request.purpose == BREAK_GLASS
-        refusals = _withstanding(roots, rulings) if emergency else {name: one.refused for name, one in rulings.items()}
+        refusals = (
+            _emergency_refusals(roots, rulings) if emergency else {name: one.refused for name, one in rulings.items()}
+        )
         for name, cells in refusals.items():
             steps.decide(cells, Decision(False, f"consent:{name}", restriction=True))
         if not emergency:
@@ -167,10 +169,10 @@ class Decider:
         return steps.decisions
 
 
-def _withstanding(roots: dict[str, Provision], rulings: dict[str, Ruling]) -> dict[str, Cells]:
+def _emergency_refusals(roots: dict[str, Provision], rulings: dict[str, Ruling]) -> dict[str, Cells]:
     """A refusal gives way to an emergency, unless it names emergencies or the patient named others to break the glass.
 
-    A consent that names people itself is heard alone, so that no other consent can open it to more of them.
+    A consent that names such people itself is judged alone, so that no other consent can open it to more of them.
     """
     inviting = {name: rulings[name].invited for name, root in roots.items() if any(one.invites for one in root.walk())}
     # A linked chart's invitations open its own refusals, and none of this chart's.

@@ -1,4 +1,4 @@
-"""What a user's grant leaves an app on one chain. It only narrows: the user's own rules are applied first."""
+"""What a user's grant allows an app on one chain. A grant only narrows: the user's own rules are applied first."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class Delegation(NamedTuple):
-    """It holds no id, so that the verifier can decide alike events once."""
+    """Holds no id, so that the verifier can decide similar events once."""
 
     in_force: bool = False
     reads: frozenset[Kind] = frozenset()

@@ -15,7 +15,7 @@ from policies.engine.terms import Action, Field, Kind, OrganisationKind, Tie
 
 HOME = "home"  # the id of the hospital that runs this Wardkey
 
-# How the handles begin to which a patient can be assigned.
+# The prefixes of the handles to which a patient can be assigned.
 WARD, STAFF_NUMBER, DEPARTMENT = "ward:", "number:", "role:"
 
 Period = tuple[int, int]  # in milliseconds since 1970; the start is inclusive and the end is not
@@ -208,7 +208,7 @@ class RelationshipEnded(_Change, frozen=True, tag="relationship-ended"):
 
 
 class AssignmentSet(_Change, frozen=True, tag="assignment"):
-    """A record puts its patient in the hands of a ward, a practitioner or a department. With a ward, that is a stay."""
+    """A record assigns its patient to a ward, a practitioner or a department. An assignment to a ward is a stay."""
 
     record: str
     holder: str
@@ -218,7 +218,7 @@ class AssignmentSet(_Change, frozen=True, tag="assignment"):
 
 
 class AssignmentEnded(_Change, frozen=True, tag="assignment-ended"):
-    """At once, with no handover."""
+    """Ends an assignment at once, with no handover."""
 
     record: str
     holder: str

@@ -88,7 +88,7 @@ class Verdicts:
 
     @property
     def digest(self) -> bytes:
-        """The same for two requests whose first rows, fields and restriction are, whoever makes them."""
+        """Two requests have one digest if their first rows, fields and restriction are equal, whoever makes them."""
         return self._from_rules.digest
 
     @property

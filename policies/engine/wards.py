@@ -1,4 +1,4 @@
-"""Whom a patient's assignments and an account's rota let in at one moment.
+"""Works out the ties that a patient's assignments and an account's rota give at one moment.
 
 A record assigns its patient to a ward, a practitioner or a department, on the patient's chain. Wards' members and their
 rotas are on the organisation's. The two meet only here, so a transfer changes nothing of any account, and a shift
@@ -72,7 +72,7 @@ def involvement(
 
 
 def counts_for(assignment: AssignmentSet, account: str, time: int, handover: int) -> bool:
-    """It never counts for whoever made it, so nobody admits a patient to gain their own access."""
+    """An assignment never counts for the account that made it, so nobody admits a patient to gain their own access."""
     return assignment.by != account and (assignment.end is None or time < assignment.end + handover)
 
 
@@ -103,7 +103,7 @@ def period_at(duty: Duty, time: int, handover: int) -> Period | None:
 
 
 def turning_points(rota: RotaSet | None, assignments: Collection[AssignmentSet], handover: int) -> Iterator[int]:
-    """The moments at which they begin or cease to let someone in, with no event."""
+    """Yields the times at which a shift or an assignment starts or stops giving access, with no event."""
     yield from (one.end + handover for one in assignments if one.end is not None)
     for duty in rota.duties if rota else ():
         for start, end in duty.periods:

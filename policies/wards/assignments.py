@@ -12,7 +12,7 @@ from policies.models import Assignment, Relationship
 
 
 def counting(context: DecisionContext) -> QuerySet[Assignment]:
-    """Those that are running, or whose handover is."""
+    """Returns the assignments that have not ended, or are still in their handover."""
     return Assignment.objects.filter(Q(end=None) | Q(end__gt=context.time - context.policy.handover))
 
 

@@ -1,4 +1,4 @@
-"""The access that referrals give, and its end when what a referral rests on ends.
+"""Grants the access that a referral gives, and ends it when the referrer's own access ends.
 
 A holder has one tie with a patient, however many reasons there are for it. The reasons are in the patient's log: what
 reception granted, and each referral with who made it. A referral lasts no longer than its referrer's own care, so the
@@ -64,7 +64,7 @@ def foresee(chain: Chain, ends: Mapping[str, int] = {}, cancelled: Collection[st
 
 
 def follow(chain: Chain, ends: Mapping[str, int] = {}, cancelled: Collection[str] = ()) -> dict[str, Referral]:
-    """Ends or shortens each referral that has lost its ground, and its tie. Returns every referral by its letter.
+    """Ends or shortens each referral whose basis has ended, and its tie. Returns every referral by its letter.
 
     Call it in the transaction of an act that takes care away. `ends` gives the time at which some letters now end,
     and `cancelled` the encounters that have turned out not to have taken place.

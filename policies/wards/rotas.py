@@ -42,7 +42,7 @@ class Replacing(NamedTuple):
 
 
 def unfit(account: Account, policy: Policy) -> str | None:
-    """Why shifts or cover would be of no use to the account."""
+    """Returns why the account can have no shifts or cover, or None if it can."""
     role = policy.roles.get(account.role)
     if not account.is_active:
         return f"the account {account.username} is not active"
@@ -103,7 +103,7 @@ def _editing(by: Actor, accounts: Collection[str]) -> Iterator[_Editor]:
 
 
 def _joined(periods: Iterable[Period]) -> tuple[Period, ...]:
-    """In order, with those that overlap made one."""
+    """Sorts the periods, and merges those that overlap."""
     joined: list[Period] = []
     for start, end in sorted(periods):
         if joined and start < joined[-1][1]:
@@ -139,7 +139,7 @@ def set_shifts(*, by: Actor, shifts: Sequence[Shift], replacing: Replacing = Rep
 
 
 def remove_shift(*, by: Actor, account: str, ward: str, start: int) -> None:
-    """Its access ends at once. A member stays on the rota, though it was their last."""
+    """The shift's access ends at once. A member stays on the rota, even if this was their last shift."""
     with _editing(by, [account]) as editor:
         if duty := editor.duties[account].get(key := (WARD + ward, "")):
             editor.duties[account][key] = replace(duty, periods=tuple(one for one in duty.periods if one[0] != start))
@@ -209,7 +209,7 @@ def roster(*, by: Actor, ward: str) -> Roster:
 
 
 def covers(*, by: Actor) -> list[Cover]:
-    """Those that have not ended, soonest first."""
+    """Lists the cover that has not ended, soonest first."""
     with ledger.organisation(by) as home:
         home.record("read-rota", details={"listed": "cover"})
     found = [

@@ -22,18 +22,18 @@ class UnknownWard(WardError):
 
 
 def ward_id(code: str) -> str:
-    """It follows from the code, so an admission and its ward match whichever arrives first."""
+    """The id is derived from the code, so an admission and its ward match whichever arrives first."""
     return organisation_keys().pseudonym("ward", spelling(code))[:8].hex()
 
 
 def staff_number_of(code: str) -> str:
-    """What the log calls a practitioner's identifier, or their id in a source. Empty for no code."""
+    """Returns the keyed hash under which the log holds a staff number, or an empty string for no number."""
     bare = spelling(code).removeprefix("practitioner/")
     return organisation_keys().pseudonym("staff-number", bare)[:8].hex() if bare else ""
 
 
 def present_wards() -> list[Ward]:
-    """In order of name, without those that have been removed."""
+    """Lists the wards that have not been removed, in order of name."""
     return sorted((one for one in Ward.objects.all() if not one.is_removed), key=lambda one: one.name.casefold())
 
 
@@ -59,23 +59,23 @@ class WardFinder:
 
 
 def ward_ids(codes: Iterable[str]) -> tuple[str, ...]:
-    """As an account holds them. Raises `UnknownWard`."""
+    """Returns the wards' ids, sorted as an account holds them. Raises `UnknownWard`."""
     return tuple(sorted(set(map(WardFinder().require, codes))))
 
 
 def ward_names(*, ever: bool = False) -> dict[str, str]:
-    """By id. With `ever`, for telling of the past, removed wards are there too; otherwise they are in order of name."""
+    """Returns each ward's name by its id, in order of name. With `ever`, it includes removed wards and is unsorted."""
     return {one.id: one.name for one in (Ward.objects.all() if ever else present_wards())}
 
 
 def member_counts() -> Counter[str]:
-    """Of active accounts, by the ward's id."""
+    """Counts the active members of each ward, by the ward's id."""
     listed = Account.objects.filter(is_active=True).exclude(wards="").values_list("wards", flat=True)
     return Counter(ward for wards in listed for ward in wards.split())
 
 
 def all_wards(*, by: Actor) -> list[tuple[Ward, int]]:
-    """In order of name, each with its number of members."""
+    """Lists the wards in order of name, each with its number of members."""
     with ledger.organisation(by) as home:
         home.record("administer", details={"listed": "wards"})
     members = member_counts()
@@ -122,7 +122,7 @@ def rename_ward(*, by: Actor, code: str, name: str = "", new_code: str = "") -> 
 
 
 def as_removed(ward: Ward) -> WardSet:
-    """Its name stays, for the logs of the patients who were there."""
+    """Returns the change that removes a ward. Its name stays, for the logs of the patients who were there."""
     return WardSet(ward.id, seal_name(f"{ward.code}\n{ward.name}\nremoved", f"ward/{ward.id}"))
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from scim2_models import CaseExact, ComplexAttribute, Mutability, Required, Uniqueness
 
 from ehr.administration.provisioning import models
-from ehr.administration.provisioning.people import Shown
+from ehr.administration.provisioning.people import PersonView
 from policies.accounts import contacts
 from policies.accounts.users import AccountError, tidy_name
 
@@ -105,7 +105,7 @@ def external_id_of(resource: User | Group) -> str | None:
     return resource.external_id
 
 
-def user_of(shown: Shown) -> User:
+def user_of(shown: PersonView) -> User:
     profile = shown.profile
     own = {"id": shown.id, "userName": profile.username, "active": profile.active, "externalId": profile.external_id}
     return User.model_validate(profile.attributes | own | {"meta": _meta("User", shown.created, shown.modified)})

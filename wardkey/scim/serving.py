@@ -23,7 +23,7 @@ _log = logging.getLogger("wardkey.scim")
 
 def serve(actor: Actor, request: ScimRequest) -> ScimResponse:
     try:
-        people.admit(actor, f"{request.method} {request.path[:100]}")
+        people.log_request(actor, f"{request.method} {request.path[:100]}")
         _check_size(request)
         for _ in range(_ATTEMPTS):
             try:

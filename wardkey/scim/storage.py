@@ -9,7 +9,7 @@ from scim2_models.path import CompareOperator, Comparison
 from scim2_server.storage import ScimStorage, SearchPage
 
 from ehr.administration.provisioning import groups, models, people
-from ehr.administration.provisioning.people import NoSuchRecord, Shown
+from ehr.administration.provisioning.people import NoSuchRecord, PersonView
 from policies.actors import Actor
 from wardkey.scim import resources
 from wardkey.scim.resources import LARGEST_PAGE, Group, User
@@ -21,7 +21,7 @@ class Storage(ScimStorage):
     def __init__(self, actor: Actor) -> None:
         self._by = actor
         # What has been read, from which the library works out a PUT or a PATCH:
-        self._users: dict[str, Shown] = {}
+        self._users: dict[str, PersonView] = {}
         self._members: dict[str, set[str]] = {}
 
     def get(

@@ -45,7 +45,7 @@ def follow(home: ledger.Chain, person: Person, *, leaving: bool = False) -> None
     if after != before or (leaving and AccountRequest.objects.filter(account=account.id).exists()):
         home.record("provision", changes=[after])
         if before.active and not after.active:
-            users.shut_out(account.id)
+            users.revoke_access(account.id)
         account.refresh_from_db()
     person.deactivated_in = account.generation if (ours or before.active) and not after.active else None
     person.role, person.wards = grant.role, " ".join(sorted(grant.wards))
@@ -56,7 +56,7 @@ def follow(home: ledger.Chain, person: Person, *, leaving: bool = False) -> None
 
 
 def may_reactivate(person: Person) -> bool:
-    """Whether the account is inactive on the directory's word alone. Each deactivation raises its generation."""
+    """Whether only the directory has deactivated the account. Each deactivation raises its generation."""
     account = person.account
     return not account.is_active and (account.role == UNASSIGNED or person.deactivated_in == account.generation)
 
@@ -135,11 +135,11 @@ def _keep_sign_in(home: ledger.Chain, person: Person, *, activated: bool) -> Non
 
 
 def mark_due(people: QuerySet[Person]) -> None:
-    """Call it in the transaction that changes their groups or mappings, and `settle` after it."""
+    """Call it in the transaction that changes their groups or mappings, and `apply_due` after it."""
     people.update(due=True)
 
 
-def settle(via: str = "the scheduler", seconds: float = 5) -> None:
+def apply_due(via: str = "the scheduler", seconds: float = 5) -> None:
     """Follows the people who are due, for about this long. The scheduler finishes what a request has left."""
     due, deadline = Person.objects.filter(due=True), time.monotonic() + seconds
     while time.monotonic() < deadline and (provisioner := due.values_list("provisioner", flat=True).first()):

@@ -50,7 +50,7 @@ def change(
     with ledger.organisation(by) as home:
         found = _find(by, group)
         _store(home, found, *names or (found.name, found.external_id), joining, leaving)
-    access.settle(by.via)
+    access.apply_due(by.via)
 
 
 def remove(*, by: Actor, group: str) -> None:
@@ -61,7 +61,7 @@ def remove(*, by: Actor, group: str) -> None:
         if any(one.approved for one in ended):
             access.mark_due(Person.objects.filter(memberships__group=group))
         found.delete()
-    access.settle(by.via)
+    access.apply_due(by.via)
 
 
 def _find(by: Actor, group: str) -> Group:

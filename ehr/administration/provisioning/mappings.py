@@ -18,14 +18,14 @@ from policies.engine.policy import OPERATOR
 from policies.models import Account, GroupMapping, spelling
 
 
-class Listed(NamedTuple):
+class GroupSummary(NamedTuple):
     group: Group
     members: int
     holds: GroupMapping | None
     waits: GroupMapping | None
 
 
-def all_groups(*, by: Actor, only: str | None = None) -> list[Listed]:
+def all_groups(*, by: Actor, only: str | None = None) -> list[GroupSummary]:
     """For an administrator or an officer: those with a request first, then the mapped ones, and each part by name."""
     with ledger.organisation(by) as home:
         home.record("read-reviews" if "review" in home.powers else "administer", details={"listed": "groups"})
@@ -33,14 +33,14 @@ def all_groups(*, by: Actor, only: str | None = None) -> list[Listed]:
     sizes = dict(Membership.objects.filter(group__in=groups).values_list("group").annotate(Count("id")))
     mappings = {(one.group, one.approved): one for one in GroupMapping.objects.all()}
     listed = [
-        Listed(one, sizes.get(one.id, 0), mappings.get((one.id, True)), mappings.get((one.id, False)))
+        GroupSummary(one, sizes.get(one.id, 0), mappings.get((one.id, True)), mappings.get((one.id, False)))
         for one in groups.select_related("provisioner")
     ]
     return sorted(listed, key=lambda one: (not one.waits, not one.holds, spelling(one.group.name)))
 
 
 def troubled() -> list[Person]:
-    """Those who lack what their groups map to. Call it after `all_groups`, which logs the look."""
+    """Lists the people who lack what their groups map to. Call it after `all_groups`, which logs the request."""
     return list(Person.objects.exclude(trouble="").select_related("account"))
 
 
@@ -69,7 +69,7 @@ def propose(*, by: Actor, group: str, role: str, wards: Iterable[str]) -> bool:
         else:
             asks = f"{_who(by)} asks you to approve what the group {found.name} maps to."
             notify(home, with_power(home, "review"), asks, Link("group", (group,)))
-    access.settle(f"a mapping by account {by.id}")
+    access.apply_due(f"a mapping by account {by.id}")
     return not at_once
 
 
@@ -84,11 +84,11 @@ def approve(*, by: Actor, read: MappingSet) -> None:
         home.record("answer-mapping", changes=changes)
         _mark_members(read.group)
         notify(home, [waiting.by], f"Your mapping of the group {found.name} was approved by {_who(by)}.")
-    access.settle(f"the approval of account {by.id}")
+    access.apply_due(f"the approval of account {by.id}")
 
 
 def end(*, by: Actor, group: str, approved: bool) -> None:
-    """Ends the mapping that holds, or else the request that waits. Either only takes away, so it needs no approval."""
+    """Ends the approved mapping, or the pending request. Neither widens access, so neither needs approval."""
     with ledger.organisation(by) as home:
         act = "answer-mapping" if "review" in home.powers else "map-group"
         found, mapping = _find(home, group, act), GroupMapping.objects.filter(group=group, approved=approved).first()
@@ -99,7 +99,7 @@ def end(*, by: Actor, group: str, approved: bool) -> None:
             _mark_members(group)
         else:
             notify(home, [mapping.by], f"Your mapping of the group {found.name} was turned down by {_who(by)}.")
-    access.settle(f"the end of a mapping, by account {by.id}")
+    access.apply_due(f"the end of a mapping, by account {by.id}")
 
 
 def _find(home: ledger.Chain, group: str, act: str) -> Group:

@@ -28,8 +28,8 @@ class StaleRead(Exception):
     """Another request has changed the person since they were read. Read them again."""
 
 
-class Shown(NamedTuple):
-    """A person as their provisioner is told of them."""
+class PersonView(NamedTuple):
+    """A person, as the SCIM API returns them to their provisioner."""
 
     id: str
     profile: Profile
@@ -37,7 +37,7 @@ class Shown(NamedTuple):
     modified: int | None
 
 
-def admit(by: Actor, asked: str) -> None:
+def log_request(by: Actor, asked: str) -> None:
     """Logs a provisioner's request before anything is read for it. Raises `Refused` unless they may administer."""
     with ledger.organisation(by) as home:
         home.record("administer", details={"SCIM": asked})
@@ -61,9 +61,9 @@ def with_external_id(by: Actor, external_id: str) -> QuerySet[Account]:
     return visible(by).filter(id__in=recorded.values("account"))
 
 
-def show(by: Actor, accounts: Iterable[Account]) -> list[Shown]:
+def show(by: Actor, accounts: Iterable[Account]) -> list[PersonView]:
     return [
-        Shown(one.account_id, _as_it_stands(one), one.created or None, one.modified or None)
+        PersonView(one.account_id, _as_it_stands(one), one.created or None, one.modified or None)
         for one in records_of(by, list(accounts))
     ]
 
@@ -108,7 +108,7 @@ def add(*, by: Actor, profile: Profile) -> str:
     return opened.id
 
 
-def change(*, by: Actor, read: Shown, profile: Profile) -> None:
+def change(*, by: Actor, read: PersonView, profile: Profile) -> None:
     """`read` is what the change was worked out from. A leaver's sessions and tokens end in this transaction."""
     with ledger.organisation(by, change=True) as home:
         person = _find(by, read.id)

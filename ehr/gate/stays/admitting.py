@@ -29,7 +29,7 @@ def present_stays(chart: Permissions) -> list[AssignmentSet]:
 
 
 @dataclass
-class _AtTheDesk(Change):
+class _ByReception(Change):
     patient: str
 
     @property
@@ -42,7 +42,7 @@ class _AtTheDesk(Change):
 
 
 @dataclass
-class Admission(_AtTheDesk):
+class Admission(_ByReception):
     """`encounter` is new, and gains its class, its start and its ward."""
 
     encounter: Submission
@@ -63,7 +63,7 @@ class Admission(_AtTheDesk):
 
 
 @dataclass
-class _Movement(_AtTheDesk):
+class _Movement(_ByReception):
     """A new version of the Encounter of a present stay, wherever that came from."""
 
     record: str

@@ -1,6 +1,6 @@
 """Begins and ends assignments as records are written, in the write's own transaction.
 
-Anyone's write can end an assignment. One begins only on the word of someone whom `trust.is_trusted` allows.
+Anyone's write can end an assignment. Only a writer whom `trust.is_trusted` allows can begin one.
 """
 
 from collections import defaultdict
@@ -39,7 +39,7 @@ _TYPES = ("Encounter", "CareTeam", "ServiceRequest")
 Unheeded = Literal["", "untrusted", "old", "no ward"]
 
 
-class _Due(NamedTuple):
+class _Wanted(NamedTuple):
     """An assignment that a record calls for."""
 
     since: int
@@ -55,16 +55,16 @@ def follow_records(edit: Edit, chain: Chain) -> dict[str, Unheeded]:
     """
     if not edit.is_chart or not (may_unassign if chain.context.assignments else may_assign)(chain.context):
         return {}
-    following = _Following(edit, chain)
-    if changes := following.changes():
+    update = _AssignmentUpdate(edit, chain)
+    if changes := update.changes():
         begins = any(
             isinstance(one, AssignmentSet) and (one.end is None or one.end > chain.context.time) for one in changes
         )
         chain.record("assign" if begins else "unassign", changes=changes)
-    return following.unheeded
+    return update.unheeded
 
 
-class _Following:
+class _AssignmentUpdate:
     def __init__(self, edit: Edit, chain: Chain) -> None:
         self._edit, self._context, self._actor = edit, chain.context, chain.actor
         self._chain, self.unheeded = chain, dict[str, Unheeded]()
@@ -130,7 +130,7 @@ class _Following:
         return assignment.end is None or assignment.end > self._now
 
     def _is_vouched_for(self, record: RecordMetadata) -> bool:
-        """Whether the actor, by this write, stands for what the record's latest version says."""
+        """Whether this write may begin the assignments that the record's latest version calls for."""
         latest, submitted, account = record.versions[-1], record.id in self._submitted, self._context.actor
         if not (account and self._is_touched(record)) or record.id in self._edit.copied:
             return False
@@ -143,7 +143,7 @@ class _Following:
         return (submitted or is_own) and not trust.is_stale(record, self._now)
 
     def _is_history(self, record: RecordMetadata, visit: Resource, is_stay: bool) -> bool:
-        """A stay that has counted before is not doubted for its length, and nor is one from a census or an HL7 feed."""
+        """Whether an open Encounter is too old to give access. A stay from a census or an HL7 feed never is."""
         if not record.versions[-1].imported:
             return False
         if not is_stay:
@@ -158,7 +158,7 @@ class _Following:
         is_imported = record.id in self._submitted and record.versions[-1].imported
         return record.type == "Encounter" and is_imported and self._actor.id == OPERATOR
 
-    def _why_unheeded(self, record: RecordMetadata, due: dict[str, _Due]) -> Unheeded:
+    def _why_unheeded(self, record: RecordMetadata, due: dict[str, _Wanted]) -> Unheeded:
         running = {holder for holder, one in self._held.get(record.id, {}).items() if self._is_running(one)}
         holders = {holder for holder, one in due.items() if one.may_begin or holder in running}
         if any(WARD + id_ in holders for id_ in ward_names()):
@@ -196,14 +196,14 @@ class _Following:
             elif may_begin and (running is None or (is_stated and end != running.end)):
                 yield AssignmentSet(record.id, holder, self._actor.id, since, end)
 
-    def _of_order(self, record: RecordMetadata, order: Resource, vouched: bool) -> dict[str, _Due]:
+    def _of_order(self, record: RecordMetadata, order: Resource, vouched: bool) -> dict[str, _Wanted]:
         department, dated = stays.department_of(order), record.dates[0] if record.dates else None
         end = min(dated or self._now, self._now + _FURTHEST_ORDER) + ORDER
         if department not in self._context.policy.roles or not stays.is_open_order(order) or end <= self._now:
             return {}
-        return {DEPARTMENT + department: _Due(self._now, end, vouched, dated is not None)}
+        return {DEPARTMENT + department: _Wanted(self._now, end, vouched, dated is not None)}
 
-    def _of_visit(self, record: RecordMetadata, visit: Resource, places: Places, vouched: bool) -> dict[str, _Due]:
+    def _of_visit(self, record: RecordMetadata, visit: Resource, places: Places, vouched: bool) -> dict[str, _Wanted]:
         now, zone, inpatient = self._now, self._zone, stays.is_inpatient(visit)
         if not stays.is_under_way(visit, now, zone):
             return {}
@@ -215,9 +215,9 @@ class _Following:
         }
         is_stay = bool(wards) if inpatient is None else inpatient
         end = None if is_stay else now + VISIT
-        due = {ward: _Due(since, end, vouched, is_stay) for ward, since in wards.items()}
+        due = {ward: _Wanted(since, end, vouched, is_stay) for ward, since in wards.items()}
         for handle, own_end, trusted in self._carers(record, visit, vouched):
-            one = _Due(began, stays.earliest(end, own_end), trusted, is_stay)
+            one = _Wanted(began, stays.earliest(end, own_end), trusted, is_stay)
             # Of two mentions, one that may begin the assignment counts, and then the one that lasts longer.
             due[handle] = max(one, due.get(handle, one), key=lambda it: (it.may_begin, it.end is None, it.end or 0))
         if self._is_history(record, visit, is_stay):
@@ -241,7 +241,7 @@ class _Following:
                 yield from ((handle, end, may_begin) for handle in handles)
 
     def _doubtful(self, record: RecordMetadata) -> list[Element]:
-        """Those who were put into the record by someone who could give no access, as under emergency access.
+        """Lists the people whom an untrusted writer added to the record, for example under emergency access.
 
         A later edit keeps what it finds, and so does an HL7 message, so neither vouches for them. Only a trusted
         import replaces the word of an earlier import.
@@ -281,6 +281,6 @@ class _Following:
 
 
 def _authors(record: RecordMetadata) -> frozenset[str]:
-    """The handles of all who have had a hand in the record: nobody names themselves into a chart."""
+    """Returns the handles of all who have edited the record, so that nobody gains access by naming themselves."""
     accounts = Account.objects.filter(id__in={version.by for version in record.versions if not version.imported})
     return frozenset[str]().union(*(one.as_logged.handles for one in accounts))

@@ -1,4 +1,4 @@
-"""Whose word gives access by a record, and which of another system's open records are only history."""
+"""Decides whose records can give access, and which of another system's open records are too old to."""
 
 from datetime import tzinfo
 

@@ -1,4 +1,4 @@
-"""Who is on a ward. The assignments only narrow the field: the gate decides on each patient, and logs each."""
+"""Who is on a ward. The assignments only narrow the search: the gate decides on each patient, and logs each."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from policies.wards.assignments import counting
 class Occupant(NamedTuple):
     patient: Resource
     since: int
-    left: int | None  # they have, and the handover is running
+    left: int | None  # when they left, if the handover is still running
 
 
 class Census(NamedTuple):
@@ -42,7 +42,7 @@ def wards_on_duty(home: Permissions) -> set[str]:
 
 
 def census(*, by: Actor, ward: str, start: int = 0, count: int = LARGEST_PAGE) -> Census:
-    """Where a patient lies can say what is wrong with them, so only the ward's own staff and the above are told."""
+    """A ward can reveal a diagnosis, so only its staff on duty, and those who see every ward, get its list."""
     home = gate.permissions(by)
     if not (sees_every_ward(home) or ward in wards_on_duty(home)):
         return Census([], 0)

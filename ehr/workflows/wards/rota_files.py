@@ -73,7 +73,7 @@ def import_rota(*, by: Actor, file: IO[bytes], add: bool = False) -> RotaReport:
     ledger.require(home, "set-rota")
     report = RotaReport()
     rows = _rows(file, report)
-    clock = _Clock(cell for row in rows for cell in (row.start, row.end, row.day))
+    clock = _TimeReader(cell for row in rows for cell in (row.start, row.end, row.day))
     accounts = Account.objects.in_bulk({row.user for row in rows}, field_name="username")
     faults = {name: unfit(account, home.context.policy) for name, account in accounts.items()}
     ward_of, shifts, doubtful = cache(WardFinder().require), [], set()
@@ -122,7 +122,7 @@ def _rows(file: IO[bytes], report: RotaReport) -> list[_Row]:
     return rows
 
 
-class _Clock:
+class _TimeReader:
     """Reads a file's dates and times. They are in the hospital's time zone, unless they give an offset."""
 
     decimal_mark, comma_separated = None, False  # as `cells.Habits` asks

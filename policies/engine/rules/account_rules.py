@@ -84,10 +84,6 @@ def _denial_of_closing(context: DecisionContext, event: e.Event) -> str | None:
 
 def approver_denial(context: DecisionContext, waiting: e.WaitingRequest) -> str | None:
     """Why the actor may not approve this request, although they have the power to approve."""
-    actor, requester = context.actor, context.accounts.get(waiting.by)
-    if actor and actor.id == waiting.by:
-        return "nobody approves their own request"
-    if actor and actor.id == waiting.request.account.id:
+    if context.actor and context.actor.id == waiting.request.account.id != waiting.by:
         return "nobody approves a change to their own account"
-    role = context._replace(actor=requester).role
-    return None if role and "administer" in role.powers else "whoever asked is no longer an administrator"
+    return context.approval_denial(waiting.by)

@@ -221,6 +221,7 @@ def _denial_of_relationship(
 
 
 def own_care_ends(context: DecisionContext) -> int | None:
+    """Returns the latest end of a referral that the actor can make, or None if their own care has no end."""
     handles = context.actor.handles if context.actor else ()
     own = [one for one in context.relationships if one.tie == "care" and one.holder in handles]
     if "care" not in context.involvement.ties:

@@ -14,7 +14,12 @@ MOST_PERIODS = 1000  # in one account's rota, which every decision about that ac
 LONGEST_PERIOD = 92 * 86_400_000
 
 PRACTITIONER = f"group:{ORGANISATION}-"  # an account that is linked to the directory is in a group named by that record
-CARERS = (e.WARD, e.STAFF_NUMBER, PRACTITIONER, "user:")  # how the handles begin that can have a patient in their care
+CARERS = (
+    e.WARD,
+    e.STAFF_NUMBER,
+    PRACTITIONER,
+    "user:",
+)  # the prefixes of handles that can have a patient in their care
 
 
 def may_assign(context: DecisionContext) -> bool:

@@ -227,9 +227,9 @@ def test_the_scheduler_finishes_a_mapping_that_ended_after_its_directory_did(mon
     group = entra.group("Nurses", ada := entra.hire("ada"), role="nurse")
     wardkey("user", "set", entra.name, "--no-active")
     with monkeypatch.context() as killed:
-        killed.setattr(access, "settle", lambda via: None)
+        killed.setattr(access, "apply_due", lambda via: None)
         mappings.end(by=ward.user("admin"), group=group, approved=True)
-    access.settle()
+    access.apply_due()
     assert (standing(ada), Person.objects.filter(due=True).count()) == (("unassigned", False, 0), 0)
     assert Client().get("/scim/v2/Users", headers={"Authorization": f"Bearer {entra.token}"}).status_code == 401
 

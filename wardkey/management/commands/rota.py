@@ -19,9 +19,7 @@ class Command(WardkeyCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         importing = subcommands(parser)("import", self.import_)
         importing.add_argument("file", metavar="FILE", type=Path)
-        importing.add_argument(
-            "--add", action="store_true", help="keep the shifts that these people have on those days"
-        )
+        importing.add_argument("--add", action="store_true", help="add to the stored shifts, and replace none")
         importing.add_argument("--json", action="store_true")
 
     def import_(self, options: Namespace) -> None:

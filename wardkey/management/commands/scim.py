@@ -49,7 +49,7 @@ class Command(WardkeyCommand):
 
     def _hand_over(self, token: str, days: int) -> None:
         self.stdout.write(token)
-        self.notice(f"It lasts {days} days. Whoever has it can put anyone in a mapped group, so give it to nobody.")
+        self.notice(f"It lasts {days} days. Whoever has it can put anyone in a mapped group, so keep it secret.")
 
     def groups(self, options: Namespace) -> None:
         """List the groups, with what each maps to."""
@@ -83,7 +83,7 @@ class Command(WardkeyCommand):
         self._finish("The group gives nothing now.")
 
     def _finish(self, news: str) -> None:
-        access.settle(operator().via, math.inf)
+        access.apply_due(operator().via, math.inf)
         self.stdout.write(news)
         if troubled := " ".join(one.account.username for one in mappings.troubled()):
             self.notice(f"These lack what their groups map to; the portal's Groups page says why: {troubled}")

@@ -154,12 +154,12 @@ class Command(WardkeyCommand):
 
     def _note_practitioner(self, options: Namespace, account: Account) -> None:
         if options.practitioner and not account.practitioner:
-            self.notice(f"The source {options.source!r} has no one Practitioner with that id or identifier yet.")
+            self.notice(f"The source {options.source!r} has no single Practitioner with that id or identifier yet.")
             if account.organisation_id == HOME:
-                self.notice("Admissions that name it will open their charts to this user all the same.")
+                self.notice("Admissions that name this number will still give this user access.")
 
     def set(self, options: Namespace) -> None:
-        """Change a user's role, organisation, wards, groups, standing or home address."""
+        """Change a user's role, organisation, wards, groups, practitioner or addresses, or deactivate them."""
         account, identity = users.find_account(options.name), None
         if options.practitioner is not None:  # an empty one unlinks the account
             identity = identify(options.practitioner, source=options.source, name=account.full_name, account=account)
@@ -233,7 +233,7 @@ def _account_options(parser: ArgumentParser, *, role_required: bool) -> None:
         "--ward", dest="wards", action="append", metavar="CODE", help="each of their wards; an empty one for none"
     )
     parser.add_argument("--email", metavar="ADDRESS", help="for notifications, password reset and single sign-on")
-    parser.add_argument("--practitioner", metavar="ID", help="their Practitioner's id or identifier")
+    parser.add_argument("--practitioner", metavar="ID", help="the staff number or id by which admissions name them")
     parser.add_argument("--source", default=DEFAULT_SOURCE, metavar="NAME", help=_SOURCE)
 
 

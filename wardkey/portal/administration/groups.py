@@ -70,7 +70,7 @@ def group(request: HttpRequest, actor: Actor, group: str) -> HttpResponse:
     return render(request, "administration/group.html", context)
 
 
-def _answer(request: HttpRequest, actor: Actor, listed: mappings.Listed) -> str:
+def _answer(request: HttpRequest, actor: Actor, listed: mappings.GroupSummary) -> str:
     group, how = listed.group, request.POST["answer"]
     if how != "approve":
         mappings.end(by=actor, group=group.id, approved=how == "end")

@@ -134,7 +134,7 @@ def reset_second_factor(request: HttpRequest, actor: Actor, account: str) -> Htt
         _confirmation(request),
         lambda: staffing.reset_second_factor(by=actor, account=found),
         button="Reset the second factor",
-        effect="Make sure that it is really they who ask. Once a privacy officer approves, their sessions end, and"
+        effect="Check first that the request really comes from this user. Once a privacy officer approves, their sessions end, and"
         " whoever next enters their password sets up a new app.",
         news="The second factor is reset.",
         danger=True,

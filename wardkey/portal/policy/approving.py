@@ -15,7 +15,7 @@ from policies.editing.preview import DAYS, preview
 from policies.engine import Policy, PolicyError, widenings
 from policies.models import Account
 from wardkey.portal.notes.trusting import scanner_record
-from wardkey.portal.policy.editor import Desk
+from wardkey.portal.policy.editor import PolicyEditor
 from wardkey.portal.present.dates import moment
 from wardkey.portal.viewer import viewer_of
 from wardkey.web.access import page
@@ -26,28 +26,28 @@ _FIELDS = ("do", "code", "reason")
 @page
 def changes(request: HttpRequest, actor: Actor) -> HttpResponse:
     """The officer's own draft, and the proposals that wait. A POST names the text that its sender has read."""
-    desk = Desk(request, actor)
+    editor = PolicyEditor(request, actor)
     if request.method == "POST":
         try:
-            messages.success(request, _act(desk, actor, *(request.POST.get(one, "") for one in _FIELDS)))
+            messages.success(request, _act(editor, actor, *(request.POST.get(one, "") for one in _FIELDS)))
         except PolicyError as error:
             messages.error(request, f"Nothing was done: {error}.")
         return redirect("policy-changes")
-    current = desk.current.policy
+    current = editor.current.policy
     proposals = [
         {"code": one.code, "by": one.by, "own": one.by.id == actor.id, **_review(request, current, one.policy)}
-        for one in desk.current.pending
+        for one in editor.current.pending
     ]
     draft = None
-    if desk.changes and not desk.is_stale:
-        draft = {"code": versions.code_of(desk.policy, desk.base), **_review(request, current, desk.policy)}
+    if editor.changes and not editor.is_stale:
+        draft = {"code": versions.code_of(editor.policy, editor.base), **_review(request, current, editor.policy)}
     context = {"draft": draft, "proposals": proposals, "has_proposed": any(one["own"] for one in proposals)}
-    return desk.render("policy/changes.html", "Changes", context | {"longest_reason": LONGEST_REASON})
+    return editor.render("policy/changes.html", "Changes", context | {"longest_reason": LONGEST_REASON})
 
 
 @page
 def history(request: HttpRequest, actor: Actor) -> HttpResponse:
-    desk = Desk(request, actor)
+    editor = PolicyEditor(request, actor)
     shown = Paginator(versions.history(by=actor), 20).get_page(request.GET.get("page"))
     accounts = Account.objects.in_bulk({id_ for one in shown for id_ in (one.by, *one.proposers)})
     published = [
@@ -59,7 +59,7 @@ def history(request: HttpRequest, actor: Actor) -> HttpResponse:
         }
         for one in shown
     ]
-    return desk.render("policy/history.html", "History", {"versions": published, "page": shown})
+    return editor.render("policy/history.html", "History", {"versions": published, "page": shown})
 
 
 def _review(request: HttpRequest, current: Policy, policy: Policy) -> dict[str, Any]:
@@ -75,9 +75,9 @@ def _review(request: HttpRequest, current: Policy, policy: Policy) -> dict[str, 
     }
 
 
-def _act(desk: Desk, actor: Actor, action: str, code: str, reason: str) -> str:
+def _act(editor: PolicyEditor, actor: Actor, action: str, code: str, reason: str) -> str:
     """Returns what to tell the officer."""
-    if action in ("propose", "publish") and code != versions.code_of(desk.policy, desk.base):
+    if action in ("propose", "publish") and code != versions.code_of(editor.policy, editor.base):
         raise PolicyError("the draft has changed since you opened that page")
     match action:
         case "approve":
@@ -89,13 +89,13 @@ def _act(desk: Desk, actor: Actor, action: str, code: str, reason: str) -> str:
             versions.withdraw(by=actor)
             return "Your proposal has been withdrawn."
         case "propose":
-            versions.propose(by=actor, policy=desk.policy, base=desk.base)
+            versions.propose(by=actor, policy=editor.policy, base=editor.base)
             outcome = "Proposed. Nothing changes until another officer, or the operator, approves it."
         case "publish":
-            outcome = f"Version {versions.publish(by=actor, policy=desk.policy, base=desk.base)} is in force."
+            outcome = f"Version {versions.publish(by=actor, policy=editor.policy, base=editor.base)} is in force."
         case "discard":
             outcome = "Your draft has been discarded."
         case _:
             raise PolicyError("there is no such action")
-    desk.clear()
+    editor.clear()
     return outcome

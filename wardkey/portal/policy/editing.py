@@ -10,15 +10,15 @@ from policies.actors import Actor
 from policies.editing import wording
 from policies.engine import Policy, PolicyError, Role
 from wardkey.portal.policy import forms
-from wardkey.portal.policy.editor import Desk
+from wardkey.portal.policy.editor import PolicyEditor
 from wardkey.portal.posting import posted
 from wardkey.web.access import page
 
 
 @page
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
-    desk = Desk(request, actor)
-    changed = {change.role for change in desk.changes}
+    editor = PolicyEditor(request, actor)
+    changed = {change.role for change in editor.changes}
     roles = [
         {
             "name": name,
@@ -26,25 +26,25 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
             "rules": [wording.capital(wording.rule(one)) for one in role.rules],
             "powers": "; ".join(wording.POWERS.each(role.powers)),
         }
-        for name, role in sorted(desk.policy.roles.items())
+        for name, role in sorted(editor.policy.roles.items())
     ]
     settings = [
-        ("Research may use", forms.RESEARCH[desk.policy.research]),
-        ("Emergency access lasts", f"{desk.policy.emergency_minutes:,} minutes"),
-        ("A handover lasts", f"{desk.policy.handover_minutes:,} minutes"),
+        ("Research may use", forms.RESEARCH[editor.policy.research]),
+        ("Emergency access lasts", f"{editor.policy.emergency_minutes:,} minutes"),
+        ("A handover lasts", f"{editor.policy.handover_minutes:,} minutes"),
     ]
-    return desk.render("policy/overview.html", "Roles", {"roles": roles, "settings": settings})
+    return editor.render("policy/overview.html", "Roles", {"roles": roles, "settings": settings})
 
 
 @page
 def role(request: HttpRequest, actor: Actor, role: str) -> HttpResponse:
     """A POST removes one rule, or the role."""
-    desk = Desk(request, actor)
-    own = _role(desk, role)
+    editor = PolicyEditor(request, actor)
+    own = _role(editor, role)
     if rule := request.POST.get("remove-rule"):
         remaining = replace(own, rules=tuple(one for one in own.rules if one.name != rule))
-        _keep(desk, forms.with_role(desk.policy, role, remaining))
-    elif "remove" in request.POST and _keep(desk, forms.with_role(desk.policy, role, None)):
+        _keep(editor, forms.with_role(editor.policy, role, remaining))
+    elif "remove" in request.POST and _keep(editor, forms.with_role(editor.policy, role, None)):
         return redirect("policy")
     if request.method == "POST":
         return redirect("policy-role", role)
@@ -62,68 +62,70 @@ def role(request: HttpRequest, actor: Actor, role: str) -> HttpResponse:
         "facts": [(label, wording.capital(value)) for label, value in facts],
         "rules": [(one.name, wording.capital(wording.rule(one))) for one in own.rules],
     }
-    return desk.render("policy/role.html", "Roles", context)
+    return editor.render("policy/role.html", "Roles", context)
 
 
 @page
 def edit_settings(request: HttpRequest, actor: Actor) -> HttpResponse:
-    desk = Desk(request, actor)
-    return _edit(desk, forms.SettingsForm(posted(request), desk.policy), "Settings for everyone", reverse("policy"))
+    editor = PolicyEditor(request, actor)
+    return _edit(editor, forms.SettingsForm(posted(request), editor.policy), "Settings for everyone", reverse("policy"))
 
 
 @page
 def add_role(request: HttpRequest, actor: Actor) -> HttpResponse:
-    desk = Desk(request, actor)
-    form = forms.NewRoleForm(posted(request), desk.policy)
-    if _applied(desk, form):
+    editor = PolicyEditor(request, actor)
+    form = forms.NewRoleForm(posted(request), editor.policy)
+    if _applied(editor, form):
         return redirect("policy-role", form.cleaned_data["name"])
-    return desk.render("policy/form.html", "Roles", {"form": form, "heading": "Add a role", "back": reverse("policy")})
+    return editor.render(
+        "policy/form.html", "Roles", {"form": form, "heading": "Add a role", "back": reverse("policy")}
+    )
 
 
 @page
 def edit_role(request: HttpRequest, actor: Actor, role: str) -> HttpResponse:
-    desk = Desk(request, actor)
-    _role(desk, role)
-    form = forms.RoleForm(posted(request), desk.policy, role)
-    return _edit(desk, form, f"The role {role}", reverse("policy-role", args=[role]))
+    editor = PolicyEditor(request, actor)
+    _role(editor, role)
+    form = forms.RoleForm(posted(request), editor.policy, role)
+    return _edit(editor, form, f"The role {role}", reverse("policy-role", args=[role]))
 
 
 @page
 def edit_rule(request: HttpRequest, actor: Actor, role: str, rule: str | None = None) -> HttpResponse:
-    desk = Desk(request, actor)
-    own = next((one for one in _role(desk, role).rules if one.name == rule), None)
+    editor = PolicyEditor(request, actor)
+    own = next((one for one in _role(editor, role).rules if one.name == rule), None)
     if rule and not own:
         raise Http404
-    form = forms.RuleForm(posted(request), desk.policy, role, own)
+    form = forms.RuleForm(posted(request), editor.policy, role, own)
     heading = f"A rule of the role {role}" if own else f"Add a rule to the role {role}"
-    return _edit(desk, form, heading, reverse("policy-role", args=[role]))
+    return _edit(editor, form, heading, reverse("policy-role", args=[role]))
 
 
-def _role(desk: Desk, name: str) -> Role:
-    if name not in desk.policy.roles:
+def _role(editor: PolicyEditor, name: str) -> Role:
+    if name not in editor.policy.roles:
         raise Http404
-    return desk.policy.roles[name]
+    return editor.policy.roles[name]
 
 
-def _edit(desk: Desk, form: forms.Edit, heading: str, back: str) -> HttpResponse:
-    if _applied(desk, form):
+def _edit(editor: PolicyEditor, form: forms.Edit, heading: str, back: str) -> HttpResponse:
+    if _applied(editor, form):
         return redirect(back)
-    return desk.render("policy/form.html", "Roles", {"form": form, "heading": heading, "back": back})
+    return editor.render("policy/form.html", "Roles", {"form": form, "heading": heading, "back": back})
 
 
-def _applied(desk: Desk, form: forms.Edit) -> bool:
+def _applied(editor: PolicyEditor, form: forms.Edit) -> bool:
     if form.is_valid():
         try:
-            desk.keep(form.edited())
+            editor.keep(form.edited())
         except PolicyError as error:
             form.add_error(None, f"{wording.capital(str(error))}.")
     return form.is_valid()
 
 
-def _keep(desk: Desk, policy: Policy) -> bool:
+def _keep(editor: PolicyEditor, policy: Policy) -> bool:
     try:
-        desk.keep(policy)
+        editor.keep(policy)
     except PolicyError as error:
-        messages.error(desk.request, f"Nothing was removed: {error}.")
+        messages.error(editor.request, f"Nothing was removed: {error}.")
         return False
     return True

@@ -24,7 +24,7 @@ _TABS = (
 )
 
 
-class Desk:
+class PolicyEditor:
     """Raises `Refused` for anyone without the power `policy`."""
 
     def __init__(self, request: HttpRequest, actor: Actor) -> None:
@@ -52,4 +52,4 @@ class Desk:
 
     def render(self, template: str, tab: str, context: Mapping[str, Any] | None = None) -> HttpResponse:
         tabs = [Tab(label, reverse(route), label == tab) for label, route in _TABS]
-        return render(self.request, template, {"desk": self, "tabs": tabs, "tab": tab, **(context or {})})
+        return render(self.request, template, {"editor": self, "tabs": tabs, "tab": tab, **(context or {})})

@@ -20,7 +20,15 @@ from policies.actors import NOBODY, Actor
 from policies.engine.events import HOME
 from policies.models import Account, Organisation
 from privacy.models import organisation_keys
-from wardkey.portal.signin.attempts import STRANGER_FAILED, address, allows, is_regular, log, log_pause, note_regular
+from wardkey.portal.signin.attempts import (
+    STRANGER_FAILED,
+    address,
+    allows,
+    is_known_address,
+    log,
+    log_pause,
+    remember_address,
+)
 from wardkey.portal.signin.guard import SECOND_FACTOR, SIGNED_IN_AT
 from wardkey.web import rates, refusals
 
@@ -53,7 +61,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def pre_authenticate(self, request: HttpRequest, **credentials: Any) -> None:
         """allauth limits the failures for each user name. These limits are for each address."""
         account = _account_named(credentials)
-        if not is_regular(request, account) and not allows(request, STRANGER_FAILED, count=False):
+        if not is_known_address(request, account) and not allows(request, STRANGER_FAILED, count=False):
             raise self.validation_error("too_many_login_attempts")
         super().pre_authenticate(request, **credentials)
         # Checking a password is slow by design, so even a right one can't be sent without end.
@@ -64,7 +72,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:
         # What was typed is not kept: it is often a password, or a person's name.
         account = _account_named(credentials)
-        if not is_regular(request, account):
+        if not is_known_address(request, account):
             allows(request, STRANGER_FAILED)
         log(request, account, "sign-in", failed=True)
 
@@ -96,7 +104,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         except ledger.Refused:
             raise ImmediateHttpResponse(redirect("account_inactive")) from None
         super().login(request, user)
-        note_regular(request, user.id)
+        remember_address(request, user.id)
         if shown == _BY_PROVIDER:
             request.session[SECOND_FACTOR] = user.id
         request.session[SIGNED_IN_AT] = time.time()

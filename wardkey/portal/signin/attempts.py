@@ -10,7 +10,7 @@ from policies import ledger
 from policies.actors import NOBODY, Actor
 
 STRANGER_FAILED = "stranger_failed"  # one of ACCOUNT_RATE_LIMITS
-_REGULAR_SECONDS = 30 * 24 * 3600
+_REMEMBERED_SECONDS = 30 * 24 * 3600
 
 
 def address(request: HttpRequest) -> str:
@@ -36,12 +36,12 @@ def log_pause(request: HttpRequest) -> None:
         log(request, NOBODY, "sign-in", failed=True, refused="too many attempts")
 
 
-def note_regular(request: HttpRequest, account: str) -> None:
-    cache.set(f"regular/{account}/{address(request)}", True, _REGULAR_SECONDS)
+def remember_address(request: HttpRequest, account: str) -> None:
+    cache.set(f"regular/{account}/{address(request)}", True, _REMEMBERED_SECONDS)
 
 
-def is_regular(request: HttpRequest, account: str) -> bool:
-    """The account has signed in from this address lately, so it neither causes a pause there nor suffers one."""
+def is_known_address(request: HttpRequest, account: str) -> bool:
+    """Whether the account has signed in from this address lately. The address's limits then do not apply to it."""
     return bool(cache.get(f"regular/{account}/{address(request)}"))
 
 

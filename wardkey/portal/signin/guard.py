@@ -24,7 +24,7 @@ def lacks_second_factor(request: HttpRequest) -> bool:
 
 
 def is_fresh(request: HttpRequest) -> bool:
-    """Whoever finds a screen left open must not be able to make the account theirs."""
+    """Whether the user has just signed in. Someone who finds a screen left open must not take over the account."""
     return bool(abs(time.time() - request.session.get(SIGNED_IN_AT, 0)) < FRESH_MINUTES * 60)
 
 

@@ -78,10 +78,10 @@ def renew_codes(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @page
 @require_POST
-def give_up(request: HttpRequest, actor: Actor) -> HttpResponse:
+def remove_second_factor(request: HttpRequest, actor: Actor) -> HttpResponse:
     if not is_fresh(request):
         return _sign_in_again(request)
-    second_factor.give_up(by=actor)
+    second_factor.remove(by=actor)
     _keep_this_session(request, viewer_of(request).account)
     return done(request, "Your second factor is removed.", "security")
 

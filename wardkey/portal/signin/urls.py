@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from django.urls import path
 
 from wardkey.portal.sending import idle
-from wardkey.portal.signin import entrance, provider, security
+from wardkey.portal.signin import codes, provider, security
 from wardkey.web.access import declare, public
 
 
@@ -35,14 +35,14 @@ urlpatterns = [
     path("sign-out/", public(views.logout), name="account_logout"),
     path("session/", idle.renew, name="renew-session"),
     path("inactive/", public(views.account_inactive), name="account_inactive"),
-    path("first-sign-in/", entrance.first_sign_in, name="first-sign-in"),
+    path("first-sign-in/", codes.first_sign_in, name="first-sign-in"),
     path("password/", declare("session", views.password_change), name="account_change_password"),
-    path("password/forgotten/", entrance.forgotten, name="password-forgotten"),
-    path("password/reset/", entrance.reset, name="password-reset"),
+    path("password/forgotten/", codes.forgotten, name="password-forgotten"),
+    path("password/reset/", codes.reset, name="password-reset"),
     path("security/", security.overview, name="security"),
     path("security/second-factor/", security.set_up_second_factor, name="second-factor"),
     path("security/second-factor/codes/", security.renew_codes, name="recovery-codes"),
-    path("security/second-factor/remove/", security.give_up, name="second-factor-remove"),
+    path("security/second-factor/remove/", security.remove_second_factor, name="second-factor-remove"),
     path("security/address/", security.address, name="security-address"),
     path("security/address/confirm/", security.confirm, name="security-confirm"),
 ]

@@ -8,7 +8,7 @@ from ehr.oversight.erasure.requests import ask_erasure, erase
 from policies import clock
 from policies.accounts import contacts, recovery, second_factor
 from policies.accounts.invitations import invite_patient
-from policies.accounts.users import change_account
+from policies.accounts.users import change_account, reset_password
 from policies.actors import operator
 from policies.models import Contact
 from tests import ward
@@ -97,3 +97,10 @@ def test_a_patient_is_invited_by_mail_and_erasure_takes_their_address_and_second
         set(),
         [],
     )
+
+
+def test_a_password_from_the_operator_ends_a_reset_code_that_was_sent_before(ada, post_office):
+    ask()
+    code = code_in(post_office.collect()[-1])
+    reset_password(by=operator(), account=ada, password=PASSWORD)
+    assert not reset(code)
