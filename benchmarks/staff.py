@@ -49,7 +49,7 @@ def _measure(size: int) -> dict[str, float]:
 
     def map_group(_: int) -> None:
         mappings.propose(by=operator(), group=group, role="doctor", wards=[])
-        access.settle(seconds=math.inf)
+        access.apply_due(seconds=math.inf)
 
     def hire(number: int) -> None:
         new.append(call("post", "Users", {"schemas": [f"{_CORE}:User"], "userName": f"new{number}"})["id"])

@@ -37,7 +37,7 @@ def end_idle_sessions() -> None:
 
 _EVERY: dict[Callable[[], None], int] = {  # seconds
     mail.send_due: 1,
-    access.settle: 2,
+    access.apply_due: 2,
     build_link_indexes: 2,
     correct_deadlines: 10,
     end_idle_sessions: 60,

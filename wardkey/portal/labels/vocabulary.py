@@ -13,7 +13,7 @@ from ehr.oversight import classifying, relabelling, vocabulary
 from policies.actors import Actor
 from policies.models import Account
 from wardkey.portal.labels.forms import CODES_ON_A_PAGE, UnknownCodeForms, ValueSetForm
-from wardkey.portal.policy.editor import Desk
+from wardkey.portal.policy.editor import PolicyEditor
 from wardkey.portal.posting import done, posted
 from wardkey.portal.present.dates import moment
 from wardkey.web.access import page
@@ -27,7 +27,7 @@ _SYSTEMS = {
 
 @page
 def value_sets(request: HttpRequest, actor: Actor) -> HttpResponse:
-    desk = Desk(request, actor)
+    editor = PolicyEditor(request, actor)
     if "resume" in request.POST:
         relabelling.resume(by=actor)
         return redirect("value-sets")
@@ -48,7 +48,7 @@ def value_sets(request: HttpRequest, actor: Actor) -> HttpResponse:
     rows = [(one, CATEGORY_NAMES[one.category], moment(one.added), accounts.get(one.added_by)) for one in added]
     removing = next((one for one in added if str(one.id) == request.GET.get("remove")), None)
     context = {"form": form, "rows": rows, "drugs": drugs, "removing": removing, "work": relabelling.unfinished()}
-    return desk.render("labels/value_sets.html", "Labels", context | {"part": "value-sets"})
+    return editor.render("labels/value_sets.html", "Labels", context | {"part": "value-sets"})
 
 
 def _remove(request: HttpRequest, actor: Actor, number: str) -> HttpResponse:
@@ -62,7 +62,7 @@ def _remove(request: HttpRequest, actor: Actor, number: str) -> HttpResponse:
 
 @page
 def unknown_codes(request: HttpRequest, actor: Actor) -> HttpResponse:
-    desk = Desk(request, actor)
+    editor = PolicyEditor(request, actor)
     if request.method == "POST":
         try:
             return done(request, _classify(request, actor), "unknown-codes")
@@ -74,7 +74,7 @@ def unknown_codes(request: HttpRequest, actor: Actor) -> HttpResponse:
     forms = UnknownCodeForms(initial=[one._asdict() for one in shown])
     rows = [(form, one, _SYSTEMS.get(one.system, one.system)) for form, one in zip(forms, shown, strict=True)]
     context = {"page": shown, "forms": forms, "rows": rows, "sampled": found.sampled, "classified": _lately(actor)}
-    return desk.render(
+    return editor.render(
         "labels/unknown_codes.html", "Labels", context | {"work": relabelling.unfinished(), "part": "unknown-codes"}
     )
 

@@ -14,7 +14,7 @@ from ehr.notes.track_record import PATIENTS_IN_A_STEP, track_record
 from policies.actors import Actor
 from policies.engine import Policy, PolicyError, links
 from wardkey.portal.consent.opening import open_privacy
-from wardkey.portal.policy.editor import Desk
+from wardkey.portal.policy.editor import PolicyEditor
 from wardkey.portal.posting import done, posted
 from wardkey.web.access import page
 
@@ -71,16 +71,16 @@ def own_choice(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse
 
 @page
 def hospitals_choice(request: HttpRequest, actor: Actor) -> HttpResponse:
-    desk = Desk(request, actor)
-    initial = {"notes": desk.policy.notes, "sources": "\n".join(sorted(desk.policy.trusted_sources))}
+    editor = PolicyEditor(request, actor)
+    initial = {"notes": editor.policy.notes, "sources": "\n".join(sorted(editor.policy.trusted_sources))}
     form = PolicyForm(posted(request), initial=initial)
     if form.is_valid():
         try:
-            desk.keep(form.edited(desk.policy))
+            editor.keep(form.edited(editor.policy))
             return redirect("policy-changes")
         except PolicyError as error:
             form.add_error("sources", f"The policy can't take that: {error}.")
-    return desk.render("notes/policy.html", "Notes", {"form": form, "scanner": scanner_record(actor)})
+    return editor.render("notes/policy.html", "Notes", {"form": form, "scanner": scanner_record(actor)})
 
 
 def scanner_record(actor: Actor) -> dict[str, object]:
