@@ -57,8 +57,8 @@ def test_saving_any_form_untouched_changes_nothing(officer):
     for name, role in default_policy().roles.items():
         for url in ("edit/", *(f"rules/{rule.name}/" for rule in role.rules)):
             response = send(officer, f"/policy/roles/{name}/{url}")
-            assert response.redirect_chain and response.context["desk"].changes == []
-    assert send(officer, "/policy/settings/").context["desk"].changes == []
+            assert response.redirect_chain and response.context["editor"].changes == []
+    assert send(officer, "/policy/settings/").context["editor"].changes == []
 
 
 def test_a_role_made_in_forms_is_enforced_once_someone_else_approves(officer):

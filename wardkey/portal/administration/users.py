@@ -134,8 +134,8 @@ def reset_second_factor(request: HttpRequest, actor: Actor, account: str) -> Htt
         _confirmation(request),
         lambda: staffing.reset_second_factor(by=actor, account=found),
         button="Reset the second factor",
-        effect="Check first that the request really comes from this user. Once a privacy officer approves, their sessions end, and"
-        " whoever next enters their password sets up a new app.",
+        effect="Check first that the request really comes from this user. Once a privacy officer approves, their"
+        " sessions end, and whoever next enters their password sets up a new app.",
         news="The second factor is reset.",
         danger=True,
     )
