@@ -7,6 +7,7 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import ACT_CODE, LOINC
 from ehr.provisions import codes
 from ehr.provisions.clauses import Effect
 from ehr.provisions.codes import coding, concept
@@ -18,7 +19,7 @@ _RESEARCH_USES = (codes.STATISTICS, codes.TRAINING)
 
 
 class Named(NamedTuple):
-    """A handle (`user:ID`, `org:ID`, `role:NAME`, `group:NAME`) or a record (`Type/ID`), and what people call it."""
+    """A recipient, author or record, with its name. `target` is a handle such as `user:ID`, or `Type/ID`."""
 
     target: str
     display: str = ""
@@ -69,7 +70,7 @@ class Draft:
 
 
 def build(draft: Draft, patient: str) -> Resource:
-    """The Consent of the Patient with this id. Raises Unenforceable if the choices make none that could be enforced."""
+    """Returns the patient's Consent. Raises `Unenforceable` if Wardkey could not enforce these choices."""
     provision = _root(draft)
     purposes = [purpose["code"] for purpose in provision.get("purpose", ())]
     for_research = bool(purposes) and all(RESEARCH in lineage(purpose) for purpose in purposes)
@@ -77,7 +78,7 @@ def build(draft: Draft, patient: str) -> Resource:
         resourceType="Consent",
         status="active",
         scope=concept(codes.CONSENT_SCOPE, "research" if for_research else "patient-privacy"),
-        category=[concept("http://loinc.org", "59284-0")],
+        category=[concept(LOINC, "59284-0")],
         patient={"reference": f"Patient/{patient}"},
         dateTime=draft.signed.isoformat(),
         sourceAttachment=_attachment(draft.scan) if draft.scan else None,
@@ -90,7 +91,7 @@ def build(draft: Draft, patient: str) -> Resource:
 
 
 def research(*, statistics: bool, training: bool, signed: date, withheld: Sequence[str] = ()) -> Draft:
-    """A use that is not chosen is refused outright, so the answer holds where the policy is opt-out too."""
+    """Drafts an answer on research. It denies each use that is not chosen, so it also holds under an opt-out policy."""
     uses = tuple(use for use, chosen in zip(_RESEARCH_USES, (statistics, training), strict=True) if chosen)
     refusal = Draft(effect="deny", signed=signed, purposes=(RESEARCH,))
     if not uses:
@@ -128,7 +129,7 @@ def _provision(draft: Draft) -> dict[str, Any]:
         type=draft.effect,
         period=_period(draft.validity),
         actor=[{"role": concept(codes.PARTICIPATION, role), "reference": _reference(one)} for role, one in actors],
-        securityLabel=[coding(codes.ACT_CODE, category) for category in draft.categories],
+        securityLabel=[coding(ACT_CODE, category) for category in draft.categories],
         purpose=[coding(codes.PURPOSE_SYSTEMS.get(code, codes.WARDKEY_PURPOSE), code) for code in draft.purposes],
         **{"class": [coding(codes.RESOURCE_TYPE, name) for name in draft.types]},
         dataPeriod=_period(draft.data_period),

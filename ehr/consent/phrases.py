@@ -13,6 +13,7 @@ from ehr.fhir.dates import span
 from ehr.provisions import codes
 from ehr.provisions.clauses import Clause
 from ehr.provisions.elements import Element
+from policies.editing.wording import listed
 from policies.engine.terms import BREAK_GLASS, LEVELS, RANK, RESTRICTED
 
 Names = Callable[[dict[str, Any]], str]
@@ -85,13 +86,13 @@ _MEANINGS = {
 
 
 def people(clause: Clause, names: Names) -> str:
-    """Empty if the clause is about everybody."""
+    """Names the recipients. Returns the empty string if the clause applies to everybody."""
     named = ["insurers"] * clause.self_paid + _named(clause.recipients, names, "recipient")
     return listed(named) if named else ""
 
 
 def purposes(clause: Clause) -> str:
-    """The ending of a sentence, with its space."""
+    """Returns the end of a sentence, such as " for payment", with its leading space."""
     if clause.purposes == (BREAK_GLASS,):
         return " in an emergency"
     words = [PURPOSES.get(code, f"the purpose “{code}”") for code in clause.purposes]
@@ -151,13 +152,8 @@ def _labels(clause: Clause) -> str:
 
 
 def _named(references: Iterable[Element], names: Names, noun: str) -> list[str]:
-    """Those with no name are counted, since an id would tell the patient nothing."""
+    """Lists the names, and counts the references that have none, because an id would tell the patient nothing."""
     found = [names(reference.value) or reference.value.get("display", "").strip() for reference in references]
     nameless = found.count("")
     counted = [f"a chosen {noun}" if nameless == 1 else f"{nameless} chosen {noun}s"] if nameless else []
     return [*filter(None, found), *counted]
-
-
-def listed(items: Iterable[str], conjunction: str = "and") -> str:
-    *rest, last = items
-    return f"{', '.join(rest)} {conjunction} {last}" if rest else last

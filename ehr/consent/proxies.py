@@ -1,4 +1,7 @@
-"""Naming, changing and ending proxies. A proxy is a tie that ends, and a consent on the sensitive categories."""
+"""Naming, changing and ending proxies.
+
+A proxy's access has two parts: a relationship with an end date, and a Consent that opens or withholds each category.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -120,7 +123,7 @@ def renew_invitation(*, by: Actor, patient: str, account: Account) -> str:
 
 
 def last_day(end: int) -> date:
-    """Of something that ends at this moment."""
+    """Returns the last day of a period that ends at this time."""
     return day_of(end - 1)
 
 

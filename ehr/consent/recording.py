@@ -70,7 +70,7 @@ def answer_research(
     withheld: Collection[str] = (),
     scan: Scan | None = None,
 ) -> None:
-    """Supersedes every earlier answer that the asker can see. A proxy's gives no sensitive category to research."""
+    """Replaces every earlier answer that the actor can see. A proxy's answer withholds all sensitive categories."""
     draft = research_draft(by, patient, statistics=statistics, training=training, signed=signed, withheld=withheld)
     consent, earlier = _built(replace(draft, scan=scan), patient), research_answers(by, patient)
     for one in earlier:
@@ -110,7 +110,7 @@ def version_of(consent: Resource) -> int:
 
 
 def withdrawal(consent: Resource, signed: date, scan: Scan | None = None) -> Submission:
-    """The same terms, no longer in force. The earlier paper and its signatures stay with the earlier version."""
+    """Returns an inactive version of the consent. The earlier scan and signatures stay with the earlier version."""
     left_out = ("id", "meta", "text", "sourceAttachment", "sourceReference", "performer", "verification")
     ended = {name: value for name, value in consent.items() if name not in left_out}
     ended |= {"status": "inactive", "dateTime": signed.isoformat()}
@@ -127,7 +127,10 @@ def store(
     step: Callable[[Chain], None] | None = None,
     news: str = "Someone recorded or changed a privacy choice on your behalf.",
 ) -> list[str]:
-    """`step` commits with the consents. The patient gets the `news`, unless they acted themselves; no proxy does."""
+    """Writes the consents, and runs `step` in the same transaction.
+
+    The patient is notified with `news`, unless they made the change themselves. A proxy is never notified.
+    """
 
     def then(chains: Mapping[str, Chain], _: object) -> None:
         if step:

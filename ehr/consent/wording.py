@@ -9,6 +9,7 @@ from ehr.fhir.codec import Resource
 from ehr.provisions.clauses import Clause
 from ehr.provisions.elements import Unenforceable
 from ehr.provisions.reading import is_active, read
+from policies.editing.wording import capital
 from policies.engine.terms import BREAK_GLASS, LEVELS, RANK, RESTRICTED
 
 
@@ -47,7 +48,7 @@ def _rules(root: Clause, names: Names) -> Iterator[str]:
 
 
 def _is_yes_to_research(root: Clause) -> bool:
-    """A refusal of all research that holds one permit of some uses. To the patient, that is a yes."""
+    """Whether the consent denies all research except for some uses, which the patient reads as a yes."""
     if root.effect != "deny" or not root.for_research or root.recipients or root.limits_data:
         return False
     match root.exceptions:
@@ -57,7 +58,7 @@ def _is_yes_to_research(root: Clause) -> bool:
 
 
 def _is_frame(root: Clause) -> bool:
-    """A general permit that is there only to hold one permit of some data, and says nothing by itself."""
+    """Whether the root is a general permit whose only job is to hold one permit of some data."""
     if root.effect == "deny" or root.purposes or root.limits_data or len(root.exceptions) != 1:
         return False
     return _grants_data(root.exceptions[0]) and not root.exceptions[0].period
@@ -103,7 +104,7 @@ def _sentence(
         nobody = "nobody" if clause.for_research or "write" in clause.access else "nobody but you"
         opening = f"{nobody} may {_verb(clause, 'or')}"
     text = f"{lead}{opening} {records or phrases.records(clause, names)}{phrases.purposes(clause)}{tail}."
-    return text[0].upper() + text[1:]
+    return capital(text)
 
 
 def _verb(clause: Clause, conjunction: str) -> str:
@@ -114,7 +115,7 @@ def _verb(clause: Clause, conjunction: str) -> str:
 
 
 def _caveats(root: Clause) -> Iterator[str]:
-    """What the engine does beyond the consent's own terms, wherever it could surprise the patient."""
+    """Describes what the engine does beyond the consent's own terms, wherever that could surprise the patient."""
     parts = list(root.walk())
     if any(part.data_period for part in parts):
         yield "A record with no date, or one that runs past these dates, stays hidden."

@@ -1,4 +1,4 @@
-"""Reads the search in a conditional create, update or delete. The import and the API both use it."""
+"""Parses the search in a conditional create, update or delete, for the import and the API."""
 
 from typing import NamedTuple
 from urllib.parse import parse_qsl, quote

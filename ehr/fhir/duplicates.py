@@ -1,11 +1,11 @@
-"""Keys for the facts that a resource states, equal across formats, so that a chart doesn't show one fact twice.
+"""Computes facets: keys for the facts that a resource states, which are equal across file formats.
 
-A record adds nothing to a chart if it has facets and other records of that patient have them all. A record that
-says more therefore has more facets: an ended prescription has one for being ended, and 5.87 has one for itself and
-one for the 5.9 that a CSV export would print. Facets hold clinical content, so they need a record's protection.
+A record is a duplicate if it has facets and the patient's other records have them all. A record that says more has more
+facets: an ended prescription has one for being ended, and the value 5.87 has one for itself and one for the 5.9 that a
+CSV export would print. Facets hold clinical content, so they need the same protection as a record.
 
-Compare only derived records with native ones: one export can hold two prescriptions that differ in nothing but
-their ids.
+Compare only records that were converted from another format with those that arrived as FHIR, because one export can
+hold two real prescriptions that differ only in their ids.
 """
 
 from collections.abc import Callable, Hashable

@@ -1,4 +1,4 @@
-"""Telling national ids from other identifiers, by type and by system."""
+"""Tells national ids from other identifiers, and normalises words and identifiers for comparison."""
 
 import re
 import unicodedata
@@ -51,7 +51,7 @@ def _by_name(name: str) -> Secrecy | None:
 
 
 def folded(words: str) -> list[str]:
-    """Words as they are compared: without case, accents or punctuation."""
+    """Splits text into words without case, accents or punctuation."""
     letters = "".join(c for c in unicodedata.normalize("NFKD", words.casefold()) if not unicodedata.combining(c))
     return re.findall(r"[^\W_]+", letters.translate(_UNDECOMPOSED))
 

@@ -1,7 +1,8 @@
-"""What a reference that matches no record may have been meant for.
+"""Finds the records that an unresolved reference may have been meant for.
 
-Senders misspell references: another scheme, a bare id, a UUID in capitals. Such a reference stays unresolved, but its
-record takes the labels of each record in the chart that it resembles, or a slip would let a sensitive one through.
+Senders misspell references, with another scheme, a bare id or a UUID in capitals. Such a reference stays unresolved,
+but its record takes the labels of each record in the chart that it resembles. Otherwise a typing error would let a
+sensitive record through.
 """
 
 from collections.abc import Iterable, Iterator

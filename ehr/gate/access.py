@@ -11,7 +11,7 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.types import KINDS_OF
 from ehr.gate.consent_terms import category_tokens
 from ehr.gate.matching import RecordMatcher
-from ehr.gate.notes.access import NoteAccess
+from ehr.gate.notes.access import NoteAccess, waits_for_pictures
 from ehr.gate.store.directory import Directory
 from ehr.gate.store.records import RecordStore, Stored
 from ehr.metadata.ids import in_directory
@@ -61,6 +61,7 @@ class ChartAccess:
         self._patient: RecordMetadata | None = None
         self.matcher = RecordMatcher(permissions, self.verdicts, store, any_addressee=any_addressee)
         self.notes = NoteAccess(permissions, self.verdicts, store, self.matcher, lambda: self._patient_record)
+        self._withholds_pictures = waits_for_pictures(permissions, self.fields)
         self._targets: dict[str, _Target] = {}
         self._verdict_on_type: dict[str, bool | None] = {}
         self._masks: dict[object, int] = {}
@@ -79,7 +80,7 @@ class ChartAccess:
             self._awaits_release,
             self._of_another_organisation and request.purpose,
             self._any_addressee,
-            self._is_outsider,
+            self._withholds_pictures,
             self.notes.scanner_refused_elsewhere,
             self._policy.notes,
             sorted(self._policy.trusted_sources),
@@ -162,7 +163,14 @@ class ChartAccess:
         if (cleared, waits) not in self._rules:
             restricted, denied = verdicts.restricted or waits, self._denied(cleared)
             self._rules[cleared, waits] = RedactionRules(
-                verdicts.fields, verdicts.kinds, self._sees, restricted, denied, self.mask, waits, self._is_outsider
+                verdicts.fields,
+                verdicts.kinds,
+                self._sees,
+                restricted,
+                denied,
+                self.mask,
+                waits,
+                self._withholds_pictures,
             )
         rules = self._rules[cleared, waits]
         return self.notes.for_free_text(metadata, rules) if is_note(metadata) or self.notes.retellable else rules
@@ -239,12 +247,6 @@ class ChartAccess:
     def _of_another_organisation(self) -> bool:
         account = self.permissions.context.actor
         return account is not None and account.organisation not in (None, HOME)
-
-    @cached_property
-    def _is_outsider(self) -> bool:
-        """Whether the reader does not work for the hospital. This includes patients and proxies."""
-        account = self.permissions.context.actor
-        return account is None or account.organisation != HOME
 
 
 class DirectoryAccess:

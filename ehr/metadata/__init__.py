@@ -1,4 +1,5 @@
-"""What is known about records apart from their content: links, labels, twins and ties. Pure code.
+"""What Wardkey knows about records apart from their content: links, labels, duplicates and relationships.
 
-`extraction` reads one resource; `settling` then works out what follows from the chart as a whole.
+`extraction` reads one resource, and `resolving` then works out what follows from the chart as a whole. Nothing here
+touches the database.
 """

@@ -104,20 +104,23 @@ def _affects_others(old: RecordMetadata | None, new: RecordMetadata, changed: bo
 
 
 def _as_relayed(record: RecordMetadata) -> tuple[object, ...]:
-    """Less what has no bearing on labels, so that closing a long, labelled stay leaves its results unopened."""
+    """Leaves out what can't affect labels, so that closing a long, labelled stay does not open its results."""
     rest = replace(record, versions=(), revised=None, dates=None, stage="", summary=None, void=False, shadowed=False)
     return replace(rest, facets=()), record.corrected
 
 
 def _concerned_by_withdrawal(record: RecordMetadata, chart: Chart) -> set[Term]:
-    """What cites it, such as a Provenance of the whole chart, is as before unless another record shares a name."""
+    """Returns the terms of the records to resolve again when this one is withdrawn.
+
+    Records that only cite it, such as a Provenance of the whole chart, are unaffected unless another has the same name.
+    """
     own, citing_it = set(record.names), {_CITES + name for name in _names(record)}
     has_namesake = any(one is not record and not own.isdisjoint(one.names) for one in chart.values())
     return _dependents(record) - (set() if has_namesake else citing_it)
 
 
 def _as_others_read(record: RecordMetadata) -> tuple[object, ...]:
-    """All that resolving a record that cites this one can read of it, but for its names and labels."""
+    """Returns all that `resolve_chart` reads of this record for one that cites it, except its names and labels."""
     lent: object = None
     if record.type == "Encounter":
         lent = own_authors(record, record.links)
@@ -130,9 +133,10 @@ def _as_others_read(record: RecordMetadata) -> tuple[object, ...]:
 
 
 def _relays(record: RecordMetadata) -> bool:
-    """Whether a change can pass through the record to others, and leave its own metadata as it was.
+    """Whether a change can pass through the record to others while its own metadata stays the same.
 
-    How far a label spreads depends on the way that it came. A claim's answer takes the authors of its visit.
+    That happens because how far a label spreads depends on its path, and a claim's answer takes the authors of its
+    visit.
     """
     marks = record.marks
     own = marks.categories or marks.screens or marks.nopat or record.carried or record.corrected is not None

@@ -1,4 +1,4 @@
-"""Telling a sender that a payer or a pharmacy which it cites matches nothing that Wardkey knows."""
+"""Warns a sender that a payer or a pharmacy in its records matches no known organisation."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Who a Patient record is about: what they can be searched by, and when two records are plainly two people."""
+"""Who a Patient record is about: the terms that find them, and when two records are plainly two people."""
 
 import re
 from collections.abc import Iterable

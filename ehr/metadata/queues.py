@@ -1,6 +1,6 @@
-"""What in a chart waits for someone. It follows from the facts, so a queue can't disagree with the records.
+"""Which records wait in a queue of work. Queues are derived from metadata, so they can't disagree with the records.
 
-Imported prescriptions and encounters are history, which was dispensed and billed elsewhere, and never wait.
+Imported prescriptions and encounters never wait, because they were dispensed and billed elsewhere.
 """
 
 from collections.abc import Iterator, Mapping

@@ -1,6 +1,6 @@
-"""The facts that are sealed beside each record, so that a decision never has to open its content.
+"""The metadata that is encrypted beside each record, so that a decision never has to decrypt its content.
 
-They are stored by position: a new field goes last, with a default.
+The fields are stored by position, so a new field goes last and needs a default.
 """
 
 import msgspec
@@ -29,7 +29,7 @@ class Link(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     id: str = ""
     found: bool = False
     name: str = ""  # of a medicine or an organisation
-    modified: bool = False  # as in the target's facts
+    modified: bool = False  # as in the target's metadata
     identifier: str = ""  # as a search, where the reference gives one beside its key
 
 
@@ -94,7 +94,7 @@ class RecordMetadata(Struct, frozen=True, array_like=True, omit_defaults=True, g
     authors: tuple[str, ...] = ()
     addressees: tuple[str, ...] = ()
     duplicates: tuple[str, ...] = ()  # the derived records that this one stands in for
-    shadowed: bool = False  # a twin stands in for this one, which nobody is shown
+    shadowed: bool = False  # it is a duplicate or is withdrawn, so nobody is shown it
     parents: tuple[str, ...] = ()  # of a Binary or a Medication: the records that cite it, and that it is a part of
 
     edition: int = 0  # of the vocabulary that it was last read with
@@ -112,12 +112,12 @@ class RecordMetadata(Struct, frozen=True, array_like=True, omit_defaults=True, g
 
     @property
     def withdrawn(self) -> bool:
-        """Deleted, or moved to another chart. It is shadowed, and still lends its labels to what cites it."""
+        """Whether it was deleted or moved to another chart. Nobody sees it, but its labels still spread."""
         return self.versions[-1].withdrawn
 
     @property
     def erased(self) -> bool:
-        """It was another patient's, whose erasure has emptied every version."""
+        """Whether it belonged to another patient, whose erasure has emptied every version."""
         return all(one.withdrawn for one in self.versions)
 
     @property
@@ -130,7 +130,7 @@ class RecordMetadata(Struct, frozen=True, array_like=True, omit_defaults=True, g
 
     @property
     def is_vouched_for(self) -> bool:
-        """Whether its labels cover its free text, because someone who could read that has given them."""
+        """Whether a person who could read its free text has labelled it, so that its labels cover that text."""
         latest = self.versions[-1]
         return latest.corrected is not None and not (latest.review and latest.review.labelled_blind)
 

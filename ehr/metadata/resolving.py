@@ -18,7 +18,7 @@ from ehr.metadata.labels import Marks, Node, spread
 from ehr.metadata.labels.corrections import Corrections
 from ehr.metadata.labels.handling import NOPAT
 from ehr.metadata.labels.marks import KNOWN, marks_of
-from ehr.metadata.labels.unknown import Doubted, unknown_codes
+from ehr.metadata.labels.unknown import WithFindings, unknown_codes
 from ehr.metadata.records import Link, RecordMetadata
 from ehr.metadata.ties import addressees
 from policies.engine.terms import OrganisationKind
@@ -56,7 +56,7 @@ class Surroundings(Protocol):
 
 
 class Index:
-    """Finds a chart's records by reference. A name that two records answer to finds neither."""
+    """Finds a chart's records by reference. A reference that matches two records finds neither."""
 
     def __init__(self, chart: Chart) -> None:
         self._chart = chart
@@ -111,8 +111,10 @@ def resolve_chart(chart: Chart, around: Surroundings) -> dict[str, RecordMetadat
     visits = {id_: _visits(record, links) for id_, record in chart.items()}
     cites, guesses = _citations(chart, links)
     corrections, products = Corrections(chart, visits, stand_ins), _with_ingredients(outside.values(), around)
-    read = {id_: Doubted(record, corrections.standing(record, cites[id_]), links[id_]) for id_, record in chart.items()}
-    lenders, doubted = {one.id: _lent(one.id, products) for one in outside.values()}, products | read
+    read = {
+        id_: WithFindings(record, corrections.standing(record, cites[id_]), links[id_]) for id_, record in chart.items()
+    }
+    lenders, with_findings = {one.id: _lent(one.id, products) for one in outside.values()}, products | read
     nodes = {
         id_: _node(read[id_], cites[id_], lenders, corrections.added_to(record), duplicates[id_])
         for id_, record in chart.items()
@@ -122,7 +124,7 @@ def resolve_chart(chart: Chart, around: Surroundings) -> dict[str, RecordMetadat
     parents = _parents(chart, links)
     unreleased = _unreleased(chart, cites, guesses, parents)
 
-    def settled(record: RecordMetadata) -> RecordMetadata:
+    def completed(record: RecordMetadata) -> RecordMetadata:
         own, encounters = links[record.id], visits[record.id]
         # What names no author was recorded by those who held its encounter.
         by = authors[record.id] or {author for visit in encounters for author in authors.get(visit, ())}
@@ -137,10 +139,10 @@ def resolve_chart(chart: Chart, around: Surroundings) -> dict[str, RecordMetadat
             shadowed=record.id in stand_ins or _has_left(record, [chart[id_] for id_ in parents.get(record.id, ())]),
             parents=tuple(sorted(parents.get(record.id, ()))),
             unreleased=record.id in unreleased,
-            unknown=() if nodes[record.id].corrected is not None else unknown_codes(record.id, doubted),
+            unknown=() if nodes[record.id].corrected is not None else unknown_codes(record.id, with_findings),
         )
 
-    return {id_: settled(record) for id_, record in chart.items()}
+    return {id_: completed(record) for id_, record in chart.items()}
 
 
 def _has_left(record: RecordMetadata, parents: Collection[RecordMetadata]) -> bool:
@@ -149,7 +151,7 @@ def _has_left(record: RecordMetadata, parents: Collection[RecordMetadata]) -> bo
 
 
 def _stand_ins(records: Collection[RecordMetadata], targets: Mapping[Wanted, RecordMetadata | None]) -> dict[str, str]:
-    """For each derived record that says nothing more than the others do, the record that stands in for it."""
+    """Maps each converted record that only repeats others to the record that is shown in its place."""
     candidates = (record for record in records if record.derived and not record.withdrawn)
     derived = {record.id: said for record in candidates if (said := _statements(record, targets))}
     if not derived:
@@ -160,7 +162,7 @@ def _stand_ins(records: Collection[RecordMetadata], targets: Mapping[Wanted, Rec
 
 
 def _statements(record: RecordMetadata, targets: Mapping[Wanted, RecordMetadata | None]) -> list[tuple[str, bytes]]:
-    """Its facets, each with the drug that it is about. A prescription has none while its drug is unknown."""
+    """Returns the record's facets, each with its drug. A prescription has none while its drug is unknown."""
     drug = record.medicine
     if record.type == "MedicationRequest" and not drug:
         cited = (targets[record.source, link.means] for link in record.links if link.element == "medicationReference")
@@ -184,9 +186,9 @@ def _parents(chart: Chart, links: Mapping[str, Iterable[Link]]) -> dict[str, set
 
 
 def _citations(chart: Chart, links: Mapping[str, Iterable[Link]]) -> tuple[dict[str, Cites], dict[str, Node]]:
-    """Whose labels each record takes, and a node for each clue that a dangling link gives.
+    """Returns the records that each record takes labels from, and a node for each clue in a dangling reference.
 
-    Such a node cites all the records that fit the clue, so the work stays linear however many share it.
+    Such a node cites all the records that fit the clue, so the work stays linear however many records share it.
     """
     cites: dict[str, Cites] = {id_: [] for id_ in chart}
     dangling: dict[Clue, list[tuple[str, str]]] = defaultdict(list)
@@ -211,7 +213,7 @@ def _citations(chart: Chart, links: Mapping[str, Iterable[Link]]) -> tuple[dict[
 def _unreleased(
     chart: Chart, cites: Mapping[str, Cites], guesses: Mapping[str, Node], parents: Mapping[str, set[str]]
 ) -> set[str]:
-    """NOPAT covers a record's contents, spreads as a category does, and reaches a file that only such records cite."""
+    """Returns the records that NOPAT holds back: the labelled ones, their contents, and those to which it spreads."""
     held = {id_ for id_, record in chart.items() if record.marks.nopat}
     if not held:
         return set()
@@ -226,21 +228,21 @@ def _unreleased(
     return found | {part for part, citing in parents.items() if citing <= found}
 
 
-def _with_ingredients(found: Iterable[RecordMetadata], around: Surroundings) -> dict[str, Doubted]:
+def _with_ingredients(found: Iterable[RecordMetadata], around: Surroundings) -> dict[str, WithFindings]:
     """The directory's records, and the products that any of them is a mixture of."""
-    products, pending = dict[str, Doubted](), {one.id: one for one in found}
+    products, pending = dict[str, WithFindings](), {one.id: one for one in found}
     while pending:
         parts = {id_: [link for link in one.links if link.element == "ingredient"] for id_, one in pending.items()}
         targets = around.look_up({(pending[id_].source, link.means) for id_, own in parts.items() for link in own})
         for id_, record in pending.items():
             cited = ((link, targets.get((record.source, link.means))) for link in parts[id_])
             own = [replace(link, id=target.id, found=True) if target else link for link, target in cited]
-            products[id_] = Doubted(record, record.findings, own)
+            products[id_] = WithFindings(record, record.findings, own)
         pending = {one.id: one for one in targets.values() if one.id not in products}
     return products
 
 
-def _lent(id_: str, products: Mapping[str, Doubted]) -> frozenset[str]:
+def _lent(id_: str, products: Mapping[str, WithFindings]) -> frozenset[str]:
     """The categories that a record of the directory gives to those that cite it."""
     parts = [id_]
     for one in parts:
@@ -250,7 +252,7 @@ def _lent(id_: str, products: Mapping[str, Doubted]) -> frozenset[str]:
 
 
 def _node(
-    read: Doubted,
+    read: WithFindings,
     cites: Cites,
     lenders: Mapping[str, frozenset[str]],
     gained: frozenset[str],

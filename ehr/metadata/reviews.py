@@ -21,16 +21,16 @@ class Passage(Struct, frozen=True, order=True, array_like=True, gc=False):
 
 
 class Proposal(Struct, frozen=True):
-    """What the scanner makes of one text."""
+    """What the scanner found in one text."""
 
     whole: frozenset[str]  # the categories that it is mainly about
     passages: tuple[Passage, ...]
 
 
 class Marking(Struct, frozen=True, array_like=True, gc=False):
-    """Which parts of a note tell of which categories.
+    """Which parts of a note belong to which categories.
 
-    Each text is named by its digest, so that offsets are never applied to other words than they were set on.
+    Each text is identified by its digest, so that offsets are never applied to a text that has changed.
     """
 
     whole: frozenset[str] = frozenset()  # the categories for which the note is withheld altogether
@@ -49,7 +49,7 @@ class Marking(Struct, frozen=True, array_like=True, gc=False):
         return Marking(self.whole, tuple(text for text in self.texts if text[0] in digests))
 
     def adding(self, other: "Marking") -> "Marking":
-        """With what the other marks in the same texts."""
+        """Returns this marking together with what the other one marks in the same texts."""
         theirs = dict(other.texts)
         texts = ((digest, tuple(sorted({*own, *theirs.get(digest, ())}))) for digest, own in self.texts)
         return Marking(self.whole | other.whole, tuple(texts))

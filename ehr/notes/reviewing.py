@@ -1,11 +1,12 @@
-"""Reviewing a patient's notes, asking for that, and a patient's choice to do without it."""
+"""Reviewing a patient's notes, asking for a review, and a patient's choice to share notes without one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ehr import gate
+from ehr.gate.notes.access import waits_for_pictures
 from ehr.gate.notes.confirming import ConfirmNotes, Decision, TrustScanner
-from ehr.gate.notes.reading import InTurn, NoteForReview, ShownText
+from ehr.gate.notes.reading import NoteForReview, QueuedNote, ShownText
 from ehr.gate.queries.reach import reachable
 from ehr.metadata.sizes import LONGEST_NOTE
 from ehr.notes import scanning, track_record
@@ -18,8 +19,8 @@ from policies.ledger import Chain, Permissions
 from policies.models import Account
 
 
-def open_note(*, by: Actor, note: str) -> InTurn:
-    """A note that the model has not read is marked by its wording alone, which is better than nothing."""
+def open_note(*, by: Actor, note: str) -> QueuedNote:
+    """Opens a note for review. If the model has not scanned it, the listed words in it are proposed."""
     turn = gate.read(by, NoteForReview(note))
     if turn.note.is_scanned or turn.note.reviewed:
         return turn
@@ -31,7 +32,7 @@ def open_note(*, by: Actor, note: str) -> InTurn:
 
 
 def confirm(*, by: Actor, patient: str, decisions: Sequence[Decision], together: bool = False) -> None:
-    """All of them or none. Raises `NotConfirmed`."""
+    """Stores all of the decisions or none. Raises `NotConfirmed`."""
     change = ConfirmNotes(patient, decisions, together)
 
     def keep_score(chains: Mapping[str, Chain], _: Sequence[str]) -> None:
@@ -49,19 +50,21 @@ def trust_scanner(*, by: Actor, patient: str, trusted: bool) -> None:
 
 def may_ask(permissions: Permissions) -> bool:
     """It follows from the rules, never from whether any note is withheld."""
-    return permissions.can("ask-note-review", "note") and permissions.verdicts("read").restricted
+    verdicts = permissions.verdicts("read")
+    may_miss_some = verdicts.restricted or waits_for_pictures(permissions, verdicts.fields)
+    return may_miss_some and permissions.can("ask-note-review", "note")
 
 
 def ask_for_review(*, by: Actor, patient: str) -> None:
-    """Tells medical records and the patient's clinicians. Asking again before the answer tells nobody."""
+    """Notifies medical records and the patient's clinicians. A repeated request notifies nobody."""
     with ledger.transaction(by, patient) as chains:
         chain = chains[patient]
         if not may_ask(chain):
-            chain.refuse("ask-note-review", "no note is withheld from the actor for want of a review", kinds=["note"])
+            chain.refuse("ask-note-review", "the actor gets every note without a review", kinds=["note"])
         chain.record("ask-note-review", kinds=["note"])
-        if ReviewRequest.objects.get_or_create(patient=patient, account=by.id, defaults={"asked": chain.context.time})[
-            1
-        ]:
+        asked = {"asked": chain.context.time}
+        _, is_new = ReviewRequest.objects.get_or_create(patient=patient, account=by.id, defaults=asked)
+        if is_new:
             carers = (one.holder.removeprefix("user:") for one in chain.context.relationships if one.tie == "care")
             staff = Account.objects.filter(id__in=[*carers, *with_power(chain, "review-notes")])
             told = [id_ for id_, theirs in chain.as_each(staff).items() if theirs.can("read-for-review", "note")]
@@ -76,12 +79,12 @@ def has_asked(*, by: Actor, patient: str) -> bool:
 
 
 def charts_asked_for() -> int:
-    """It is shown in a menu, so it is not logged."""
+    """Counts the charts with an open request. The count is for a menu, and is not logged."""
     return ReviewRequest.objects.values("patient").distinct().count()
 
 
 def requests_about(permissions: Permissions) -> list[ReviewRequest]:
-    """Oldest first. None for one who may not review, or from whom something is withheld."""
+    """Returns the chart's open requests, oldest first. Only a reviewer under no restriction gets any."""
     may_answer = permissions.can("close-review-request", "note") and not permissions.verdicts("read").restricted
     return list(ReviewRequest.objects.filter(patient=permissions.name).order_by("asked")) if may_answer else []
 
@@ -95,7 +98,7 @@ def requests_for(*, by: Actor, count: int) -> list[ReviewRequest]:
 
 
 def close_requests(*, by: Actor, patient: str) -> None:
-    """Those who asked are told the same, whatever was released."""
+    """Notifies those who asked. The notification is the same whatever the review released."""
     with ledger.transaction(by, patient) as chains:
         chain = chains[patient]
         chain.record("close-review-request", kinds=["note"])

@@ -28,7 +28,7 @@ _CHARTS_IN_A_RUN = 500
 
 
 def schedule(patient: str = "") -> None:
-    """Queues the job if any chart, or this one, has changed, and the job has not just run or failed."""
+    """Queues the job if this chart, or any chart, has changed, unless the job has just run or failed."""
     if loading.is_off():
         return
     jobs, time = Job.objects.filter(kind=KIND), clock.now()

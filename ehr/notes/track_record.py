@@ -66,7 +66,7 @@ def _covers(proposed: Iterable[Passage], marked: Passage) -> bool:
 
 
 def add(chain: Chain, counts: Counts) -> None:
-    """A step of the review, inside its transaction."""
+    """Adds one review's counts, inside the review's transaction."""
     row, _ = TrackRecord.objects.select_for_update().get_or_create(model=_model())
     stored = _opened(row)
     stored.latest += counts

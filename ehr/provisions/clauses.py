@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from ehr.fhir.systems import ACT_CODE, ACT_REASON, CONFIDENTIALITY
 from ehr.provisions import codes, purposes
 from ehr.provisions.elements import Element
 from policies.engine.terms import LEVELS, RESEARCH, lineage
@@ -93,7 +94,7 @@ def _clause(provision: Element, effect: Effect) -> Clause:
         period=_period(provision.get("period")),
         recipients=tuple(reference for role, reference in actors if role != "AUT"),
         purposes=purposes.enforced(map(_purpose, provision.each("purpose")), effect),
-        local_purposes=frozenset(_purpose(one) for one in provision.each("purpose") if not one.is_in(codes.ACT_REASON)),
+        local_purposes=frozenset(_purpose(one) for one in provision.each("purpose") if not one.is_in(ACT_REASON)),
         access=frozenset(map(_access, provision.each("action"))),
         labels=tuple(dict.fromkeys(map(_label, provision.each("securityLabel")))),
         types=tuple(dict.fromkeys(map(_type, provision.each("class")))),
@@ -134,7 +135,7 @@ def _purpose(coding: Element) -> str:
         if not _PURPOSE_CODE.fullmatch(code):
             raise coding["code"].refusal("must be at most 64 letters, digits, dots, dashes or underscores")
         return code
-    if not coding.is_in(codes.ACT_REASON, codes.WARDKEY_PURPOSE):
+    if not coding.is_in(ACT_REASON, codes.WARDKEY_PURPOSE):
         raise coding["system"].refusal("is unknown, but its code is a standard purpose, so the meaning is ambiguous")
     return code.upper()
 
@@ -146,9 +147,9 @@ def _access(action: Element) -> codes.Access:
 
 
 def _label(coding: Element) -> str:
-    if level := coding.code(codes.CONFIDENTIALITY, LEVELS):
+    if level := coding.code(CONFIDENTIALITY, LEVELS):
         return level
-    if code := coding.code(codes.ACT_CODE, codes.CATEGORY_OF):
+    if code := coding.code(ACT_CODE, codes.CATEGORY_OF):
         return codes.CATEGORY_OF[code]
     raise coding.refusal("is not a confidentiality level or a category that Wardkey labels")
 

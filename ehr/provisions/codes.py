@@ -2,13 +2,10 @@
 
 from typing import Any, Literal
 
-from ehr.fhir.systems import HL7
+from ehr.fhir.systems import ACT_CODE, ACT_REASON, CONFIDENTIALITY, HL7
 from ehr.fhir.types import CHART_TYPES
 from ehr.metadata.labels import CATEGORIES
 
-ACT_CODE = HL7 + "v3-ActCode"
-ACT_REASON = HL7 + "v3-ActReason"
-CONFIDENTIALITY = HL7 + "v3-Confidentiality"
 PARTICIPATION = HL7 + "v3-ParticipationType"
 CONSENT_ACTION = HL7 + "consentaction"
 CONSENT_POLICY = HL7 + "consentpolicycodes"

@@ -11,7 +11,7 @@ _LARGEST_CONSENT = 15 * 2**20  # the largest scan in base64, and room for the re
 
 
 class Room(NamedTuple):
-    """A limit on current and future consents. Each provision adds work to every decision about the patient."""
+    """A limit on a chart's consents. Each provision adds work to every decision about the patient."""
 
     consents: int
     provisions: int

@@ -16,7 +16,7 @@ def proxy_of(consent: Resource) -> str:
 
 
 def access_ends(card: Provision | None, account: str, now: int) -> int | None:
-    """When the card stops letting this proxy read, or None if it has no end. A card that is not active is None."""
+    """Returns when the proxy's access ends, or None if it has no end. Pass None for a card that is not active."""
     if card is None or card.effect == "deny" or card.at(now) is None:
         return ENDED
     return card.end if not card.recipients or f"user:{account}" in card.recipients else ENDED

@@ -32,7 +32,7 @@ def actions(stated: Iterable[Action], purposes: Collection[str]) -> frozenset[Ac
 
 
 def refused_for(root: Provision) -> Iterator[str]:
-    """The purposes for which a consent refuses something: those of each deny, and of all that encloses one."""
+    """Yields the purposes of each deny in the consent, and of each provision that encloses a deny."""
     for part in root.walk():
         # A root permit of some data denies the rest.
         if (part is root and part.limits_data) or any(one.effect == "deny" for one in part.walk()):

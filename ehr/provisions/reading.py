@@ -1,8 +1,9 @@
-"""Read a whole FHIR Consent: its status, scope and base policy settle what its root provision means."""
+"""Reads a whole FHIR Consent. Its status, scope and base policy decide what its root provision means."""
 
 from dataclasses import replace
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import ACT_CODE
 from ehr.provisions import codes
 from ehr.provisions.clauses import CONSTRAINTS, Clause, Effect, read_provision, stated_effect
 from ehr.provisions.elements import Element
@@ -60,7 +61,7 @@ def read(resource: Resource) -> Clause:
 def _base_effect(consent: Element, provision: Element) -> Effect | None:
     """Returns the effect that applies where the provisions are silent. Other policies are prose, and state no rule."""
     rule = consent.get("policyRule")
-    code = rule.concept(codes.ACT_CODE, _RULES) if rule else None
+    code = rule.concept(ACT_CODE, _RULES) if rule else None
     if rule and code in _RULES_WITH_EXCEPTIONS and not provision.members.keys() & {*CONSTRAINTS, "provision"}:
         raise rule.refusal("announces exceptions that no provision states")
     for policy in consent.each("policy"):

@@ -1,4 +1,4 @@
-"""Takes from a record all that its reader may not see, at any depth. Pure code."""
+"""Removes from a record all that its reader may not see, at any depth. Nothing here touches the database."""
 
 from ehr.redaction.masking import Mask
 from ehr.redaction.restoring import Unrestorable, restore

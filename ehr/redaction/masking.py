@@ -46,7 +46,7 @@ class Mask:
         return re.compile(rf"(?<!\d)(?:{'|'.join(spellings)})(?!\d)", re.IGNORECASE)
 
     def _has_the_digits(self, text: bytes) -> bool:
-        """However a secret is spelt, its digits come in a row. Few texts pass this, so the pattern is seldom built."""
+        """A quick first test: however an id is spelt, its digits come in order, and few texts have them."""
         return any(map(_digits_of(text).__contains__, self._digits))
 
     def _hints_at_money(self, text: bytes) -> bool:
@@ -62,7 +62,7 @@ class Mask:
         return cls(long_enough, money=money) if long_enough or money else None
 
     def spans(self, value: str) -> list[tuple[int, int]]:
-        """Of all that is to be masked, in order and apart."""
+        """Returns the spans to mask, in order and without overlaps."""
         encoded, spans = value.encode(errors="ignore"), list[tuple[int, int]]()
         ids = self._pattern.finditer(value) if self._has_the_digits(encoded) else ()
         sums = _MONEY.finditer(value) if self._hints_at_money(encoded) else ()
@@ -82,7 +82,7 @@ class Mask:
         return MASKED.join(value[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
     def unmasked(self, original: str, edited: str) -> str | None:
-        """An edit of the masked `original`, with each mask filled in again. None if it's unclear which is which."""
+        """Puts the masked values back into an edit of the masked `original`. Returns None if their order is unclear."""
         typed = (match.span() for match in re.finditer(re.escape(MASKED), original))
         hidden = [original[start:end] for start, end in sorted([*self.spans(original), *typed])]
         first, *pieces = edited.split(MASKED)

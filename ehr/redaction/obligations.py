@@ -1,10 +1,10 @@
-"""What another organisation must heed of a restricted record, as security labels that travel on the record itself."""
+"""Adds the security labels that tell another organisation how it must handle a restricted record."""
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, texts
-from ehr.redaction.stamp import ACT_CODE, UNKNOWN_CODE, UNLABELLED
+from ehr.fhir.systems import ACT_CODE, ACT_REASON
+from ehr.redaction.stamp import UNKNOWN_CODE, UNLABELLED
 
-ACT_REASON = "http://terminology.hl7.org/CodeSystem/v3-ActReason"
 PART_2 = "42CFRPart2"
 # The short form of the notice that 42 CFR 2.32 prescribes.
 NOTICE = {
@@ -18,7 +18,7 @@ _MAYBE_PART_2 = frozenset({"ETH", PART_2, UNLABELLED["code"], UNKNOWN_CODE["code
 
 
 def oblige(resource: Resource, purpose: str) -> Resource:
-    """In place, on a stamped record. It goes by the labels that are shown, so it gives no hidden one away."""
+    """Changes a stamped record in place. It goes by the labels that the reader is shown, so it reveals no other."""
     security: list[Element] = resource["meta"]["security"]
     held = {label["code"] for label in security}
     part_2 = not held.isdisjoint(_MAYBE_PART_2)

@@ -37,7 +37,7 @@ def _opened(content: bytes) -> Iterator[Any]:
 
 
 def _page(document: Any, number: int) -> Any:
-    """With what was typed into its fields and comments made part of its text."""
+    """Loads a page, with what was typed into its fields and comments made part of its text."""
     with closing(document[number]) as page:
         import pypdfium2.raw
 
@@ -46,7 +46,7 @@ def _page(document: Any, number: int) -> Any:
 
 
 def _characters(text_page: Any) -> str:
-    """One for each of the page's character boxes, which `get_text_range` does not promise."""
+    """Returns one character for each of the page's character boxes, which `get_text_range` does not promise."""
     import pypdfium2.raw
 
     codes = (pypdfium2.raw.FPDFText_GetUnicode(text_page, at) for at in range(text_page.count_chars()))
@@ -54,7 +54,7 @@ def _characters(text_page: Any) -> str:
 
 
 def text_of(content: bytes) -> str:
-    """Empty if any page is only a picture, since the text would then pass for the whole. Raises ValueError."""
+    """Returns the text, or nothing if any page is only a picture, as the text would be partial. Raises ValueError."""
     pages = []
     with _opened(content) as document:
         if len(document) > MOST_PAGES:

@@ -19,7 +19,7 @@ class RedactionRules(NamedTuple):
     denied: frozenset[str] = frozenset()  # the categories that they may not see on such a record
     mask: Mask | None = None  # for the patient's national ids, and the sums of money, that they may not see
     cites_unreleased: bool = False  # the record cites one that has not been released to them
-    is_outsider: bool = False  # they do not work for the hospital
+    withholds_pictures: bool = False  # they get a file that can't be masked only once a person has cleared it
     # Whether they get the record's free text. If None, they do if they are denied nothing or a clinician labelled it.
     free_text: bool | None = None
     cuts: Cuts | None = None  # of a note that they get less some passages
@@ -27,10 +27,6 @@ class RedactionRules(NamedTuple):
     def gives_free_text(self, record: RecordMetadata) -> bool:
         cleared = (record.is_vouched_for or not self.denied) if self.free_text is None else self.free_text
         return record.type == "Consent" or ("notes" in self.fields and cleared)
-
-    def withholds_pictures(self, record: RecordMetadata) -> bool:
-        """The hospital's own clinicians need a scan at once. Others wait, because an id in it can't be masked."""
-        return self.is_outsider and record.type != "Consent" and not self.fields >= {"ssn", "national-ids"}
 
 
 def files_are_cleared(record: RecordMetadata) -> bool:

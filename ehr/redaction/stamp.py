@@ -3,15 +3,14 @@
 from ehr.fhir.codec import Resource
 from ehr.fhir.dates import instant
 from ehr.fhir.elements import Element
+from ehr.fhir.systems import ACT_CODE, CONFIDENTIALITY, HL7
 from ehr.metadata.labels import handling
 from ehr.metadata.labels.marks import CATEGORY_NAMES
 from ehr.metadata.notes import confirmed_of
 from ehr.metadata.records import RecordMetadata
 from policies.engine.terms import FIELDS, Field
 
-_TERMINOLOGY = "http://terminology.hl7.org/CodeSystem/"
-ACT_CODE, CONFIDENTIALITY = _TERMINOLOGY + "v3-ActCode", _TERMINOLOGY + "v3-Confidentiality"
-REDACTED = {"system": _TERMINOLOGY + "v3-ObservationValue", "code": "REDACTED"}
+REDACTED = {"system": HL7 + "v3-ObservationValue", "code": "REDACTED"}
 UNLABELLED = {"system": "urn:wardkey:label", "code": "unlabelled"}
 UNKNOWN_CODE = {"system": "urn:wardkey:label", "code": "unknown-code"}
 UNRELEASED = {"system": ACT_CODE, "code": handling.NOPAT}
@@ -22,7 +21,7 @@ WAITS_WITH_ANOTHER = {"system": "urn:wardkey:label", "code": "nopat-inherited"}
 def stamp(
     resource: Resource, metadata: RecordMetadata, fields: frozenset[Field], categories: frozenset[str]
 ) -> Resource:
-    """REDACTED is set by role, whether or not anything was taken out."""
+    """Returns the record with Wardkey's `meta`. The label REDACTED depends on the role, not on what was removed."""
     came_with = resource.pop("meta", None)
     meta = came_with if type(came_with) is dict and "unnamed" in fields else {}
     level, unlabelled = metadata.marks.level or "N", metadata.unlabelled and confirmed_of(metadata) is None

@@ -1,4 +1,4 @@
-"""The walk over one record. It knows elements by their shape, so it finds them wherever a file has put them."""
+"""Redacts one record. It recognises elements by their shape, so it finds them at any depth."""
 
 import re
 from collections.abc import Callable
@@ -24,7 +24,7 @@ from ehr.redaction.rules import RedactionRules, files_are_cleared
 from ehr.redaction.stand_ins import MODIFIED_MEDICINE, WITHHELD_MODIFIER, add_stand_in, stand_in, stand_in_for_identity
 
 _CURRENCIES = "urn:iso:std:iso:4217"
-_TELLTALES = frozenset({"reference", "identifier", "value", "currency", "data", "contentType", "div"})
+_MARKS_OF_A_DATATYPE = frozenset({"reference", "identifier", "value", "currency", "data", "contentType", "div"})
 _INCOME = re.compile("|".join(sorted(fields.INCOME)).encode())
 _NO_SUBSTANCE = frozenset({"url", "id"})
 
@@ -47,7 +47,7 @@ def redact(body: bytes, metadata: RecordMetadata, rules: RedactionRules) -> Reso
 
 @cache
 def _watched(free_text: bool, files: bool, extensions: bool, money: bool, in_a_bill: bool) -> frozenset[str]:
-    """The names of modifiers, and the names that go at any depth for a reader who may or may not see these."""
+    """Returns the names that need attention at any depth: modifiers, and what this reader may not see."""
     return frozenset(UNKNOWN_MODIFIERS).union(
         () if free_text else fields.FREE_TEXT,
         () if files else {"valueBase64Binary"},
@@ -68,7 +68,7 @@ class Walk:
         self.copies = self.is_consent or (self.unnamed and "name" in rules.fields and not rules.restricted)
         self.mask = rules.mask if rules.mask and rules.mask.may_be_in(body) else None
         self.gone: set[str] = set()  # references to contained resources that were dropped
-        self.withholds_pictures = rules.withholds_pictures(metadata)
+        self.withholds_pictures = rules.withholds_pictures and not self.is_consent
         self.unread_files = not self.withholds_pictures or files_are_cleared(metadata)
         extensions, is_bill = self.unnamed or self.is_consent, metadata.kind == "claim"
         self.watched = _watched(self.free_text, self.unread_files, extensions, self.money, is_bill)
@@ -77,7 +77,7 @@ class Walk:
         self.losses = 0  # how often something has been taken out, which tells whether a modifier is still whole
 
     def record(self, resource: Resource) -> None:
-        """In place."""
+        """Redacts the resource in place."""
         if self.rules.cuts is not None:
             cut(resource, self.rules.cuts)
         self._resource(resource)
@@ -117,7 +117,7 @@ class Walk:
     def _drop_sensitive_parts(self, patient: Resource) -> None:
         """A Patient takes no category, or denying one would hide the whole person. Its parts are judged one by one."""
         is_sensitive: dict[str, Callable[[Any], bool]] = {
-            "extension": self._tells_of_denied,
+            "extension": self._reveals_denied,
             "managingOrganization": self._is_denied_service,
             "generalPractitioner": self._is_denied_service,
             "contact": lambda contact: any(map(self._is_denied_service, elements(contact, "organization"))),
@@ -132,14 +132,14 @@ class Walk:
         """Whether the organisation's name, such as "Methadone clinic", reveals a category that the reader is denied."""
         link = self.links.get(key_of(reference) or "") if type(reference) is dict else None
         names = filter(None, (text(reference, "display"), link and link.name))
-        return any(self._tells_of_denied({"organization": {"display": name}}) for name in names)
+        return any(self._reveals_denied({"organization": {"display": name}}) for name in names)
 
     def _contained(self, items: Any) -> list[Resource]:
         kept = []
         for item in items if type(items) is list else ():
             name = text(item, "resourceType") if type(item) is dict and type(item.get("resourceType")) is str else ""
             may_see = name in DIRECTORY_TYPES or (name in CHART_TYPES and self._may_contain(item))
-            if may_see and not (self.kind == "identity" and self._tells_of_denied(item)):
+            if may_see and not (self.kind == "identity" and self._reveals_denied(item)):
                 kept.append(item)
             else:
                 self.gone.add(f"#{text(item, 'id')}")
@@ -204,7 +204,7 @@ class Walk:
         return given if shown[0] is given else shown
 
     def _keeps_whole(self, modifier: Any) -> bool:
-        if type(modifier) is not dict or self._tells_of_denied(modifier):
+        if type(modifier) is not dict or self._reveals_denied(modifier):
             return False
         if not (self.unnamed and "notes" in self.rules.fields):
             plain = fields.FLAG_MODIFIER if self.kind in fields.KINDS_WITHOUT_CODES else fields.CODED_MODIFIER
@@ -218,16 +218,16 @@ class Walk:
         return self._element(modifier, False) is _KEPT and self.losses == losses
 
     def _stand_in(self, modifier: Any) -> Element:
-        """Under a restriction none is named, or a name could tell of what is withheld, and the lack of one too."""
+        """Under a restriction no stand-in names its modifier, since a name, or a missing one, could reveal a secret."""
         url = "" if self.rules.restricted or self.rules.denied else text(modifier, "url")
         return stand_in(self.mask.text(url) if self.mask else url)
 
     def _rules(self, address: Any) -> str:
-        if type(address) is not str or self._tells_of_denied({"url": address}):
+        if type(address) is not str or self._reveals_denied({"url": address}):
             return WITHHELD_MODIFIER
         return WITHHELD_MODIFIER if self.mask and self.mask.finds(address) else address
 
-    def _tells_of_denied(self, extension: Element) -> bool:
+    def _reveals_denied(self, extension: Element) -> bool:
         return bool(self.rules.denied) and not self.rules.denied.isdisjoint(
             Vocabulary.starter().is_sensitive(extension)
         )
@@ -239,7 +239,7 @@ class Walk:
         return self.mask.text(str(value)) if type(value) is int and self.mask.finds(str(value)) else value
 
     def _element(self, node: Element, in_list: bool) -> _Outcome:
-        if _TELLTALES.isdisjoint(node):
+        if _MARKS_OF_A_DATATYPE.isdisjoint(node):
             return self._members(node, in_list)
         if not self.money and ("currency" in node or node.get("system") == _CURRENCIES):
             return _DROPPED
@@ -313,7 +313,7 @@ class Walk:
         return _KEPT
 
     def _loose_reference(self, node: Element, key: str) -> _Outcome:
-        """One that dangles, or points to a contained resource. It stays as it came, less what its target would hide."""
+        """Redacts a reference that dangles or points to a contained resource, going by the type of its target."""
         name, _, names = target_of(key)
         if name not in DIRECTORY_TYPES and not self.is_consent:
             if key in self.gone or (name in CHART_TYPES and self.rules.kinds.isdisjoint(KINDS_OF[name])):

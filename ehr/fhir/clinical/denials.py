@@ -1,4 +1,4 @@
-"""Records that say that there is nothing to record, such as "No known allergy", and the records that belie them."""
+"""Records that deny a finding, such as "No known allergy", and the records that contradict them."""
 
 import re
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ _WRITTEN = {
 
 
 def denied_by(record: Resource) -> str:
-    """What the record denies, or the empty string. One with a reaction or a modifier may mean more, so it is none."""
+    """Returns what the record denies, or the empty string. A record with a reaction or a modifier is no denial."""
     if text(record, "resourceType") not in _LISTS:
         return ""
     concept = first(record, "code", "medicationCodeableConcept")
@@ -43,7 +43,7 @@ def denied_by(record: Resource) -> str:
 
 
 def contradicting(denial: Resource, records: Iterable[Resource]) -> list[Resource]:
-    """Those of the records that belie it. An allergy of no stated category belies every denial."""
+    """Returns the records that contradict the denial. An allergy with no category contradicts every denial."""
     if not (denied := denied_by(denial)):
         return []
     listed = (one for one in records if _LISTS.get(text(one, "resourceType")) == _LISTS[denial["resourceType"]])

@@ -1,4 +1,4 @@
-"""Labelling a chart again by the vocabulary in force: in its turn, or as soon as someone needs it."""
+"""Relabels a chart with the current vocabulary, in the background job or as soon as a request needs the chart."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -25,7 +25,7 @@ _AHEAD_OF_TURN = Actor(OPERATOR, "relabelling of a chart that was needed before 
 
 @dataclass
 class Relabel(Change):
-    """Every record takes the new edition, or the log would show which of them hold a new code."""
+    """Rewrites every record's metadata. If it wrote only what changed, the log would show which hold a new code."""
 
     patient: str
     act: str = "relabel"  # an officer's is "refile"
@@ -47,9 +47,9 @@ class Relabel(Change):
 
 
 def relabel_now(chains: Iterable[Chain]) -> None:
-    """Outdated charts that their actor is about to read or write. It is the operator's act, whoever waits for it.
+    """Relabels outdated charts that are about to be read or written. It is logged as the operator's action.
 
-    A chart that is too damaged for it stays open to those from whom no label could hide anything, and to nobody else.
+    If a chart is too damaged to relabel, only readers under no restriction can still open it.
     """
     for chain in chains:
         try:
@@ -60,7 +60,7 @@ def relabel_now(chains: Iterable[Chain]) -> None:
 
 
 def relabel_all_now() -> None:
-    """For a read of every chart. A damaged one holds up no other, and the relabelling's job reports it."""
+    """Relabels every outdated chart before a read of them all. It skips a damaged one, which the job reports."""
     for patient in list(OutdatedChart.objects.values_list("owner", flat=True)):
         with suppress(Unreadable):
             _relabel(patient)

@@ -40,7 +40,7 @@ class NoteChanged(NotConfirmed):
 
 class ChartRetired(ValueError):
     def __init__(self) -> None:
-        super().__init__("This record has been merged into your other one, which has your notes. Choose there.")
+        super().__init__("This record has been merged into your other record. Make the choice in that one.")
 
 
 class Decision(NamedTuple):
@@ -54,7 +54,7 @@ class Decision(NamedTuple):
 
 @dataclass
 class ConfirmNotes(Change):
-    """Each decision holds for the versions that were shown, and for the twins of the note."""
+    """Stores a reviewer's decisions. Each applies to the versions that were shown, and to copies of the note."""
 
     patient: str
     decisions: Sequence[Decision]
@@ -87,9 +87,9 @@ class ConfirmNotes(Change):
                 _extend(edit, document_of(edit.records[id_], edit.records), content, marking)
             _confirm(edit, document, content, marking, document.care)
             for other in documents.values():
-                if other is not document and _may_be_twin(other, document, content) and may_review(access, other):
-                    twin = document_of(edit.records[other.note.id], edit.records)
-                    _follow(edit, twin, content, marking, document.care)
+                if other is not document and _may_be_copy(other, document, content) and may_review(access, other):
+                    copy = document_of(edit.records[other.note.id], edit.records)
+                    _follow(edit, copy, content, marking, document.care)
             edit.answered = as_if_clear(document.note)
 
 
@@ -120,18 +120,21 @@ def _confirm(
 
 
 def _extend(edit: Edit, other: Document, reviewed: Content, marking: Marking) -> None:
-    """Marks the same words in another note of the series, so that what is cut from one can't be read in the next."""
+    """Marks the same words in another note of the series, so that a cut passage can't be read in the next note."""
     content = Content.of(other, edit.content)
     found = carried(marking, reviewed.distinct, content.distinct)
-    if other.is_sorted:
+    if other.is_categorised:
         if (passages := replace(found, whole=frozenset())).categories:
             _confirm(edit, other, content, (other.confirmed or passages).adding(passages))
     elif other.proposed:
         edit.records |= content.marked(other, proposed=other.proposed.adding(found))
 
 
-def _may_be_twin(other: Document, document: Document, content: Content) -> bool:
-    """By its metadata alone. One that has been neither scanned nor reviewed is looked for in the same visit."""
+def _may_be_copy(other: Document, document: Document, content: Content) -> bool:
+    """Judges by metadata alone.
+
+    A note that nobody has scanned or reviewed is a candidate if its visit or date is the same.
+    """
     if known := other.confirmed or other.proposed:
         return any(one.is_file and one.digest in known.digests for one in content.distinct)
     return (
@@ -139,22 +142,23 @@ def _may_be_twin(other: Document, document: Document, content: Content) -> bool:
     )
 
 
-def _follow(edit: Edit, twin: Document, reviewed: Content, marking: Marking, care: frozenset[bytes]) -> None:
-    content = Content.of(twin, edit.content)
+def _follow(edit: Edit, copy: Document, reviewed: Content, marking: Marking, care: frozenset[bytes]) -> None:
+    """Applies the review to another note, if that note holds one of the same files."""
+    content = Content.of(copy, edit.content)
     digests = {one.digest for one in content.distinct}
     if digests.isdisjoint(one.digest for one in reviewed.distinct if one.is_file):
         return
     if digests <= marking.digests and not content.is_partial:
-        _confirm(edit, twin, content, marking, care)
-    elif twin.confirmed:  # it says more, so it keeps its own marks too
-        _confirm(edit, twin, content, twin.confirmed.adding(marking))
-    elif twin.proposed:
-        edit.records |= content.marked(twin, proposed=twin.proposed.adding(marking))
+        _confirm(edit, copy, content, marking, care)
+    elif copy.confirmed:  # it says more, so it keeps its own marks too
+        _confirm(edit, copy, content, copy.confirmed.adding(marking))
+    elif copy.proposed:
+        edit.records |= content.marked(copy, proposed=copy.proposed.adding(marking))
 
 
 @dataclass
 class TrustScanner(Change):
-    """The patient's own choice, which goes before the hospital's either way."""
+    """Stores whether the patient shares notes on the scanner's proposal. It overrides the hospital's setting."""
 
     patient: str
     trusted: bool

@@ -30,7 +30,7 @@ class Document(NamedTuple):
 
     @property
     def token(self) -> str:
-        """Changes with each version, scan, review and refusal, so that nobody confirms what they were not shown."""
+        """A hash that changes with each version, scan, review and consent, so that nobody confirms an outdated page."""
         states = [(one.id, one.version, review_of(one).scanner, review_of(one).time) for one in self.members]
         return hashlib.blake2b(repr((states, sorted(self.care))).encode(), digest_size=12).hexdigest()
 
@@ -39,14 +39,14 @@ class Document(NamedTuple):
         return frozenset(one.digest for one in self.could_retell)
 
     @property
-    def is_sorted(self) -> bool:
-        """Whether a person has said which categories all of it tells of."""
+    def is_categorised(self) -> bool:
+        """Whether a person has said, by a review or a label, which categories the note and each file contain."""
         return all(confirmed_of(one) or one.is_vouched_for for one in self.members)
 
     @property
     def waits(self) -> bool:
-        """Whether any of it lacks a person's word, on its categories or on what it could retell."""
-        return not (self.is_sorted and all(review_of(one).cleared_of >= self.care for one in self.members))
+        """Whether it needs a review, of its categories or of whether it retells withheld care."""
+        return not (self.is_categorised and all(review_of(one).cleared_of >= self.care for one in self.members))
 
     @property
     def proposed(self) -> Marking | None:
@@ -93,7 +93,7 @@ def documents_in(records: Mapping[str, RecordMetadata], withheld: Sequence[Withh
 
 
 def series_in(documents: Sequence[Document]) -> dict[str, list[str]]:
-    """For each note that replaces, adds to or converts another, and for that other: the ids of all in its series."""
+    """Groups the notes that replace, add to or convert each other. Maps each one's id to the ids of its group."""
     ids, series = {one.note.id for one in documents}, dict[str, list[str]]()
     for note in (one.note for one in documents):
         for other in (link.id for link in note.links if link.element == "relatesTo" and link.id in ids):
@@ -121,11 +121,11 @@ class Content(NamedTuple):
 
     @property
     def distinct(self) -> list[NoteText]:
-        """In the order in which a reviewer is shown them."""
+        """Each text once, in the order in which a reviewer is shown them."""
         return list({one.digest: one for own in self.texts.values() for one in own}.values())
 
     def marked(self, document: Document, **changes: object) -> dict[str, RecordMetadata]:
-        """The members with these changes to their review. Each gets its own part of a marking."""
+        """Returns the members with these changes to their review. Each member gets the marks of its own texts."""
         marked = {}
         for member in document.members:
             own = frozenset(one.digest for one in self.texts[member.id])
@@ -135,7 +135,7 @@ class Content(NamedTuple):
 
 
 def as_shown(words: str, mask: Mask | None) -> Excerpt:
-    """As a reviewer reads it: masked, and with the line endings that a browser would give it."""
+    """Returns the text as a reviewer reads it: masked, and with the line endings that a browser would give it."""
     changes, end = [], 0
     for start, stop in [*(mask.spans(words) if mask else ()), (len(words), len(words))]:
         changes += [Change(*one.span(), "\n") for one in _RETURN.finditer(words, end, start)]
@@ -149,7 +149,7 @@ def as_if_clear(note: RecordMetadata) -> RecordMetadata:
 
 
 def may_review(access: ChartAccess, document: Document) -> bool:
-    """Whoever could be denied some of a note does not review it, unless they wrote it and nobody else has."""
+    """A reviewer must be allowed to read all of the note, or else be its only author and reviewer."""
     context, actor = access.permissions.context, access.permissions.actor.id
     if context.role is None or "notes" not in access.fields:
         return False

@@ -40,7 +40,7 @@ class OpenNote:
         return id_
 
 
-class Waiting(NamedTuple):
+class ReviewQueue(NamedTuple):
     """The first of the notes that wait for this reviewer, and how many there are."""
 
     clear: Sequence[OpenNote]
@@ -50,7 +50,7 @@ class Waiting(NamedTuple):
 
 
 @dataclass
-class WaitingNotes(ChartQuery[Waiting]):
+class WaitingNotes(ChartQuery[ReviewQueue]):
     patient: str
     start: int = 0  # among those that must be read one by one
     opening: bool = True  # False only counts them
@@ -59,29 +59,30 @@ class WaitingNotes(ChartQuery[Waiting]):
     def asked(self) -> Asked:
         return Asked(self.patient, "read-for-review", ["note"], {})
 
-    def answer(self, chart: ChartReader) -> Waiting:
+    def answer(self, chart: ChartReader) -> ReviewQueue:
         waiting = _waiting(chart, documents_in(chart.metadata(NOTE_TYPES), chart.access.notes.care_withheld))
         clear, others = [one for one in waiting if one.looks_clear], [one for one in waiting if not one.looks_clear]
-        pages = (clear[:CLEAR_AT_ONCE], others[self.start :][:OTHERS_AT_ONCE]) if self.opening else ((), ())
+        start = min(self.start, max(len(others) - 1, 0) // OTHERS_AT_ONCE * OTHERS_AT_ONCE)  # the last page, at most
+        pages = (clear[:CLEAR_AT_ONCE], others[start:][:OTHERS_AT_ONCE]) if self.opening else ((), ())
         first, second = ([note for one in page if (note := _open(chart, one))] for page in pages)
-        return Waiting(first, len(clear), second, len(others))
+        return ReviewQueue(first, len(clear), second, len(others))
 
 
-class InTurn(NamedTuple):
+class QueuedNote(NamedTuple):
     note: OpenNote
     following: str  # the id of the next note that must be read by itself, if there is one
     left: int  # of those, beside this one
 
 
 @dataclass
-class NoteForReview(ChartQuery[InTurn]):
+class NoteForReview(ChartQuery[QueuedNote]):
     id: str
 
     @property
     def asked(self) -> Asked:
         return Asked(owner_of(self.id), "read-for-review", ["note"], {"record": self.id[:64]})
 
-    def answer(self, chart: ChartReader) -> InTurn:
+    def answer(self, chart: ChartReader) -> QueuedNote:
         documents = documents_in(chart.metadata(NOTE_TYPES), chart.access.notes.care_withheld)
         place = next((at for at, one in enumerate(documents) if any(self.id == m.id for m in one.members)), None)
         note = None if place is None else _open(chart, documents[place])
@@ -89,29 +90,29 @@ class NoteForReview(ChartQuery[InTurn]):
             self.refuse(chart.permissions, "no such note, or the actor may not review it")
         order = {one.note.id: (at - place) % len(documents) for at, one in enumerate(documents)}
         others = [one.note.id for one in _waiting(chart, documents) if not one.looks_clear and one.note.id != note.id]
-        return InTurn(note, min(others, key=order.__getitem__, default=""), len(others))
+        return QueuedNote(note, min(others, key=order.__getitem__, default=""), len(others))
 
 
 def _waiting(chart: ChartReader, documents: Sequence[Document]) -> list[Document]:
-    """Without the twins that will follow another's review."""
+    """Returns the notes that wait for this reviewer, without copies that will take another note's review."""
     own = [one for one in documents if one.waits and not one.note.void and may_review(chart.access, one)]
     holders: dict[bytes, list[frozenset[bytes]]] = {}
     visits = {one.note.encounters for one in own if one.note.type == "DocumentReference" and one.note.encounters}
-    twins = set()
+    copies = set()
     for one in sorted(
         own, key=lambda one: (-len((one.proposed or Marking()).texts), one.note.type != "DocumentReference")
     ):
         digests = (one.proposed or Marking()).digests
-        if not digests:  # until it is scanned, a report is taken for a twin. If it is none, its turn comes afterwards.
-            is_twin = one.note.type == "DiagnosticReport" and one.note.encounters in visits
+        if not digests:  # until it is scanned, a report is taken for a copy. If it is none, its turn comes afterwards.
+            is_copy = one.note.type == "DiagnosticReport" and one.note.encounters in visits
         else:
-            is_twin = any(digests <= other for other in holders.get(min(digests), ()))
-        if is_twin:
-            twins.add(one.note.id)
+            is_copy = any(digests <= other for other in holders.get(min(digests), ()))
+        if is_copy:
+            copies.add(one.note.id)
             continue
         for digest in digests:
             holders.setdefault(digest, []).append(digests)
-    return [one for one in own if one.note.id not in twins]
+    return [one for one in own if one.note.id not in copies]
 
 
 def _open(chart: ChartReader, document: Document) -> OpenNote | None:

@@ -1,4 +1,4 @@
-"""Whether a note is late enough to retell what a consent withholds. In doubt, it is."""
+"""Decides whether a note was written late enough to retell care that a consent withholds. In doubt, it was."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -34,7 +34,7 @@ def is_copy(texts: frozenset[bytes], other: frozenset[bytes]) -> bool:
 
 
 def withheld_by(selector: Selector, records: Mapping[str, RecordMetadata]) -> WithheldCare | None:
-    """None unless it withholds a visit, a record or a period."""
+    """Returns the care that the selector withholds, or None if it names no visit, record or period."""
     dates = [records[id_].dates if id_ in records else None for id_ in sorted(named_by(selector))]
     if selector.effect != "deny" or not (dates or selector.period):
         return None
@@ -52,7 +52,10 @@ def refusals_in(chart: Permissions, keys: Keys) -> Iterator[Selector]:
 
 
 def written_by(record: RecordMetadata) -> float:
-    """A time by which its text had been written. Its own date holds only if nobody can have added to it since."""
+    """Returns the latest time at which the text can have been written.
+
+    The record's own date is used only if nobody can have added to the text since.
+    """
     latest, end = record.versions[-1], record.dates[1] if record.dates else None
     if end is None:
         return inf
@@ -62,7 +65,7 @@ def written_by(record: RecordMetadata) -> float:
 def moves_what_is_withheld(
     chain: Chain, before: Mapping[str, RecordMetadata], changed: Iterable[RecordMetadata]
 ) -> bool:
-    """Whether a record that a consent names has a new date or review. Any note's fate can then change, in any view."""
+    """Whether a record that a consent names has a new date or review, which can affect every note in every view."""
     named = frozenset[str]().union(*map(named_by, refusals_in(chain, chain.keys)))
     pairs = ((before.get(one.id), one) for one in changed if one.id in named)
     return any(old is None or (old.dates, confirmed_of(old)) != (new.dates, confirmed_of(new)) for old, new in pairs)

@@ -16,7 +16,7 @@ from ehr.redaction.notes.texts import texts_of
 
 # Each write takes only so much, so that few notes are scanned in vain when a clinician's write gets in first.
 _MOST_DOCUMENTS, _MOST_CHARACTERS = 60, 150_000
-_OF_A_PERSON = ("confirmed", "by", "time", "cleared_of")  # the members of a review that a twin takes
+_OF_A_PERSON = ("confirmed", "by", "time", "cleared_of")  # the members of a review that a copy takes
 
 
 @dataclass
@@ -49,7 +49,7 @@ class ScanNotes(Change):
             for id_ in series.get(document.note.id, [document.note.id]):
                 for marks in _earlier_marks(edit, by_id[id_], content):
                     proposed = proposed.adding(marks)
-            copied = _review_of_twin(content, reviewed)
+            copied = _review_of_copy(content, reviewed)
             changes = {name: getattr(copied, name) for name in _OF_A_PERSON} if copied else {}
             edit.records |= content.marked(
                 document, scanner=self.edition, proposed=proposed, unreadable=unreadable, **changes
@@ -69,7 +69,7 @@ class ScanNotes(Change):
 
 
 def _earlier_marks(edit: Edit, document: Document, onto: Content) -> Iterator[Marking]:
-    """What a person last marked in any version of the document, found again in these texts."""
+    """Finds in these texts the passages that a person last marked in any version of the document."""
     for member in document.members:
         for number, version in reversed(list(enumerate(member.versions, 1))):
             if version.review and version.review.confirmed:
@@ -78,10 +78,10 @@ def _earlier_marks(edit: Edit, document: Document, onto: Content) -> Iterator[Ma
                 break
 
 
-def _review_of_twin(content: Content, reviewed: dict[bytes, Document]) -> NoteReview | None:
-    """That of a note which holds all of this one's texts, its files among them."""
+def _review_of_copy(content: Content, reviewed: dict[bytes, Document]) -> NoteReview | None:
+    """Returns the review of another note that holds all of this note's texts, if there is one."""
     files = [one.digest for one in content.distinct if one.is_file]
-    twin = reviewed.get(files[0]) if files and not content.is_partial else None
-    if twin is None or twin.confirmed is None or not twin.confirmed.digests >= {one.digest for one in content.distinct}:
+    copy = reviewed.get(files[0]) if files and not content.is_partial else None
+    if copy is None or copy.confirmed is None or not copy.confirmed.digests >= {one.digest for one in content.distinct}:
         return None
-    return replace(review_of(twin.note), confirmed=twin.confirmed)
+    return replace(review_of(copy.note), confirmed=copy.confirmed)

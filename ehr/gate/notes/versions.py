@@ -29,7 +29,10 @@ def for_earlier_version(
 
 
 def keep_hidden_passages(edit: Edit) -> None:
-    """Whoever labels a record vouches for what they saw of it, and no more. What was marked in it stays marked."""
+    """Carries the marked passages into a version that its writer has labelled.
+
+    A label covers only the text that its author was shown, so it must not uncover what was hidden from them.
+    """
     for id_ in edit.written.keys() - edit.copied:
         before, after = edit.before.get(id_), edit.records[id_]
         if after.corrected is None or after.withdrawn or (before and before.version == after.version):

@@ -1,1 +1,1 @@
-"""Writes that are a step of an erasure or a restore, inside its transaction, while every other act waits."""
+"""Writes that run inside the transaction of an erasure or a restore, while all other requests wait."""

@@ -25,7 +25,7 @@ ACT = "erase-history"
 
 
 def charts_with(actor: Actor, ids: Collection[str]) -> dict[str, list[str]]:
-    """The ids by chart, less those of records that are back in it, and so are its own patient's."""
+    """Groups the ids by chart. It leaves out records that are back in that chart, as they belong to its patient."""
     by_chart = defaultdict(list)
     for id_ in sorted(ids):
         by_chart[owner_of(id_)].append(id_)
@@ -57,7 +57,7 @@ def blank(edit: Edit, ids: Collection[str]) -> None:
 
 
 def _blank(edit: Edit, record: RecordMetadata) -> None:
-    """It keeps its id in its source and its labels, so that what cites it is withheld as before."""
+    """Empties the record, but keeps its source id and its labels, so that records which cite it stay withheld."""
     empty = {"resourceType": record.type}
     versions = [Version(digest_of(empty), one.saved, one.by, one.imported, withdrawn=True) for one in record.versions]
     made = edit.extractor.metadata(
@@ -71,7 +71,7 @@ def _blank(edit: Edit, record: RecordMetadata) -> None:
 
 
 def _forget_national_ids(edit: Edit) -> None:
-    """A merge had the chart mask another's national ids too. It keeps those of its own patient's charts."""
+    """Removes the national ids that a merge added to the chart's mask, except those of its own patient."""
     edit.fetch([edit.chain.name])
     patient = edit.records[edit.chain.name]
     if patient.person is None:

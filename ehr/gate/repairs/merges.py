@@ -1,4 +1,4 @@
-"""Moving restored records to where the merges, and their undoing, that a restore has replayed had left them."""
+"""After a restore, moves records to where the replayed merges and undone merges had left them."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -22,7 +22,7 @@ _DETAILS = {"after a restore": True}
 
 
 def take_back_from_erased(actor: Actor, charts: Collection[str]) -> None:
-    """If a merge was undone and its survivor erased, the restored copies are gone. The chart's history has them."""
+    """Restores from a chart's history the records that were merged into a chart which has since been erased."""
     for name in (name for name in sorted(charts) if ledger.permissions(actor, name).exists):
         with editing(actor, name, act=merging.BY_A_SOURCE, details=_DETAILS) as edits:
             if (was := _pointed_to(edits[name])) and not ledger.permissions(actor, was).exists:
@@ -30,7 +30,7 @@ def take_back_from_erased(actor: Actor, charts: Collection[str]) -> None:
 
 
 def follow_merges(actor: Actor, charts: Collection[str]) -> list[str]:
-    """For the charts of those merges. Returns those that are no longer merged, since their survivor was lost."""
+    """Moves the records of these charts. Returns the charts that are unmerged because their survivor was lost."""
     chains = {name: one for name, one in ledger.unlocked(actor, *sorted(charts)).items() if one.exists}
     orphans = []
     for name, chain in chains.items():
@@ -52,7 +52,7 @@ def follow_merges(actor: Actor, charts: Collection[str]) -> list[str]:
 
 
 def _pointed_to(edit: Edit) -> str | None:
-    """The survivor, as the restored Patient has it."""
+    """Returns the id of the surviving chart that the restored Patient names, if any."""
     edit.fetch([edit.chain.name])
     said = replacements(edit.content(edit.records[edit.chain.name]))
     return next((target_of(key).id for key, survives in said if survives), None)
@@ -66,7 +66,7 @@ def _take_back(edit: Edit) -> None:
 
 
 def _send_home(actor: Actor, chart: str, records: Collection[RecordMetadata]) -> None:
-    """A record belongs in the chart that it was written for, or else in that one's last survivor."""
+    """Moves each record to the chart that it was written for or, if that was merged, to its last survivor."""
     homes = {one.id: home_of(one, or_withdrawn=True) or chart for one in records}
     survivors, by_place = source_lookups.survivors({chart, *homes.values()}), defaultdict(list)
     for record in records:

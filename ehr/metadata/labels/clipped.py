@@ -21,7 +21,7 @@ def _beginnings(words: Iterable[str]) -> set[str]:
 
 
 class ClippedTitles:
-    """`ordinary` words are in no category, and `empty` ones name nothing. A start of a `common` one is taken for it."""
+    """`ordinary` words are in no category, and `empty` words name nothing. The start of a `common` word is harmless."""
 
     def __init__(
         self, phrases: Iterable[Phrase], ordinary: Collection[str], common: Collection[str], empty: Collection[str]
@@ -34,7 +34,7 @@ class ClippedTitles:
                 self._by_start[phrase.words[0][:_SHORTEST_FIRST]].append(phrase)
 
     def may_hide_something(self, title: str, role: Role) -> bool:
-        """It may also if no word of it names anything, or is in the Latin alphabet."""
+        """Whether the title could be a sensitive one cut short, names nothing, or has no word in the Latin alphabet."""
         words = [word.lower() for word in words_in(title)]
         naming = [word for word in words if word not in self._empty and _LATIN.search(word)]
         if role == "medicine" and self._ordinary.isdisjoint(naming):

@@ -1,4 +1,4 @@
-"""What one text or one coded concept says of the sensitive categories, and whether it is understood at all."""
+"""Finds the sensitive categories in one text or coded concept, and says whether the concept is recognised."""
 
 import hashlib
 import re
@@ -132,7 +132,7 @@ class ConceptReader:
         return self._services.find(text) if style == "service" else self.wording.find(text, role)
 
     def _in_drug(self, drug: Drug) -> int:
-        """By its ingredients' names together, so that ritonavir with nirmatrelvir is nothing, and by added codes."""
+        """Reads the ingredients' names together, so that ritonavir with nirmatrelvir is ordinary, and added codes."""
         added = (self._added.find("rxnorm", concept) for concept in drug.concepts)
         return reduce(or_, added, self.wording.find(drug.name, "medicine"))
 
@@ -151,7 +151,7 @@ def _can_be_unknown(system: str, role: Role) -> bool:
 
 
 def _as_listed(system: str, code: str, role: Role) -> UnknownCode:
-    """A standard goes by its short name, and a hospital's own system and code as they were written."""
+    """Spells an unknown code for the officer's list: a standard by its short name, and a local code as written."""
     standard = normalised(system, code, role)
     system, code = standard[:2] if standard.system in STANDARD else (system.strip(), code.strip())
     return system[:_LONGEST_CODE], code[:_LONGEST_CODE]

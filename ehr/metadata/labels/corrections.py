@@ -16,9 +16,9 @@ _VISIT = frozenset({"encounter", "context"})
 
 
 def correction_of(record: RecordMetadata, categories: frozenset[str]) -> Correction | None:
-    """What follows when someone gives these categories to the record as it stands.
+    """Returns what must be remembered when a person gives these categories to the record.
 
-    A note has none: each of its versions is labelled by itself, and takes nothing from the rest of the chart.
+    A note has no correction, because each of its versions is labelled by itself.
     """
     if record.kind == "note":
         return None
@@ -34,7 +34,10 @@ def correction_of(record: RecordMetadata, categories: frozenset[str]) -> Correct
 
 
 def renewed(record: RecordMetadata) -> Correction | None:
-    """For a record that has been read with a new vocabulary. Whoever corrected this very version saw all of it."""
+    """Updates the correction after a relabelling.
+
+    Whoever corrected this version saw all of it, so their choice stands.
+    """
     if record.corrected is None:
         return record.correction
     fresh = correction_of(replace(record, categories=record.corrected), record.corrected)
@@ -45,7 +48,7 @@ def renewed(record: RecordMetadata) -> Correction | None:
 
 
 def as_others_follow(record: RecordMetadata | None) -> object:
-    """All that `Corrections` reads of a corrected record, when it works out the labels of another."""
+    """Returns all that `Corrections` reads of a corrected record when it labels another record."""
     if record is None or record.correction is None:
         return None
     return record.correction, record.chosen, record.subject, record.encounters, record.shadowed
@@ -56,7 +59,7 @@ def hashes_in(joined: bytes) -> Iterator[bytes]:
 
 
 class Corrections:
-    """Those of one chart. `stand_ins` gives the record that stands in for each duplicate."""
+    """The corrections of one chart. `stand_ins` maps each duplicate to the record that is shown in its place."""
 
     def __init__(
         self, chart: Mapping[str, RecordMetadata], visits: Mapping[str, Collection[str]], stand_ins: Mapping[str, str]
@@ -74,7 +77,7 @@ class Corrections:
                 self._add(record, correction)
 
     def _add(self, record: RecordMetadata, correction: Correction) -> None:
-        """A diagnosis or a medicine tells the same wherever it stands. One weighing or check-up is unlike the next."""
+        """A category added to a diagnosis or medicine holds wherever it is repeated, and any other only on claims."""
         if record.type != "Encounter" and correction.added:
             anywhere = record.type == "Condition" or record.type.startswith("Medication")
             for concept in correction.subject.union(hashes_in(record.subject)):
@@ -89,10 +92,10 @@ class Corrections:
         return found - record.correction.refused if record.correction else found
 
     def standing(self, record: RecordMetadata, cites: Sequence[tuple[str, str]]) -> tuple[Finding, ...]:
-        """Its findings, less those that were cleared on it or on the record that it has them from.
+        """Returns the record's findings, without those that were cleared on it or on the record that it copies.
 
-        A reason or a line of a bill is a copy if the record cites the original, or shares its visit. What a record is
-        itself about is a copy only if it cites the original as a dispensing cites its prescription.
+        A reason or a line of a bill counts as a copy if the record cites the original or shares its visit. A record's
+        main code counts as a copy only if it cites the original, as a dispensing cites its prescription.
         """
         if not (self._of and record.findings):
             return record.findings

@@ -1,4 +1,4 @@
-"""Which FHIR elements can tell of a patient's care, and which only name someone or hold a number."""
+"""Which FHIR elements can reveal a patient's care, and which only name someone or hold a number."""
 
 from ehr.metadata.labels.systems import Role
 
@@ -63,7 +63,7 @@ CLINICAL = frozenset({*_ROLES, "code", "type"})  # the elements that can have a 
 
 
 def role_of(key: str, parent: str, within: str) -> Role:
-    """Of the element `key` in `parent`, in a resource of the type `within`."""
+    """Returns the role of the element `key` inside `parent`, in a resource of the type `within`."""
     of_resource = parent in ("", "contained")
     if key == "code":
         return SUBJECTS.get(within, "") if of_resource else _CODE_IN.get((within, parent), "")

@@ -1,4 +1,4 @@
-"""Security labels that say how a record must be handled. They tell nothing of its content, and travel with it."""
+"""Security labels that say how a record must be handled, such as NOPAT. They say nothing about its content."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +20,7 @@ _TRAVELLING = frozenset(
 
 
 def travelling(meta: Any) -> list[Element]:
-    """The labels that go out with a record. NOPAT is not one: Wardkey sets that itself, since it spreads."""
+    """Returns the labels that go out with a record. NOPAT is left out, because Wardkey sets that label itself."""
     return [label for label in elements(meta, "security") if text(label, "code").strip().upper() in _TRAVELLING]
 
 
@@ -50,7 +50,7 @@ def as_held_by(bundle: Resource, resource: Any) -> Any:
 
 
 def _restricts(label: Element, name: str) -> bool:
-    """Not the normal level of confidentiality, nor what a server says of its own answer, such as SUBSETTED."""
+    """Whether a bundle's label restricts its entries. Normal confidentiality and tags such as SUBSETTED do not."""
     is_integrity = text(label, "system").lower().endswith("observationvalue")
     return not is_integrity and highest_level([label]) in (None, "R", "V") and name not in SHARED_TYPES
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from ehr.metadata.labels.systems import system_name
 from policies.engine.terms import LEVELS
 
-CONFIDENTIALITY = "http://terminology.hl7.org/CodeSystem/v3-Confidentiality"
 # v3-ActCode sensitivities that none of our categories covers. Its other codes say how to handle data, not what it is.
 _OTHER_SENSITIVITIES = frozenset(
     {"GDIS", "SCA", "SICKLE", "SPI", "COGN", "DVD", "TBOO", "VIO", "DIA", "DRGIS", "PDS", "PHY", "PRS"}

@@ -36,7 +36,10 @@ class Marks(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Finding(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """One code or text of a record that gives it a label. A correction clears findings, so it holds as they do."""
+    """One code or text that gives a record a label.
+
+    A correction clears findings, and lasts while they are unchanged.
+    """
 
     source: bytes  # a hash of the code or text, which is the same in every record that repeats it
     bits: int

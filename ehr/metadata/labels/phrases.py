@@ -31,17 +31,8 @@ class Phrase(NamedTuple):
     alone: bool = False  # it counts only as the whole text
 
 
-class Mention(NamedTuple):
-    """Where a text names a category. The offsets are in characters."""
-
-    category: str
-    start: int
-    end: int
-    screen: bool = False
-
-
 def parse(listing: str, category: str, effect: Effect, only: Role = "") -> Iterator[Phrase]:
-    """Read a comma-separated listing, in the notation that docs/labels.md gives."""
+    """Reads a comma-separated listing, in the notation that docs/reference/labels.md gives."""
     for entry in filter(None, map(str.strip, listing.split(","))):
         words, beside = (tuple(_STEMMED_WORD.findall(part)) for part in entry.partition("+")[::2])
         yield Phrase(words, category, effect, beside, only, alone=entry.startswith("="))
@@ -54,9 +45,9 @@ def words_in(text: str) -> list[str]:
 
 
 class PhraseBook:
-    """A screening or an exception takes its own words out of play for its category, and no others.
+    """Finds phrases. A screening or an exception excludes only its own words, and only for its own category.
 
-    So "hearing aids" is nothing, while "hearing aids, AIDS" is still found.
+    So "hearing aids" gets no label, while "hearing aids, AIDS" does.
     """
 
     def __init__(self, phrases: Iterable[Phrase], respell: Respelling = lambda words, role: words) -> None:
@@ -76,21 +67,11 @@ class PhraseBook:
     def find(self, text: str, role: Role = "") -> int:
         """The bits of the categories that the text names."""
         found = 0
-        for phrase, _ in self._matches(text, role):
+        for phrase in self._matches(text, role):
             found |= bit(phrase.category, screen=phrase.effect == "screen")
         return found
 
-    def mentions(self, text: str) -> list[Mention]:
-        """In the order of the text."""
-        matches = list(self._matches(text, ""))
-        places = [word.span() for word in _WORD.finditer(text)] if matches else []
-        found = {
-            Mention(phrase.category, places[span[0]][0], places[span[-1]][1], phrase.effect == "screen")
-            for phrase, span in matches
-        }
-        return sorted(found, key=lambda one: (one.start, one.end, one.category))
-
-    def _matches(self, text: str, role: Role) -> Iterator[tuple[Phrase, range]]:
+    def _matches(self, text: str, role: Role) -> Iterator[Phrase]:
         written = self._respell(words_in(text), role)
         hits = [
             (phrase, range(start, start + len(phrase.words)))
@@ -109,7 +90,7 @@ class PhraseBook:
             ]
             taken.update((phrase.category, place) for phrase, span in spans for place in span)
             if effect != "except":
-                yield from spans
+                yield from (phrase for phrase, _ in spans)
 
     def _opening_with(self, word: str) -> Sequence[Phrase]:
         start, end = word[:_INDEXED_LETTERS], word[-_INDEXED_LETTERS:]

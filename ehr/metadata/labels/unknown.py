@@ -1,4 +1,4 @@
-"""Which records are unknown, once each medicine that is given as a reference has been followed to what it names."""
+"""Finds the unknown codes of a record, following each medicine that is given as a reference."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ _PRODUCT = frozenset({"medicationReference", "ingredient", "contained"})
 _ORDER = frozenset({"request", "authorizingPrescription", "basedOn"})
 
 
-class Doubted(NamedTuple):
+class WithFindings(NamedTuple):
     """A record of the chart, or a product in the directory, with its standing findings and its resolved links."""
 
     record: RecordMetadata
@@ -24,7 +24,7 @@ def names_a_medicine(record: RecordMetadata) -> bool:
     return is_order and (bool(record.subject) or any(link.element == "medicationReference" for link in record.links))
 
 
-def unknown_codes(id_: str, records: Mapping[str, Doubted]) -> tuple[UnknownCode, ...]:
+def unknown_codes(id_: str, records: Mapping[str, WithFindings]) -> tuple[UnknownCode, ...]:
     """The codes that make the record unknown. A dose that was given under a known order is of that order's medicine."""
     record, findings, links = records[id_]
     if not any(one.bits >= UNKNOWN for one in findings):
@@ -37,7 +37,7 @@ def unknown_codes(id_: str, records: Mapping[str, Doubted]) -> tuple[UnknownCode
     return tuple(sorted(set(_codes(id_, records))))
 
 
-def _codes(id_: str, records: Mapping[str, Doubted]) -> Iterator[UnknownCode]:
+def _codes(id_: str, records: Mapping[str, WithFindings]) -> Iterator[UnknownCode]:
     pending, met = [id_], {id_}
     for one in pending:
         _, findings, links = records[one]

@@ -7,7 +7,6 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element
 from ehr.metadata.labels.concepts import ConceptReader
 from ehr.metadata.labels.marks import SCREEN_SHIFT, Marks, named
-from ehr.metadata.labels.phrases import Mention
 from ehr.metadata.labels.reading import Reading, read
 from ehr.metadata.labels.rxnorm import Drugs
 from ehr.metadata.labels.systems import Role
@@ -36,15 +35,11 @@ class Vocabulary:
         return self._concepts.concept(((system, code, ""),), "", "item").named
 
     def is_sensitive(self, element: Element) -> frozenset[str]:
-        """The categories that one element tells of, such as an extension of a Patient."""
+        """Returns the categories that one element reveals, such as an extension of a Patient."""
         marks = self.marks({"extension": element})
         return marks.categories | marks.screens
 
-    def mentions(self, text: str) -> list[Mention]:
-        """Which categories a free text names, and where. What counts only as a drug's or a test's name is left out."""
-        return self._concepts.wording.mentions(text)
-
     def in_text(self, text: str, role: Role = "") -> frozenset[str]:
-        """The categories of those mentions, or of the name of a medicine or the like. Nothing of it is remembered."""
+        """Returns the categories that a free text names. The text is not cached."""
         found = self._concepts.wording.find(text, role)
         return named(found | found >> SCREEN_SHIFT)

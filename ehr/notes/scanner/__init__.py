@@ -1,1 +1,1 @@
-"""Proposes which passages of a text tell of which category. It knows nothing of charts, and stores nothing."""
+"""Proposes which passages of a text belong to which category. It knows nothing of charts, and stores nothing."""

@@ -28,7 +28,7 @@ def examples() -> dict[str, list[str]]:
 
 
 def _parts(sentence: str) -> list[str]:
-    """A few telling words are lost in the mean of many, so each clause is read too."""
+    """Splits a long sentence into clauses and windows, because a few sensitive words are lost in the mean of many."""
     words = sentence.split()
     starts = range(0, max(len(words) - _OVERLAP, 1), _WORDS_AT_ONCE - _OVERLAP)
     windows = [" ".join(words[at : at + _WORDS_AT_ONCE]) for at in starts]

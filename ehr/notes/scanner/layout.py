@@ -143,7 +143,7 @@ def _trimmed(text: str, start: int, end: int) -> Span:
 
 
 def items_of(text: str, start: int, end: int) -> list[Span]:
-    """The items of a sentence such as "She takes A, B and C.", without its lead-in. None of any other sentence."""
+    """Returns the items of a list such as "She takes A, B and C.", or nothing if the sentence is no list."""
     sentence = text[start:end].rstrip(".!?")
     at = lead_in.end() if (lead_in := _LEAD_IN.match(sentence)) else 0
     if not lead_in and _SUBJECT.match(sentence):

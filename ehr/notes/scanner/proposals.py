@@ -52,7 +52,7 @@ def propose(text: str, score: Score | None) -> Proposal:
     note = _Note(text, score)
     passages, whole = [], set()
     for category in CATEGORIES:
-        if (chosen := note.telling(category)) is None:
+        if (chosen := note.pieces_about(category)) is None:
             continue
         passages += [Passage(start, end, category) for start, end in note.spans(chosen, category)]
         if note.is_mainly_about(category, chosen):
@@ -69,8 +69,8 @@ class _Note:
         self._among_allergies = False
         self._readings = [self._read(piece) for piece in pieces_of(text)]
 
-    def telling(self, category: str) -> set[int] | None:
-        """The places of the pieces that are proposed entire. None if not even an item of a list tells."""
+    def pieces_about(self, category: str) -> set[int] | None:
+        """Returns the indexes of the pieces to mark whole, or None if nothing in the note has the category."""
         readings = self._readings
         chosen = {place for place, one in enumerate(readings) if category in one.told}
         for place in sorted(chosen):
@@ -91,11 +91,11 @@ class _Note:
         return chosen
 
     def spans(self, chosen: set[int], category: str) -> Iterator[Span]:
-        """Neighbours on one line make one passage."""
+        """Yields the passages to mark. Neighbouring pieces of one paragraph make one passage."""
         start = None
         for place, one in enumerate(self._readings):
             if place not in chosen:
-                yield from _telling_items(one.items, category)
+                yield from _sensitive_items(one.items, category)
                 continue
             start = one.piece.start if start is None else start
             following = self._readings[place + 1].piece if place + 1 in chosen else None
@@ -104,7 +104,7 @@ class _Note:
                 start = None
 
     def is_mainly_about(self, category: str, chosen: set[int]) -> bool:
-        """So much of such a note bears on the category that cutting passages would leave it plain to see."""
+        """Whether so much of the note concerns the category that cutting passages would not hide it."""
         sentences = [(place, one) for place, one in enumerate(self._readings) if one.piece.role == "sentence"]
         sizes = {place: one.piece.end - one.piece.start for place, one in sentences}
         share = sum(size for place, size in sizes.items() if place in chosen) / max(sum(sizes.values()), 1)
@@ -165,7 +165,7 @@ class _Note:
         return self._text[piece.start : piece.end]
 
     def _says_nothing(self, under: list[int], category: str) -> bool:
-        """As "PSYCHIATRIC: Normal mood and affect." does, in many an examination."""
+        """Whether a section only reports normal findings, as "PSYCHIATRIC: Normal mood and affect." does."""
         return category in ("ETH", "PSY") and bool(under) and all(is_normal_finding(self._words(at)) for at in under)
 
     def _under(self, place: int) -> Iterator[int]:
@@ -193,7 +193,7 @@ class _Note:
             yield later
 
     def _is_in_a_bullet(self, place: int) -> bool:
-        """For the pieces after a title, in their order: a new line must begin with a bullet."""
+        """Whether the piece begins a bullet, or continues the line of the piece before it."""
         piece = self._readings[place].piece
         return piece.marker == "bullet" or self._readings[place - 1].piece.line == piece.line
 
@@ -208,7 +208,7 @@ class _Note:
         )
 
 
-def _telling_items(items: Sequence[_Item], category: str) -> Iterator[Span]:
+def _sensitive_items(items: Sequence[_Item], category: str) -> Iterator[Span]:
     for tells, run in groupby(items, lambda item: category in item.told or item.scores.get(category, 0) >= _ALONE):
         spans = [item.span for item in run]
         if tells:

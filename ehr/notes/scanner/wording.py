@@ -44,7 +44,10 @@ def role_under(heading: str) -> Role:
 
 
 def named_in(words: str, role: Role = "") -> frozenset[str]:
-    """A brand that is also a first name, or a short abbreviation, counts only in an entry of a list of such."""
+    """Returns the categories that the words name.
+
+    A short abbreviation, or a brand that is also a first name, counts only in a list of medicines or diagnoses.
+    """
     role = "" if len(words.split()) > _MOST_WORDS_IN_A_NAME else "medicine" if _DOSE.search(words) else role
     found = Vocabulary.starter().in_text(words, role) | named(_book("words").find(words))
     if _OBSTETRIC.search(words):
@@ -62,7 +65,7 @@ def _is_heavy(drinking: re.Match[str]) -> bool:
 
 
 def is_english(text: str) -> bool:
-    """The vocabulary and the encoder know no other language, and would call such a note clear."""
+    """Guesses whether the text is English. The scanner knows no other language, and would call such a note clear."""
     words = re.findall(r"[^\W\d_]+", unicodedata.normalize("NFC", text))
     odd = [word for word in words if word in _FOREIGN or not word.isascii()]
     if odd and len(odd) >= len(words) / 2:

@@ -16,7 +16,7 @@ def cuts_of(marking: Marking, denied: Collection[str]) -> Cuts:
 
 
 def cut(resource: Resource, cuts: Cuts) -> None:
-    """In place. A text that was not reviewed goes altogether."""
+    """Cuts the passages in place, and removes any text that was not reviewed."""
     for one in texts_of(resource):
         if one.digest not in cuts:
             one.drop()
@@ -31,7 +31,7 @@ def hidden_words(resource: Resource, cuts: Cuts) -> Iterator[str]:
 
 
 def carried(marking: Marking, marked: Sequence[NoteText], onto: Sequence[NoteText]) -> Marking:
-    """The marking of other texts, in which each marked passage is found again by its words."""
+    """Carries a marking over to other texts, by searching them for the words of each marked passage."""
     own = dict(marking.texts)
     quotes = {(one.words[p.start : p.end], p.category) for one in marked if one.words for p in own.get(one.digest, ())}
     for one in onto:
@@ -41,6 +41,6 @@ def carried(marking: Marking, marked: Sequence[NoteText], onto: Sequence[NoteTex
 
 
 def _places(words: str, quote: str, category: str) -> Iterator[Passage]:
-    """Wherever the lines now break."""
+    """Finds the quote, ignoring differences in white space."""
     if pattern := r"\s+".join(map(re.escape, quote.split())):
         yield from (Passage(*found.span(), category) for found in re.finditer(pattern, words))

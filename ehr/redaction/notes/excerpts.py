@@ -51,7 +51,7 @@ class Excerpt:
         self._places = list(accumulate(map(len, parts)))[::2]  # where each change begins in `text`
 
     def in_original(self, place: int, *, is_end: bool = False) -> int:
-        """A place within a change moves outwards."""
+        """Maps an offset in `text` to the original. An offset inside a change moves to the edge of that change."""
         number = bisect_right(self._places, place - is_end) - 1
         if number < 0:
             return place
@@ -113,7 +113,7 @@ def without(text: str, passages: Iterable[Span]) -> Excerpt:
 
 
 def _joined(text: str, passages: Iterable[Span]) -> list[Span]:
-    """Passages with nothing of substance between them are one."""
+    """Joins passages that have only punctuation or a conjunction between them."""
     joined: list[Span] = []
     for start, end in sorted((start, min(end, len(text))) for start, end in passages if start < len(text)):
         if joined and (start <= joined[-1][1] or _BETWEEN.fullmatch(text, joined[-1][1], start)):
@@ -139,7 +139,7 @@ def _begins_sentence(text: str, place: int, floor: int) -> bool:
 
 
 def _widened(text: str, start: int, end: int, floor: int) -> Change:
-    """With the punctuation, marker and heading that would be left standing alone."""
+    """Extends a cut over the punctuation, list marker and heading that would otherwise be left alone."""
     is_closed = text[start:end].rstrip("\"')] ").endswith((".", "!", "?"))
     following = None if is_closed else _after(_NEXT_SEPARATOR, text, end)
     if (separator := _before(_LAST_SEPARATOR, text, start, floor)) is not None:

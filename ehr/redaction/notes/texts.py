@@ -67,12 +67,12 @@ def as_narrative(words: str) -> str:
 
 
 def digest_of_words(words: str) -> bytes:
-    """Of the words, not the file: a copy in another format matches, and one that a library reads anew does not."""
+    """Hashes the words and not the file, so that a copy in another format has the same digest."""
     return hashlib.blake2b(words.encode(errors="surrogatepass"), digest_size=16).digest()
 
 
 def texts_of(resource: Resource) -> list[NoteText]:
-    """In the resource's order. A generated narrative is left out, since no restricted reader gets one."""
+    """Returns the texts in order. A generated narrative is left out, since no restricted reader gets one."""
     return list(_within(resource, ""))
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from ehr.consent.wording import describe
 from ehr.fhir.dates import span
+from ehr.fhir.systems import ACT_CODE, ACT_REASON, CONFIDENTIALITY
 from ehr.provisions import codes
 from ehr.provisions.clauses import MAX_DEPTH, MAX_PROVISIONS
 from ehr.provisions.codes import coding, concept
@@ -34,7 +35,7 @@ from tests.ehr.provisions.ward import (
     seen,  # fmt: skip
 )
 
-OPTIN, OPTOUT = concept(codes.ACT_CODE, "OPTIN"), concept(codes.ACT_CODE, "OPTOUT")
+OPTIN, OPTOUT = concept(ACT_CODE, "OPTIN"), concept(ACT_CODE, "OPTOUT")
 SELF_PAY = concept(codes.CONSENT_POLICY, codes.SELF_PAY)
 DENY = {"type": "deny"}
 
@@ -63,11 +64,11 @@ def data(meaning, reference):
 
 
 def purposes(*names):
-    return [coding(codes.ACT_REASON, name) for name in names]
+    return [coding(ACT_REASON, name) for name in names]
 
 
 def categories(*names):
-    return [coding(codes.ACT_CODE, name) for name in names]
+    return [coding(ACT_CODE, name) for name in names]
 
 
 def translated(resource, ward=None):
@@ -187,7 +188,7 @@ RICH = consent(
         "action": [concept(codes.CONSENT_ACTION, "access")],
         "provision": [
             {
-                "securityLabel": [*categories("HIV"), coding(codes.CONFIDENTIALITY, "V")],
+                "securityLabel": [*categories("HIV"), coding(CONFIDENTIALITY, "V")],
                 "class": [coding(codes.RESOURCE_TYPE, "Condition")],
                 "dataPeriod": {"start": "2019-02"},
                 "provision": [{"actor": [actor(), actor(role="AUT")], "period": {"end": "2029"}}],
@@ -230,7 +231,7 @@ REFUSALS = [
     (deny(provision=[{"actor": [actor() | MODIFIER]}]), "provision.provision[0].actor[0].modifierExtension"),
     (consent(), "provision: has no type, and no policyRule"),
     (consent({"period": {"end": "2030"}}, policyRule=OPTIN), "provision: has no type, so its limits (period)"),
-    (consent(policyRule=concept(codes.ACT_CODE, "OPTINR")), "policyRule: announces exceptions"),
+    (consent(policyRule=concept(ACT_CODE, "OPTINR")), "policyRule: announces exceptions"),
     (consent(policyRule={"coding": OPTIN["coding"] + OPTOUT["coding"]}), "policyRule: has codings that disagree"),
     (consent(policyRule=OPTIN, policy=[{"uri": min(codes.CLOSED_POLICIES)}]), "policy[0].uri: denies"),
     (consent({"type": "permit"}, policyRule=OPTOUT), "provision.type: permits everything"),

@@ -5,9 +5,11 @@ import io
 import pypdfium2
 import pytest
 
+from ehr import gate
 from ehr.metadata.labels import CATEGORIES
 from ehr.metadata.reviews import SHOWS_NATIONAL_ID
 from ehr.metadata.submissions import InvalidRecord
+from ehr.notes.reviewing import may_ask
 from tests.notes import change_policy, content_of, file, pdf, review, scan, words_of
 from tests.ward import SSN, admit, amend, as_text, consent, note, observation, read, record, resource, seen, user
 
@@ -48,6 +50,7 @@ def fax():
 def test_an_outside_reader_gets_a_file_that_cannot_be_masked_only_after_a_review(role):
     chart = admit(*(note(f"n{at}", content=[{"attachment": one}]) for at, one in enumerate(UNMASKABLE.values())))
     reader, doctor, patient = denied_no_category(role, chart), user("doctor", chart), user("patient", chart)
+    assert [may_ask(gate.permissions(one, chart.id)) for one in (reader, doctor, patient)] == [True, False, False]
     for at, original in enumerate(UNMASKABLE.values()):
         assert attachment_for(reader, chart, f"n{at}") == {"contentType": original["contentType"]}
         assert attachment_for(doctor, chart, f"n{at}") == attachment_for(patient, chart, f"n{at}") == original

@@ -59,6 +59,11 @@ def test_a_picture_is_released_only_by_someone_who_says_that_they_have_looked():
     assert "data" not in read(partner, chart, "DocumentReference", "n")["content"][0]["attachment"]
 
 
+def test_a_page_past_the_end_of_the_queue_shows_the_notes_that_still_wait():
+    chart = admit(note("n", TEXT))
+    assert chart["n"] in client_of(user("doctor", chart)).get(f"/patients/{chart.id}/notes/review/?page=2").text
+
+
 def test_a_restricted_reader_asks_alike_with_or_without_notes_and_medical_records_answers():
     chart, empty = admit(note("n")), admit(family="Nonote")
     partner, clerk, doctor = user("partner", chart, empty), user("medical-records"), user("doctor", chart)

@@ -89,7 +89,7 @@ class Command(WardkeyCommand):
             self.notice("Not every chart is in this list yet. List them again after these are classified.")
 
     def classify(self, options: Namespace) -> None:
-        """Say what a code is, for all charts. CATEGORY is one or more categories, `none`, or `unknown` to undo."""
+        """Classify a code for all charts. CATEGORY is one or more categories, `none`, or `unknown` to undo."""
         if len(options.words) != (0 if options.file else 3):
             raise CommandError("give SYSTEM, CODE and CATEGORY, or else --file")
         if options.file:

@@ -1,1 +1,1 @@
-"""A patient's privacy pages, which a proxy and the privacy officer use too: audience, consents, proxies and log."""
+"""A patient's privacy pages, which proxies and the privacy officer also use."""

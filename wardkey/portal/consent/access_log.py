@@ -9,7 +9,6 @@ from itertools import groupby
 from typing import cast, get_args
 
 from django.http import HttpRequest, HttpResponse
-from django.utils.timezone import localtime
 
 from ehr.oversight.access_log import LARGEST_PAGE, LogEntry, LogPage, LogQuery, Showing, read_log
 from policies.actors import Actor
@@ -19,6 +18,7 @@ from policies.engine.terms import BREAK_GLASS
 from wardkey.portal.consent import words
 from wardkey.portal.consent.history import number
 from wardkey.portal.consent.opening import open_privacy
+from wardkey.portal.present.dates import moment
 from wardkey.web.access import page
 
 _LINES = 50  # a page ends with the sitting that reaches this many
@@ -39,7 +39,7 @@ DEEDS = {
     "review-note": "confirmed which passages of a note are sensitive",
     "ask-note-review": "asked for the notes to be reviewed",
     "close-review-request": "answered a request to review the notes",
-    "trust-scanner": "chose whether notes are shared on the scanner's word",
+    "trust-scanner": "chose whether notes are shared without a person's check",
     "explain": "checked why someone can or can't see the record",
     "read-access-log": "read this log",
     "read-audience": "checked who can see the record",
@@ -105,7 +105,10 @@ def looks(entries: Sequence[LogEntry], reader: str) -> list[Look]:
 
 
 def _sittings(entries: Sequence[LogEntry]) -> list[list[list[LogEntry]]]:
-    """Opening a chart makes many entries. Within a day, and between two changes of access, like ones are one line."""
+    """Groups the entries into sittings, and each sitting's like entries into one line.
+
+    A sitting is a day, or the part of one between two changes of access. Opening a chart once makes many entries.
+    """
 
     def likeness(entry: LogEntry) -> tuple[object, ...]:
         reads = entry.act in ("read", "search") and entry.details.keys().isdisjoint({"download", "criteria"})
@@ -121,11 +124,11 @@ def _sittings(entries: Sequence[LogEntry]) -> list[list[list[LogEntry]]]:
             _reason(entry),
             entry.wards,
             entry.app,
-            _when(entry).date(),
+            moment(entry.time).date(),
         )
 
     def sitting(entry: LogEntry) -> tuple[object, ...]:
-        return likeness(entry) if _changes_access(entry) else (_when(entry).date(),)  # those keep their order
+        return likeness(entry) if _changes_access(entry) else (moment(entry.time).date(),)  # those keep their order
 
     sittings = []
     for _, run in groupby(entries, sitting):
@@ -144,7 +147,7 @@ def _changes_access(entry: LogEntry) -> bool:
 
 
 def _page_of_lines(ask: Callable[..., LogPage], before: int | None) -> LogPage:
-    """Reads on until there are enough lines, so that one person's many looks do not fill the page."""
+    """Reads entries until they make enough lines, so that one person's many reads do not fill the page."""
     log = ask(before=before)
     while sum(map(len, (sittings := _sittings(log.entries))[:-1])) < _LINES:
         if not log.older or len(log.entries) >= _MOST_ENTRIES:
@@ -162,7 +165,7 @@ def _look(run: list[LogEntry], reader: str) -> Look:
     latest = run[0]
     what = _deed(latest, {kind for entry in run for kind in entry.kinds})
     return Look(
-        when=_when(latest),
+        when=moment(latest.time),
         who=_who(latest, reader),
         about=""
         if latest.account == reader
@@ -218,10 +221,6 @@ def _ends_a_proxy(change: object) -> bool:
 
 def _reason(entry: LogEntry) -> str:
     return str(entry.details.get("reason", "")) if entry.act == "break-glass" else ""
-
-
-def _when(entry: LogEntry) -> datetime:
-    return localtime(words.moment(entry.time))
 
 
 @page

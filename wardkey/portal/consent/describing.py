@@ -38,7 +38,7 @@ class Described:
     proxy_gone: bool = False  # the proxy's card is in force, but their access was ended, as from a linked chart
 
     @property
-    def gist(self) -> str:
+    def summary(self) -> str:
         """Its main sentence. The wording of a withdrawn consent opens with a sentence on its status."""
         return self.sentences[0 if self.current or self.state == "Ended" else 1]
 

@@ -20,11 +20,11 @@ from policies.actors import Actor
 from policies.engine import Provision, links
 from policies.engine.terms import RESEARCH, lineage
 from policies.models import Account
-from wardkey.portal.consent import words
 from wardkey.portal.consent.describing import Describer
 from wardkey.portal.consent.opening import Privacy, open_privacy
 from wardkey.portal.consent.steps import Signed, confirm
 from wardkey.portal.present.banner import identity
+from wardkey.portal.present.dates import moment
 from wardkey.portal.present.listing import Query, paged
 from wardkey.web.access import page
 
@@ -63,7 +63,7 @@ def consents(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
 
 def _entered(saved: Saved) -> tuple[datetime, str]:
     account = Account.objects.get(id=saved.by)
-    return words.moment(saved.time), account.display_name + ", as a proxy" * (account.role == "proxy")
+    return moment(saved.time), account.display_name + ", as a proxy" * (account.role == "proxy")
 
 
 def _borrowed(privacy: Privacy) -> list[tuple[str, int, bool]]:

@@ -1,4 +1,7 @@
-"""Three steps: ask, check the answers, save. The answers travel in the page, so none waits in a session or a file."""
+"""The three steps of a privacy form: ask, check the answers, and save.
+
+The answers travel in the page, so none is kept in a session or a file.
+"""
 
 from collections.abc import Callable, Mapping
 from datetime import date

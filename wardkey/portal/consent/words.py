@@ -1,6 +1,6 @@
 """Roles, kinds and dates in a lay person's words. A role that a hospital has added goes by its own name."""
 
-from datetime import UTC, date, datetime
+from datetime import date
 
 from ehr.consent.phrases import PURPOSES
 from ehr.metadata.labels.marks import CATEGORY_NAMES
@@ -50,7 +50,3 @@ def purpose(code: str) -> str:
 
 def day(value: date) -> str:
     return f"{value.day} {value:%B %Y}"
-
-
-def moment(milliseconds: int) -> datetime:
-    return datetime.fromtimestamp(milliseconds / 1000, UTC)

@@ -14,18 +14,18 @@ def may_label(actor: Actor, resource: Resource) -> bool:
     return gate.CorrectLabels.is_allowed(gate.permissions(actor, owner_of(resource["id"])), kind_of(resource))
 
 
-class Waiting(NamedTuple):
+class HeldBack(NamedTuple):
     """A record that the patient can't see yet."""
 
     with_another: bool
     may_release: bool
 
 
-def waiting(actor: Actor, resource: Resource) -> Waiting | None:
+def waiting(actor: Actor, resource: Resource) -> HeldBack | None:
     patient, security = owner_of(resource["id"]), resource["meta"]["security"]
     if UNRELEASED not in security or resource["resourceType"] == "Patient":
         return None
     own = WAITS_WITH_ANOTHER not in security
-    return Waiting(
+    return HeldBack(
         not own, own and gate.ReleaseToPatient.is_allowed(gate.permissions(actor, patient), kind_of(resource))
     )

@@ -7,10 +7,11 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from ehr import gate
+from ehr.fhir.systems import ACT_CODE
 from ehr.metadata.ids import owner_of
 from ehr.metadata.labels.marks import CATEGORY_NAMES
 from ehr.metadata.submissions import Conflict, InvalidRecord
-from ehr.redaction.stamp import ACT_CODE, UNKNOWN_CODE, UNLABELLED
+from ehr.redaction.stamp import UNKNOWN_CODE, UNLABELLED
 from policies.actors import Actor
 from wardkey.portal.chart.opening import open_chart
 from wardkey.portal.labels.forms import NONE, LabelsForm

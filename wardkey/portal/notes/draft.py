@@ -63,7 +63,7 @@ class Draft:
         return Decision(self.note.id, self.note.token, self.whole, passages)
 
     def mark(self, form: QueryDict, category: str) -> None:
-        """Marks what is chosen. With no such category, it takes every mark off it."""
+        """Marks the chosen words with the category. Any other value of `category` unmarks them."""
         for at, start, end in list(self._chosen(form))[:MOST_PASSAGES]:
             touched = {one for one in self.marks if one.text == at and one.start <= end and start <= one.end}
             if category in MARK_NAMES:

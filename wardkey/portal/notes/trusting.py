@@ -35,7 +35,7 @@ class PolicyForm(forms.Form):
         label="A reader who is denied a category gets the rest of a note",
         widget=forms.RadioSelect,
         choices={"reviewed": "Once a person has reviewed it", "scanned": "Once it has been scanned"},
-        help_text="A patient's own choice goes before this, either way",
+        help_text="A patient's own choice overrides this",
     )
     sources = forms.CharField(
         label="Sources whose own labels are trusted",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ehr.metadata.labels import Mention, Vocabulary
+from ehr.metadata.labels import Vocabulary
 from ehr.metadata.labels.handling import as_held_by
 from ehr.metadata.labels.marks import UNKNOWN
 from tests.ehr.metadata.charts import resolved
@@ -130,14 +130,10 @@ def test_an_exception_in_a_patients_history_still_tells():
     assert verdict(observation("o", valueString="Nothing except psychiatric admissions")) == "PSY"
 
 
-def test_mentions_are_placed_in_the_text_as_it_was_written():
+def test_a_free_text_is_read_for_its_categories_and_screenings_through_accents_and_exceptions():
     text = "Cafe\u0301, hearing aids. Méthadone 5 mg; PHQ-9 done. Heather is well."
-    found = Vocabulary.starter().mentions(text)
-    assert [(one.category, text[one.start : one.end], one.screen) for one in found] == [
-        ("ETH", "Méthadone", False),
-        ("PSY", "PHQ", True),
-    ]
-    assert Vocabulary.starter().mentions("AIDS") == [Mention("HIV", 0, 4)]
+    assert Vocabulary.starter().in_text(text) == {"ETH", "PSY"}
+    assert Vocabulary.starter().in_text("AIDS") == {"HIV"}
 
 
 def test_a_bundles_labels_reach_its_records_but_not_its_patient_or_what_patients_share():

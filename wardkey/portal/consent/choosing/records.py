@@ -31,7 +31,7 @@ _ALSO_CALLED = {"Condition": "diagnosis", "MedicationRequest": "medicines medica
 
 
 def records(privacy: Privacy, types: Collection[str]) -> Source | None:
-    """None for a reader who may see no record of these types."""
+    """Returns a source for a picker, or None if the reader may see no record of these types."""
     readable = privacy.opened.release.readable.intersection(types)
     return _Records(privacy, readable) if readable else None
 

@@ -20,7 +20,7 @@ def effect_of(consent: Resource) -> Effect:
 
 
 def answers_for(consent: Resource, options: Options, patient: str) -> dict[str, Any] | None:
-    """None unless these answers rebuild the same consent. Otherwise saving the form would drop terms unnoticed."""
+    """Returns the answers that rebuild this consent, or None if the form can't express all of its terms."""
     answers = _answers(consent, options)
     data = QueryDict(mutable=True)
     for name, value in answers.items():
