@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text
+from ehr.fhir.systems import CONFIDENTIALITY
 from ehr.metadata.labels import elements as fhir
 from ehr.metadata.labels.concepts import Coding, Concept, ConceptReader, Style, hashed
-from ehr.metadata.labels.levels import CONFIDENTIALITY, highest_level
+from ehr.metadata.labels.levels import highest_level
 from ehr.metadata.labels.marks import KNOWN, UNKNOWN, UNKNOWN_UNLESS_FOUND, Finding, Marks, marks_of
 from ehr.metadata.labels.systems import Role, system_name
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from ehr.fhir.codec import Resource
+from ehr.fhir.systems import CONFIDENTIALITY
 from ehr.fhir.types import kinds_of
 from ehr.gate.changes.edits import Edit
 from ehr.gate.changes.records import Change
@@ -18,7 +19,6 @@ from ehr.metadata.ids import owner_of
 from ehr.metadata.queues import TYPES, Queue, denied_claims
 from ehr.metadata.records import RecordMetadata
 from ehr.metadata.submissions import Submission
-from ehr.redaction.stamp import CONFIDENTIALITY
 from ehr.workflows.queues.listing import RULES, QueuedTask, Task
 from policies.ledger import Chain
 

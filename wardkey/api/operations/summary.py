@@ -14,9 +14,9 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.dates import instant
 from ehr.fhir.elements import Element, elements, text
 from ehr.fhir.search import BadQuery, parse
+from ehr.fhir.systems import CONFIDENTIALITY
 from ehr.fhir.types import DIRECTORY_TYPES
 from ehr.gate.queries.browsing import LazyChart
-from ehr.redaction.stamp import CONFIDENTIALITY
 from policies import clock
 from wardkey.api.caller import Caller
 from wardkey.api.operations.sections import DEVICES, TYPES, Section, says_none, sections_of
