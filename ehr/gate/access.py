@@ -11,7 +11,8 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.types import KINDS_OF
 from ehr.gate.consent_terms import category_tokens
 from ehr.gate.matching import RecordMatcher
-from ehr.gate.notes.access import NoteAccess, waits_for_pictures
+from ehr.gate.notes.access import NoteAccess
+from ehr.gate.notes.pictures import waits_for_pictures
 from ehr.gate.store.directory import Directory
 from ehr.gate.store.records import RecordStore, Stored
 from ehr.metadata.ids import in_directory

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ehr import gate
-from ehr.gate.notes.access import waits_for_pictures
 from ehr.gate.notes.confirming import ConfirmNotes, Decision, TrustScanner
+from ehr.gate.notes.pictures import waits_for_pictures
 from ehr.gate.notes.reading import NoteForReview, QueuedNote, ShownText
 from ehr.gate.queries.reach import reachable
 from ehr.metadata.sizes import LONGEST_NOTE
