@@ -1,4 +1,4 @@
-"""Checking what is sent against FHIR. The models only judge: what is stored is what came, with its decimals intact."""
+"""Validates a resource against FHIR. The models' output is never stored, since they rewrite decimals."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -13,6 +13,7 @@ from wardkey.api.outcomes import Issue, Problem
 MOST_VALUES = 50_000
 MOST_VALUES_OF_A_PATIENT = 10_000  # in a whole request. Patients and proxies send consents, which are small.
 _MOST_ISSUES, _MOST_FAULTS = 20, 500  # that are reported, and that are looked at
+_ONLY_AN_ID = "An element must have more than an id."
 _STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 _OBSERVED = "registered preliminary final amended corrected cancelled entered-in-error unknown"
 # The models list a status's codes without checking them, and for these types list only the first few.
@@ -30,7 +31,8 @@ def validate(resource: Resource, where: str, stored: Callable[[], Resource] | No
     """
     if has_more_values(encode(resource), MOST_VALUES):
         raise Problem(422, Issue("too-costly", f"A resource has at most {MOST_VALUES:,} values.", where))
-    issues = _issues(resource, where)
+    # Redaction drops an element that it has cut down to an id, so an update that adds one could probe for hidden parts.
+    issues = [one for one in _issues(resource, where) if stored or one.text != _ONLY_AN_ID]
     if issues and stored:
         issues = _new_issues(resource, stored(), issues, where)
     if issues:
@@ -77,29 +79,29 @@ def _issues(resource: Resource, where: str) -> list[Issue]:
         return [Issue("invalid", one["msg"], where + _path(one["loc"])) for one in faults[:_MOST_FAULTS]]
     except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError):  # the models' own checks raise these
         return [Issue("structure", "An element has the wrong shape, or an unknown resourceType.", where)]
-    return list(islice(_overlooked(model, resource, where), _MOST_FAULTS))
+    return list(islice(_unchecked_issues(model, resource, where), _MOST_FAULTS))
 
 
 def _path(steps: tuple[int | str, ...]) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
 
 
-def _overlooked(read: Any, sent: Any, where: str) -> Iterator[Issue]:
-    """The models convert what they can, such as "yes" to true, and take any word for a code."""
+def _unchecked_issues(read: Any, sent: Any, where: str) -> Iterator[Issue]:
+    """Yields what the models let through: they convert "yes" to true, and take any word for a code."""
     fields = getattr(type(read), "model_fields", None)
     if read is None or sent is None:
         return
     if isinstance(read, list):
         for number, (item, original) in enumerate(zip(read, sent, strict=False)):
-            yield from _overlooked(item, original, f"{where}[{number}]")
+            yield from _unchecked_issues(item, original, f"{where}[{number}]")
     elif (wanted := "an object" if fields else _json_type(read)) != _json_type(sent):
         yield Issue("structure", f"It must be {wanted}.", where)
-    elif fields and sent.keys() == {"id"}:  # redaction drops such an element only where it has taken something out
-        yield Issue("invariant", "An element must have more than an id.", where)
+    elif fields and sent.keys() == {"id"}:
+        yield Issue("invariant", _ONLY_AN_ID, where)
     elif fields:
         for name, field in fields.items():
             if (value := sent.get(field.alias)) is not None:
-                yield from _overlooked(getattr(read, name), value, f"{where}.{field.alias}")
+                yield from _unchecked_issues(getattr(read, name), value, f"{where}.{field.alias}")
                 if field.alias in ("status", "intent", "gender") and "resourceType" in sent:
                     codes = _codes(sent["resourceType"], field)
                     if codes and value not in codes:
@@ -107,7 +109,7 @@ def _overlooked(read: Any, sent: Any, where: str) -> Iterator[Issue]:
 
 
 def _codes(name: str, field: Any) -> list[str]:
-    """Empty where they are not all known."""
+    """Returns the allowed codes, or none where the models don't list them all."""
     if field.alias == "status" and name in _STATUSES:
         return _STATUSES[name].split()
     listed: list[str] = field.json_schema_extra.get("enum_values", [])
