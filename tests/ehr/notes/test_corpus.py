@@ -44,5 +44,5 @@ def test_a_partner_gets_no_listed_sensitive_display_and_four_fifths_of_the_text(
     telling = [sum(any(map(words_of(one).lower().__contains__, displays)) for one in some) for some in (whole, shown)]
     assert telling[0] > 1000
     assert telling[1] == 0
-    # This guards against a fall. The target is 85%, and docs/notes.md says why it is missed.
+    # This guards against a fall. The target is 85%, and docs/reference/labels.md says why it is missed.
     assert size(shown) >= 0.80 * size(whole)

@@ -326,7 +326,7 @@ def test_mutated_json_is_translated_ignored_or_refused(mutations):
 
 
 def test_the_manuals_example_does_what_it_says():
-    manual = (Path(__file__).parents[3] / "docs" / "consent-fhir.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/fhir-consent.md").read_text()
     example = msgspec.json.decode(manual.split("```json")[1].split("```")[0])
     assert seen(DOCTOR, example) == CLINICAL - {"hiv", "depression"}
     assert seen(EXAMPLE, example) == CLINICAL
