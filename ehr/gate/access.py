@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from audit import sql
-from ehr.fhir.codec import Resource
+from ehr.fhir.codec import Resource, decode, encode
 from ehr.fhir.types import KINDS_OF
 from ehr.gate.consent_terms import category_tokens
 from ehr.gate.matching import RecordMatcher
@@ -134,10 +134,10 @@ class ChartAccess:
     def visible(self, records: Iterable[Stored]) -> list[Stored]:
         return [record for record in records if self.shows(record.metadata)]
 
-    def redact(self, visible: Sequence[Stored]) -> Iterator[Resource]:
-        """The one way from a stored record to what a reader gets of it."""
+    def redact(self, visible: Sequence[Stored], only: Collection[str] | None = None) -> Iterator[Resource]:
+        """The one way from a stored record to what a reader gets of it. `only` names the elements that are needed."""
         self._judge_links(visible)
-        return (self._redacted(record.metadata, self._store.content(record)) for record in visible)
+        return (self._redacted(one.metadata, _narrowed(self._store.content(one), only)) for one in visible)
 
     def restore(self, record: Stored, edited: Resource) -> Resource | None:
         """The reverse of `redact`: the whole record, with the reader's changes. None if they have changed nothing."""
@@ -272,3 +272,9 @@ class DirectoryAccess:
 
 
 Access = ChartAccess | DirectoryAccess
+
+
+def _narrowed(body: bytes, only: Collection[str] | None) -> bytes:
+    if only is None:
+        return body
+    return encode({name: value for name, value in decode(body).items() if name in only or name == "resourceType"})

@@ -87,10 +87,10 @@ class ChartReader:
         stored = self._store.by_type(self.readable(types), bodies=True)
         return self._give(self._renderer.render(self._access.visible(stored[id_] for id_ in sorted(stored))))
 
-    def peek_at_patient(self) -> Resource | None:
+    def peek_at_patient(self, only: Collection[str] | None = None) -> Resource | None:
         """The redacted Patient, to match and sort by. It is not given out, so it must not be in an answer."""
         stored = self._access.fetch([self._store.owner], bodies=True) if self.readable(["Patient"]) else []
-        return next(self._access.redact(self._access.visible(stored)), None)
+        return next(self.access.redact(self.access.visible(stored), only), None)
 
     def open_version(self, name: str, id_: str, number: int | None) -> tuple[ReleasedRecord, RecordMetadata] | None:
         """With the latest metadata. An earlier version is shown only if the latest is."""

@@ -28,6 +28,7 @@ MOST_MATCHES = 1000
 LARGEST_PAGE = 200
 LOOK_UPS_AN_HOUR, MOST_LOOKED_UP = 20, 10
 _MOST_WORDS = 8  # of a name that go to the index. All of them must match.
+_MATCHED_ON = {"name": "name", "born": "birthDate", "identifier": "identifier", "system": "identifier", "among": "id"}
 
 
 class TooOften(Exception):
@@ -104,7 +105,10 @@ class Patients(Query[Found]):
         candidates = (id_ for id_ in _candidates(home, self.criteria, action) if id_ not in self.leaving_out)
         # A survey reads hundreds of charts ahead, so the first one stops where the count is likely to be complete.
         charts = (survey(home.actor, ids, action, ["Patient"]) for ids in (islice(candidates, most + 1), candidates))
-        patients = (chart.peek_at_patient() for chart in chain.from_iterable(charts))
+        # Redacting is most of the cost of a long list, so it is limited to the elements that are compared.
+        compared = {"name", *(_MATCHED_ON[one] for one in _unnamed(self.criteria)["by"])}
+        only = None if query.columns - {BY_NAME.column} else compared
+        patients = (chart.peek_at_patient(only) for chart in chain.from_iterable(charts))
         matching = (query.position(one) for one in patients if one and _matches(one, self.criteria, query))
         matches = list(islice(matching, most + 1))
         ordered = query.ordered(sorted(matches[:most]))
