@@ -35,7 +35,7 @@ _CENT = Decimal("0.01")
 def claim(
     *, by: Actor, encounter: str, after: int, insurer: str, charge: Decimal, diagnoses: Collection[str] = ()
 ) -> str:
-    """`insurer` and `diagnoses` are ids from `gate.read_task`. Raises `NotWaiting` if it has been billed."""
+    """Bills an insurer. The ids come from a `QueuedTask`. Raises `NotWaiting` if the encounter is billed already."""
     patient, payers = owner_of(encounter), list[Payer]()
 
     def make(task: Task) -> Resource:
@@ -67,8 +67,8 @@ def claim(
         staff = readers(chain, saved, with_power(chain, "adjudicate"), organisation=insurer)
         notify(chain, staff, "A claim has come in.", Link("adjudicate", (patient, saved)))
         if payers[0].barred:
-            news = "Your insurer can't see a new claim, or pay it, unless your privacy choices allow that."
-            notify(chain, patient_if_reader(chain, saved), news, Link("privacy", (patient,)))
+            message = "Your insurer can't see a new claim, or pay it, unless your privacy choices allow that."
+            notify(chain, patient_if_reader(chain, saved), message, Link("privacy", (patient,)))
 
     return gate.write(by, [Answer("unbilled", encounter, after=after, make=make, tell=tell)]).records[0]
 
@@ -87,7 +87,7 @@ def mark_self_paid(*, by: Actor, encounter: str, after: int, charge: Decimal) ->
 
 
 def cancel(*, by: Actor, bill: str, after: int) -> None:
-    """Its insurer and the patient are told, and its encounter waits for billing again."""
+    """Cancels the bill. The insurer and the patient are notified, and the encounter waits for billing again."""
     copy = saving.latest(by, "Claim", bill, after)
     if is_void(copy):
         raise CareError("This bill is cancelled already.")
@@ -111,9 +111,9 @@ def bill_remainder(*, by: Actor, claim: str, after: int, charge: Decimal) -> str
         )
 
     def tell(chain: Chain, saved: str, _: str) -> None:
-        news = "You have been billed for what your insurer did not pay."
+        message = "You have been billed for what your insurer did not pay."
         if charge:
-            notify(chain, patient_if_reader(chain, saved), news, Link("chart-section", (chain.name, "claims")))
+            notify(chain, patient_if_reader(chain, saved), message, Link("chart-section", (chain.name, "claims")))
 
     return gate.write(by, [Answer("remainders", claim, after=after, make=make, tell=tell)]).records[0]
 

@@ -27,7 +27,7 @@ _ORDERS = {LABORATORY: ("108252007", "Laboratory procedure"), RADIOLOGY: ("36367
 
 
 def open_encounter(*, by: Actor, patient: str, service: str, setting: str, reason: str = "") -> str:
-    """A sensitive reason labels the encounter, all that is done in it, and its claim."""
+    """Opens an encounter. A sensitive reason labels it, its entries and its claim."""
     if setting not in SETTINGS or not SERVICES.code(service):
         raise CareError("Choose a kind of encounter and a setting from the lists.")
     encounter = {
@@ -56,7 +56,7 @@ def is_open(encounter: Resource) -> bool:
 
 
 def record_vitals(*, by: Actor, patient: str, readings: Mapping[str, str], encounter: str = "") -> None:
-    """`readings` are as typed, by LOINC code. All are stored, or none."""
+    """Saves all of the readings or none. `readings` maps each LOINC code to the value as it was typed."""
     within, submissions = _within(by, patient, encounter), []
     for code, typed in readings.items():
         if typed.strip():
@@ -84,7 +84,7 @@ def attach(*, by: Actor, patient: str, document: Document, content: bytes, encou
 
 
 def order(*, by: Actor, patient: str, department: str, test: str, reason: str = "", encounter: str = "") -> str:
-    """The department then sees who the patient is, and its own orders and results."""
+    """Orders a test. The department can then see who the patient is, and its own orders and results."""
     if department not in _ORDERS or not test.strip():
         raise CareError("An order needs a department and a test.")
     code, display = _ORDERS[department]
@@ -98,7 +98,7 @@ def order(*, by: Actor, patient: str, department: str, test: str, reason: str = 
 
 
 def complete_order(*, by: Actor, order: str, after: int) -> None:
-    """The department's access through it ends, after the handover."""
+    """Completes an order. The access that it gave the department ends after the handover period."""
     copy = saving.latest(by, "ServiceRequest", order, after)
     if not awaits_department(copy):
         raise CareError("This order is not open.")
@@ -131,7 +131,7 @@ def report_imaging(
 
 
 def mark_in_error(*, by: Actor, name: str, record: str, after: int, reason: str) -> None:
-    """The record stays, struck out, with all its versions. The gate ends what rests on it: see `gate.dependents`."""
+    """Retracts a record, which stays in the chart with all its versions. `gate.dependents` handles the effects."""
     copy = saving.latest(by, name, record, after)
     if name not in RETRACTABLE or is_in_error(copy) or reason not in MISTAKES:
         raise CareError("This record can't be marked as entered in error for that reason, or is so marked already.")

@@ -36,11 +36,11 @@ def ask_to_link(*, by: Actor, patient: str, other: str, reason: str) -> None:
         cause = f"{second.name} {first.head.seq}"
         open_review(first, "link", cause, {"other": second.name, "reason": reason}, subject=by.id)
         link = Link("review", (review_id(first, "link", cause),))
-        notify(first, with_power(first, "review"), "Two charts may be one person's.", link)
+        notify(first, with_power(first, "review"), "Two charts may belong to the same person.", link)
 
 
 def decide(*, by: Actor, review: str, same: bool, note: str = "", survivor: str = "") -> None:
-    """Linking also links each chart that either is linked to. With a `survivor`, the other is merged into that one."""
+    """Links the charts or keeps them apart. With a `survivor`, it merges the other chart into that one."""
     case = reviews.read_review(by=by, review=review)
     if case.review.kind != "link":
         raise CareError("This review is not about duplicate charts.")
@@ -55,12 +55,12 @@ def decide(*, by: Actor, review: str, same: bool, note: str = "", survivor: str 
             raise CareError("This review is closed already.")
         finding, done = (MERGED, "merged") if survivor else (LINKED, "linked") if same else (APART, "kept apart")
         reviews.conclude(chain, case.review, reviews.Conclusion(finding, note))
-        news = f"The privacy officer has {done} two charts that you reported."
-        notify(chain, [case.review.subject], news, Link("chart", (one,)))
+        message = f"The privacy officer has {done} two charts that you reported."
+        notify(chain, [case.review.subject], message, Link("chart", (one,)))
 
     if survivor and not ledger.permissions(by, other).exists:
         raise CareError("The other chart has been erased.")
-    with worded():
+    with as_care_errors():
         if survivor:
             [retired] = {one, other} - {survivor}
             merging.merge(by, retired, survivor, act=merging.BY_AN_OFFICER, details=details, then=close)
@@ -72,7 +72,7 @@ def decide(*, by: Actor, review: str, same: bool, note: str = "", survivor: str 
 
 
 def unlink(*, by: Actor, patient: str, reason: str) -> None:
-    """Takes this chart away from all that it is linked to. Each is then under its own consents alone.
+    """Unlinks this chart from all others, so that each is under its own consents again.
 
     A chart that was merged into another gets its records back.
     """
@@ -85,7 +85,7 @@ def unlink(*, by: Actor, patient: str, reason: str) -> None:
 
     ledger.require(permissions := ledger.permissions(by, patient), "review")
     if merged_into(permissions):
-        with worded():
+        with as_care_errors():
             return merging.unmerge(by, patient, details={}, then=close_reviews)
     with _locked(by, patient) as chains:
         chains[patient].record("review", details=details)
@@ -103,8 +103,8 @@ def merged_into(chain: Permissions) -> str | None:
 
 
 @contextmanager
-def worded() -> Iterator[None]:
-    """Puts the gate's reason for not linking or merging into a sentence for a page."""
+def as_care_errors() -> Iterator[None]:
+    """Turns the gate's reason for refusing a link or a merge into a `CareError`."""
     try:
         yield
     except LinkError as error:

@@ -1,4 +1,4 @@
-"""The insurer's answer to a claim that is addressed to it. It can write nothing else."""
+"""An insurer's answer to a claim that is addressed to it. An insurer can write nothing else."""
 
 from decimal import Decimal
 
@@ -26,7 +26,7 @@ REASONS = (
     "It duplicates another claim",
     "Information is missing",
 )
-_NEWS = {DENIED: "An insurer has denied a claim.", PART_PAID: "An insurer has paid only part of a claim."}
+_MESSAGES = {DENIED: "An insurer has denied a claim.", PART_PAID: "An insurer has paid only part of a claim."}
 
 
 def approve(*, by: Actor, claim: str, after: int, paid: Decimal) -> str:
@@ -79,8 +79,8 @@ def _answer(by: Actor, claim: str, after: int, paid: Decimal, denial: str) -> st
     def tell(chain: Chain, answer: str, biller: str) -> None:
         link = Link("chart-section", (patient, "claims"))
         notify(chain, patient_if_reader(chain, answer), "Your insurer has answered a claim.", link)
-        if news := _NEWS.get(decisions[0]):
+        if message := _MESSAGES.get(decisions[0]):
             billing = readers(chain, answer, [biller]) or readers(chain, answer, with_power(chain, "bill"))
-            notify(chain, billing, news, link if denial else Link("bill-remainder", (patient, claim)))
+            notify(chain, billing, message, link if denial else Link("bill-remainder", (patient, claim)))
 
     return gate.write(by, [Answer("claims", claim, after=after, make=make, tell=tell)]).records[0]

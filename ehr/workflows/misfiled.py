@@ -1,4 +1,4 @@
-"""An officer decides whose records they are that a file has sent for two patients under the same ids."""
+"""An officer decides which patient owns the records that a source sent for two patients under the same ids."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from ehr import gate
 from ehr.gate.changes.merging import Refile
 from ehr.models import Review
 from ehr.oversight import reviews
-from ehr.workflows.duplicates import worded
+from ehr.workflows.duplicates import as_care_errors
 from ehr.workflows.saving import CareError
 from policies.actors import Actor
 from policies.ledger import Chain
@@ -44,5 +44,5 @@ def decide(*, by: Actor, review: str, ruling: str, note: str = "") -> None:
 
     charts = (chart for chart in holds if gate.permissions(by, chart).exists)  # the other may have been erased
     holder = next(chart for chart in holds if holds[chart])
-    with worded():
+    with as_care_errors():
         gate.write(by, [Refile(one, case.about["source"], names, holds[one], holder) for one in charts], then=close)

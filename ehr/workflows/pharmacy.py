@@ -1,4 +1,4 @@
-"""The pharmacist's answer to a prescription. The gate then has the prescription say what became of it."""
+"""Dispensing or declining a prescription. The gate then updates the prescription's status."""
 
 from ehr import gate
 from ehr.fhir.codec import Resource
@@ -27,7 +27,7 @@ _ALLERGY_CHECKED = "urn:wardkey:dispense/allergy-checked-with-prescriber"
 
 
 def queue_of(by: Actor) -> Queue:
-    """The hospital's own pharmacist has the wards' orders, and an outside one what is sent to their pharmacy."""
+    """The hospital's pharmacist works on the wards' orders, and an outside one on what is sent to their pharmacy."""
     role = gate.permissions(by).context.role
     return "ward-orders" if role and "ward-orders" in queues_of(role) else "prescriptions"
 

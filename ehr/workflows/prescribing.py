@@ -84,7 +84,7 @@ def prescribe(
 
 
 def stop(*, by: Actor, prescription: str, after: int) -> None:
-    """It leaves the current medicines and every queue. Its pharmacy is told, and loses the chart if it has no other."""
+    """Stops a prescription. Its pharmacy is notified, and loses access if it has no other for this patient."""
     copy = saving.latest(by, "MedicationRequest", prescription, after)
     if not can_be_stopped(copy):
         raise CareError("This prescription is not current.")
@@ -96,7 +96,7 @@ def can_be_stopped(prescription: Resource) -> bool:
 
 
 def medicines_matching(by: Actor, patient: str, allergy: Resource) -> list[str]:
-    """The names of the current prescriptions that the allergy matches, of those that the actor may see."""
+    """Returns the names of the current prescriptions that match the allergy and that the actor may see."""
     if not gate.permissions(by, patient).can("search", "medicine"):
         return []
     current = filter(can_be_stopped, gate.read(by, gate.Search(patient, ["MedicationRequest"])).resources)

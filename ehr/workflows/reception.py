@@ -1,6 +1,6 @@
 """The front desk: registering a patient, their insurance, and their invitation to the portal.
 
-Particulars are changed with `saving.correct`, and the care team in `team`.
+`saving.correct` changes a patient's demographics, and `team` changes their care team.
 """
 
 import secrets
@@ -65,7 +65,7 @@ def record_coverage(
     end: date | None = None,
     second_policy: bool = False,
 ) -> str:
-    """From `start` to the end of the day `end`, the insurer sees who the patient is.
+    """Records a coverage. From `start` to the end of the day `end`, the insurer sees who the patient is.
 
     Only a `second_policy`, such as a child's under the other parent, may overlap cover from the same insurer.
     """
@@ -130,7 +130,7 @@ def _check_no_overlap(by: Actor, patient: str, cover: Resource, *, second_policy
 
 
 def _insurers(by: Actor, cover: Resource) -> set[str]:
-    """Their names. Imported cover may only point to an organisation in the directory."""
+    """Returns the insurers' names. An imported coverage may only refer to an organisation in the directory."""
     names = texts(cover, "payor.display")
     for name, _, id_ in (target.partition("/") for target in texts(cover, "payor.reference")):
         if name == "Organization":

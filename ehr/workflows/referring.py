@@ -72,7 +72,7 @@ def refer(*, by: Actor, patient: str, to: str, until: date, reason: str, encount
 
 
 def withdraw(*, by: Actor, referral: str, after: int) -> None:
-    """Ends the access that it gave, and any referral onwards that rested on it. Access for another reason stays."""
+    """Ends the referral's access, and any onward referral that depends on it. Access for another reason stays."""
     copy = saving.latest(by, "ServiceRequest", referral, after)
     if not can_be_withdrawn(copy):
         raise CareError("This referral has ended already.")

@@ -136,7 +136,7 @@ def _write(by: Actor, changes: ChartChanges, step: Step | None) -> list[str]:
     except InvalidRecord as invalid:
         raise CareError(f"Nothing was saved: {invalid}.") from None
     except gate.WriteContention:
-        raise CareError("Others keep changing this chart, so nothing was saved. Try again.") from None
+        raise CareError("Other people are changing this chart, so nothing was saved. Try again.") from None
 
 
 def put(record: Resource, **elements: Any) -> Resource:

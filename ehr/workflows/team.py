@@ -32,7 +32,7 @@ class Member(NamedTuple):
 
 
 def carers(by: Actor) -> QuerySet[Account]:
-    """The people to whom a patient can be assigned."""
+    """Returns the accounts to which a patient can be assigned."""
     roles = gate.permissions(by).context.policy.roles
     caring = [name for name, role in roles.items() if "care" in role.ties_for()]
     return Account.objects.filter(role__in=caring, organisation=HOME, is_active=True, service=False)
@@ -75,7 +75,7 @@ def release(*, by: Actor, patient: str, holder: str) -> None:
 
 
 def unassigned(by: Actor) -> dict[str, int]:
-    """The charts that staff have opened lately and that are in nobody's care, with when, oldest first."""
+    """Returns the recently registered charts that have no care team or stay, with when each began, oldest first."""
     home = gate.permissions(by)
     time, staff = home.context.time, set(with_power(home, "relate")) - {OPERATOR}
     by_staff = Q(actor__in=staff, act="write") | Q(act="register-unidentified")

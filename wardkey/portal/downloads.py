@@ -21,7 +21,7 @@ def download(content: Iterable[bytes], content_type: str, name: str, extension: 
 def csv_download(
     request: HttpRequest, name: str, header: Sequence[str], rows: Iterable[Sequence[Cell]]
 ) -> StreamingHttpResponse:
-    """The one way out for a report's CSV. It streams, so the caller has asked the gate before it calls this.
+    """Streams a report as CSV. The caller must have asked the gate already.
 
     Every row has the disclosure reference, so that an excerpt has it too.
     """

@@ -1,4 +1,4 @@
-"""The menu, and the links that areas add to a patient's chart. Offering a link grants nothing."""
+"""The menu, and the extra tabs and buttons of a patient's chart. Showing a link grants no access."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from ehr.notes.reviewing import charts_asked_for
 from ehr.workflows.queues.listing import writes_any
 from policies.engine.events import HOME
 from policies.engine.terms import Action, Kind
-from wardkey.portal.home import duties
+from wardkey.portal.home import to_do
 from wardkey.portal.viewer import Viewer
 
 
@@ -49,8 +49,8 @@ MENU: tuple[MenuItem, ...] = (
     MenuItem(
         "Notes to review", "note-requests", lambda viewer: viewer.has("review-notes"), lambda _: charts_asked_for()
     ),
-    # What waits for an officer, and their rarer pages, are on this page: add them to `duties`, not here.
-    MenuItem("To do", "to-do", duties.has_any, duties.waiting_in_all),
+    # What waits for an officer, and their rarer pages, are on this page: add them to `to_do`, not here.
+    MenuItem("To do", "to-do", to_do.has_any, to_do.waiting_in_all),
     MenuItem("Members", "patients", lambda viewer: viewer.may("read", "identity", "member")),
     MenuItem(
         "Patients", "patients", lambda viewer: bool(viewer.ties("read", "identity") - {"self", "proxy", "member"})

@@ -43,7 +43,7 @@ class Source(ABC):
 
     @abstractmethod
     def _choice(self, value: str) -> Choice | None:
-        """None unless a search could find it."""
+        """Returns None unless a search could find the value."""
 
 
 # Given the empty string, it lists all its choices. Given a value, it may leave out the others.

@@ -1,4 +1,4 @@
-"""The two ends of a form's page: binding the form to the request, and saying that it was saved."""
+"""Binding a form to its request, and the responses that follow a saved form."""
 
 from typing import Any
 
@@ -12,12 +12,12 @@ from wardkey.portal.sending import once
 
 
 def posted(request: HttpRequest, field: str = "") -> Any:
-    """A form's data, or None to leave it unbound. Where a page has several forms, name a `field` of this one."""
+    """Returns a form's data, or None to leave it unbound. On a page with several forms, name a `field` of this one."""
     return request.POST if request.method == "POST" and (not field or field in request.POST) else None
 
 
-def done(request: HttpRequest, news: str, route: str, *arguments: object, **named: Any) -> HttpResponse:
-    messages.success(request, news)
+def done(request: HttpRequest, message: str, route: str, *arguments: object, **named: Any) -> HttpResponse:
+    messages.success(request, message)
     response: HttpResponse = redirect(route, *arguments, **named)
     return response
 
@@ -32,8 +32,8 @@ def show_code(
     return render(request, "consent/code.html", context)
 
 
-def settled(request: HttpRequest, news: str, route: str, *arguments: object) -> HttpResponse:
-    """For the page of a decision that has been made, as when its reader goes Back to it."""
-    messages.info(request, news)
+def settled(request: HttpRequest, message: str, route: str, *arguments: object) -> HttpResponse:
+    """Redirects away from the page of a decision that has been made, as when its reader presses Back."""
+    messages.info(request, message)
     response: HttpResponse = redirect(route, *arguments)
     return response

@@ -1,4 +1,4 @@
-"""Who is looking at a page. It shapes menus and buttons, and releases nothing: the gate decides afresh for each act."""
+"""The signed-in user, as menus and buttons need them. It grants nothing, since the gate decides every request."""
 
 from dataclasses import dataclass
 

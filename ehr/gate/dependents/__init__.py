@@ -1,4 +1,4 @@
-"""What ends with a record, in the write that ends it: other records, access, an invitation, and who is told.
+"""The effects of a write on dependent records, access, invitations and notifications.
 
 Every write passes here, so it holds for the portal, the API and a feed alike. `ehr.metadata.states` has the tables.
 """

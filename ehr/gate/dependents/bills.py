@@ -1,4 +1,4 @@
-"""A bill is cancelled with what it is for, and those who would pay it or collect it are told."""
+"""Cancels a bill whose encounter, diagnosis or coverage is retracted, and notifies billing and the payer."""
 
 from ehr.gate.dependents import encounters
 from ehr.gate.dependents.dependents import Dependents
@@ -45,7 +45,7 @@ def follow(dependents: Dependents) -> None:
 
 
 def _is_struck(record: RecordMetadata | None) -> bool:
-    """A record that is new counts as struck: no bill rested on it."""
+    """A record that did not exist counts as struck, since no bill can cite it."""
     return record is None or (record.summary is not None and record.summary.struck)
 
 
@@ -56,19 +56,19 @@ def _cancel(dependents: Dependents, bill: RecordMetadata, state: Name, why: str)
     _tell_of_cancelling(dependents, bill, state)
 
 
-def _tell_billing(dependents: Dependents, bill: RecordMetadata, news: str) -> None:
-    dependents.tell(lambda chain: readers(chain, bill.id, with_power(chain, "bill")), news, _claims(dependents))
+def _tell_billing(dependents: Dependents, bill: RecordMetadata, message: str) -> None:
+    dependents.tell(lambda chain: readers(chain, bill.id, with_power(chain, "bill")), message, _claims(dependents))
 
 
 def _tell_of_cancelling(dependents: Dependents, bill: RecordMetadata, state: Name) -> None:
     if STATES[state].with_insurer:
         advice = "Don't pay it." if state == "submitted" else "You had answered it, and may be owed a refund."
-        news = f"The claim that was sent to you on {moment_of(bill.versions[0].saved)} has been cancelled. {advice}"
+        message = f"The claim that was sent to you on {moment_of(bill.versions[0].saved)} has been cancelled. {advice}"
         link = Link("adjudicate", (dependents.edit.chain.name, bill.id))
-        dependents.tell_addressees(bill, news, link)
+        dependents.tell_addressees(bill, message, link)
     if state != "denied":
-        news = "A bill for your care has been cancelled."
-        dependents.tell(lambda chain: patient_if_reader(chain, bill.id), news, _claims(dependents))
+        message = "A bill for your care has been cancelled."
+        dependents.tell(lambda chain: patient_if_reader(chain, bill.id), message, _claims(dependents))
 
 
 def _claims(dependents: Dependents) -> Link:

@@ -1,4 +1,4 @@
-"""Has prescriptions and referrals say that they have ended, where no write to the chart ended them.
+"""Updates the stored status of prescriptions and referrals that ended without a write, such as by their date.
 
 Access ends on time without this, since a tie has its own end, and pages go by the date. It is for the stored status,
 which the API, searches and exports go by.
@@ -40,7 +40,7 @@ class _CatchUp(Change):
 
 
 def catch_up(patient: str) -> bool:
-    """Safe to repeat. A chart in which nothing changes gets no event. False if it is to be tried again."""
+    """Returns False if it must be tried again. It is safe to repeat, and logs no event if nothing changes."""
     try:
         with suppress(Refused, Unreadable):  # it has been erased, or is damaged
             write(_ACTOR, [_CatchUp(patient)])
@@ -50,7 +50,7 @@ def catch_up(patient: str) -> bool:
 
 
 def catch_up_due() -> None:
-    """The scheduler calls it."""
+    """Catches up with some of the charts that are due. The scheduler calls it every few seconds."""
     old_retractions.queue_charts()
     today = day_of(clock.now())
     due = blind_index.owners([blind_index.due_term(today - timedelta(days)) for days in range(_DAYS_BACK)])

@@ -1,4 +1,4 @@
-"""A note can come twice, as a document and as a report. What is done to one in Wardkey is done to the other."""
+"""Applies a note's correction or retraction to its copy, where a source sent it as a document and as a report."""
 
 from msgspec.structs import replace
 
@@ -38,7 +38,7 @@ def _is_of_one_occasion(one: RecordMetadata, other: RecordMetadata) -> bool:
 def _follow(
     dependents: Dependents, record: RecordMetadata, copy: Resource, note: Resource | None, like: Version, reason: str
 ) -> None:
-    """`note` is None if it is gone. A report that says more than the note keeps the rest."""
+    """Updates the copy. `note` is None if it was retracted. A report keeps its results and its conclusion."""
     says_more = bool(first(copy, "result", "conclusion"))
     if note is None and not says_more:
         return dependents.amend(record, in_error(copy, reason or _NO_REASON))

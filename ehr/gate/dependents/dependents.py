@@ -1,4 +1,4 @@
-"""What a rule can do about a write: give other records a new version, and add steps to the write's transaction."""
+"""What a rule can do during a write: save new versions of other records, and add steps to the transaction."""
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
@@ -27,7 +27,7 @@ class Changed(NamedTuple):
 
 
 class Dependents:
-    """A new version that follows from a write is the writer's. They need no right to make it, nor to see the record."""
+    """The versions that a rule saves are attributed to the writer, who needs no right to see or change them."""
 
     def __init__(self, edit: Edit) -> None:
         self.edit, self.day = edit, day_of(edit.chain.context.time)
@@ -37,7 +37,7 @@ class Dependents:
         self._told: set[tuple[str, str]] = set()
 
     def changed(self, *types: str) -> Iterator[Changed]:
-        """The records of these types that have a new version. One that only goes to or from a merged chart has none."""
+        """Yields the records of these types that have a new version. Moving a record in a merge does not count."""
         edit = self.edit
         for id_ in dict.fromkeys([*edit.written, *self.amended]):
             before, after = edit.before.get(id_), edit.records[id_]
@@ -45,7 +45,7 @@ class Dependents:
                 yield Changed(before, after, after.versions[-1].imported)
 
     def stored(self, *types: str) -> list[RecordMetadata]:
-        """The chart's records of these types, as the write leaves them."""
+        """Returns the chart's records of these types, as they will be after the write."""
         self.edit.fetch(types=types)
         return [one for one in self.edit.records.values() if one.type in types and not one.shadowed]
 
@@ -74,20 +74,20 @@ class Dependents:
     def then(self, step: Step) -> None:
         self._steps.append(step)
 
-    def tell(self, who: Callable[[Chain], Iterable[str]], news: str, link: Link | None = None) -> None:
-        """Nobody gets the same words twice from one write."""
+    def tell(self, who: Callable[[Chain], Iterable[str]], message: str, link: Link | None = None) -> None:
+        """Notifies these accounts when the write commits. Nobody gets the same text twice from one write."""
 
         def step(chain: Chain) -> None:
-            accounts = [one for one in who(chain) if (one, news) not in self._told]
-            self._told.update((one, news) for one in accounts)
-            notify(chain, accounts, news, link)
+            accounts = [one for one in who(chain) if (one, message) not in self._told]
+            self._told.update((one, message) for one in accounts)
+            notify(chain, accounts, message, link)
 
         self.then(step)
 
-    def tell_addressees(self, record: RecordMetadata, news: str, link: Link) -> None:
-        """Its pharmacy or insurer. One whose access ends with this write is told too, with no link."""
-        self.tell(lambda chain: addressed_staff(chain, record), news, link)
-        self.tell(lambda chain: addressed_staff(chain, record, formerly=True), news)
+    def tell_addressees(self, record: RecordMetadata, message: str, link: Link) -> None:
+        """Notifies the record's pharmacy or insurer. One that loses access with this write gets no link."""
+        self.tell(lambda chain: addressed_staff(chain, record), message, link)
+        self.tell(lambda chain: addressed_staff(chain, record, formerly=True), message)
 
     def look_again(self, day: date) -> None:
         self.then(lambda chain: look_again(chain.name, max(day, self.day)))
@@ -99,5 +99,5 @@ class Dependents:
 
 
 def look_again(patient: str, day: date) -> None:
-    """Has `catching_up` bring the chart's prescriptions and referrals up to date on that day."""
+    """Schedules the chart for `catching_up` on that day."""
     blind_index.update(set(), {(blind_index.due_term(day), patient)})

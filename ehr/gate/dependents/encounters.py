@@ -1,4 +1,4 @@
-"""What was recorded in an encounter is retracted with it, and nothing more is recorded in it."""
+"""Retracts the entries of a retracted encounter, and refuses new entries in it."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""The rules that every write to a chart passes, in the order in which one can lead to the next."""
+"""The rules that run on every write to a chart. They are ordered, since one rule's change can trigger the next."""
 
 from collections.abc import Callable
 from datetime import date, timedelta
@@ -22,7 +22,7 @@ _RULES: tuple[Callable[[Dependents], None], ...] = (
 
 
 def follow_states(edit: Edit, resolve: Callable[[], None]) -> Dependents:
-    """For an edit that is resolved, as it is again afterwards. Raises `InvalidRecord`.
+    """Runs the rules on a resolved edit, and resolves it again after each change. Raises `InvalidRecord`.
 
     A write that ends nothing costs no statement.
     """

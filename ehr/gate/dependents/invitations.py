@@ -1,4 +1,4 @@
-"""A patient's invitation goes with the birth date that their chart now has, and ends when the chart is merged away."""
+"""Keeps a patient's invitation in step with their birth date, and locks it when the chart is merged away."""
 
 from contextlib import suppress
 from datetime import date

@@ -1,4 +1,4 @@
-"""A prescription says what has become of it, and its pharmacy and prescriber are told what they must act on."""
+"""Keeps a prescription's status up to date, and notifies its pharmacy and prescriber of what they must act on."""
 
 from collections.abc import Iterator
 
@@ -44,7 +44,7 @@ def catch_up(dependents: Dependents) -> None:
 
 
 def warn_of_allergies(dependents: Dependents) -> None:
-    """Only of a match that is new, and only those who may see both the allergy and the prescription."""
+    """Warns of a new match between an allergy and a prescription. Only those who may see both are warned."""
     edit = dependents.edit
     changed = [one for one in dependents.changed("AllergyIntolerance") if not one.after.shadowed]
     for record, state in _own(dependents) if changed and edit.revision else ():
@@ -71,7 +71,7 @@ def _own(dependents: Dependents) -> Iterator[tuple[RecordMetadata, Name]]:
 
 
 def _write_state(dependents: Dependents, record: RecordMetadata, state: Name) -> None:
-    """So that whoever reads the prescription alone, by the API too, learns what its answers and the date imply."""
+    """Stores the status that the state implies, so that a client which reads only the prescription sees it."""
     status, edit = STATES[state].status, dependents.edit
     if status and record.summary and record.summary.state in {"active", "on-hold"} - {status}:
         reason = _why_declined(dependents, record) if state == "declined" else {"text": _NEVER_DISPENSED}
@@ -95,19 +95,19 @@ def _tell(dependents: Dependents, record: RecordMetadata, old: Name, new: Name) 
     patient = dependents.edit.chain.name
     page = Link("record", (patient, record.type, record.id))
     if new == "declined":
-        news = "A pharmacy has declined a prescription for a patient of yours."
-        dependents.tell(lambda chain: prescribers(chain, record), news, page)
-        news = "A patient who has no doctor needs one. Add one to their care team."
-        dependents.tell(lambda chain: _reception_if_no_doctor(chain, record), news, Link("front-desk", (patient,)))
+        message = "A pharmacy has declined a prescription for a patient of yours."
+        dependents.tell(lambda chain: prescribers(chain, record), message, page)
+        message = "A patient who has no doctor needs one. Add one to their care team."
+        dependents.tell(lambda chain: _reception_if_no_doctor(chain, record), message, Link("front-desk", (patient,)))
     elif STATES[old].in_use and new in ("stopped", "retracted", "held"):
         # The pharmacy may lose the chart with it, and has only the time to know it by.
         sent, what = moment_of(record.versions[0].saved), {"retracted": "withdrawn as a mistake", "held": "put on hold"}
         advice = "You have dispensed it: check with the prescriber." if old == "dispensed" else "Don't dispense it."
-        news = f"The prescription that was sent to you on {sent} has been {what.get(new, new)}. {advice}"
-        dependents.tell_addressees(record, news, Link("dispense", (patient, record.id)))
+        message = f"The prescription that was sent to you on {sent} has been {what.get(new, new)}. {advice}"
+        dependents.tell_addressees(record, message, Link("dispense", (patient, record.id)))
         if record.id not in dependents.edit.written:
-            news = "A prescription for a patient of yours has been retracted with its encounter."
-            dependents.tell(lambda chain: prescribers(chain, record), news, page)
+            message = "A prescription for a patient of yours has been retracted with its encounter."
+            dependents.tell(lambda chain: prescribers(chain, record), message, page)
 
 
 def _reception_if_no_doctor(chain: Chain, record: RecordMetadata) -> list[str]:
@@ -116,7 +116,7 @@ def _reception_if_no_doctor(chain: Chain, record: RecordMetadata) -> list[str]:
 
 def _warn(dependents: Dependents, record: RecordMetadata, allergy: str) -> None:
     patient = dependents.edit.chain.name
-    news = f"A new allergy matches the prescription of {moment_of(record.versions[0].saved)}."
+    message = f"A new allergy matches the prescription of {moment_of(record.versions[0].saved)}."
     page, queued = Link("record", (patient, record.type, record.id)), Link("dispense", (patient, record.id))
-    dependents.tell(lambda chain: readers(chain, allergy, prescribers(chain, record)), news, page)
-    dependents.tell(lambda chain: readers(chain, allergy, addressed_staff(chain, record)), news, queued)
+    dependents.tell(lambda chain: readers(chain, allergy, prescribers(chain, record)), message, page)
+    dependents.tell(lambda chain: readers(chain, allergy, addressed_staff(chain, record)), message, queued)

@@ -1,4 +1,4 @@
-"""A referral's letter and the access that it gives end together, whichever of them ends first."""
+"""Keeps a referral's letter (its ServiceRequest) and the access that it grants in step: when one ends, both do."""
 
 from collections.abc import Collection, Mapping
 from datetime import date
@@ -82,16 +82,16 @@ def _write_end(dependents: Dependents, letter: RecordMetadata, referral: Referra
 
 def _tell(dependents: Dependents, letter: RecordMetadata, referral: Referral) -> None:
     patient, made = dependents.edit.chain.name, moment_of(letter.versions[0].saved)
-    news = f"The referral that was made to you on {made} has been withdrawn."
-    dependents.tell(lambda chain: referred_staff(chain, referral.to), news)
-    news = f"The referral that you made on {made} has been withdrawn."
-    dependents.tell(lambda chain: [referral.by.removeprefix("user:")], news)
-    news = "A referral of yours has been withdrawn."
-    dependents.tell(lambda chain: patient_if_reader(chain, letter.id), news, Link("privacy", (patient,)))
+    message = f"The referral that was made to you on {made} has been withdrawn."
+    dependents.tell(lambda chain: referred_staff(chain, referral.to), message)
+    message = f"The referral that you made on {made} has been withdrawn."
+    dependents.tell(lambda chain: [referral.by.removeprefix("user:")], message)
+    message = "A referral of yours has been withdrawn."
+    dependents.tell(lambda chain: patient_if_reader(chain, letter.id), message, Link("privacy", (patient,)))
 
 
 def referred_staff(chain: Chain, holder: str) -> list[str]:
-    """The people to whom a referral to this holder opens the chart, or did."""
+    """Returns the accounts to which a referral to this holder opens the chart, or opened it."""
     column = "id" if referrals.tie_of(holder) == "care" else "organisation"
     staff = Account.objects.filter(**{column: holder.partition(":")[2]}, service=False).values_list("id", flat=True)
     return readers(chain, chain.name, staff, also=[RelationshipSet(referrals.tie_of(holder), holder)])
@@ -102,7 +102,7 @@ def _summary(letter: RecordMetadata) -> ListSummary:
 
 
 def _end_of(letter: RecordMetadata) -> int:
-    """When the letter says that access ends. It is 0 if the letter gives none."""
+    """Returns when the letter says that access ends, or 0 if it grants none."""
     summary = _summary(letter)
     if letter.withdrawn or not summary.last_day or not STATES[state_of(summary)].opens_chart:
         return 0

@@ -45,7 +45,7 @@ STATES: Mapping[Name, BillState] = {
 
 
 def state_of(bill: RecordMetadata, answers: Collection[str]) -> Name:
-    """`answers` are the stages of the insurer's answers to it, and of a bill for its remainder."""
+    """`answers` holds the stages of the insurer's answers to the bill, and of any bill for its remainder."""
     if bill.void:
         return "retracted" if bill.withdrawn or (bill.summary and bill.summary.struck) else "cancelled"
     if bill.stage != "active":

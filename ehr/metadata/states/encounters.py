@@ -39,7 +39,7 @@ STATES: Mapping[Name, EncounterState] = {
 
 
 def state_of(encounter: RecordMetadata) -> Name:
-    """One that its source has deleted or moved counts as cancelled: that says nothing of what was recorded in it."""
+    """An encounter that its source has deleted or moved counts as cancelled, so its entries stay."""
     stage = encounter.stage.strip().lower()
     if stage == DUPLICATE:
         return "duplicate"

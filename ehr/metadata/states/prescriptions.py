@@ -63,7 +63,7 @@ def state_of(prescription: RecordMetadata, answers: Collection[str], today: str 
 
 
 def is_open(summary: ListSummary, today: str) -> bool:
-    """Whether it can be stopped, for a caller who has the record alone. Its answers make no difference to that."""
+    """Whether the prescription can be stopped. That does not depend on its dispensing records."""
     return STATES[_ended(summary) or ("finished" if summary.has_run_out(today) else "noted")].allows("stopped")
 
 

@@ -1,4 +1,4 @@
-"""The one word that a record's metadata keeps of where it stands, and which records answer which."""
+"""A record's stage, which is the status that its metadata keeps, and the links from answers to their requests."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -33,7 +33,7 @@ def stage_of(resource: Resource) -> str:
 
 
 def answers_in(records: Iterable[RecordMetadata]) -> Mapping[str, set[str]]:
-    """For the id of any prescription or claim, the stages of the records that answer it."""
+    """Returns, by the id of a prescription or a claim, the stages of the records that answer it."""
     answers: dict[str, set[str]] = defaultdict(set)
     for record in records:
         for id_ in answered_by(record) if not record.void else ():

@@ -1,4 +1,4 @@
-"""What a page calls the state of a prescription or a referral, where its status alone would mislead."""
+"""The label that a page shows for a prescription or a referral whose stored status would mislead."""
 
 from ehr.fhir.codec import Resource
 from ehr.metadata.states import prescriptions, referrals
@@ -6,7 +6,7 @@ from ehr.metadata.summaries import summary_of
 
 
 def label_of(resource: Resource, today: str) -> str:
-    """The empty string for any other record."""
+    """Returns the empty string for any other record."""
     name = resource.get("resourceType")
     if name not in ("MedicationRequest", "ServiceRequest"):
         return ""

@@ -1,4 +1,4 @@
-"""Whether a member of staff and a patient share a surname or a home. Only the names of those traits are answered."""
+"""Finds whether a member of staff shares a surname or an address with a patient, without revealing either."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -70,7 +70,7 @@ def shared(resident: Resident, patient: Resource) -> set[Trait]:
 
 
 def _surname(name: str) -> set[str]:
-    """The last word, in its parts if it has a hyphen, or the last before the comma of "Osei, Amara"."""
+    """Returns the last word, or the last before the comma in "Osei, Amara". A hyphenated name gives its parts."""
     words = name.partition(",")[0].split()
     while len(words) > 2 and _AFTER_A_NAME.fullmatch(bare(words[-1])):
         words.pop()
@@ -83,7 +83,7 @@ def _families(patient: Resource) -> set[str]:
 
 
 def _lives_at(home: str, address: Element) -> bool:
-    """Each line of the street, and the town or the postcode if there is one. A town alone is no address."""
+    """Whether the home has every street line, and the town or the postcode if there is one."""
     lines = [_words(line) for line in texts(address, "line")]
     places = [_words(place) for place in texts(address, "city") + texts(address, "postalCode")]
     if not lines:
@@ -94,6 +94,6 @@ def _lives_at(home: str, address: Element) -> bool:
 
 
 def _words(part: str) -> str:
-    """Between spaces, so that "2 Elm St" is not found in "12 Elm St"."""
+    """Returns the words with a space at each end, so that "2 Elm St" is not found in "12 Elm St"."""
     words = (_SHORT.get(word, word) for word in folded(part) if word not in _BEFORE_A_DOOR)
     return f" {' '.join(words)} "

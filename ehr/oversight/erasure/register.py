@@ -83,7 +83,7 @@ _FINAL = (
 
 
 def _linked(patient: str) -> Iterator[str]:
-    """A line for each chart that was linked to this one at its erasure, unless it has been unlinked since."""
+    """Yields a line for each chart that was linked to this one at its erasure, unless it has been unlinked since."""
     chart = Patient()
     for event in history.logged(patient, links.ACTS):
         for change in event.changes:

@@ -26,7 +26,7 @@ class Onlooker:
 
 
 class Onlookers:
-    """One who does not oversee the chart is told of roles only, under the consents that they can see themselves."""
+    """A reader who does not oversee the chart learns of roles only, under the consents that they can see."""
 
     def __init__(self, chart: ChartReader) -> None:
         self._asker, self.whole = chart.permissions, chart.access.verdicts.oversees
@@ -57,7 +57,7 @@ class Onlookers:
         return Onlooker(handle, "", name, "", self._asker.supposing(context))
 
     def everyone(self) -> list[Onlooker]:
-        """Those with a tie, those whom a consent names, and the roles that need no tie."""
+        """Returns everyone who has a tie or is named in a consent, and the roles that need no tie."""
         context = self._context
         holders = {one.holder for one in context.relationships if one.holds_at(context.time) and one.tie != "self"}
         assigned = {

@@ -1,4 +1,4 @@
-"""A narrower name for what an event did, where its act covers many things. The rules know nothing of these names."""
+"""A more specific name for an event whose act covers many things. Only reports use these names."""
 
 from collections.abc import Mapping
 from typing import Any

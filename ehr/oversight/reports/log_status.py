@@ -101,7 +101,9 @@ def signed_report(*, by: Actor, period: Period) -> str:
     ] or [f"  {UNWITNESSED}"]
     witnessed = max((one.size for one in witnesses), default=0)
     if counts.checkpoint and 0 < witnessed < counts.checkpoint.size:
-        lines.append(f"  None has cosigned what follows the first {witnessed} events. It could be rewritten unseen.")
+        lines.append(
+            f"  None has cosigned what follows the first {witnessed} events. It could be rewritten without a trace."
+        )
     lines += [
         "",
         "This is the hospital's own count, and does not prove that the log is whole or that its decisions followed the",

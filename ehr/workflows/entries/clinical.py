@@ -1,4 +1,4 @@
-"""What a clinician enters, and its FHIR form."""
+"""What a clinician enters in a chart, and its conversion to and from FHIR."""
 
 import base64
 from collections.abc import Collection
@@ -223,7 +223,7 @@ def labels_of(record: Resource) -> frozenset[str] | None:
 
 
 def day_of(record: Resource, path: str) -> date | None:
-    """None unless the very day is known."""
+    """Returns None unless the exact day is known."""
     return date.fromisoformat(day) if (day := local_date(record, path)).count("-") == 2 else None
 
 

@@ -17,7 +17,7 @@ from policies.actors import Actor
 
 
 def local_date(record: Resource, path: str) -> str:
-    """The year, month or day at the path, with a time taken to the hospital's zone. Empty if there is none."""
+    """Returns the year, month or day at the path, in the hospital's time zone. It is empty if there is none."""
     written = text(record, path)
     try:
         start, _ = span(written, get_default_timezone())
@@ -27,13 +27,13 @@ def local_date(record: Resource, path: str) -> str:
 
 
 def is_before(one: str, other: str) -> bool:
-    """Whether all of the one date comes before all of the other. An unknown date is before and after nothing."""
+    """Whether the first date ends before the second begins. It is False if either is unknown."""
     shared = min(len(one), len(other))
     return one[:shared] < other[:shared]
 
 
 def past(day: date | str | None, field: str) -> str | None:
-    """The date as FHIR writes it."""
+    """Returns the date in FHIR's format. Raises `CareError` if it is in the future."""
     if day and is_before(str(localdate()), str(day)):
         raise CareError("That is in the future.", field)
     return str(day) if day else None

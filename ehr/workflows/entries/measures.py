@@ -113,7 +113,7 @@ def match_code_to_unit(observation: Element, usual_code: str) -> None:
 
 
 def value_elements(code: str | None, typed: str, field: str) -> Element:
-    """An Observation's value. A test that is not listed takes a number with any unit, or words."""
+    """Parses an Observation's value. A test that is not listed takes text, or a number with any unit."""
     typed = typed.strip()
     if code == BLOOD_PRESSURE:
         return {"component": _pressures(typed, field)}

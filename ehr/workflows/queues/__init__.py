@@ -1,1 +1,1 @@
-"""Work that waits: open encounters, prescriptions, unbilled visits and claims. Listing it, and answering it."""
+"""Work queues: open encounters, prescriptions, unbilled encounters and claims."""

@@ -1,4 +1,4 @@
-"""Queues of work. The index names the charts in which something waits, and the rules then decide on each record.
+"""Listing a work queue. The blind index finds the charts with waiting work, and the rules decide on each record.
 
 Order and count are taken from what the reader may see, so a hidden record changes neither.
 """
@@ -81,7 +81,7 @@ class QueuePage(NamedTuple):
 
 @dataclass
 class WorkQueue(Query[QueuePage]):
-    """Work that is done between two pages shifts nothing. If none is left `after` that place, the page is the first."""
+    """One page of a queue, by cursor, so finished work shifts no page. With nothing `after`, it is the first page."""
 
     queue: Queue
     after: str = ""
@@ -107,7 +107,7 @@ class WorkQueue(Query[QueuePage]):
 
 @dataclass
 class _Tasks(ChartQuery[list[Task] | None]):
-    """Those records of a page that are this patient's and that still wait."""
+    """The records of a page that belong to this patient and still wait."""
 
     patient: str
     queue: Queue
@@ -166,7 +166,7 @@ def _to_bill(chart: ChartReader, records: Mapping[str, RecordMetadata], visit: R
 
 
 def _correction(chart: ChartReader, records: Mapping[str, RecordMetadata], bill: RecordMetadata) -> Task:
-    """It waits if the bill stands, and is for one encounter that could be billed again."""
+    """A bill can be corrected if it is still valid, and is for one encounter that could be billed again."""
     shown, state = chart.open([bill.id])[0].resource, bills.state_of(bill, answers_in(records.values())[bill.id])
     visit = records.get(bill.encounters[0]) if len(bill.encounters) == 1 else None
     stands = bills.STATES[state].allows("cancelled") and state != "remainder"
@@ -186,7 +186,7 @@ def queues_of(role: Role) -> list[Queue]:
 
 
 def writes_any(role: Role, kind: Kind) -> bool:
-    """A department writes only what is addressed to it."""
+    """Whether the role writes any record of the kind. A department writes only those that are addressed to it."""
     return any(not rule.addressed for rule in role.rules_for("write", [kind]))
 
 
@@ -228,7 +228,7 @@ def _waiting(access: ChartAccess, queue: Queue, chart: Mapping[str, RecordMetada
 
 
 def _falls_to(access: ChartAccess, declined: RecordMetadata) -> bool:
-    """It is for its prescriber, or for their colleagues while that one does not have the patient."""
+    """A declined prescription goes to its prescriber, or to the other doctors if the prescriber has lost access."""
     if (author := declined.versions[0].by) == access.permissions.actor.id:
         return True
     return not any(
@@ -245,7 +245,7 @@ def _since(metadata: RecordMetadata) -> int:
 
 
 def _place(metadata: RecordMetadata) -> str:
-    """Sorts by time. It goes into links, so a hash stands in for the record's id."""
+    """Returns a cursor that sorts by time. It appears in links, so it holds a hash of the record's id."""
     return f"{_since(metadata):015}-{hashlib.sha256(metadata.id.encode()).hexdigest()[:12]}"
 
 

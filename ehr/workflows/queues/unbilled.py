@@ -46,7 +46,7 @@ def _excerpt(shown: Resource) -> Resource:
 
 
 def payers(access: ChartAccess, chart: Mapping[str, RecordMetadata], encounter: RecordMetadata) -> list[Payer]:
-    """Those who insured the patient when the encounter began."""
+    """Returns the insurers that covered the patient when the encounter began."""
     if "coverage" not in access.verdicts.kinds:
         return []
     found = {holder: (name, coverage) for holder, name, coverage in _insurers(access, chart, encounter)}
@@ -59,7 +59,7 @@ def payers(access: ChartAccess, chart: Mapping[str, RecordMetadata], encounter: 
 def diagnoses(
     chart: ChartReader, records: Mapping[str, RecordMetadata], visit: RecordMetadata, to: Sequence[Payer]
 ) -> list[Resource]:
-    """Those that the insurers may see, since a claim would carry the code of a withheld one past the consent."""
+    """Returns the diagnoses that the insurers may see. A claim with any other would bypass the patient's consent."""
     ids = [
         one.id
         for one in records.values()

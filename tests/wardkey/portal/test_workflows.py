@@ -109,11 +109,11 @@ def test_reception_reports_a_duplicate_and_an_officer_links_it(at, client_for):
 def test_a_prescriber_reads_why_a_pharmacy_declined_and_stops_the_prescription(at, client_for):
     pharmacy.decline(by=at.pharmacist, prescription=at.prescribe(), after=1, reason="Out of stock")
     doctor = client_for(at.doctor)
-    [row] = doctor.get("/work/").context["trays"][0]["rows"]
+    [row] = doctor.get("/work/").context["sections"][0]["rows"]
     page = doctor.get(row.url)
     assert "Out of stock" in page.text
     doctor.post(row.url, filled(page))
-    assert doctor.get("/work/").context["trays"][0]["rows"] == []
+    assert doctor.get("/work/").context["sections"][0]["rows"] == []
 
 
 def test_a_queue_is_paged_oldest_first_and_work_that_is_done_between_pages_hides_none(at, client_for, monkeypatch):
@@ -124,7 +124,7 @@ def test_a_queue_is_paged_oldest_first_and_work_that_is_done_between_pages_hides
     def shown(query):
         page = client.get(f"/work/{query}")
         following = re.search(r'rel="next" href="(.*?)"', page.text)
-        return [row.title for row in page.context["trays"][0]["rows"]], following and following[1]
+        return [row.title for row in page.context["sections"][0]["rows"]], following and following[1]
 
     titles, following = shown("")
     assert titles == ["First", "Second"] and at.patient not in following

@@ -37,7 +37,7 @@ class Command(WardkeyCommand):
             one.add_argument("patient", metavar="ID", help="a record number, or a chart's id")
         for name in ("ask", "hold", "release", "decline"):
             parsers[name].add_argument("--reason", metavar="TEXT", required=name != "ask", default="")
-        parsers["approve"].add_argument("--yes", action="store_true", help="do erase the patient")
+        parsers["approve"].add_argument("--yes", action="store_true", help="confirm the erasure, which can't be undone")
         parsers["approve"].add_argument(
             "--charts",
             nargs="+",
@@ -96,7 +96,7 @@ class Command(WardkeyCommand):
     def release(self, options: Namespace) -> None:
         """Lift a legal hold."""
         requests.set_hold(by=operator(), patient=options.patient, held=False, reason=options.reason)
-        self.stdout.write("The record is under no legal hold.")
+        self.stdout.write("The legal hold is lifted.")
 
     def decline(self, options: Namespace) -> None:
         """Decline a request. The patient is shown the reason."""
@@ -123,6 +123,6 @@ class Command(WardkeyCommand):
         self.stdout.write(certificate(by=operator(), patient=options.patient))
 
     def readmit(self, options: Namespace) -> None:
-        """Let an import open a new chart for someone who was erased, and remove the last mark of them."""
+        """Let an import open a new chart for an erased patient, by deleting the hash that blocks their id."""
         requests.readmit(by=operator(), source=options.source, key=options.key)
         self.stdout.write("The next import may open a new chart for that id.")

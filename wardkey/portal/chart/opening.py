@@ -1,4 +1,4 @@
-"""Gives any page about a patient its banner, tabs and notices, from the same logged read as its content.
+"""Gives a page about a patient its banner, tabs and notices, from the same logged read as its content.
 
 opened, visits = browse_chart(request, patient, ["Encounter"], lambda chart: chart.open(chart.listed("Encounter")[:5]))
 return opened.render("area/page.html", {"visits": visits})

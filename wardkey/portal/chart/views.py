@@ -24,7 +24,7 @@ _PLAIN_FILES = {"application/pdf", "image/gif", "image/jpeg", "image/png", "imag
 
 @page
 def section(request: HttpRequest, actor: Actor, patient: str, slug: str | None = None) -> HttpResponse:
-    """With no `slug`, the first tab that the reader has."""
+    """Shows a tab of the chart: with no `slug`, the first that the reader has."""
     kinds = gate.permissions(actor, patient).verdicts("read").kinds
     open_to_reader = offered({name for name, of_type in KINDS_OF.items() if not kinds.isdisjoint(of_type)})
     tab = SECTIONS[slug] if slug else next(iter(open_to_reader), SECTIONS["summary"])
@@ -58,7 +58,7 @@ def record(request: HttpRequest, actor: Actor, patient: str, name: str, record: 
 
 @page
 def attachment(request: HttpRequest, actor: Actor, patient: str, name: str, record: str, number: int) -> HttpResponse:
-    """Always a download, of a type that a browser does not run, under a name that says nothing of the patient."""
+    """Serves an attachment as a download, with a type that no browser runs and a name that identifies nobody."""
     files = attachments(_read(request, actor, patient, name, record).resources[0])
     if number >= len(files) or (content := files[number].content) is None:
         raise Http404
@@ -68,7 +68,7 @@ def attachment(request: HttpRequest, actor: Actor, patient: str, name: str, reco
 
 
 def _read(request: HttpRequest, actor: Actor, patient: str, name: str, record: str) -> gate.Release:
-    """A record is never shown under another patient's banner."""
+    """Raises 404 unless the record is this patient's, so that none appears under another patient's banner."""
     version = request.GET.get("version", "")
     if owner_of(record) != patient or (version and not (version.isdecimal() and len(version) < 10)):
         raise Http404

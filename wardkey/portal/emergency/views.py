@@ -1,4 +1,4 @@
-"""From a name on a wallet card to the chart in two forms: the look-up, and the match with the reason."""
+"""The pages of emergency access: look the patient up, then choose them and give the reason."""
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render

@@ -1,4 +1,4 @@
-"""The patient's request, the officer's three answers to it, and the certificates."""
+"""The pages on which erasure is requested, held, declined or approved, and the certificates."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -8,6 +8,7 @@ from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
+from django.utils.text import capfirst
 
 from ehr.oversight.erasure import register as erasures
 from ehr.oversight.erasure import requests
@@ -26,7 +27,7 @@ _View = Callable[[HttpRequest, Actor, str], HttpResponse]
 
 
 def _unless_erased(view: _View) -> _View:
-    """The officer who goes Back after an erasure is told so. To anyone else, that chart is one that never was."""
+    """Tells an officer that the chart has been erased. Anyone else gets the answer for a chart that never existed."""
 
     @wraps(view)
     def guarded(request: HttpRequest, actor: Actor, patient: str) -> HttpResponse:
@@ -134,7 +135,7 @@ def _done(form: forms.Form, act: Callable[[], None]) -> bool:
 
 
 def _sentence(error: ReviewError) -> str:
-    return str(error).capitalize() + "."
+    return f"{capfirst(str(error))}."
 
 
 def _decides(request: HttpRequest) -> bool:
@@ -148,7 +149,7 @@ def _status(request: HttpRequest, actor: Actor, patient: str) -> requests.Erasur
 
 
 def _obstacle(actor: Actor, status: requests.ErasureStatus) -> str:
-    """Why the request cannot be decided, to show before the form is sent. Sending it would be refused anyway."""
+    """Returns why the actor can't decide the request, so that the page says so before the form is sent."""
     if status.request is None or status.request.conclusion:
         return "No request to erase this record is waiting."
     if status.request.review.subject == actor.id:

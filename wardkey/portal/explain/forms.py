@@ -55,8 +55,8 @@ def _choice(account: Account) -> Choice:
 
 class DayForm(forms.Form):
     day = TypedDateField(label="Day", help_text="Like 14 Mar 2024")
-    start = time_field("From", "Left empty, midnight", required=False)
-    end = time_field("Until", "A night ends on the next day", required=False)
+    start = time_field("From", "Leave it empty for midnight", required=False)
+    end = time_field("Until", "An earlier time than From means the next day", required=False)
 
     @property
     def has_hours(self) -> bool:

@@ -1,4 +1,4 @@
-"""Sends each role to its work, and a patient or a proxy to their chart."""
+"""The home pages. Staff go to their work, and a patient or a proxy to the chart."""
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -7,7 +7,7 @@ from django.utils.timezone import localdate
 from ehr import gate
 from ehr.gate.queries.patients import LARGEST_PAGE
 from policies.actors import Actor
-from wardkey.portal.home.duties import duties_of
+from wardkey.portal.home.to_do import items_for
 from wardkey.portal.navigation import MENU
 from wardkey.portal.present.banner import identity
 from wardkey.portal.viewer import viewer_of
@@ -25,13 +25,13 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
 def to_do(request: HttpRequest, actor: Actor) -> HttpResponse:
     """It gives counts and names nobody, so it adds to no patient's log."""
     viewer = viewer_of(request)
-    if not (duties := duties_of(viewer)):
+    if not (items := items_for(viewer)):
         raise Http404
-    counted = [(one, one.waiting(viewer)) for one in duties if one.waiting]
+    counted = [(one, one.waiting(viewer)) for one in items if one.waiting]
     context = {
         "waiting": [(one, count) for one, count in counted if count],
         "clear": [one for one, count in counted if not count],
-        "places": [one for one in duties if not one.waiting],
+        "places": [one for one in items if not one.waiting],
     }
     return render(request, "home/to_do.html", context)
 

@@ -28,9 +28,9 @@ from wardkey.web.access import page
 PER_PAGE = 25
 
 
-class Tray(NamedTuple):
+class QueueSection(NamedTuple):
     heading: str
-    nothing: str  # what an empty one says
+    nothing: str  # the text for an empty queue
     link: Callable[[str, str], str]  # from the patient's id and the record's
 
 
@@ -47,20 +47,24 @@ def _to(route: str) -> Callable[[str, str], str]:
     return lambda patient, record: reverse(route, args=[patient, record])
 
 
-_TRAYS: Mapping[Queue, Tray] = {
-    "declined": Tray("Declined by a pharmacy", "No pharmacy has sent a prescription back.", _to("stop-prescription")),
-    "encounters": Tray(
+_SECTIONS: Mapping[Queue, QueueSection] = {
+    "declined": QueueSection(
+        "Declined by a pharmacy", "No pharmacy has sent a prescription back.", _to("stop-prescription")
+    ),
+    "encounters": QueueSection(
         "Open encounters",
-        "None is open. Find a patient to open one.",
+        "No encounter is open. To open one, find the patient first.",
         lambda patient, _: reverse("add", args=[patient]),
     ),
-    "prescriptions": Tray("Prescriptions to dispense", "None is waiting. Doctors send them here.", _to("dispense")),
-    "ward-orders": Tray(
-        "Ward orders to dispense", "None is waiting. Doctors send them from the wards.", _to("dispense")
+    "prescriptions": QueueSection("Prescriptions to dispense", "No prescription is waiting.", _to("dispense")),
+    "ward-orders": QueueSection("Ward orders to dispense", "No ward order is waiting.", _to("dispense")),
+    "unbilled": QueueSection(
+        "Encounters to bill", "No encounter is waiting. An encounter appears here when it is closed.", _to("bill")
     ),
-    "unbilled": Tray("Encounters to bill", "None is waiting. Each comes here when it is closed.", _to("bill")),
-    "remainders": Tray("Claims paid in part", "No claim has a remainder to bill or write off.", _to("bill-remainder")),
-    "claims": Tray("Claims to review", "None is waiting. The hospital sends them here.", _to("adjudicate")),
+    "remainders": QueueSection(
+        "Claims paid in part", "No claim has a remainder to bill or write off.", _to("bill-remainder")
+    ),
+    "claims": QueueSection("Claims to review", "No claim is waiting.", _to("adjudicate")),
 }
 
 
@@ -70,11 +74,11 @@ def work(request: HttpRequest, actor: Actor) -> HttpResponse:
     if not viewer.has_desk:
         raise Http404
     queues = queues_of(viewer.role)
-    trays = [_queue(actor, queue, request.GET.get(queue, "")) for queue in _TRAYS if queue in queues]
+    sections = [_queue(actor, queue, request.GET.get(queue, "")) for queue in _SECTIONS if queue in queues]
     if viewer.has("relate"):
-        trays += _front_desk(actor)
+        sections += _front_desk(actor)
     meets_patients = viewer.has("relate") or "encounters" in queues
-    context: dict[str, Any] = {"trays": trays, "search": SearchForm() if meets_patients else None}
+    context: dict[str, Any] = {"sections": sections, "search": SearchForm() if meets_patients else None}
     if viewer.may("write", "identity", "staff"):
         context |= {"action_url": reverse("register"), "action_label": "Register a patient"}
     return render(request, "home/work.html", context)
@@ -83,7 +87,7 @@ def work(request: HttpRequest, actor: Actor) -> HttpResponse:
 def _queue(actor: Actor, queue: Queue, after: str) -> dict[str, Any]:
     found = gate.read(actor, WorkQueue(queue, after=after, count=PER_PAGE))
     rows = [_row(queue, task) for task in found.tasks]
-    return _TRAYS[queue]._asdict() | {
+    return _SECTIONS[queue]._asdict() | {
         "name": queue,
         "rows": rows,
         "total": found.total,
@@ -100,7 +104,7 @@ def _row(queue: Queue, task: Task) -> WorkItem:
     allergies = tuple(Badge(f"Allergy: {name}", "danger") for name in task.allergies)
     return WorkItem(
         title=entry.title,
-        url=_TRAYS[queue].link(owner_of(record["id"]), record["id"]),
+        url=_SECTIONS[queue].link(owner_of(record["id"]), record["id"]),
         patient=identity(task.patient, today) if task.patient else None,
         since=task.since,
         detail=detail if charged is None else str(Money(charged, text(record, "total.currency"))),
@@ -109,7 +113,7 @@ def _row(queue: Queue, task: Task) -> WorkItem:
 
 
 def _front_desk(actor: Actor) -> list[dict[str, Any]]:
-    def tray(name: str, heading: str, nothing: str, title: str, since: Mapping[str, int]) -> dict[str, Any]:
+    def section(name: str, heading: str, nothing: str, title: str, since: Mapping[str, int]) -> dict[str, Any]:
         known = identities(actor, list(since)[:PER_PAGE])
         rows = [
             WorkItem(title, reverse("front-desk", args=[id_]), known[id_], time)
@@ -121,8 +125,14 @@ def _front_desk(actor: Actor) -> list[dict[str, Any]]:
 
     unassigned = team.unassigned(actor)
     reported = {one.owner: one.opened for one in duplicates.awaiting_officer(actor)}
-    everyone = f"Everyone who was registered in the last {team.NEW_FOR_DAYS} days has one."
+    everyone = f"Every patient who was registered in the last {team.NEW_FOR_DAYS} days has a care team."
     return [
-        tray("new", "New patients with no care team", everyone, "Assign a care team", unassigned),
-        tray("reported", "With the privacy officer", "No report of yours is waiting.", "Duplicate chart", reported),
+        section("new", "New patients with no care team", everyone, "Assign a care team", unassigned),
+        section(
+            "reported",
+            "With the privacy officer",
+            "None of your reports of duplicate charts is waiting.",
+            "Duplicate chart",
+            reported,
+        ),
     ]

@@ -99,7 +99,7 @@ def inspect(request: HttpRequest, actor: Actor, event: int) -> HttpResponse:
 
 
 def _part(actor: Actor) -> Part:
-    """One who has only their own part asks for the verifier's, and is refused."""
+    """Returns the part to ask for. A reader who has only their own part asks for the verifier's, and is refused."""
     part = log_search.part_for(actor)
     return "pseudonymous" if part == "own" else part
 

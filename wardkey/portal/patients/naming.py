@@ -1,4 +1,4 @@
-"""Names for a list that holds patients' ids. Each patient who is named has that in their log."""
+"""Looks up the names for a list of patient ids. Each patient who is named gets an event in their log."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ from wardkey.portal.present.banner import Identity, identity
 
 
 def identities(actor: Actor, patients: Iterable[str]) -> dict[str, Identity]:
-    """Of those whom the actor may see, up to a page of them."""
+    """Returns the identities of the patients whom the actor may see, for the first `LARGEST_PAGE` ids."""
     ids = tuple(dict.fromkeys(patients))[:LARGEST_PAGE]
     found = gate.read(actor, gate.Patients(gate.Criteria(among=ids), count=len(ids))).patients if ids else ()
     return {one["id"]: identity(one, localdate()) for one in found}

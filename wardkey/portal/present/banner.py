@@ -1,4 +1,4 @@
-"""Who the patient is: the banner above every chart page, and a row in a list of patients."""
+"""The patient's identity, for the banner above every chart page and for a row in a list of patients."""
 
 from dataclasses import dataclass, replace
 from datetime import date

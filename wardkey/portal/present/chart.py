@@ -1,4 +1,4 @@
-"""A chart as one page has it: lists of unopened records, the records that it has opened, and their names."""
+"""The chart as one page sees it: lists of unopened records, the records that it has opened, and their names."""
 
 import re
 from collections.abc import Collection, Container, Iterable
@@ -129,7 +129,7 @@ class Chart:
         return self._by_key.get(target)
 
     def _follow(self, target: str, within: Resource) -> None:
-        """The other rows of the table will ask for theirs next, so all of that type are fetched at once."""
+        """Fetches the references of this type from all rows at once, since the other rows will need theirs next."""
         name, own = target.partition("/")[0], text(within, "resourceType")
         rows = [within, *(one for one in self.resources if one["resourceType"] == own)]
         cited = {target} | {to for row in rows for _, to in references_in(row) if to.startswith(f"{name}/")}
@@ -169,7 +169,7 @@ class Chart:
         ).seconds
 
     def _doubts(self, resource: Resource, moment: When) -> tuple[Badge, ...]:
-        """Dates that can't be true. One with no zone may be a day out, so a day's grace is given."""
+        """Returns a badge for a date that can't be true. It allows one day for a date that has no time zone."""
         name, grace = text(resource, "resourceType"), timedelta(1)
         if name in _OF_THE_PATIENT and moment.on and moment.seconds < self._born - grace.total_seconds():
             return (Badge("Dated before birth", "warning"),)

@@ -1,4 +1,4 @@
-"""Words for the codes that senders leave bare, since every receiver is expected to know them."""
+"""Display texts for common codes that senders give without one."""
 
 import re
 

@@ -50,7 +50,7 @@ def supply(resource: Resource) -> str:
 
 
 def dosage(node: Any) -> str:
-    """The prescriber's own words, and after them whatever the record's fields say that those words don't."""
+    """Returns the prescriber's own text, followed by whatever the structured fields add to it."""
     own, notes = without_tag(text(node, "text")), concepts(node, "additionalInstruction")
     own = "" if own in notes else own  # some senders repeat an instruction as the text
     said, timing = own.casefold(), first(node, "timing")

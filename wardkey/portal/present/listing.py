@@ -101,7 +101,7 @@ def paged(items: Sequence[T], query: Query, size: int = ROWS_PER_PAGE) -> "Page[
 
 
 def choose(counts: Mapping[str, int], query: Query) -> tuple[str, tuple[Choice, ...]]:
-    """The label that was asked for, or else the first that has anything, and the choices to offer."""
+    """Returns the requested label, or else the first that has any records, and the choices to offer."""
     slugs = {label.split()[0].lower(): label for label, count in counts.items() if count}
     chosen = slugs.get(query.show) or next(iter(slugs.values()), next(iter(counts)))
     return chosen, tuple(Choice(slug, label, counts[label], label == chosen) for slug, label in slugs.items())

@@ -1,4 +1,4 @@
-"""Warnings that a record does not mean what its title says. They go beside the title, wherever it is shown."""
+"""Warnings that a modifier changes a record's meaning. They go beside its title, wherever that is shown."""
 
 from textwrap import shorten
 

@@ -11,7 +11,7 @@ LISTED_ONE_BY_ONE = 20
 
 
 def regimens(chart: Chart, orders: Sequence[ListItem]) -> list[tuple[RecordLine, str]]:
-    """Each order with its dose. No medicine or dose is ever left out.
+    """Returns each order with its dose. No medicine or dose is ever left out.
 
     Some senders never end an order that they renew. In a long list, the newest then stands for those that repeat it.
     """

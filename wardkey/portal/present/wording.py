@@ -28,7 +28,7 @@ def concept(node: Any, *paths: str) -> str:
 
 
 def wording_of(item: Any, element: str = "") -> str:
-    """The sender's words, unless they only repeat the code. Then Wardkey's, or else the code, named as one."""
+    """Returns the sender's text. If that only repeats the code, it returns Wardkey's text, or else the code."""
     codings = [(text(one, "system"), text(one, "code", "").strip()) for one in values(item, "coding") or [item]]
     written = [without_tag(one) for path in ("text", "coding.display", "display") for one in texts(item, path)]
     if written and all(written[0] != code for _, code in codings):
@@ -49,5 +49,5 @@ def words(name: str) -> str:
 
 
 def joined(*parts: str, by: str = " · ") -> str:
-    """The parts that say something, each once."""
+    """Joins the parts that are not empty, each once."""
     return by.join(dict.fromkeys(filter(None, map(str.strip, parts))))

@@ -17,7 +17,8 @@ from wardkey.portal.consent.history import number
 from wardkey.portal.log import words
 from wardkey.portal.log.forms import PeriodForm, last_30_days
 from wardkey.portal.patients.naming import identities
-from wardkey.portal.reports.sheets import Row, Sheet, moment, wants_csv
+from wardkey.portal.present.dates import moment
+from wardkey.portal.reports.sheets import Row, Sheet, wants_csv
 from wardkey.portal.viewer import viewer_of
 from wardkey.web.access import page
 
@@ -62,7 +63,7 @@ def _activity(request: HttpRequest, actor: Actor, part: Part, id_: str) -> HttpR
 
 
 class _Names(dict[str, str]):
-    """Of the patients whom the reader may see today. Each is asked for once, since each asking is in their log."""
+    """The names of the patients whom the reader may see. Each is fetched once, since each fetch is logged."""
 
     def __init__(self, reader: Actor) -> None:
         super().__init__({"": ""})

@@ -111,7 +111,7 @@ def _logged(one: Logged, addresses: dict[str, str]) -> Row:
 
 
 def _addresses(actor: Actor, organisations: Iterable[str]) -> dict[str, str]:
-    """From the directory, where all that it has under a name agree. Never an account's, which is someone's home."""
+    """Returns each organisation's address, if the directory has exactly one. An account's address is never used."""
     found: dict[str, set[str]] = {name.casefold(): set() for name in organisations if name}
     with suppress(gate.Refused):
         for one in gate.read(actor, gate.Directory(["Organization"])).resources if found else ():

@@ -21,7 +21,8 @@ from wardkey.portal.log.forms import PeriodForm, last_30_days
 from wardkey.portal.patients.naming import identities
 from wardkey.portal.picker import Choice, Lists, Picker, PickerForm, accounts
 from wardkey.portal.posting import posted
-from wardkey.portal.reports.sheets import Row, Sheet, moment, wants_csv
+from wardkey.portal.present.dates import moment
+from wardkey.portal.reports.sheets import Row, Sheet, wants_csv
 from wardkey.web.access import page
 
 _SHEET = Sheet(

@@ -21,8 +21,9 @@ from wardkey.portal.consent.history import number
 from wardkey.portal.log import words
 from wardkey.portal.log.forms import PeriodForm
 from wardkey.portal.posting import posted
+from wardkey.portal.present.dates import moment
 from wardkey.portal.present.sections import Tab
-from wardkey.portal.reports.sheets import Row, Sheet, moment, wants_csv
+from wardkey.portal.reports.sheets import Row, Sheet, wants_csv
 from wardkey.portal.viewer import viewer_of
 from wardkey.web.access import page
 

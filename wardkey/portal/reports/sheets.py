@@ -1,4 +1,4 @@
-"""What every report shares: its page and its CSV are made from the same rows."""
+"""What all reports share. A report's page and its CSV are made from the same rows."""
 
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
@@ -11,10 +11,6 @@ from wardkey.portal.downloads import Cell, csv_download
 
 Value = str | int | date | datetime
 Row = Sequence[Value]
-
-
-def moment(time: int) -> datetime:
-    return datetime.fromtimestamp(time // 1000, get_current_timezone())
 
 
 def wants_csv(request: HttpRequest) -> bool:
@@ -38,6 +34,8 @@ class Sheet(NamedTuple):
 
 
 def _saved(value: Value) -> Cell:
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds")
     return value.isoformat() if isinstance(value, date) else value
 
 

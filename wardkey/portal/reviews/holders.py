@@ -1,4 +1,4 @@
-"""Names for those who hold ties and assignments, on an officer's pages."""
+"""Readable names for the accounts, wards and organisations that have access to a chart."""
 
 from collections.abc import Collection
 
@@ -11,7 +11,7 @@ from policies.wards.wards import ward_names
 
 
 def holder_names(handles: Collection[str]) -> dict[str, str]:
-    """By handle. One that no account, ward or organisation has is left out."""
+    """Returns the names by handle, leaving out any that no account, ward or organisation has."""
     ids, asked = {one.partition(":")[2] for one in handles}, set(handles)
     found = Q(id__in=ids) | Q(
         staff_number__in={one[len(STAFF_NUMBER) :] for one in asked if one.startswith(STAFF_NUMBER)}

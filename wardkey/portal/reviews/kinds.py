@@ -1,6 +1,5 @@
 """What each kind of review shows. A kind has a function here, and a template of its name in reviews/kinds/."""
 
-import re
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -19,6 +18,7 @@ from policies.editing.wording import capital
 from wardkey.portal.consent.access_log import DEEDS
 from wardkey.portal.erasure.charts import chart_rows
 from wardkey.portal.log import words
+from wardkey.portal.present import wording
 from wardkey.portal.present.banner import BANNER_TYPES
 from wardkey.portal.present.chart import Chart
 from wardkey.portal.present.records.outline import outline
@@ -36,7 +36,7 @@ def _emergency(actor: Actor, case: ReviewCase) -> Context:
 
 
 def _what(step: Step) -> str:
-    """From what was asked for. What the chart holds is not for the officer."""
+    """Describes a step by what was requested, since the officer may not see what the chart holds."""
     types = step.details.get("types", ())
     if step.act == "write":
         return "Wrote in the chart"
@@ -53,7 +53,7 @@ def _what(step: Step) -> str:
 
 
 def _in_words(types: list[str]) -> str:
-    return ", ".join(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in types)
+    return ", ".join(wording.words(name).lower() for name in types)
 
 
 def _alert(actor: Actor, case: ReviewCase) -> Context:
@@ -64,8 +64,8 @@ def _alert(actor: Actor, case: ReviewCase) -> Context:
 def _consent(actor: Actor, case: ReviewCase) -> Context:
     consent = case.about["consent"]
     # One that was refused has no wording that we could stand behind, so it is shown as it came.
-    wording = describe(consent, lambda reference: "") if case.about["enforced"] else []
-    return {"wording": wording, "fields": outline(Chart([], readable=frozenset(), today=localdate()), consent)}
+    sentences = describe(consent, lambda reference: "") if case.about["enforced"] else []
+    return {"wording": sentences, "fields": outline(Chart([], readable=frozenset(), today=localdate()), consent)}
 
 
 def _erasure(actor: Actor, case: ReviewCase) -> Context:

@@ -23,7 +23,7 @@ class FindingForm(forms.Form):
     finding = forms.ChoiceField()
     note = forms.CharField(
         required=False,
-        help_text="Unless all is in order, say why.",
+        help_text="If something was wrong, say what.",
         max_length=LONGEST_NOTE,
         widget=forms.Textarea({"rows": 3}),
     )

@@ -1,1 +1,1 @@
-"""What holds for every form: it acts once, a search can be gone back to, and typed text outlives a sign-out."""
+"""What every form gets: it acts once, a search survives Back and Reload, and typed text survives a sign-out."""

@@ -11,7 +11,7 @@ from wardkey.web.access import page
 
 
 def session_facts(request: HttpRequest) -> dict[str, str | int]:
-    """The browser stores these, so the account goes by a keyed hash."""
+    """Returns what the script needs. The browser stores it, so the account is identified by a keyed hash."""
     return {
         "account": salted_hmac(__name__, str(request.user.pk), algorithm="sha256").hexdigest()[:16],
         "since": str(request.session.get(SIGNED_IN_AT, "")),

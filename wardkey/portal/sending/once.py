@@ -6,6 +6,9 @@ view runs. A repeat finds the row, waits for the answer if need be, and never re
 
 A form has acted if it leads on to another page, if it logged a change, or if its view called `keep`. Any other, such as
 one that is shown again with its errors, gives up its row, so that the gate decides afresh what a repeat may show.
+
+Most views therefore need nothing. A view that is `csrf_exempt` calls `claim` before it acts, and one that only searches
+is marked with `searching`. The page of a decision that has been made answers with `posting.settled`, and not with 404.
 """
 
 import hashlib
@@ -66,7 +69,7 @@ class _Sending:
 
 
 class OnceMiddleware:
-    """It goes before the middleware for sessions and messages, so that their cookies are part of the answer."""
+    """Must come before the session and message middleware, so that their cookies are stored with the response."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
         self.get_response = get_response
@@ -116,7 +119,7 @@ def claim(request: HttpRequest) -> HttpResponse | None:
 
 
 def keep(request: HttpRequest) -> None:
-    """For a view that acts without logging a change, and then draws a page instead of leading on to one."""
+    """Marks the form as having acted, for a view that neither logs a change nor redirects."""
     if sending := vars(request).get("sending"):
         sending.kept = True
 
@@ -175,14 +178,14 @@ def _repeat(request: HttpRequest, sending: _Sending, sealed: bytes, age: int) ->
 
 
 def _repeat_cookies(response: HttpResponseBase, first: _Answer) -> None:
-    """They carry the message for the next page, and the new session if the form began one."""
+    """The cookies carry the message for the next page, and the new session if the form began one."""
     for name, cookie in first.cookies.items():
         response.cookies.pop(name, None)
         response.cookies.load(cookie)
 
 
 def _access(account: str, chart: str) -> bytes:
-    """Differs once the account may see something else of the chart, as after a withdrawal or an erasure."""
+    """Returns a hash that changes when the account's access to the chart does, as after a withdrawal or an erasure."""
     permissions = ledger.permissions(Actor(account, "portal"), chart)
     decided = permissions.context.decided(permissions.verdicts("read"), ())
     return hashlib.sha256(msgspec.json.encode([permissions.exists, decided], order="deterministic")).digest()

@@ -1,4 +1,4 @@
-"""Gives the results of a search an address, so that Back and Reload lead to them and not to a browser's error.
+"""Gives search results a URL, so that Back and Reload show them again instead of a browser's error.
 
 A search is sent by POST, since a name must reach no URL, history or proxy's log. The browser is then led on to an
 address that holds the search encrypted, under a key that ends with the session. Each visit searches and logs anew.

@@ -91,7 +91,7 @@ class DenyForm(Versioned):
 
 
 def _sent(request: HttpRequest, answer: str) -> Any:
-    """The page has a form for each answer."""
+    """Returns the posted data if it is for this answer. The page has one form for each answer."""
     return posted(request) if request.POST.get("answer") == answer else None
 
 

@@ -44,11 +44,11 @@ class Start(NamedTuple):
 STARTS: Mapping[str, Start] = {
     "vitals": Start("Record vital signs", "Fill in those that were taken.", "write", "clinical"),
     "result": Start("Record a result", "From a test or a laboratory.", "write", "clinical"),
-    "diagnosis": Start("Record a diagnosis", "It joins the problem list.", "write", "clinical"),
-    "allergy": Start("Record an allergy", "Or that none is known.", "write", "allergy"),
-    "note": Start("Write a note", "You say which sensitive topics it mentions.", "write", "note"),
+    "diagnosis": Start("Record a diagnosis", "It is added to the problem list.", "write", "clinical"),
+    "allergy": Start("Record an allergy", "Or record that no allergy is known.", "write", "allergy"),
+    "note": Start("Write a note", "You choose the sensitive categories that it mentions.", "write", "note"),
     "document": Start("Attach a document", "A letter, a report or a picture.", "write", "note"),
-    "order": Start("Order a test", "Opens the order to the laboratory or radiology.", "write", "clinical"),
+    "order": Start("Order a test", "The laboratory or radiology can then see the order.", "write", "clinical"),
     "imaging": Start("Report on imaging", "Radiology and the patient's clinicians see it.", "write", "note"),
     "prescription": Start("Prescribe", "One supply, from the pharmacy that you choose.", "prescribe", "medicine"),
     "referral": Start("Refer", "Opens the chart to a colleague or a partner hospital for a time.", "refer", "clinical"),
@@ -92,7 +92,7 @@ def open_encounter(request: HttpRequest, actor: Actor, patient: str) -> HttpResp
         charting.open_encounter(by=actor, patient=patient, **given)
         return done(request, "The encounter is open.", "add", patient)
 
-    lede = "A sensitive reason labels the encounter, all that is done in it, and its claim."
+    lede = "If the reason is sensitive, the encounter, its entries and its claim are all labelled as sensitive."
     context = {"form": form, "heading": "Open an encounter", "lede": lede, "submit_label": "Open the encounter"}
     context["cancel_url"] = reverse("add", args=[patient])
     return attempt(form, save) or open_chart(request, patient).render("care/form.html", context)
@@ -107,7 +107,7 @@ def close_encounter(request: HttpRequest, actor: Actor, patient: str, record: st
             request, "The encounter is closed, and has gone to billing.", "record", patient, "Encounter", record
         )
 
-    return _at_a_press(request, actor, patient, close)
+    return _button_pressed(request, actor, patient, close)
 
 
 @page
@@ -117,11 +117,13 @@ def complete_order(request: HttpRequest, actor: Actor, patient: str, record: str
         charting.complete_order(by=actor, order=own(patient, record), after=after)
         return done(request, "The order is completed.", "add", patient)
 
-    return _at_a_press(request, actor, patient, complete)
+    return _button_pressed(request, actor, patient, complete)
 
 
-def _at_a_press(request: HttpRequest, actor: Actor, patient: str, save: Callable[[int], HttpResponse]) -> HttpResponse:
-    """`save` is given the version that the button was drawn for."""
+def _button_pressed(
+    request: HttpRequest, actor: Actor, patient: str, save: Callable[[int], HttpResponse]
+) -> HttpResponse:
+    """Handles a form that is only a button. `save` is given the version of the record that the page showed."""
     admit(actor, patient, "write", "clinical")
     form = Versioned(request.POST)
     try:
@@ -232,8 +234,8 @@ def _add(
         save(given | {"encounter": "" if encounter == _NO_ENCOUNTER else encounter})
         if what == "referral" and (to_the_notes := after_referral(request, actor, patient)):
             return to_the_notes
-        news = "The prescription has been sent." if what == "prescription" else "It is saved in the chart."
-        return done(request, news, "add", patient)
+        message = "The prescription has been sent." if what == "prescription" else "It is saved in the chart."
+        return done(request, message, "add", patient)
 
     context = {"form": form, "heading": heading, "lede": lede, "cancel_url": reverse("add", args=[patient])}
     context |= {"all_optional": what == "vitals"}
@@ -243,7 +245,7 @@ def _add(
 
 
 def _open_encounters(chart: Chart, chosen: str | None = None) -> list[dict[str, Any]]:
-    """The `chosen` one stays, though a colleague may have closed it while the form was being filled in."""
+    """Returns the open encounters, and the `chosen` one even if a colleague has closed it in the meantime."""
     visits = chart.listed("Encounter")
     return chart.open(one for one in visits if one.summary.state in UNDER_WAY or one.id == chosen)
 

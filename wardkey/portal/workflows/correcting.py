@@ -1,4 +1,4 @@
-"""Changing what is in a chart. Two people who edit one record meet here, and neither loses their work."""
+"""The pages that correct, stop, withdraw or retract a record, and that resolve two conflicting edits."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -32,9 +32,9 @@ from wardkey.web.access import page
 
 _MOST_LISTED = 50
 _FOLLOWS = {
-    "Encounter": "Any bill for it is cancelled, and billing and the insurer are told.",
-    "MedicationRequest": "Its pharmacy is told.",
-    "Condition": "A claim that carries it and has not been answered goes back to billing.",
+    "Encounter": "Any bill for it is cancelled, and billing and the insurer are notified.",
+    "MedicationRequest": "The pharmacy is notified.",
+    "Condition": "An unanswered claim that includes it is cancelled, and goes back to billing.",
 }
 
 
@@ -73,7 +73,7 @@ def correct(request: HttpRequest, actor: Actor, patient: str, name: str, record:
 
 
 def _conflict(actor: Actor, record: str, form: EntryForm, base: FormEntry) -> dict[str, Any]:
-    """A form on the latest version, with the author's own changes laid over it."""
+    """Returns the differences, and a form that holds the latest version with the author's changes applied."""
     release = gate.read(actor, gate.Record(base.TYPE, record))
     mine, theirs, last = form.entry(), base.of(release.resources[0]), release.history[-1]
     my_changes, their_changes = mine.differences(base), theirs.differences(base)
@@ -128,7 +128,7 @@ def stop(request: HttpRequest, actor: Actor, patient: str, record: str) -> HttpR
         return done(request, "The prescription is stopped.", "chart-section", patient, "medicines")
 
     words = {"heading": "Stop this prescription", "submit_label": "Stop the prescription"}
-    lede = "It leaves the current medicines, and can no longer be dispensed. Its pharmacy is told."
+    lede = "It is removed from the current medicines, and can't be dispensed. The pharmacy is notified."
     return attempt(form, save) or _confirming(request, resource, words | {"form": form, "lede": lede})
 
 
@@ -144,17 +144,13 @@ def withdraw(request: HttpRequest, actor: Actor, patient: str, record: str) -> H
 
     def save(given: dict[str, Any]) -> HttpResponse:
         referring.withdraw(by=actor, referral=record, **given)
-        still_has_it = gate.permissions(actor, patient).can(
-            "read", "clinical"
-        )  # it may have been the actor's own way in
-        return done(
-            request,
-            "The referral is withdrawn.",
-            *(("record", patient, "ServiceRequest", record) if still_has_it else ("home",)),
-        )
+        # The actor's own access may have come from this referral.
+        has_access = gate.permissions(actor, patient).can("read", "clinical")
+        back = ("record", patient, "ServiceRequest", record) if has_access else ("home",)
+        return done(request, "The referral is withdrawn.", *back)
 
     words = {"heading": "Withdraw this referral", "submit_label": "Withdraw the referral"}
-    lede = "Its access ends at once, and so does any referral onwards. The recipient and the patient are told."
+    lede = "Its access ends at once, as does any onward referral. The recipient and the patient are notified."
     return attempt(form, save) or _confirming(request, resource, words | {"form": form, "lede": lede})
 
 
@@ -173,7 +169,7 @@ def _confirming(request: HttpRequest, resource: Resource, context: dict[str, Any
         return [one for one in chart.listed("MedicationDispense", column=REFERENCES) if not cited.isdisjoint(one.cell)]
 
     def resting_on_it(chart: Chart) -> tuple[list[Resource], int]:
-        """What was recorded in an encounter, or a prescription's answers, and how many more there are."""
+        """Returns an encounter's entries or a prescription's dispensing records, and how many more there are."""
         if name != "Encounter":
             return chart.open(dispenses(chart, [id_])), 0
         made = [one for one in chart.listed(*chart.types, encounter=id_) if one.type not in ("Encounter", *CLAIMS)]

@@ -51,7 +51,9 @@ class ResultForm(EntryForm):
     value = line("Result", required=True, help_text="A number with its unit, like 6.1 %, or words", longest=500)
     flag = forms.ChoiceField(choices=_FLAGS, required=False)
     flag_holds = forms.BooleanField(label="It still holds for the corrected result", required=False)
-    day = TypedDateField(label="Day taken", required=False, help_text="Like 14 Mar 2024. Left empty, it is now.")
+    day = TypedDateField(
+        label="Day taken", required=False, help_text="Like 14 Mar 2024. Leave it empty for the present time."
+    )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -95,7 +97,7 @@ class NoteForm(DocumentForm):
 
 class UploadForm(DocumentForm):
     file = forms.FileField(
-        help_text=f"PDF, PNG, JPEG or TIFF, up to {LARGEST_FILE >> 20} MB. Ids in it are not masked."
+        help_text=f"PDF, PNG, JPEG or TIFF, up to {LARGEST_FILE >> 20} MB. Ids in scans and pictures are not masked."
     )
     field_order = ("file",)
 

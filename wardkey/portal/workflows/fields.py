@@ -17,7 +17,7 @@ from wardkey.portal.present.wording import words
 
 
 class Versioned(forms.Form):
-    """Carries the version that its reader saw."""
+    """Carries the version of the record that its reader saw."""
 
     after = forms.IntegerField(label="The version", min_value=1, max_value=10**6, widget=forms.HiddenInput)
 
@@ -36,7 +36,7 @@ class Suggesting(forms.TextInput):
 
 
 def term(label: str, suggestions: Iterable[str], *, required: bool = True) -> forms.CharField:
-    hint = "Choose from the list to give it a code, or write your own"
+    hint = "Choose a coded term from the list, or write your own"
     return forms.CharField(
         label=label, required=required, max_length=300, help_text=hint, widget=Suggesting(suggestions)
     )
@@ -96,7 +96,7 @@ class CategoriesField(forms.MultipleChoiceField):
 
 
 class EntryForm(forms.Form):
-    """Has a field for each of a `FormEntry`'s. It makes a new record, or with `of` corrects one."""
+    """A form with the fields of a `FormEntry`. It makes a new record, or corrects the entry `of`."""
 
     ENTRY: ClassVar[type[FormEntry]]
 

@@ -22,10 +22,10 @@ from wardkey.portal.present.tabs.lists import MEDICINES, is_taken
 from wardkey.portal.present.wording import concepts, joined
 from wardkey.portal.workflows import entry_forms
 from wardkey.portal.workflows.fields import EntryForm
-from wardkey.portal.workflows.reception_forms import ParticularsForm
+from wardkey.portal.workflows.reception_forms import DemographicsForm
 
 _FORMS: dict[str, type[EntryForm]] = {
-    "Patient": ParticularsForm,
+    "Patient": DemographicsForm,
     "Observation": entry_forms.ResultForm,
     "Condition": entry_forms.DiagnosisForm,
     "AllergyIntolerance": entry_forms.AllergyForm,
@@ -34,7 +34,7 @@ _FORMS: dict[str, type[EntryForm]] = {
 
 
 class Safety(NamedTuple):
-    """What whoever prescribes or dispenses has in view."""
+    """The allergies and current medicines that are shown beside the forms for prescribing and dispensing."""
 
     allergies: list[tuple[RecordLine, str]]
     medicines: list[tuple[RecordLine, str]]
@@ -67,7 +67,7 @@ def record_actions(actor: Actor, patient: str, resource: Resource) -> list[tuple
 
 
 def linked_charts(permissions: Permissions) -> list[str]:
-    """For those who treat the patient, and the hospital's own staff. An insurer or a proxy is not told."""
+    """Returns the linked charts, to clinicians and the hospital's staff only. An insurer or a proxy gets none."""
     role = permissions.context.role
     return duplicates.linked_to(permissions) if role and (role.clinical or "staff" in permissions.context.ties) else []
 

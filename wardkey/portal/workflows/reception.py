@@ -28,9 +28,9 @@ from wardkey.portal.present.status import current
 from wardkey.portal.viewer import viewer_of
 from wardkey.portal.workflows.reception_forms import (
     CoverageForm,
+    DemographicsForm,
     EndCoverageForm,
     InviteForm,
-    ParticularsForm,
     TeamForm,
 )
 from wardkey.portal.workflows.steps import admit, attempt, own
@@ -42,7 +42,7 @@ def register(request: HttpRequest, actor: Actor) -> HttpResponse:
     if not viewer_of(request).may("write", "identity", "staff"):
         with ledger.organisation(actor) as home:
             home.refuse("open-page", "the role registers no patients")
-    form, context = ParticularsForm(posted(request)), dict[str, Any]()
+    form, context = DemographicsForm(posted(request)), dict[str, Any]()
 
     def save(given: dict[str, Any]) -> HttpResponse | None:
         particulars = cast(Demographics, form.entry())
@@ -89,7 +89,7 @@ def add_coverage(request: HttpRequest, actor: Actor, patient: str) -> HttpRespon
         reception.record_coverage(by=actor, patient=patient, **given)
         return done(request, "The coverage is recorded.", "front-desk", patient)
 
-    lede = "While it lasts, the insurer sees who the patient is and the claims that it is sent."
+    lede = "During the coverage, the insurer can see who the patient is, and the claims that are sent to it."
     return attempt(form, save) or form_page(request, patient, form, "Record coverage", lede)
 
 
@@ -109,7 +109,7 @@ def end_coverage(request: HttpRequest, actor: Actor, patient: str, record: str) 
     if response := attempt(form, save):
         return response
     opened = open_chart(request, patient)
-    lede = f"{opened.chart.names(cover, 'payor')}. Afterwards it keeps only the claims that it was sent."
+    lede = f"{opened.chart.names(cover, 'payor')}. Afterwards the insurer sees only the claims that were sent to it."
     return opened.render("care/form.html", _page(patient, form, "End coverage", lede))
 
 

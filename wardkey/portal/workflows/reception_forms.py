@@ -12,10 +12,10 @@ from wardkey.portal.patients.forms import TypedDateField
 from wardkey.portal.picker import Choice, Lists, Picker, PickerForm, accounts
 from wardkey.portal.workflows.fields import EntryForm, Versioned, line, organisations, prose, radios, select
 
-_UNSEEN = "Once it is saved you can't see it. Left empty, any on file is kept."
+_UNSEEN = "You can't see it after saving. Leave it empty to keep the number on file."
 
 
-class ParticularsForm(EntryForm):
+class DemographicsForm(EntryForm):
     ENTRY = Demographics
     given = line("Given names")
     family = line("Family name", required=True)
@@ -48,16 +48,16 @@ class CoverageForm(forms.Form):
 
 class EndCoverageForm(Versioned):
     end = TypedDateField(label="Last day of cover", required=False)
-    never = forms.BooleanField(label="It was recorded by mistake, and never held", required=False)
+    never = forms.BooleanField(label="It was recorded by mistake, and was never valid", required=False)
 
     def clean(self) -> None:
         if not self.errors and bool(self.cleaned_data["end"]) == self.cleaned_data["never"]:
-            self.add_error("end", "Give the last day, or say that it never held.")
+            self.add_error("end", "Give the last day, or say that it was never valid.")
 
 
 class TeamForm(PickerForm):
     clinician = Picker(label="Doctor or nurse")
-    until = TypedDateField(label="Last day", required=False, help_text="Like 14 Mar 2031. Left empty, it has no end.")
+    until = TypedDateField(label="Last day", required=False, help_text="Like 14 Mar 2031. Leave it empty for no end.")
 
     def __init__(self, data: Any, carers: QuerySet[Account]) -> None:
         super().__init__(data)
@@ -67,7 +67,7 @@ class TeamForm(PickerForm):
 
 
 class InviteForm(forms.Form):
-    email = forms.EmailField(label="Send it to", required=False, help_text="Left empty, you get a code to print")
+    email = forms.EmailField(label="Send it to", required=False, help_text="Leave it empty to get a code to print")
     checked = forms.BooleanField(
         label="I have checked that this is the patient",
         error_messages={"required": "Whoever gets the code can read the whole record, so check who they are first."},

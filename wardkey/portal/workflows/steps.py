@@ -1,4 +1,4 @@
-"""Steps that every workflow's page takes: refuse those who could never save, and show why a save failed."""
+"""What every workflow's page does: refuse users who could never save, and show why a save failed."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,34 +19,34 @@ from policies.engine.terms import Kind
 from policies.ledger import Permissions
 
 _NOT_ALLOWED = (
-    "Nothing was saved: the rules for this chart don't let you file this. It may be in a category that the patient"
+    "Nothing was saved: you may not add this to this chart. It may be in a category that the patient"
     " withholds from you."
 )
 _NOT_WAITING = "Nothing was saved: this has just been changed, or dealt with by someone else."
 
 
 def admit(actor: Actor, patient: str, act: str, kind: Kind) -> Permissions:
-    """Raises `Refused`, and logs it."""
+    """Raises `Refused`, and logs the refusal, unless the actor may do the act in this chart."""
     permissions = gate.permissions(actor, patient)
     ledger.require(permissions, act, [kind])
     return permissions
 
 
 def own(patient: str, record: str) -> str:
-    """A record is never shown under another patient's banner."""
+    """Raises 404 unless the record is this patient's, so that none appears under another patient's banner."""
     if owner_of(record) != patient:
         raise Http404
     return record
 
 
 def warn_of_prescriptions(request: HttpRequest, actor: Actor, patient: str, saved: FormEntry) -> None:
-    """Whoever records an allergy learns at once which current medicines it matches."""
+    """Tells whoever has recorded an allergy which current prescriptions it matches."""
     if isinstance(saved, Allergy) and (names := medicines_matching(actor, patient, saved.into({}))):
         messages.warning(request, f"This allergy matches a current prescription: {'; '.join(names)}. Have it reviewed.")
 
 
 def attempt(form: forms.Form, save: Callable[[dict[str, Any]], HttpResponse | None]) -> HttpResponse | None:
-    """None if the form is to be shown, with what was typed and the reason why it was not saved."""
+    """Saves a valid form. Returns None if the form must be shown again, after adding the reason to its errors."""
     if not form.is_valid():
         return None
     try:

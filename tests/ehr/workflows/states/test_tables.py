@@ -46,7 +46,7 @@ def test_from_every_state_there_is_a_way_to_one_that_is_final(heading):
 
 @each_table
 def test_the_manual_lists_the_same_states(heading):
-    manual = (Path(__file__).parents[4] / "docs/states.md").read_text()
+    manual = (Path(__file__).parents[4] / "docs/reference/states.md").read_text()
     section = manual.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
     assert [line.split("`")[1] for line in section.splitlines() if line.startswith("| `")] == list(
         TABLES[heading].STATES

@@ -88,7 +88,7 @@ def test_a_kept_page_is_not_shown_once_its_patient_is_erased(inviting):
     send()
     ask_erasure(by=operator(), patient=chart.id)
     erase(by=ward.user("privacy-officer"), patient=chart.id)
-    assert "It was dealt with then" in send().text
+    assert "It was processed the first time" in send().text
 
 
 @pytest.mark.parametrize("how", ["signs out", "is deactivated"])
@@ -115,7 +115,7 @@ def test_a_form_whose_process_died_is_not_run_again(inviting, later):
     send()
     SentForm.objects.update(sealed_answer=None)
     later(once.WAITED_FOR)
-    assert ("has not finished with it" in send().text, invitations(chart)) == (True, 1)
+    assert ("is still processing it" in send().text, invitations(chart)) == (True, 1)
 
 
 def test_a_double_click_that_changes_the_session_is_handed_the_new_one_for_a_moment(hospital, later):

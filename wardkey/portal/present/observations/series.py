@@ -30,7 +30,7 @@ class Series:
 
     @property
     def kind(self) -> str:
-        """A sender that states no category must not take a test out of its usual place."""
+        """A listed analyte keeps its usual place, whatever category its sender gave."""
         if self.analyte:
             return VITALS if self.analyte.vital else LABORATORY
         return next((_KINDS[one.summary.group] for one in self.values if one.summary.group), OTHER)
@@ -45,7 +45,7 @@ def is_withdrawn(observation: ListItem) -> bool:
 
 
 def by_kind(observations: Iterable[ListItem]) -> dict[str, list[Series]]:
-    """Takes them newest first. Withdrawn observations are in no series."""
+    """Groups the observations, which come newest first, into series. Withdrawn observations are left out."""
     tests: dict[str, Series] = {}
     for one in observations:
         if not is_withdrawn(one):
@@ -62,7 +62,7 @@ def by_kind(observations: Iterable[ListItem]) -> dict[str, list[Series]]:
 
 
 def ranked(chart: Chart, tests: Sequence[Series]) -> list[Series]:
-    """Recent critical values, then recent abnormal ones, then the rest: newest first, or as on a ward's chart."""
+    """Sorts recent critical values first, then recent abnormal ones, then the rest by date or in a ward's order."""
     _weigh(chart, _recent(chart, tests))
     on_a_ward = all(series.kind == VITALS for series in tests)
     return sorted(tests, key=lambda one: (one.urgency, 0 if on_a_ward else -one.latest.seconds, one.place))
@@ -75,14 +75,14 @@ def flagged(chart: Chart, kinds: dict[str, list[Series]]) -> list[Series]:
 
 
 def _recent(chart: Chart, tests: Sequence[Series]) -> list[Series]:
-    """A date in the future is a slip, and must not make today's results look old. An undated one may be today's."""
+    """Returns the tests with a recent or undated value. A date in the future must not make today's look old."""
     tomorrow = _tomorrow(chart)
     newest = max((min(series.latest.seconds, tomorrow) for series in tests), default=-inf)
     return [one for one in tests if one.latest.seconds >= newest - RECENT.total_seconds() or one.latest.seconds == -inf]
 
 
 def _weigh(chart: Chart, tests: Sequence[Series]) -> None:
-    """Of values that share the latest time, as those dated by the day alone do, the most urgent and complete leads."""
+    """Sets each series' urgency. Of the values that share its latest time, the most urgent goes first."""
     tomorrow = _tomorrow(chart)
     rivals = [_at_latest_time(series, tomorrow) for series in tests]
     chart.open(one for some in rivals for one in some)  # in one statement

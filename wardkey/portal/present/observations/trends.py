@@ -81,7 +81,7 @@ def _rounded(value: float) -> str:
 
 
 def _plot(name: str, values: Sequence[Resource], series: Series, small: bool) -> tuple[Plot | None, str]:
-    """Says how many values were converted, and how many are left out. A small plot is silent on the older ones."""
+    """Returns the plot, and a note on how many values it converted or left out."""
     latest = {measure.line: measure for measure in measures(values[0])}
     lines: dict[str, list[tuple[When, float]]] = {}
     changed = set[int]()

@@ -93,7 +93,7 @@ def case_of(chart: Chart, claim: Resource) -> Claim:
 
 
 def _cases(chart: Chart) -> list[list[ListItem]]:
-    """Each is a claim, if it was released, and then its answers: those that count first, and the newest of them."""
+    """Groups each visible claim with its answers. Answers that count come first, newest first."""
     cases = {f"Claim/{one.id}": [one] for one in chart.listed("Claim", column=AMOUNTS)}
     answers = chart.listed("ExplanationOfBenefit", "ClaimResponse", column=AMOUNTS)
     for answer in sorted(answers, key=lambda one: (bool(one.cell.uncounted), -(one.cell.created or -inf))):

@@ -55,7 +55,7 @@ def summary(chart: Chart, _: Query) -> Summary:
         return Panel(any(name in chart.readable for name in types), items, more=len(found) - len(opened))
 
     def latest(tests: Sequence[Series]) -> Panel:
-        """An abnormal value is never the one that is cut off."""
+        """Returns the panel of latest values, which always includes every abnormal one."""
         shown = latest_of(chart, tests[: max(_LATEST_TESTS, sum(one.urgency < Urgency.NONE for one in tests))])
         return Panel("Observation" in chart.readable, results=shown, more=len(tests) - len(shown))
 
