@@ -53,7 +53,7 @@ def test_a_witness_counts_for_what_it_has_signed_and_not_for_what_it_claims(pati
     sequencer.sequence()
     page = verifier.get("/log/").text
     assert "Not proved: that the log" not in page
-    assert "rewritten unseen: 1 now" in page and "It gave no answer" in page
+    assert "rewritten without a trace: 1 now" in page and "It gave no answer" in page
     monkeypatch.setattr(sequencer, "sequence_and_witness", sequencer.sequence)  # this witness has no address to ask
     assert f"what follows the first {checkpoint.size} events".encode() in saved(verifier.post("/log/report/"))
 
