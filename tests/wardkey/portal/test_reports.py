@@ -9,8 +9,10 @@ from audit.models import Event
 from ehr import gate
 from ehr.models import Review
 from ehr.oversight.reports import emergencies, log_search
+from ehr.oversight.reports.disclosures import Outside, record_disclosure
 from ehr.oversight.reviews import close_review
 from ehr.workflows.emergency import break_glass
+from tests import desks, ward
 from tests.ward import admit, user
 from wardkey.portal.downloads import csv_download
 from wardkey.portal.reports import patient as patient_reports
@@ -94,3 +96,17 @@ def test_the_patient_gets_the_disclosure_that_the_officer_entered(hospital, clie
 def test_a_period_that_cannot_be_read_gives_the_cause_and_no_file(hospital, client_of, url):
     response = client_of("privacy-officer").get(url.format(hospital.patients["showcase"]) + "?as=csv&first=soon")
     assert "That is not a date" in response.text and "<table" not in response.text
+
+
+def test_an_accounting_lists_a_linked_charts_entries_or_says_that_it_is_incomplete(db, client_of):
+    chart, other, officer = ward.admit(), ward.admit(), ward.user("privacy-officer")
+    disclosure = Outside(localdate(), "County Court", "", "Dates of visits", "Subpoena")
+    record_disclosure(by=officer, patient=other.id, disclosure=disclosure)
+    desks.link(ward.user("reception"), officer, chart.id, other.id)
+    officers, patients = (
+        client_of(ward.account_of(reader).username).get(f"/patients/{chart.id}/reports/disclosures/").text
+        for reader in (officer, ward.user("patient", chart))
+    )
+    assert "County Court" in officers and f"/patients/{other.id}/reports/disclosures/" in officers
+    assert "This list may be incomplete" not in officers
+    assert "County Court" not in patients and "This list may be incomplete" in patients
