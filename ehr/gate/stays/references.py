@@ -40,7 +40,8 @@ class References:
         return self.in_directory(next((link for link in links if link.element == element), None))
 
     def content(self, entry: RecordMetadata) -> Resource:
-        return decode(self._store.content(self._store.at_version(entry)))
+        resource: Resource = decode(self._store.content(self._store.at_version(entry)))
+        return resource
 
 
 def searched_for(reference: str) -> str:

@@ -1,4 +1,4 @@
-"""The rules of wards, held to Cedar's reading of docs/wards.md and to what the log may contain."""
+"""The rules of wards, held to Cedar's reading of docs/reference/wards.md and to what the log may contain."""
 
 import random
 from collections import Counter
