@@ -1,4 +1,4 @@
-"""The decision procedure of docs/reference/policy.md in Cedar. It reads the engine's data types and calls none of its logic.
+"""The decision of docs/reference/policy.md in Cedar. It reads the engine's data types and calls none of its logic.
 
 Where the engine walks a consent's tree, this has one `forbid` for each deny, and leaves "deny wins" to Cedar.
 """
