@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -233,6 +234,9 @@ SECURE_REDIRECT_EXEMPT = [r"^(health|health/ready|metrics)$"]  # probes come fro
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if WARDKEY_PRODUCTION else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 CSRF_COOKIE_HTTPONLY = True
+if WARDKEY_DEMO:  # a browser sends a host's cookies to all of its ports, so two demos would sign each other's users out
+    _demo = f"{zlib.crc32(bytes(WARDKEY_HOME)):08x}"
+    SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = f"sessionid-{_demo}", f"csrftoken-{_demo}"
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [NONE],

@@ -20,7 +20,6 @@ from privacy.keys import masters
 from wardkey.logs import DiscreetFormatter
 from wardkey.serving import watchdog
 from wardkey.serving.gateway import PIECE, Gateway
-from wardkey.wsgi import application
 
 _MOST_OPEN_FILES = 65_536
 
@@ -53,7 +52,10 @@ def _allow_many_connections() -> None:
 
 
 def _load(line: Connection, master_keys: dict[str, bytes]) -> WSGIHandler:
-    """Runs in each of granian's own children."""
+    """Runs in each of granian's own children. Their parent serves no request, so it imports no view."""
+    from wardkey.wsgi import application
+
+    # isort: split
     from ehr.importers.uploads import LARGEST_UPLOAD  # not before `wardkey.wsgi` has set Django up
 
     watchdog.report(line)
