@@ -41,7 +41,7 @@ def federate(url: str) -> None:
         others = [(HOSPITAL, peers.identity().key, url), *((one, keys[one], "") for one in keys if one != name)]
         print(json.dumps(others), file=process.stdin, flush=True)
     define_costs()
-    if not run_status.runs(operator()):
+    if _MODELS.keys().isdisjoint(run.plan.name for run in run_status.runs(operator())):
         _start_runs()
     connection.close()
     for process in processes.values():

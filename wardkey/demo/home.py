@@ -4,16 +4,20 @@ import fcntl
 import os
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
 import msgspec
 from django.conf import settings
 
+_HAS_LOCK = "WARDKEY_DEMO_LOCKED_BY"  # the process that locked the home before it started itself again
+
 
 class DemoError(Exception):
+    pass
+
+
+class _Occupied(DemoError):
     pass
 
 
@@ -34,26 +38,39 @@ def marker() -> Path:
     return Path(settings.WARDKEY_DEMO_FILE)
 
 
-def move_in(arguments: list[str]) -> NoReturn:
-    """Starts the command again in the demo's home, since settings are read once."""
+def move_in(port: int, arguments: list[str]) -> NoReturn:
+    """Starts the command again in the demo's home, since settings are read once.
+
+    While a demo runs in the usual home, another gets a home that is named for its port.
+    """
     home = Path(settings.WARDKEY_HOME) / "demo"
+    try:
+        lock = _occupy(home)
+    except _Occupied:
+        lock = _occupy(home := home.with_name(f"demo-{port}"))
+    os.set_inheritable(lock, True)
+    own = {"WARDKEY_HOME": str(home), "PYTHONPATH": os.pathsep.join(sys.path), _HAS_LOCK: str(os.getpid())}
+    os.execve(sys.executable, [sys.executable, "-P", "-m", "wardkey", *arguments], os.environ | own)
+
+
+def occupy() -> None:
+    """Keeps other demos out of this home until the process ends."""
+    if os.environ.pop(_HAS_LOCK, "") != str(os.getpid()):
+        _occupy(Path(settings.WARDKEY_HOME))
+
+
+def _occupy(home: Path) -> int:
     for folder in (home.parent, home):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not (home / marker().name).exists() and any(home.iterdir()):
+    if not (home / marker().name).exists() and any(one.name != marker().name for one in home.iterdir()):
         raise DemoError(f"{home} holds something other than a demo; move it, or set another WARDKEY_HOME")
-    (home / marker().name).touch(mode=0o600)
-    environment = os.environ | {"WARDKEY_HOME": str(home), "PYTHONPATH": os.pathsep.join(sys.path)}
-    os.execve(sys.executable, [sys.executable, "-P", "-m", "wardkey", *arguments], environment)
-
-
-@contextmanager
-def occupied() -> Iterator[None]:
-    with marker().open() as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise DemoError(f"the demo in {settings.WARDKEY_HOME} is running already") from None
-        yield
+    lock = os.open(home / marker().name, os.O_CREAT | os.O_RDONLY, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(lock)
+        raise _Occupied(f"the demo in {home} is running already") from None
+    return lock
 
 
 def read_cast() -> Cast | None:

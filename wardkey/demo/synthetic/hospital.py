@@ -6,6 +6,7 @@ HOSPITAL = "Larkhaven General Hospital"
 PARTNER = "Wrenmoor Specialty Hospital"
 INSURERS = ("Blue Teapot Health Plan", "Paper Kite Mutual")
 PHARMACIES = ("Thimble Street Pharmacy", "Tansy Falls Apothecary")
+WARDS = {"4W": "Ward 4 West", "5E": "Ward 5 East", "AMU": "Acute Medical Unit"}  # names, by code
 
 
 @dataclass(frozen=True)

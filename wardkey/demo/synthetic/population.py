@@ -20,6 +20,15 @@ class Chart:
     referred: bool  # to the partner hospital
     story: str | None
 
+    @property
+    def person(self) -> Resource:
+        patient: Resource = self.bundle["entry"][0]["resource"]
+        return patient
+
+    @property
+    def record_number(self) -> str:
+        return str(self.person["identifier"][0]["value"])
+
 
 def charts(count: int = 200, *, seed: int = 0, today: date) -> Iterator[Chart]:
     """The five stories, then people drawn at random. A chart depends only on its position, the seed and the day."""

@@ -7,17 +7,15 @@ from contextlib import closing
 
 from django.conf import settings
 from django.core.management.base import CommandParser
-from django.utils.timezone import localdate
 
 from wardkey import installation
 from wardkey.cli.command import WardkeyCommand
 from wardkey.cli.progress import Progress
 from wardkey.demo import home
-from wardkey.demo.federation import federate
 from wardkey.demo.home import Cast, DemoError
-from wardkey.demo.seeding import seed
+from wardkey.demo.live import feeds, running
 from wardkey.demo.synthetic import HOSPITAL
-from wardkey.serving.supervisor import DEFAULT_PORT, check_port, serve
+from wardkey.serving.supervisor import DEFAULT_PORT, check_port
 
 FEWEST_PATIENTS, MOST_PATIENTS = 5, 10_000
 
@@ -39,29 +37,42 @@ class Command(WardkeyCommand):
         check_port(options.port)
         if not settings.WARDKEY_DEMO:
             flags = [f"--{name}" for name in ("reset", "federation") if getattr(options, name)]
-            home.move_in(["demo", f"--port={options.port}", f"--patients={options.patients}", *flags])
-        with home.occupied():
-            cast = None if options.reset else home.read_cast()
-            if cast is None:
-                cast = self._build(options.patients)
-            installation.create(HOSPITAL)  # upgrades a demo that an earlier Wardkey built
-            serve(options.port, lambda url: self._announce(url, cast, options.federation))
+            home.move_in(options.port, ["demo", f"--port={options.port}", f"--patients={options.patients}", *flags])
+        home.occupy()
+        cast = None if options.reset else home.read_cast()
+        if cast is None:
+            cast = self._build(options.patients)
+        else:
+            self._upgrade()
+        running.run(options.port, lambda url: self._announce(url, cast, options.federation))
 
     def _build(self, patients: int) -> Cast:
+        from wardkey.demo.building.seeding import seed  # a later start needs none of what it imports
+
         self.notice(f"Building a synthetic hospital with {patients:,} patients in {settings.WARDKEY_HOME} ...")
         home.clear()
         with closing(Progress(in_bytes=("Reading", "Storing"))) as progress:
-            cast = seed(patients, localdate(), progress)
+            cast = seed(patients, progress)
         home.write_cast(cast)
         return cast
 
+    def _upgrade(self) -> None:
+        try:
+            installation.check()
+        except installation.NotReady:
+            installation.create(HOSPITAL)
+        if not feeds.has_sender():
+            self.notice("An earlier Wardkey built this demo, with no wards or history. --reset builds a new one.")
+
     def _announce(self, url: str, cast: Cast, federation: bool) -> None:
         if federation:
+            from wardkey.demo.federation import federate
+
             threading.Thread(target=federate, args=[url], daemon=True).start()
         rows = (f"  {one.user:<12} {cast.password}  {one.role:<20} {one.who}" for one in cast.sign_ins)
         lines = [
             f"\n{HOSPITAL} is ready at {url}/ (Ctrl-C stops it). Everyone in it is synthetic.\n",
-            f"  {'User':<12} {'Password':<{len(cast.password)}}  {'Role':<16} Who",
+            f"  {'User':<12} {'Password':<{len(cast.password)}}  {'Role':<20} Who",
             *rows,
             "\nOpen Elena Márquez as doctor and as insurer, then sign in as patient to see who looked.",
             *["Three hospitals now train two models: watch as researcher, under Models."] * federation,

@@ -1,0 +1,60 @@
+"""Serves the demo together with the systems around it."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain, repeat
+
+from django.db import connection
+
+from policies.accounts.users import AccountError
+from policies.ledger import Refused
+from wardkey.demo.live import app, feeds, rota, witness
+from wardkey.demo.synthetic.inpatients import ROUND
+from wardkey.serving.supervisor import serve
+
+SECONDS_BETWEEN_MESSAGES = 20
+
+_log = logging.getLogger("wardkey.demo")
+
+
+def run(port: int, on_ready: Callable[[str], object]) -> None:
+    """Returns after Ctrl-C or SIGTERM."""
+    steps: list[Callable[[], None]] = [witness.start, lambda: app.start(port)]
+    if feeds.has_sender():
+        steps += [feeds.move_from_taken_ports, rota.plan_shifts]
+    for step in steps:
+        try:
+            step()
+        except (Refused, AccountError) as error:  # a visitor may have changed the policy, or taken the app's name
+            _log.warning("a part of the demo is left out: %s", error)
+
+    def ready(url: str) -> None:
+        if feeds.has_sender():
+            sender.start()
+        on_ready(url)
+
+    stop = threading.Event()
+    sender = threading.Thread(target=_keep_the_wards_going, args=[stop], daemon=True)
+    try:
+        serve(port, ready)
+    finally:
+        stop.set()
+
+
+def _keep_the_wards_going(stop: threading.Event) -> None:
+    """The first round of messages is quick, so that a visitor finds the wards in motion."""
+    planned = rota.present_shift()
+    for pause in chain(repeat(1, ROUND), repeat(SECONDS_BETWEEN_MESSAGES)):
+        if stop.wait(pause):
+            return
+        try:
+            if planned != (planned := rota.present_shift()):
+                rota.plan_shifts()
+            with suppress(OSError):  # the listener is being stopped or started again
+                feeds.send_next()
+        except Exception:
+            _log.exception("the demo's wards stood still for a moment")
+        finally:
+            connection.close()
