@@ -73,7 +73,7 @@ class Hospital:
             self._relate(user, self.doctors[user])
         for user, role, name, organisation in _STAFF:
             self._add(user, role, name, organisation or "", organisation=organisation)
-        for nurse in NURSES:  # they fill the rota, and nobody signs in as them
+        for nurse in NURSES:  # they fill the rota, and are not among the printed sign-ins
             self.users[nurse.user] = add_account(
                 by=operator(), username=nurse.user, role="nurse", name=nurse.name, wards=[nurse.ward]
             )
@@ -90,7 +90,7 @@ class Hospital:
         proxy = self.users["proxy"] = redeem(code=invited.code, username="proxy", password=self.cast.password)
         self.cast.sign_ins.append(SignIn("proxy", "proxy", f"{mother}, the teenager's mother"))
         # All share one password, which is kept in the demo's home alone. Hashing it once saves seconds.
-        Account.objects.filter(username__in=[one.user for one in self.cast.sign_ins]).update(password=proxy.password)
+        Account.objects.filter(username__in=self.users).update(password=proxy.password)
 
     def _add(self, user: str, role: str, name: str, note: str, **options: Any) -> None:
         wards = _WARDS_OF.get(user, ())

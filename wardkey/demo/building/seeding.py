@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from random import Random
 from unittest.mock import patch
 
 from django.db import connection
-from django.utils.timezone import localdate, localtime
+from django.utils.timezone import localdate
 
 from ehr.consent import drafting
 from ehr.importers.importer import Progress, import_records
@@ -23,8 +23,7 @@ from wardkey.demo.synthetic import Chart
 from wardkey.demo.synthetic.fhir.elements import collection
 
 
-def seed(patients: int, progress: Progress) -> Cast:
-    now = localtime()
+def seed(patients: int, now: datetime, progress: Progress) -> Cast:
     with _synced_once(), backdated(now - timedelta(DAYS + 1)) as clock:
         installation.create(synthetic.HOSPITAL)
         hospital = Hospital(_import_charts(patients, progress))

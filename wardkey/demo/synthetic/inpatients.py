@@ -79,8 +79,10 @@ class Inpatients(Struct):
         return self._adt("A01", stay, now)
 
     def _transfer(self, now: datetime) -> Message | None:
-        if not (stay := next((one for one in reversed(self.stays) if not one.is_long), None)):
+        movable, filled = [one for one in self.stays if not one.is_long], self._filled()
+        if not movable:
             return None
+        stay = max(reversed(movable), key=lambda one: filled[one.ward])  # the fullest ward's latest arrival
         stay.ward = self._emptiest(one for one in WARDS if one != stay.ward)
         return self._adt("A02", stay, now)
 
@@ -109,7 +111,10 @@ class Inpatients(Struct):
         return self._message(LAB, "ORU^R01", now, _patient(stay), _visit(stay), _segment("OBR", order), *results)
 
     def _emptiest(self, wards: Iterable[str]) -> str:
-        return min(wards, key=Counter(one.ward for one in self.stays).__getitem__)
+        return min(wards, key=self._filled().__getitem__)
+
+    def _filled(self) -> Counter[str]:
+        return Counter(one.ward for one in self.stays)
 
     def _adt(self, event: str, stay: Stay, now: datetime) -> Message:
         visit = _visit(stay, left=_time(now) if event == "A03" else "")

@@ -7,6 +7,7 @@ from contextlib import closing
 
 from django.conf import settings
 from django.core.management.base import CommandParser
+from django.utils.timezone import localtime
 
 from wardkey import installation
 from wardkey.cli.command import WardkeyCommand
@@ -52,7 +53,7 @@ class Command(WardkeyCommand):
         self.notice(f"Building a synthetic hospital with {patients:,} patients in {settings.WARDKEY_HOME} ...")
         home.clear()
         with closing(Progress(in_bytes=("Reading", "Storing"))) as progress:
-            cast = seed(patients, progress)
+            cast = seed(patients, localtime(), progress)
         home.write_cast(cast)
         return cast
 
