@@ -29,11 +29,11 @@ from ehr.oversight.reports.disclosures import Outside, record_disclosure
 from ehr.smart import registry
 from ehr.workflows.emergency import break_glass
 from mlops.datasets import catalogue
-from mlops.federation import coordinating
 from mlops.releases import requesting
 from mlops.releases.pricing import priced
 from mlops.releases.queries import Question
 from mlops.releases.spending import set_budget
+from mlops.training import coordinating
 from policies.accounts.users import add_account, set_home_address
 from policies.actors import Actor, operator
 from policies.editing import versions
