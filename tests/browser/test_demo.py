@@ -78,6 +78,7 @@ def test_a_doctor_launches_the_app_and_the_patient_sees_that_it_looked(site, pag
 def test_medical_records_has_notes_to_review(page_of):
     page = page_of("records")
     page.get_by_role("link", name="Elena Márquez").click()
+    page.get_by_role("link", name="Begin").click()
     expect(page.get_by_role("button", name="Confirm").first).to_be_visible()
 
 

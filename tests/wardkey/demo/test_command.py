@@ -19,8 +19,7 @@ from tests.wardkey.demo.running import demo_runner, in_its_home, printed_sign_in
 DAY = 86_400_000
 
 
-def build_long_ago():
-    """Returns the port that its ADT feed had."""
+def build_long_ago(adt_port):
     from django.utils.timezone import localtime
 
     from ehr.feeds.models import Feed
@@ -28,7 +27,7 @@ def build_long_ago():
     from wardkey.demo.building.seeding import seed
 
     home.write_cast(seed(16, localtime() - timedelta(40), lambda *_: None))
-    return Feed.objects.get(name="adt").port
+    Feed.objects.filter(name="adt").update(port=adt_port)
 
 
 def has_sent_a_round(demo):
@@ -45,7 +44,8 @@ def demos(tmp_path_factory):
     old.home.mkdir(parents=True)
     (old.home / ".wardkey-demo").touch()
     with ExitStack() as running:
-        taken = running.enter_context(socket.create_server(("127.0.0.1", old.call(build_long_ago))))
+        taken = running.enter_context(socket.create_server(("127.0.0.1", 0)))
+        old.call(build_long_ago, taken.getsockname()[1])
         old.first_turn = json.loads((old.home / "inpatients.json").read_text())["turn"]
         old.url = running.enter_context(real.serve("demo"))
         url = running.enter_context(second.serve("demo", "--patients", "6"))
