@@ -305,12 +305,12 @@ def give_a_partner_copies(chart, partner):
     from django.core.handlers.wsgi import WSGIHandler
     from joserfc.jwk import ECKey
     from policies.relationships import relate
+    from tests.wardkey.api.test_bulk import work
 
     from policies.actors import operator
     from policies.models import Account
     from tests.partner import register
     from tests.wardkey.api.calling import Api
-    from tests.wardkey.api.test_bulk import work
 
     (folder := Path("partner")).mkdir()
     (folder / "everything.json").write_bytes(Api(partner).get(f"Patient/{chart.id}/$everything").content)

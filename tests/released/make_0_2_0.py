@@ -115,13 +115,13 @@ def do_research(charts, users):
 def leave_things_open(users):
     """An approved invitation, a token, and a partner's bulk export that is packed and has not been fetched."""
     from policies.tokens import issue_token
+    from tests.wardkey.api.test_bulk import kick_off, work
 
     from ehr import staffing
     from policies.actors import operator
     from tests import ward
     from tests.approving import approve_all
     from tests.wardkey.api.calling import Api
-    from tests.wardkey.api.test_bulk import kick_off, work
 
     invited = staffing.invite(by=users["admin"], name="A Locum", role="doctor")
     approve_all()
