@@ -19,7 +19,7 @@ from tests.corpus import FHIR, needs_corpus
 from tests.ehr.importers.importing import charts, load, new_source, reasons, records_of
 from tests.ehr.metadata.labels.test_corpus import CLINICAL, listed, listed_in
 from tests.ward import as_text, user
-from tests.wardkey.api import test_bulk
+from tests.wardkey.api import exporting
 from tests.wardkey.api.calling import api
 from tests.wardkey.api.calling import resources as api_resources
 
@@ -206,7 +206,7 @@ def test_no_filter_or_choice_of_elements_brings_a_trace_into_a_partners_export(t
     def export(caller, asked):
         parameters = [{"name": name, "valueString": value} for name, value in asked.items()]
         body = {"resourceType": "Parameters", "parameter": parameters}
-        return test_bulk.download(caller, test_bulk.exported(caller, "Patient/$export", body))
+        return exporting.download(caller, exporting.exported(caller, "Patient/$export", body))
 
     partner, doctor = api("partner", *telling), api("doctor", *telling)
     assert (export(partner, filtered), traces(export(doctor, filtered))) == ([], set(CATEGORIES))
