@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.inputs.tables import HOSPITALS, Split, fifths, part, read, split
 from benchmarks.r_tables import HEAVY_TAILED, WITH_GAPS
+from mlops.learning import cautions
 from mlops.learning.baselines import leaderboard
 from mlops.learning.evaluation import examine, score
 from mlops.learning.leakage import attackers
@@ -62,6 +63,9 @@ class Trial(NamedTuple):
         value = score(self.run.model, self.test, self.run.state.threshold).metrics[name]
         return np.nan if value is None else value
 
+    def reported_biased(self) -> bool:
+        return any(cautions.of_bias(self.run.model, np.concatenate([self.run.trained, self.test])))
+
     def leaks(self) -> dict[str, Leak]:
         findings = examine(self.run.model, None, self.run.trained, self.test, baselines=False)
         return {leak.column: leak for leak in findings.leaks}
@@ -92,6 +96,9 @@ def insurance(folder: Path, count: int) -> Iterator[Figure]:
     for epsilon, least in ((8, 0.80), (3, 0.75), (1, 0.78)):
         tried = trials("insurance", splits, epsilon=epsilon)
         yield Figure(f"R2, three sites, epsilon {epsilon}", each("r2", tried), least)
+    for epsilon in (8, 3, 1):
+        tried = trials("insurance", splits, epsilon=epsilon, protect=["sex"])
+        yield Figure(f"R2, three sites, sex protected, epsilon {epsilon}", each("r2", tried))
     ten = fifths(folder, "insurance", 10)[:count]
     yield Figure("R2, ten sites, epsilon 1", each("r2", trials("insurance", ten, epsilon=1)))
     yield Figure("  with shared noise", each("r2", trials("insurance", ten, epsilon=1, shared_noise=True)), 0.76)
@@ -116,6 +123,7 @@ def heavy_tails(folder: Path, count: int) -> Iterator[Figure]:
             tried = trials(table, splits, epsilon=epsilon)
             yield Figure(f"  three sites, epsilon {epsilon}", each("r2", tried))
             yield Figure("    bias, as a share of the mean", [one / truth for one in each("bias", tried)], -0.05, 0.05)
+            yield Figure("    share of models reported as biased", [one.reported_biased() for one in tried])
 
 
 def _boosted(table: str, split: Split) -> float:

@@ -9,7 +9,7 @@ import json
 import re
 from typing import Any
 
-from ehr.importers.synthea.cells import readings
+from ehr.sheets.cells import readings
 from ehr.sheets.finding import column_names, open_sheet
 from ehr.sheets.sheet import Cell, SheetError, folded
 from mlops.datasets.reader import BLANKS, spelling_of

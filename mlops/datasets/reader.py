@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ehr.importers.synthea.cells import BadCell, readings
+from ehr.sheets.cells import BadCell, readings
 from ehr.sheets.finding import open_sheet
 from ehr.sheets.sheet import Cell, Sheet, SheetError, as_text, folded, tidy
 from mlops.datasets.schema import Column, DatasetError, Schema, listed

@@ -70,7 +70,7 @@ def outcome(by: Actor, joint: Joint) -> SignedAnswer | None:
 
 
 def report(joint: Joint, answered: SignedAnswer | None = None) -> dict[str, Any]:
-    proposal = joint.proposal
+    proposal, query, dataset = joint.proposal, joint.query, joint.dataset
     return {
         "id": joint.id,
         "dataset": proposal.dataset,
@@ -83,7 +83,7 @@ def report(joint: Joint, answered: SignedAnswer | None = None) -> dict[str, Any]
         **({"cause": joint.cause} if joint.cause else {}),
         "part": joint.part,
         "sites": [{"name": name, **({"state": state} if state else {})} for name, state in joint.sites],
-        **(reports.of_answer(answered.answer) if answered else {}),
+        **(reports.of_answer(answered.answer, query, dataset.schema) if answered and query and dataset else {}),
     }
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from mlops.learning import cautions
 from mlops.learning.baselines import leaderboard
 from mlops.learning.leakage import FEWEST, infer_attribute, infer_membership
 from mlops.modelling import metrics
@@ -44,12 +45,15 @@ def examine(
                 gaps.append(f"Too few rows in a group of {column.name} to audit it.")
         compare = baselines and min(classes) >= FEWEST and len(tested) >= fewest
         board = leaderboard(model, sample, _some(tested, MOST_ROWS)) if compare else []
+        found = list(cautions.of_bias(model, np.concatenate([trained, unseen[alike]])))
+        if recipe.settings.protect and min(classes) >= FEWEST:
+            found += cautions.of_eraser(model, sample)
     if (membership := infer_membership(model, trained, unseen[alike])) is None:
         gaps.append("Membership inference needs rows that were trained on and rows that were not.")
     overall = score(model, tested, threshold) if len(tested) >= fewest else None
     if overall and overall.main is None:
         gaps.append(f"The rows that were scored all have the same {recipe.target.name}, so there is no AUC or R2.")
-    return Findings(overall, tuple(subgroups), tuple(leaks), membership, tuple(board), tuple(gaps))
+    return Findings(overall, tuple(subgroups), tuple(leaks), membership, tuple(board), tuple(gaps), tuple(found))
 
 
 def _sides(trained: Rows, unseen: Rows, *, mixed: bool) -> tuple[Rows, Rows]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mlops.datasets.table import Table
 from mlops.learning.accounting import calibrate
 from mlops.learning.randomness import Randomness
-from mlops.modelling import errors, metrics, moments
+from mlops.modelling import erasure, errors, metrics, moments
 from mlops.modelling.additive import fitting, survey
 from mlops.modelling.balancing import Balance
 from mlops.modelling.calibration import Correction
@@ -59,7 +59,7 @@ class Learner:
         return self._released(exact, self._noise.survey)
 
     def erasure(self, model: Model) -> Work:
-        return self._released(moments.erasure(model, self.trained), self._noise.erasure)
+        return self._released(erasure.products(model, self.trained), self._noise.erasure)
 
     def train(self, model: Model, size: float, positives: float = 0.5, part: float = 1) -> Work:
         """Returns an additive model's gradient or the change to a network's weights, and the received model's loss.

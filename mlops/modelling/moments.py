@@ -1,14 +1,11 @@
-"""The two sums over all sites' rows that come before a network's training: one for the scale, one for the eraser.
-
-Each is returned with its sensitivity: the most that one row can move it, as a Euclidean length.
-"""
+"""The survey that comes before a network's training, from which all sites get one scale for their inputs."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from mlops.modelling.features import Numbers, Rows, Scale, scaled, within_bounds
-from mlops.modelling.model import SMALLEST_SPREAD, Model
+from mlops.modelling.model import SMALLEST_SPREAD
 from mlops.modelling.recipe import Recipe
 
 _USUAL_VARIANCE, _DOUBT = 0.11, 0.05  # of a column between -1 and 1: what is assumed where noise drowns the measure
@@ -18,7 +15,7 @@ HEAD_COUNTS = 2
 
 class Sum(NamedTuple):
     values: Numbers
-    sensitivity: float
+    sensitivity: float  # the most that one row can move the values, as a Euclidean length
 
 
 def head_counts(recipe: Recipe, rows: Rows) -> Sum:
@@ -64,36 +61,3 @@ def scale_from(recipe: Recipe, sums: Numbers, noise: float) -> Scale:
     spread = np.where(variance > SMALLEST_SPREAD**2, np.sqrt(variance), 1)
     gaps = [gap_share(one, max(sums[0], 1), noise**0.5) for one in missing if recipe.settings.flags]
     return Scale(tuple(column.name for column in columns), centre, spread, np.array(gaps))
-
-
-def erasure_length(recipe: Recipe) -> int:
-    return (1 + recipe.width) * (1 + recipe.concealed + (0 if recipe.private else recipe.width))
-
-
-def erasure(model: Model, rows: Rows) -> Sum:
-    """Products of the inputs with the protected columns and, where no noise would drown them, with each other."""
-    recipe, ones = model.recipe, np.ones((len(rows), 1))
-    inputs = model.scale.inputs(recipe, rows)
-    protected = model.scale.encode([recipe.schema.column(name) for name in recipe.settings.protect], rows)
-    if not recipe.private:
-        return Sum((np.hstack([ones, inputs]).T @ np.hstack([ones, protected, inputs])).ravel(), np.inf)
-    longest = 0.7 * len(recipe.inputs) ** 0.5, len(recipe.settings.protect) ** 0.5
-    left, right = (np.hstack([ones, _shortened(*pair)]) for pair in zip((inputs, protected), longest, strict=True))
-    return Sum((left.T @ right).ravel(), float(np.sqrt((1 + longest[0] ** 2) * (1 + longest[1] ** 2))))
-
-
-def _shortened(vectors: Numbers, longest: float) -> Numbers:
-    lengths = np.linalg.norm(vectors.astype(float), axis=1, keepdims=True)
-    return np.asarray(vectors * (longest / np.maximum(lengths, longest)))
-
-
-def eraser_from(recipe: Recipe, sums: Numbers, size: float) -> Numbers:
-    """LEACE: the least change to the inputs that leaves them uncorrelated with the protected columns.
-
-    Under DP the inputs' own covariance is taken to be the identity, which makes it an orthogonal projection.
-    """
-    means, concealed, identity = sums.reshape(1 + recipe.width, -1) / size, recipe.concealed, np.eye(recipe.width)
-    covariance = means[1:, 1:] - np.outer(means[1:, 0], means[0, 1:])
-    cross, own = covariance[:, :concealed], identity if recipe.private else covariance[:, concealed:]
-    whitened = np.linalg.solve(own + 1e-3 * identity, cross)
-    return np.asarray(identity - cross @ np.linalg.pinv(cross.T @ whitened, rcond=1e-6) @ whitened.T)

@@ -118,3 +118,4 @@ class Findings(Struct, frozen=True):
     membership: Membership | None
     baselines: tuple[Baseline, ...]
     gaps: tuple[str, ...]  # what could not be measured, and why
+    cautions: tuple[str, ...] = ()  # where the model is biased, and what its eraser cost

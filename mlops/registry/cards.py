@@ -44,12 +44,20 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True):
         return self.validation if self.validated else self.score
 
     @property
+    def possible_bias(self) -> str | None:
+        """Privacy noise hides rare, huge targets, so a regression's bias is known only as a range."""
+        if self.plan.recipe.settings.loss == "absolute" or not self.score or "bias" not in self.score.ranges:
+            return None
+        low, high = (f"{float(f'{end:.2g}'):+,.15g}" for end in self.score.ranges["bias"])
+        return f"On average its estimates may be off by {low} to {high}, so totals made from them can be biased."
+
+    @property
     def limits(self) -> list[str]:
         found = ["It supports a decision, and makes no diagnosis. It has had no clinical trial."]
         if not self.validated:
             found.append("It was not validated at a hospital that took no part in training.")
         found.append("It learnt only from those who agreed to model training, who may differ from other patients.")
-        return found + self.plan.cautions
+        return [*found, *filter(None, [self.possible_bias]), *self.plan.cautions]
 
 
 class Package(Struct, frozen=True, forbid_unknown_fields=True):

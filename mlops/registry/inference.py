@@ -163,6 +163,8 @@ def _assessment(by: Actor, model: ModelVersion, release: gate.Release, case: Cas
         notes.append(f"Missing inputs: {', '.join(one.column.label for one in case.missing)}.")
     if release.restricted:
         notes.append("A restriction applied to this chart, so the model may not have seen all of it.")
+    if bias := model.card.possible_bias:
+        notes.append(bias)
     named = f"{model.name}, version {model.version}"
     resource = {
         "resourceType": "RiskAssessment",

@@ -16,7 +16,7 @@ ABSENCE_SHARE = 0.5  # of a column's epsilon; `statistics.extracts` says why it 
 class Forecast(NamedTuple):
     error: float  # the half-width of a 95% interval for the noise
     unit: str
-    limits: list[str]  # what bounding leaves out, which holds for the answer too
+    limits: list[str]  # see `limits_of`
     notes: list[str]
 
 
@@ -60,7 +60,7 @@ def forecast(query: Query, schema: Schema, group: int = USUAL_GROUP, sites: int 
     columns = [schema.column(name) for name in query.columns]
     if query.statistic == "extract":
         return _of_extract(query, columns)
-    limits, noise = _limits(query, schema), noise_of(query, schema)
+    limits, noise = limits_of(query, schema), noise_of(query, schema)
     if query.statistic == "count":
         return Forecast(noise.half_width(sites), "people" if query.max_rows == 1 else "rows", limits, [])
     column, notes = columns[0], [f"This assumes {group:,} people in a group; smaller groups have larger errors."]
@@ -90,7 +90,21 @@ def forecast(query: Query, schema: Schema, group: int = USUAL_GROUP, sites: int 
     return Forecast(margin, "people", limits, [note])
 
 
-def _limits(query: Query, schema: Schema) -> list[str]:
+def limits_of(query: Query, schema: Schema) -> list[str]:
+    """Says how the answer can be biased in ways that no interval covers. It goes with the answer wherever that goes."""
+    if query.statistic == "extract":
+        return []
+    limits = _contribution_limit(query, schema)
+    if query.statistic in ("sum", "mean", "sd"):
+        column = schema.column(query.columns[0])
+        limits.append(
+            f"A value of {column.name} outside {column.minimum:,.15g} to {column.maximum:,.15g} counts as the nearest"
+            " bound. The error does not include that."
+        )
+    return limits
+
+
+def _contribution_limit(query: Query, schema: Schema) -> list[str]:
     several = schema.unit or any(schema.column(axis.column).type == "list" for axis in query.by)
     if not several or (query.statistic == "top" and not query.by):
         return []

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from mlops.datasets.catalogue import Dataset
-from mlops.datasets.schema import Column
+from mlops.datasets.schema import Column, Schema
 from mlops.releases.answers import Answer
-from mlops.releases.forecast import Forecast
+from mlops.releases.forecast import Forecast, limits_of
 from mlops.releases.queries import Query
 from mlops.releases.requesting import Quote
 from mlops.releases.spending import Charge, Statement
@@ -39,9 +39,10 @@ def of_cost(query: Query) -> Json:
     return {"epsilon": query.epsilon / EPSILON, **gaussian}
 
 
-def of_answer(answer: Answer) -> Json:
+def of_answer(answer: Answer, query: Query, schema: Schema) -> Json:
     whole: Json = msgspec.to_builtins(answer)
-    return whole if answer.rows else {name: whole[name] for name in ("cells", "covers_sampling")}
+    shown = whole if answer.rows else {name: whole[name] for name in ("cells", "covers_sampling")}
+    return shown | {"notes": limits_of(query, schema)}
 
 
 def of_quote(query: Query, forecast: Forecast, quote: Quote) -> Json:
@@ -68,7 +69,8 @@ def of_request(release: Release) -> Json:
 
 
 def of_release(release: Release, remaining: int) -> Json:
-    answer = of_answer(release.outcome.answer) if release.state == "released" else {}
+    answered = release.state == "released"
+    answer = of_answer(release.outcome.answer, release.query, release.dataset.schema) if answered else {}
     return of_request(release) | answer | {"remaining": remaining / EPSILON}
 
 

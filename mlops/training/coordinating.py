@@ -20,7 +20,7 @@ from mlops.models import Participation, Study, StudySite
 from mlops.registry import registered
 from mlops.registry.cards import Card, Package, pack
 from mlops.registry.registered import ModelVersion
-from mlops.training.protocol.plan import FORMAT, OUTDATED, Plan, Site, new_plan
+from mlops.training.protocol.plan import OUTDATED, Plan, Site, new_plan
 from mlops.training.protocol.turns import Offer, RunState, Share
 from policies import clock, ledger
 from policies.actors import Actor
@@ -113,7 +113,7 @@ def advance(actor: Actor, progress: Progress, run_id: str) -> None:
     """Advances the run as far as it can without waiting. If two such jobs race, only one stores its result."""
     while run := RUNS.open().filter(id=run_id).first():
         plan, sites, before = plan_of(run), list(run.sites.all()), state_of(run)
-        if plan.format != FORMAT:
+        if plan.outdated:
             raise JobFailed(OUTDATED)
         state = _advanced(plan, before, sites) if before else _begun(plan, run, sites)
         if state is None or (state.turn and state.turn.number == run.round):

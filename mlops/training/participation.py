@@ -24,7 +24,7 @@ from mlops.registry.cards import Package, card_of
 from mlops.training import charges
 from mlops.training.charges import SITE
 from mlops.training.messages import Ending, Joining, Leaving, Poll, SiteMessage
-from mlops.training.protocol.plan import FORMAT, OUTDATED, Plan, check
+from mlops.training.protocol.plan import OUTDATED, Plan, check
 from mlops.training.protocol.turns import SiteState, Turn
 from policies import ledger
 from policies.actors import Actor
@@ -163,7 +163,7 @@ def audit_model(actor: Actor, progress: Progress, run: str) -> None:
 
 
 def _require_runnable(plan: Plan) -> None:
-    if plan.format != FORMAT:
+    if plan.outdated:
         raise FederationError(OUTDATED)
     require_introduced({site.key: site.name for site in (*plan.sites, plan.coordinator)})
 

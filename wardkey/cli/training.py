@@ -20,7 +20,7 @@ _MOST_SHAPES = 12
 def cautions(run: "Rehearsal", findings: Findings) -> list[str]:
     drowned = not (run.state.score and run.state.score.informative)
     unfit = ["The sites' rows are too few to calibrate and score the model, so no chart could use it."] * drowned
-    return [*run.plan.cautions, *unfit, *findings.gaps]
+    return [*run.plan.cautions, *unfit, *findings.gaps, *findings.cautions]
 
 
 def as_json(run: "Rehearsal", findings: Findings) -> dict[str, Any]:

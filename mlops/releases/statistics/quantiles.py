@@ -34,7 +34,8 @@ def quantiles(query: Query, table: Table) -> Answer:
 
     cells = []
     for key, counts in zip(keys, groups, strict=True):
-        value, first, last = _draw(query, counts)
+        value = draw_value(query, counts)
+        first, last = draw_interval(query, counts, value)
         low, high = ends[first], ends[last + 1]
         if column.type == "integer":
             low, high = math.ceil(low), math.floor(high)
@@ -42,27 +43,40 @@ def quantiles(query: Query, table: Table) -> Answer:
     return Answer(cells, covers_sampling=True)
 
 
-def _draw(query: Query, counts: Integers) -> tuple[int, int, int]:
-    """The candidate that is the value, and the first and last of its interval.
+def draw_value(query: Query, counts: Integers) -> int:
+    """Picks the candidate that is released as the value. `counts` has the number of rows at each candidate.
 
     A candidate's score is how many ranks lie between its rows and the quantile, so a value that many people share is
     chosen whenever the quantile falls among them.
     """
-    q, rows = min(max(round(query.q * _RANK), 1), _RANK - 1), int(counts.sum())
-    past = counts.cumsum() * _RANK - q * rows  # how far past the quantile each candidate's last row is
-    short = counts * _RANK - past  # how far short of it the first is
-    each = query.max_groups * query.max_rows
-    sensitivity, epsilon = each * max(q, _RANK - q), query.epsilon * QUANTILE_SHARE
-    value = noise.least(np.maximum(0, -np.minimum(past, short)).tolist(), sensitivity, epsilon)
+    short, past, sensitivity = _ranks(query, counts)
+    return noise.least(np.maximum(0, -np.minimum(past, short)).tolist(), sensitivity, query.epsilon * QUANTILE_SHARE)
 
-    # A reach covers the quantile if it has ranks to spare on both sides. The one that is aimed at has so many to spare
-    # that all which miss are, together, 20 times less likely. Sampling error is added to that margin in squares.
+
+def _ranks(query: Query, counts: Integers) -> tuple[Integers, Integers, int]:
+    """For each candidate, how far its first row is short of the quantile and its last row past it; and how far one
+    person can move either."""
+    q = min(max(round(query.q * _RANK), 1), _RANK - 1)
+    past = counts.cumsum() * _RANK - q * int(counts.sum())
+    return counts * _RANK - past, past, query.max_groups * query.max_rows * max(q, _RANK - q)
+
+
+def draw_interval(query: Query, counts: Integers, value: int) -> tuple[int, int]:
+    """Picks the first and the last candidate of the interval around a value, with the rest of epsilon.
+
+    An interval covers the quantile if it has ranks to spare on both sides. The one that is aimed at has so many to
+    spare that all which miss are, together, 20 times less likely. Sampling error is added to that margin in squares.
+    """
+    (short, past, sensitivity), rows, each = _ranks(query, counts), int(counts.sum()), query.max_groups * query.max_rows
     reaches = np.unique([0, *np.geomspace(1, len(counts), _REACHES - 1).round().astype(int)])
     first, last = np.maximum(value - reaches, 0), np.minimum(value + reaches, len(counts) - 1)
     spare = np.minimum(
         np.where(first > 0, short[first], _BEYOND), np.where(last < len(counts) - 1, past[last], _BEYOND)
     )
-    epsilon, per_row = query.epsilon - epsilon, NORMAL**2 * query.q * (1 - query.q) * query.max_rows
+    epsilon, per_row = (
+        query.epsilon - query.epsilon * QUANTILE_SHARE,
+        NORMAL**2 * query.q * (1 - query.q) * query.max_rows,
+    )
     odds = 2 * EPSILON / epsilon * math.log(len(reaches) / 2 / MISS)
     least = max(odds * sensitivity / _RANK, _LEAST_MARGIN * query.max_rows)
     sensitivity += each * math.ceil(_RANK * per_row / (2 * least) + 1)  # the margin grows with the number of rows
@@ -71,4 +85,4 @@ def _draw(query: Query, counts: Integers) -> tuple[int, int, int]:
     )
     distances = np.maximum(0, np.maximum(margin - spare, np.append(-_BEYOND, spare[:-1]) - margin))
     reach = noise.least(distances.tolist(), sensitivity, epsilon)
-    return value, int(first[reach]), int(last[reach])
+    return int(first[reach]), int(last[reach])

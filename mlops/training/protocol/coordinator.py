@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mlops.federation.terms import ProtocolError
-from mlops.modelling import errors, metrics, moments
+from mlops.modelling import erasure, errors, metrics, moments
 from mlops.modelling.additive import fitting, survey
 from mlops.modelling.calibration import Correction
 from mlops.modelling.features import Numbers
@@ -162,7 +162,7 @@ def _surveyed(plan: Plan, state: RunState, model: Model, head: ShareHead, body: 
 
 
 def _erased(plan: Plan, state: RunState, model: Model, head: ShareHead, body: Numbers) -> tuple[Model, RunState]:
-    return dataclasses.replace(model, eraser=moments.eraser_from(plan.recipe, body, head.size)), state
+    return dataclasses.replace(model, eraser=erasure.eraser_from(model, body, head.size, head.noise)), state
 
 
 def _trained(plan: Plan, state: RunState, model: Model, head: ShareHead, body: Numbers) -> tuple[Model, RunState]:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mlops.modelling import errors, metrics, moments
+from mlops.modelling import erasure, errors, metrics, moments
 from mlops.modelling.additive import survey
 from mlops.modelling.recipe import Recipe, Stage
 from privacy.aggregation import NARROW, WIDE, Ring
@@ -32,7 +32,7 @@ def length(recipe: Recipe, stage: Stage) -> int:
         case "survey":
             return survey.length(recipe) if recipe.additive else moments.survey_length(recipe)
         case "erasure":
-            return moments.erasure_length(recipe)
+            return erasure.length(recipe)
         case "train":
             return recipe.size * recipe.copies
         case "calibration":

@@ -5,17 +5,16 @@ import re
 import secrets
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Final, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from ehr.sheets.sheet import folded
-from mlops.datasets.schema import LARGEST_BOUND, MOST_COLUMNS, NARROWEST_RANGE, Column
+from mlops.datasets.schema import LARGEST_BOUND, MOST_COLUMNS, NARROWEST_RANGE, Column, listed
 from mlops.federation.terms import FEWEST_SITES, MOST_SITES, Id, Key
 from mlops.modelling.recipe import LATER_SETTINGS, Recipe, RecipeError, Stage, make_recipe
 
-FORMAT: Final = 2
 OUTDATED = "it was planned under an earlier version of Wardkey; start it again"
 NAME = r"[a-z0-9][a-z0-9_-]{0,63}"
 
@@ -35,7 +34,7 @@ class Parent(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     nonce: Id
     name: str  # of the model
     dataset: Annotated[str, Meta(max_length=64)]  # as the coordinator calls it
@@ -53,6 +52,11 @@ class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
             for name in LATER_SETTINGS:
                 del content["recipe"]["settings"][name]
         return hashlib.sha256(msgspec.json.encode(content)).hexdigest()[:32]
+
+    @property
+    def outdated(self) -> bool:
+        """Whether an earlier version wrote it, whose sites would send other sums. Its model still opens."""
+        return self.format != _format_for(self.recipe)
 
     @property
     def trainers(self) -> list[str]:
@@ -117,7 +121,16 @@ class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
             found.append("Adversarial training is no protection by itself: fresh attackers see through it.")
         if own.protect:
             found.append("Protection is measured, not proved, and stops nobody who holds a patient's own inputs.")
+            found.append(
+                f"It is kept from telling patients apart by {listed(own.protect)}. Where {own.target} really differs"
+                " between those groups, it predicts too high for one and too low for another."
+            )
         return found
+
+
+def _format_for(recipe: Recipe) -> Literal[2, 3]:
+    """Format 3 differs only in the sums for the eraser, so other plans still run with sites that know format 2."""
+    return 3 if recipe.settings.protect else 2
 
 
 def new_plan(
@@ -129,7 +142,9 @@ def new_plan(
     parent: Parent | None = None,
     researcher: str = "",
 ) -> Plan:
-    plan = Plan(FORMAT, secrets.token_hex(16), name, dataset, recipe, coordinator, tuple(sites), parent, researcher)
+    plan = Plan(
+        _format_for(recipe), secrets.token_hex(16), name, dataset, recipe, coordinator, tuple(sites), parent, researcher
+    )
     check(plan)
     # As a site will decode it: 3 and 3.0 hash differently.
     return msgspec.json.decode(msgspec.json.encode(plan), type=Plan)
@@ -138,7 +153,7 @@ def new_plan(
 def check(plan: Plan) -> None:
     """Raises `DatasetError`. A site trusts nothing in a plan until this has passed."""
     recipe, trainers = plan.recipe, len(plan.trainers)
-    if plan.format != FORMAT:
+    if plan.outdated:
         raise RecipeError(OUTDATED)
     if not re.fullmatch(NAME, plan.name):
         raise RecipeError("a model's name has up to 64 small letters, digits, - and _, and begins with neither sign")

@@ -101,7 +101,8 @@ def contribution(plan: Plan, memory: SiteState, turn: Turn, model: Model, worker
             work = worker.survey()
             return ShareHead(size=max(work.values[0], 1), noise=work.noise), work.values
         case "erasure":
-            return ShareHead(size=memory.size), worker.erasure(model).values
+            work = worker.erasure(model)
+            return ShareHead(size=memory.size, noise=work.noise), work.values
         case "calibration":
             work = worker.calibration(model)
             return ShareHead(size=memory.size, noise=work.noise), work.values

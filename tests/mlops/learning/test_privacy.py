@@ -12,7 +12,7 @@ from mlops.learning.descent import descend
 from mlops.learning.learner import Learner
 from mlops.learning.networks import Batch
 from mlops.learning.randomness import Randomness
-from mlops.modelling import errors, metrics, moments
+from mlops.modelling import erasure, errors, metrics, moments
 from mlops.modelling.additive import fitting, survey
 from mlops.modelling.model import LARGEST_WEIGHT, Model
 from mlops.modelling.recipe import RecipeError
@@ -52,7 +52,7 @@ def test_no_row_moves_a_statistic_by_more_than_its_stated_sensitivity(target, ma
     for row in extremes().reshape(-1, 1):
         sums = (
             moments.survey(model.recipe, row),
-            moments.erasure(model, row),
+            erasure.products(model, row),
             metrics.tally(model, row, model.output(row)),
         )
         assert all(np.linalg.norm(one.values) <= one.sensitivity * (1 + 1e-6) for one in sums)
@@ -113,7 +113,7 @@ def test_the_noise_that_a_site_really_adds_keeps_the_whole_run_within_epsilon():
         (np.std([one.values for one in rounds]) / step, settings.sample_rate, 25),
         (np.std([one.loss for one in rounds]), 1, 25),
         (multiplier(learner.survey, moments.survey(own, rows)), 1, 1),
-        (multiplier(lambda: learner.erasure(model), moments.erasure(model, rows)), 1, 1),
+        (multiplier(lambda: learner.erasure(model), erasure.products(model, rows)), 1, 1),
         (multiplier(lambda: learner.evaluation(model), metrics.tally(model, rows, np.zeros(0))), 1, 1),
     ]
     assert 2.4 < accountant.get_epsilon(1e-5, eps_error=0.05) <= 3

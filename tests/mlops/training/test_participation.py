@@ -159,8 +159,7 @@ def test_a_patients_log_and_accounting_name_the_researcher(db):
 
 def test_a_run_that_an_earlier_version_planned_ends_with_that_cause(markers, monkeypatch):
     run = runs.proposed()
-    for module in (participation, coordinating):
-        monkeypatch.setattr(module, "FORMAT", 3)
+    monkeypatch.setattr("mlops.training.protocol.plan._format_for", lambda recipe: 4)
     with pytest.raises(DatasetError, match="earlier version"):
         participation.approve(by=operator(), run=run)
     coordinating.wake(run)

@@ -93,15 +93,16 @@ class Command(WardkeyCommand):
             self._mind_the_server()
         if files and outcome and joint.query:
             questions.write_files(options, joint.query, outcome.answer, outcome.statement)
+        report = status.report(joint, outcome)
         if options.json:
-            return self.print_json(status.report(joint, outcome))
+            return self.print_json(report)
         proposal = joint.proposal
         lines = [_line(joint), f"Asked by {proposal.researcher} of {joint.coordinator}. {proposal.reason}".strip()]
         lines += [f"  {name}  {state}".rstrip() for name, state in joint.sites]
         if outcome is None:
             return self.stdout.write("\n".join(lines))
         self.stdout.write(outcome.answer.csv(), ending="")
-        return self.notice("\n".join(lines + questions.about_intervals(outcome.answer)))
+        return self.notice("\n".join(lines + questions.about_intervals(outcome.answer) + report["notes"]))
 
 
 def _line(joint: Joint) -> str:

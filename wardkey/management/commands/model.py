@@ -40,6 +40,9 @@ class Command(WardkeyCommand):
         """Let clinicians run it on their patients' charts."""
         registered.review(by=operator(), model=(model := registered.find(operator(), options.model)), approve=True)
         self.stdout.write(f"Approved {model.label}.")
+        if findings := registered.findings(operator(), model):
+            for caution in findings.cautions:
+                self.notice(caution)
 
     def withdraw(self, options: Namespace) -> None:
         """Take it out of use. Its assessments stay in the charts."""

@@ -121,12 +121,13 @@ class Command(WardkeyCommand):
             options.save.write_bytes(run.saved.dump())
         test, fewest = np.concatenate(tests), 1 if options.test else FEWEST
         findings = examine(run.model, run.state.threshold, run.trained, test, fewest=fewest)
-        for text in training.cautions(run, findings):
-            self.notice(text)
         if options.json:
             self.print_json(training.as_json(run, findings))
         else:
             self.stdout.write("\n".join(training.as_text(run, findings)))
+        self.stdout.flush()
+        for text in training.cautions(run, findings):  # last, or the tables would scroll them out of sight
+            self.notice(text)
 
     def _table(self, path: Path, schema: Schema, recipe: Recipe) -> "Table":
         from ehr.sheets.finding import LARGEST_FILE
