@@ -1,17 +1,13 @@
 """One normal spelling for each kind of cell, or a refusal that names the cause and never the value."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Protocol
 
 from ehr.importers.synthea.codes import is_snomed
-
-
-class BadCell(Exception):
-    """The message continues a sentence that opens with the column's name."""
+from ehr.sheets.cells import BadCell, plain_text, readings
 
 
 class Habits(Protocol):
@@ -48,26 +44,13 @@ _MONTH_NAMED = (
     re.compile(r"(?P<month>[a-z]+)\.? (?P<day>\d\d?),? (?P<year>\d{4})"),
 )
 
-_NUMBER = {
-    mark: re.compile(
-        rf"[+-]?(?:\d{{1,20}}|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}}){{1,6}}|(?=[{mark}]\d))"
-        rf"(?:[{mark}]\d{{1,30}})?(?:[eE][+-]?0?\d\d?)?",
-        re.ASCII,
-    )
-    for mark, group in (".,", ",.")
-}
-
-
-def _plain(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
-
 
 def text(cell: str, _: Habits) -> str:
     return cell
 
 
 def word(cell: str, _: Habits) -> str:
-    return _plain(cell).lower().rstrip(". ")
+    return plain_text(cell).lower().rstrip(". ")
 
 
 def one_of(*words: str, **synonyms: str) -> Kind:
@@ -124,16 +107,6 @@ def uid(cell: str, _: Habits) -> str:
     return cell
 
 
-def readings(cell: str) -> dict[str, Decimal]:
-    """What the cell means under each decimal mark that fits it."""
-    cell = _plain(cell).removeprefix("$")
-    return {
-        mark: Decimal(re.sub(rf"[^\deE+\-{mark}]", "", cell).replace(",", "."))
-        for mark, shape in _NUMBER.items()
-        if shape.fullmatch(cell)
-    }
-
-
 def _decimal(cell: str, habits: Habits) -> Decimal:
     found = readings(cell)
     if not found:
@@ -170,7 +143,7 @@ def count(cell: str, habits: Habits) -> str:
 
 def shows_day_first(cell: str) -> bool | None:
     """The order of day and month, if this cell can be read only one way."""
-    parts = _YEAR_LAST.match(_plain(cell))
+    parts = _YEAR_LAST.match(plain_text(cell))
     if not parts or (int(parts[1]) > 12) == (int(parts[3]) > 12):
         return None
     return int(parts[1]) > 12
@@ -221,5 +194,5 @@ def day(cell: str, habits: Habits) -> str:
 
 
 def year_or_moment(cell: str, habits: Habits) -> str:
-    year = re.fullmatch(r"([12][0-9]{3})([.,]0+)?", _plain(cell))
+    year = re.fullmatch(r"([12][0-9]{3})([.,]0+)?", plain_text(cell))
     return year[1] if year else moment(cell, habits)
