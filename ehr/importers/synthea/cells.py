@@ -66,7 +66,7 @@ def one_of(*words: str, **synonyms: str) -> Kind:
 
 def digits(cell: str, _: Habits) -> str:
     """Text that a spreadsheet may have taken for a number, such as a postcode."""
-    cell = _plain(cell)
+    cell = plain_text(cell)
     if _ROUNDED.fullmatch(cell):
         raise BadCell("is in scientific notation, so digits may be lost; export the column as text")
     integer = _INTEGER_WITH_POINT.fullmatch(cell)
@@ -170,7 +170,7 @@ def _date(cell: str, habits: Habits) -> date:
 
 def moment(cell: str, habits: Habits) -> str:
     """A date, or an instant in UTC. Synthea's times are UTC, so one that has lost its zone is read as that."""
-    cell = _plain(cell)
+    cell = plain_text(cell)
     try:
         clock = _CLOCK.fullmatch(cell) if len(cell) <= 64 else None
         if not clock:

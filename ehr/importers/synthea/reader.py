@@ -8,9 +8,10 @@ from typing import BinaryIO
 
 from ehr.importers.report import Remark
 from ehr.importers.synthea import cells
-from ehr.importers.synthea.cells import BadCell, Kind
+from ehr.importers.synthea.cells import Kind
 from ehr.importers.synthea.rows import NotATable, Row
 from ehr.importers.synthea.tables import TABLES, Column, columns_of, named_by, recognise
+from ehr.sheets.cells import BadCell, readings
 from ehr.sheets.delimited import LONGEST_ROW, NotUtf8, delimited_sheets
 from ehr.sheets.sheet import LAST_HEADER_LINE, Cell, Sheet, SheetError, as_text, tidy
 
@@ -97,7 +98,7 @@ def _present(values: Sequence[Cell], columns: list[tuple[int, Column]]) -> dict[
 def _kind(column: Column, row: dict[str, str]) -> Kind:
     """An observation's VALUE is a number if its TYPE says so, or if it has a unit and reads as one."""
     if column.name == "VALUE":
-        measured = row.get("UNITS", "{nominal}") != "{nominal}" and cells.readings(row["VALUE"])
+        measured = row.get("UNITS", "{nominal}") != "{nominal}" and readings(row["VALUE"])
         if measured or row.get("TYPE", "").lower().startswith("numeric"):
             return cells.number
     return column.kind or cells.text
@@ -145,5 +146,5 @@ class _Survey:
 
     @cached_property
     def decimal_mark(self) -> str | None:
-        marks = {mark for found in map(cells.readings, self._cells(_NUMBERS)) if len(found) == 1 for mark in found}
+        marks = {mark for found in map(readings, self._cells(_NUMBERS)) if len(found) == 1 for mark in found}
         return marks.pop() if len(marks) == 1 else None
