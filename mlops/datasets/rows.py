@@ -1,7 +1,7 @@
 """A dataset's private rows: storing an uploaded table, and loading either kind for a request that has been charged."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import IO
 
@@ -10,14 +10,16 @@ import numpy as np
 from django.utils.timezone import localdate
 
 from ehr import gate
-from ehr.gate.cohorts.summaries import Recipe
+from ehr.fhir.codec import Resource
+from ehr.gate.cohorts.summaries import RowRule
 from mlops.datasets import catalogue
 from mlops.datasets.catalogue import Dataset, StoredDefinition
 from mlops.datasets.definitions import Definition
 from mlops.datasets.derivation import EDITION, Deriver
 from mlops.datasets.reader import read_table
 from mlops.datasets.schema import DatasetError, Schema
-from mlops.datasets.table import Table, row_type
+from mlops.datasets.sensitivity import sensitive_columns
+from mlops.datasets.table import Table, missing_value, row_type
 from mlops.models import UploadedRows
 from policies import budgets, ledger
 from policies.actors import Actor
@@ -72,21 +74,28 @@ def load(
     reader = replace(by, purpose=PURPOSES[charge.as_logged.asked.use])
     details = {"dataset": dataset.title, "request": request, **(details or {})}
     members = gate.read(
-        reader, gate.Cohort(request, _recipe(dataset.id, dataset.definition), details=details, progress=progress)
+        reader, gate.Cohort(request, _row_rule(dataset.id, dataset.definition), details=details, progress=progress)
     )
     layout = row_type(dataset.schema)
     counts = np.fromiter(map(len, members), np.int64, len(members)) // layout.itemsize
     return Table(dataset.schema, np.frombuffer(b"".join(members), layout), np.repeat(np.arange(len(members)), counts))
 
 
-def _recipe(id_: str, definition: Definition) -> Recipe:
-    deriver = Deriver(definition, year := localdate().year)
-    return Recipe(
+def _row_rule(id_: str, definition: Definition) -> RowRule:
+    deriver, sensitive = Deriver(definition, year := localdate().year), sensitive_columns(definition)
+
+    def rows(person: Resource, records: Sequence[Resource], withheld: frozenset[str]) -> bytes:
+        derived = deriver.rows(person, records)
+        for name in (name for name, categories in sensitive.items() if categories & withheld):
+            derived[name] = missing_value(definition.schema.column(name))
+        return derived.tobytes()
+
+    return RowRule(
         id=id_,
-        edition=msgspec.json.encode([EDITION, year, definition], order="deterministic"),
+        edition=msgspec.json.encode([EDITION, year, definition, sensitive], order="deterministic"),
         types=definition.types,
         size=definition.most_rows * row_type(definition.schema).itemsize,
-        rows=lambda person, records: deriver.rows(person, records).tobytes(),
+        rows=rows,
     )
 
 

@@ -31,6 +31,11 @@ class Table:
         return len(self.rows)
 
 
+def missing_value(column: Column) -> float:
+    """What a row stores where a number or a category is missing. A list can only be empty."""
+    return np.nan if column.numeric else MISSING
+
+
 def row_type(schema: Schema) -> np.dtype[np.void]:
     """The layout of one row, which is also how it is stored."""
     return np.dtype([(column.name, *_cell_type(column)) for column in schema.columns])

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
-from math import nan
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from django.utils.timezone import get_current_timezone, localdate, localtime
@@ -16,6 +15,7 @@ from ehr.workflows.saving import CareError, put, reference
 from mlops.datasets import catalogue
 from mlops.datasets.definitions import Claims, Definition, Has, HasEach, Result, Source, Trait, When
 from mlops.datasets.schema import Column, listed
+from mlops.datasets.sensitivity import sensitive_columns
 from mlops.registry import registered
 from mlops.registry.registered import ModelVersion
 from policies.actors import Actor
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 MODEL_SYSTEM = "urn:wardkey:model"
 MISSING_INPUT, ESTIMATE = f"{MODEL_SYSTEM}/missing-input", f"{MODEL_SYSTEM}/estimate"
 DECISION_SUPPORT = "Decision support, not a diagnosis."
-_NOT_SHOWN = "not shown to your role"
+_NOT_SHOWN, _PERHAPS_WITHHELD = "not shown to your role", "none is shown, but a restriction applies"
 _MARK = {"system": "urn:wardkey:tag", "code": "decision-support", "display": DECISION_SUPPORT}
 
 
@@ -87,7 +87,7 @@ def definition_of(model: ModelVersion) -> Definition:
 def gather(model: ModelVersion, release: gate.Release, day: date | None = None) -> Case:
     """Builds the inputs from a read of the Patient and the definition's types. Results are sought around `day`."""
     from mlops.datasets.derivation import Deriver  # NumPy, which most web processes never need
-    from mlops.datasets.table import MISSING
+    from mlops.datasets.table import missing_value
 
     definition, when = definition_of(model), localtime()
     if day and definition.rows and day != localdate():
@@ -100,12 +100,17 @@ def gather(model: ModelVersion, release: gate.Release, day: date | None = None) 
     person["deceasedBoolean"] = bool(died) or patient.get("deceasedBoolean") is True
     row, traces = Deriver(definition, when.year).row_at(person, release.resources, int(when.timestamp() * 1000))
     sources = dict(zip((one.name for one in definition.schema.columns), definition.sources, strict=True))
+    doubtful = sensitive_columns(definition) if release.restricted else {}
     inputs = [
-        _input(column, sources[column.name], row[column.name][0], traces[column.name], release)
+        Input(column, _PERHAPS_WITHHELD, False, True, None, ())
+        if column.name in doubtful and not traces[column.name].records
+        else _input(column, sources[column.name], row[column.name][0], traces[column.name], release)
         for column in model.card.plan.recipe.inputs
     ]
-    for column in (one.column for one in inputs if one.shown == _NOT_SHOWN and one.column.type != "list"):
-        row[column.name] = nan if column.numeric else MISSING  # where the deriver, given no records, put 0 or no
+    for column in (
+        one.column for one in inputs if one.shown in (_NOT_SHOWN, _PERHAPS_WITHHELD) and one.column.type != "list"
+    ):
+        row[column.name] = missing_value(column)  # where the deriver, given no records, put 0 or no
     return Case(row, inputs, when)
 
 

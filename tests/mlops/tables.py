@@ -30,16 +30,18 @@ def table(lines, schema=SCHEMA):
 
 
 def made(fields, unit=None, **columns):
-    """A table straight from arrays. A field is a pair of bounds, whole for an integer, or a list of categories."""
+    """A table straight from arrays. A field is a pair of bounds, whole for an integer, its categories, or JSON."""
     described = [
-        {"name": name, "categories": one}
+        {"name": name, **one}
+        if isinstance(one, dict)
+        else {"name": name, "categories": one}
         if isinstance(one, list)
         else {"name": name, "type": "integer" if isinstance(one[0], int) else "number"}
         | {"constraints": {"minimum": one[0], "maximum": one[1]}}
         for name, one in fields.items()
     ]
     schema = read_schema(json.dumps({"fields": described}).encode(), "" if unit is None else "person")
-    rows = np.zeros(max(map(np.size, columns.values())), row_type(schema))
+    rows = np.zeros(max(len(np.atleast_1d(one)) for one in columns.values()), row_type(schema))
     for name, column in columns.items():
         rows[name] = column
     return Table(schema, rows, np.arange(len(rows)) if unit is None else np.asarray(unit))

@@ -18,7 +18,7 @@ from django.db.models import Max
 from audit import sql
 from audit.models import Event as StoredEvent
 from audit.tlog.entry import ORGANISATION
-from ehr.gate.cohorts.summaries import Candidate, Recipe, Summaries
+from ehr.gate.cohorts.summaries import Candidate, RowRule, Summaries
 from ehr.gate.labelling.relabelling import relabel_all_now
 from ehr.gate.reading import Query
 from ehr.gate.writing import WriteContention
@@ -58,10 +58,10 @@ class _Member(NamedTuple):
 
 @dataclass
 class Cohort(Query[list[bytes]]):
-    """What the recipe makes of each consenting person, with no ids. Raises `Refused` or `WriteContention`."""
+    """The rows of each consenting person, with no ids. Raises `Refused` or `WriteContention`."""
 
     request: str  # the actor's charge on the records' budget. `actor.purpose` is the one that it was made for.
-    recipe: Recipe
+    rule: RowRule
     _: KW_ONLY
     details: ledger.Details  # shown in each member's log
     progress: Callable[[int, int], None] = lambda done, total: None  # the same 256 steps, whichever charts there are
@@ -74,18 +74,18 @@ class Cohort(Query[list[bytes]]):
                 began, purpose = home.context, home.purpose()
                 latest = StoredEvent.objects.aggregate(latest=Max("id"))["latest"]
             relabel_all_now()
-            members = list(_members(Summaries(actor, self.recipe, began, purpose), self.progress))
+            members = list(_members(Summaries(actor, self.rule, began, purpose), self.progress))
             if (logged := _log(actor, self.request, members, began, latest, self.details)) is not None:
                 return logged
         raise WriteContention
 
 
 def _members(summaries: Summaries, progress: Callable[[int, int], None]) -> Iterator[_Member]:
-    last, reported, bonds = "", 0, list(Relationship.objects.filter(tie="link"))
-    person_of = _people_with_several_charts(bonds)
-    retired = {one.patient for one in bonds if links.merged_into([one.change])}
+    last, reported, relationships = "", 0, list(Relationship.objects.filter(tie="link"))
+    person_of = _people_with_several_charts(relationships)
+    retired = {one.patient for one in relationships if links.merged_into([one.change])}
     linked: dict[str, list[Candidate]] = defaultdict(list)
-    while charts := sql.rows(_CHARTS, [summaries.recipe.id, last, ORGANISATION, BATCH]):
+    while charts := sql.rows(_CHARTS, [summaries.rule.id, last, ORGANISATION, BATCH]):
         consents: dict[str, tuple[str, ...]] = defaultdict(tuple)
         for patient, text in sql.rows(_CONSENTS, [last, charts[-1][0]]):
             consents[patient] += (text,)
@@ -99,12 +99,12 @@ def _members(summaries: Summaries, progress: Callable[[int, int], None]) -> Iter
             chart = Candidate(unwrap(patient, wrapped, master), revision, position, eligibility)
             if patient in person_of:
                 linked[person_of[patient]].append(chart)
-            elif stamp == eligibility.stamp:
-                current.append((chart, summaries.open(chart, sealed)))
+            elif stamp == eligibility.stamp and (rows := summaries.open(chart, sealed)) is not None:
+                current.append((chart, rows))
             else:
                 stale.append(chart)
-        for chart, rows in (*current, *summaries.renew(stale)):
-            yield _Member(chart.keys.owner, chart.position, chart.eligibility.timed, rows)
+        for chart, made in (*current, *summaries.renew(stale)):
+            yield _Member(chart.keys.owner, chart.position, chart.eligibility.timed, made)
         last = charts[-1][0]
         if len(charts) == BATCH:  # ids are random, so the first byte of one says how far the read has come
             reported = _advance(progress, reported, int(last[:2], 16))
@@ -115,13 +115,13 @@ def _members(summaries: Summaries, progress: Callable[[int, int], None]) -> Iter
     _advance(progress, reported, _STEPS)
 
 
-def _people_with_several_charts(bonds: list[Relationship]) -> dict[str, str]:
+def _people_with_several_charts(relationships: list[Relationship]) -> dict[str, str]:
     """For each linked chart, one chart that stands for all that a run of links leads to, consenting or not."""
     neighbours: dict[str, set[str]] = defaultdict(set)
-    for bond in bonds:
-        for other in links.linked([bond.change]):
-            neighbours[bond.patient].add(other)
-            neighbours[other].add(bond.patient)
+    for relationship in relationships:
+        for other in links.linked([relationship.change]):
+            neighbours[relationship.patient].add(other)
+            neighbours[other].add(relationship.patient)
     person_of: dict[str, str] = {}
     for first in neighbours:
         reached = [first]

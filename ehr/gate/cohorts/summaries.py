@@ -49,12 +49,15 @@ _FROM_VALUES = "(SELECT %s AS owner, %s AS revision, %s, %s) n"
 _FROM_ARRAYS = "unnest(%b::text[], %b::bigint[], %b::text[], %b::bytea[]) n (owner, revision, stamp, sealed)"
 
 
-class Recipe(NamedTuple):
+class RowRule(NamedTuple):
+    """How a dataset makes one person's rows."""
+
     id: str  # of the dataset
     edition: bytes  # differs whenever `rows` could give something else for the same records
     types: frozenset[str]
     size: int  # the most that `rows` gives. Every summary is padded to it, so its length tells nothing.
-    rows: Callable[[Resource, Sequence[Resource]], bytes]  # from the Patient, and the permitted records of those types
+    # From the Patient, the permitted records of those types, and the sensitive categories that are withheld.
+    rows: Callable[[Resource, Sequence[Resource], frozenset[str]], bytes]
 
 
 class Eligibility(NamedTuple):
@@ -80,6 +83,7 @@ class _Contents(NamedTuple):
 
     person: Resource
     records: list[Resource]
+    withheld: frozenset[str]  # the categories that research is denied, whether or not the chart has any
     active: bool  # False for a chart that another has replaced
 
 
@@ -94,8 +98,8 @@ class _SharedPermissions(Permissions):
 
 
 class Summaries:
-    def __init__(self, actor: Actor, recipe: Recipe, context: DecisionContext, purpose: str) -> None:
-        self.recipe, self._types = recipe, recipe.types | {"Patient"}
+    def __init__(self, actor: Actor, rule: RowRule, context: DecisionContext, purpose: str) -> None:
+        self.rule, self._types = rule, rule.types | {"Patient"}
         self._actor, self._context, self._purpose = actor, context, purpose
 
     def eligibility(self, form: Form) -> Eligibility:
@@ -109,11 +113,15 @@ class Summaries:
         verdicts = context.verdicts("aggregate", self._purpose)
         if verdicts.minds_addressee:
             return Eligibility(True, timed)
-        view = msgspec.json.encode([self.recipe.edition, verdicts.table(), verdicts.fields], order="deterministic")
+        view = msgspec.json.encode([self.rule.edition, verdicts.table(), verdicts.fields], order="deterministic")
         return Eligibility(True, timed, hashlib.sha256(view).hexdigest()[:16], _SharedPermissions(context, verdicts))
 
-    def open(self, chart: Candidate, sealed: bytes) -> bytes:
-        padded = RecordStore(chart.keys).cipher.open(sealed, self._place(chart))
+    def open(self, chart: Candidate, sealed: bytes) -> bytes | None:
+        """Returns None for a damaged summary, which the caller makes again."""
+        try:
+            padded = RecordStore(chart.keys).cipher.open(sealed, self._place(chart))
+        except Unreadable:
+            return None
         return padded[_LENGTH : _LENGTH + int.from_bytes(padded[:_LENGTH])]
 
     def renew(self, charts: Sequence[Candidate]) -> Iterator[tuple[Candidate, bytes]]:
@@ -125,10 +133,10 @@ class Summaries:
             for chart, store in zip(some, stores, strict=True):
                 rows = self._rows_if_possible([(chart.eligibility.shared or own[store.owner], store)])
                 if rows is not None and (stamp := chart.eligibility.stamp):
-                    padded = len(rows).to_bytes(_LENGTH) + rows.ljust(self.recipe.size, b"\0")
+                    padded = len(rows).to_bytes(_LENGTH) + rows.ljust(self.rule.size, b"\0")
                     fresh.append((store.owner, chart.revision, stamp, store.cipher.seal(padded, self._place(chart))))
                 yield chart, rows or b""
-        _store(self.recipe.id, fresh)
+        _store(self.rule.id, fresh)
 
     def combined(self, charts: Sequence[Candidate]) -> bytes:
         """The rows of one person with several charts, each read under its own consents. No summary is kept."""
@@ -169,8 +177,8 @@ class Summaries:
             found = [one for permissions, store in charts if (one := self._contents(permissions, store))]
             if not found:
                 return b""
-            person, records, _ = found[0] if len(found) == 1 else _merged(found)
-            return self.recipe.rows(person, records)
+            person, records, withheld, _ = found[0] if len(found) == 1 else _merged(found)
+            return self.rule.rows(person, records, withheld)
         except DatabaseFailure:
             raise
         except Exception:
@@ -187,10 +195,11 @@ class Summaries:
             return None
         visible = access.visible(record for _, record in sorted(stored.items()) if not record.metadata.void)
         person = _coarse(patient) if "identity" in access.fields else {}
-        return _Contents(person, list(access.redact(visible)), patient.get("active") is not False)
+        withheld = access.denied_categories("clinical")
+        return _Contents(person, list(access.redact(visible)), withheld, patient.get("active") is not False)
 
     def _place(self, chart: Candidate) -> str:
-        return f"summary/{self.recipe.id}/{chart.revision}/{chart.eligibility.stamp}"
+        return f"summary/{self.rule.id}/{chart.revision}/{chart.eligibility.stamp}"
 
 
 def _merged(charts: list[_Contents]) -> _Contents:
@@ -203,7 +212,7 @@ def _merged(charts: list[_Contents]) -> _Contents:
         stated = list(map(facts_across_charts, chart.records))
         records += (record for record, own in zip(chart.records, stated, strict=True) if not own <= known)
         known.update(*stated)
-    return _Contents(person, records, active=True)
+    return _Contents(person, records, frozenset().union(*(chart.withheld for chart in charts)), active=True)
 
 
 def _fetch_ahead(stores: Sequence[RecordStore], types: frozenset[str]) -> None:
@@ -212,14 +221,14 @@ def _fetch_ahead(stores: Sequence[RecordStore], types: frozenset[str]) -> None:
         RecordStore.fetch_ahead(stores, types, bodies=True)
 
 
-def _store(recipe: str, fresh: Sequence[tuple[str, int, str, bytes]]) -> None:
+def _store(dataset: str, fresh: Sequence[tuple[str, int, str, bytes]]) -> None:
     if not fresh:
         return
     with atomic():
         if connection.vendor == "postgresql":
-            sql.execute(_STORE.format(new=_FROM_ARRAYS), [recipe, *map(list, zip(*fresh, strict=True))])
+            sql.execute(_STORE.format(new=_FROM_ARRAYS), [dataset, *map(list, zip(*fresh, strict=True))])
         else:
-            sql.execute_many(_STORE.format(new=_FROM_VALUES), [(recipe, *row) for row in fresh])
+            sql.execute_many(_STORE.format(new=_FROM_VALUES), [(dataset, *row) for row in fresh])
 
 
 def _coarse(patient: Resource) -> Resource:
@@ -237,5 +246,5 @@ def _coarse(patient: Resource) -> Resource:
     }
 
 
-def forget_summaries(recipe: str) -> None:
-    Summary.inside_the_gate.filter(recipe=recipe).delete()
+def forget_summaries(dataset: str) -> None:
+    Summary.inside_the_gate.filter(recipe=dataset).delete()

@@ -111,10 +111,31 @@ def test_withheld_categories_and_encounters_are_not_used(researcher):
     agree(admit(condition("hiv", HIV)))
     agree(admit(condition("hiv", HIV)), withheld=("HIV",))
     agree(chart := admit(encounter("visit"), condition("hiv", HIV, encounter=ref("Encounter/visit"))))
-    assert exact(researcher, "hiv", by=("hiv",)) == {"yes": 2, "no": 1}
+    assert exact(researcher, "hiv", by=("hiv",)) == {"yes": 2}
     consent(chart, "deny", purposes=("HRESCH",), encounters=(Named(f"Encounter/{chart['visit']}"),))
-    assert exact(researcher, "hiv", by=("hiv",)) == {"yes": 1, "no": 2}
+    assert exact(researcher, "hiv", by=("hiv",)) == {"yes": 1, "no": 1}
     assert problems() == []
+
+
+@pytest.mark.parametrize("codes", [["86406008"], ["B20"], ["B2*"]])
+def test_a_withheld_category_is_missing_and_not_a_no_whether_or_not_the_patient_has_it(researcher, codes):
+    hiv, gout = (
+        HAS_HIV | {"name": name, "source": {"of": "record", "codes": own}}
+        for name, own in (("hiv", codes), ("gout", ["90560007"]))
+    )
+    catalogue.define(by=researcher, name="both", document=json.dumps({"fields": [hiv, gout]}).encode())
+    agree(admit(condition("hiv", HIV)), withheld=("HIV",)), agree(admit(), withheld=("HIV",))
+    agree(admit(), withheld=("ETH",)), agree(admit())
+    assert exact(researcher, "both", by=("hiv",)) == {"no": 2}
+    assert exact(researcher, "both", by=("gout",)) == {"no": 4}
+
+
+def test_a_damaged_summary_is_made_again(researcher):
+    agree(admit())
+    assert exact(researcher) == {"": 1}
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE ehr_summary SET sealed = %s", [bytes(80)])
+    assert exact(researcher) == {"": 1}
 
 
 def test_a_summary_spares_opening_the_chart_until_the_chart_changes(researcher, monkeypatch):

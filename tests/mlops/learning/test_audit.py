@@ -85,6 +85,7 @@ def sent(own, stage, rows, random):
         ("step", {"target": "cost", "loss": "absolute"}),
         ("step", {"prevalence": 0.5}),
         ("loss", {"target": "cost", "epsilon": 40}),
+        ("erasure", {"protect": ["age"]}),
         ("calibration", {"target": "cost"}),
         ("evaluation", {"target": "cost"}),
     ],

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mlops.learning.evaluation import score
+from mlops.learning.evaluation import examine, score
 from mlops.learning.learner import Learner
 from mlops.modelling import errors
 from tests.mlops.cohorts import seeded
@@ -23,6 +23,16 @@ def test_the_mean_prediction_is_within_a_twentieth_of_the_mean_cost(settings):
     assert model.predict(ROWS).mean() == pytest.approx(ROWS["cost"].mean(), rel=0.05)
     dear = ROWS[ROWS["ventilated"] == 1]
     assert model.predict(dear).mean() == pytest.approx(dear["cost"].mean(), rel=0.1)
+
+
+def test_a_bias_that_one_huge_cost_causes_is_reported(run):
+    assert examine(run.model, None, ROWS[:2000], ROWS[2000:], baselines=False).cautions == ()
+    rows = ROWS[:1200].copy()
+    rows["cost"] /= 10
+    rows["cost"][0] = 1_000_000  # a quarter of all costs, which no private model can know of
+    model = trained(rows[:1000], "cost").model
+    (caution,) = examine(model, None, rows[:1000], rows[1000:], baselines=False).cautions
+    assert f"is {1 - model.predict(rows).mean() / rows['cost'].mean():.0%} too low" in caution
 
 
 def test_the_sites_report_no_r2_and_no_other_figure_that_needs_a_cap(run):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from mlops.releases.forecast import QUANTILE_SHARE, noise_of, row_weight
 from mlops.releases.queries import Question, plan
 from mlops.releases.statistics import answer
+from mlops.releases.statistics.quantiles import draw_interval
 from mlops.releases.statistics.sums import noisy_sums
 from privacy.dp import bounding, noise
 from privacy.dp.accuracy import Laplace
@@ -162,6 +163,18 @@ def test_a_quantile(verdict):
     assert verdict(math.log(common / rare), 2 * QUANTILE_SHARE)
 
 
+def test_a_quantiles_interval(verdict):
+    """One more person at the bottom makes the short intervals worse and the long ones better."""
+    runs, value, long_ones = 5000, 2000, []
+    query = plan(Question(statistic="quantile", column="charges", q=0.1, epsilon="10"), SCHEMA)
+    for at_the_bottom in (0, 1):
+        counts = np.zeros(2 * value + 1, np.int64)  # the rows at each candidate
+        counts[[0, value - 900, value]] = at_the_bottom, 1, 99
+        long_ones.append(sum(draw_interval(query, counts, value)[0] < value - 1000 for _ in range(runs)))
+    rare, common = rates(*long_ones, runs)
+    assert verdict(math.log(common / rare), 10 * (1 - QUANTILE_SHARE))
+
+
 @given(
     st.lists(st.integers(0, 30), min_size=1, max_size=200), st.integers(0, 30), st.integers(0, 30),
     st.sampled_from([0.5, 0.9, 0.01]), st.sampled_from(["0.1", "3", "1000"]),
@@ -180,7 +193,12 @@ def test_no_person_moves_a_quantiles_scores_by_more_than_is_declared(others, own
 
 @pytest.mark.parametrize(
     ("field", "value", "gives_away"),
-    [((0.0, 10.0), 10, lambda one: one is not None and one >= 10), (["no", "yes"], 1, lambda one: one == "yes")],
+    [
+        ((0.0, 10.0), 10, lambda one: one is not None and one >= 10),
+        (["no", "yes"], 1, lambda one: one == "yes"),
+        ({"type": "list", "categories": ["a", "b"]}, [True, True], lambda one: one == "a,b"),
+    ],
+    ids=["number", "category", "list"],
 )
 def test_an_extract(field, value, gives_away, verdict):
     """A person's row replaces padding, and each row is a run."""
