@@ -23,7 +23,7 @@ from ehr.redaction.obligations import oblige
 from ehr.redaction.stamp import stamp
 from policies.engine.events import HOME
 from policies.engine.grid import EVERY_LABEL, mask
-from policies.engine.terms import NORMAL, Action, Field
+from policies.engine.terms import NORMAL, Action, Field, Kind
 from policies.ledger import Permissions
 
 _NONE: frozenset[str] = frozenset()
@@ -100,6 +100,10 @@ class ChartAccess:
         if metadata.kind == "note" and cleared and self.notes.could_retell(metadata):
             return False
         return cleared == EVERY_LABEL or (cleared != 0 and self._labels(metadata) & ~cleared == 0)
+
+    def denied_categories(self, kind: Kind) -> frozenset[str]:
+        """Returns the categories that are withheld in records of this kind. It reads no record."""
+        return self._denied(self.verdicts.permitted(kind, _NONE))
 
     def shows_whole(self, note: RecordMetadata) -> bool:
         """Whether nothing in the note could be withheld from this reader, whatever it says."""
