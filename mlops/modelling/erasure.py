@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlops.datasets.schema import Column
-from mlops.modelling.features import Numbers, Rows
+from mlops.modelling.features import FARTHEST, Numbers, Rows
 from mlops.modelling.model import Model
 from mlops.modelling.moments import Sum
 from mlops.modelling.recipe import Recipe, width_of
@@ -56,7 +56,8 @@ def eraser_from(model: Model, sums: Numbers, size: float, noise: float) -> Numbe
     masses = np.maximum(_masses(model, means[1:, 0]), _FEWEST / size)
     if recipe.private:  # the survey is too noisy to say how widely an input varies within loose bounds
         variances = np.maximum(squares * _longest(recipe) / _SQUARES - means[1:, 0] ** 2, _LEAST_VARIANCE)
-        correlated, masses = _may_be_correlated(standard, deviations, variances), _SHORTENED * masses
+        correlated = _may_be_correlated(standard, deviations, variances)
+        masses *= min(_SHORTENED, _longest(recipe) / FARTHEST)  # a row with a rare value is shortened most
     else:
         correlated = (standard * whitened / spreads).sum(0) >= _WEAK**2
     erased = correlated | (np.abs(standard) - 3 * deviations >= _REVEALING * masses[:, None]).any(0)

@@ -1,5 +1,6 @@
 """A model on one chart: only once approved, on what the clinician may see, in the right units."""
 
+import json
 from datetime import date
 from decimal import Decimal
 
@@ -12,11 +13,13 @@ from msgspec.structs import replace
 from ehr import gate
 from ehr.fhir.codec import encode
 from ehr.workflows.saving import CareError
+from mlops.datasets import catalogue
 from mlops.datasets.derivation import Deriver
 from mlops.datasets.schema import DatasetError
 from mlops.federation import peers
 from mlops.federation.terms import ProtocolError
 from mlops.modelling.model import Model
+from mlops.modelling.recipe import make_recipe
 from mlops.modelling.results import Score
 from mlops.registry import inference, registered
 from mlops.registry.cards import card_of, pack
@@ -166,6 +169,28 @@ def test_only_a_result_that_nobody_recorded_counts_as_unmeasured(model):
     cases = [inference.gather(model, gate.read(nurse, gate.Search(one.id))) for one in (plain, restricted)]
     assert cases[0].unknown == {"temperature"}
     assert cases[1].unknown == {one.column.name for one in cases[1].missing} > {"temperature", "crp"}
+
+
+def test_a_sensitive_diagnosis_that_may_be_withheld_is_missing_and_not_a_no(db):
+    fields = [
+        {"name": name, "categories": ["no", "yes"], "source": {"of": "record", "codes": [code]}}
+        for name, code in (("hiv", "86406008"), ("gout", "90560007"), ("asthma", "195967001"))
+    ]
+    catalogue.define(by=operator(), name="three", document=json.dumps({"fields": fields}).encode())
+    model, (plain, restricted) = runs.shelved("three", "asthma"), (admit(), admit())
+    consent(restricted, "deny", nurse := user("nurse", plain, restricted), categories=("HIV",))
+    assert inputs(nurse, plain, model) == {"hiv": "no", "gout": "no"}
+    case = inference.gather(model, gate.read(nurse, gate.Search(restricted.id)))
+    assert (case.unknown, case.row.tolist()) == ({"hiv"}, [(-1, 0, 0)])
+
+
+def test_a_cost_estimate_says_how_far_it_may_be_biased(db):
+    recipe = make_recipe(catalogue.by_id("medical-costs").schema, {"target": "charges", "network": "compact"})
+    score = Score(1000, {"median_error": 100, "bias": -900}, margin=0.02, ranges={"bias": (-3149.2, 1320.5)})
+    model = runs.shelve("cost", "medical-costs", Model.untrained(recipe), score, approve=True)
+    chart = admit(result("bmi", "39156-5", "31", "kg/m2"))
+    rationale = assess(user("doctor", chart), chart, model)["prediction"][0]["rationale"]
+    assert all("off by -3,100 to +1,300" in text for text in (rationale, " ".join(model.card.limits)))
 
 
 def test_a_card_or_weights_that_were_changed_are_refused(model):

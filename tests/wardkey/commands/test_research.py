@@ -44,6 +44,18 @@ def test_a_table_is_added_and_asked_about(add, tmp_path):
     assert run("dataset", "budget", "tests", "--epsilon", "3000", "--json")["remaining"] == 1000
 
 
+def test_json_says_what_the_interval_does_not_cover(add):
+    add("--unit", "patient", "--budget", "1")
+    rows, bounds = run("release", "tests", "sum", "--column", "charges", "--epsilon", "1", "--json")["notes"]
+    assert "Each person counts with one row" in rows and "outside 0 to 5,000" in bounds
+
+
+def test_the_benchmarks_of_tables_start_without_django_settings(monkeypatch):
+    monkeypatch.delenv("DJANGO_SETTINGS_MODULE", raising=False)
+    script = "import sys, mlops.datasets.reader, mlops.releases.statistics; print('ehr.gate' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
+
+
 @pytest.mark.parametrize(
     ("more", "cause"),
     [
