@@ -17,12 +17,12 @@ from mlops.datasets.schema import read_schema
 from mlops.datasets.table import Table
 from mlops.releases.queries import Query, Question, plan
 from mlops.releases.statistics import answer
-from mlops.releases.statistics.selection import known, passes
+from mlops.releases.statistics.selection import passes
 
 
 def _exact(query: Query, table: Table, key: dict[str, str]) -> float:
     name, schema = query.columns[0], table.schema
-    rows = known(table, name) & known(table, query.outcome.column if query.outcome else name)
+    rows = table.has_value(name) & table.has_value(query.outcome.column if query.outcome else name)
     for axis in query.by:
         rows &= table[axis.column] == schema.column(axis.column).categories.index(key[axis.column])
     values = table[name][rows]

@@ -238,7 +238,7 @@ def _year(person: Resource, name: str) -> int | None:
 
 
 def _chart(person: Resource, records: Sequence[Resource]) -> _Chart:
-    valid, findings = list(filter(_stands, records)), []
+    valid, findings = list(filter(_is_fact, records)), []
     for record in valid:
         if record["resourceType"] == "Observation" and (moment := _moment(record)):
             for element in (record, *elements(record, "component")) if "component" in record else (record,):
@@ -247,7 +247,7 @@ def _chart(person: Resource, records: Sequence[Resource]) -> _Chart:
     return _Chart(person, valid, findings)
 
 
-def _stands(record: Resource) -> bool:
+def _is_fact(record: Resource) -> bool:
     """False if a modifier says that it did not happen, or changes its meaning in a way that Wardkey can't know."""
     if text(record, "status") in _TENTATIVE or did_not_happen(record) or unknown_modifiers(record):
         return False

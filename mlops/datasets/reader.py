@@ -1,5 +1,6 @@
 """Reads an uploaded table against its schema. All of it is read or none, and no message quotes a cell."""
 
+import io
 import math
 import re
 from array import array
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ehr.sheets.cells import BadCell, readings
-from ehr.sheets.finding import open_sheet
+from ehr.sheets.finding import LARGEST_FILE, open_sheet
 from ehr.sheets.sheet import Cell, Sheet, SheetError, as_text, folded, tidy
 from mlops.datasets.schema import Column, DatasetError, Schema, listed
 from mlops.datasets.table import MISSING, Table, row_type
@@ -31,6 +32,8 @@ class ParsedTable(NamedTuple):
 def read_table(file: IO[bytes], schema: Schema) -> ParsedTable:
     """`file` is CSV or xlsx. Columns are found by name, and those that the schema does not name are not kept."""
     names = [column.name for column in schema.columns] + ([schema.unit] if schema.unit else [])
+    if not file.seekable():  # a pipe
+        file = io.BytesIO(file.read(LARGEST_FILE + 1))
     try:
         return _read(open_sheet(file, names), schema, names)
     except SheetError as error:

@@ -27,8 +27,18 @@ class Table:
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.rows[name]
 
+    def has_value(self, name: str) -> NDArray[np.bool_]:
+        return has_value(self.schema.column(name), self.rows)
+
     def __len__(self) -> int:
         return len(self.rows)
+
+
+def has_value(column: Column, rows: NDArray[np.void]) -> NDArray[np.bool_]:
+    """Says which rows have a value in this column. An empty list counts as one."""
+    if column.type == "list":
+        return np.ones(len(rows), bool)
+    return np.asarray(~np.isnan(rows[column.name]) if column.numeric else rows[column.name] != MISSING)
 
 
 def missing_value(column: Column) -> float:

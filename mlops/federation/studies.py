@@ -95,7 +95,7 @@ class Studies:
                 return InvitationDue(one.study)
         return None
 
-    def steered(self, home: Chain, id_: str, step: str, *, officer: bool) -> Study:
+    def authorise_step(self, home: Chain, id_: str, step: str, *, officer: bool) -> Study:
         """Logs a person's step in an open study, and refuses anyone but its starter and the officers."""
         act = "stop-run" if officer else "cancel-run"
         home.record(act, details={self.kind.name: id_, "step": step})
@@ -111,7 +111,7 @@ class Studies:
         """What the sites have spent stays spent."""
         officer = budgets.sets_budgets(by)
         with ledger.organisation(by) as home:
-            self.end(home, self.steered(home, id_, "cancel", officer=officer), "cancelled", "it was cancelled")
+            self.end(home, self.authorise_step(home, id_, "cancel", officer=officer), "cancelled", "it was cancelled")
 
     def fail(self, home: Chain, study: Study, cause: str) -> None:
         home.record("close-round", details={self.kind.name: study.id, "failure": cause})

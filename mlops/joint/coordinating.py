@@ -108,7 +108,7 @@ def proceed(*, by: Actor, id_: str) -> None:
     """Goes on now, without the sites that have not answered. For whoever asked, or an officer."""
     officer = budgets.sets_budgets(by)
     with ledger.organisation(by) as home:
-        statistic = STATISTICS.steered(home, id_, "proceed", officer=officer)
+        statistic = STATISTICS.authorise_step(home, id_, "proceed", officer=officer)
         if len(_ready(statistic)) < FEWEST_SITES:
             raise FederationError(f"fewer than {FEWEST_SITES} hospitals have answered so far")
         STATISTICS.all().filter(id=id_).update(due=0)

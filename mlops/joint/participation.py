@@ -42,7 +42,7 @@ from privacy.dp.composition import GAUSSIAN_DELTA, largest_rho
 from privacy.dp.cost import plain
 
 SITE = Actor(OPERATOR, "this hospital's part in a joint statistic")
-PARTS = Participations(JOINT, SITE, SiteMessage, Leaving)
+PARTICIPATIONS = Participations(JOINT, SITE, SiteMessage, Leaving)
 
 
 class Approval(Struct, frozen=True):
@@ -64,7 +64,7 @@ def approve(*, by: Actor, id_: str, dataset: str = "") -> None:
     from privacy import aggregation  # NumPy
 
     catalogue.require(by, "budget")
-    proposal = proposal_of(PARTS.get(id_))
+    proposal = proposal_of(PARTICIPATIONS.get(id_))
     source = catalogue.find(by, dataset or proposal.dataset)
     query = _query(proposal, source)
     _require_introduced(proposal)
@@ -74,22 +74,24 @@ def approve(*, by: Actor, id_: str, dataset: str = "") -> None:
     secret, us = aggregation.new_secret(), peers.identity()
     masking = aggregation.public_key(secret)
     offer = Offer(id_, us.key, masking, us.sign("joint offer", id_.encode() + masking))
-    PARTS.approve(by, id_, Approval(1, by.id, source.id, query, secret, offer), offer, _details(proposal, source))
+    PARTICIPATIONS.approve(
+        by, id_, Approval(1, by.id, source.id, query, secret, offer), offer, _details(proposal, source)
+    )
 
 
 def decline(*, by: Actor, id_: str) -> None:
-    PARTS.decline(by, id_)
+    PARTICIPATIONS.decline(by, id_)
 
 
 def exchange(coordinator: str, send: Callable[[JointCall], CoordinatorMessage | None]) -> bool:
     """Makes one call and handles its reply. Returns True if either side had anything to say."""
-    if PARTS.send_outbox(coordinator, lambda message: send(JointCall(message))):
+    if PARTICIPATIONS.send_outbox(coordinator, lambda message: send(JointCall(message))):
         return True
-    reply = send(JointCall(open=PARTS.last_rounds(coordinator)))
+    reply = send(JointCall(open=PARTICIPATIONS.last_rounds(coordinator)))
     if isinstance(reply, Round):
-        PARTS.receive_round(coordinator, reply.statistic, reply.number, reply, answer_round)
+        PARTICIPATIONS.receive_round(coordinator, reply.statistic, reply.number, reply, answer_round)
     elif isinstance(reply, Ending):
-        PARTS.receive_ending(coordinator, reply.statistic, "ended" if reply.cause else "done", reply.cause)
+        PARTICIPATIONS.receive_ending(coordinator, reply.statistic, "ended" if reply.cause else "done", reply.cause)
     elif reply:
         try:
             _receive_proposal(coordinator, reply.proposal)
@@ -101,22 +103,22 @@ def exchange(coordinator: str, send: Callable[[JointCall], CoordinatorMessage | 
 def _receive_proposal(coordinator: str, proposal: Proposal) -> None:
     if proposal.coordinator != coordinator or peers.identity().key not in proposal.sites or not proposal.storable:
         raise ProtocolError("its proposal is between other hospitals, or holds a number that can't be stored")
-    PARTS.receive_invitation(coordinator, proposal.id, proposal, {"question": proposal.wording})
+    PARTICIPATIONS.receive_invitation(coordinator, proposal.id, proposal, {"question": proposal.wording})
 
 
 def schedule() -> None:
-    PARTS.leave_failed()
+    PARTICIPATIONS.leave_failed()
 
 
 @job("answer-joint-round")
 def answer_round(actor: Actor, progress: Progress, id_: str) -> None:
     """Two attempts can race. The loser's draw is never stored or seen, and it starts again from the winner's."""
-    while (part := PARTS.get(id_)).state == "joined" and part.asked > part.answered:
+    while (part := PARTICIPATIONS.get(id_)).state == "joined" and part.asked > part.answered:
         try:
             with failing_with_cause():
                 _answer(part, progress)
         except JobFailed:
-            if PARTS.get(id_).answered == part.answered:  # or else the winner has closed the charge
+            if PARTICIPATIONS.get(id_).answered == part.answered:  # or else the winner has closed the charge
                 raise
 
 
@@ -131,7 +133,7 @@ def _answer(part: Participation, progress: Progress) -> None:
     share = Share(part.id, asked.number, masked(sums, approval.secret, asked))
     reader, _ = _request(proposal, source, approval.query)
     with ledger.organisation(reader) as home:
-        if PARTS.store_share(part, asked.number, replace(approval, sums=sums), share):
+        if PARTICIPATIONS.store_share(part, asked.number, replace(approval, sums=sums), share):
             sent = hashlib.sha256(share.masked).hexdigest()
             home.record("answer-round", details={"joint": part.id, "round": asked.number, "share": sent})
             if approval.sums is None:

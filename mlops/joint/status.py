@@ -49,7 +49,7 @@ def recent(by: Actor) -> list[Joint]:
 
 
 def invitations_waiting() -> int:
-    return participation.PARTS.waiting()
+    return participation.PARTICIPATIONS.waiting()
 
 
 def find(by: Actor, id_: str) -> Joint:

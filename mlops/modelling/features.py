@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlops.datasets.schema import Column
-from mlops.datasets.table import MISSING, Table
+from mlops.datasets.table import MISSING, Table, has_value
 from mlops.modelling.recipe import Recipe
 
 Rows = NDArray[np.void]
@@ -54,7 +54,7 @@ class Scale(NamedTuple):
         flags = np.zeros((len(rows), len(flagged)), np.float32)
         for n, column in enumerate(flagged):
             if (gap := self.gaps[self.names.index(column.name)]) > 0 and column.name not in unknown:
-                flags[:, n] = _FLAG * centred(~present(column, rows), gap)
+                flags[:, n] = _FLAG * centred(~has_value(column, rows), gap)
         return np.hstack([self.encode(recipe.inputs, rows), flags])
 
     def _encoded(self, column: Column, rows: Rows) -> NDArray[Any]:
@@ -118,13 +118,9 @@ def in_parts(rows: Rows) -> Iterator[Rows]:
     return (rows[start : start + _AT_ONCE] for start in range(0, max(len(rows), 1), _AT_ONCE))
 
 
-def present(column: Column, rows: Rows) -> NDArray[np.bool_]:
-    return np.asarray(~np.isnan(rows[column.name]) if column.numeric else rows[column.name] != MISSING)
-
-
 def usable(recipe: Recipe, table: Table) -> Rows:
     """Each person's last row that has the target, since epsilon is counted for one row."""
-    known = np.flatnonzero(present(recipe.target, table.rows))[::-1]
+    known = np.flatnonzero(has_value(recipe.target, table.rows))[::-1]
     return table.rows[np.sort(known[np.unique(table.person[known], return_index=True)[1]])]
 
 

@@ -1,4 +1,4 @@
-"""What is to be learnt, and how. A recipe is data, never code, and each site checks it for itself."""
+"""A recipe: the schema and settings of a model. It is data, never code, and each site checks it for itself."""
 
 import re
 from collections.abc import Mapping

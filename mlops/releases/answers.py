@@ -50,24 +50,15 @@ class Answer(Struct, frozen=True):
         return "".join(csv_lines([[*_apart_from(figures, first.key), *figures], *rows]))
 
     def debiased_csv(self) -> str:
-        """What goes with an extract's rows."""
-        header = ["column", "category", "value", "low", "high", "missing", "truthful", "centre", "scale"]
+        """Returns the estimates of an extract's columns, with the noise undone."""
+        of_cell, of_column = ("value", "low", "high"), ("missing", "truthful", "centre", "scale")
         rows = (
-            [
-                one.name,
-                cell.key.get(one.name),
-                cell.value,
-                cell.low,
-                cell.high,
-                one.missing,
-                one.truthful,
-                one.centre,
-                one.scale,
-            ]
+            [one.name, cell.key.get(one.name), *(getattr(cell, name) for name in of_cell)]
+            + [getattr(one, name) for name in of_column]
             for one in self.columns
             for cell in one.estimates
         )
-        return "".join(csv_lines([header, *rows]))
+        return "".join(csv_lines([["column", "category", *of_cell, *of_column], *rows]))
 
 
 def _apart_from(figures: list[str], names: Iterable[str]) -> list[str]:

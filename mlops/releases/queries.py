@@ -94,9 +94,7 @@ class Query(Struct, frozen=True, kw_only=True, omit_defaults=True):
     where: tuple[Condition, ...] = ()
     k: int = 0
     q: float = 0
-    edges: tuple[
-        float, ...
-    ] = ()  # of a survival curve's periods, or the values that a quantile was told to choose from
+    edges: tuple[float, ...] = ()  # of a survival curve's periods, or the values that a quantile may take
     size: int = 0
     max_groups: int = 1
     max_rows: int = 1

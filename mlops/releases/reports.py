@@ -10,7 +10,7 @@ from mlops.releases.answers import Answer
 from mlops.releases.forecast import Forecast, limits_of
 from mlops.releases.queries import Query
 from mlops.releases.requesting import Quote
-from mlops.releases.spending import Charge, Statement
+from mlops.releases.spending import BudgetReport, Charge
 from mlops.releases.stored import Release
 from privacy.dp.cost import DELTA, EPSILON, RHO
 
@@ -85,7 +85,7 @@ def of_charge(charge: Charge) -> Json:
     }
 
 
-def of_budget(statement: Statement) -> Json:
+def of_budget(statement: BudgetReport) -> Json:
     budget = statement.budget
     return {
         "name": statement.name,

@@ -15,7 +15,7 @@ from mlops.datasets.catalogue import Dataset
 from mlops.models import StoredRelease, seal
 from mlops.releases.job import compute
 from mlops.releases.queries import Query, QueryError
-from mlops.releases.stored import Release, ReleaseOrder, releases
+from mlops.releases.stored import Release, StoredRequest, releases
 from policies import budgets, ledger
 from policies.actors import Actor
 from policies.engine.events import Requested
@@ -54,7 +54,7 @@ def ask(*, by: Actor, dataset: Dataset, query: Query, reason: str = "", here: Pr
 
     The same query in the same month is the same release, and is free. If its job failed, it is tried again.
     """
-    order = ReleaseOrder(1, dataset.id, _month(), query, short_reason(reason))
+    order = StoredRequest(1, dataset.id, _month(), query, short_reason(reason))
     asked, charged = _request(by, dataset, query, order.month), 0
     details = {"dataset": dataset.name, "question": str(query), "release": asked.id}
     with ledger.organisation(by) as home:
@@ -153,7 +153,7 @@ def _queue(release_id: str, by: Actor) -> None:
     StoredRelease.objects.filter(id=release_id).update(job=enqueue(compute, by, release_id))
 
 
-def _sealed(release_id: str, order: ReleaseOrder) -> bytes:
+def _sealed(release_id: str, order: StoredRequest) -> bytes:
     return seal(order, f"release/{release_id}/order")
 
 

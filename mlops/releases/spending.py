@@ -7,7 +7,7 @@ from django.db.models import Q
 from mlops.datasets import catalogue
 from mlops.datasets.schema import DatasetError
 from mlops.federation import peers
-from mlops.joint.participation import PARTS, proposal_of
+from mlops.joint.participation import PARTICIPATIONS, proposal_of
 from mlops.releases.stored import releases
 from policies import budgets, ledger
 from policies.actors import Actor
@@ -35,7 +35,7 @@ class Charge(NamedTuple):
     cost: Cost
 
 
-class Statement(NamedTuple):
+class BudgetReport(NamedTuple):
     name: str  # "records", or an uploaded table's
     budget: BudgetSet | None
     spent: Cost
@@ -43,12 +43,12 @@ class Statement(NamedTuple):
     holders: list[Holder]
 
 
-def statements(by: Actor) -> list[Statement]:
+def statements(by: Actor) -> list[BudgetReport]:
     names = [RECORDS, *(one.name for one in catalogue.datasets(by) if one.definition is None)]
     return [statement(by, name) for name in names]
 
 
-def statement(by: Actor, name: str) -> Statement:
+def statement(by: Actor, name: str) -> BudgetReport:
     """`name` is "records" or any dataset's."""
     name, population = _population(by, name)
     totals, officer = read_budget_ledger(population), budgets.sets_budgets(by)
@@ -60,7 +60,7 @@ def statement(by: Actor, name: str) -> Statement:
         holders.append(Holder(user, shown, totals.spent_of_share(population, payer, share), share))
     spent = totals.total(population) if totals.budgets else Cost()
     left = totals.remaining(population, by.id, sets_budgets=officer)
-    return Statement(name, totals.budgets.get(population), spent, left, holders)
+    return BudgetReport(name, totals.budgets.get(population), spent, left, holders)
 
 
 def charges(by: Actor, name: str) -> list[Charge]:
@@ -73,7 +73,7 @@ def charges(by: Actor, name: str) -> list[Charge]:
         charged = charged.filter(Q(by=by.id, payer="") | Q(payer=by.id))
     spending = list(charged.order_by("-epsilon")[:MOST_ENTRIES])
     asked = {one.id: one for one in releases([one.id for one in spending])}
-    parts = PARTS.all().only("time", "sealed_plan").in_bulk([one.id for one in spending])
+    parts = PARTICIPATIONS.all().only("time", "sealed_plan").in_bulk([one.id for one in spending])
     payers = _payers({one.as_logged.payer for one in spending})
     found = []
     for one in spending:

@@ -18,7 +18,7 @@ from policies.models import Spending
 State = Literal["waiting", "declined", "running", "failed", "released", "lost"]
 
 
-class ReleaseOrder(Struct, frozen=True):
+class StoredRequest(Struct, frozen=True):
     format: Literal[1]
     dataset: str
     month: str
@@ -38,7 +38,7 @@ class Release:
     time: int
     by: str
     dataset: Dataset
-    order: ReleaseOrder
+    order: StoredRequest
     state: State
     cause: str  # of a failure; it never depends on the data
 
@@ -64,7 +64,7 @@ def releases(ids: Iterable[str]) -> list[Release]:
     lost = set(StoredRelease.objects.filter(id__in=released, sealed_outcome=b"").values_list("id", flat=True))
     found = []
     for one in stored:
-        order, job = unseal(one.sealed_order, f"release/{one.id}/order", ReleaseOrder), jobs.get(one.job)
+        order, job = unseal(one.sealed_order, f"release/{one.id}/order", StoredRequest), jobs.get(one.job)
         request = spending[one.id].as_logged
         state: State = "running" if job and job.state in (QUEUED, RUNNING) else "failed"
         state = "lost" if one.id in lost else state if request.stage == "charged" else request.stage

@@ -30,7 +30,7 @@ from policies import ledger
 from policies.actors import Actor
 
 # A model that this site can no longer audit goes to the officers without an audit.
-PARTS = Participations(RUN, SITE, SiteMessage, Leaving, lambda home, run: registered.audited(home, run, None))
+PARTICIPATIONS = Participations(RUN, SITE, SiteMessage, Leaving, lambda home, run: registered.audited(home, run, None))
 
 
 class Approval(Struct, frozen=True):
@@ -45,7 +45,7 @@ def plan_of(part: Participation) -> Plan:
 
 
 def plans_waiting() -> int:
-    return PARTS.waiting()
+    return PARTICIPATIONS.waiting()
 
 
 def approve(*, by: Actor, run: str, dataset: str = "") -> None:
@@ -53,7 +53,7 @@ def approve(*, by: Actor, run: str, dataset: str = "") -> None:
     from mlops.training.protocol.site import join  # NumPy
 
     catalogue.require(by, "budget")
-    plan = plan_of(PARTS.get(run))
+    plan = plan_of(PARTICIPATIONS.get(run))
     source = catalogue.find(by, dataset or plan.dataset)
     if fault := mismatch(plan.recipe, source.schema):
         raise FederationError(f"{source.name} does not fit the plan: {fault}")
@@ -61,11 +61,11 @@ def approve(*, by: Actor, run: str, dataset: str = "") -> None:
     charges.require_affordable(plan, source)
     approval = Approval(1, by.id, source.id, join(plan, peers.identity()))
     details = {"model": plan.name, "dataset": source.name, **charges.requester(plan)}
-    PARTS.approve(by, run, approval, Joining(run, approval.memory.offer), details)
+    PARTICIPATIONS.approve(by, run, approval, Joining(run, approval.memory.offer), details)
 
 
 def decline(*, by: Actor, run: str) -> None:
-    PARTS.decline(by, run)
+    PARTICIPATIONS.decline(by, run)
 
 
 def exchange(coordinator: str, send: Callable[[Message], Reply]) -> bool:
@@ -74,13 +74,13 @@ def exchange(coordinator: str, send: Callable[[Message], Reply]) -> bool:
     def deliver(says: SiteMessage) -> None:
         # A share that is refused came too late or had arrived before, and the site stays in the run.
         if (refused := send(says).refused) and isinstance(says, Joining):
-            PARTS.receive_ending(coordinator, says.run, "ended", refused)
+            PARTICIPATIONS.receive_ending(coordinator, says.run, "ended", refused)
 
-    if PARTS.send_outbox(coordinator, deliver):
+    if PARTICIPATIONS.send_outbox(coordinator, deliver):
         return True
-    reply = send(Poll(PARTS.last_rounds(coordinator)))
+    reply = send(Poll(PARTICIPATIONS.last_rounds(coordinator)))
     if turn := reply.turn:
-        PARTS.receive_round(coordinator, turn.run, turn.number, turn, answer_turn)
+        PARTICIPATIONS.receive_round(coordinator, turn.run, turn.number, turn, answer_turn)
     elif reply.ending:
         _receive_ending(coordinator, reply.ending)
     elif reply.plan:
@@ -102,22 +102,22 @@ def receive_plan(coordinator: str, plan: Plan) -> None:
         raise ProtocolError("its plan is between other hospitals")
     if not plan.recipe.private:
         raise ProtocolError("its plan adds no noise")
-    PARTS.receive_invitation(coordinator, plan.id, plan, {"model": plan.name})
+    PARTICIPATIONS.receive_invitation(coordinator, plan.id, plan, {"model": plan.name})
 
 
 def _receive_ending(coordinator: str, ending: Ending) -> None:
     run = ending.run
     if ending.package:
         with ledger.organisation(SITE):
-            if (joined := PARTS.all().filter(id=run, coordinator=coordinator, state="joined")).exists():
+            if (joined := PARTICIPATIONS.all().filter(id=run, coordinator=coordinator, state="joined")).exists():
                 sealed = RUN.seal("model", ending.package, run)
                 joined.update(state="auditing", sealed_inbox=sealed, job=enqueue(audit_model, SITE, run))
                 return
-    PARTS.receive_ending(coordinator, run, "ended", ending.cause)
+    PARTICIPATIONS.receive_ending(coordinator, run, "ended", ending.cause)
 
 
 def schedule() -> None:
-    PARTS.leave_failed()
+    PARTICIPATIONS.leave_failed()
 
 
 @job("answer-turn", queue="training")
@@ -125,7 +125,7 @@ def answer_turn(actor: Actor, progress: Progress, run: str) -> None:
     # Every process imports this module to name the job. Only the one that runs it needs PyTorch.
     from mlops.training import local
 
-    part = PARTS.get(run)
+    part = PARTICIPATIONS.get(run)
     if part.state != "joined" or part.asked <= part.answered:
         return
     plan, approval = plan_of(part), _approval(part)
@@ -134,10 +134,10 @@ def answer_turn(actor: Actor, progress: Progress, run: str) -> None:
         _require_runnable(plan)
         share, memory = local.answer(actor, plan, source, approval.memory, turn, approval.by)
     with ledger.organisation(actor) as home:
-        if PARTS.store_share(part, turn.number, replace(approval, memory=memory), share):
+        if PARTICIPATIONS.store_share(part, turn.number, replace(approval, memory=memory), share):
             sent = hashlib.sha256(share.head + share.body).hexdigest()
             home.record("answer-round", details={"run": run, "turn": turn.number, "stage": turn.stage, "share": sent})
-        elif (behind := PARTS.all().filter(id=run, state="joined", answered__lt=turn.number)).exists():
+        elif (behind := PARTICIPATIONS.all().filter(id=run, state="joined", answered__lt=turn.number)).exists():
             behind.update(job=enqueue(answer_turn, SITE, run))  # another job answered an earlier turn meanwhile
 
 
@@ -146,7 +146,7 @@ def audit_model(actor: Actor, progress: Progress, run: str) -> None:
     """Registers the run's model, examines it on this hospital's rows, and closes the charges."""
     from mlops.training import local
 
-    part = PARTS.get(run)
+    part = PARTICIPATIONS.get(run)
     if part.state != "auditing":
         return
     package, source = RUN.unseal("model", part.sealed_inbox, Package, run), _approval(part).dataset
@@ -159,7 +159,7 @@ def audit_model(actor: Actor, progress: Progress, run: str) -> None:
     with ledger.organisation(actor) as home:
         charges.close(home, card.plan, hashlib.sha256(package.card).hexdigest())
         registered.audited(home, run, findings)
-        PARTS.close(home, run, "done")
+        PARTICIPATIONS.close(home, run, "done")
 
 
 def _require_runnable(plan: Plan) -> None:

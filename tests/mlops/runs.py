@@ -1,4 +1,4 @@
-"""Training runs in this process, by the real verbs, courier and jobs. Needs the `db` fixture."""
+"""Training runs in this process, by the real functions, calls and jobs. Needs the `db` fixture."""
 
 import hashlib
 import io

@@ -3,7 +3,7 @@
 The coordinator descends with momentum, and its result is a running average, in which the rounds' noise cancels. It
 also keeps a guess at how large each weight is (a prior, revised as in sparse Bayesian learning). That guess holds back
 weights that are mostly noise, and sets the emphasis: how much of a row's clipped length each term may take. All of
-it follows from noisy sums, so it costs no epsilon. The constants were tuned on the tables in docs/training.md.
+it follows from noisy sums, so it costs no epsilon. The constants were tuned on the tables in docs/reference/models.md.
 """
 
 import math

@@ -17,7 +17,7 @@ from mlops.releases.answers import Answer, Cell, ExtractedColumn, Value, decimal
 from mlops.releases.forecast import ABSENCE_SHARE, centred, column_epsilon, kept_chance
 from mlops.releases.queries import Query
 from mlops.releases.statistics.intervals import around, clipped, student
-from mlops.releases.statistics.selection import known, select
+from mlops.releases.statistics.selection import select
 from privacy.dp import noise
 from privacy.dp.accuracy import Laplace
 from privacy.dp.bounding import on_grid, shuffled
@@ -34,7 +34,7 @@ def extract(query: Query, table: Table) -> Answer:
     for column in map(table.schema.column, query.columns):
         own = table[column.name]
         values, present = np.zeros((query.size, *own.shape[1:]), own.dtype), np.zeros(query.size, bool)
-        values[places], present[places] = own[sample], known(table, column.name)[sample]
+        values[places], present[places] = own[sample], table.has_value(column.name)[sample]
         randomise = _numbers if column.numeric else _lists if column.type == "list" else _categories
         noisy, report = randomise(query, column, values, present)
         columns.append(noisy)

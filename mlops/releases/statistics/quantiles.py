@@ -54,8 +54,7 @@ def draw_value(query: Query, counts: Integers) -> int:
 
 
 def _ranks(query: Query, counts: Integers) -> tuple[Integers, Integers, int]:
-    """For each candidate, how far its first row is short of the quantile and its last row past it; and how far one
-    person can move either."""
+    """Returns how far each candidate's first row is short of the quantile and its last past it, and the sensitivity."""
     q = min(max(round(query.q * _RANK), 1), _RANK - 1)
     past = counts.cumsum() * _RANK - q * int(counts.sum())
     return counts * _RANK - past, past, query.max_groups * query.max_rows * max(q, _RANK - q)

@@ -34,7 +34,7 @@ def select(query: Query, table: Table, *, every_row: bool = False) -> Selection:
         wanted &= passes(one, table)
     if query.statistic not in ("top", "extract"):
         for name in (*query.columns, *([query.outcome.column] if query.outcome else [])):
-            wanted &= known(table, name)
+            wanted &= table.has_value(name)
     rows = np.flatnonzero(wanted)
     group = np.zeros(len(rows), np.int64)
     for axis in query.by:
@@ -50,16 +50,8 @@ def values_of(table: Table, name: str, rows: Integers, edges: tuple[float, ...] 
     if column.type == "list":
         places, codes = np.nonzero(values)
         return places, codes
-    places = np.flatnonzero(known(table, name)[rows])
+    places = np.flatnonzero(table.has_value(name)[rows])
     return places, np.searchsorted(edges[1:-1], values[places], "right") if column.numeric else values[places]
-
-
-def known(table: Table, name: str) -> NDArray[np.bool_]:
-    """Which rows have a value. An empty list is one."""
-    column, values = table.schema.column(name), table[name]
-    if column.type == "list":
-        return np.ones(len(table), bool)
-    return np.asarray(~np.isnan(values) if column.numeric else values != MISSING)
 
 
 def passes(one: Condition, table: Table) -> NDArray[np.bool_]:

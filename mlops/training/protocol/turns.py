@@ -1,4 +1,8 @@
-"""What passes between coordinator and sites. In each turn the coordinator learns one sum, and nothing else."""
+"""What passes between the coordinator and the sites of a run.
+
+A turn is one request for the sites' masked shares: a round of training, or one of the stages before and after. From
+each turn the coordinator learns one sum, and nothing else.
+"""
 
 import hashlib
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Joint statistics and training runs share a courier, a budget and a patient's accounting."""
+"""Joint statistics and training runs share a client, a budget and a patient's accounting."""
 
 import pytest
 from django.utils.timezone import localdate

@@ -176,8 +176,8 @@ def test_a_sensitive_diagnosis_that_may_be_withheld_is_missing_and_not_a_no(db):
         {"name": name, "categories": ["no", "yes"], "source": {"of": "record", "codes": [code]}}
         for name, code in (("hiv", "86406008"), ("gout", "90560007"), ("asthma", "195967001"))
     ]
-    catalogue.define(by=operator(), name="three", document=json.dumps({"fields": fields}).encode())
-    model, (plain, restricted) = runs.shelved("three", "asthma"), (admit(), admit())
+    dataset = catalogue.define(by=operator(), name="three", document=json.dumps({"fields": fields}).encode())
+    model, (plain, restricted) = runs.shelved(dataset.id, "asthma"), (admit(), admit())
     consent(restricted, "deny", nurse := user("nurse", plain, restricted), categories=("HIV",))
     assert inputs(nurse, plain, model) == {"hiv": "no", "gout": "no"}
     case = inference.gather(model, gate.read(nurse, gate.Search(restricted.id)))

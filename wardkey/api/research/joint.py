@@ -16,7 +16,7 @@ class _Asking(Asking, frozen=True, kw_only=True):
     sites: tuple[str, ...] = ()
 
 
-class _Verdict(Struct, forbid_unknown_fields=True):
+class _Decision(Struct, forbid_unknown_fields=True):
     approve: bool
     dataset: str = ""
 
@@ -41,9 +41,9 @@ class _Joint(ResearchView):
         return Response(status.report(found, status.outcome(self.actor, found)))
 
     def post(self, request: Request, joint: str) -> Response:
-        id_, verdict = self.found(status.find, joint).id, self.sent(_Verdict)
-        if verdict.approve:
-            participation.approve(by=self.actor, id_=id_, dataset=verdict.dataset)
+        id_, decision = self.found(status.find, joint).id, self.sent(_Decision)
+        if decision.approve:
+            participation.approve(by=self.actor, id_=id_, dataset=decision.dataset)
         else:
             participation.decline(by=self.actor, id_=id_)
         return Response(status=204)

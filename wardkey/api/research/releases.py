@@ -24,7 +24,7 @@ class Asking(Question, frozen=True, kw_only=True, forbid_unknown_fields=True):
     reason: str = ""
 
 
-class _Verdict(Struct, forbid_unknown_fields=True):
+class _Decision(Struct, forbid_unknown_fields=True):
     approve: bool
     reply: str = ""
 
@@ -86,8 +86,8 @@ class _Requests(ResearchView):
 
 class _Review(ResearchView):
     def post(self, request: Request, release: str) -> Response:
-        verdict = self.sent(_Verdict)
-        requesting.review(by=self.actor, release_id=release, approve=verdict.approve, reply=verdict.reply)
+        decision = self.sent(_Decision)
+        requesting.review(by=self.actor, release_id=release, approve=decision.approve, reply=decision.reply)
         return Response(status=204)
 
 

@@ -16,7 +16,7 @@ from policies import budgets
 from wardkey.api.research.views import ResearchView, route
 
 
-class _Order(Struct, forbid_unknown_fields=True):
+class _NewRun(Struct, forbid_unknown_fields=True):
     name: str
     settings: dict[str, Any] = {}
     dataset: str = ""
@@ -25,11 +25,11 @@ class _Order(Struct, forbid_unknown_fields=True):
     parent: str = ""
 
 
-class _Verdict(Struct, forbid_unknown_fields=True):
+class _Decision(Struct, forbid_unknown_fields=True):
     approve: bool
 
 
-class _PlanVerdict(_Verdict, forbid_unknown_fields=True):
+class _PlanDecision(_Decision, forbid_unknown_fields=True):
     dataset: str = ""
 
 
@@ -44,7 +44,7 @@ class _Runs(ResearchView):
         return Response({"runs": [reports.of_run(one) for one in run_status.runs(self.actor)]})
 
     def post(self, request: Request) -> Response:
-        plan = coordinating.start(by=self.actor, **asdict(self.sent(_Order)))
+        plan = coordinating.start(by=self.actor, **asdict(self.sent(_NewRun)))
         place = {"Location": f"/api/research/runs/{plan.id}"}
         self.committed(202, place)
         return Response(reports.of_run(run_status.find(self.actor, plan.id)), 202, headers=place)
@@ -55,9 +55,9 @@ class _Run(ResearchView):
         return Response(reports.of_run(self._found(run)))
 
     def post(self, request: Request, run: str) -> Response:
-        id_, verdict = self._found(run).id, self.sent(_PlanVerdict)
-        if verdict.approve:
-            participation.approve(by=self.actor, run=id_, dataset=verdict.dataset)
+        id_, decision = self._found(run).id, self.sent(_PlanDecision)
+        if decision.approve:
+            participation.approve(by=self.actor, run=id_, dataset=decision.dataset)
         else:
             participation.decline(by=self.actor, run=id_)
         self.committed()
@@ -84,7 +84,7 @@ class _Model(ResearchView):
 
     def post(self, request: Request, model: str) -> Response:
         found = self.found(registered.find, model)
-        registered.review(by=self.actor, model=found, approve=self.sent(_Verdict).approve)
+        registered.review(by=self.actor, model=found, approve=self.sent(_Decision).approve)
         self.committed()
         return self.get(request, found.id)
 

@@ -1,6 +1,5 @@
 """`wardkey dataset`."""
 
-import io
 from argparse import Namespace
 from pathlib import Path
 
@@ -49,9 +48,9 @@ class Command(WardkeyCommand):
         budget.add_argument("--user", metavar="NAME", help="give this account --epsilon in place of the usual share")
         for listing in (add, budget, action("list", self.list), action("requests", self.requests)):
             listing.add_argument("--json", action="store_true")
-        for verdict in (action("approve", self.approve), action("decline", self.decline)):
-            verdict.add_argument("id", metavar="REQUEST")
-            verdict.add_argument("--reply", metavar="TEXT", default="")
+        for decision in (action("approve", self.approve), action("decline", self.decline)):
+            decision.add_argument("id", metavar="REQUEST")
+            decision.add_argument("--reply", metavar="TEXT", default="")
 
     def add(self, options: Namespace) -> None:
         """Store an outside table, encrypted, with a budget of its own."""
@@ -59,8 +58,7 @@ class Command(WardkeyCommand):
 
         budget = read_epsilon(options.budget, "--budget")
         schema = read_upload_schema(_document(options.schema), options.unit, one_row_each=options.one_row_each)
-        with options.csv.open("rb") as opened:
-            file = opened if opened.seekable() else io.BytesIO(opened.read(LARGEST_FILE + 1))
+        with options.csv.open("rb") as file:
             dataset, notices = upload(
                 by=operator(), name=options.name, schema=schema, file=file, basis=options.basis, budget=budget
             )

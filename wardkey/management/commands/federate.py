@@ -13,7 +13,7 @@ from mlops.training import coordinating, participation, reports, run_status
 from mlops.training.run_status import RunStatus
 from policies.actors import operator
 from wardkey.cli.command import WardkeyCommand, subcommands
-from wardkey.serving.presence import is_present
+from wardkey.cli.studies import column_names, warn_unless_served
 
 
 class Command(WardkeyCommand):
@@ -23,16 +23,16 @@ class Command(WardkeyCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         action = subcommands(parser)
         add = action("start", self.start).add_argument
-        add("name", metavar="NAME", help="of the model")
+        add("name", metavar="NAME", help="the name of the model")
         add("--dataset", default="", metavar="NAME")
         add("--target", metavar="C")
-        add("--from", dest="parent", default="", metavar="MODEL", help="continue it; at this site alone, fine-tune it")
+        add("--from", dest="parent", default="", metavar="MODEL", help="a model to continue or fine-tune")
         add("--site", action="append", default=[], metavar="HOSPITAL", help="default: this one and every peer")
         add("--validate", action="append", default=[], metavar="HOSPITAL", help="scores the model, and does not train")
-        add("--epsilon", type=float, metavar="E", help="of the whole run, at each site (default 3)")
+        add("--epsilon", type=float, metavar="E", help="what the whole run costs at each site (default 3)")
         add("--rounds", type=int, metavar="N", help="default 25")
-        add("--protect", type=_names, metavar="C,...")
-        add("--without", type=_names, metavar="C,...")
+        add("--protect", type=column_names, metavar="C,...")
+        add("--without", type=column_names, metavar="C,...")
         add("--network", choices=get_args(Network), help="default additive, or compact with --protect")
         add("--loss", choices=get_args(Loss), help="of a regression (default squared)")
         add("--prevalence", type=float, metavar="P", help="thin the larger class until the smaller has this share")
@@ -74,7 +74,7 @@ class Command(WardkeyCommand):
 
     def watch(self, options: Namespace) -> None:
         """Follow a run to its end, and fail unless it gives a model."""
-        self._mind_the_server()
+        warn_unless_served(self)
         last = ""
         while (run := run_status.find(operator(), options.id)).open:
             loss = "".join(f", loss {point.loss:.2f} ±{point.margin or 0:.2f}" for point in run.curve[-1:])
@@ -100,14 +100,10 @@ class Command(WardkeyCommand):
         coordinating.cancel(by=operator(), run=run_status.find(operator(), options.id).id)
         self._report(options.id, options)
 
-    def _mind_the_server(self) -> None:
-        if not is_present("scheduler"):
-            self.notice("Runs move only while `wardkey serve` is running.")
-
     def _report(self, id_: str, options: Namespace) -> None:
         report = reports.of_run(run := run_status.find(operator(), id_))
         if run.open:
-            self._mind_the_server()
+            warn_unless_served(self)
         if options.json:
             return self.print_json(report)
         settings = ", ".join(f"{name}={value}" for name, value in report["settings"].items() if value)
@@ -120,10 +116,6 @@ class Command(WardkeyCommand):
 
 def _line(run: RunStatus) -> str:
     return f"{run.id}  {run.plan.name}  {': '.join(filter(None, (run.state, run.step, run.cause)))}"
-
-
-def _names(text: str) -> list[str]:
-    return [name for name in text.split(",") if name.strip()]
 
 
 def _setting(text: str) -> tuple[str, Any]:

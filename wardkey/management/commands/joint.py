@@ -14,7 +14,7 @@ from policies.actors import operator
 from privacy.dp.cost import plain
 from wardkey.cli import questions
 from wardkey.cli.command import WardkeyCommand, subcommands
-from wardkey.serving.presence import is_present
+from wardkey.cli.studies import warn_unless_served
 
 
 class Command(WardkeyCommand):
@@ -29,7 +29,7 @@ class Command(WardkeyCommand):
         for one in named.values():
             one.add_argument("id", metavar="ID")
         named["approve"].add_argument("--dataset", default="", metavar="NAME", help="if it has another name here")
-        named["show"].add_argument("--wait", action="store_true", help="until it ends; fail unless it has an answer")
+        named["show"].add_argument("--wait", action="store_true", help="wait for its end, and fail without an answer")
         questions.add_files(named["show"])
         for one in (ask, action("list", self.list), *named.values()):
             one.add_argument("--json", action="store_true")
@@ -50,12 +50,12 @@ class Command(WardkeyCommand):
         return self.stdout.write("\n".join(map(_line, found)) or "There is no joint statistic.")
 
     def show(self, options: Namespace) -> None:
-        """Show its sites, or its answer once it has one."""
+        """Show a statistic's sites, or its answer once it has one."""
         joint = status.find(operator(), options.id)
         if joint.query:
             questions.check_files(options, joint.query)
         if options.wait and joint.open:
-            self._mind_the_server()
+            warn_unless_served(self)
         while options.wait and (joint := status.find(operator(), options.id)).open:
             time.sleep(0.5)
         if (options.wait or options.signed or options.plot) and joint.state != "released":
@@ -68,7 +68,7 @@ class Command(WardkeyCommand):
         self._report(options.id, options)
 
     def decline(self, options: Namespace) -> None:
-        """Decline, or withdraw this hospital."""
+        """Decline a statistic, or withdraw this hospital from it."""
         participation.decline(by=operator(), id_=status.find(operator(), options.id).id)
         self._report(options.id, options)
 
@@ -78,19 +78,15 @@ class Command(WardkeyCommand):
         self._report(options.id, options)
 
     def cancel(self, options: Namespace) -> None:
-        """End one that this hospital asked for."""
+        """End a statistic that this hospital asked for."""
         coordinating.cancel(by=operator(), id_=status.find(operator(), options.id).id)
         self._report(options.id, options)
-
-    def _mind_the_server(self) -> None:
-        if not is_present("scheduler"):
-            self.notice("A joint statistic moves only while `wardkey serve` is running.")
 
     def _report(self, id_: str, options: Namespace, *, files: bool = False) -> None:
         joint = status.find(operator(), id_)
         outcome = status.outcome(operator(), joint)
         if joint.open:
-            self._mind_the_server()
+            warn_unless_served(self)
         if files and outcome and joint.query:
             questions.write_files(options, joint.query, outcome.answer, outcome.statement)
         report = status.report(joint, outcome)

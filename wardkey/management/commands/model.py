@@ -37,7 +37,7 @@ class Command(WardkeyCommand):
         self.print_json(reports.of_card(model, registered.findings(operator(), model)))
 
     def approve(self, options: Namespace) -> None:
-        """Let clinicians run it on their patients' charts."""
+        """Let clinicians run a model on their patients' charts."""
         registered.review(by=operator(), model=(model := registered.find(operator(), options.model)), approve=True)
         self.stdout.write(f"Approved {model.label}.")
         if findings := registered.findings(operator(), model):
@@ -45,7 +45,7 @@ class Command(WardkeyCommand):
                 self.notice(caution)
 
     def withdraw(self, options: Namespace) -> None:
-        """Take it out of use. Its assessments stay in the charts."""
+        """Take a model out of use. Its assessments stay in the charts."""
         registered.review(by=operator(), model=(model := registered.find(operator(), options.model)), approve=False)
         self.stdout.write(f"Withdrew {model.label}.")
 

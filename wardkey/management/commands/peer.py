@@ -10,7 +10,7 @@ from wardkey.cli.command import WardkeyCommand, subcommands
 
 
 class Command(WardkeyCommand):
-    help = "Introduce the hospitals that this one may train models with."
+    help = "Introduce the hospitals that this one may run statistics and train models with."
     expected = (peers.FederationError,)
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -19,7 +19,7 @@ class Command(WardkeyCommand):
         add = action("add", self.add)
         add.add_argument("name", metavar="NAME")
         add.add_argument("key", metavar="KEY", help="as `wardkey peer key` prints it there")
-        add.add_argument("--url", default="", help="its address, if it may invite this hospital to its runs")
+        add.add_argument("--url", default="", help="its address, which lets it invite this hospital")
         action("remove", self.remove).add_argument("name", metavar="NAME")
         action("list", self.list).add_argument("--json", action="store_true")
 
@@ -33,7 +33,7 @@ class Command(WardkeyCommand):
         self.stdout.write(f"Introduced {peer.name}.")
 
     def remove(self, options: Namespace) -> None:
-        """Stop hearing and calling a hospital."""
+        """Refuse a hospital's calls, and stop calling it."""
         peers.remove(by=operator(), name=options.name)
         self.stdout.write(f"Removed {options.name}.")
 

@@ -1,6 +1,5 @@
 """`wardkey train`. PyTorch is loaded only once the settings and the files have passed."""
 
-import io
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -19,6 +18,7 @@ from wardkey import installation
 from wardkey.cli import training
 from wardkey.cli.command import WardkeyCommand
 from wardkey.cli.progress import Progress
+from wardkey.cli.studies import column_names
 
 if TYPE_CHECKING:
     from mlops.datasets.table import Table
@@ -30,23 +30,23 @@ _FINE_TUNING_ROUNDS = 5  # with many more, one site's rows would undo what the o
 
 _COLUMNS = {
     "protect": "keep these out of the inputs, and erase what the other inputs say of them",
-    "without": "keep these out of the inputs, and no more",
+    "without": "leave these out of the inputs, without erasing anything",
     "audit": "what attackers try to infer (default: the protected columns, or else age, sex, race and ethnicity)",
 }
 _NUMBERS = {
-    "delta": (float, "of the whole run (default 1e-5, which is also the most)"),
-    "recall": (float, "that the threshold aims for (default 0.8)"),
+    "delta": (float, "the delta of the whole run (default 1e-5, which is also the most)"),
+    "recall": (float, "the recall that the threshold aims for (default 0.8)"),
     "prevalence": (float, "thin the larger class in training until the smaller has this share, such as 0.5"),
-    "folds": (int, "of cross-validation, with --no-dp (default 5; 0 for none)"),
+    "folds": (int, "folds of cross-validation, with --no-dp (default 5; 0 for none)"),
     "rounds": (int, f"default 25, or {_FINE_TUNING_ROUNDS} in fine-tuning"),
-    "steps": (int, "that a site takes in a round; this and the next four choose the compact network"),
+    "steps": (int, "the steps that a site takes in a round; this and the next four choose the compact network"),
     "sample_rate": (float, "the share of a site's rows in a step"),
-    "learning_rate": (float, "of each site's SGD"),
+    "learning_rate": (float, "the learning rate of each site's SGD"),
     "clip": (float, "the longest that one row's gradient may be"),
     "proximal": (float, "FedProx's mu (default 0, which is FedAvg)"),
     "tolerance": (float, "stop once a round moves the weights by less than this share"),
     "sites_per_round": (int, "a sample of the sites trains in each round (default all)"),
-    "seed": (int, "of the first weights, and of how files are split; noise and sampling have none"),
+    "seed": (int, "seeds the first weights and how files are split; noise and sampling have none"),
 }
 
 
@@ -60,28 +60,28 @@ class Command(WardkeyCommand):
         files: dict[str, Any] = {"metavar": "CSV", "type": Path, "nargs": "+", "action": "extend"}
         source = parser.add_mutually_exclusive_group(required=True)
         source.add_argument("--schema", metavar="FILE", type=Path, help="a Frictionless Table Schema")
-        source.add_argument("--dataset", metavar="NAME", help="of this installation, whose budget pays")
+        source.add_argument("--dataset", metavar="NAME", help="a dataset of this installation, whose budget pays")
         add("--target", metavar="C", required=True, help="a number, or two categories of which the second is positive")
         add("--site", default=[], help="a hospital's rows, as CSV or xlsx", **files)
         add("--split", metavar="N", type=int, help="deal one file's or the dataset's people to N sites at random")
         add("--test", metavar="CSV", type=Path, help="rows that no site trains on (default: a fifth is held out)")
         add("--validate", default=[], help="a hospital that scores the model and does not train", **files)
-        add("--unit", metavar="C", default="", help="names the person, if one can have several rows")
+        add("--unit", metavar="C", default="", help="the column that names the person; only their last row is used")
         noise = parser.add_mutually_exclusive_group()
-        noise.add_argument("--epsilon", metavar="E", type=float, help="of the whole run (default 3)")
+        noise.add_argument("--epsilon", metavar="E", type=float, help="the epsilon of the whole run (default 3)")
         noise.add_argument("--no-dp", action="store_true", help="add no noise")
         for name, meaning in _COLUMNS.items():
-            add(f"--{name}", metavar="C,...", type=_names, action="extend", help=meaning)
+            add(f"--{name}", metavar="C,...", type=column_names, action="extend", help=meaning)
         add("--network", choices=get_args(Network), help="default additive, or compact with --protect")
         add("--loss", choices=get_args(Loss), help="of a regression: squared, or absolute to predict the median")
         add("--shared-noise", action="store_true", help="each site adds a part of the noise, and trusts the others")
         add("--no-flags", dest="flags", action="store_false", default=None, help="learn nothing from missing values")
         add("--train-on", metavar="GROUP", help="such as sex=female or 'age>=65'; everyone else is the test")
-        add("--from", dest="earlier", metavar="FILE", type=Path, help="continue from it; at one site, fine-tune it")
+        add("--from", dest="earlier", metavar="FILE", type=Path, help="a saved model to continue or fine-tune")
         add("--save", metavar="FILE", type=Path, help="write the model, for --from")
         for name, (kind, meaning) in _NUMBERS.items():
             add(f"--{name.replace('_', '-')}", metavar="N", type=kind, help=meaning)
-        add("--weighting", choices=("size", "equal"), help="of the sites in the average (default size)")
+        add("--weighting", choices=("size", "equal"), help="how sites count in the average (default size)")
         add("--quantise", action="store_true", help="send 2 bytes for a weight in place of 8")
         add("--json", action="store_true")
 
@@ -130,14 +130,11 @@ class Command(WardkeyCommand):
             self.notice(text)
 
     def _table(self, path: Path, schema: Schema, recipe: Recipe) -> "Table":
-        from ehr.sheets.finding import LARGEST_FILE
         from mlops.datasets.reader import read_table
-        from mlops.modelling.features import present, usable
+        from mlops.modelling.features import usable
 
         with _about(path), path.open("rb") as opened:
-            table, notices = read_table(
-                opened if opened.seekable() else io.BytesIO(opened.read(LARGEST_FILE + 1)), schema
-            )
+            table, notices = read_table(opened, schema)
             if not (used := len(usable(recipe, table))):
                 raise DatasetError(f"no row has a value for {recipe.target.name}")
         if used < len(table):
@@ -145,7 +142,7 @@ class Command(WardkeyCommand):
             notices.append(
                 f"{len(table) - used:,} of {len(table):,} rows have no {recipe.target.name}{why}, and are not used"
             )
-        if empty := [one.name for one in schema.columns if not present(one, table.rows).any()]:
+        if empty := [one.name for one in schema.columns if not table.has_value(one.name).any()]:
             notices.append(f"no row has a value for {listed(empty)}")
         for notice in notices:
             self.notice(f"{path}: {notice}")
@@ -172,10 +169,6 @@ def _rehearse(
         sites |= {f"{name}, part {n}" if options.split else name: part for n, part in enumerate(parts, 1)}
         tests.append(held_out)
     return rehearsal.rehearse(recipe, sites, progress, validating=validating, earlier=earlier)
-
-
-def _names(text: str) -> list[str]:
-    return [name for name in text.split(",") if name.strip()]
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A statistic across hospitals: its sites, an officer's verdict on it, and its answer."""
+"""A statistic across hospitals: its sites, an officer's decision on it, and its answer."""
 
 from typing import Any
 
