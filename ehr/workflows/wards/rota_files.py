@@ -13,6 +13,7 @@ from django.utils.timezone import get_default_timezone
 
 from ehr.importers.synthea import cells
 from ehr.periods import day_of, midnight
+from ehr.sheets.cells import BadCell
 from ehr.sheets.finding import open_sheet
 from ehr.sheets.sheet import SheetError, as_text, tidy
 from policies import ledger
@@ -161,7 +162,7 @@ class _TimeReader:
     def _day(self, column: str, cell: str) -> date:
         try:
             day = date.fromisoformat(cells.day(cell, self))
-        except cells.BadCell as error:
+        except BadCell as error:
             raise WardError(f"the {column} {error}") from None
         if not 2000 <= day.year < 2200:
             raise WardError(f"the {column} is in the year {day.year}")
