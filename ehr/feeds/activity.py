@@ -1,6 +1,5 @@
 """Counting what a feed does, and judging its state for the Feeds page, the metrics and `wardkey doctor`."""
 
-from collections.abc import Mapping
 from typing import Literal
 
 from django.db.models import F
@@ -14,10 +13,9 @@ State = Literal["new", "ok", "failing", "quiet", "down"]
 _LONGEST_CAUSE = 500
 
 
-def note_success(feed: Feed, outcomes: Mapping[str, int], *, as_of: int | None, notice: str = "") -> None:
+def note_success(feed: Feed, records: int, *, as_of: int | None, notice: str = "") -> None:
     """Counts one message or one pull. `as_of` is when the message was sent, or how far the pull is complete."""
     now = clock.now()
-    records = sum(count for outcome, count in outcomes.items() if outcome != "unchanged")
     sql.execute(
         "UPDATE feeds_feed SET heard = %s, lag = COALESCE(%s, lag), received = received + 1, records = records + %s"
         " WHERE name = %s",
@@ -40,7 +38,7 @@ def note_failure(feed: Feed, cause: str) -> None:
 
 
 def note_listening(feed: Feed, is_listening: bool) -> None:
-    """It speaks of these settings, and of none that have replaced them since."""
+    """It has no effect if the feed's settings have been replaced in the meantime."""
     Feed.objects.filter(name=feed.name, sealed_settings=feed.sealed_settings).update(listening=is_listening)
 
 

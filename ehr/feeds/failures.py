@@ -109,7 +109,7 @@ def counts() -> dict[str, int]:
     return dict(Failure.objects.values_list("feed").annotate(Count("id")))
 
 
-def take_up(*, by: Actor, feed: Feed, ids: Iterable[int] | None, to: str) -> Iterator[Failure]:
+def start_work_on(*, by: Actor, feed: Feed, ids: Iterable[int] | None, to: str) -> Iterator[Failure]:
     """Logs what the administrator is about to do with these, or with all if `ids` is None."""
     chosen = list(waiting(feed) if ids is None else waiting(feed).filter(id__in=list(ids)))
     with ledger.organisation(by) as home:
@@ -119,7 +119,7 @@ def take_up(*, by: Actor, feed: Feed, ids: Iterable[int] | None, to: str) -> Ite
 
 def dismiss(*, by: Actor, feed: Feed, ids: Iterable[int] | None = None) -> int:
     """Returns how many it has deleted."""
-    return _delete(one.id for one in take_up(by=by, feed=feed, ids=ids, to="dismiss"))
+    return _delete(one.id for one in start_work_on(by=by, feed=feed, ids=ids, to="dismiss"))
 
 
 def forget(patient: str) -> None:

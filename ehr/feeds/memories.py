@@ -23,8 +23,8 @@ _AT_ONCE = 200
 _PADDING = 256  # or the length would say how many results or diagnoses are listed
 
 
-class Overtaken(Exception):
-    """Another transaction has written what this one read. It must roll back, and begin again."""
+class ConcurrentUpdate(Exception):
+    """Another transaction has written what this one read. This one must roll back and begin again."""
 
 
 class _Read(NamedTuple):
@@ -34,7 +34,7 @@ class _Read(NamedTuple):
 
 
 class Memories:
-    """For one transaction."""
+    """Reads and writes the memories of one message."""
 
     def __init__(self) -> None:
         self._read: dict[str, _Read] = {}
@@ -57,7 +57,7 @@ class Memories:
         return self._read[name].content
 
     def write(self, entries: Mapping[str, tuple[str, bytes]], chains: Mapping[str, Chain]) -> None:
-        """Each entry is the chart and the JSON for a name that has been read. Raises `Overtaken`."""
+        """Each entry is the chart and the JSON for a name that has been read. Raises `ConcurrentUpdate`."""
         rows = []
         for name, (owner, content) in entries.items():
             token, version, earlier = self._read[name]
@@ -69,13 +69,13 @@ class Memories:
             values = ", ".join(["(%s, %s, %s, %s)"] * len(some))
             insert = f"INSERT INTO feeds_remembered (token, owner, version, sealed) VALUES {values} {_REPLACING}"
             if sql.execute(insert, [*chain(*some)]) != len(some):
-                raise Overtaken
+                raise ConcurrentUpdate
 
 
 def _keys_of(owner: str) -> Keys:
     """For a chart that the transaction has not locked. Locking its key keeps an erasure from passing these rows."""
     if (key := DataKey.objects.select_for_update().filter(owner=owner).first()) is None:
-        raise Overtaken
+        raise ConcurrentUpdate
     return key.unwrap()
 
 

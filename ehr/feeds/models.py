@@ -29,11 +29,11 @@ class Feed(models.Model):
     # What `activity` keeps:
     listening = models.BooleanField(default=False)  # whether the listener had its port open, when one last looked
     heard = models.BigIntegerField(null=True)  # when a message or a pull last succeeded
-    lag = models.BigIntegerField(null=True)  # how long after its sender wrote it, that was
+    lag = models.BigIntegerField(null=True)  # how long after it was sent the last message was stored
     received = models.BigIntegerField(default=0)  # messages or pulls that succeeded
-    records = models.BigIntegerField(default=0)  # that those brought
-    notices = models.BigIntegerField(default=0)  # of those messages, how many had one
-    notice = models.TextField(blank=True)  # the last
+    records = models.BigIntegerField(default=0)  # the records that they brought
+    notices = models.BigIntegerField(default=0)  # how many of them had a notice
+    notice = models.TextField(blank=True)  # the last notice
     errors = models.BigIntegerField(default=0)
     failed = models.BigIntegerField(null=True)  # when the last error was
     cause = models.TextField(blank=True)  # of that error; it quotes no patient data

@@ -136,13 +136,13 @@ def last_updated(chart: str) -> int | None:
 def records_by_chart(source: str, charts: Collection[str]) -> Iterator[tuple[RecordMetadata, list[RecordMetadata]]]:
     """For those of the charts whose Patient came from the source: that Patient, and the source's current records.
 
-    The records of a retired chart are looked for in its survivor.
+    A retired chart's records are in its survivor. They are listed here unless the survivor is listed by itself.
     """
     merged = survivors(charts)
     for store, patient in (one for one in _patients(charts) if one[1].source == source):
-        for other, survivor in _patients([merged[patient.id]] if patient.id in merged else []):
-            store = store if survivor.source == source else other  # a survivor of this source is listed by itself
-        records = (one.metadata for one in store.stream())
+        survivor = _patients([merged[patient.id]] if patient.id in merged else [])
+        stores = [store, *(other for other, one in survivor if one.source != source)]
+        records = (one.metadata for each in stores for one in each.stream())
         yield patient, [one for one in records if one.source == source and not (one.withdrawn or one.derived)]
 
 

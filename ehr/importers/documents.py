@@ -39,7 +39,7 @@ def looks_like_json(file: File) -> bool:
 
 
 def documents_in(file: File) -> Iterator[JsonDocument | Remark]:
-    """Raises NoRecords before it yields anything."""
+    """Raises `NoRecords` at once if the file's first lines hold no resource."""
     found = _parsed(file)
     first = list(islice(_through_first_document(found), _LINES_TO_TELL))
     if all(isinstance(one, Remark) and one.reason.endswith(_NO_RESOURCE) for one in first):

@@ -33,8 +33,8 @@ class ImportEntry(NamedTuple):
     key: str
     url: str  # its fullUrl in a bundle
     place: Place
-    method: str = ""  # of its request in a bundle
-    condition: str = ""  # of a conditional request, as a search by one identifier
+    method: str = ""  # the HTTP method of its bundle entry
+    condition: str = ""  # for a conditional request: its search by one identifier
 
     @classmethod
     def converted(cls, made: Converted) -> "ImportEntry":

@@ -1,4 +1,4 @@
-"""Runs an import: sorts the files into lots, such as one bundle or one patient's records, and stores each lot."""
+"""Runs an import: sorts the files into groups, such as one bundle or one patient's records, and stores each group."""
 
 import gc
 from collections import Counter
@@ -27,7 +27,7 @@ from policies import ledger
 from policies.actors import Actor
 
 DEFAULT_SOURCE = "default"
-_ROUNDS = 5  # how often a lot is retried when its patient may be in a later lot
+_ROUNDS = 5  # how often a group is retried when its patient may be in a later group
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _ALL_REJECTED = "an import named this patient, and none of its records for them could be stored"
 
@@ -102,15 +102,15 @@ class _Run:
         self._directory_types: set[str] = set()
 
     def store(self, progress: Progress) -> None:
-        done, lots, rounds_left = 0, self._spool.lots(), _ROUNDS
-        while lots:
+        done, groups, rounds_left = 0, self._spool.groups(), _ROUNDS
+        while groups:
             waiting = []
-            for lot, size in lots:
-                if self._store(self._spool.items(lot), may_wait=rounds_left > 0):
+            for group, size in groups:
+                if self._store(self._spool.items(group), may_wait=rounds_left > 0):
                     progress("Storing", done := done + size, self._spool.size)
                 else:
-                    waiting.append((lot, size))
-            lots, rounds_left = waiting, rounds_left - 1 if len(waiting) < len(lots) else 0
+                    waiting.append((group, size))
+            groups, rounds_left = waiting, rounds_left - 1 if len(waiting) < len(groups) else 0
         source = self._source
         charts = set(awaiting_directory(source.name, self._directory_types))
         charts.update(awaiting_directory(EVERY_SOURCE, self._directory_types & {"Organization"}))
@@ -125,7 +125,7 @@ class _Run:
             ledger.log_refusal(source.actor, ledger.Refused(_ALL_REJECTED, patient, "write", ["identity"], {}))
 
     def _store(self, items: Sequence[Item], *, may_wait: bool) -> bool:
-        """Returns False, with nothing stored, if the lot is about a patient whom a later lot may bring."""
+        """Returns False, with nothing stored, if the group is about a patient whom a later group may bring."""
         puts, rejected, is_bundle = self._puts(items)
         while puts:
             try:

@@ -1,4 +1,4 @@
-"""Works out which charts a delivery merges: by its `Merge`s, by its Patients' links, and by merges that waited."""
+"""Plans a delivery's merges, from its `Merge` operations, its Patients' links, and merges that waited for it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,15 +13,15 @@ from ehr.gate.changes import merging
 from ehr.gate.changes.linking import LinkError
 from ehr.gate.source_lookups import AwaitedMerge
 from ehr.importers.operations import Merge, Put, Rejection
+from ehr.importers.patients import Patients, is_unique
 from ehr.importers.report import Remark
-from ehr.importers.routing import Patients, is_unique
 from ehr.metadata.submissions import Place
 from policies.actors import Actor
 
 _WAITS = "the other patient of this merge is not known yet; the charts will be merged when that Patient comes"
 _UNKNOWN = "neither patient of this merge is known, so nothing was merged"
 _UNCLEAR = (
-    "its link names no one patient beyond doubt, so nothing was merged; give the Patient's id, and name the source"
+    "its link could mean more than one patient, so nothing was merged; give the Patient's id, and name the source"
 )
 _ERASED = "one of the two charts has been erased, so nothing was merged"
 _LATE = "a newer merge of these two charts has been stored, and it stands"

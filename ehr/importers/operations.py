@@ -1,4 +1,4 @@
-"""What a source can say: that a record is so, that one is deleted, and that two patient ids are one person's."""
+"""The three operations that a source can deliver: store a record, delete one, and merge two patients."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -20,15 +20,15 @@ class Put:
     key: str = ""  # its id in the source, if that is not the resource's
     revise: Revise | None = None  # for a partial update: used in place of the resource, if the record is stored
     withdrawn: bool = False  # the source has deleted it
-    as_of: int | None = None  # in place of the delivery's
+    as_of: int | None = None  # when the source last changed it, if that differs from the delivery's time
     movable: bool = True  # whether the same id in another patient's chart is this very record
     place: Place = _NOWHERE
-    # Of an entry in a file:
+    # These are set for an entry in a file:
     url: str = ""
     neighbours: Mapping[str, str] = field(default_factory=dict)  # the Type/key that each of its references means
     condition: str = ""  # a search by identifier. The record that matches is this one, whatever its id.
     if_absent: bool = False  # a record that matches the condition stays as it is, unless it has the resource's own id
-    derived: bool = False
+    derived: bool = False  # it was converted from a format that says less than FHIR
     repeated: bool = False  # the import holds this identity more than once
 
     def __post_init__(self) -> None:

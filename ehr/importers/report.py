@@ -44,9 +44,9 @@ class Receipt:
 
     outcomes: Counter[str] = field(default_factory=Counter)
     notices: list[Remark] = field(default_factory=list)
-    patients: dict[str, str] = field(default_factory=dict)  # as in a report
-    directory_types: set[str] = field(default_factory=set)  # of its records for the directory
-    changed_types: set[str] = field(default_factory=set)  # of those that were new or have changed
+    patients: dict[str, str] = field(default_factory=dict)  # as `Report.patients`
+    directory_types: set[str] = field(default_factory=set)  # the types that it sent to the directory
+    changed_types: set[str] = field(default_factory=set)  # those of them that had a new or changed record
     stays: dict[str, Unheeded] = field(default_factory=dict)  # by the Encounter's id
 
 

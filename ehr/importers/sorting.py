@@ -1,4 +1,4 @@
-"""An import's first pass: read every file, and sort what it holds into lots that are stored together."""
+"""An import's first pass: read every file, and sort what it holds into groups that are stored together."""
 
 from collections.abc import Callable
 from itertools import count
@@ -17,8 +17,8 @@ from ehr.importers.report import Remark, Report
 from ehr.importers.spool import Parsed, Priority, Spool, TableRow
 
 MOST_FAULTS_OF_A_FILE = 10_000
-_DIRECTORY_LOT = 1000
-_UNOWNED_LOT, _CHARTS_IN_A_LOT = 16 * 2**20, 50  # of records that name no patient: bytes, and each may be another's
+_DIRECTORY_GROUP = 1000
+_UNOWNED_GROUP, _CHARTS_IN_A_GROUP = 16 * 2**20, 50  # limits for records that name no patient
 _MOST_FAULTS_OF_A_BUNDLE = 20
 _NO_MEMORY = "can't be read from here on: a document needs more memory than there is; split it, or export NDJSON"
 _NOT_RECORDS = "holds no FHIR JSON and is no Synthea CSV table or HL7 v2 message"
@@ -40,7 +40,7 @@ class Sorter:
         self._spool, self._report, self._progress, self._messages = spool, report, progress, messages
         self.converter = synthea.Converter()
         self._bundles, self._unowned = count(), count()
-        self._weight = 0  # of the records that name no patient
+        self._weight = 0  # the size so far of the records that name no patient
         self._line = self._faults_before = 0  # in the file that is being read
 
     def read(self, path: Path | FileInMemory) -> None:
@@ -58,7 +58,7 @@ class Sorter:
                 else:
                     self._table(file)
             except _TooManyFaults:
-                reason = f"not read past this line, after {MOST_FAULTS_OF_A_FILE:,} faults; mend those and import again"
+                reason = f"not read past this line, after {MOST_FAULTS_OF_A_FILE:,} faults; fix those and import again"
                 report.rejected.append(Remark(file.name, self._line, reason))
             except MemoryError:
                 report.rejected.append(Remark(file.name, self._line + 1, _NO_MEMORY))
@@ -115,26 +115,26 @@ class Sorter:
         elif is_bundle:
             self._spool.add(f"bundle {next(self._bundles)}", _priority_of(entries), item)
         else:
-            self._spool.add(*self._lot_of(entries[0]), item)
+            self._spool.add(*self._group_of(entries[0]), item)
 
-    def _lot_of(self, entry: ImportEntry) -> tuple[str, Priority]:
-        """Picks a lot, which only keeps a patient's records together. Their chart is decided when they are stored."""
+    def _group_of(self, entry: ImportEntry) -> tuple[str, Priority]:
+        """Picks a group, which only keeps a patient's records together. Their chart is decided when they are stored."""
         if entry.type == "Patient":
             return f"patient {entry.key}", Priority.PATIENTS
         references = owner_references(entry.resource) if entry.type in CHART_TYPES else []
         references += [key for key in listed_references(entry.resource) if target_of(key).type in ("Patient", "")]
         if not references and (entry.type in SHARED_TYPES or entry.type not in CHART_TYPES):
-            return self._directory_lot(), Priority.DIRECTORY
+            return self._directory_group(), Priority.DIRECTORY
         if not references:
-            self._weight += max(len(text(entry.resource, "data")), _UNOWNED_LOT // _CHARTS_IN_A_LOT)
-            return f"unowned {self._weight // _UNOWNED_LOT}", Priority.UNOWNED
+            self._weight += max(len(text(entry.resource, "data")), _UNOWNED_GROUP // _CHARTS_IN_A_GROUP)
+            return f"unowned {self._weight // _UNOWNED_GROUP}", Priority.UNOWNED
         patient = id_in(references[0])
         if entry.type == "Consent":
             return f"consents {patient}", Priority.CONSENTS
         return f"patient {patient}", Priority.RECORDS
 
-    def _directory_lot(self) -> str:
-        return f"directory {next(self._unowned) // _DIRECTORY_LOT}"
+    def _directory_group(self) -> str:
+        return f"directory {next(self._unowned) // _DIRECTORY_GROUP}"
 
     def _table(self, file: File) -> None:
         for row in synthea.read_table(file.open, file.name):
@@ -144,7 +144,7 @@ class Sorter:
                     self._report.rejected.append(item)
                 case synthea.Converted():
                     parsed = Parsed.of([ImportEntry.converted(item)], derived=True)
-                    self._spool.add(self._directory_lot(), Priority.DIRECTORY, parsed)
+                    self._spool.add(self._directory_group(), Priority.DIRECTORY, parsed)
                 case synthea.Row():
                     priority = Priority.PATIENTS if item.table == "patients" else Priority.RECORDS
                     self._spool.add(f"patient {item.patient}", priority, TableRow(item))

@@ -1,10 +1,10 @@
-"""The one way in for another system's records, whether they come as a file, as messages or from its server.
+"""Stores another system's records, whether they come as a file, as messages or from its server.
 
 source = Source(actor, "riverside-adt", live=True)
 receipt = source.deliver([Put(patient), Put(result), Merge("old-id", "new-id")], as_of=sent)
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
@@ -18,8 +18,9 @@ from ehr.gate.changes.records import Change
 from ehr.gate.writing import Then
 from ehr.importers.merges import DueMerge, MergePlan, plan_merges
 from ehr.importers.operations import Delete, Merge, Operation, Put, Rejection
+from ehr.importers.patients import Patients, is_common_id, is_unique
 from ehr.importers.report import Receipt, Remark
-from ehr.importers.routing import MAY_COME_LATER, Patients, Routes, is_common_id, is_unique, route
+from ehr.importers.routing import MAY_COME_LATER, Routes, route
 from ehr.importers.shared_ids import SharedIds
 from ehr.metadata.submissions import AnotherPerson, InvalidRecord, Revise, Submission
 from policies.accounts.organisations import introduce_all
@@ -33,10 +34,10 @@ _DISPUTED = "two different people have its patient's id, so it can't be told who
 _MERGED = "the charts have been merged; the privacy officer can undo that"
 _HELD = "the merge is left to the privacy officer, because it would widen someone's access and the feed has no --admits"
 _INACTIVE = "deleted by its source, so it is now inactive; only the privacy officer erases a chart"
-_FORMER = "its id has been replaced by another, so it does not change the patient's particulars"
+_FORMER = "its id has been replaced by another, so it does not change the patient's details"
 
 
-def may_pass(rejection: Remark) -> bool:
+def is_worth_retrying(rejection: Remark) -> bool:
     """Whether the same record may be stored if it is sent again, later or with its Patient."""
     return rejection.reason.endswith((*MAY_COME_LATER, _BUSY))
 
@@ -57,8 +58,8 @@ class Rejected(Exception):
 class Source:
     """A system that gives records their ids, and the account that writes for it.
 
-    A `live` source is followed as it runs, so its ids are beyond doubt. One that is not `named` stands for any system
-    whose files were imported under no name.
+    A `live` source is a feed. All of its ids come from one system, so they are believed. A source that is not `named`
+    stands for every system whose files were imported without `--source`, so its ids may collide.
     """
 
     def __init__(self, actor: Actor, name: str, *, live: bool, named: bool = True) -> None:
@@ -79,15 +80,14 @@ class Source:
     ) -> Receipt:
         """Stores all of it, or raises `Rejected` and stores none. It is safe to repeat.
 
-        Nothing that the source said before `as_of` will undo it. A merge commits by itself, after the records, and
-        `then` runs inside the last transaction. Records that do not come `together` say nothing about each other.
+        `as_of` is when the source said this, and nothing that it said earlier will undo it. Each merge commits by
+        itself, after the records, and `then` runs inside the last transaction. If the records come `together`, as in
+        a bundle, one that names no patient takes the patient of those that it is linked with.
         `other_sources` are those under which some of these very records may have been stored, with the same ids.
         """
         puts = [one.as_put() if isinstance(one, Delete) else one for one in operations if not isinstance(one, Merge)]
-        merges, details = (
-            [one for one in operations if isinstance(one, Merge)],
-            {"source": self.name, **(details or {})},
-        )
+        merges = [one for one in operations if isinstance(one, Merge)]
+        details = {"source": self.name, **(details or {})}
         for _ in range(_ATTEMPTS):
             patients = Patients(self.name, puts, merges, self._opened, named=self._named)
             routes = route(puts, patients, SharedIds(self.name, other_sources, puts), together=together)
@@ -119,9 +119,7 @@ class Source:
     def _of_disputed_charts(self, routes: Routes, together: bool) -> list[Rejection]:
         """Rejects records whose patient id two people share, unless their bundle has its own Patient."""
         doubtful = self._disputed - set(routes.patients.ids.values()) if together else self._disputed
-        return (
-            [Rejection(one, _DISPUTED) for one, owner in routes.owners.items() if owner in doubtful] if doubtful else []
-        )
+        return [Rejection(one, _DISPUTED) for one, owner in routes.owners.items() if owner in doubtful]
 
     def _store(
         self, routes: Routes, plan: MergePlan, as_of: int | None, details: Details, then: Then | None, together: bool
@@ -194,8 +192,13 @@ class Source:
         )
 
     def _changes(self, submissions: Mapping[Put, Submission], routes: Routes, plan: MergePlan) -> list[Change]:
-        new = routes.patients.new
-        charts = _Charts(lambda chart: gate.SourceChanges(chart, [], chart in new, source=self.name))
+        new, renumberings = routes.patients.new, routes.patients.renumberings
+        owners = [*routes.owners.values(), *(chart for chart, _ in renumberings), *(one.chart for one in plan.awaited)]
+        charts = {
+            chart: gate.SourceChanges(chart, [], chart in new, source=self.name)
+            for chart in dict.fromkeys(owners)
+            if chart != ORGANISATION
+        }
         directory = []
         movable = {one: (one.type, submissions[one].key) for one in submissions if _may_be_elsewhere(one, routes)}
         held = source_lookups.holders(self.name, set(movable.values()))
@@ -211,7 +214,7 @@ class Source:
                 others = charts[owner].held_by if is_certain and len(holders) == 1 else charts[owner].shared_with
                 others[submission] = holders[0]
                 charts[owner].held_under[submission] = routes.shared.source_of(name, holders[0])
-        for chart, merge in routes.patients.renumberings:
+        for chart, merge in renumberings:
             charts[chart].renumberings.append((merge.old, merge.survivor))
         for awaited in plan.awaited:
             charts[awaited.chart].awaited.append(awaited)
@@ -250,16 +253,8 @@ class Source:
         receipt.patients.setdefault(merge.survivor, "")
 
 
-class _Charts(dict[str, gate.SourceChanges]):
-    def __init__(self, make: Callable[[str], gate.SourceChanges]) -> None:
-        self._make = make
-
-    def __missing__(self, chart: str) -> gate.SourceChanges:
-        return self.setdefault(chart, self._make(chart))
-
-
 def _may_be_elsewhere(put: Put, routes: Routes) -> bool:
-    """Many patients' bundles rightly share one Medication. A file goes where its document does."""
+    """Whether it can move from another chart. Many charts share a Medication, and a Binary follows its document."""
     is_own = put.type not in SHARED_TYPES and put.type not in ("Patient", "Binary")
     return is_own and put.movable and not (put.withdrawn or put.derived) and routes.owners[put] != ORGANISATION
 

@@ -17,7 +17,7 @@ from privacy.keys.cipher import Keys
 
 
 class Priority(IntEnum):
-    """The order in which lots are stored, so that a record comes after those that it refers to."""
+    """The order in which groups are stored, so that a record comes after those that it refers to."""
 
     DIRECTORY = 0
     PATIENTS = 1
@@ -54,19 +54,19 @@ class Spool:
     def __init__(self) -> None:
         self._keys = Keys.generate("spool")
         self._database = sqlite3.connect("")
-        self._database.executescript(
-            "PRAGMA journal_mode = OFF; CREATE TABLE item (lot, priority, size, sealed); CREATE TABLE identity (token)"
-        )
+        self._database.execute("PRAGMA journal_mode = OFF")
+        self._database.execute("CREATE TABLE item (label, priority, size, sealed)")
+        self._database.execute("CREATE TABLE identity (token)")
         self.size = 0
 
     def close(self) -> None:
         self._database.close()
 
-    def add(self, lot: str, priority: Priority, item: Item) -> None:
-        """Items of one lot are returned together. A lot takes the earliest priority among its items."""
+    def add(self, group: str, priority: Priority, item: Item) -> None:
+        """Items of one group are returned together. A group takes the earliest priority among its items."""
         data = _encode(item)
         self.size += len(data)
-        row = (self._keys.pseudonym("lot", lot)[:12], priority, len(data), self._keys.details.seal(data, ""))
+        row = (self._keys.pseudonym("group", group)[:12], priority, len(data), self._keys.details.seal(data, ""))
         self._database.execute("INSERT INTO item VALUES (?, ?, ?, ?)", row)
         if isinstance(item, Parsed):
             # Python keys its hash anew in each process. After a collision a record is only compared with more versions.
@@ -78,12 +78,12 @@ class Spool:
         rows = self._database.execute("SELECT token FROM identity GROUP BY 1 HAVING count(*) > 1")
         return {token for (token,) in rows}
 
-    def lots(self) -> list[tuple[bytes, int]]:
-        """Returns each lot with its size, in the order in which they are to be stored."""
-        self._database.execute("CREATE INDEX by_lot ON item (lot, priority, size)")
-        in_order = "SELECT lot, sum(size) FROM item GROUP BY lot ORDER BY min(priority), min(rowid)"
+    def groups(self) -> list[tuple[bytes, int]]:
+        """Returns each group with its size, in the order in which they are to be stored."""
+        self._database.execute("CREATE INDEX by_label ON item (label, priority, size)")
+        in_order = "SELECT label, sum(size) FROM item GROUP BY label ORDER BY min(priority), min(rowid)"
         return self._database.execute(in_order).fetchall()
 
-    def items(self, lot: bytes) -> list[Item]:
-        found = self._database.execute("SELECT sealed FROM item WHERE lot = ? ORDER BY rowid", [lot])
+    def items(self, group: bytes) -> list[Item]:
+        found = self._database.execute("SELECT sealed FROM item WHERE label = ? ORDER BY rowid", [group])
         return [_decode(self._keys.details.open(sealed, "")) for (sealed,) in found]

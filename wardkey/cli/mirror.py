@@ -11,7 +11,7 @@ from django.core.management.base import CommandError
 
 from ehr.feeds import register
 from ehr.feeds.models import FHIR
-from ehr.importers.mirror import feeds
+from ehr.importers.mirror import pulling
 from ehr.importers.mirror.client import PullError, origin_of
 from ehr.importers.mirror.settings import TYPES, Settings
 from privacy.watermarks.transcripts import Invalid
@@ -85,7 +85,7 @@ def pull(command: WardkeyCommand, options: Namespace) -> None:
     if (feed := register.find_feed(options.name)).kind != FHIR:
         raise CommandError(f"{feed.name} is an HL7 feed, whose sender decides when messages come")
     with closing(Progress(in_bytes=("Reading", "Storing"))) as progress:
-        report = feeds.pull(feed, progress)
+        report = pulling.pull(feed, progress)
     print_report(command, report, as_json=options.json)
 
 

@@ -11,8 +11,8 @@ from ehr.fhir.subjects import listed_references, owner_references
 from ehr.gate.access import as_all_depend_on, as_judged
 from ehr.gate.changes.consents import ConsentChanges
 from ehr.gate.changes.edits import Edit
+from ehr.gate.changes.queue_listings import listings
 from ehr.gate.changes.ties import TieChanges
-from ehr.gate.changes.waiting import listings
 from ehr.gate.dependents.dependents import Dependents
 from ehr.gate.dependents.following import follow_states
 from ehr.gate.notes.retelling import moves_what_is_withheld
@@ -90,7 +90,7 @@ class Consequences:
             yield from self.consents.add(record, submission, self.edit.records[patient], directory)
 
     def _records_to_redo(self) -> set[str] | None:
-        """Those that have not changed, and of which a reader may now get more or less."""
+        """The unchanged records that may now be redacted differently, or None if any may be."""
         if not self.edit.is_chart:
             return None  # the directory's links are resolved when it is read
         before, judged_anew = self.edit.before, []
@@ -113,12 +113,11 @@ class Consequences:
         return {id_ for id_ in found if not in_directory(id_)}
 
     def _index_entries(self) -> tuple[set[blind_index.Entry], set[blind_index.Entry]]:
-        """Before and after, of those that the edit can have changed."""
+        """The blind index's entries that the edit can have changed, before and after it."""
         edit, owner = self.edit, self.edit.chain.name
         if not edit.is_chart:
-            return blind_index.directory_entries(edit.before.values()), blind_index.directory_entries(
-                edit.records.values()
-            )
+            before, after = (blind_index.directory_entries(one.values()) for one in (edit.before, edit.records))
+            return before, after
         listed = listings(edit, self._changed, self.link_index)
         old, new = (
             blind_index.patient_terms(chart.get(owner))

@@ -1,4 +1,4 @@
-"""Working out a write, before any lock is taken: which submissions can be stored, and which are new versions."""
+"""Prepares a write before any lock is taken: checks each submission, and makes the new versions."""
 
 import dataclasses
 from collections import Counter
@@ -54,15 +54,15 @@ class Edit:
         self.records: dict[str, RecordMetadata] = {}  # the same as the write leaves them, and the new ones
         self.is_whole = not self.revision  # whether that is all of them
         self.outcomes: Counter[Outcome] = Counter()
-        self.ids: list[str] = []  # of the submissions, in their order
+        self.ids: list[str] = []  # the record id of each submission, in order
         self.written: dict[str, Submission | None] = {}  # the records that the actor changes, not those that follow
-        self.contents: dict[str, Resource] = {}  # of those records, with whatever their author was not shown
+        self.contents: dict[str, Resource] = {}  # their content, including what their author was not shown
         self._arriving: dict[str, str] = {}  # from Type/key to Type/id
         self.bodies: list[NewBody] = []
         self.answered: RecordMetadata | None = None  # what the actor must be able to read, for an act that answers it
         self.peers: Mapping[str, Edit] = {}  # the edits of the other owners in this write
         self.copied: set[str] = set()  # of the written records, those that the actor has no need to see
-        self.moves: list[Move] = []  # of records that leave their history here
+        self.moves: list[Move] = []  # the records that move away and leave their history here
         self.copied_history: dict[str, str] = {}  # the original of each withdrawn record that is copied in
         self.reidentified: list[Fault] = []  # Patients that now describe someone quite different
         self.catches_up = False  # whether prescriptions and referrals that have ended are to be marked so
@@ -98,7 +98,7 @@ class Edit:
             raise InvalidRecord(*faults)
 
     def content(self, metadata: RecordMetadata) -> Resource:
-        """Of a stored record's latest version, whole."""
+        """The unredacted content of a stored record's latest version."""
         resource: Resource = decode(self.body_of(metadata))
         return resource
 
@@ -143,7 +143,7 @@ class Edit:
         if self._is_retired and submission.type not in KEPT_BY_A_RETIRED_CHART:
             return RETIRED
         if submission.withdrawn and (submission.type == "Patient" or not self.is_chart):
-            return "it can't be withdrawn, since other records rest on it"
+            return "it can't be withdrawn, since other records depend on it"
         if submission.withdrawn and submission.type == "Consent" and not submission.imported:
             return "a Consent is withdrawn by saving it with the status inactive"
         if submission.record:
@@ -200,7 +200,7 @@ class Edit:
         return None
 
     def _take_withdrawal(self, id_: str, submission: Submission) -> str | None:
-        """One that brings content is stored though the record is unknown, so that an older message can't revive it."""
+        """A deletion with content is stored even for an unknown record, so that a late message can't create it."""
         counted = self.outcomes.copy()
         if id_ not in self.records and submission.resource.keys() - {"resourceType", "id"}:
             if reason := self._take_content(id_, submission, None):
@@ -215,7 +215,7 @@ class Edit:
         return None
 
     def _leave(self, submission: Submission, record: RecordMetadata) -> None:
-        """Notes that the record still stood so at the submission's time, so that nothing from before then undoes it."""
+        """Counts the record as unchanged, and notes the submission's time so that nothing older can undo it."""
         if submission.as_of is not None and (record.revised or 0) < submission.as_of:
             self.records[record.id] = replace(record, revised=submission.as_of)
         self.outcomes["unchanged"] += 1
@@ -261,7 +261,7 @@ class Edit:
         self.records[record.id] = record
 
     def body_of(self, record: RecordMetadata) -> bytes:
-        """Of the last version that the metadata has, which this write may have made."""
+        """The content of the metadata's last version, which this very write may have made."""
         if record.versions[-1].batch != self._batch:
             return self.store.content(self.store.at_version(record))
         made = next(one for one in reversed(self.bodies) if (one.record, one.version) == (record.id, record.version))
@@ -304,9 +304,9 @@ class Edit:
         return metadata
 
     def amended(self, submission: Submission, earlier: RecordMetadata) -> tuple[Submission, bool]:
-        """With what its author was not shown put back, and whether they changed their copy.
+        """Returns the submission with its hidden fields restored, and whether its author changed their copy.
 
-        If they did it is a new version, though it be the same: "unchanged" would confirm a guess at a hidden value.
+        A changed copy always makes a new version, because the answer "unchanged" would confirm a guessed hidden value.
         """
         if earlier.type == "Consent":  # superseded whole, never edited
             return submission, False

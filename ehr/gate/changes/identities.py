@@ -7,7 +7,7 @@ from ehr.metadata.submissions import AnotherPerson, Fault, Submission
 
 
 def changed_identity(stored: RecordMetadata, arriving: Submission, patient: Resource) -> Fault | None:
-    """Returns what to say if the Patient may replace the stored one though they differ. Raises `AnotherPerson`.
+    """Returns a notice if the Patient differs and may replace the stored one. Raises `AnotherPerson`.
 
     A trauma patient or a newborn gets their real name under the record number that they had. From a file, which may be
     another system's, that is not believed of someone who already had a real name and a national id.
@@ -27,6 +27,6 @@ def changed_identity(stored: RecordMetadata, arriving: Submission, patient: Reso
         reason = f"another person has this id already (the {differ} differ); import this one under another source"
         raise AnotherPerson(Fault(arriving, reason))
     if provisional:
-        return Fault(arriving, "the patient has been identified, so their particulars have changed")
+        return Fault(arriving, "the patient has been identified, so their details have changed")
     reason = f"the {differ} have changed under one record number, so it may be another person"
     return Fault(arriving, reason, for_officer=True)

@@ -51,7 +51,7 @@ def separate(one: Chain, other: Chain, details: Details) -> None:
 
 
 def lend(lender: Chain, locked: Mapping[str, Chain]) -> None:
-    """In the transaction that has changed the lender's consents, so that no decision falls in between."""
+    """Updates the linked charts' copies of these consents. Call it in the transaction that changed them."""
     for name in links.linked(lender.context.relationships):
         if name not in locked:  # the link is newer than the plan for this write
             raise Stale(lender.name)
@@ -64,7 +64,7 @@ def _held(borrower: Chain, lender: Chain) -> list[str]:
 
 
 def _borrowing(borrower: Chain, lender: Chain) -> list[Change]:
-    """What brings the borrower's copies up to date."""
+    """The changes that bring the borrower's copies of the lender's consents up to date."""
     theirs, ours = category_tokens(lender.keys), category_tokens(borrower.keys)
     due = links.lent(lender.name, lender.context.consents, {theirs[name]: ours[name] for name in theirs})
     changes: list[Change] = [ConsentEnded(name) for name in _held(borrower, lender) if name not in due]

@@ -140,7 +140,7 @@ class _Between(Change):
         return {*self.charts} - {self.retired}
 
     def _locked(self, chains: Mapping[str, Chain]) -> dict[str, Chain]:
-        """With the erased charts that these are still linked to. A link that is newer than the plan ends the act."""
+        """Adds the erased charts that these are still linked to. It gives up if a link has been made meanwhile."""
         linked = {other for name in self.charts for other in links.linked(chains[name].context.relationships)}
         rest = ledger.unlocked(chains[self.retired].actor, *(linked - chains.keys())) if linked - chains.keys() else {}
         if any(chain.exists for chain in rest.values()):
@@ -228,7 +228,7 @@ class _Unmerge(_Between):
 
 @dataclass
 class Refile(Change):
-    """An officer's word on which of two charts holds the records that a source has sent for both."""
+    """An officer decides which of two charts holds the records that a source has sent for both."""
 
     patient: str
     source: str

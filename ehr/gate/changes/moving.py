@@ -114,7 +114,7 @@ class SourceChanges(ChartChanges):
 
 @dataclass
 class MoveRecords(Change):
-    """A user's word that records are another patient's. Each submission amends one, and names that patient."""
+    """A user moves records to another patient. Each submission amends one, and names that patient."""
 
     patient: str
     to: str
@@ -214,7 +214,7 @@ def _is_same_record(one: Resource, other: Resource) -> bool:
 
 
 def _stated(resource: Resource) -> Resource:
-    """Less what changes when a record is filed anew: its references and its bookkeeping."""
+    """The resource without what changes when it is refiled: its references, id, status and times of issue."""
 
     def is_reference(value: Any) -> bool:
         return type(value) is dict and key_of(value) is not None

@@ -19,7 +19,7 @@ _NOT_CLINICAL: frozenset[Kind] = frozenset({"identity", "relative", "coverage", 
 
 
 class Change(ABC):
-    """Something for `gate.write` to do to one chart, or to the directory."""
+    """A change that `gate.write` makes to one chart, or to the directory."""
 
     new = False  # whether it opens the chart
 

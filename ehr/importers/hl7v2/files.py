@@ -51,9 +51,9 @@ class MessageFiles:
     def read(self, file: File, reached: Callable[[int], None]) -> None:
         with file.text() as text:
             # A byte order mark shows that an editor has converted the file, whatever its messages still say in MSH-18.
-            is_saved_anew = text.encoding != "utf-8"
+            is_converted = text.encoding != "utf-8"
             for found in _messages(file.name, text, self._report):
-                self._import(file.name, found, is_saved_anew)
+                self._import(file.name, found, is_converted)
                 reached(found.line)
 
     def _import(self, name: str, found: _Text, is_utf8: bool) -> None:

@@ -1,4 +1,4 @@
-"""What earlier messages said of a patient, visit, order or document, so that an older one undoes no newer one.
+"""Remembers when each field of a patient, visit, order or document was sent, so a late message undoes nothing.
 
 It holds times, ids and labels, never a record's content. Each field is ordered by itself: a result that overtakes an
 admission must not cost the patient the address, or the VIP flag, that only the admission has.
@@ -13,19 +13,19 @@ from ehr.fhir.codec import encode
 from ehr.fhir.dates import span
 from ehr.importers.hl7v2.datatypes.times import Time
 
-_WRONG_CLOCK = 30 * 86_400_000  # a message from further ahead than this holds back no message of today
+_WRONG_CLOCK = 30 * 86_400_000  # a message that is dated further ahead than this blocks no later one
 
 
 class Stamp(Struct, array_like=True, frozen=True):
-    """Of the newest message that spoke of something. Stamps are stored by position."""
+    """The times of the newest message that gave a value. It is stored as an array, so keep the order."""
 
     sent: int
     recorded: int | None  # when the sender last changed it
-    digest: bytes  # of the value
-    hearsay: bool
+    digest: bytes  # a hash of the value
+    secondary: bool
 
 
-class When(NamedTuple):
+class MessageTime(NamedTuple):
     """When a message was sent (MSH-7) and its news recorded (EVN-2, OBR-22), each as the span that it may mean.
 
     Both count, since an engine may give a new MSH-7 to an old message that it sends again.
@@ -36,15 +36,15 @@ class When(NamedTuple):
     recorded: tuple[int, int] | None = None
 
     @classmethod
-    def of(cls, sent: Time | None, now: int) -> "When":
+    def of(cls, sent: Time | None, now: int) -> "MessageTime":
         return cls(now, _span(sent) if sent else (now, now + 1))
 
-    def recorded_at(self, time: Time | None) -> "When":
+    def recorded_at(self, time: Time | None) -> "MessageTime":
         recorded = _span(time) if time and time.has_clock else None
         return self._replace(recorded=recorded if recorded and recorded[0] < self.sent[1] else None)
 
     def precedes(self, stamp: Stamp) -> bool:
-        """Times that can't be told apart go by the order of arrival."""
+        """Whether this message is the older one. If the times overlap, the one that arrives last is the newer."""
         if stamp.sent > self.now + _WRONG_CLOCK >= self.sent[0]:
             return False
         if self.recorded is not None and stamp.recorded is not None and self.recorded[1] <= stamp.recorded:
@@ -65,25 +65,28 @@ def _span(time: Time) -> tuple[int, int]:
 
 
 class Memory(Struct, omit_defaults=True):
+    """What is remembered of one patient, visit, order or document. Its field names and keys are stored."""
+
     stamps: dict[str, Stamp] = {}
     lists: dict[str, list[str]] = {}
     notes: dict[str, str] = {}
 
     def holds(self, name: str, value: object) -> bool:
-        """Whether this is what was last said of the thing."""
+        """Whether this is the value that was last sent under the name."""
         return name in self.stamps and self.stamps[name].digest == _digest(value)
 
-    def accepts(self, name: str, value: object, when: When, *, hearsay: bool = False) -> bool:
-        """Whether this is the newest word on the thing of that name. If so, it is remembered.
+    def accepts(self, name: str, value: object, when: MessageTime, *, secondary: bool = False) -> bool:
+        """Whether this is the newest value under the name. If so, its time is remembered.
 
-        A laboratory's copy of a name is `hearsay`. It never replaces what registration said, whenever that was.
+        A value is `secondary` if the sender only copied it, as a laboratory does a patient's name. Such a value never
+        replaces one from registration, however old that is.
         """
         old = self.stamps.get(name)
-        if old and (hearsay if hearsay != old.hearsay else when.precedes(old)):
+        if old and (secondary if secondary != old.secondary else when.precedes(old)):
             return False
         digest, sent, recorded = _digest(value), when.sent[0], when.recorded and when.recorded[0]
-        if old and old.hearsay == hearsay and old.sent < when.sent[1]:
+        if old and old.secondary == secondary and old.sent < when.sent[1]:
             # Saying the same again changes nothing, so a correction that is dated back still counts after it.
             sent, recorded = max(sent, old.sent), old.recorded if digest == old.digest else recorded or old.recorded
-        self.stamps[name] = Stamp(sent, recorded, digest, hearsay)
+        self.stamps[name] = Stamp(sent, recorded, digest, secondary)
         return True

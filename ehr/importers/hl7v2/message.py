@@ -16,7 +16,7 @@ MOST_PARTS = 1_000_000  # lines, fields, repetitions and components, in a whole 
 MOST_NOTICES = 20
 TOO_LARGE = f"a message may have {LARGEST_MESSAGE >> 20} MB"
 
-NULL = '""'  # "delete what you hold", where an empty field means "no news"
+NULL = '""'  # "delete what you hold", where an empty field means "no change"
 PADDING = b"\xef\xbb\xbf\x00\x0b\x1a\x1c \t\r\n"  # before a message: a byte order mark, MLLP's frame or blank lines
 
 _HEADER = re.compile(rb"MSH([!-/:-@\[-`{-~])([!-/:-@\[-`{-~]{1,5}?)\1")
@@ -113,7 +113,7 @@ def absent(name: str) -> Segment:
 
 
 class Message:
-    """Raises `BadMessage`. `codec` is for a message with no MSH-18, or for any if it is `certain`."""
+    """Raises `BadMessage`. `codec` applies if MSH-18 is empty. If it is `certain`, it overrides MSH-18."""
 
     def __init__(self, data: bytes, codec: str = "utf-8", *, certain: bool = False) -> None:
         if len(data) > LARGEST_MESSAGE:

@@ -1,4 +1,4 @@
-"""Takes a feed's messages: stores and answers each, keeps one that fails, and tries it again when asked to."""
+"""Stores and acknowledges a feed's messages. One that fails is queued, and can be replayed."""
 
 import logging
 import re
@@ -20,7 +20,7 @@ from ehr.importers.hl7v2.mapping.numbers import RecordNumber, default_number, re
 from ehr.importers.hl7v2.mapping.part import SOURCE
 from ehr.importers.hl7v2.message import Message, Segment, header_if_any
 from ehr.importers.hl7v2.senders import Sender
-from ehr.importers.hl7v2.storing import MessageStore, News, PatientErased, Stored
+from ehr.importers.hl7v2.storing import Arrival, MessageStore, PatientErased, Stored
 from policies.actors import Actor
 
 # After one of these a message is neither stored for certain nor refused, so it gets no answer.
@@ -81,16 +81,16 @@ class Receiver:
             reason = "Wardkey failed to store it; the listener's log says where"
             raise BadMessage(Location(), reason, Condition.INTERNAL) from None
         if stored.is_repeat:
-            activity.note_success(self.feed, {}, as_of=None)
+            activity.note_success(self.feed, 0, as_of=None)
         elif stored.notices:
             activity.note_notice(self.feed, str(stored.notices[0]))
         return stored
 
-    def _count(self, news: News) -> None:
-        activity.note_success(self.feed, {"brought": news.records}, as_of=news.sent)
+    def _count(self, arrival: Arrival) -> None:
+        activity.note_success(self.feed, arrival.records, as_of=arrival.sent)
 
     def _mentions(self, data: bytes) -> Iterator[failures.Mention]:
-        """Whom it may be about. Its fault may be anywhere, so each PID and MRG is read by itself."""
+        """The patients whom a failed message may be about. It may not parse, so each PID and MRG is read alone."""
         header = header_if_any(data)
         default = default_number(header, self._store.sender.settings.authority)
         for found in islice(_ABOUT_PATIENTS.finditer(data), _MOST_SEGMENTS):
@@ -102,7 +102,7 @@ class Receiver:
 def replay_failures(*, by: Actor, feed: Feed, ids: Iterable[int] | None = None) -> dict[int, str | None]:
     """Tries them in the order in which they came, as the feed. Returns the cause for each that has failed again."""
     receiver = Receiver(feed, Sender.of(feed))
-    return {one.id: receiver.replay(one) for one in failures.take_up(by=by, feed=feed, ids=ids, to="replay")}
+    return {one.id: receiver.replay(one) for one in failures.start_work_on(by=by, feed=feed, ids=ids, to="replay")}
 
 
 def _mentions_in(segment: Segment, default: RecordNumber) -> Iterator[failures.Mention]:
@@ -118,7 +118,7 @@ def _mentions_in(segment: Segment, default: RecordNumber) -> Iterator[failures.M
 
 
 def _heading(data: bytes) -> failures.Heading:
-    """By which the sender's engineer finds it."""
+    """The type and control id, by which the sender's engineer finds the message."""
     header = header_if_any(data)
     type_ = _TYPE.fullmatch(f"{header[9].code}^{header[9].get(2)}".rstrip("^"))
     return failures.Heading(type_[0] if type_ else "", header[10].get()[:60])

@@ -1,4 +1,4 @@
-"""What must be known of a sender beside its messages. A feed keeps this in its settings."""
+"""The settings with which one sender's messages are read and answered."""
 
 from datetime import tzinfo
 from zoneinfo import ZoneInfo
@@ -23,7 +23,7 @@ class Settings(Struct, frozen=True, omit_defaults=True):
 class Sender(Struct, frozen=True):
     name: str  # the feed's, or the source of an import
     settings: Settings = Settings()
-    live: bool = False  # a feed, and not a file, whose ids may be other systems' too
+    live: bool = False  # a feed. A file's ids may collide with another system's.
     admits: bool = False
     named: bool = True  # an import that names no source may hold several systems' files
 

@@ -1,1 +1,1 @@
-"""Following another FHIR R4 server, by Bulk Data export or by search. `feeds.pull` is the way in."""
+"""Follows another FHIR R4 server, by Bulk Data export or by search. Start at `pulling.pull`."""

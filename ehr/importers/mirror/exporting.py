@@ -53,13 +53,13 @@ def kick_off(session: Session, settings: Settings, since: int | None) -> str | N
 
 
 def release(session: Session, status: str) -> None:
-    """Servers keep only a few exports for each client."""
+    """Deletes the export, because servers keep only a few for each client."""
     with suppress(PullError):  # it expires by itself too
         session.ask("DELETE", status).close()
 
 
 class Export:
-    """One that the server has finished."""
+    """An export that the server has finished."""
 
     def __init__(self, session: Session, manifest: Manifest, report: Report) -> None:
         self._session, self._manifest, self._report = session, manifest, report

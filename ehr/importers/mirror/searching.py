@@ -1,7 +1,7 @@
 """Following a server that has no export, by searching each type for what has changed.
 
 Pages are asked for in order of change, each from the last time on the page before. A `next` link usually counts rows,
-and would skip one for each that is changed while the pull runs, so it is followed only where time can't lead on.
+and would skip one for each that is changed while the pull runs, so it is followed only among records of one time.
 """
 
 import time
@@ -16,7 +16,7 @@ from ehr.fhir.types import CHART_TYPES, SHARED_TYPES
 from ehr.importers.documents import JsonDocument
 from ehr.importers.mirror.client import Declined, PullError, Session, body_of, time_in
 from ehr.importers.mirror.fetching import document, resource_in
-from ehr.importers.mirror.settings import Mark, Settings
+from ehr.importers.mirror.settings import SearchPosition, Settings
 from ehr.importers.report import Remark, Report
 from policies import clock
 
@@ -37,7 +37,7 @@ class Page(NamedTuple):
 class Search:
     """`marks` always tells how far the documents that have been taken so far reach."""
 
-    def __init__(self, session: Session, settings: Settings, marks: dict[str, Mark], report: Report) -> None:
+    def __init__(self, session: Session, settings: Settings, marks: dict[str, SearchPosition], report: Report) -> None:
         self._session, self._settings, self._report = session, settings, report
         self.marks, self._overlap = dict(marks), settings.overlap * 1000
 
@@ -61,7 +61,7 @@ class Search:
             raise refusal
 
     def _of_type(self, name: str) -> Iterator[JsonDocument]:
-        began, mark = clock.now(), self.marks.get(name, Mark())
+        began, mark = clock.now(), self.marks.get(name, SearchPosition())
         try:
             first = self._page(name, mark.start, in_order=True)
         except Declined as declined:
@@ -75,10 +75,10 @@ class Search:
         # Whatever was late has committed by now, so the latest change need not be fetched again and again.
         if mark.newest is not None and began - mark.seen >= self._overlap:
             now = self.marks[name]
-            self.marks[name] = Mark(max(now.start or 0, mark.newest + 1), now.newest, now.seen)
+            self.marks[name] = SearchPosition(max(now.start or 0, mark.newest + 1), now.newest, now.seen)
 
     def _in_order(self, name: str, page: Page) -> Iterator[JsonDocument]:
-        start, known = self.marks.get(name, Mark()).start, set[str]()  # those that were changed at `start`
+        start, known = self.marks.get(name, SearchPosition()).start, set[str]()  # those that were changed at `start`
         while page.found:
             if not _is_in_order(page):
                 raise PullError(f"the server gives {name} out of the order that it was asked for")
@@ -87,7 +87,7 @@ class Search:
             self._reach(name, last, page.now)
             if page.total is not None and page.total <= len(page.found) and not page.next:
                 return
-            if page.found[0][1] == last:  # time leads no further, so all that share this one are paged through
+            if page.found[0][1] == last:  # the whole page has one time, so page through all that share it
                 yield from self._tied(name, start, page)
                 start, known = last + 1, set()
             else:
@@ -142,9 +142,9 @@ class Search:
 
     def _reach(self, name: str, changed: int, now: int) -> None:
         """A record that is dated in the future must not make the mirror skip all that comes until then."""
-        mark, newest = self.marks.get(name, Mark()), min(changed, now)
+        mark, newest = self.marks.get(name, SearchPosition()), min(changed, now)
         if mark.newest is None or newest > mark.newest:
-            self.marks[name] = Mark(max(mark.start or 0, newest - self._overlap), newest, clock.now())
+            self.marks[name] = SearchPosition(max(mark.start or 0, newest - self._overlap), newest, clock.now())
 
     def _page(self, name: str, start: int | None, in_order: bool, offset: int = 0) -> Page:
         since = start and f"ge{dates.instant(start).replace('+00:00', 'Z')}"

@@ -1,4 +1,4 @@
-"""What the operator has said about a mirror, and how far the mirror has come."""
+"""A mirror's settings, and the cursor that says how far it has come."""
 
 import msgspec
 
@@ -15,10 +15,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     url: str
     by: str = "auto"  # or "export", or "search"
     types: tuple[str, ...] = ()  # all, if none is listed
-    group: str = ""  # whose members are exported
+    group: str = ""  # the id of the Group whose members are exported
     every: int = 300  # seconds
     overlap: int = 300  # seconds: how long after its stated time a record may commit upstream
-    origins: tuple[str, ...] = ()  # that may have the credentials too
+    origins: tuple[str, ...] = ()  # other origins that may be sent the credentials
     token: str = ""
     client: str = ""
     private_key: str = ""  # as a JWK
@@ -39,7 +39,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         return digest_of([self.url, self.types, self.group, self.client, self.scope])[:8].hex()
 
 
-class Mark(msgspec.Struct, frozen=True, array_like=True):
+class SearchPosition(msgspec.Struct, frozen=True, array_like=True):
     """How far the search of one type has come. Only `seen` is by this machine's clock, so clocks need not agree."""
 
     start: int | None = None  # every record that was last changed before this is stored
@@ -53,10 +53,10 @@ class Cursor(msgspec.Struct, kw_only=True, omit_defaults=True):
     extent: str = ""
     exported: int | None = None  # the transactionTime of the last export that is stored whole
     export: str = ""  # the status URL of one that is under way
-    marks: dict[str, Mark] = {}
+    marks: dict[str, SearchPosition] = {}
     unplaced: bytes = b""  # sealed: the Type/id of each record that is to be fetched again
     checked: str = ""  # the last chart whose records have been checked for deletions, or empty to start again
-    turn: str = ""  # of the pull that is running. One that begins later takes over.
+    turn: str = ""  # identifies the running pull. A pull that begins later replaces it, and so takes over.
     finished: bool = False  # whether the last pull ran to its end
     due: int = 0  # when the next scheduled pull may begin
     not_before: int = 0  # by the server's Retry-After

@@ -14,7 +14,7 @@ class BadCell(Exception):
     """The message continues a sentence that opens with the column's name."""
 
 
-class Habits(Protocol):
+class Conventions(Protocol):
     """How the file as a whole writes dates and numbers. A value is None if the file shows neither way, or both."""
 
     @property
@@ -25,7 +25,7 @@ class Habits(Protocol):
     def comma_separated(self) -> bool: ...
 
 
-Kind = Callable[[str, Habits], str]
+Kind = Callable[[str, Conventions], str]
 
 _ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -62,26 +62,26 @@ def _plain(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
 
 
-def text(cell: str, _: Habits) -> str:
+def text(cell: str, _: Conventions) -> str:
     return cell
 
 
-def word(cell: str, _: Habits) -> str:
+def word(cell: str, _: Conventions) -> str:
     return _plain(cell).lower().rstrip(". ")
 
 
 def one_of(*words: str, **synonyms: str) -> Kind:
     meanings = {each: each for each in words} | synonyms
 
-    def choose(cell: str, habits: Habits) -> str:
-        if meaning := meanings.get(word(cell, habits)):
+    def choose(cell: str, conventions: Conventions) -> str:
+        if meaning := meanings.get(word(cell, conventions)):
             return meaning
         raise BadCell(f"is none of {', '.join(meanings)}")
 
     return choose
 
 
-def digits(cell: str, _: Habits) -> str:
+def digits(cell: str, _: Conventions) -> str:
     """Text that a spreadsheet may have taken for a number, such as a postcode."""
     cell = _plain(cell)
     if _ROUNDED.fullmatch(cell):
@@ -90,17 +90,17 @@ def digits(cell: str, _: Habits) -> str:
     return integer[1] if integer else cell
 
 
-def key(cell: str, habits: Habits) -> str:
+def key(cell: str, conventions: Conventions) -> str:
     if _UUID.fullmatch(cell):
         return cell.lower()
-    cell = digits(cell, habits)
+    cell = digits(cell, conventions)
     if not _ID.fullmatch(cell):
         raise BadCell("is not an id (at most 64 letters, digits, hyphens and points)")
     return cell
 
 
-def code(cell: str, habits: Habits) -> str:
-    cell = digits(cell, habits)
+def code(cell: str, conventions: Conventions) -> str:
+    cell = digits(cell, conventions)
     if _CODE_AS_DATE.fullmatch(cell):
         raise BadCell("is a code that was turned into a date; export the column as text")
     if _GROUPED.fullmatch(cell):  # 86.406.008 would pass for a code, and get none of the labels of 86406008
@@ -112,12 +112,12 @@ def code(cell: str, habits: Habits) -> str:
     return cell
 
 
-def vaccine_code(cell: str, habits: Habits) -> str:
+def vaccine_code(cell: str, conventions: Conventions) -> str:
     """CVX codes have at least two digits, so a zero that a spreadsheet dropped can be put back."""
-    return code(cell, habits).zfill(2)
+    return code(cell, conventions).zfill(2)
 
 
-def uid(cell: str, _: Habits) -> str:
+def uid(cell: str, _: Conventions) -> str:
     cell = cell.removeprefix("urn:oid:")
     if not _ID.fullmatch(cell):
         raise BadCell("is not a DICOM UID (at most 64 digits and points)")
@@ -134,15 +134,15 @@ def readings(cell: str) -> dict[str, Decimal]:
     }
 
 
-def _decimal(cell: str, habits: Habits) -> Decimal:
+def _decimal(cell: str, conventions: Conventions) -> Decimal:
     found = readings(cell)
     if not found:
         raise BadCell("is not a number")
     if len(set(found.values())) == 1:
         value = found.popitem()[1]
-    elif habits.decimal_mark:
-        value = found[habits.decimal_mark]
-    elif habits.comma_separated and "," not in cell:  # Synthea's own spelling
+    elif conventions.decimal_mark:
+        value = found[conventions.decimal_mark]
+    elif conventions.comma_separated and "," not in cell:  # Synthea's own spelling
         value = found["."]
     else:
         raise BadCell("has a mark that could be decimal or thousands; save numbers without thousands separators")
@@ -151,18 +151,18 @@ def _decimal(cell: str, habits: Habits) -> Decimal:
     return value
 
 
-def number(cell: str, habits: Habits) -> str:
-    return f"{_decimal(cell, habits):f}"
+def number(cell: str, conventions: Conventions) -> str:
+    return f"{_decimal(cell, conventions):f}"
 
 
-def amount(cell: str, habits: Habits) -> str:
+def amount(cell: str, conventions: Conventions) -> str:
     """Money has at least cents, so 431.40 is the same after a spreadsheet has made it 431.4."""
-    integer, _, fraction = number(cell, habits).partition(".")
+    integer, _, fraction = number(cell, conventions).partition(".")
     return f"{integer}.{fraction.rstrip('0'):0<2}"
 
 
-def count(cell: str, habits: Habits) -> str:
-    value = _decimal(cell, habits)
+def count(cell: str, conventions: Conventions) -> str:
+    value = _decimal(cell, conventions)
     if value != int(value) or not 0 <= value < 2**31:
         raise BadCell("is not a whole number from 0 to 2,147,483,647")
     return str(int(value))
@@ -176,14 +176,14 @@ def shows_day_first(cell: str) -> bool | None:
     return int(parts[1]) > 12
 
 
-def _date(cell: str, habits: Habits) -> date:
+def _date(cell: str, conventions: Conventions) -> date:
     if parts := _YEAR_FIRST.fullmatch(cell):
         return date(*(int(part) for part in parts.groups() if part))
     if parts := _YEAR_LAST.fullmatch(cell):
         first, second, year = int(parts[1]), int(parts[3]), int(parts[4])
         if parts[2] == "." or first == second or first > 12:
             return date(year, second, first)
-        day_first = second <= 12 and habits.day_first
+        day_first = second <= 12 and conventions.day_first
         if day_first is None:
             raise BadCell("could be day first or month first, and the file doesn't settle it; write YYYY-MM-DD")
         return date(year, second, first) if day_first else date(year, first, second)
@@ -195,17 +195,17 @@ def _date(cell: str, habits: Habits) -> date:
     raise BadCell("is not a date with a four-digit year; write YYYY-MM-DD")
 
 
-def moment(cell: str, habits: Habits) -> str:
+def moment(cell: str, conventions: Conventions) -> str:
     """A date, or an instant in UTC. Synthea's times are UTC, so one that has lost its zone is read as that."""
     cell = _plain(cell)
     try:
         clock = _CLOCK.fullmatch(cell) if len(cell) <= 64 else None
         if not clock:
-            return _date(cell, habits).isoformat()
+            return _date(cell, conventions).isoformat()
         hour = int(clock["h"])
         if clock["half"]:
             hour = hour % 12 + 12 * (clock["half"].upper() == "PM")
-        on, at = _date(clock["day"], habits), time(hour, int(clock["m"]), int(clock["s"] or 0))
+        on, at = _date(clock["day"], conventions), time(hour, int(clock["m"]), int(clock["s"] or 0))
         if not clock["zone"] and at == time.min:  # how a spreadsheet writes a bare date
             return on.isoformat()
         zone = clock["zone"] if clock["zone"] and clock["zone"][0] in "+-" else "Z"
@@ -214,12 +214,12 @@ def moment(cell: str, habits: Habits) -> str:
         raise BadCell("is a date or time that doesn't exist") from None
 
 
-def day(cell: str, habits: Habits) -> str:
+def day(cell: str, conventions: Conventions) -> str:
     """The date as written: moving a birthday to UTC could change it."""
     clock = _CLOCK.fullmatch(cell) if len(cell) <= 64 else None
-    return moment(clock["day"] if clock else cell, habits)[:10]
+    return moment(clock["day"] if clock else cell, conventions)[:10]
 
 
-def year_or_moment(cell: str, habits: Habits) -> str:
+def year_or_moment(cell: str, conventions: Conventions) -> str:
     year = re.fullmatch(r"([12][0-9]{3})([.,]0+)?", _plain(cell))
-    return year[1] if year else moment(cell, habits)
+    return year[1] if year else moment(cell, conventions)

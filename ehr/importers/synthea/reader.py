@@ -40,14 +40,14 @@ def read_table(open_: Callable[[], BinaryIO], file: str) -> Iterator[Row | Remar
         if cause := _unusable(table, columns):
             yield Remark(file, sheet.line, cause)
             return
-        habits = _Survey(open_, file, columns, comma_separated=sheet.delimiter == ",")
+        conventions = _Survey(open_, file, columns, comma_separated=sheet.delimiter == ",")
         for record in sheet.rows(strict=True):
             if isinstance(record, SheetError):
                 yield Remark(file, record.line, record.cause)
                 continue
             line, values = record
             try:
-                row = _normalised(values, columns, habits)
+                row = _normalised(values, columns, conventions)
                 if table == "patients" and not row.keys() & _PERSONAL:
                     raise BadCell("FIRST, LAST and BIRTHDATE are all empty, as in a row of totals")
                 yield Row(table, file, line, row)
@@ -103,7 +103,9 @@ def _kind(column: Column, row: dict[str, str]) -> Kind:
     return column.kind or cells.text
 
 
-def _normalised(values: Sequence[Cell], columns: list[tuple[int, Column]], habits: cells.Habits) -> dict[str, str]:
+def _normalised(
+    values: Sequence[Cell], columns: list[tuple[int, Column]], conventions: cells.Conventions
+) -> dict[str, str]:
     written, row = _present(values, columns), {}
     for _, column in columns:
         if column.name not in written:
@@ -112,7 +114,7 @@ def _normalised(values: Sequence[Cell], columns: list[tuple[int, Column]], habit
             continue
         kind = _kind(column, written)
         try:
-            if value := kind(written[column.name], habits):
+            if value := kind(written[column.name], conventions):
                 row[column.name] = value
         except BadCell as bad:
             raise BadCell(f"{' or '.join(column.names)} {bad}") from None

@@ -13,7 +13,7 @@ HANDSHAKE_SECONDS = 10
 
 
 class NotTrusted(OSError):
-    """The message is the whole story."""
+    """The connection is refused. The message says why, and is safe to show."""
 
 
 def certificates_in(pem: bytes) -> str:

@@ -35,7 +35,7 @@ def _coverage(part: PatientPart, key: str, in1: Segment, order: int) -> Resource
     period = part.times.period(start, end)
     classes = {"plan": (in1[2].get(), in1[2].get(2)), "group": (in1[8].get(), in1[9].get())}
     relationship = term("subscriber-relationship", _RELATIONSHIPS.get(in1[17].code))
-    return filled(
+    coverage = filled(
         resourceType="Coverage",
         id=key,
         # Senders end a policy before its start to say that it never took effect.
@@ -49,15 +49,13 @@ def _coverage(part: PatientPart, key: str, in1: Segment, order: int) -> Resource
         payor=[_payer(part, in1)],
         order=order,
         costToBeneficiary=_deductible(in1),
-    ) | filled(
-        **{
-            "class": [
-                filled(type=term("coverage-class", kind), value=value, name=name)
-                for kind, (value, name) in classes.items()
-                if value
-            ]
-        }
     )
+    listed = [
+        filled(type=term("coverage-class", kind), value=value, name=name)
+        for kind, (value, name) in classes.items()
+        if value
+    ]
+    return coverage | {"class": listed} if listed else coverage
 
 
 def _payer(part: PatientPart, in1: Segment) -> Element:

@@ -7,8 +7,8 @@ from ehr.importers.hl7v2.datatypes.codes import filled, from_table, some
 from ehr.importers.hl7v2.faults import BadMessage, Condition
 from ehr.importers.hl7v2.mapping import labels
 from ehr.importers.hl7v2.mapping.numbers import key_of
-from ehr.importers.hl7v2.mapping.observations import Result, comments, notes_after, prose_of, results_in
 from ehr.importers.hl7v2.mapping.part import OLDER, PatientPart, patch_of
+from ehr.importers.hl7v2.mapping.results.observations import Result, comments, notes_after, prose_of, results_in
 from ehr.importers.hl7v2.memory import Memory
 from ehr.importers.hl7v2.message import Field, Segment
 from ehr.importers.hl7v2.patches import Patch
@@ -57,7 +57,7 @@ def map_document(part: PatientPart) -> None:
 def _key(part: PatientPart, number: Field) -> str:
     """Some senders put the number in a later component of the EI."""
     value = next(filter(None, (number.get(component) for component in (1, 3, 2))), "")
-    return value and key_of(part.sender.name, "document", value, part.reading.default.authority)
+    return value and key_of(part.sender.name, "document", value, part.context.default.authority)
 
 
 def _reference(key: str) -> Element:

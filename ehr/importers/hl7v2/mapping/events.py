@@ -1,4 +1,4 @@
-"""Which segments of a message are read, by its type and event."""
+"""Chooses the segments that are read from a message, by its type and event."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -8,12 +8,12 @@ from ehr.importers.hl7v2.faults import BadMessage, Condition
 from ehr.importers.hl7v2.mapping import documents, identification, patients, problems, visits
 from ehr.importers.hl7v2.mapping.coverage import map_coverage
 from ehr.importers.hl7v2.mapping.numbers import default_number, record_numbers
-from ehr.importers.hl7v2.mapping.observations import map_loose_results
-from ehr.importers.hl7v2.mapping.part import Past, PatientPart, Reading
-from ehr.importers.hl7v2.mapping.results import map_results
+from ehr.importers.hl7v2.mapping.part import History, MessageContext, PatientPart
+from ehr.importers.hl7v2.mapping.results.observations import map_loose_results
+from ehr.importers.hl7v2.mapping.results.reports import map_results
 from ehr.importers.hl7v2.mapping.vaccines import map_vaccines
 from ehr.importers.hl7v2.mapping.visit_numbers import cited_visit, visit_key, visit_of_event
-from ehr.importers.hl7v2.memory import When
+from ehr.importers.hl7v2.memory import MessageTime
 from ehr.importers.hl7v2.message import Message, Segment, absent
 from ehr.importers.hl7v2.senders import Sender
 
@@ -31,7 +31,7 @@ _CLINICAL: dict[str, Callable[[PatientPart], None]] = {
     "VXU": map_vaccines,
 }
 _OF_NO_PATIENT = re.compile(r"ADT A20|(MFN|NMD) .*")  # a bed's state, a master file, a heartbeat
-_NO_NEWS = re.compile(r"ACK|Q[A-Z]{2}|VXQ")  # an answer or a query
+_ANSWER_OR_QUERY = re.compile(r"ACK|Q[A-Z]{2}|VXQ")
 _TYPE, _VERSION = re.compile(r"[A-Z][A-Z0-9]{2}"), re.compile(r"(V?2(\.\d+)*.*)?")
 _UNREAD = {
     "A29": "a feed erases nobody, so the chart stays; a privacy officer can erase it",
@@ -39,21 +39,21 @@ _UNREAD = {
 }
 
 
-def map_message(message: Message, sender: Sender, past: Past, now: int) -> list[PatientPart]:
+def map_message(message: Message, sender: Sender, history: History, now: int) -> list[PatientPart]:
     """Raises `BadMessage`. What it leaves out is in the message's notices."""
-    reading = _reading(message, sender, past, now)
+    context = _context_of(message, sender, history, now)
     parts = []
-    for segments in _by_patient(reading):
-        parts.append(part := identification.open_part(reading, segments))
-        patients.map_patient(part, hearsay=reading.type in _CLINICAL)
-        if reading.type in _CLINICAL:
+    for segments in _by_patient(context):
+        parts.append(part := identification.open_part(context, segments))
+        patients.map_patient(part, secondary=context.type in _CLINICAL)
+        if context.type in _CLINICAL:
             _map_clinical(part)
-        elif reading.type == "ADT" and reading.event in _OF_A_VISIT | _OF_A_PERSON:
+        elif context.type == "ADT" and context.event in _OF_A_VISIT | _OF_A_PERSON:
             _map_adt(part)
         else:
             message.notice(message.header.at(9), "Wardkey does not read this event, and has updated the patient only")
-        if reading.type == "ADT" and reading.event in _UNREAD and (reading.event == "A29" or part.first("MRG")[1]):
-            message.notice(message.header.at(9), _UNREAD[reading.event])
+        if context.type == "ADT" and context.event in _UNREAD and (context.event == "A29" or part.first("MRG")[1]):
+            message.notice(message.header.at(9), _UNREAD[context.event])
     return parts
 
 
@@ -67,23 +67,27 @@ def names_to_prefetch(message: Message, sender: Sender) -> list[str]:
     return [number.key, visit_key(message.first("PV1")[19], "VN", number)]
 
 
-def _reading(message: Message, sender: Sender, past: Past, now: int) -> Reading:
+def _context_of(message: Message, sender: Sender, history: History, now: int) -> MessageContext:
     header, evn = message.header, message.first("EVN")
     type_, _, event = header[9].code.partition("_")
-    if not _TYPE.fullmatch(type_) or _NO_NEWS.fullmatch(type_):
-        reason = "Wardkey takes news of patients, such as ADT, ORU, MDM and VXU" if type_ else "it has no message type"
+    if not _TYPE.fullmatch(type_) or _ANSWER_OR_QUERY.fullmatch(type_):
+        reason = (
+            "Wardkey takes messages about patients, such as ADT, ORU, MDM and VXU"
+            if type_
+            else "it has no message type"
+        )
         raise BadMessage(header.at(9), reason, Condition.MESSAGE_TYPE)
     if not _VERSION.fullmatch(header[12].code):
         raise BadMessage(header.at(12), "Wardkey reads versions 2.3 to 2.8", Condition.VERSION)
     event = header[9].get(2).upper() or event or evn[1].code
     times = Times(message, sender.zone, now)
-    when = When.of(times.sent, now).recorded_at(times.read(evn, 2))
+    when = MessageTime.of(times.sent, now).recorded_at(times.read(evn, 2))
     default = default_number(header, sender.settings.authority)
-    return Reading(message, type_, event, times, when, sender, past, default)
+    return MessageContext(message, type_, event, times, when, sender, history, default)
 
 
-def _by_patient(reading: Reading) -> Iterator[list[Segment]]:
-    message, groups = reading.message, list[list[Segment]]()
+def _by_patient(context: MessageContext) -> Iterator[list[Segment]]:
+    message, groups = context.message, list[list[Segment]]()
     for segment in message.segments:
         if segment.name == "PID":
             groups.append([])
@@ -94,9 +98,9 @@ def _by_patient(reading: Reading) -> Iterator[list[Segment]]:
         raise BadMessage(groups[MOST_PATIENTS][0].at(), reason, Condition.TOO_LONG)
     if len(groups) == 1:  # there is no doubt whose they are, so segments may come in any order
         groups[0][1:1] = message.segments[1 : -len(groups[0])]
-    if not groups and _OF_NO_PATIENT.fullmatch(f"{reading.type} {reading.event}"):
+    if not groups and _OF_NO_PATIENT.fullmatch(f"{context.type} {context.event}"):
         message.notice(message.header.at(9), "the message is about no patient, and nothing of it is stored")
-    elif not groups and (reading.type == "ADT" or reading.type in _CLINICAL):
+    elif not groups and (context.type == "ADT" or context.type in _CLINICAL):
         raise BadMessage(
             absent("PID").at(), "the segment is missing, so the message names no patient", Condition.SEGMENT
         )
@@ -125,4 +129,4 @@ def _map_adt(part: PatientPart) -> None:
 def _map_clinical(part: PatientPart) -> None:
     if visit := cited_visit(part):
         visits.cite_visit(part, visit)
-    _CLINICAL[part.reading.type](part)
+    _CLINICAL[part.context.type](part)

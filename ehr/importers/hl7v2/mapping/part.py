@@ -1,4 +1,4 @@
-"""The part of a message that is about one patient, and the operations that it comes to."""
+"""Collects the operations for the segments of a message that are about one patient."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +15,7 @@ from ehr.importers.hl7v2.datatypes.times import Times
 from ehr.importers.hl7v2.mapping import labels
 from ehr.importers.hl7v2.mapping.labels import Labels
 from ehr.importers.hl7v2.mapping.numbers import RecordNumber, key_of, real_id
-from ehr.importers.hl7v2.memory import Memory, When
+from ehr.importers.hl7v2.memory import Memory, MessageTime
 from ehr.importers.hl7v2.message import Field, Message, Segment, absent
 from ehr.importers.hl7v2.patches import Patch, patched
 from ehr.importers.hl7v2.senders import Sender
@@ -31,17 +31,17 @@ OLDER = "a newer message has been stored, and stands where the two differ"
 _OF_REGISTRATION = ("Patient", "Coverage")
 
 
-class Home(NamedTuple):
-    """Where a patient's chart is."""
+class ChartIdentity(NamedTuple):
+    """How a patient's chart is known."""
 
     source: str
     key: str  # the patient's id in that source
-    origin: str  # the key of their first record number, which outlasts a change of it
+    origin: str  # the key of their first record number, which stays the same if the number changes
     exists: bool
 
 
-class Past(Protocol):
-    """What is stored already."""
+class History(Protocol):
+    """What earlier messages and imports have stored."""
 
     def patients_numbered(self, number: RecordNumber) -> Sequence[NumberedPatient]:
         """The Patients that have an identifier with this value, whatever its leading zeros and its authority."""
@@ -52,44 +52,44 @@ class Past(Protocol):
     def sources_of(self, origin: str) -> set[str]:
         """The sources under which records of the patient who began with that record number may be stored."""
 
-    def are_merged(self, origin: str, home: Home) -> bool:
+    def are_merged(self, origin: str, identity: ChartIdentity) -> bool:
         """Whether the chart that began with that record number and this one are now one person's."""
 
-    def recall(self, name: str, home: Home) -> Memory:
+    def recall(self, name: str, identity: ChartIdentity) -> Memory:
         """Changes to it are saved with the message, under the key of that chart."""
 
 
-class Reading(NamedTuple):
+class MessageContext(NamedTuple):
     """What all parts of a message share."""
 
     message: Message
     type: str
     event: str
     times: Times
-    when: When
+    when: MessageTime
     sender: Sender
-    past: Past
+    history: History
     default: RecordNumber  # gives the authority of a number that names none
 
 
 @dataclass
 class PatientPart:
-    reading: Reading
+    context: MessageContext
     segments: Sequence[Segment]  # its PID and those that follow
     number: RecordNumber
-    home: Home
+    identity: ChartIdentity
     memory: Memory
     operations: list[Operation] = field(default_factory=list)
-    labels: set[str] = field(default_factory=set)  # of the patient and the visit, which each record takes
+    labels: set[str] = field(default_factory=set)  # the patient's and the visit's labels, which each record takes
     encounter: Element | None = None  # a reference to the visit
     needs_flag: bool = False  # the patient has become protected, and their chart is yet to be flagged
     lookalikes: Sequence[str] = ()  # for a new chart: the stored charts that may be the same person's
 
     def __post_init__(self) -> None:
-        self.message, self.times, self.when = self.reading.message, self.reading.times, self.reading.when
-        self.event, self.sender, self.origin = self.reading.event, self.reading.sender, self.home.origin
+        self.message, self.times, self.when = self.context.message, self.context.times, self.context.when
+        self.event, self.sender, self.origin = self.context.event, self.context.sender, self.identity.origin
         self._shares_ids = False
-        self.subject = {"reference": f"Patient/{self.home.key}"}
+        self.subject = {"reference": f"Patient/{self.identity.key}"}
         self._in_directory: set[str] = set()
         self._by_name: dict[str, list[Segment]] = defaultdict(list)
         for segment in self.segments:
@@ -106,20 +106,20 @@ class PatientPart:
         return key_of(self.sender.name, self.origin, *parts)
 
     def recall(self, name: str) -> Memory:
-        """Of a visit, order or document. In files, two patients' may have one number by chance."""
-        memory = self.reading.past.recall(name, self.home)
+        """The memory of a visit, order or document. In files, two patients' may share a number by chance."""
+        memory = self.context.history.recall(name, self.identity)
         holder = memory.notes.setdefault("patient", self.origin)
-        if holder != self.origin and (others := self.reading.past.sources_of(holder) - {self.home.source}):
+        if holder != self.origin and (others := self.context.history.sources_of(holder) - {self.identity.source}):
             self.memory.lists[OTHER_SOURCES] = sorted(others.union(self.memory.lists.get(OTHER_SOURCES, ())))
-        if holder != self.origin and self.reading.past.are_merged(holder, self.home):
+        if holder != self.origin and self.context.history.are_merged(holder, self.identity):
             memory.notes["patient"] = self.origin
         elif holder != self.origin and not self.sender.live:
-            memory = self.reading.past.recall(f"{name}/{self.origin}", self.home)
+            memory = self.context.history.recall(f"{name}/{self.origin}", self.identity)
             memory.notes["patient"], self._shares_ids = self.origin, not self.sender.named
         return memory
 
     def claims(self, memory: Memory, at: Segment, *, deletes: bool = False) -> bool:
-        """Whether this patient has the record now. A late word on the patient whom it has left moves nothing back."""
+        """Whether the record is now this patient's. A late message for its former patient does not move it back."""
         holder, former = memory.notes["patient"], memory.lists.get("former patients", [])
         is_newest = not (deletes and self.origin in former) and memory.accepts("patient", self.origin, self.when)
         if is_newest and holder != self.origin:
@@ -129,10 +129,10 @@ class PatientPart:
             self.message.notice(at.at(), "skipped: a newer message has given this record to another patient")
         return memory.notes["patient"] == self.origin
 
-    def flags(self, memory: Memory, said: dict[str, Labels], *, hearsay: bool = False) -> set[str]:
-        """The labels of all flags that stand. Each stands until a newer message clears it, which hearsay can't."""
+    def flags(self, memory: Memory, said: dict[str, Labels], *, secondary: bool = False) -> set[str]:
+        """The labels of all flags that are set. Only a newer message that is not `secondary` clears a flag."""
         for name, codes in said.items():
-            may_say = codes or (codes is not None and not hearsay)
+            may_say = codes or (codes is not None and not secondary)
             if may_say and memory.accepts(f"flag {name}", codes, self.when):
                 memory.lists[f"flag {name}"] = codes or []
         return {code for name, codes in memory.lists.items() if name.startswith("flag ") for code in codes}
@@ -150,32 +150,32 @@ class PatientPart:
         at: Segment,
         memory: Memory,
         *,
-        when: When | None = None,
-        hearsay: bool = False,
+        when: MessageTime | None = None,
+        secondary: bool = False,
         always: Patch | None = None,
         labelled: Iterable[str] = (),
         then: Callable[[Resource], Resource] = lambda resource: resource,
-        afresh: bool = False,
+        replaces_stored: bool = False,
         **how: Any,
     ) -> None:
         """Changes those elements of a record for which this message is the newest. `blank` is the record without them.
 
         `always` holds what follows from all messages so far, and `then` finishes the patched record.
-        With `afresh`, what is stored is replaced instead.
+        With `replaces_stored`, what is stored is replaced instead.
         """
-        accepts = partial(memory.accepts, when=when or self.when, hearsay=hearsay)
+        accepts = partial(memory.accepts, when=when or self.when, secondary=secondary)
         newest = {name: value for name, value in patch.items() if accepts(name, value)}
-        if len(newest) < len(patch) and not hearsay:
+        if len(newest) < len(patch) and not secondary:
             self.message.notice(at.at(), OLDER)
         security = {one["code"]: [one] for one in self._security(blank, labelled)}
         relabelled = {
             f"meta.security/{code}": security.get(code) for code in [*memory.lists.get("labels", ()), *security]
         }
         memory.lists["labels"] = list(security)
-        settled = (always or {}) | relabelled
-        changed = filled(subject=blank.get("subject")) | newest | settled
-        revise = None if afresh else lambda stored: then(patched(stored, changed))
-        self._add(then(patched(blank, patch | settled)), at, revise=revise, **how)
+        derived = (always or {}) | relabelled
+        changed = filled(subject=blank.get("subject")) | newest | derived
+        revise = None if replaces_stored else lambda stored: then(patched(stored, changed))
+        self._add(then(patched(blank, patch | derived)), at, revise=revise, **how)
 
     def _security(self, resource: Resource, own: Iterable[str]) -> list[Element]:
         return labels.codings([*(() if resource["resourceType"] in _OF_REGISTRATION else self.labels), *own])

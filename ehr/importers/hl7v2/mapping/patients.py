@@ -22,14 +22,14 @@ _MORE_EXACT = {"deceasedBoolean": "deceasedDateTime", "multipleBirthBoolean": "m
 _RACE, _ETHNICITY = "urn:wardkey:hl7v2/race", "urn:wardkey:hl7v2/ethnic-group"
 
 
-def map_patient(part: PatientPart, *, hearsay: bool) -> None:
+def map_patient(part: PatientPart, *, secondary: bool) -> None:
     pid, memory = part.segments[0], part.memory
     said = {
         "PD1-12": labels.protected(part.first("PD1")[12]),
         "PV1-16": labels.vip(part.first("PV1")[16]),
         "ARV": labels.restrictions(part.all("ARV")),
     }
-    part.labels |= part.flags(memory, said, hearsay=hearsay)
+    part.labels |= part.flags(memory, said, secondary=secondary)
     if not part.labels:
         memory.notes.pop("flagged", None)
     part.needs_flag = bool(part.labels) and "flagged" not in memory.notes
@@ -37,20 +37,20 @@ def map_patient(part: PatientPart, *, hearsay: bool) -> None:
     if relatives := part.all("NK1"):
         contacts = some(_contact(part, one) for one in relatives)
         patch |= patch_of(("contact", relatives[0][2], contacts)) if not contacts else {"contact": contacts}
-    if memory.notes.get("present id", part.home.key) != part.home.key:
-        return  # a message under a number that has been changed says nothing of the patient that is still true
+    if memory.notes.get("present id", part.identity.key) != part.identity.key:
+        return  # the message uses a number that has been replaced, so its demographics are out of date
     is_known, merges = "labels" in memory.lists, len(part.operations)
     is_same = all(memory.holds(name, value) for name, value in patch.items())
-    then = partial(_settled, part, patch if hearsay else {})
-    part.patch({"resourceType": "Patient", "id": part.home.key}, patch, pid, memory, hearsay=hearsay, then=then)
+    then = partial(_finished, part, patch if secondary else {})
+    part.patch({"resourceType": "Patient", "id": part.identity.key}, patch, pid, memory, secondary=secondary, then=then)
     # Nearly every message repeats its patient. Passing that over also leaves a correction at the front desk in place.
     if is_same and is_known and not (merges or part.needs_flag):
         part.operations.pop()
 
 
-def _settled(part: PatientPart, hearsay: Patch, patient: Resource) -> Resource:
-    """A result goes by the record number alone, so someone should hear of it if all else differs."""
-    sent = filled(name=hearsay.get("name"), birthDate=hearsay.get("birthDate"))
+def _finished(part: PatientPart, secondary: Patch, patient: Resource) -> Resource:
+    """A result is filed by record number alone, so the sender gets a notice if the name and birth date differ."""
+    sent = filled(name=secondary.get("name"), birthDate=secondary.get("birthDate"))
     is_same = all(patient.get(name) == value for name, value in sent.items())
     if not is_same and len(traits := differences(person_of(patient, None), person_of(sent, None))) > 1:
         reason = f"filed by record number, though the chart has another {' and '.join(traits)}"

@@ -25,7 +25,7 @@ class _Stop(NamedTuple):
     start: str
 
 
-def settled(times: Times, status: str, move: Move | None, encounter: Resource) -> Resource:
+def with_locations(times: Times, status: str, move: Move | None, encounter: Resource) -> Resource:
     """Makes the move, and gives each place the status and the period that follow from the visit's."""
     whole = times.period(text(encounter, "period.start"), text(encounter, "period.end"))
     items = elements(encounter, "location")

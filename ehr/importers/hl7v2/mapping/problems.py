@@ -39,14 +39,13 @@ def map_allergies(part: PatientPart) -> None:
     if listed := part.all("AL1"):
         found = {part.own_key("allergy", name_of(one[3])): one for one in listed if name_of(one[3])}
         _require_codes(listed, 3, 5)
-        if (found or listed[0][3].is_null) and (
-            dropped := part.replace_list(part.memory, "allergies", found, listed[0])
-        ) is not None:
+        is_a_list = found or listed[0][3].is_null
+        if is_a_list and (dropped := part.replace_list(part.memory, "allergies", found, listed[0])) is not None:
             for key, al1 in found.items():
                 part.put(_allergy(part, key, al1) | filled(recordedDate=part.times.time(al1, 6)), al1, movable=False)
             for key in dropped:
                 part.amend("AllergyIntolerance", key, _INACTIVE, listed[0], patient=part.subject)
-    # The last word on an allergy stands, so a deletion and then an addition correct it.
+    # The last segment for an allergy counts, so a deletion followed by an addition corrects it.
     for iam in {name_of(one[3]) or one[7].get(): one for one in part.all("IAM")}.values():
         _map_change_of_allergy(part, iam)
 
@@ -94,7 +93,7 @@ def _allergy(part: PatientPart, key: str, segment: Segment) -> Resource:
 
 
 def _require_codes(segments: list[Segment], code: int, *others: int) -> None:
-    """An empty segment is a sender's habit. One that says something, but not of what, would be lost."""
+    """Senders often send empty segments. One that has details but no code is refused, or it would be lost."""
     for one in segments:
         if not name_of(one[code]) and not one[code].is_null and any(one[field].get() for field in others):
             raise BadMessage(one.at(code), "it has neither a code nor a name", Condition.MISSING)
@@ -130,18 +129,18 @@ def _listed(
     action: int,
     make: Callable[[PatientPart, str, Segment], Resource],
 ) -> dict[str, Segment] | None:
-    """Stores the DG1s or PR1s of a visit, or of no visit. Returns those that it stored, or None if there is no news."""
+    """Stores the DG1s or PR1s of a visit, or of no visit. Returns those that it stored, or None if it lists none."""
     segments, type_ = part.all(name), "Condition" if name == "DG1" else "Procedure"
     coded = [one for one in segments if name_of(one[3]) or one[4].get()]
     if not (coded or any(one[3].is_null for one in segments)):
         return None
     scope = visit or part.origin
-    keyed = {
-        key_of(
-            part.sender.name, scope, name, name_of(one[3]) or one[4].code, one[5].get() if name == "PR1" else ""
-        ): one
-        for one in reversed(coded)
-    }
+
+    def key_for(segment: Segment) -> str:
+        performed = segment[5].get() if name == "PR1" else ""
+        return key_of(part.sender.name, scope, name, name_of(segment[3]) or segment[4].code, performed)
+
+    keyed = {key_for(one): one for one in reversed(coded)}
     found = {key: one for key, one in reversed(keyed.items()) if one[action].code != "D"}
     keys = list(found)
     if not visit or any(one[action] for one in coded):

@@ -10,9 +10,9 @@ from ehr.importers.hl7v2.datatypes.values import number, unit_of
 from ehr.importers.hl7v2.faults import BadMessage, Condition
 from ehr.importers.hl7v2.mapping import labels
 from ehr.importers.hl7v2.mapping.numbers import key_of, real_id
-from ehr.importers.hl7v2.mapping.observations import map_loose_results
-from ehr.importers.hl7v2.mapping.orders import orders_in
 from ehr.importers.hl7v2.mapping.part import OLDER, PatientPart
+from ehr.importers.hl7v2.mapping.results.observations import map_loose_results
+from ehr.importers.hl7v2.mapping.results.orders import orders_in
 from ehr.importers.hl7v2.message import Segment, absent
 
 # What the CDC's guide has senders write where there is no order number, no known amount and no vaccine.

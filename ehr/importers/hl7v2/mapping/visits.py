@@ -10,7 +10,7 @@ from ehr.importers.hl7v2.datatypes.codes import concepts, filled, from_table, so
 from ehr.importers.hl7v2.mapping import labels
 from ehr.importers.hl7v2.mapping.numbers import key_of
 from ehr.importers.hl7v2.mapping.part import PatientPart, patch_of
-from ehr.importers.hl7v2.mapping.places import ENDED, NO_WARD, Move, settled
+from ehr.importers.hl7v2.mapping.places import ENDED, NO_WARD, Move, with_locations
 from ehr.importers.hl7v2.mapping.problems import map_diagnoses
 from ehr.importers.hl7v2.mapping.visit_numbers import ADMISSIONS, Visit
 from ehr.importers.hl7v2.memory import Memory
@@ -43,15 +43,15 @@ _DOCTORS = {7: "ATND", 8: "REF", 9: "CON", 17: "ADM"}
 
 
 def cite_visit(part: PatientPart, visit: Visit) -> None:
-    """For a result, document or vaccine. Its copy of PV1 may be stale, so it moves and admits nobody."""
+    """Links a result, document or vaccine to its visit. Its PV1 may be stale, so it moves and admits nobody."""
     memory = visit.memory
     if memory.notes["patient"] != part.origin:
         return
-    part.labels |= part.flags(memory, {"PV2-22": labels.protected(part.first("PV2")[22])}, hearsay=True)
+    part.labels |= part.flags(memory, {"PV2-22": labels.protected(part.first("PV2")[22])}, secondary=True)
     part.encounter = {"reference": f"Encounter/{visit.key}"}
     if not visit.is_known and (pv1 := part.first("PV1")):
         patch = _details(part, pv1, visit) | patch_of(("period.start", pv1[44], part.times.time(pv1, 44)))
-        part.patch(_blank(part, visit, "unknown"), patch, pv1, memory, hearsay=True)
+        part.patch(_blank(part, visit, "unknown"), patch, pv1, memory, secondary=True)
         memory.notes["is stored"] = "yes"
     elif not visit.is_known and "is stored" not in memory.notes:
         part.encounter = None
@@ -61,13 +61,15 @@ def map_visit(part: PatientPart, visit: Visit) -> bool:
     """Returns whether the visit is this patient's, so that what was done in it can be stored."""
     pv1, memory = part.first("PV1"), visit.memory
     if "admitted by a trusted feed" in memory.notes and not part.sender.admits:
-        part.message.notice(pv1.at(), "skipped: a feed that admits keeps this visit, and no other source changes it")
+        part.message.notice(
+            pv1.at(), "skipped: a feed that admits has sent this visit, so no other source can change it"
+        )
         cite_visit(part, visit)
         return False
     if not part.claims(memory, pv1, deletes=part.event == _DELETED):
         return False
     # What an untrusted source said of the visit must not grant access on the strength of a trusted one's message.
-    if afresh := part.sender.admits and "admitted by a trusted feed" not in memory.notes:
+    if replaces_stored := part.sender.admits and "admitted by a trusted feed" not in memory.notes:
         memory.stamps = {name: stamp for name, stamp in memory.stamps.items() if name.startswith(("flag ", "patient"))}
         if memory.notes.get("status") not in ENDED:
             memory.notes.pop("status", None)
@@ -80,8 +82,16 @@ def map_visit(part: PatientPart, visit: Visit) -> bool:
     patch = _details(part, pv1, visit) | _course(part, pv1, memory)
     patch |= {} if is_deleted else map_diagnoses(part, memory, visit.key)
     status, move = memory.notes["status"], _move(part, pv1, memory, patch)
-    then = partial(settled, part.times, status, move)
-    part.patch(_blank(part, visit, status), patch, pv1, memory, then=then, afresh=afresh, withdrawn=is_deleted)
+    then = partial(with_locations, part.times, status, move)
+    part.patch(
+        _blank(part, visit, status),
+        patch,
+        pv1,
+        memory,
+        then=then,
+        replaces_stored=replaces_stored,
+        withdrawn=is_deleted,
+    )
     return not is_deleted
 
 
@@ -145,7 +155,7 @@ def _course(part: PatientPart, pv1: Segment, memory: Memory) -> Patch:
     if status and memory.accepts("status", status, part.when):
         memory.notes["status"] = status
     elif before is None:
-        # A guess bears no time, so any message that states a status wins over it.
+        # A guessed status gets no stamp, so any message that states a status replaces it.
         memory.notes["status"] = "planned" if pv1[2].code == "P" else _guessed_status(part, start)
     return patch
 

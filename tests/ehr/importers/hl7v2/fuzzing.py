@@ -74,10 +74,10 @@ class Chart:
     def prefetch(self, names):
         pass
 
-    def are_merged(self, origin, home):
+    def are_merged(self, origin, identity):
         return False
 
-    def recall(self, name, home):
+    def recall(self, name, identity):
         return self.memories.setdefault(name, Memory())
 
     def take(self, data):

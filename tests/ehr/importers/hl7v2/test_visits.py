@@ -132,7 +132,7 @@ def test_no_other_source_admits_or_lends_a_name_to_an_admission(feed):
     feed.send(oru(7.5, pv1(visit="V2"), obr(), obx()))
     assert not reaches(nurse)
     feed.send(adt("A08", 8))
-    assert "a feed that admits keeps this visit" in plain.send(adt("A08", 9, _9="66^Stranger"))
+    assert "a feed that admits has sent this visit" in plain.send(adt("A08", 9, _9="66^Stranger"))
     feed.send(adt("A08", 10))
     assert (reaches(nurse), reaches(stranger)) == (True, False)
 

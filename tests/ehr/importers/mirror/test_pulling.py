@@ -10,7 +10,7 @@ from joserfc.jwk import ECKey
 
 from ehr.feeds import register
 from ehr.feeds.models import Feed
-from ehr.importers.mirror import client, deletions, feeds, retrying
+from ehr.importers.mirror import client, deletions, pulling, retrying
 from ehr.importers.mirror.client import PullError
 from ehr.importers.mirror.settings import Settings
 from ehr.jobs import attempts
@@ -48,7 +48,7 @@ def follow(server, **more):
 
 
 def pull():
-    return feeds.pull(Feed.objects.get(), lambda *_: None)
+    return pulling.pull(Feed.objects.get(), lambda *_: None)
 
 
 def stored():
@@ -193,7 +193,7 @@ def test_the_cursor_stays_when_an_export_is_not_whole(serve, fault):
 
 
 def test_a_search_that_fails_half_way_keeps_what_came_and_loses_nothing(serve, monkeypatch):
-    monkeypatch.setattr(feeds, "BATCH", 2)
+    monkeypatch.setattr(pulling, "BATCH", 2)
     server = serve()
     server.put(patient(), ago=HOUR)
     for number in range(9):
@@ -224,7 +224,7 @@ def test_retry_after_is_honoured_and_a_long_one_ends_the_pull(serve, pauses):
         server.requests.clear()
         with pytest.raises(PullError, match="not to be called again"):
             pull()
-    feeds.schedule()
+    pulling.schedule()
     assert not server.requests and not Job.objects.exists()
 
 
@@ -235,8 +235,8 @@ def test_a_scheduled_pull_leaves_its_worker_while_the_export_is_made_and_comes_b
     follow(server)
     for later, jobs in ((0, 1), (1000, 0), (61_000, 1), (62_000, 0)):
         monkeypatch.setattr(clock, "now", lambda later=later: real() + later)
-        feeds.schedule()
-        feeds.schedule()
+        pulling.schedule()
+        pulling.schedule()
         queued = [attempts.perform(attempts.claim(job.id)) for job in Job.objects.filter(state="queued")]
         assert len(queued) == jobs
     assert converged(server) and [one[1] for one in server.requests].count("$export") == 1
@@ -251,8 +251,8 @@ def test_a_pull_that_another_has_taken_over_moves_no_cursor(serve):
     def take_over(*_):
         Feed.objects.update(cursor={"turn": "another"})
 
-    with pytest.raises(feeds.Superseded):
-        feeds.pull(Feed.objects.get(), take_over)
+    with pytest.raises(pulling.Superseded):
+        pulling.pull(Feed.objects.get(), take_over)
     assert Feed.objects.get().cursor == {"turn": "another"}
 
 

@@ -42,15 +42,15 @@ def count_charts():
 
 
 def pull_and_be_killed():
-    """Dies as by `kill -9`, once one lot is stored. It runs in an installation."""
+    """Dies as by `kill -9`, once one chart is stored. It runs in an installation."""
     from ehr.feeds.models import Feed
-    from ehr.importers.mirror import feeds
+    from ehr.importers.mirror import pulling
 
     def progress(stage, *_):
         if stage == "Storing":
             os.kill(os.getpid(), signal.SIGKILL)
 
-    feeds.pull(Feed.objects.get(), progress)
+    pulling.pull(Feed.objects.get(), progress)
 
 
 def kill_a_pull(mirror):

@@ -19,7 +19,7 @@ Listing = tuple[Queue, str]  # a queue, and whom it is for
 def listings(
     edit: Edit, changed: Collection[RecordMetadata], index: LinkIndex | None
 ) -> tuple[set[Listing], set[Listing]]:
-    """Before and after, of those that the edit can have changed."""
+    """The listings that the edit can have changed, before and after it."""
     moved = [one for one in changed if queues.can_matter(one)]
     doubtful = {queue for queue, types in queues.TYPES.items() if any(one.type in types for one in moved)}
     gained: set[Listing] = set()

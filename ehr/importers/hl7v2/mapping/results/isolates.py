@@ -21,7 +21,7 @@ def by_number(segments: Iterable[Segment]) -> Organisms:
 
 
 def named(observation: Resource, obx: Segment, obr: Segment, organisms: Callable[[], Organisms]) -> Resource:
-    """With the organism in the words of its code, which every list and page shows.
+    """Adds the organism to the text of the observation's code, which every list and page shows.
 
     OBR-26 names the culture's result. Senders that put all in one order give the two the same OBX-4 instead.
     """

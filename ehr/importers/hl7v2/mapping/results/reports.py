@@ -14,11 +14,12 @@ from ehr.importers.hl7v2.datatypes import people
 from ehr.importers.hl7v2.datatypes.attachments import attachments, text_attachment
 from ehr.importers.hl7v2.datatypes.codes import concept, filled, from_table, name_of, some, term
 from ehr.importers.hl7v2.faults import BadMessage, Condition
-from ehr.importers.hl7v2.mapping import isolates, labels, observations
+from ehr.importers.hl7v2.mapping import labels
 from ehr.importers.hl7v2.mapping.numbers import key_of
-from ehr.importers.hl7v2.mapping.observations import LONGEST_VALUE, Result, comments, notes_after
-from ehr.importers.hl7v2.mapping.orders import FILLER, PLACER, Order, name_of_order, orders_in, recall_order
 from ehr.importers.hl7v2.mapping.part import OLDER, PatientPart, patch_of
+from ehr.importers.hl7v2.mapping.results import isolates, observations
+from ehr.importers.hl7v2.mapping.results.observations import LONGEST_VALUE, Result, comments, notes_after
+from ehr.importers.hl7v2.mapping.results.orders import FILLER, PLACER, Order, name_of_order, orders_in, recall_order
 from ehr.importers.hl7v2.message import Segment
 from ehr.importers.hl7v2.patches import Patch
 
@@ -48,7 +49,7 @@ def map_results(part: PatientPart) -> None:
     names = [name_of_order(part, order) for order in orders]
     observations.map_loose_results(part, before, part.memory, names[0])
     cultures = cache(lambda: isolates.by_result(part.segments))
-    part.reading.past.prefetch(key_of(name, 1) for name in names)
+    part.context.history.prefetch(key_of(name, 1) for name in names)
     for order, name in zip(orders, names, strict=True):
         seen[name] += 1
         notes = notes_after(before, "PID", "PD1") if order is orders[0] else []
@@ -66,7 +67,7 @@ class _Report:
         corrects = self.status in ("corrected", IN_ERROR)
         self.key, self.memory = recall_order(part, key, self.taken[:10], corrects=corrects)
         # The keys of the report's Observations, texts and files, and of those that are final, in their order.
-        self.results, self.texts, self.files, self.settled = (
+        self.results, self.texts, self.files, self.finals = (
             dict.fromkeys(self.memory.lists.get(name, ())) for name in _REMEMBERED
         )
         self.is_prose = bool(self.texts) or self._is_long()
@@ -107,7 +108,7 @@ class _Report:
         # The rest of an order is void if it is called off, or was the result of the patient whom it has just left.
         for key in sorted(unsent) if is_newest and (self.status in _VOID or has_moved) else ():
             self._drop(key, obr)
-        kept = self.results, self.texts, self.files, self.settled
+        kept = self.results, self.texts, self.files, self.finals
         memory.lists |= {name: list(keys) for name, keys in zip(_REMEMBERED, kept, strict=True)}
         is_empty = not (self.results or self.texts or self.files)
         if is_empty and not is_newest:
@@ -128,12 +129,12 @@ class _Report:
 
     def _accepts(self, key: str, status: str, at: Segment) -> bool:
         """What is final becomes provisional again only by a later change of the report, as OBR-22 dates it."""
-        is_step_back = status in _PROVISIONAL and key in self.settled
+        is_step_back = status in _PROVISIONAL and key in self.finals
         is_believed = not is_step_back or self.when.was_recorded_after(self.memory.stamps[key])
         if not (is_believed and self.memory.accepts(key, (status, self.when.recorded), self.when)):
             self.part.message.notice(at.at(), OLDER)
             return False
-        _keep(self.settled, key, status not in (*_PROVISIONAL, "unknown"))
+        _keep(self.finals, key, status not in (*_PROVISIONAL, "unknown"))
         return True
 
     def _category(self) -> str:
@@ -158,10 +159,8 @@ class _Report:
 
     def _follow_specimens(self, specimens: list[Element], *, has_moved: bool) -> None:
         """A specimen's key is its patient's own, so it does not move with its order. It leaves the first chart."""
-        keys, earlier = (
-            {one["reference"].partition("/")[2] for one in specimens},
-            self.memory.lists.get("specimens", []),
-        )
+        keys = {one["reference"].partition("/")[2] for one in specimens}
+        earlier = self.memory.lists.get("specimens", [])
         for key in sorted({*earlier} - keys) if has_moved else ():
             self.part.delete("Specimen", key, self.obr)
         if keys or earlier:
@@ -198,7 +197,7 @@ class _Report:
         """Text under another OBX-3 replaces a draft, and is an addendum to what is final."""
         key = key_of(self.key, "text", name_of(texts[0].obx[3]))
         if self._accepts(key, texts[0].status or status, texts[0].obx):
-            for draft in sorted(self.texts.keys() - self.settled.keys()):
+            for draft in sorted(self.texts.keys() - self.finals.keys()):
                 self._set_form(self.texts, draft, [])
             self._set_form(self.texts, key, some([text_attachment(observations.prose_of(texts), self.obr[4].get(2))]))
 
@@ -221,7 +220,7 @@ class _Report:
         for name, last in lasts.items():
             further = (key_of(self.key, f"{name}/{number}/1") for number in count(last + 1))
             for key in takewhile(lambda key: key in self.results and key not in sent, further):
-                if key not in self.settled and self._accepts(key, self.status, self.obr):
+                if key not in self.finals and self._accepts(key, self.status, self.obr):
                     self._drop(key, self.obr)
 
     def _drop(self, key: str, at: Segment) -> None:

@@ -33,7 +33,7 @@ def orders_in(part: PatientPart, head: str) -> tuple[list[Segment], list[Order]]
     """The segments before the first order, and an order for each segment that is named `head`."""
     before, orders, orc = list[Segment](), list[Order](), absent("ORC")
     for segment in part.segments:
-        if segment.name == "ORC" and orders and part.reading.type == "OUL":  # there it follows its OBR
+        if segment.name == "ORC" and orders and part.context.type == "OUL":  # there it follows its OBR
             orders[-1] = orders[-1]._replace(orc=segment)
         elif segment.name == "ORC":
             orc = segment
@@ -51,7 +51,7 @@ def name_of_order(part: PatientPart, order: Order) -> str:
     """An order's number names it whoever the patient is, so that a result can move to the right one."""
     obr = order.segments[0]
     if number := order.number(FILLER) or order.number(PLACER):
-        issuer = number.get("system") or part.reading.default.authority
+        issuer = number.get("system") or part.context.default.authority
         taken = "" if order.number(FILLER) else obr[7].get()  # a standing order has one placer's number for many
         return key_of(part.sender.name, number["value"], issuer, name_of(obr[4]), obr[26].get(2), taken)
     clues = [*(one[2].raw for one in order.all("SPM")), obr[7].get(), *(one[14].get() for one in order.all("OBX"))]
@@ -59,7 +59,7 @@ def name_of_order(part: PatientPart, order: Order) -> str:
 
 
 def recall_order(part: PatientPart, key: str, day: str, *, corrects: bool) -> tuple[str, Memory]:
-    """Laboratories use their numbers again in time. A specimen of another season is another order, with its own key."""
+    """Laboratories reuse order numbers. A specimen taken over 90 days from the first belongs to a new order."""
     memory = part.recall(key)
     first, again = day and memory.notes.setdefault("taken", day), memory.lists.get("taken again", [])
     if day not in again and (corrects or not day or abs(span(first)[0] - span(day)[0]) <= _LONGEST_ORDER):

@@ -19,7 +19,7 @@ from ehr.importers.mirror.retrying import Retries
 from ehr.importers.mirror.searching import Search
 from ehr.importers.mirror.settings import Cursor, Settings
 from ehr.importers.report import Remark, Report
-from ehr.importers.source import Source, may_pass
+from ehr.importers.source import Source, is_worth_retrying
 from ehr.jobs import kinds
 from ehr.jobs.models import QUEUED, RUNNING, Job
 from ehr.jobs.queue import enqueue
@@ -110,13 +110,14 @@ class _Pull:
         report = self._report
         report.rejected += self._retries.remarks.values()
         notice = min(report.notices).reason if report.notices else ""
-        activity.note_success(self._feed, report.outcomes, as_of=began, notice=notice)
+        changed = report.outcomes.total() - report.outcomes["unchanged"]
+        activity.note_success(self._feed, changed, as_of=began, notice=notice)
         if report.rejected:
             activity.note_failure(self._feed, f"{len(report.rejected):,} rejected; {min(report.rejected).reason}")
         return report
 
     def _by_export(self) -> bool:
-        """False if the server has none. One that an earlier pull began is fetched first, as it may have taken hours."""
+        """Returns False if the server has no export. One that an earlier pull began is fetched first."""
         cursor, settings = self._cursor, self._settings
         if cursor.export and self._fetch_export(is_own=False) and self._scheduled:
             return True
@@ -157,7 +158,7 @@ class _Pull:
         documents, failures, is_whole, count = search.documents(), list[PullError](), True, BATCH
 
         def batch() -> Iterator[JsonDocument]:
-            """What has come before a failure is stored, so a server that often fails is still followed."""
+            """Ends quietly at a failure, so that what came before it is stored even if the server often fails."""
             nonlocal count
             try:
                 for count, one in enumerate(islice(documents, BATCH), 1):  # noqa: B007
@@ -205,8 +206,8 @@ class _Pull:
 
         stored = import_from(self._source, noted(), self._progress, may_resume=self._may_resume)
         self._report.add(stored)
-        self._report.rejected += (one for one in stored.rejected if not may_pass(one))
-        return fetched, {one.file: one for one in stored.rejected if may_pass(one)}
+        self._report.rejected += (one for one in stored.rejected if not is_worth_retrying(one))
+        return fetched, {one.file: one for one in stored.rejected if is_worth_retrying(one)}
 
     def _take_turn(self) -> Cursor:
         with ledger.organisation(self._feed.actor):

@@ -1,0 +1,1 @@
+"""Maps laboratory and imaging results: orders, their reports, and single observations."""
