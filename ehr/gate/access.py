@@ -7,11 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from audit import sql
-from ehr.fhir.codec import Resource
+from ehr.fhir.codec import Resource, decode, encode
 from ehr.fhir.types import KINDS_OF
 from ehr.gate.consent_terms import category_tokens
 from ehr.gate.matching import RecordMatcher
 from ehr.gate.notes.access import NoteAccess
+from ehr.gate.notes.pictures import waits_for_pictures
 from ehr.gate.store.directory import Directory
 from ehr.gate.store.records import RecordStore, Stored
 from ehr.metadata.ids import in_directory
@@ -61,6 +62,7 @@ class ChartAccess:
         self._patient: RecordMetadata | None = None
         self.matcher = RecordMatcher(permissions, self.verdicts, store, any_addressee=any_addressee)
         self.notes = NoteAccess(permissions, self.verdicts, store, self.matcher, lambda: self._patient_record)
+        self._withholds_pictures = waits_for_pictures(permissions, self.fields)
         self._targets: dict[str, _Target] = {}
         self._verdict_on_type: dict[str, bool | None] = {}
         self._masks: dict[object, int] = {}
@@ -79,7 +81,7 @@ class ChartAccess:
             self._awaits_release,
             self._of_another_organisation and request.purpose,
             self._any_addressee,
-            self._is_outsider,
+            self._withholds_pictures,
             self.notes.scanner_refused_elsewhere,
             self._policy.notes,
             sorted(self._policy.trusted_sources),
@@ -134,10 +136,10 @@ class ChartAccess:
     def visible(self, records: Iterable[Stored]) -> list[Stored]:
         return [record for record in records if self.shows(record.metadata)]
 
-    def redact(self, visible: Sequence[Stored]) -> Iterator[Resource]:
-        """The one way from a stored record to what a reader gets of it."""
+    def redact(self, visible: Sequence[Stored], only: Collection[str] | None = None) -> Iterator[Resource]:
+        """The one way from a stored record to what a reader gets of it. `only` names the elements that are needed."""
         self._judge_links(visible)
-        return (self._redacted(record.metadata, self._store.content(record)) for record in visible)
+        return (self._redacted(one.metadata, _narrowed(self._store.content(one), only)) for one in visible)
 
     def restore(self, record: Stored, edited: Resource) -> Resource | None:
         """The reverse of `redact`: the whole record, with the reader's changes. None if they have changed nothing."""
@@ -162,7 +164,14 @@ class ChartAccess:
         if (cleared, waits) not in self._rules:
             restricted, denied = verdicts.restricted or waits, self._denied(cleared)
             self._rules[cleared, waits] = RedactionRules(
-                verdicts.fields, verdicts.kinds, self._sees, restricted, denied, self.mask, waits, self._is_outsider
+                verdicts.fields,
+                verdicts.kinds,
+                self._sees,
+                restricted,
+                denied,
+                self.mask,
+                waits,
+                self._withholds_pictures,
             )
         rules = self._rules[cleared, waits]
         return self.notes.for_free_text(metadata, rules) if is_note(metadata) or self.notes.retellable else rules
@@ -240,12 +249,6 @@ class ChartAccess:
         account = self.permissions.context.actor
         return account is not None and account.organisation not in (None, HOME)
 
-    @cached_property
-    def _is_outsider(self) -> bool:
-        """Whether the reader does not work for the hospital. This includes patients and proxies."""
-        account = self.permissions.context.actor
-        return account is None or account.organisation != HOME
-
 
 class DirectoryAccess:
     """The directory is the same for every role. Practitioners' national ids and all money stay out."""
@@ -272,3 +275,9 @@ class DirectoryAccess:
 
 
 Access = ChartAccess | DirectoryAccess
+
+
+def _narrowed(body: bytes, only: Collection[str] | None) -> bytes:
+    if only is None:
+        return body
+    return encode({name: value for name, value in decode(body).items() if name in only or name == "resourceType"})
