@@ -3,7 +3,7 @@
 import threading
 
 from audit import sequencer
-from ehr.importers.mirror import feeds as mirrors
+from ehr.importers.mirror import pulling as mirrors
 from ehr.jobs import sweeper
 from ehr.notes import scanning
 from ehr.oversight.alerts import screening
