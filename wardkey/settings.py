@@ -159,7 +159,7 @@ WARDKEY_JOBS: list[str] = [
     "ehr.disclosure.exports.packing",
     "ehr.notes.scanning",
     "ehr.importers.uploads",
-    "ehr.importers.mirror.feeds",
+    "ehr.importers.mirror.pulling",
     "ehr.oversight.alerts.screening",
     "wardkey.verifying",
 ]

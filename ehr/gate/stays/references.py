@@ -22,7 +22,10 @@ class References:
 
     @cached_property
     def _store(self) -> RecordStore:
-        return RecordStore(organisation_keys())
+        """It fetches all that the record cites in the directory with one statement, and keeps it."""
+        store = RecordStore(organisation_keys(), keep=True)
+        store.by_id(link.id for link in self._links.values() if link.found)
+        return store
 
     def contained(self, reference: Element) -> Element | None:
         return self._contained.get(key_of(reference) or "")
@@ -40,7 +43,7 @@ class References:
         return self.in_directory(next((link for link in links if link.element == element), None))
 
     def content(self, entry: RecordMetadata) -> Resource:
-        return decode(self._store.content(self._store.at_version(entry)))
+        return decode(self._store.content(self._store.by_id([entry.id])[entry.id]))
 
 
 def searched_for(reference: str) -> str:

@@ -125,7 +125,7 @@ def _rows(file: IO[bytes], report: RotaReport) -> list[_Row]:
 class _TimeReader:
     """Reads a file's dates and times. They are in the hospital's time zone, unless they give an offset."""
 
-    decimal_mark, comma_separated = None, False  # as `cells.Habits` asks
+    decimal_mark, comma_separated = None, False  # as `cells.Conventions` asks
 
     def __init__(self, written: Iterable[str]) -> None:
         days = (found["day"] or "" if (found := _MOMENT.fullmatch(cell[:64])) else cell for cell in set(written))
