@@ -43,7 +43,8 @@ class References:
         return self.in_directory(next((link for link in links if link.element == element), None))
 
     def content(self, entry: RecordMetadata) -> Resource:
-        return decode(self._store.content(self._store.by_id([entry.id])[entry.id]))
+        resource: Resource = decode(self._store.content(self._store.by_id([entry.id])[entry.id]))
+        return resource
 
 
 def searched_for(reference: str) -> str:
