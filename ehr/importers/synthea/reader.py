@@ -8,9 +8,10 @@ from typing import BinaryIO
 
 from ehr.importers.report import Remark
 from ehr.importers.synthea import cells
-from ehr.importers.synthea.cells import BadCell, Kind
+from ehr.importers.synthea.cells import Kind
 from ehr.importers.synthea.rows import NotATable, Row
 from ehr.importers.synthea.tables import TABLES, Column, columns_of, named_by, recognise
+from ehr.sheets.cells import BadCell, readings
 from ehr.sheets.delimited import LONGEST_ROW, NotUtf8, delimited_sheets
 from ehr.sheets.sheet import LAST_HEADER_LINE, Cell, Sheet, SheetError, as_text, tidy
 
@@ -40,14 +41,14 @@ def read_table(open_: Callable[[], BinaryIO], file: str) -> Iterator[Row | Remar
         if cause := _unusable(table, columns):
             yield Remark(file, sheet.line, cause)
             return
-        habits = _Survey(open_, file, columns, comma_separated=sheet.delimiter == ",")
+        conventions = _Survey(open_, file, columns, comma_separated=sheet.delimiter == ",")
         for record in sheet.rows(strict=True):
             if isinstance(record, SheetError):
                 yield Remark(file, record.line, record.cause)
                 continue
             line, values = record
             try:
-                row = _normalised(values, columns, habits)
+                row = _normalised(values, columns, conventions)
                 if table == "patients" and not row.keys() & _PERSONAL:
                     raise BadCell("FIRST, LAST and BIRTHDATE are all empty, as in a row of totals")
                 yield Row(table, file, line, row)
@@ -97,13 +98,15 @@ def _present(values: Sequence[Cell], columns: list[tuple[int, Column]]) -> dict[
 def _kind(column: Column, row: dict[str, str]) -> Kind:
     """An observation's VALUE is a number if its TYPE says so, or if it has a unit and reads as one."""
     if column.name == "VALUE":
-        measured = row.get("UNITS", "{nominal}") != "{nominal}" and cells.readings(row["VALUE"])
+        measured = row.get("UNITS", "{nominal}") != "{nominal}" and readings(row["VALUE"])
         if measured or row.get("TYPE", "").lower().startswith("numeric"):
             return cells.number
     return column.kind or cells.text
 
 
-def _normalised(values: Sequence[Cell], columns: list[tuple[int, Column]], habits: cells.Habits) -> dict[str, str]:
+def _normalised(
+    values: Sequence[Cell], columns: list[tuple[int, Column]], conventions: cells.Conventions
+) -> dict[str, str]:
     written, row = _present(values, columns), {}
     for _, column in columns:
         if column.name not in written:
@@ -112,7 +115,7 @@ def _normalised(values: Sequence[Cell], columns: list[tuple[int, Column]], habit
             continue
         kind = _kind(column, written)
         try:
-            if value := kind(written[column.name], habits):
+            if value := kind(written[column.name], conventions):
                 row[column.name] = value
         except BadCell as bad:
             raise BadCell(f"{' or '.join(column.names)} {bad}") from None
@@ -145,5 +148,5 @@ class _Survey:
 
     @cached_property
     def decimal_mark(self) -> str | None:
-        marks = {mark for found in map(cells.readings, self._cells(_NUMBERS)) if len(found) == 1 for mark in found}
+        marks = {mark for found in map(readings, self._cells(_NUMBERS)) if len(found) == 1 for mark in found}
         return marks.pop() if len(marks) == 1 else None
