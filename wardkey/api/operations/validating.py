@@ -18,7 +18,8 @@ MODES = {"create": "POST", "update": "PUT", "delete": "DELETE"}
 
 _VALID = "No fault was found. Profiles and most terminology are not checked."
 _LEFT_TO_THE_WRITE = (
-    " Dates, sizes, quotas, a consent's terms and clashes with hidden values are judged when it is stored."
+    " Dates, sizes, quotas, changes of status, a consent's terms and clashes with hidden values are checked only when"
+    " it is stored."
 )
 
 
