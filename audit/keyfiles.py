@@ -1,8 +1,8 @@
-"""Secrets on disk: written whole or not at all, and readable by their owner alone."""
+"""Key files, backups and exports: each is written whole or not at all, and only its owner can read it."""
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,29 +15,29 @@ class KeyFileError(Exception):
 
 def create_secret_file(path: Path, content: str) -> None:
     """Leaves a file that already exists as it is. A key is on the disk before anything is encrypted under it."""
-    with _draft(path.parent, content) as draft, suppress(FileExistsError):
-        os.link(draft, path)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(FileExistsError), drafting(path, os.link) as draft:
+        draft.write_text(content)
 
 
 def replace_secret_file(path: Path, content: str) -> None:
     """Whoever reads the file meanwhile, or after a crash, finds the old content or the new."""
-    with _draft(path.parent, content) as draft:
-        draft.replace(path)
+    with drafting(path) as draft:
+        draft.write_text(content)
 
 
 @contextmanager
-def _draft(folder: Path, content: str) -> Iterator[Path]:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(dir=folder, prefix=".new-")
+def drafting(path: Path, put_in_place: Callable[[Path, Path], object] = os.replace) -> Iterator[Path]:
+    """Yields an empty file beside `path`. If the block succeeds, the file is synced to disk and becomes `path`."""
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".new-")
     try:
-        with os.fdopen(descriptor, "w") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
         yield Path(name)
+        os.fsync(descriptor)
+        put_in_place(Path(name), path)
     finally:
+        os.close(descriptor)
         Path(name).unlink(missing_ok=True)
-    sync_folder(folder)
+        sync_folder(path.parent)
 
 
 @contextmanager

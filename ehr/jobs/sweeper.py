@@ -43,10 +43,9 @@ def sweep() -> None:
 def run(stop: threading.Event, *schedules: Callable[[], None]) -> None:
     """Sweeps until stopped. Each of the `schedules` is called after every sweep, to enqueue a recurring job."""
     while not stop.wait(lease_ms() / 6000):
-        try:
-            sweep()
-            for schedule in schedules:
-                schedule()
-        except Exception:
-            _log.exception("a sweep of the jobs failed; the next one will try again")
-            connection.close()
+        for step in (sweep, *schedules):  # one that keeps failing must not stop the others
+            try:
+                step()
+            except Exception:
+                _log.exception("a sweep of the jobs failed; the next one will try again")
+                connection.close()

@@ -1,8 +1,9 @@
 """Carrying a restored database forward through a newer export of its log.
 
 Roles, relationships, consents, policy, holds, erasures and spent budget are events, so they all come back as they last
-stood. So do requests for erasure and the keys and terms of partners' clients, which are in events' sealed details.
-Records don't: the log holds only commitments to them.
+stood. So does what is in events' encrypted details: requests for erasure, staff numbers, and the keys and terms of
+partners' clients. Records do not come back, because the log holds only commitments to them. But a record of the backup
+is removed or labelled again if the log says that it was.
 """
 
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from audit.tlog.entry import ORGANISATION, leaf_hash
 from audit.tlog.notes import Key
 from ehr.disclosure.transfers import replay_requirement
 from ehr.feeds import register
+from ehr.gate.repairs.corrections import LaterCorrections
 from ehr.gate.repairs.erasing import erase_remnants
 from ehr.gate.repairs.merges import follow_merges, take_back_from_erased
 from ehr.gate.store import remnants
@@ -29,12 +31,13 @@ from policies.engine import links
 from policies.ledger import history, open_details
 from policies.ledger.projection import project
 from policies.oauth import clients
-from privacy.models import organisation_keys
+from privacy.models import DataKey, organisation_keys
 from wardkey.backup.archive import BackupError
+from wardkey.backup.staff_numbers import replay_staff_numbers
 from wardkey.verifier.anchors import Trust
 from wardkey.verifier.verify import verify
 
-_TRUE_TO_WHAT_HAPPENED = ("decision", "clock")  # a wrong decision in the log must not cost the erasures after it
+_TOLERATED_PROBLEMS = ("decision", "clock")  # a wrong decision in the log must not cost the erasures after it
 
 
 @dataclass
@@ -51,6 +54,7 @@ class CaughtUp:
     unmerged: list[str] = field(default_factory=list)  # those whose survivor was opened after the backup
     remnants: set[str] = field(default_factory=set)  # the history that the erased have left in other charts
     feeds: set[str] = field(default_factory=set)  # by name, those that were added or changed
+    corrections: LaterCorrections = field(default_factory=LaterCorrections)
 
 
 def checkpoint_of(export: Path, keys: list[Key]) -> Checkpoint:
@@ -59,7 +63,7 @@ def checkpoint_of(export: Path, keys: list[Key]) -> Checkpoint:
     for key in keys:
         with export.open("rb", buffering=2**20) as file:
             report = verify(file, Trust(key))
-        faults = [one for one in report.problems.listed if one.kind not in _TRUE_TO_WHAT_HAPPENED]
+        faults = [one for one in report.problems.listed if one.kind not in _TOLERATED_PROBLEMS]
         if report.file == "log" and report.checkpoint and not faults:
             return Checkpoint.parse(report.checkpoint)
         causes.append(str(faults[0]) if faults else "it is no export of a whole log")
@@ -85,10 +89,14 @@ def catch_up(export: Path, signed: Checkpoint, size: int) -> CaughtUp:
 
 
 def repair_charts(by: Actor, later: CaughtUp) -> None:
-    """What the replayed erasures and merges did to records. Call it once the restore itself is logged."""
+    """Repeats what the replayed corrections, erasures and merges did to records. Log the restore itself first."""
     take_back_from_erased(by, later.merged)
+    later.corrections.repeat(by, later.merged)
     erase_remnants(by, later.remnants)
-    later.unmerged = follow_merges(by, later.merged) if later.merged else []
+    if later.merged:
+        later.unmerged = follow_merges(by, later.merged)
+        later.corrections.repeat(by, later.merged)  # for the copies that the merges have made
+    erase_remnants(by, later.corrections.note_moves(by))
 
 
 def _require_same_past(export: Path, signed: Checkpoint, size: int) -> None:
@@ -106,14 +114,18 @@ def _events(export: Path, start: int) -> Iterator[bytes]:
 
 
 def _apply_details(event: e.Event, result: CaughtUp) -> None:
-    """Replays changes to clients, feeds and peers. No projection covers them, and revoked trust must not come back."""
+    """Replays what no projection covers. Otherwise revoked trust, or a misfiled record, would come back."""
     if event.act in ("administer", "approve-account"):
         details = open_details(event, organisation_keys())
         clients.replay(details)
         replay_requirement(details)
+        replay_staff_numbers(details)
         result.feeds.update(register.replay(details))
     elif event.act == "remove-peer":
         Peer.objects.filter(key=open_details(event, organisation_keys())["key"]).delete()
+    elif any(isinstance(change, e.RecordsWritten) for change in event.changes):
+        for key in DataKey.objects.filter(owner=event.chain):  # a chart that is newer than the backup has none
+            result.corrections.add(event.act, open_details(event, key.unwrap()))
 
 
 def _apply(data: bytes, result: CaughtUp) -> int:

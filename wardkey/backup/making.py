@@ -1,7 +1,5 @@
 """Making a backup while Wardkey runs, and reading one back to see that it is whole."""
 
-import os
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import NamedTuple
 from django.conf import settings
 
 from audit import sequencer, signing
-from audit.keyfiles import sync_folder
+from audit.keyfiles import drafting
 from audit.tlog.entry import leaf_hash
 from policies.actors import Actor
 from policies.engine import VERSION
@@ -50,27 +48,23 @@ def back_up(*, by: Actor, path: Path, progress: Progress) -> Verified:
     backup = begin_backup(by=by, path=str(path))
     sequencer.sequence()  # raises if the log is damaged, or the key on disk is not its own
     manifest = archive.Manifest(schema.latest(), str(signing.signer().key), VERSION)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".wardkey-backup-") as folder:
-        with (draft := Path(folder) / "draft").open("wb") as file, tables.snapshot():
+    with drafting(path) as draft:
+        with draft.open("wb") as file, tables.snapshot():
             frames = counted(tables.dump(), "Copying", progress)
             archive.write(file, backup.id, backup.time, current_master(), manifest, frames)
-            file.flush()
-            os.fsync(file.fileno())
         verified = verify(draft, progress)
-        draft.replace(path)
-    sync_folder(path.parent)
     (settings.WARDKEY_HOME / _FINISHED).touch()
     return verified
 
 
 def last_finished() -> float:
-    """When a backup last finished in this home, or 0. The log has only each one's beginning."""
+    """Returns when a backup last finished in this home, or 0. The log records only that a backup began."""
     mark = settings.WARDKEY_HOME / _FINISHED
     return float(mark.stat().st_mtime) if mark.exists() else 0
 
 
 def verify(path: Path, progress: Progress) -> Verified:
-    """Every frame is authentic, every data key opens with the master keys at hand, and every event has its hash."""
+    """Checks that every frame is authentic, every data key opens, and every event has its hash."""
     rows: Counter[str] = Counter()
     with path.open("rb") as file:
         reader = archive.Reader(file)

@@ -1,7 +1,5 @@
 """`wardkey audit`. A subcommand is a method, and a line in `add_arguments`."""
 
-import os
-import tempfile
 from argparse import Namespace
 from contextlib import closing
 from functools import partial
@@ -13,6 +11,7 @@ from tqdm import tqdm
 
 from audit import sequencer, signing, witnesses
 from audit.export import export
+from audit.keyfiles import drafting
 from audit.models import Witness
 from audit.tlog.checkpoints import Checkpoint
 from ehr.gate.store.comparing import compare_with_log
@@ -21,6 +20,7 @@ from policies import ledger
 from policies.actors import operator
 from policies.ledger import reconciling
 from wardkey import installation
+from wardkey.backup.staff_numbers import log_staff_numbers
 from wardkey.cli.command import WardkeyCommand, subcommands
 from wardkey.cli.progress import Progress
 
@@ -52,23 +52,20 @@ class Command(WardkeyCommand):
         self.stdout.write(str(signing.signer().key))
 
     def checkpoint(self, options: Namespace) -> None:
-        """Seal the log and print its signed checkpoint, for someone else to keep."""
+        """Print a signed checkpoint of the whole log, for someone else to keep."""
         self.stdout.write(str(self._sequence()))
 
     def export(self, options: Namespace) -> None:
-        """Seal the log and write it to FILE, one event a line."""
+        """Write the whole log to FILE, with a signed checkpoint and one event a line."""
         path = options.file.resolve()
         _check_target(path)
+        log_staff_numbers()
         with ledger.organisation(operator()) as home:
             home.record("read-log", details={"export": True})
         checkpoint = self._sequence()
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".wardkey-export-") as folder:
-            with (draft := Path(folder) / "draft").open("wb") as file:
-                lines = export(checkpoint)
-                file.writelines(tqdm(lines, total=checkpoint.size + 1, unit=" events", disable=None, leave=False))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        with drafting(path) as draft, draft.open("wb") as file:
+            lines = export(checkpoint)
+            file.writelines(tqdm(lines, total=checkpoint.size + 1, unit=" events", disable=None, leave=False))
         self.stdout.write(f"Wrote {checkpoint.size:,} events to {options.file}.")
 
     def compare(self, options: Namespace) -> None:

@@ -17,7 +17,7 @@ from wardkey.cli.times import moment
 
 
 class Command(WardkeyCommand):
-    help = "Write the database to one sealed file while Wardkey runs, and read it back. It holds no master key."
+    help = "Write the database to one encrypted file while Wardkey runs, and read it back. It holds no master key."
     needs_installation = False  # a backup can be verified wherever its keys are
     expected = (BackupError,)
 

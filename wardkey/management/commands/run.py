@@ -27,13 +27,13 @@ class Command(WardkeyCommand):
         others = {"worker": "short jobs", "trainer": "training jobs", "scheduler": "the sequencer, sweeps and mail"}
         for name, does in (others | {"listener": "HL7 v2 feeds"}).items():
             part = parts.add_parser(name, help=does)
-            part.add_argument("--probe", action="store_true", help="start nothing, and fail unless one is at work")
+            part.add_argument("--probe", action="store_true", help="start nothing, and fail unless one is running")
         part.add_argument("--address", default=ADDRESS, help="for the feeds that have TLS; default: %(default)s")
 
     def run(self, options: Namespace) -> None:
         if options.part != "web" and options.probe:
             if not is_present(options.part):
-                raise CommandError(f"no {options.part} is at work")
+                raise CommandError(f"no {options.part} is running")
             return
         installation.check_for_serving()
         masters.keep_loaded()
@@ -41,7 +41,7 @@ class Command(WardkeyCommand):
             options.processes = count_web_processes(options.processes)
             check_port(options.port, options.address)
         broker.tidy()
-        connection.close()  # the web server forks
+        connection.close()  # the web server's first process only spawns the others, and needs no connection
         try:
             _start(options)
         except Exception:

@@ -1,0 +1,85 @@
+"""After a restore, repeats the deletions, moves, retractions and added labels that the newer log tells of."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from ehr.gate.changes.corrections import Corrections
+from ehr.gate.repairs.locked import editing
+from ehr.gate.store import remnants
+from ehr.gate.store.remnants import Move
+from ehr.metadata.ids import owner_of
+from ehr.metadata.labels.corrections import correction_of
+from ehr.metadata.records import RecordMetadata
+from policies import ledger
+from policies.actors import Actor
+from policies.ledger import Details
+
+
+class LaterCorrections:
+    """Adds up the corrections of the replayed events. For each record, the last one counts."""
+
+    def __init__(self) -> None:
+        self._removed: set[str] = set()
+        self._returned_by_officer: set[str] = set()
+        self._moves: dict[str, Move] = {}
+        self._labels: dict[str, frozenset[str]] = {}
+
+    def add(self, act: str, details: Details) -> None:
+        logged = Corrections.logged_in(details)
+        for id_ in logged.returned:
+            self._removed.discard(id_)
+            self._moves.pop(id_, None)
+        # Only an officer's ruling is sure to bring a record back with the content that it had.
+        self._returned_by_officer.update(logged.returned if act == "correct-charts" else ())
+        self._returned_by_officer.difference_update(logged.removed)
+        self._removed.update(logged.removed)
+        for move in map(Move._make, logged.moved):
+            if move.is_certain or move.left not in self._moves:
+                self._moves[move.left] = move
+        self._labels |= {id_: frozenset(labels) for id_, labels in logged.labelled.items()}
+
+    def repeat(self, actor: Actor, merged: Collection[str]) -> None:
+        """It is safe to call this again. The records of `merged` charts are brought back by `follow_merges` alone."""
+        by_chart = defaultdict(list)
+        for id_ in sorted({*self._removed, *self._returned_by_officer, *self._labels}):
+            by_chart[owner_of(id_)].append(id_)
+        for chart in (chart for chart in by_chart if ledger.permissions(actor, chart).exists):
+            with editing(actor, chart, act="relabel", details={"after a restore": True}) as edits:
+                (edit := edits[chart]).fetch(by_chart[chart])
+                for id_ in (id_ for id_ in by_chart[chart] if id_ in edit.records and not edit.records[id_].erased):
+                    record = edit.records[id_] = _with_labels(edit.records[id_], self._labels.get(id_, frozenset()))
+                    if id_ in self._removed and not record.withdrawn:
+                        edit.withdraw(id_)
+                    elif id_ in self._returned_by_officer and record.withdrawn and chart not in merged:
+                        edit.restore(id_)
+
+    def note_moves(self, actor: Actor) -> set[str]:
+        """Records whose history each moved record is, so that their erasure will reach it.
+
+        Returns the history that is to be erased now, because that patient's chart is erased or was lost.
+        """
+        moves = [move._replace(to=self._last_chart(move)) for move in self._moves.values()]
+        remnants.note_moves(moves)
+        return remnants.of({move.to for move in moves if not ledger.permissions(actor, move.to).exists})
+
+    def _last_chart(self, move: Move) -> str:
+        passed = {move.left}
+        while move.to in self._moves and move.to not in passed:
+            passed.add(move.to)
+            move = self._moves[move.to]
+        return owner_of(move.to)
+
+
+def _with_labels(record: RecordMetadata, labels: frozenset[str]) -> RecordMetadata:
+    """It only adds categories. One that was cleared may have been cleared for a version that is lost."""
+    if labels <= record.categories:
+        return record
+    *earlier, latest = record.versions
+    categories = record.categories | labels
+    if latest.corrected is not None:
+        latest = replace(latest, corrected=categories)
+    return replace(
+        record, versions=(*earlier, latest), carried=categories, correction=correction_of(record, categories)
+    )

@@ -1,0 +1,116 @@
+"""A restore does not bring back a record that was moved, deleted, retracted or labelled after the backup."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ehr import gate
+from ehr.gate.changes.merging import Refile
+from ehr.gate.stays.staff_numbers import Clinician, resolve
+from ehr.importers.hl7v2.mapping.part import SOURCE
+from ehr.metadata.submissions import Submission
+from policies.actors import operator
+from tests import ward
+from tests.ehr.importers.hl7v2.feeding import Interface, chart_of, values
+from tests.ehr.importers.hl7v2.messages import obr, obx, oru
+from tests.ehr.oversight.erasure.test_moved_history import TELLTALE, erased, holding
+from tests.installation import Installation
+from tests.wardkey.backup.operating import problems_in_the_log, wardkey
+from tests.wardkey.backup.test_merges_and_feeds import merge
+
+HADDAD, LUND = Clinician.of("main", name="Lina Haddad"), Clinician.of("clinic", name="Bo Lund")
+
+
+def result(patient, order, hour=7):
+    """The result of this order, filed under this patient. Its value is the order's number."""
+    return oru(hour, obr(f"F{order}"), obx(order, code=f"1^{TELLTALE}"), number=patient)
+
+
+def overrule(holder, other):
+    """An officer's ruling that a moved result belongs to the chart that it left."""
+    names = [(one.type, one.key) for one in ward.stored(chart_of(holder)).values() if one.withdrawn]
+    rulings = [Refile(chart_of(one), SOURCE, names, one == holder, chart_of(holder)) for one in (holder, other)]
+    gate.write(ward.user("privacy-officer"), rulings)
+
+
+def correct_after_a_backup(folder):
+    feed, folder = Interface(), Path(folder)
+    feed.send(*(result(number, number) for number in range(1, 18)), result(17, 16, 8))
+    chart = ward.admit(*map(ward.condition, ("kept", "labelled", "deleted")), ward.observation("retracted"))
+    doctor = ward.user("doctor", chart)
+    wardkey("backup", folder / "backup")
+
+    moves = [result(2, 1, 8), result(4, 3, 8), result(3, 3, 9), result(6, 5, 8), result(99, 7, 8)]
+    feed.send(*moves, result(9, 8, 8), merge(8, 10), merge(11, 12), result(13, 11, 9), result(15, 14, 8))
+    erased(chart_of(6))
+    overrule(16, 17)
+    gate.write(doctor, [gate.CorrectLabels("Condition", chart["labelled"], ["HIV"])])
+    chart.add(ward.observation("retracted", status="entered-in-error"), ward.condition("kept", note=[{"text": "Mild"}]))
+    deletion = Submission({"resourceType": "Condition", "id": "deleted"}, "deleted", chart.source, withdrawn=True)
+    gate.write(operator(), [gate.ChartChanges(chart.id, [deletion])])
+    for clinician in (HADDAD, LUND):
+        resolve("77", clinician, remember=True)
+    wardkey("audit", "export", folder / "export")
+    return {"chart": chart.id, "ids": chart.ids, "doctor": doctor.id, "resend": moves[0]}
+
+
+def restore(folder, made):
+    def results(*numbers):
+        return {number: [int(value) for value, _ in values(number)] for number in numbers}
+
+    wardkey("restore", f"{folder}/backup", "--log", f"{folder}/export")
+    stored = ward.stored(made["chart"])
+    found = {
+        "results": results(1, 2, 3, 4, 5, 7, 10, 12, 14, 16, 17),
+        "shown": {key: sorted(stored[id_].categories) for key, id_ in made["ids"].items() if not stored[id_].shadowed},
+        "numbers": [resolve("77", clinician, remember=True).code for clinician in (LUND, HADDAD)],
+        "history": holding(*map(chart_of, (5, 7, 14))),
+    }
+    erased(chart_of(15))
+    Interface().send(made["resend"])
+    found |= {"history later": holding(chart_of(14)), "resent": results(1, 2)}
+    return found | {"problems": problems_in_the_log(folder), "compared": wardkey("audit", "compare")}
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corrections")
+    source, spare = Installation(folder / "home"), Installation(folder / "spare")
+    try:
+        source.run("init")
+        made = source.call(correct_after_a_backup, str(folder))
+        shutil.copytree(source.home / "keys", spare.home / "keys")
+        return spare.call(restore, str(folder), made)
+    finally:
+        source.remove()
+        spare.remove()
+
+
+def test_a_moved_record_is_not_back_in_the_chart_that_it_left(found):
+    assert [found["results"][number] for number in ("1", "5", "7", "14")] == [[], [], [], []]
+    assert found["results"]["2"] == [2] and found["resent"] == {"1": [], "2": [1, 2]}
+
+
+def test_a_record_that_came_back_stays_and_an_officers_ruling_holds(found):
+    assert [found["results"][number] for number in ("3", "4", "16", "17")] == [[3], [4], [16], [17]]
+
+
+def test_a_merge_before_or_after_the_move_does_not_carry_the_record_along(found):
+    assert (found["results"]["10"], found["results"]["12"]) == ([10], [12])
+
+
+def test_the_rightful_patients_erasure_reaches_the_history_whenever_it_comes(found):
+    assert (found["history"], found["history later"]) == ([False, False, True], [False])
+
+
+def test_deletions_retractions_and_labels_hold_and_an_edited_record_stays(found):
+    assert found["shown"] == {"p": [], "kept": [], "labelled": ["HIV"]}
+
+
+def test_a_staff_number_stands_for_the_same_clinician(found):
+    assert found["numbers"] == ["clinic|77", "77"]
+
+
+def test_the_log_replays_and_agrees_with_the_tables(found):
+    assert found["problems"] == [] and "agree with the log" in found["compared"]
