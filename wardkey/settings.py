@@ -10,6 +10,7 @@ import environ
 from csp.constants import NONE, SELF
 
 from wardkey import signin_settings
+from wardkey.environment import number, switch, time_zone
 from wardkey.siem import settings as siem_settings
 
 env = environ.FileAwareEnv()  # NAME_FILE names a file that holds NAME's value
@@ -29,7 +30,7 @@ for _name in [name for name in os.environ if name.startswith("CELERY_")]:
 WARDKEY_KEYS = Path(env.str("WARDKEY_KEYS", "") or WARDKEY_HOME / "keys").expanduser().resolve()
 WARDKEY_VAULT_KEY = env.str("WARDKEY_VAULT_KEY", "").strip()  # the transit key that wraps a new master key
 WARDKEY_SIEM = siem_settings.receiver(env)
-WARDKEY_PRODUCTION = env.bool("WARDKEY_PRODUCTION", False)
+WARDKEY_PRODUCTION = switch(env, "WARDKEY_PRODUCTION")
 # The paths of the listener's PEM certificate and of its key, for HL7 feeds with TLS.
 WARDKEY_MLLP_CERTIFICATE, WARDKEY_MLLP_KEY = env.str("WARDKEY_MLLP_CERTIFICATE", ""), env.str("WARDKEY_MLLP_KEY", "")
 
@@ -42,26 +43,17 @@ WARDKEY_LOCAL_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 ALLOWED_HOSTS = env.list("WARDKEY_HOSTS", default=[]) or WARDKEY_LOCAL_HOSTS
 WARDKEY_METRICS_TOKEN = env.str("WARDKEY_METRICS_TOKEN", "").strip()
 ROOT_URLCONF = "wardkey.urls"
-TIME_ZONE = env.str("WARDKEY_TIME_ZONE", "UTC")
-WARDKEY_AGE_OF_MAJORITY = env.int("WARDKEY_AGE_OF_MAJORITY", 18)  # a child's proxies end then
+TIME_ZONE = time_zone(env, "WARDKEY_TIME_ZONE")
+WARDKEY_AGE_OF_MAJORITY = number(env, "WARDKEY_AGE_OF_MAJORITY") or 18  # a child's proxies end then
 WARDKEY_DISTRICTS = env.list("WARDKEY_DISTRICTS", default=[])  # the public categories of the surveillance dataset
 WARDKEY_CURRENCY = env.str("WARDKEY_CURRENCY", "USD")  # of the claims that billing makes
 # A name on the Hugging Face hub, a folder, or "off". The demo needs no network, so it has none unless it is given one.
 WARDKEY_NOTE_MODEL = env.str("WARDKEY_NOTE_MODEL", "").strip() or ("off" if WARDKEY_DEMO else "Xenova/all-MiniLM-L6-v2")
 USE_I18N = False
 
-
-def _positive(name: str) -> int | None:
-    if not (text := env.str(name, "").strip()):
-        return None
-    if not (text.isdecimal() and len(text) <= 9 and int(text)):
-        raise SystemExit(f"wardkey: {name} must be a whole number from 1 to 999999999")
-    return int(text)
-
-
-WARDKEY_REQUESTS_PER_MINUTE = _positive("WARDKEY_REQUESTS_PER_MINUTE")  # `wardkey.web.rates` has the default
+WARDKEY_REQUESTS_PER_MINUTE = number(env, "WARDKEY_REQUESTS_PER_MINUTE")  # `wardkey.web.rates` has the default
 # How long a process may stand still in a transaction. The waits for a lock and for a client are multiples of it.
-WARDKEY_STALL_SECONDS = min(_positive("WARDKEY_STALL_SECONDS") or 10, 3600)
+WARDKEY_STALL_SECONDS = min(number(env, "WARDKEY_STALL_SECONDS") or 10, 3600)
 
 INSTALLED_APPS = [
     "wardkey",
@@ -164,7 +156,7 @@ WARDKEY_JOBS: list[str] = [
     "ehr.oversight.alerts.screening",
     "wardkey.verifying",
 ]
-WARDKEY_JOB_LEASE_SECONDS = max(env.int("WARDKEY_JOB_LEASE_SECONDS", 30), 1)
+WARDKEY_JOB_LEASE_SECONDS = number(env, "WARDKEY_JOB_LEASE_SECONDS") or 30
 
 FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
 TEMPLATES = [
@@ -223,7 +215,8 @@ WARDKEY_PROVIDER_DOMAINS = signin_settings.listed(env, "OIDC_DOMAINS")
 WARDKEY_PROVIDER_FACTORS = signin_settings.listed(env, "OIDC_SECOND_FACTOR")
 
 # Behind a proxy every client would have the proxy's address, and share one rate limit.
-ALLAUTH_TRUSTED_PROXY_COUNT = env.int("WARDKEY_PROXIES", 1 if WARDKEY_PRODUCTION else 0)
+_proxies = number(env, "WARDKEY_PROXIES", least=0)
+ALLAUTH_TRUSTED_PROXY_COUNT = int(WARDKEY_PRODUCTION) if _proxies is None else _proxies
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if ALLAUTH_TRUSTED_PROXY_COUNT else None
 
 # Each page renews the session, so this is the idle time after which it ends.
@@ -269,6 +262,6 @@ LOGGING = {
     # Django's own warnings quote the path and headers of a request, which a client can fill with anything.
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
-        "wardkey.requests": {"level": "INFO" if env.bool("WARDKEY_LOG_REQUESTS", False) else "WARNING"},
+        "wardkey.requests": {"level": "INFO" if switch(env, "WARDKEY_LOG_REQUESTS") else "WARNING"},
     },
 }

@@ -37,6 +37,7 @@ class StaffNumber(models.Model):
 
     id = models.CharField(primary_key=True, max_length=16)  # a keyed hash of the number
     sealed = models.BinaryField()  # the clinician's name, and the source that gave them the number
+    logged = models.BooleanField(default=False)  # whether the log has a copy of it, for a restore
 
 
 class Rota(models.Model):

@@ -20,6 +20,7 @@ from ehr.workflows.wards.lapsing import end_silent_stays
 from policies import ledger
 from policies.actors import Actor
 from wardkey import mail
+from wardkey.backup.staff_numbers import log_staff_numbers
 from wardkey.portal.sending import once
 from wardkey.serving.deadlines import correct_deadlines
 
@@ -40,6 +41,7 @@ _EVERY: dict[Callable[[], None], int] = {  # seconds
     access.apply_due: 2,
     build_link_indexes: 2,
     correct_deadlines: 10,
+    log_staff_numbers: 10,
     end_idle_sessions: 60,
     clear_expired: 60,
     catch_up_due: 5,

@@ -4,6 +4,7 @@ from audit import sql
 from ehr import review_queue
 from ehr.gate.access import ChartAccess
 from ehr.gate.changes.consequences import Consequences
+from ehr.gate.changes.corrections import correction_details
 from ehr.gate.changes.edits import Edit
 from ehr.gate.store import blind_index, link_index, records, remnants
 from ehr.gate.store.charts import advance
@@ -70,10 +71,11 @@ def _log_chart(
         act = "prescribe"
     access = ChartAccess(chain, action, edit.store) if (action := ACTS[act].action) else None
     kinds = _permitted_kinds(edit, access, act, details) if access else set()
+    corrections = correction_details(edit, act, (id_ for one in written for id_, _, _ in one.records))
     # What changes later decisions goes in the last event, so that all of them were decided on one state.
     for one in written:
-        changes = [one, *following] if one is written[-1] else [one]
-        chain.record(act, changes=changes, details=details, kinds=kinds, verdicts=access.verdicts if access else None)
+        changes, said = ([one, *following], {**details, **corrections}) if one is written[-1] else ([one], details)
+        chain.record(act, changes=changes, details=said, kinds=kinds, verdicts=access.verdicts if access else None)
 
 
 def _is_prescription(submission: Submission | None) -> bool:

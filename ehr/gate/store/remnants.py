@@ -45,8 +45,13 @@ def note_copies(originals: Mapping[str, str]) -> None:
 
 def left_by(charts: Collection[str]) -> set[str]:
     """The ids of the remnants of these charts' records, in other charts."""
-    terms = [_term(id_) for (id_,) in sql.rows_among("SELECT id FROM ehr_record WHERE owner", charts)]
-    return {id_ for ids in blind_index.owners(terms).values() for id_ in ids if owner_of(id_) not in charts}
+    records = [id_ for (id_,) in sql.rows_among("SELECT id FROM ehr_record WHERE owner", charts)]
+    return {id_ for id_ in of(records) if owner_of(id_) not in charts}
+
+
+def of(records: Collection[str]) -> set[str]:
+    """The ids of the remnants of these records, which need not be stored any more."""
+    return {id_ for ids in blind_index.owners([_term(record) for record in records]).values() for id_ in ids}
 
 
 def forget(remnants: Collection[str]) -> None:
