@@ -220,12 +220,14 @@ def _decision_digest(chart: ChartReader) -> bytes:
 def _affected(chart: ChartReader, unchanged: Sequence[RecordMetadata], changes: Changes) -> set[str]:
     """Returns the unchanged records of which a restricted reader may now get more, because others have changed.
 
-    A reference comes back when its target is no longer withheld. Notes come when the patient trusts the scanner. Only
-    targets that the reader may see count, so a change to a hidden record shows nowhere.
+    A reference comes back when its target is no longer withheld. Only targets that the reader may see count, so that a
+    change to a hidden record shows nowhere. Notes come when the patient trusts the scanner. Under a consent that picks
+    records they always come, since a change to a withheld record can release a note and must not show itself.
     """
     cited = {link.id for one in unchanged for link in one.links if link.found and link.type != "Patient"}
     changed = chart.access.visible(chart.access.fetch(cited & changes.written, bodies=False))
-    targets, notes_too = {one.metadata.id for one in changed}, "trust-scanner" in changes.acts
+    targets = {one.metadata.id for one in changed}
+    notes_too = "trust-scanner" in changes.acts or bool(chart.access.verdicts.selectors)
     return {
         one.id for one in unchanged if (notes_too and is_note(one)) or any(link.id in targets for link in one.links)
     }

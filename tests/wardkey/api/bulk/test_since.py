@@ -7,6 +7,7 @@ from django.test import Client
 from fhir.resources.R4B import get_fhir_model_class
 
 from ehr import gate
+from ehr.consent.drafting import Named
 from ehr.fhir.binaries import as_stored
 from ehr.gate import writing
 from ehr.importers.operations import Delete
@@ -16,7 +17,7 @@ from policies import clock
 from policies.actors import operator
 from tests import ward
 from tests.ehr.importers.importing import load
-from tests.notes import scan
+from tests.notes import review, scan
 from tests.ward import HIV, admit, condition, observation, resource
 from tests.wardkey.api.calling import BASE, api
 from tests.wardkey.api.exporting import download, exported, moment, unmarked
@@ -181,6 +182,19 @@ def test_notes_come_once_the_patient_has_chosen_to_trust_the_scanner():
     reviewing.trust_scanner(by=patient, patient=chart.id, trusted=True)
     assert "n" not in chart.keys_of(download(partner, first))
     assert "n" in chart.keys_of(download(partner, since(partner, first)))
+
+
+def test_a_note_comes_once_the_withheld_visit_that_it_could_retell_has_a_later_date():
+    chart = admit(ward.encounter("visit"), ward.note("n", "Cough.", date="2024-01-01T10:00:00Z"))
+    partner = api("partner", chart)
+    review(ward.user("doctor", chart), chart, "n")
+    ward.consent(chart, "deny", partner.actor, encounters=(Named(f"Encounter/{chart['visit']}"),))
+    moment()
+    first = exported(partner)
+    assert "n" not in chart.keys_of(download(partner, first))
+    chart.add(ward.encounter("visit", period={"start": "2024-06-01", "end": "2024-06-01"}))
+    assert "n" in chart.keys_of(partner.found("DocumentReference"))
+    assert chart.keys_of(download(partner, since(partner, first))) == {"n"}
 
 
 @pytest.mark.parametrize(("code", "expected"), [(ward.ASTHMA, {"visit"}), (HIV, set())])
