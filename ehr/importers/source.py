@@ -1,10 +1,10 @@
-"""The one way in for another system's records, whether they come as a file, as messages or from its server.
+"""Stores another system's records, whether they come as a file, as messages or from its server.
 
 source = Source(actor, "riverside-adt", live=True)
 receipt = source.deliver([Put(patient), Put(result), Merge("old-id", "new-id")], as_of=sent)
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from audit.tlog.entry import ORGANISATION
 from ehr import gate
@@ -18,8 +18,10 @@ from ehr.gate.changes.records import Change
 from ehr.gate.writing import Then
 from ehr.importers.merges import DueMerge, MergePlan, plan_merges
 from ehr.importers.operations import Delete, Merge, Operation, Put, Rejection
+from ehr.importers.patients import Patients, is_common_id, is_unique
 from ehr.importers.report import Receipt, Remark
-from ehr.importers.routing import MAY_COME_LATER, Patients, Routes, is_common_id, is_unique, route
+from ehr.importers.routing import MAY_COME_LATER, Routes, route
+from ehr.importers.shared_ids import SharedIds
 from ehr.metadata.submissions import AnotherPerson, InvalidRecord, Revise, Submission
 from policies.accounts.organisations import introduce_all
 from policies.actors import Actor
@@ -30,11 +32,12 @@ _ATTEMPTS = 5
 _BUSY = "other writes kept changing its chart; import it again"
 _DISPUTED = "two different people have its patient's id, so it can't be told whose it is"
 _MERGED = "the charts have been merged; the privacy officer can undo that"
+_HELD = "the merge is left to the privacy officer, because it would widen someone's access and the feed has no --admits"
 _INACTIVE = "deleted by its source, so it is now inactive; only the privacy officer erases a chart"
-_FORMER = "its id has been replaced by another, so it does not change the patient's particulars"
+_FORMER = "its id has been replaced by another, so it does not change the patient's details"
 
 
-def may_pass(rejection: Remark) -> bool:
+def is_worth_retrying(rejection: Remark) -> bool:
     """Whether the same record may be stored if it is sent again, later or with its Patient."""
     return rejection.reason.endswith((*MAY_COME_LATER, _BUSY))
 
@@ -55,8 +58,8 @@ class Rejected(Exception):
 class Source:
     """A system that gives records their ids, and the account that writes for it.
 
-    A `live` source is followed as it runs, so its ids are beyond doubt. One that is not `named` stands for any system
-    whose files were imported under no name.
+    A `live` source is a feed. All of its ids come from one system, so they are believed. A source that is not `named`
+    stands for every system whose files were imported without `--source`, so its ids may collide.
     """
 
     def __init__(self, actor: Actor, name: str, *, live: bool, named: bool = True) -> None:
@@ -73,20 +76,21 @@ class Source:
         details: Details | None = None,
         then: Then | None = None,
         together: bool = True,
+        other_sources: Collection[str] = (),
     ) -> Receipt:
         """Stores all of it, or raises `Rejected` and stores none. It is safe to repeat.
 
-        Nothing that the source said before `as_of` will undo it. A merge commits by itself, after the records, and
-        `then` runs inside the last transaction. Records that do not come `together` say nothing about each other.
+        `as_of` is when the source said this, and nothing that it said earlier will undo it. Each merge commits by
+        itself, after the records, and `then` runs inside the last transaction. If the records come `together`, as in
+        a bundle, one that names no patient takes the patient of those that it is linked with.
+        `other_sources` are those under which some of these very records may have been stored, with the same ids.
         """
         puts = [one.as_put() if isinstance(one, Delete) else one for one in operations if not isinstance(one, Merge)]
-        merges, details = (
-            [one for one in operations if isinstance(one, Merge)],
-            {"source": self.name, **(details or {})},
-        )
+        merges = [one for one in operations if isinstance(one, Merge)]
+        details = {"source": self.name, **(details or {})}
         for _ in range(_ATTEMPTS):
             patients = Patients(self.name, puts, merges, self._opened, named=self._named)
-            routes = route(puts, patients, together=together)
+            routes = route(puts, patients, SharedIds(self.name, other_sources, puts), together=together)
             plan = plan_merges(self.actor, puts, merges, patients)
             if faults := routes.faults + plan.faults + self._of_disputed_charts(routes, together):
                 raise Rejected(faults, patients.matched)
@@ -115,9 +119,7 @@ class Source:
     def _of_disputed_charts(self, routes: Routes, together: bool) -> list[Rejection]:
         """Rejects records whose patient id two people share, unless their bundle has its own Patient."""
         doubtful = self._disputed - set(routes.patients.ids.values()) if together else self._disputed
-        return (
-            [Rejection(one, _DISPUTED) for one, owner in routes.owners.items() if owner in doubtful] if doubtful else []
-        )
+        return [Rejection(one, _DISPUTED) for one, owner in routes.owners.items() if owner in doubtful]
 
     def _store(
         self, routes: Routes, plan: MergePlan, as_of: int | None, details: Details, then: Then | None, together: bool
@@ -126,7 +128,7 @@ class Source:
         submissions = {one: self._submission(one, routes, as_of) for one in routes.owners}
         changes = self._changes(submissions, routes, plan)
         for merge in plan.disputed:
-            merging.ask_officer(self.actor, merge.retired, merge.survivor, details)
+            merging.ask_officer(self.actor, merge.retired, merge.survivor, details, undone=True)
         try:
             written = gate.write(self.actor, changes, details=details, then=then)
         except InvalidRecord as invalid:
@@ -170,12 +172,13 @@ class Source:
         elif (put.if_absent and is_matched) or (is_patient and put.key in patients.known.former):
             revise = _as_it_is
         is_unclear = not is_unique(put.condition) if put.condition else is_common_id(put.key)
+        elsewhere = routes.shared.meanings(put, owner := routes.owners[put])
         return Submission(
             put.resource,
             routes.keys.get(put, put.key),
-            self.name,
+            routes.shared.source_of((put.type, put.key), owner),
             put.url,
-            _neighbours(put, routes),
+            {**_neighbours(put, routes), **elsewhere} if elsewhere else _neighbours(put, routes),
             put.derived,
             put.repeated,
             put.place,
@@ -189,8 +192,13 @@ class Source:
         )
 
     def _changes(self, submissions: Mapping[Put, Submission], routes: Routes, plan: MergePlan) -> list[Change]:
-        new = routes.patients.new
-        charts = _Charts(lambda chart: gate.SourceChanges(chart, [], chart in new, source=self.name))
+        new, renumberings = routes.patients.new, routes.patients.renumberings
+        owners = [*routes.owners.values(), *(chart for chart, _ in renumberings), *(one.chart for one in plan.awaited)]
+        charts = {
+            chart: gate.SourceChanges(chart, [], chart in new, source=self.name)
+            for chart in dict.fromkeys(owners)
+            if chart != ORGANISATION
+        }
         directory = []
         movable = {one: (one.type, submissions[one].key) for one in submissions if _may_be_elsewhere(one, routes)}
         held = source_lookups.holders(self.name, set(movable.values()))
@@ -199,11 +207,14 @@ class Source:
                 directory.append(submission)
                 continue
             charts[owner].submissions.append(submission)
-            if put in movable and (holders := held.get(movable[put])) and owner not in holders:
+            name = movable.get(put)
+            holders = [*held.get(name, ()), *routes.shared.holders(name)] if name else []
+            if name and holders and owner not in holders:
                 is_certain = self._live or (not put.repeated and (self._named or not is_common_id(put.key)))
                 others = charts[owner].held_by if is_certain and len(holders) == 1 else charts[owner].shared_with
                 others[submission] = holders[0]
-        for chart, merge in routes.patients.renumberings:
+                charts[owner].held_under[submission] = routes.shared.source_of(name, holders[0])
+        for chart, merge in renumberings:
             charts[chart].renumberings.append((merge.old, merge.survivor))
         for awaited in plan.awaited:
             charts[awaited.chart].awaited.append(awaited)
@@ -228,22 +239,22 @@ class Source:
             if then:
                 then(chains, [])
 
-        merging.merge(self.actor, merge.retired, merge.survivor, act=merging.BY_A_SOURCE, details=details, then=finish)
-        receipt.outcomes["merged"] += 1
-        receipt.notices.append(Remark.at(merge.place, _MERGED))
+        charts = merge.retired, merge.survivor
+        try:
+            merging.merge(
+                self.actor, *charts, act=merging.BY_A_SOURCE, details=details, then=finish, may_reverse=merge.reverses
+            )
+        except merging.NeedsOfficer:
+            merging.ask_officer(self.actor, *charts, details, undone=False, then=finish)
+            receipt.notices.append(Remark.at(merge.place, _HELD))
+        else:
+            receipt.outcomes["merged"] += 1
+            receipt.notices.append(Remark.at(merge.place, _MERGED))
         receipt.patients.setdefault(merge.survivor, "")
 
 
-class _Charts(dict[str, gate.SourceChanges]):
-    def __init__(self, make: Callable[[str], gate.SourceChanges]) -> None:
-        self._make = make
-
-    def __missing__(self, chart: str) -> gate.SourceChanges:
-        return self.setdefault(chart, self._make(chart))
-
-
 def _may_be_elsewhere(put: Put, routes: Routes) -> bool:
-    """Many patients' bundles rightly share one Medication. A file goes where its document does."""
+    """Whether it can move from another chart. Many charts share a Medication, and a Binary follows its document."""
     is_own = put.type not in SHARED_TYPES and put.type not in ("Patient", "Binary")
     return is_own and put.movable and not (put.withdrawn or put.derived) and routes.owners[put] != ORGANISATION
 

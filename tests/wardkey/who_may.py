@@ -29,7 +29,7 @@ WHO_MAY = {
     **{f"oauth/{name}": ANYONE for name in ("token", "authorize", "introspect", "revoke", "jwks")},
     "apps/approve/": SIGNED_IN,
     "my-apps/": SIGNED_IN,
-    "my-apps/cut-off/": set(),  # this and the launch need a form, which tests/wardkey/apps sends
+    "my-apps/cut-off/": set(),  # this and the launch need a form, which the tests of apps send
     "patients/<patient>/apps/": KNOW_THE_PATIENT,
     "patients/<patient>/apps/launch/": set(),
     **{f"administration/apps/{rest}": {"admin", "privacy-officer"} for rest in ("", "<app>/", "<app>/remove/")},
@@ -134,6 +134,7 @@ WHO_MAY = {
     "patients/<patient>/desk/admit/": {"reception"},
     "patients/<patient>/desk/transfer/<record>/": {"reception"},
     "patients/<patient>/desk/discharge/<record>/": {"reception"},
+    "patients/<patient>/desk/confirm/<record>/": {"reception"},
     "my-ward/": CHARTING | {"stranger"},
     "wards/": {"reception", "admin"},
     "wards/cover/": {"reception"},

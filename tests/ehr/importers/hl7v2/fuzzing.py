@@ -65,13 +65,19 @@ class Chart:
     def __init__(self):
         self.memories, self.records = {}, {}
 
-    def patient_with(self, identifier):
-        return None
+    def patients_numbered(self, number):
+        return []
 
-    def are_merged(self, origin, home):
+    def sources_of(self, origin):
+        return set()
+
+    def prefetch(self, names):
+        pass
+
+    def are_merged(self, origin, identity):
         return False
 
-    def recall(self, name, home):
+    def recall(self, name, identity):
         return self.memories.setdefault(name, Memory())
 
     def take(self, data):
