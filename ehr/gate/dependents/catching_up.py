@@ -11,7 +11,6 @@ from datetime import timedelta
 from ehr.fhir.types import kinds_of
 from ehr.gate.changes.edits import Edit
 from ehr.gate.changes.records import Change
-from ehr.gate.dependents import old_retractions
 from ehr.gate.reading import Asked
 from ehr.gate.store import blind_index
 from ehr.gate.writing import WriteContention, write
@@ -51,7 +50,6 @@ def catch_up(patient: str) -> bool:
 
 def catch_up_due() -> None:
     """Catches up with some of the charts that are due. The scheduler calls it every few seconds."""
-    old_retractions.queue_charts()
     today = day_of(clock.now())
     due = blind_index.owners([blind_index.due_term(today - timedelta(days)) for days in range(_DAYS_BACK)])
     for term, patient in [(term, one) for term, patients in due.items() for one in patients][:_CHARTS_AT_ONCE]:

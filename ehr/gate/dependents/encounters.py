@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from ehr.fhir.status import can_be_in_error, in_error, reason_for_error
-from ehr.gate.dependents import old_retractions
 from ehr.gate.dependents.dependents import Dependents
 from ehr.metadata.records import PORTAL, RecordMetadata
 from ehr.metadata.states.encounters import STATES, state_of
@@ -21,16 +20,9 @@ def follow(dependents: Dependents) -> None:
             _retract_entries(dependents, after, partial(_stays, by_source=by_source, has_reason=has_reason))
 
 
-def catch_up(dependents: Dependents) -> None:
-    """Applies the rule to old retractions. Their authors were shown no list of entries, so every allergy stays."""
-    for encounter in old_retractions.in_chart(dependents):
-        if not STATES[state_of(encounter)].keeps_entries:
-            _retract_entries(dependents, encounter, partial(_stays_after_old_retraction, encounter=encounter))
-
-
 def cancelled(dependents: Dependents) -> set[str]:
     """Returns the ids of the encounters that, according to this write, did not take place."""
-    return {one.id for one in old_retractions.in_chart(dependents)} | {
+    return {
         after.id
         for before, after, _ in dependents.changed("Encounter")
         if before and STATES[state_of(before)].took_place > STATES[state_of(after)].took_place
@@ -49,10 +41,6 @@ def _refuse_new_entries(dependents: Dependents) -> None:
 def _stays(entry: RecordMetadata, *, by_source: bool, has_reason: bool) -> bool:
     """A source retracts its own records itself. It is safer to keep an allergy unless a person says why it is wrong."""
     return (by_source and entry.source != PORTAL) or (entry.kind == "allergy" and not has_reason)
-
-
-def _stays_after_old_retraction(entry: RecordMetadata, *, encounter: RecordMetadata) -> bool:
-    return entry.kind == "allergy" or old_retractions.is_edited_since(entry, encounter)
 
 
 def _retract_entries(

@@ -8,7 +8,7 @@ from ehr.gate.dependents import bills, copies, encounters, invitations, moves, p
 from ehr.gate.dependents.dependents import Dependents
 from ehr.metadata.records import PORTAL
 
-_CATCHING_UP = (encounters.catch_up, prescriptions.catch_up, referrals.catch_up)
+_CATCHING_UP = (prescriptions.catch_up, referrals.catch_up)
 _RULES: tuple[Callable[[Dependents], None], ...] = (
     moves.check,
     encounters.follow,

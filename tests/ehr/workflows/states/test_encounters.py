@@ -4,25 +4,12 @@ from decimal import Decimal
 import pytest
 
 from ehr import gate
-from ehr.gate.dependents import following, old_retractions
-from ehr.gate.dependents.catching_up import catch_up, catch_up_due
 from ehr.metadata.submissions import InvalidRecord, Submission
 from ehr.workflows import charting, insurer, pharmacy, saving
 from ehr.workflows.entries.clinical import Allergy, Diagnosis, Note
 from policies.actors import operator
-from policies.engine import VERSION
 from tests import stays, ward
-from tests.ehr.workflows.states.watching import (
-    DUPLICATE,
-    WRONG_PATIENT,
-    latest,
-    news,
-    put,
-    reaches,
-    retract,
-    status,
-    waiting,
-)
+from tests.ehr.workflows.states.watching import DUPLICATE, latest, news, put, reaches, retract, status, waiting
 
 IN_ERROR = "entered-in-error"
 
@@ -90,27 +77,6 @@ def test_with_no_reason_given_all_but_an_allergy_is_retracted(at, visit):
 def test_a_token_for_encounters_alone_retracts_nothing_else_and_still_stops_the_claim(at, visit):
     put(replace(at.doctor, scopes={"Encounter": "ru"}), visit["encounter"], status=IN_ERROR)
     assert (retracted(at, visit), status(at.billing, visit["claim"])) == ({"encounter"}, "cancelled")
-
-
-@pytest.mark.parametrize(("reason", "stay"), [(WRONG_PATIENT, {"allergy", "diagnosis"}), (DUPLICATE, None)])
-def test_an_encounter_that_was_retracted_before_0_4_0_is_caught_up_with(at, visit, monkeypatch, reason, stay):
-    with monkeypatch.context() as as_before:
-        as_before.setattr(following, "_RULES", ())
-        retract(at.doctor, visit["encounter"], reason)
-    put(at.doctor, visit["diagnosis"], note=[{"text": "Confirmed since"}])
-    assert (retracted(at, visit), status(at.billing, visit["claim"])) == ({"encounter"}, "active")
-    monkeypatch.setattr(old_retractions, "RULES_VERSION", VERSION + 1)  # so that every event so far is an old one
-    catch_up_due()
-    assert retracted(at, visit) == (visit.keys() - stay - {"claim"} if stay else {"encounter"})
-    assert status(at.billing, visit["claim"]) == "cancelled"
-    assert ("retracted with its encounter" in news(at.doctor)) == bool(stay)
-    assert stays.replay_problems() == ""
-
-
-def test_catching_up_leaves_what_a_later_retraction_was_not_allowed_to_change(at, visit):
-    put(replace(at.doctor, scopes={"Encounter": "ru"}), visit["encounter"], status=IN_ERROR)
-    catch_up(at.patient)
-    assert retracted(at, visit) == {"encounter"}
 
 
 def test_what_the_doctor_is_not_shown_is_retracted_too(at):
