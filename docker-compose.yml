@@ -1,4 +1,4 @@
-# Wardkey on one machine, behind your own TLS proxy. See docs/deployment.md.
+# Wardkey on one machine, behind your own TLS proxy. See docs/guides/deploy.md.
 # It needs Docker Engine 25 (for `start_interval`) and Compose 2.24 (for an optional `env_file`).
 name: wardkey
 
@@ -111,7 +111,7 @@ services:
       <<: *probe
       test: [CMD, wardkey, run, trainer, --probe]
 
-  # HL7 v2 feeds. Only those with TLS can be reached from outside the container: see docs/feeds.md.
+  # HL7 v2 feeds. Only those with TLS can be reached from outside the container: see docs/guides/connect-a-feed.md.
   listener:
     <<: *wardkey
     command: [wardkey, run, listener, --address, 0.0.0.0]

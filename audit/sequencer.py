@@ -169,7 +169,7 @@ def sequence_and_witness() -> Checkpoint:
         deadline = time.monotonic() + 2 * witnesses.PATIENCE
         for request in requests:
             request.join(deadline - time.monotonic())
-        if True not in [request.settle() for request in requests]:
+        if True not in [request.store_result() for request in requests]:
             break
     cosigned = (one.cosigned for one in Witness.objects.order_by("name") if witnesses.has_cosigned(one, checkpoint))
     return checkpoint.with_signatures(*(Checkpoint.parse(note).note.signatures[-1] for note in cosigned))

@@ -45,7 +45,7 @@ def add(key: Key, url: str) -> None:
 
 
 class Request(threading.Thread):
-    """Starts at once. When it has ended, `settle` stores what came of it."""
+    """One request to a witness. It starts at once. Call `store_result` when it has ended."""
 
     def __init__(self, witness: Witness, checkpoint: Checkpoint) -> None:
         super().__init__(daemon=True)
@@ -62,8 +62,8 @@ class Request(threading.Thread):
         except (OSError, ValueError, OverflowError, http.client.HTTPException) as error:
             self._answer = f"it gave no answer ({getattr(error, 'strerror', None) or type(error).__name__})"
 
-    def settle(self) -> bool:
-        """Whether asking again may help, because the witness had last cosigned another size than this log assumed."""
+    def store_result(self) -> bool:
+        """Returns whether to ask again, because the witness had last cosigned another size than this log assumed."""
         row = Witness.objects.filter(name=self.witness.name, key=self.witness.key)
         trouble = _REFUSALS.get(self._status, f"it answered with status {self._status}")
         if self._status == HTTPStatus.OK:
@@ -130,7 +130,7 @@ class Collector:
         for name, request in list(self._requests.items()):
             if not request.is_alive():
                 del self._requests[name]
-                request.settle()
+                request.store_result()
                 self._due[name] = time.monotonic() + INTERVAL
         for witness in Witness.objects.exclude(name__in=self._requests):
             if not has_cosigned(witness, checkpoint) and self._due.get(witness.name, 0) <= time.monotonic():

@@ -1,4 +1,4 @@
-"""The lines of an export and of a receipt. Each file is a header, then one event a line. See docs/log-format.md."""
+"""The lines of an export and of a receipt: a header, then one event a line. See docs/reference/log-format.md."""
 
 from typing import Annotated, Literal
 

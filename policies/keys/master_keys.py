@@ -111,7 +111,7 @@ def _rewrap(keys: list[DataKey], version: int) -> None:
 
 
 def store_under(*, by: Actor, transit_key: str | None) -> list[int]:
-    """Has that key of Vault's wrap every master key on disk, or with None puts them in clear. Returns their versions.
+    """Wraps every master key with this key in Vault, or unwraps them if it is None. Returns their versions.
 
     The keys stay the same, so Wardkey keeps serving. If it is cut off, running it again finishes the job.
     """

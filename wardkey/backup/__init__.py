@@ -1,1 +1,1 @@
-"""Backup and restore: one sealed file of every table, made online, which either database can take."""
+"""Backup and restore: one encrypted file of every table, made online, that restores into either database."""

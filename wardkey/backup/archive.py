@@ -1,8 +1,8 @@
-"""The backup file: a line of JSON, then frames that are each a length and a sealed, compressed MessagePack value.
+"""The backup file: a line of JSON, then frames that each hold an encrypted, compressed MessagePack value.
 
-The frames are sealed under a key of the file's own, which the header holds wrapped by a master key. So the file is of
-no use without the keys folder, and retiring that master key ends all of it, user names and search entries included.
-Each frame is bound to the header and to its place, and the last says that it is the last.
+Each file has its own key, which the header holds wrapped by a master key. So the file is useless without the keys
+folder, and retiring that master key makes all of it unreadable, including user names and search entries. Each frame
+is bound to the header and to its position, and the last frame marks the end.
 """
 
 import hashlib

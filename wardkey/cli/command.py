@@ -32,7 +32,7 @@ class WardkeyCommand(BaseCommand):
         "--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color",
     }  # fmt: skip
     needs_installation = True
-    expected: tuple[type[Exception], ...] = ()  # exceptions whose message is the whole story
+    expected: tuple[type[Exception], ...] = ()  # exceptions whose message is shown to the operator as it is
 
     def run(self, options: argparse.Namespace) -> None:
         options.run(options)

@@ -26,7 +26,7 @@ from wardkey import installation
 from wardkey.backup.making import last_finished
 from wardkey.operations import connections, feeds
 from wardkey.operations.safety import hazards
-from wardkey.serving.health import LONGEST_UNSEALED_MS, unsealed_for
+from wardkey.serving.health import LONGEST_LAG_MS, sequencer_lag_ms
 from wardkey.serving.presence import is_present
 from wardkey.serving.storage import write_failure
 
@@ -93,7 +93,7 @@ def _keys() -> _Results:
 
 def _log() -> _Results:
     sequencer.check()
-    if (waited := unsealed_for()) > LONGEST_UNSEALED_MS:
+    if (waited := sequencer_lag_ms()) > LONGEST_LAG_MS:
         yield "fault", f"an event has waited {waited // 1000:,} seconds to be sequenced; start the scheduler"
     witnesses = list(Witness.objects.order_by("name"))
     if not witnesses:

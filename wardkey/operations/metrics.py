@@ -22,7 +22,7 @@ from policies.ledger.budget_tables import read_budget_ledger
 from policies.models import Budget
 from privacy.dp.cost import EPSILON
 from wardkey.operations import feeds
-from wardkey.serving.health import readiness, unsealed_for
+from wardkey.serving.health import readiness, sequencer_lag_ms
 from wardkey.siem import stream
 from wardkey.web.access import public
 
@@ -35,7 +35,7 @@ def _gauge(name: str, meaning: str, label: str, values: dict[str, float]) -> Met
 
 
 def _log() -> Iterator[Metric]:
-    lag = unsealed_for() / 1000
+    lag = sequencer_lag_ms() / 1000
     yield GaugeMetricFamily("wardkey_sequencer_lag_seconds", "How long the oldest unsequenced event has waited", lag)
     yield GaugeMetricFamily("wardkey_unsealed_events", "Events in no checkpoint yet", Unsealed.objects.count())
     outcomes = tallies.totals()

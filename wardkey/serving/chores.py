@@ -1,4 +1,4 @@
-"""The scheduler's small duties, which are no jobs, so that a long import delays no letter."""
+"""The scheduler's small periodic tasks. They are not queued as jobs, so a long import can't delay an e-mail."""
 
 import logging
 import threading

@@ -16,11 +16,11 @@ from wardkey.serving.presence import is_present
 from wardkey.serving.storage import write_failure
 from wardkey.web.access import public
 
-LONGEST_UNSEALED_MS = 60_000
+LONGEST_LAG_MS = 60_000
 
 
-def unsealed_for() -> int:
-    """Milliseconds. The sequencer outlasts its failures, so only the age of its backlog shows whether it works."""
+def sequencer_lag_ms() -> int:
+    """The sequencer keeps running after a failure, so only the age of its backlog shows whether it works."""
     oldest = Event.objects.filter(id__in=Unsealed.objects.order_by("event_id").values("event_id")[:1])
     return max((now() - time for time in oldest.values_list("time", flat=True)), default=0)
 
@@ -28,15 +28,15 @@ def unsealed_for() -> int:
 def readiness() -> dict[str, bool]:
     try:
         key = DataKey.objects.filter(owner=ORGANISATION).first()
-        working, sealing = is_present("worker"), is_present("scheduler") and unsealed_for() <= LONGEST_UNSEALED_MS
+        working, sequencing = is_present("worker"), is_present("scheduler") and sequencer_lag_ms() <= LONGEST_LAG_MS
         listener = {"listener": is_present("listener")} if Feed.objects.filter(kind=MLLP).exists() else {}
     except Error:
-        key, working, sealing, listener = None, False, False, {}
+        key, working, sequencing, listener = None, False, False, {}
     return {
         "database": key is not None and write_failure() is None,
         "keys": key is not None and _opens(key),
         "worker": working,
-        "sequencer": sealing,
+        "sequencer": sequencing,
         **listener,
     }
 

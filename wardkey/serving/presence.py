@@ -1,7 +1,7 @@
-"""Which parts are at work.
+"""Tells which parts of Wardkey are running.
 
-A part holds a lock while it is: in PostgreSQL, which every machine sees, or on a file beside SQLite. The lock goes
-however the process ends, so unlike a heartbeat it is never stale, and it costs the database no writes.
+A running part holds a lock, either in PostgreSQL or on a file beside SQLite. The lock is released however the process
+ends. So unlike a heartbeat it is never stale, and it costs the database no writes.
 """
 
 import fcntl
@@ -37,8 +37,8 @@ def is_present(part: str) -> bool:
 
 
 @contextmanager
-def sole(duty: str) -> Iterator[bool]:
-    """Yields whether this thread has the duty to itself. If another has it, it does not wait."""
+def exclusive(duty: str) -> Iterator[bool]:
+    """Tries to lock this duty for the calling thread, without waiting. Yields whether it got the lock."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(f"SELECT pg_try_advisory_lock({_LOCK}, {_number(duty)})")

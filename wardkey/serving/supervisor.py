@@ -29,7 +29,7 @@ _log = logging.getLogger("wardkey.serving")
 
 
 class CannotServe(OSError):
-    """The message is the whole story."""
+    """The message is shown to the operator as it is."""
 
 
 class _Child:

@@ -18,7 +18,7 @@ from audit.models import Bookmark, Leaf
 from policies import clock, ledger
 from policies.actors import Actor
 from policies.engine.policy import OPERATOR
-from wardkey.serving.presence import sole
+from wardkey.serving.presence import exclusive
 from wardkey.siem.messages import messages
 from wardkey.siem.settings import Receiver
 from wardkey.siem.transport import Undelivered, connected
@@ -33,7 +33,7 @@ _log = logging.getLogger("wardkey.siem")
 
 
 class StreamError(ValueError):
-    """The message is the whole story."""
+    """The message is shown to the operator as it is."""
 
 
 class Backlog(NamedTuple):
@@ -59,7 +59,7 @@ def deliver(receiver: Receiver) -> int:
 
     Only one process sends at a time, which keeps the order. The others get 0.
     """
-    with sole(_FOLLOWER) as ours:
+    with exclusive(_FOLLOWER) as ours:
         position = start = Bookmark.of(_FOLLOWER)
         if not (ours and (batch := messages(start, _BATCH))):
             return 0
@@ -89,7 +89,7 @@ def seek(*, by: Actor, position: int | None) -> int:
 
 
 def run(stop: threading.Event) -> None:
-    """The scheduler's thread. It outlasts every failure, and logs each new cause once."""
+    """The scheduler's thread. It keeps running after any failure, and logs each new cause once."""
     receiver: Receiver | None = settings.WARDKEY_SIEM
     pause, announced, trouble = 0.0, False, ""
     while receiver and not stop.wait(pause):

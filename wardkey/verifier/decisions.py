@@ -17,12 +17,12 @@ from wardkey.verifier.cohorts import cohort_faults
 from wardkey.verifier.linked_charts import borrowing_faults, carrying_faults
 from wardkey.verifier.precedents import Precedents
 from wardkey.verifier.report import Report
-from wardkey.verifier.shortcut import TooLarge, check_size
+from wardkey.verifier.renaming import TooLarge, check_size
 
 DEEPEST_CONSENT = 32
 
 
-class Judge:
+class Replayer:
     def __init__(self, report: Report, chain_length: Callable[[str], int]) -> None:
         self._report, self._world, self._chain_length = report, World(), chain_length
         self._ever_linked: set[str] = set()

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.entry import leaf_hash
 from audit.tlog.merkle import Frontier
-from wardkey.verifier.decisions import Judge
-from wardkey.verifier.links import ChainChecker
+from wardkey.verifier.decisions import Replayer
+from wardkey.verifier.chains import ChainChecker
 from wardkey.verifier.report import Report
 
 _BATCH = 4096
@@ -21,17 +21,17 @@ _BEYOND_REPLAY = (
 def check_log(
     lines: Iterable[tuple[int, bytes]], checkpoints: Sequence[Checkpoint], since: Checkpoint | None, report: Report
 ) -> None:
-    tree, links = _Tree(checkpoints, since, report), ChainChecker(report)
-    judge = Judge(report, links.length)
+    tree, chains = _Tree(checkpoints, since, report), ChainChecker(report)
+    replayer = Replayer(report, chains.length)
     for line, data in lines:
         tree.pending.append(digest := leaf_hash(data))
         report.events += 1
-        if event := links.follow(data, digest, line):
-            judge.replay(event, line)
+        if event := chains.follow(data, digest, line):
+            replayer.replay(event, line)
         if report.events in tree.stops or len(tree.pending) == _BATCH:
             tree.compare(line)
     tree.finish()
-    links.finish()
+    chains.finish()
     report.not_proved += _BEYOND_REPLAY
 
 

@@ -17,7 +17,7 @@ from policies.engine.events import HOME, Decided, Event, RecordsWritten
 from policies.engine.replay import UNTOUCHED, World
 from policies.engine.rules.denial import denial_reason
 from policies.engine.wards import UNINVOLVED, involvement
-from wardkey.verifier.shortcut import Renaming, TooLarge, decide_unnamed
+from wardkey.verifier.renaming import Renaming, TooLarge, decide_unnamed
 
 _MOST_PRECEDENTS, _MOST_ACTS = 2048, 64
 _HIDDEN: Any = object()  # stands for a value on which a precedent must not depend

@@ -10,7 +10,7 @@ from audit.tlog.files import RECEIPT, Extent, Included
 from audit.tlog.merkle import proves_inclusion
 from audit.tlog.statements import Statement
 from wardkey.verifier.anchors import Trust
-from wardkey.verifier.links import MALFORMED, ChainChecker, explain
+from wardkey.verifier.chains import MALFORMED, ChainChecker, explain
 from wardkey.verifier.report import Report
 
 _BEYOND_A_RECEIPT = (
@@ -24,7 +24,7 @@ _BEYOND_A_RECEIPT = (
 def check_receipt(
     lines: Iterable[tuple[int, bytes]], statement: str, checkpoint: Checkpoint, trust: Trust, report: Report
 ) -> None:
-    problems, links = report.problems, ChainChecker(report)
+    problems, chains = report.problems, ChainChecker(report)
     try:
         kind, body = Statement.open(statement, trust.key)
         extent = msgspec.json.decode(body, type=Extent)
@@ -41,12 +41,12 @@ def check_receipt(
             problems.add("format", f"this is not an event with its proof: {explain(error)}", line)
             continue
         digest = leaf_hash(stored := bytes(included.event))
-        event = links.follow(stored, digest, line)
+        event = chains.follow(stored, digest, line)
         if not proves_inclusion(included.proof, digest, included.position, checkpoint.size, checkpoint.root):
             problems.add("tree", "the event is not shown to be in the signed log", line, event)
         if event and event.chain != extent.chain:
             problems.add("chain", f"the receipt is for the chain {extent.chain}", line, event)
-    links.finish()
+    chains.finish()
     if report.events != extent.events:
         problems.add("chain", f"the receipt was signed for {extent.events:,} events, and has {report.events:,}", 1)
     report.not_proved += _BEYOND_A_RECEIPT

@@ -11,7 +11,7 @@ from audit.tlog import statements
 from audit.tlog.files import LONGEST_LINE, LogHeader, ReceiptHeader
 from audit.tlog.statements import Statement
 from wardkey.verifier.anchors import Trust, open_checkpoints
-from wardkey.verifier.links import MALFORMED, explain
+from wardkey.verifier.chains import MALFORMED, explain
 from wardkey.verifier.log import check_log
 from wardkey.verifier.receipt import check_receipt
 from wardkey.verifier.report import Report

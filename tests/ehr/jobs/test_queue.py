@@ -1,6 +1,7 @@
 """Jobs, with this process standing in for the worker."""
 
 import os
+import threading
 
 import pytest
 from django.db import transaction
@@ -197,3 +198,15 @@ def test_oversized_arguments_are_refused():
     with pytest.raises(ValueError, match="4 MiB"):
         enqueue(kinds.fail, operator(), how="x" * LARGEST_ORDER)
     assert not Job.objects.exists()
+
+
+def test_a_schedule_that_fails_does_not_stop_the_later_ones(settings, monkeypatch):
+    settings.WARDKEY_JOB_LEASE_SECONDS, stop, called = 0, threading.Event(), []
+    monkeypatch.setattr(sweeper.connection, "close", lambda: None)  # which would end the test's transaction
+
+    def failing():
+        stop.set()
+        raise ValueError
+
+    sweeper.run(stop, failing, lambda: called.append("later"))
+    assert called == ["later"]

@@ -26,7 +26,7 @@ POLICY = """
 path "transit/keys/wardkey" { capabilities = ["read"] }
 path "transit/encrypt/wardkey" { capabilities = ["update"] }
 path "transit/decrypt/wardkey" { capabilities = ["update"] }
-"""  # as docs/vault.md gives it
+"""  # as docs/guides/keep-keys-in-vault.md gives it
 
 
 class Vault:

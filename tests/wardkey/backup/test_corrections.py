@@ -37,7 +37,7 @@ def overrule(holder, other):
 def correct_after_a_backup(folder):
     feed, folder = Interface(), Path(folder)
     feed.send(*(result(number, number) for number in range(1, 18)), result(17, 16, 8))
-    chart = ward.admit(*map(ward.condition, ("kept", "labelled", "deleted")), ward.observation("retracted"))
+    chart = ward.admit(ward.condition("labelled"), *map(ward.observation, ("kept", "deleted", "retracted")))
     doctor = ward.user("doctor", chart)
     wardkey("backup", folder / "backup")
 
@@ -46,8 +46,8 @@ def correct_after_a_backup(folder):
     erased(chart_of(6))
     overrule(16, 17)
     gate.write(doctor, [gate.CorrectLabels("Condition", chart["labelled"], ["HIV"])])
-    chart.add(ward.observation("retracted", status="entered-in-error"), ward.condition("kept", note=[{"text": "Mild"}]))
-    deletion = Submission({"resourceType": "Condition", "id": "deleted"}, "deleted", chart.source, withdrawn=True)
+    chart.add(ward.observation("retracted", status="entered-in-error"), ward.observation("kept", 80))
+    deletion = Submission({"resourceType": "Observation", "id": "deleted"}, "deleted", chart.source, withdrawn=True)
     gate.write(operator(), [gate.ChartChanges(chart.id, [deletion])])
     for clinician in (HADDAD, LUND):
         resolve("77", clinician, remember=True)

@@ -5,7 +5,7 @@ import pytest
 from audit import sequencer
 from policies import ledger
 from policies.actors import operator
-from wardkey.serving.health import LONGEST_UNSEALED_MS
+from wardkey.serving.health import LONGEST_LAG_MS
 from wardkey.serving.presence import present
 from wardkey.serving.supervisor import CannotServe, serve
 
@@ -19,7 +19,7 @@ def test_health_is_503_without_worker_and_sequencer(client, db):
 def test_a_sequencer_that_runs_but_does_not_seal_is_not_ready(client, db, monkeypatch):
     with ledger.organisation(operator()) as home:
         logged = home.record("read-log").time
-    monkeypatch.setattr("wardkey.serving.health.now", lambda: logged + LONGEST_UNSEALED_MS + 1)
+    monkeypatch.setattr("wardkey.serving.health.now", lambda: logged + LONGEST_LAG_MS + 1)
     with present("worker"), present("scheduler"):
         assert client.get("/health").json()["sequencer"] is False
         sequencer.sequence()

@@ -90,10 +90,10 @@ class Command(WardkeyCommand):
         count = 0
         with closing(Progress()) as progress:
             for difference in reconciling.rebuild(by=operator(), progress=partial(progress, "Rebuilding")):
-                self.stdout.write(f"Mended {difference}")
+                self.stdout.write(f"Repaired {difference}")
                 count += 1
         forget_derived()
-        self.stdout.write(f"Rows mended: {count:,}.")
+        self.stdout.write(f"Rows repaired: {count:,}.")
 
     def restart(self, options: Namespace) -> None:
         """Go on under a new key, after restoring a backup or losing the key. Prints a statement for auditors."""
