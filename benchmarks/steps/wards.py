@@ -30,8 +30,8 @@ from policies.engine.events import HOME, AccountSet
 from policies.ledger.past_access import who_could_see
 from policies.wards.relationships import relate
 from policies.wards.wards import add_wards, ward_id
-from wardkey.verifier.decisions import Judge
-from wardkey.verifier.links import ChainChecker
+from wardkey.verifier.decisions import Replayer
+from wardkey.verifier.chains import ChainChecker
 from wardkey.verifier.report import Report
 
 _STAFF_ON_A_WARD, _BEDS, _SHIFTS = 30, 30, 22
@@ -110,11 +110,11 @@ def _replay() -> dict[str, list[float]]:
     """The seconds that the verifier spends on each event, apart from the tree: by actor for reads, and else by act."""
     report, seconds = Report(), defaultdict(list)
     checker = ChainChecker(report)
-    judge = Judge(report, checker.length)
+    replayer = Replayer(report, checker.length)
     for number, line in enumerate(list(export(sequencer.sequence()))[1:], 1):
         start, data, report.events = time.perf_counter(), line.rstrip(), number
         if event := checker.follow(data, leaf_hash(data), number):
-            judge.replay(event, number)
+            replayer.replay(event, number)
             seconds[event.actor if event.act == "read" else event.act].append(time.perf_counter() - start)
     if not report.ok:
         raise SystemExit(f"the honest log did not verify: {report.problems.listed[:3]}")
