@@ -1,0 +1,1 @@
+"""The rehearsal: a compressed day in a hospital, with an independent model that checks every answer."""

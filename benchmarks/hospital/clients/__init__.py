@@ -1,0 +1,1 @@
+"""How people and other systems talk to Wardkey: HTTP, MLLP, and what they send."""

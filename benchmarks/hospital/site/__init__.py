@@ -1,0 +1,1 @@
+"""The installation that the rehearsal runs on: its database, its processes and its commands."""
