@@ -12,7 +12,7 @@ from policies.actors import Actor
 from policies.clock import LEEWAY_MS
 from policies.engine.policy import OPERATOR
 from policies.models import Account, Token
-from policies.oauth.scopes import SCIM, permissions
+from policies.oauth.scopes import SCIM, permissions, program_filters
 
 LONGEST_MINUTES = 12 * 60
 LONGEST_SCIM_DAYS = 400
@@ -35,7 +35,7 @@ def issue_token(*, by: Actor, account: Account, minutes: int = 60) -> str:
 
 
 def issue_scim_token(home: ledger.Chain, account: Account, days: int) -> str:
-    """Entra and Okta are set up with one fixed token, so a directory gets a lasting one that opens only SCIM.
+    """Issues a long-lived token for SCIM alone, since Entra and Okta are set up with one fixed token.
 
     It ends the account's other tokens. Call it in a transaction of the operator's.
     """
@@ -61,7 +61,7 @@ def store_token(account: str, time: int, seconds: int, issued_by: str, scopes: s
 
 
 def find_clients_token(token: str) -> Token | None:
-    """One that a client got with its own key, and that still works."""
+    """Returns the token's row if a client got it with its own key and it still works."""
     return Token.objects.exclude(purpose="").filter(digest=digest_of(token)).first() if bearer_of(token) else None
 
 
@@ -77,5 +77,5 @@ def bearer_of(token: str) -> Actor | None:
     [(account, issuer, employer, scopes, purpose)] = found
     if not (purpose or scopes):
         return Actor(account, f"API, token issued by {issuer}", employer=employer or "")
-    via = f"API, token issued on {issuer}"
-    return Actor(account, via, purpose or None, employer or "", permissions(scopes.split()))
+    via, filters = f"API, token issued on {issuer}", program_filters(scopes.split()) if "?" in scopes else {}
+    return Actor(account, via, purpose or None, employer or "", permissions(scopes.split()), filters)

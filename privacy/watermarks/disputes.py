@@ -32,12 +32,16 @@ class Verdict(NamedTuple):
 
 
 def matches_needed(claims: int) -> int:
-    """One more each time that the claims double, which holds the chance that any of so many guesses wins to 2^-20."""
+    """Asks for one more match each time that the number of claims doubles.
+
+    A first guess wins with chance 2^-20, and each doubling adds 2^-21, so a thousand guesses together win less than
+    six times in a million.
+    """
     return ENOUGH + max(claims - 1, 0).bit_length()
 
 
 def open_bits(note: str, sender: Sequence[Key], receipt: Receipt, key: RecipientKey) -> tuple[str, Receipt]:
-    """The signed opening, and the receipt that must be stored before the opening is handed over."""
+    """Returns the signed opening, and the receipt that must be stored before the opening is handed over."""
     claim = Claim.open(note, sender)
     if claim.transcript != receipt.transcript:
         raise Invalid("the claim is about another transfer than this receipt")
@@ -54,7 +58,10 @@ def judge(
     recipient: Collection[RecipientKey],
     log: Sequence[LoggedClaim],
 ) -> Verdict:
-    """`log` is all the sender's claims, in order. Raises `Invalid` for papers from which nothing follows."""
+    """Says whom a claim and its opening implicate. Raises `Invalid` if nothing follows from them.
+
+    `note` is the signed claim, and `log` lists all of the sender's claims in order.
+    """
     claim = Claim.open(note, sender)
     transcript = transcripts.verified(claim.transcript, Transcript, recipient)
     opening = transcripts.verified(signed_opening, Opening, recipient)

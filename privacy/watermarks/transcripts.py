@@ -1,4 +1,4 @@
-"""What the two sides of a transfer sign. The recipient signs a JWS with its own key, the sender with its log's key."""
+"""The documents of a transfer. The recipient signs a JWS with its own key, and the sender signs with its log's key."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -25,18 +25,18 @@ _CLAIM = "leak-claim"
 
 
 class Invalid(ValueError):
-    """The message names what is wrong, and quotes nothing."""
+    """A document can't be used. The message says what is wrong, and quotes nothing from it."""
 
 
-class _Paper(Struct, frozen=True, tag_field="wardkey", forbid_unknown_fields=True):
+class _Document(Struct, frozen=True, tag_field="wardkey", forbid_unknown_fields=True):
     pass
 
 
-class _Message(_Paper, frozen=True, kw_only=True):
+class _Message(_Document, frozen=True, kw_only=True):
     format: Literal[1] = 1
 
 
-class Offer(_Paper, frozen=True, tag="offer"):
+class Offer(_Document, frozen=True, tag="offer"):
     transfer: TransferId
     point: bytes
     format: Literal[1, 2] = 2
@@ -70,9 +70,15 @@ class Claim(_Message, frozen=True, tag="claim"):
 
     @classmethod
     def open(cls, note: str, keys: Sequence[notes.Key]) -> Self:
-        """`keys` are those that the sender's log has had."""
+        """Checks the signature against `keys`, which are all those that the sender's log has had.
+
+        The log knows a claim by its digest. Anyone can change a note's digest by adding a signature or by respelling
+        its base64, and the copy would then count as a second claim. So only the note as it was signed is accepted.
+        """
         try:
             parsed = notes.Note.parse(note)
+            if len(parsed.signatures) > 1 or str(parsed) != note:
+                raise Invalid("the claim's signatures have been altered; use it as the hospital sent it")
             statement = Statement.open(note, next((key for key in keys if key.signature_on(parsed)), keys[0]))
         except notes.NoteError as error:
             raise Invalid(f"the claim is not the hospital's, or is under another key of its log: {error}") from None
@@ -108,7 +114,7 @@ class Receipt(_Message, frozen=True, tag="receipt"):
         return [Variant(offer.transfer, one.key(offer.point, position)) for position, one in enumerate(self.choices)]
 
 
-_M = TypeVar("_M", bound=_Paper)
+_M = TypeVar("_M", bound=_Document)
 
 
 def digest(signed: str) -> str:
@@ -138,7 +144,7 @@ def verified(signed: str, kind: type[_M], keys: Iterable[RecipientKey]) -> _M:
 
 
 def recipient_keys(text: bytes) -> list[RecipientKey]:
-    """From a JWKS, one JWK or a PEM file, public or private."""
+    """Reads public or private keys from a JWKS, one JWK or a PEM file."""
     try:
         if text.lstrip().startswith(b"-----"):
             return [_from_pem(text)]

@@ -1,12 +1,13 @@
-"""Who is calling, and the border that everything crosses on its way to them or from them.
+"""The caller of a request, and the translation of records and ids on their way to and from that caller.
 
 Every record that leaves passes `outgoing`. Every id and reference that arrives, in a path, a query or a body, passes
 `incoming`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NoReturn
 
 from msgspec import Raw, Struct
 
@@ -37,19 +38,23 @@ class Caller:
     is_authenticated = True  # DRF asks
 
     def require(self, name: str, permission: Permission) -> None:
-        """The gate would refuse too. This refusal follows from the token alone, so it may say why."""
+        """Answers 403 unless the token's scopes have this permission for the type. The gate would refuse too."""
         if not self.actor.may(name, permission):
             act = "write" if permission in "cud" else "read"
-            refusal = ledger.Refused("outside the token's scopes", ORGANISATION, act, (), {"types": [name]})
-            ledger.log_refusal(self.actor, refusal)
-            raise Problem(403, Issue("forbidden", f"The token's scopes do not allow this on {name}."))
+            self.refuse([name], act, f"The token's scopes do not allow this on {name}.")
+
+    def refuse(self, types: Sequence[str], act: str, message: str) -> NoReturn:
+        """Logs a refusal and answers 403. It follows from the token alone, so the message may say why."""
+        refusal = ledger.Refused("outside the token's scopes", ORGANISATION, act, (), {"types": list(types)})
+        ledger.log_refusal(self.actor, refusal)
+        raise Problem(403, Issue("forbidden", message))
 
     @cached_property
     def marker(self) -> Marker:
         return Marker(recipient_of(self.actor))
 
     def outgoing(self, record: ReleasedRecord) -> Outgoing:
-        """A record that a `marked` query has released in this request, with the reference of its event."""
+        """Adds the disclosure reference to a record that a `marked` query has released in this request."""
         if (owner := owner_of(record.id)) not in self._tags:
             logged = disclosure(self.actor.id, owner)
             self._tags[owner] = encode(self.marker.tag(logged)) if logged else b""
@@ -60,5 +65,5 @@ class Caller:
         return Outgoing(f"AuditEvent/{marked['id']}", Raw(encode(marked)))
 
     def incoming(self, reference: str) -> str:
-        """An id or a reference as this caller writes it, in the form in which the gate knows it."""
+        """Translates an id or a reference from the caller's ids to the gate's."""
         return self.marker.plain(reference.removeprefix(f"{self.base}/"))

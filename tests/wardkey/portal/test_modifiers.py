@@ -7,13 +7,13 @@ from ehr.gate.changes.upgrading import upgrade_chart
 from ehr.metadata import extraction
 from ehr.metadata.submissions import Submission
 from ehr.workflows import pharmacy, saving
-from ehr.workflows.entries import Allergy
+from ehr.workflows.entries.clinical import Allergy
 from ehr.workflows.queues.listing import QueuedTask
 from ehr.workflows.saving import CareError
 from policies.actors import operator
 from tests import desks, ward
 from tests.wardkey.api.calling import Api
-from tests.wardkey.api.test_bulk import download, exported
+from tests.wardkey.api.exporting import download, exported
 from tests.wardkey.portal.pages import crawl
 
 FLAG = {"url": "http://example.org/fhir/StructureDefinition/do-not-give", "valueBoolean": True}

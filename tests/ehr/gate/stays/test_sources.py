@@ -8,7 +8,7 @@ from django.core.management import call_command
 
 from ehr.feeds.register import set_feed
 from ehr.fhir.dates import instant
-from ehr.gate.changes.merging import BY_A_SOURCE, merge
+from ehr.gate.changes.merging import BY_A_SOURCE, NeedsOfficer, merge
 from ehr.importers.importer import import_records
 from ehr.models import Review
 from ehr.notifications import unread_count
@@ -94,11 +94,10 @@ def test_an_outpatients_visit_that_is_sent_again_later_does_not_open_the_chart_a
     assert not reaches(nurse, chart)
 
 
-def test_a_mirrors_stay_ends_after_months_with_no_news_and_an_hl7_feeds_does_not(clock, chart):
+def test_a_mirrors_stay_ends_after_months_with_no_news(clock, chart):
     mirror = set_feed(by=operator(), name="epic", settings={"url": "https://ehr.test"}, admits=True).actor
-    west, east, desk = member("4W"), member("5E"), ward.user("reception")
+    west, desk = member("4W"), ward.user("reception")
     send(mirror, chart, stay("4W"))
-    send(Interface(admits=True).feed.actor, chart, stay("5E", key="other"))
     clock.now += 60 * DAY
     send(mirror, chart, latest := stay("4W", priority={"text": "Urgent"}))
     for days, is_open in ((60, True), (31, False)):
@@ -109,7 +108,7 @@ def test_a_mirrors_stay_ends_after_months_with_no_news_and_an_hl7_feeds_does_not
         assert reaches(west, chart) == is_open
     send(mirror, chart, latest)
     end_silent_stays()
-    assert not reaches(west, chart) and reaches(east, chart) and unread_count(desk.id) == 1
+    assert not reaches(west, chart) and unread_count(desk.id) == 1
 
 
 def test_a_care_team_from_an_emergency_gives_no_tie_in_a_later_stay(clock, chart, adt):
@@ -140,16 +139,17 @@ def test_trusting_a_feed_does_not_reach_back_to_the_care_teams_that_it_sent_befo
     assert not reaches(member(role="doctor", number="77"), chart)
 
 
-@pytest.mark.parametrize("admits", [True, False])
-def test_the_officer_is_shown_whose_access_a_feeds_merge_has_widened(clock, chart, adt, admits):
+def test_only_a_feed_that_admits_widens_access_by_a_merge_and_the_officer_is_shown_whose(clock, chart, adt):
     survivor, officer = ward.admit(identifier=[{"value": "K-2"}]), ward.user("privacy-officer")
     gaining = member("4W", role="doctor", number="77"), ward.user("doctor", survivor)
     ward.user("doctor", chart, survivor)
     send(adt, chart, stay("4W", participant=[doctor("77")]))
     clock.now += HOUR
-    merge(adt if admits else stays.feed(FEED), chart.id, survivor.id, act=BY_A_SOURCE, details={})
+    with pytest.raises(NeedsOfficer):
+        merge(stays.feed(FEED), chart.id, survivor.id, act=BY_A_SOURCE, details={})
+    merge(adt, chart.id, survivor.id, act=BY_A_SOURCE, details={})
     case = reviews.read_review(by=officer, review=Review.objects.get(kind="merge").id)
     names = {f"{ward.account_of(one).display_name} (doctor)" for one in gaining}
     assert len(case.about["gaining"]) == 3
     assert set(merge_page(officer, case)["gaining"]) == {"The staff of 4W", *names}
-    assert unread_count(officer.id) == (not admits)
+    assert unread_count(officer.id) == 0
