@@ -4,6 +4,7 @@ It starts its own PostgreSQL, Redis and Wardkey on the loopback address, and nee
 """
 
 import argparse
+import os
 import signal
 import sys
 import tempfile
@@ -55,4 +56,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except KeyboardInterrupt:
+        os._exit(130)  # the servers have been stopped, and the scenes' threads would go on waiting for them

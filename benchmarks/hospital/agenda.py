@@ -55,7 +55,7 @@ _SCENES = {
     "release": Scene(oversight.release),
     "erasure": Scene(oversight.erase),
 }
-# When each of these happens, as a share of the day. The worker dies during an export, and Redis as a release is asked for.
+# Each with the share of the day that has gone by. The worker dies during an export, and Redis as a release begins.
 _ONCE = (("export", 0.198), ("release", 0.4), ("erasure", 0.55), ("export", 0.8))
 _KILLS = {"web-1": 0.1, "worker": 0.2, "listener": 0.3, "redis": 0.4, "scheduler": 0.5, "postgres": 0.65, "web-2": 0.9}
 _MEMORY_SAMPLES = 100

@@ -130,8 +130,8 @@ class Day:
         start, items = time.time(), {"leave to do it"}
         try:
             yield
-        except Refused:
-            items = set()
+        except Refused as refusal:
+            items, asked = set(), f"{asked} ({refusal})"
         self.check(user, chart, asked, since(start), lambda view: ["leave to do it"] if view.records else [], items)
 
     def begin(self, action: Callable[[], object], lane: ThreadPoolExecutor | None = None) -> None:

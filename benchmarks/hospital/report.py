@@ -50,21 +50,23 @@ class Report:
 
     def lines(self) -> Iterator[str]:
         loaded, (before, after) = self.loaded, self.database_bytes
-        yield f"{self.database}: {loaded.patients:,} charts with {loaded.records:,} records, imported at {loaded.records / loaded.seconds:,.0f} a second"
+        yield f"{self.database}, with {loaded.patients:,} charts and {loaded.records:,} records."
         for table in (self.scenes, self.counts, {kind: len(found) for kind, found in self.misses.items()}):
             yield ""
             yield from (f"{count:>12,}  {name}" for name, count in table.items())
-        yield f"\n{'Milliseconds':<12}{'count':>8}{'median':>8}{'p99':>8}{'longest':>8}   database up: p99, and its worst minute"
+        yield f"\n{'':<44}  with the database up"
+        yield f"{'Milliseconds':<12}{'count':>8}{'median':>8}{'p99':>8}{'longest':>8}{'p99':>8}  worst minute's p99"
         for kind, one in self.latency.items():
             yield f"{kind:<12}{one.count:>8,}" + "".join(f"{1000 * seconds:>8,.0f}" for seconds in one[1:6])
-        yield "\nSlowest while the database was up:"
+        yield "\nThe slowest with the database up:"
         for kind in ("chart", "emergency", "list"):
             for seconds, what in self.latency[kind].slowest_with_database_up if kind in self.latency else ():
                 yield f"{1000 * seconds:>12,.0f}  {kind}: {what}"
         yield f"\n{'Part':<12}{'down, s':>8}{'peak MB':>10}"
         for part, megabytes in self.peak_megabytes.items():
             yield f"{part:<12}{self.outage_seconds.get(part, math.nan):>8.1f}{megabytes:>10,.0f}"
-        yield f"\nThe database held {before / 1e6:,.0f} MB, or {before / loaded.bytes:.2f} for each byte of JSON, and grew by {(after - before) / 1e6:,.0f} MB."
+        yield f"\nThe database held {before / 1e6:,.0f} MB, or {before / loaded.bytes:.2f} bytes for each byte of JSON."
+        yield f"It grew by {(after - before) / 1e6:,.0f} MB during the day."
         verdict = "replayed" if self.replay.ok else "FAILED on"
         yield f"wardkey-verify {verdict} {self.replay.events:,} events in {self.replay.seconds:.1f} s."
 

@@ -70,7 +70,7 @@ class Answer(NamedTuple):
         return html.unescape(found[1])
 
     def _gist(self) -> str:
-        return " ".join(re.sub(r"<[^>]*>", " ", self.text.split("<main")[-1]).split())[:300]
+        return " ".join(re.sub(r"<[^>]*>", " ", re.split("<main[^>]*>", self.text)[-1]).split())[:300]
 
 
 class LoadBalancer:

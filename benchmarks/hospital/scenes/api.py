@@ -41,7 +41,7 @@ def read_something(day: Day, user: User, chart: Chart, rng: Random) -> None:
     elif roll < 0.45:
         query = f"code={resources.LOINC}%7C{medicine.VITALS[0].code}&_sort=-date&_count=5"
         search(day, user, chart, f"Observation?patient={patient}&{query}", _latest_weights, pages=1)
-    elif roll < 0.65 and chart in day.record_ids:
+    elif roll < 0.65 and day.record_ids.get(chart):
         _read_one(day, user, chart, *rng.choice(sorted(day.record_ids[chart].items())))
     else:
         type_ = rng.choice(_TYPES if rng.random() < 0.2 else sorted(ROLES[user.reader.role].types))

@@ -33,12 +33,14 @@ def use(day: Day, turn: Turn) -> None:
 
 def _launch(day: Day, user: User, chart: Chart, verifier: str) -> str:
     tab = user.portal.get(f"/patients/{day.id_of(chart)}/apps/")
-    launch = _parameter(user.portal.submit(tab, {"app": day.app}, f"{tab.path}launch/"), "launch")
+    button = {"app": tab.expect(200).find(r'name="app" value="([^"]+)"')}
+    launch = _parameter(user.portal.submit(tab, button, f"{tab.path}launch/"), "launch")
     challenge = urlsafe_b64encode(sha256(verifier.encode()).digest()).rstrip(b"=").decode()
     client = {"client_id": day.app, "redirect_uri": _ADDRESS}
     request = {"response_type": "code", "scope": _SCOPE, "state": challenge, "aud": f"{ORIGIN}/fhir", "launch": launch}
     request |= {"code_challenge": challenge, "code_challenge_method": "S256"}
-    code = _parameter(user.portal.get(f"/oauth/authorize?{urlencode(client | request)}", repeat=False), "code")
+    approval = user.portal.get(f"/oauth/authorize?{urlencode(client | request)}").expect(303).headers["Location"]
+    code = _parameter(user.portal.get(approval, repeat=False), "code")
     exchange = urlencode(client | {"grant_type": "authorization_code", "code": code, "code_verifier": verifier})
     answer = day.web.send("POST", "/oauth/token", FORM, exchange.encode(), repeat=False)
     return str(answer.expect(200).json()["access_token"])

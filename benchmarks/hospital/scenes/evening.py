@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import cycle
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.hospital.day import Day, Stay, User
@@ -35,13 +36,13 @@ def count_messages(day: Day) -> None:
     for stay in day.stays:
         stays[stay.chart].append(stay)
     for doctor, (chart, own) in zip(cycle(day.users["doctor"]), stays.items()):
-        _count_in_chart(day, doctor, chart, own)
+        count_in_chart(day, doctor, chart, own)
     for feed in day.feeds:
         for failed in json.loads(day.site.console.run("feed", "failed", feed, "--json"))["failed"]:
             day.tally.miss("errors", f"the feed {feed} holds a failed message: {failed}")
 
 
-def _count_in_chart(day: Day, doctor: User, chart: Chart, stays: Sequence[Stay]) -> None:
+def count_in_chart(day: Day, doctor: User, chart: Chart, stays: Sequence[Stay]) -> None:
     emergency.through_api(day, doctor, chart)
     queries = (
         f"/fhir/{type_}?patient={day.id_of(chart)}&date=ge2025-02&_count=1000"
@@ -84,10 +85,7 @@ def replay(day: Day, checkpoint: str) -> Replay:
     earlier.write_text(checkpoint + "\n")
     run("audit", "export", log)
     command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "wardkey.verifier",
+        Path(sys.executable).with_name("wardkey-verify"),
         log,
         "--key",
         run("audit", "key"),

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from itertools import islice
 from random import Random
 
 from joserfc.jwk import ECKey
@@ -109,10 +110,12 @@ def _open_accounts_outside(day: Day) -> None:
 
 
 def _choose_inpatients(day: Day, rng: Random) -> list[Chart]:
-    """Two of the longest charts are always among them, if the population has any."""
+    """Among them are two of the longest charts, if there are any, and enough patients with something to hide."""
     population = day.plan.population
     longest = [number for number in range(population.patients) if population.person(number).size == LONGEST_CHART]
-    numbers = dict.fromkeys([*longest[:2], *rng.sample(range(population.patients), day.plan.beds)])
+    sensitive = (number for number in range(population.patients) if population.person(number).categories)
+    chosen = [*longest[:2], *islice(sensitive, day.plan.patients_with_accounts)]
+    numbers = dict.fromkeys([*chosen, *rng.sample(range(population.patients), day.plan.beds)])
     return [day.charts[number] for number in numbers][: day.plan.beds]
 
 

@@ -17,7 +17,7 @@ def release(day: Day, turn: Turn) -> None:
     question = {"statistic": "count", "epsilon": EPSILON}
     asked = researcher.send("POST", "/api/research/datasets/medical-costs/releases", question).expect(200, 202)
     path = f"/api/research/releases/{asked.json()['id']}"
-    wait_until(lambda: researcher.get(path).expect(200).json()["state"] in ("done", "failed"), "the release", pause=1)
+    wait_until(lambda: researcher.get(path).expect(200).json()["state"] != "running", "the release", pause=1)
     [cell] = researcher.get(path).json()["cells"]
     day.tally.time("release", span := since(start), "a count")
 

@@ -25,9 +25,12 @@ class Part:
         self, command: Sequence[str], environment: Mapping[str, str], log: Path, user: str | None = None
     ) -> None:
         self._command, self._environment, self._user, self.log = command, environment, user, log
+        self._is_wanted = True
         self.start()
 
     def start(self) -> None:
+        if not self._is_wanted:
+            raise RuntimeError("the rehearsal has ended")
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(
                 self._command, env=self._environment, user=self._user, cwd="/", stdout=log, stderr=log,
@@ -46,8 +49,13 @@ class Part:
                 os.kill(pid, signal.SIGKILL)
         self._process.wait()
 
-    def shut_down(self) -> None:
-        self._process.send_signal(signal.SIGINT)
+    def close(self, *, gently: bool) -> None:
+        """Ends it for good."""
+        self._is_wanted = False
+        if gently:
+            self._process.send_signal(signal.SIGINT)
+        else:
+            self.kill()
         self._process.wait()
 
     def megabytes(self) -> float:

@@ -73,7 +73,7 @@ class Site:
         """Only PostgreSQL is given time, so that the folder is fit to be copied."""
         self.console.close()
         for name, part in reversed(self.parts.items()):
-            (part.shut_down if name == "postgres" else part.kill)()
+            part.close(gently=name == "postgres")
 
     def _start(self, name: str, command: Sequence[str], user: str | None = None) -> None:
         self.parts[name] = Part(command, self.environment, self.folder / f"{name}.log", user)
