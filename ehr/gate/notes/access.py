@@ -134,7 +134,7 @@ class NoteAccess:
 
     @cached_property
     def _withheld_notes(self) -> list[tuple[str, frozenset[bytes]]]:
-        """The texts of each reviewed note that one of those selectors names, since its twin has the same review."""
+        """The texts of each reviewed note that one of those selectors names, since its copy has the same review."""
         named = ((name, self._matcher.named(named_by(self._matcher.terms[name]))) for name in self.retellable)
         markings = ((name, confirmed_of(record)) for name, records in named for record in records.values())
         return [(name, marking.digests) for name, marking in markings if marking]
