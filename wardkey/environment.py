@@ -1,4 +1,4 @@
-"""Reads numbers, switches and the time zone from the environment. A bad value stops Wardkey, with the setting's name."""
+"""Reads numbers, switches and the time zone from the environment. A bad value stops Wardkey and names the setting."""
 
 from zoneinfo import ZoneInfo
 

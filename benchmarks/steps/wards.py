@@ -30,8 +30,8 @@ from policies.engine.events import HOME, AccountSet
 from policies.ledger.past_access import who_could_see
 from policies.wards.relationships import relate
 from policies.wards.wards import add_wards, ward_id
-from wardkey.verifier.decisions import Replayer
 from wardkey.verifier.chains import ChainChecker
+from wardkey.verifier.decisions import Replayer
 from wardkey.verifier.report import Report
 
 _STAFF_ON_A_WARD, _BEDS, _SHIFTS = 30, 30, 22

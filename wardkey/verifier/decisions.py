@@ -16,8 +16,8 @@ from policies.engine.terms import KINDS, LABELS
 from wardkey.verifier.cohorts import cohort_faults
 from wardkey.verifier.linked_charts import borrowing_faults, carrying_faults
 from wardkey.verifier.precedents import Precedents
-from wardkey.verifier.report import Report
 from wardkey.verifier.renaming import TooLarge, check_size
+from wardkey.verifier.report import Report
 
 DEEPEST_CONSENT = 32
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from audit.tlog.checkpoints import Checkpoint
 from audit.tlog.entry import leaf_hash
 from audit.tlog.merkle import Frontier
-from wardkey.verifier.decisions import Replayer
 from wardkey.verifier.chains import ChainChecker
+from wardkey.verifier.decisions import Replayer
 from wardkey.verifier.report import Report
 
 _BATCH = 4096
