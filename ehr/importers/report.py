@@ -40,30 +40,26 @@ class Remark(NamedTuple):
 
 @dataclass
 class Receipt:
-    """What one delivery has done."""
+    """What one delivery has done, or several whose receipts have been added up."""
 
     outcomes: Counter[str] = field(default_factory=Counter)
     notices: list[Remark] = field(default_factory=list)
-    patients: dict[str, str] = field(default_factory=dict)  # as `Report.patients`
+    patients: dict[str, str] = field(default_factory=dict)  # Wardkey's id, with the source's if a Patient came too
     directory_types: set[str] = field(default_factory=set)  # the types that it sent to the directory
     changed_types: set[str] = field(default_factory=set)  # those of them that had a new or changed record
     stays: dict[str, Unheeded] = field(default_factory=dict)  # by the Encounter's id
 
+    def add(self, other: "Receipt") -> None:
+        self.outcomes.update(other.outcomes)
+        self.notices += other.notices
+        self.stays |= other.stays
+        for chart, key in other.patients.items():
+            self.patients[chart] = key or self.patients.get(chart, "")
+
 
 @dataclass
-class Report:
-    outcomes: Counter[str] = field(default_factory=Counter)
+class Report(Receipt):
     rejected: list[Remark] = field(default_factory=list)
-    notices: list[Remark] = field(default_factory=list)
-    patients: dict[str, str] = field(default_factory=dict)  # Wardkey's id, with the source's if a Patient came too
-    stays: dict[str, Unheeded] = field(default_factory=dict)
-
-    def add(self, receipt: "Receipt | Report") -> None:
-        self.outcomes.update(receipt.outcomes)
-        self.notices += receipt.notices
-        self.stays |= receipt.stays
-        for chart, key in receipt.patients.items():
-            self.patients[chart] = key or self.patients.get(chart, "")
 
     @property
     def advice(self) -> list[str]:

@@ -60,6 +60,7 @@ class StoredHistory:
         return self._recalled[name]
 
     def save(self, receipt: Memory, parts: Sequence[PatientPart], chains: Mapping[str, Chain]) -> None:
+        """Saves the memories of these patients, who share a source. `receipt` is the memory of the message itself."""
         charts = _charts(parts, chains)
         for part in parts:
             if part.identity[:2] != (SOURCE, part.number.key) and part.number.key in self._new:
@@ -67,8 +68,9 @@ class StoredHistory:
         for part in parts:
             _flag(part, charts[part.identity.key], chains)
             _report_duplicates(part, chains.get(charts[part.identity.key]))
-        receipt.lists["charts"] = list(dict.fromkeys(charts.values()))
-        kept = ((name, charts[identity.key]) for name, identity in self._identities.items() if identity.key in charts)
+        receipt.lists["charts"] = list(dict.fromkeys([*receipt.lists.get("charts", ()), *charts.values()]))
+        own = {part.identity[:2] for part in parts}
+        kept = ((name, charts[identity.key]) for name, identity in self._identities.items() if identity[:2] in own)
         self._stored.write({name: (chart, msgspec.json.encode(self._recalled[name])) for name, chart in kept}, chains)
 
 

@@ -1,6 +1,7 @@
 """Stores one message atomically, and only once however often it is sent."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -69,29 +70,33 @@ class MessageStore:
         if not (parts := map_message(message, self.sender, history, clock.now())):
             then(Arrival(clock.now(), 0))
             return Stored(Receipt(), message.notices)
-        if other := next((part for part in parts if part.identity.source != parts[0].identity.source), None):
-            reason = "its patients' charts came from different sources; send a message for each"
-            raise BadMessage(other.segments[0].at(3), reason, Condition.UNKNOWN_KEY)
-        operations = [one for part in parts for one in part.operations if not self._is_known(part, one)]
-        history.recall(name, parts[0].identity).notes["records"] = str(max(len(operations), 1))
+        *earlier, last = _by_source(parts)
+        records, receipt = len(self._operations(parts)), Receipt()
+        history.recall(name, last[0].identity).notes["records"] = str(max(records, 1))
 
         def finish(chains: Mapping[str, Chain]) -> None:
-            history.save(seen, parts, chains)
-            then(Arrival(parts[0].when.sent[0], len(operations)))
+            history.save(seen, last, chains)
+            then(Arrival(last[0].when.sent[0], records))
 
-        receipt = self._deliver(parts, operations, finish)
+        for some in earlier:
+            receipt.add(self._deliver(some, partial(history.save, seen, some)))
+        receipt.add(self._deliver(last, finish))
         receipt.patients = dict.fromkeys(seen.lists["charts"], "") | receipt.patients
-        receipt.outcomes["unchanged"] += not operations
+        receipt.outcomes["unchanged"] += not records
         remarks = (Notice(_location(message, one.line), _without_place(one.reason)) for one in receipt.notices)
         return Stored(receipt, [*message.notices, *islice(remarks, MOST_NOTICES)])
 
-    def _is_known(self, part: PatientPart, operation: Operation) -> bool:
-        return isinstance(operation, Put) and (part.identity.source, operation.key) in self._known
+    def _operations(self, parts: Sequence[PatientPart]) -> list[Operation]:
+        """Leaves out the practitioners, places and payers that the directory is known to have."""
+        return [
+            one
+            for part in parts
+            for one in part.operations
+            if not (isinstance(one, Put) and (part.identity.source, one.key) in self._known)
+        ]
 
-    def _deliver(
-        self, parts: Sequence[PatientPart], operations: list[Operation], then: Callable[[Mapping[str, Chain]], None]
-    ) -> Receipt:
-        name, message = parts[0].identity.source, parts[0].message
+    def _deliver(self, parts: Sequence[PatientPart], then: Callable[[Mapping[str, Chain]], None]) -> Receipt:
+        name, message, operations = parts[0].identity.source, parts[0].message, self._operations(parts)
         others = {source for part in parts for source in part.memory.lists.get(OTHER_SOURCES, ())}
         if name not in self._sources:
             self._sources[name] = Source(self._actor, name, live=self.sender.live)
@@ -111,6 +116,18 @@ class MessageStore:
             puts = (one for one in operations if isinstance(one, Put))
             self._known.update((name, one.key) for one in puts if one.type not in CHART_TYPES)
         return receipt
+
+
+def _by_source(parts: Sequence[PatientPart]) -> list[list[PatientPart]]:
+    """Groups the patients of a message, such as a swap of beds, by the source that opened their charts.
+
+    Each group commits by itself, and the message counts as stored only with the last. Patients without a chart go
+    first, so that a message about an erased one is refused before anything is stored.
+    """
+    groups: dict[str, list[PatientPart]] = {part.identity.source: [] for part in parts if not part.identity.exists}
+    for part in parts:
+        groups.setdefault(part.identity.source, []).append(part)
+    return list(groups.values())
 
 
 def _location(message: Message, line: int) -> Location:

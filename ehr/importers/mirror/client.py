@@ -269,4 +269,5 @@ def _accepted(answer: HTTPResponse) -> HTTPResponse:
         refusal = msgspec.json.decode(answer.read(_LONGEST_REFUSAL), type=_Refusal)
     said = " ".join(str(one.get("diagnostics", "")) for one in refusal.issue) or refusal.error_description
     shown = "".join(filter(str.isprintable, (said or refusal.error)[:500])).strip()
-    raise Declined(answer.status, f"the server refused ({answer.status})", shown)
+    what = "the credentials " if answer.status == 401 else ""
+    raise Declined(answer.status, f"the server refused {what}({answer.status})", shown)

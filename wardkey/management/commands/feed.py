@@ -4,6 +4,7 @@ import time
 from argparse import Namespace
 
 from django.core.management.base import CommandError, CommandParser
+from django.template.defaultfilters import pluralize
 
 from ehr.feeds import failures, register
 from ehr.feeds.models import MLLP, Feed
@@ -30,7 +31,7 @@ class Command(WardkeyCommand):
         kind = add.add_mutually_exclusive_group(required=True)
         kind.add_argument("--mllp", type=int, metavar="PORT", help="receive HL7 v2 messages on this port")
         kind.add_argument("--fhir", metavar="URL", help="follow the FHIR R4 server at this base address")
-        add.add_argument("--admits", action="store_true", help="let its admissions open charts to wards")
+        add.add_argument("--admits", action="store_true", help="let its admissions and merges grant access")
         add.add_argument(
             "--quiet-after",
             type=int,
@@ -143,6 +144,10 @@ def _chosen(feed: Feed, options: Namespace) -> set[int] | None:
 def _described(status: Status) -> str:
     feed = status.feed
     facts = [feed.address, "admits" if feed.admits else "", status.lag_in_words and f"lag {status.lag_in_words}"]
-    facts += [f"{feed.received:,} received", f"{feed.errors:,} errors", f"{status.waiting:,} waiting"]
+    facts += [
+        f"{feed.received:,} received",
+        f"{feed.errors:,} error{pluralize(feed.errors)}",
+        f"{status.waiting:,} waiting",
+    ]
     line = f"{feed.name}  {status.state}  {', '.join(filter(None, facts))}"
     return f"{line}\n  {status.trouble}" if status.trouble else line

@@ -166,3 +166,14 @@ def test_a_misfiled_result_moves_between_an_imported_chart_and_one_that_messages
     Interface().send(oru(8, *order, number=wrong), oru(9, *order, number=right))
     for name in ("DiagnosticReport", "Observation", "Specimen"):
         assert [len(stored(name, chart=backload(number))) for number in (wrong, right)] == [0, 1]
+
+
+def test_an_imported_patient_and_one_whom_messages_brought_can_swap_beds(backload):
+    west, east, feed = stays.member("4W"), stays.member("5E"), Interface(admits=True)
+    feed.send(adt("A01", 7, number="1"), adt("A01", 7, number="2", ward="5E", visit="V2"))
+    swap = message("ADT^A17", 8, pid("1"), pv1("5E"), pid("2"), pv1("4W", "V2"))
+    feed.send(swap, swap)
+    for number, nurse in (("1", east), ("2", west)):
+        readers = [one for one in (west, east) if gate.permissions(one, backload(number)).can("read", "clinical")]
+        [visit] = stored("Encounter", chart=backload(number))
+        assert (readers, visit["meta"]["versionId"]) == ([nurse], "2")
