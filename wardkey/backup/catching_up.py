@@ -125,7 +125,7 @@ def _apply_details(event: e.Event, result: CaughtUp) -> None:
         Peer.objects.filter(key=open_details(event, organisation_keys())["key"]).delete()
     elif any(isinstance(change, e.RecordsWritten) for change in event.changes):
         for key in DataKey.objects.filter(owner=event.chain):  # a chart that is newer than the backup has none
-            result.corrections.add(event.act, open_details(event, key.unwrap()))
+            result.corrections.add(event, open_details(event, key.unwrap()))
 
 
 def _apply(data: bytes, result: CaughtUp) -> int:

@@ -1,4 +1,7 @@
-"""After a restore, repeats the deletions, moves, retractions and added labels that the newer log tells of."""
+"""After a restore, repeats the deletions, moves, retractions and added labels that the newer log tells of.
+
+A later review of a note is lost, and may have withheld more than the backup's. So that note waits for a review again.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -11,9 +14,11 @@ from ehr.gate.store import remnants
 from ehr.gate.store.remnants import Move
 from ehr.metadata.ids import owner_of
 from ehr.metadata.labels.corrections import correction_of
+from ehr.metadata.notes import is_note, with_choice, with_review
 from ehr.metadata.records import RecordMetadata
 from policies import ledger
 from policies.actors import Actor
+from policies.engine.events import Event, RecordsWritten
 from policies.ledger import Details
 
 
@@ -25,14 +30,21 @@ class LaterCorrections:
         self._returned_by_officer: set[str] = set()
         self._moves: dict[str, Move] = {}
         self._labels: dict[str, frozenset[str]] = {}
+        self._reviewed: set[str] = set()
+        self._trusts_scanner: dict[str, bool] = {}  # by patient
 
-    def add(self, act: str, details: Details) -> None:
+    def add(self, event: Event, details: Details) -> None:
+        if event.act == "review-note":
+            written = (one for one in event.changes if isinstance(one, RecordsWritten))
+            self._reviewed.update(id_ for one in written for id_, _, _ in one.records)
+        elif event.act == "trust-scanner":
+            self._trusts_scanner[event.chain] = bool(details["trusted"])
         logged = Corrections.logged_in(details)
         for id_ in logged.returned:
             self._removed.discard(id_)
             self._moves.pop(id_, None)
         # Only an officer's ruling is sure to bring a record back with the content that it had.
-        self._returned_by_officer.update(logged.returned if act == "correct-charts" else ())
+        self._returned_by_officer.update(logged.returned if event.act == "correct-charts" else ())
         self._returned_by_officer.difference_update(logged.removed)
         self._removed.update(logged.removed)
         for move in map(Move._make, logged.moved):
@@ -43,22 +55,31 @@ class LaterCorrections:
     def repeat(self, actor: Actor, merged: Collection[str]) -> None:
         """It is safe to call this again. The records of `merged` charts are brought back by `follow_merges` alone."""
         by_chart = defaultdict(list)
-        for id_ in sorted({*self._removed, *self._returned_by_officer, *self._labels}):
+        named = self._removed.union(self._returned_by_officer, self._labels, self._reviewed, self._trusts_scanner)
+        for id_ in sorted(named):
             by_chart[owner_of(id_)].append(id_)
         for chart in (chart for chart in by_chart if ledger.permissions(actor, chart).exists):
             with editing(actor, chart, act="relabel", details={"after a restore": True}) as edits:
                 (edit := edits[chart]).fetch(by_chart[chart])
                 for id_ in (id_ for id_ in by_chart[chart] if id_ in edit.records and not edit.records[id_].erased):
-                    record = edit.records[id_] = _with_labels(edit.records[id_], self._labels.get(id_, frozenset()))
+                    record = edit.records[id_] = self._protected(edit.records[id_])
                     if id_ in self._removed and not record.withdrawn:
                         edit.withdraw(id_)
                     elif id_ in self._returned_by_officer and record.withdrawn and chart not in merged:
                         edit.restore(id_)
 
-    def note_moves(self, actor: Actor) -> set[str]:
-        """Records whose history each moved record is, so that their erasure will reach it.
+    def _protected(self, record: RecordMetadata) -> RecordMetadata:
+        if record.id in self._trusts_scanner:
+            record = with_choice(record, trusted=self._trusts_scanner[record.id])
+        if record.id in self._reviewed and (is_note(record) or record.versions[-1].review):
+            # Labels that were given before the lost review must not release the note either.
+            record = with_review(record, confirmed=None, by="", time=0, cleared_of=frozenset(), labelled_blind=True)
+        return _with_labels(record, self._labels.get(record.id, frozenset()))
 
-        Returns the history that is to be erased now, because that patient's chart is erased or was lost.
+    def note_moves(self, actor: Actor) -> set[str]:
+        """Notes which patient each moved record belongs to, so that their erasure reaches the history that it left.
+
+        Returns the history that is to be erased now, because that patient's chart has been erased or lost.
         """
         moves = [move._replace(to=self._last_chart(move)) for move in self._moves.values()]
         remnants.note_moves(moves)

@@ -7,15 +7,18 @@ import pytest
 
 from ehr import gate
 from ehr.gate.changes.merging import Refile
+from ehr.gate.notes.confirming import TrustScanner
 from ehr.gate.stays.staff_numbers import Clinician, resolve
 from ehr.importers.hl7v2.mapping.part import SOURCE
+from ehr.metadata.notes import choice_of
 from ehr.metadata.submissions import Submission
-from policies.actors import operator
+from policies.actors import Actor, operator
 from tests import ward
 from tests.ehr.importers.hl7v2.feeding import Interface, chart_of, values
 from tests.ehr.importers.hl7v2.messages import obr, obx, oru
 from tests.ehr.oversight.erasure.test_moved_history import TELLTALE, erased, holding
 from tests.installation import Installation
+from tests.notes import review
 from tests.wardkey.backup.operating import problems_in_the_log, wardkey
 from tests.wardkey.backup.test_merges_and_feeds import merge
 
@@ -38,7 +41,15 @@ def correct_after_a_backup(folder):
     feed, folder = Interface(), Path(folder)
     feed.send(*(result(number, number) for number in range(1, 18)), result(17, 16, 8))
     chart = ward.admit(ward.condition("labelled"), *map(ward.observation, ("kept", "deleted", "retracted")))
-    doctor = ward.user("doctor", chart)
+    noted = ward.admit(ward.note("cleared", "Breathing well."), ward.note("marked", "He takes the blue pills."))
+    doctor, partner, patient = (
+        ward.user("doctor", chart, noted),
+        ward.user("partner", noted),
+        ward.user("patient", noted),
+    )
+    for key in ("cleared", "marked"):
+        review(doctor, noted, key)
+    gate.write(patient, [TrustScanner(noted.id, trusted=True)])
     wardkey("backup", folder / "backup")
 
     moves = [result(2, 1, 8), result(4, 3, 8), result(3, 3, 9), result(6, 5, 8), result(99, 7, 8)]
@@ -49,10 +60,18 @@ def correct_after_a_backup(folder):
     chart.add(ward.observation("retracted", status="entered-in-error"), ward.observation("kept", 80))
     deletion = Submission({"resourceType": "Observation", "id": "deleted"}, "deleted", chart.source, withdrawn=True)
     gate.write(operator(), [gate.ChartChanges(chart.id, [deletion])])
+    review(doctor, noted, "marked", HIV="the blue pills")
+    gate.write(patient, [TrustScanner(noted.id, trusted=False)])
     for clinician in (HADDAD, LUND):
         resolve("77", clinician, remember=True)
     wardkey("audit", "export", folder / "export")
-    return {"chart": chart.id, "ids": chart.ids, "doctor": doctor.id, "resend": moves[0]}
+    return {
+        "chart": chart.id,
+        "ids": chart.ids,
+        "noted": [noted.id, "", noted.ids],
+        "partner": partner.id,
+        "resend": moves[0],
+    }
 
 
 def restore(folder, made):
@@ -60,10 +79,12 @@ def restore(folder, made):
         return {number: [int(value) for value, _ in values(number)] for number in numbers}
 
     wardkey("restore", f"{folder}/backup", "--log", f"{folder}/export")
-    stored = ward.stored(made["chart"])
+    stored, noted = ward.stored(made["chart"]), ward.Chart(*made["noted"])
     found = {
         "results": results(1, 2, 3, 4, 5, 7, 10, 12, 14, 16, 17),
         "shown": {key: sorted(stored[id_].categories) for key, id_ in made["ids"].items() if not stored[id_].shadowed},
+        "shared notes": sorted(ward.seen(Actor(made["partner"], "test"), noted, ["DocumentReference"])),
+        "trusts the scanner": choice_of(ward.stored(noted.id)[noted.id]),
         "numbers": [resolve("77", clinician, remember=True).code for clinician in (LUND, HADDAD)],
         "history": holding(*map(chart_of, (5, 7, 14))),
     }
@@ -106,6 +127,10 @@ def test_the_rightful_patients_erasure_reaches_the_history_whenever_it_comes(fou
 
 def test_deletions_retractions_and_labels_hold_and_an_edited_record_stays(found):
     assert found["shown"] == {"p": [], "kept": [], "labelled": ["HIV"]}
+
+
+def test_a_note_that_was_reviewed_again_is_withheld_and_the_patients_last_choice_holds(found):
+    assert (found["shared notes"], found["trusts the scanner"]) == (["cleared"], False)
 
 
 def test_a_staff_number_stands_for_the_same_clinician(found):
