@@ -30,6 +30,7 @@ from mlops.learning.leakage import attackers
 from mlops.modelling.features import Rows
 from mlops.modelling.recipe import make_recipe
 from mlops.modelling.results import Leak
+from mlops.registry.cards import why_unfit
 from mlops.training.rehearsal import Rehearsal, rehearse
 
 TARGETS = {"insurance": "charges", "heart": "disease", "covid": "covid"}
@@ -124,6 +125,8 @@ def heavy_tails(folder: Path, count: int) -> Iterator[Figure]:
             yield Figure(f"  three sites, epsilon {epsilon}", each("r2", tried))
             yield Figure("    bias, as a share of the mean", [one / truth for one in each("bias", tried)], -0.05, 0.05)
             yield Figure("    share of models reported as biased", [one.reported_biased() for one in tried])
+            unfit = [bool(why_unfit(one.run.plan.recipe, one.run.state.score)) for one in tried]
+            yield Figure("    share of models kept off charts", list(map(float, unfit)))
 
 
 def _boosted(table: str, split: Split) -> float:

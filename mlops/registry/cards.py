@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from mlops.federation.signing import Identity, signed_by
 from mlops.federation.terms import Key, ProtocolError
+from mlops.modelling.recipe import Recipe
 from mlops.modelling.results import Score
 from mlops.training.protocol.plan import Plan
 from mlops.training.protocol.turns import Point
@@ -28,12 +29,7 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def unfit(self) -> str | None:
-        """Why the model may not be used on a chart, whoever approves it. The score vouches for the calibration."""
-        if self.score is None:
-            return "it has not been calibrated and scored; continue it in a new run"
-        if not self.score.informative:
-            return "its rows were too few for the noise, so it could be neither calibrated nor scored"
-        return None
+        return why_unfit(self.plan.recipe, self.score)
 
     @property
     def validated(self) -> bool:
@@ -58,6 +54,22 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True):
             found.append("It was not validated at a hospital that took no part in training.")
         found.append("It learnt only from those who agreed to model training, who may differ from other patients.")
         return [*found, *filter(None, [self.possible_bias]), *self.plan.cautions]
+
+
+def why_unfit(recipe: Recipe, score: Score | None) -> str | None:
+    """Says why a model may not be used on a chart, whoever approves it. The score vouches for the calibration."""
+    if score is None:
+        return "it has not been calibrated and scored; continue it in a new run"
+    if not score.informative:
+        return "its rows were too few for the noise, so it could be neither calibrated nor scored"
+    if "calibration" in recipe.stages and (bias := score.ranges.get("bias")):
+        usual_error = score.metrics.get("p90_error")
+        if usual_error is not None and (bias[1] - bias[0]) / 2 > usual_error:
+            return (
+                "the noise could hide a bias that is larger than nine in ten of its errors; train with narrower bounds"
+                f" for {recipe.target.name}, more rows or more epsilon"
+            )
+    return None
 
 
 class Package(Struct, frozen=True, forbid_unknown_fields=True):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import to_builtins
 
 from mlops.modelling.results import Findings, Metrics, Score, Shapes
+from mlops.registry.cards import why_unfit
 from mlops.training.protocol.plan import Plan
 from mlops.training.protocol.turns import RunState
 from wardkey.portal.training import wording
@@ -18,8 +19,8 @@ _MOST_SHAPES = 12
 
 
 def cautions(run: "Rehearsal", findings: Findings) -> list[str]:
-    drowned = not (run.state.score and run.state.score.informative)
-    unfit = ["The sites' rows are too few to calibrate and score the model, so no chart could use it."] * drowned
+    reason = why_unfit(run.plan.recipe, run.state.score)
+    unfit = [f"This model could not be used on charts: {reason}."] if reason else []
     return [*run.plan.cautions, *unfit, *findings.gaps, *findings.cautions]
 
 

@@ -1,5 +1,7 @@
 """A joint statistic that this hospital asks for, and takes part in."""
 
+import re
+
 import pytest
 from django.test import Client
 from msgspec.structs import replace
@@ -163,6 +165,13 @@ def test_the_api_asks_approves_and_answers(researcher, others):
     assert asker("get", route).json()["cells"][0]["value"] == pytest.approx(1 / 11, abs=0.001)
     assert "cells" not in officer("get", route).json()
     assert asker("get", f"{route}/plot").status_code == 200
+
+
+def test_a_preview_passes_on_only_the_hospitals_that_were_ticked(researcher, others):
+    (asker := Client()).force_login(account_of(researcher))
+    for keys, button in (([], "Spend ε"), ([one.key for one in others], "Ask these hospitals")):
+        page = asker.post("/research/datasets/tests/", {"statistic": "count", "epsilon": "1", "sites": keys}).text
+        assert re.findall(r'type="hidden" name="sites" value="(.*?)"', page) == keys and button in page
 
 
 def test_the_portal_asks_approves_and_answers(researcher, others):

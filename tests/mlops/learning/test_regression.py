@@ -6,6 +6,7 @@ import pytest
 from mlops.learning.evaluation import examine, score
 from mlops.learning.learner import Learner
 from mlops.modelling import errors
+from mlops.registry.cards import why_unfit
 from tests.mlops.cohorts import seeded
 from tests.mlops.stays import stays, tables, trained
 
@@ -25,12 +26,14 @@ def test_the_mean_prediction_is_within_a_twentieth_of_the_mean_cost(settings):
     assert model.predict(dear).mean() == pytest.approx(dear["cost"].mean(), rel=0.1)
 
 
-def test_a_bias_that_one_huge_cost_causes_is_reported(run):
+def test_a_bias_that_one_huge_cost_causes_is_reported_and_keeps_the_model_off_charts(run):
     assert examine(run.model, None, ROWS[:2000], ROWS[2000:], baselines=False).cautions == ()
     rows = ROWS[:1200].copy()
     rows["cost"] /= 10
     rows["cost"][0] = 1_000_000  # a quarter of all costs, which no private model can know of
-    model = trained(rows[:1000], "cost").model
+    model = (biased := trained(rows[:1000], "cost")).model
+    assert why_unfit(run.plan.recipe, run.state.score) is None
+    assert "could hide a bias" in why_unfit(biased.plan.recipe, biased.state.score)
     (caution,) = examine(model, None, rows[:1000], rows[1000:], baselines=False).cautions
     assert f"is {1 - model.predict(rows).mean() / rows['cost'].mean():.0%} too low" in caution
 

@@ -37,8 +37,10 @@ def builder(request: HttpRequest, actor: Actor, dataset: str) -> HttpResponse:
     if form.is_valid() and "spend" in request.POST:
         reason = form.cleaned_data["reason"]
         try:
-            if form.sites:
-                id_ = coordinating.ask(by=actor, dataset=found, question=form.question, sites=form.sites, reason=reason)
+            if form.other_sites:
+                id_ = coordinating.ask(
+                    by=actor, dataset=found, question=form.question, sites=form.other_sites, reason=reason
+                )
                 return redirect("joint", joint=id_)
             release, charged = requesting.ask(by=actor, dataset=found, query=form.query, reason=reason)
         except (Refused, QueryError, DatasetError) as error:
@@ -55,10 +57,10 @@ def builder(request: HttpRequest, actor: Actor, dataset: str) -> HttpResponse:
         "categories": list(categories)[:_MOST_SUGGESTED],
     }
     if form.is_valid():
-        hospitals, quote = 1 + len(form.sites), requesting.quote(actor, found, form.query)
+        hospitals, quote = 1 + len(form.other_sites), requesting.quote(actor, found, form.query)
         context |= {
             "query": form.query,
-            "quote": quote._replace(earlier=None, needs_approval=True) if form.sites else quote,
+            "quote": quote._replace(earlier=None, needs_approval=True) if form.other_sites else quote,
             "forecast": forecast(form.query, found.schema, form.group_size, hospitals),
             "plot": charts.error_by_epsilon(form.query, found.schema, form.group_size, hospitals),
         }

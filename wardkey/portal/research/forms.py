@@ -131,8 +131,8 @@ class QueryForm(forms.Form):
         )
 
     @property
-    def sites(self) -> list[str]:
-        """The other hospitals that are asked too."""
+    def other_sites(self) -> list[str]:
+        """The other hospitals that are asked too. Under the field's name, a template would get the field."""
         return list(self.cleaned_data.get("sites", ()))
 
     @property
@@ -172,8 +172,8 @@ class QueryForm(forms.Form):
             **{name: options[name] for name, statistics in OPTIONS.items() if statistic in statistics and name != "by"},
         )
         try:
-            if self.sites:
-                hospitals = len(coordinating.chosen_sites(self.sites))
+            if self.other_sites:
+                hospitals = len(coordinating.chosen_sites(self.other_sites))
                 self.query = coordinating.query_for(self._actor, self._dataset, question, hospitals)
             else:
                 self.query = priced(self._actor, self._dataset, question)
