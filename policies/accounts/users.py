@@ -44,10 +44,12 @@ def new_password() -> str:
 
 
 def find_account(username: str) -> Account:
-    account = Account.objects.filter(username=username.lower()).first() if _USERNAME.fullmatch(username) else None
-    if account is None:
-        raise AccountError(f"there is no user {username!r}")
-    return account
+    """Finds the account with this user name, or else the program with this client id."""
+    if _USERNAME.fullmatch(name := username.lower()):
+        for found in (Account.objects.filter(username=name), Account.objects.filter(id=name, service=True)):
+            if account := found.first():
+                return account
+    raise AccountError(f"there is no user {username!r}")
 
 
 def all_accounts(*, by: Actor) -> list[Account]:

@@ -34,6 +34,15 @@ def status(program, path, method="GET", body="", **asked):
     return Client().generic(method, path, body, "application/fhir+json", headers=headers).status_code
 
 
+def test_a_command_takes_a_client_by_its_name_or_by_its_id(system):
+    charts = ward.admit(), ward.admit()
+    clinic = system("riverside", "--role", "partner", "--org", "Riverside Clinic")
+    for name, chart in zip(("riverside", clinic.id), charts, strict=True):
+        assert "relationship of riverside with 1 patient" in wardkey("relate", name, chart.id)
+        assert status(clinic, f"/fhir/Patient/{chart.id}") == 200
+    assert "revoked" in wardkey("client", "revoke", clinic.id)
+
+
 def test_a_service_account_gets_a_key_keeps_its_patients_and_loses_its_tokens_with_the_key(system):
     chart, other = ward.admit(), ward.admit()
     ward.user("nurse", chart, username="monitor", service=True)

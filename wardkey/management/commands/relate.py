@@ -19,7 +19,7 @@ class Command(WardkeyCommand):
     help = "Put patients in a user's care, or refer them to that user's partner hospital."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("name", metavar="NAME")
+        parser.add_argument("name", metavar="NAME", help="a user name, or a client id")
         parser.add_argument("patients", metavar="ID", nargs="+", help="a record number, or a chart's id")
         how = parser.add_mutually_exclusive_group()
         how.add_argument("--until", metavar="YYYY-MM-DD", help="the last day of the relationship")
