@@ -18,7 +18,7 @@ from ehr.metadata.records import RecordMetadata
 from ehr.redaction import fields
 from ehr.redaction.notes import formats
 from ehr.redaction.notes.cutting import cut
-from ehr.redaction.notes.texts import OF_DATA, as_narrative
+from ehr.redaction.notes.texts import OF_DATA, replace_narrative
 from ehr.redaction.pictures import withhold_pictures
 from ehr.redaction.rules import RedactionRules, files_are_cleared
 from ehr.redaction.stand_ins import MODIFIED_MEDICINE, WITHHELD_MODIFIER, add_stand_in, stand_in, stand_in_for_identity
@@ -117,7 +117,7 @@ class Walk:
     def _drop_sensitive_parts(self, patient: Resource) -> None:
         """A Patient takes no category, or denying one would hide the whole person. Its parts are judged one by one."""
         is_sensitive: dict[str, Callable[[Any], bool]] = {
-            "extension": self._reveals_denied,
+            "identifier": lambda identifier: any(map(self._is_denied_service, elements(identifier, "assigner"))),
             "managingOrganization": self._is_denied_service,
             "generalPractitioner": self._is_denied_service,
             "contact": lambda contact: any(map(self._is_denied_service, elements(contact, "organization"))),
@@ -127,6 +127,13 @@ class Walk:
                 value[:] = [one for one in value if not is_sensitive[name](one)]
             elif is_sensitive[name](value):
                 del patient[name]
+        for node in every_element(patient):
+            if "extension" in node:  # the walk removes a list that is left empty
+                node["extension"] = [one for one in elements(node, "extension") if not self._is_denied_extension(one)]
+
+    def _is_denied_extension(self, extension: Element) -> bool:
+        cited = (one for node in every_element(extension) for one in elements(node, "valueReference"))
+        return self._reveals_denied(extension) or any(map(self._is_denied_service, cited))
 
     def _is_denied_service(self, reference: Any) -> bool:
         """Whether the organisation's name, such as "Methadone clinic", reveals a category that the reader is denied."""
@@ -262,7 +269,7 @@ class Walk:
         if has_picture or mask:
             words = formats.words_in_html(mask.text(markup) if mask else markup)
             if has_picture or (mask and mask.finds(words)):
-                node["div"] = as_narrative(mask.text(words) if mask else words)
+                replace_narrative(node, mask.text(words) if mask else words)
 
     def _attachment(self, node: Element) -> bool:
         """Masks the file. Returns False if the reader gets no free text, and so no part of an attachment."""

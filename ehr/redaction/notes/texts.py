@@ -17,6 +17,7 @@ _PROSE = frozenset(
 _ANNOTATIONS = frozenset({"note", "processNote", "valueAnnotation"})
 _FILES = ("data", "valueBase64Binary")
 OF_DATA = ("hash", "size")  # either would show that something was cut, and let a reader test guesses at it
+IMAGES_LEFT_OUT = "[The images and embedded files of this document are not included in this copy.]"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,7 +36,7 @@ class NoteText:
         if not words.strip():
             self.drop()
         elif self.name == "div":
-            self.holder["div"] = as_narrative(words)
+            replace_narrative(self.holder, words)
         elif self.is_file:
             replace_with_text(self.holder, words)
         else:
@@ -54,16 +55,20 @@ def drop_file(attachment: Element, name: str = "data") -> None:
 
 
 def replace_with_text(attachment: Element, words: str) -> None:
-    """Makes the attachment a plain text file that holds these words."""
+    """Makes the attachment a plain text file that holds these words, and that says so if it has lost an image."""
+    if formats.media_type(attachment) in formats.DOCUMENTS and formats.has_pictures(attachment):
+        words = f"{words.rstrip()}\n\n{IMAGES_LEFT_OUT}"
     if formats.media_type(attachment) not in formats.PLAIN:
         attachment["contentType"] = "text/plain; charset=utf-8"
     drop_file(attachment)
     attachment["data"] = formats.encoded(words, attachment)
 
 
-def as_narrative(words: str) -> str:
-    paragraphs = "".join(f"<p>{escape(line)}</p>" for line in words.splitlines())
-    return f'<div xmlns="http://www.w3.org/1999/xhtml">{paragraphs}</div>'
+def replace_narrative(narrative: Element, words: str) -> None:
+    """Does for a Narrative what `replace_with_text` does for a file."""
+    notice = [IMAGES_LEFT_OUT] if formats.EMBEDDED_FILE.search(text(narrative, "div")) else []
+    paragraphs = "".join(f"<p>{escape(line)}</p>" for line in (*words.splitlines(), *notice))
+    narrative["div"] = f'<div xmlns="http://www.w3.org/1999/xhtml">{paragraphs}</div>'
 
 
 def digest_of_words(words: str) -> bytes:

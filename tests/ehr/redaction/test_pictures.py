@@ -10,6 +10,7 @@ from ehr.metadata.labels import CATEGORIES
 from ehr.metadata.reviews import SHOWS_NATIONAL_ID
 from ehr.metadata.submissions import InvalidRecord
 from ehr.notes.reviewing import may_ask
+from ehr.redaction.notes.texts import IMAGES_LEFT_OUT
 from tests.notes import change_policy, content_of, file, pdf, review, scan, words_of
 from tests.ward import SSN, admit, amend, as_text, consent, note, observation, read, record, resource, seen, user
 
@@ -94,7 +95,10 @@ def test_a_document_with_words_and_a_picture_leaves_the_hospital_as_its_words(me
     letter = file(pdf(["A letter."]), "application/pdf")
     chart = admit(note("n", content=[{"attachment": file(content, media_type)}, {"attachment": letter}]))
     copy = read(denied_no_category("partner", chart), chart, "DocumentReference", "n")
-    assert (words_of(copy), copy["content"][1]["attachment"]) == ("Fax, page 1.", letter)
+    assert (words_of(copy), copy["content"][1]["attachment"]) == (f"Fax, page 1.\n\n{IMAGES_LEFT_OUT}", letter)
+    review(user("doctor", chart), chart, "n")
+    reviewed = read(user("partner", chart), chart, "DocumentReference", "n")
+    assert [content_of(one["attachment"]).decode() for one in reviewed["content"]] == [words_of(copy), "A letter."]
     assert attachment_for(user("doctor", chart), chart) == file(content, media_type)
 
 
@@ -115,6 +119,16 @@ def test_an_id_that_markup_splits_is_masked_and_survives_a_save(content, media_t
         amend(doctor, copy | {"content": [{"attachment": file("Number [masked]", "text/plain")}]}, 1)
     amend(doctor, copy | {"description": "Letter"}, 1)
     assert attachment_for(user("patient", chart), chart) == file(content, media_type)
+
+
+def test_a_narrative_says_that_its_picture_was_left_out():
+    markup = '<div xmlns="http://www.w3.org/1999/xhtml"><p>ECG:</p><img src="data:image/png;base64,AAAA"/></div>'
+    chart = admit(record("Composition", "c", section=[{"text": {"status": "additional", "div": markup}}]))
+    readers = denied_no_category("partner", chart), user("partner", chart)
+    review(user("doctor", chart), chart, "c")
+    for reader in readers:
+        [section] = read(reader, chart, "Composition", "c")["section"]
+        assert section["text"]["div"].endswith(f"<p>ECG:</p><p>{IMAGES_LEFT_OUT}</p></div>")
 
 
 def test_a_narrative_is_masked_across_its_markup_and_cannot_be_overwritten_unseen():
