@@ -10,6 +10,11 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text
 
 DEEPEST = 64
+# An extension of a reference. It keeps the hidden one that a save has replaced, so that its labels still spread.
+REPLACED_REFERENCE = "urn:wardkey:replaced-reference"
+REPLACED = (
+    "replaced "  # goes before the element's name for such a reference, which no longer means what the element does
+)
 
 _LITERAL = re.compile(r"(?P<base>https?://[^?]+/|/)?(?P<type>[A-Z][A-Za-z]+)/(?P<id>[^/?]+)(?:/_history/[^/]+)?")
 _CONDITIONAL = re.compile(r"(?:https?://[^?]+/)?(?P<type>[A-Z][A-Za-z]+)?\?(?P<by>identifier|_id)=(?P<value>[^&]+)")
@@ -133,6 +138,7 @@ def references_with_identifiers(resource: Resource) -> Iterator[tuple[str, str, 
     for attachment in attachments_in(resource):
         if (url := text(attachment, "url")).startswith("urn:uuid:") or "Binary/" in url:
             yield "attachment", url, ""
+    replaced: set[int] = set()
     for element, value in resource.items():
         if type(value) is str:
             continue
@@ -145,7 +151,10 @@ def references_with_identifiers(resource: Resource) -> Iterator[tuple[str, str, 
                 if type(node) is dict:
                     if ("reference" in node or "identifier" in node) and (key := key_of(node)) and key[0] != "#":
                         both = "reference" in node and "identifier" in node
-                        yield element, key, (both and key_of({"identifier": node["identifier"]})) or ""
+                        at = REPLACED + element if replaced and id(node) in replaced else element
+                        yield at, key, (both and key_of({"identifier": node["identifier"]})) or ""
+                    elif "valueReference" in node and node.get("url") == REPLACED_REFERENCE:
+                        replaced.add(id(node["valueReference"]))
                     below += node.values()
                 elif type(node) is list:
                     below += node

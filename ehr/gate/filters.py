@@ -3,13 +3,14 @@
 A record is tested as its reader gets it, after redaction, so that no hidden value decides whether it is found.
 """
 
+from collections.abc import Callable
 from datetime import UTC
 from functools import lru_cache
 from urllib.parse import unquote
 
 from ehr.fhir import search
 from ehr.fhir.codec import Resource
-from ehr.fhir.elements import text
+from ehr.fhir.elements import elements, text
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES, NOT_KEPT
 from policies.actors import ANY_TYPE, Actor
 from policies.oauth.scopes import BadScope, Scope
@@ -59,3 +60,19 @@ def within_filters(actor: Actor, resource: Resource, letters: str) -> bool:
 def is_within_scopes(actor: Actor, contained: Resource) -> bool:
     """Whether the token may read a resource that is inside another."""
     return actor.may(text(contained, "resourceType"), "r") and within_filters(actor, contained, "r")
+
+
+def unread_contained(actor: Actor, saved: Resource) -> Callable[[Resource], bool] | None:
+    """Returns a test for the stored contained resources that this save must keep because the token did not get them.
+
+    It returns None if the token gets them all, or can't read the record and so replaces it whole.
+    """
+    if not actor.may(text(saved, "resourceType"), "rs") or (actor.may(ANY_TYPE, "r") and not actor.filters):
+        return None
+    # A program that may not read a type can still send its own resource of that type again.
+    resent = {_name(one) for one in elements(saved, "contained") if not actor.may(text(one, "resourceType"), "r")}
+    return lambda one: not is_within_scopes(actor, one) and _name(one) not in resent
+
+
+def _name(resource: Resource) -> tuple[str, str]:
+    return text(resource, "resourceType"), text(resource, "id")

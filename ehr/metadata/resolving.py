@@ -12,7 +12,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from ehr.fhir.lookalikes import Clue, clues_in, clues_to
-from ehr.fhir.references import target_of
+from ehr.fhir.references import REPLACED, target_of
 from ehr.fhir.types import CHART_TYPES, DIRECTORY_TYPES
 from ehr.metadata.labels import Marks, Node, spread
 from ehr.metadata.labels.corrections import Corrections
@@ -194,11 +194,12 @@ def _citations(chart: Chart, links: Mapping[str, Iterable[Link]]) -> tuple[dict[
     dangling: dict[Clue, list[tuple[str, str]]] = defaultdict(list)
     for id_, own in links.items():
         for link in own if chart[id_].type != "Consent" else ():
+            element = link.element.removeprefix(REPLACED)  # labels spread along a replaced link as they did before
             if link.found:
-                cites[id_].append((link.element, link.id))
+                cites[id_].append((element, link.id))
             elif link.type in CHART_TYPES or link.type not in DIRECTORY_TYPES:
                 for clue in clues_in(link.means) + clues_in(link.identifier):
-                    dangling[clue].append((id_, link.element))
+                    dangling[clue].append((id_, element))
     fitting: dict[Clue, Cites] = defaultdict(list)
     for id_, record in chart.items() if dangling else ():
         for clue in clues_to(record.type, (record.key, record.url, *record.aliases), record.identifiers):

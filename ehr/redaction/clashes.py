@@ -10,14 +10,24 @@ from collections.abc import Collection, Sequence
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element, elements, text, values
 from ehr.fhir.modifiers import every_element
-
-# An extension of a reference. It holds the one that was stored there before, whose labels therefore still spread.
-REPLACED_REFERENCE = "urn:wardkey:replaced-reference"
+from ehr.fhir.references import REPLACED_REFERENCE, key_of
 
 
 def replacing(reference: Element, hidden: Element) -> Element:
-    """Returns the new reference, with the hidden one that it replaces in an extension."""
-    return with_extensions(reference, [{"url": REPLACED_REFERENCE, "valueReference": hidden}])
+    """Returns the new reference, with the hidden one that it replaces in an extension.
+
+    A program that is never shown an element may set it on every save. So the extensions stay in one flat list that
+    names each target once, and a reference does not replace itself.
+    """
+    earlier = replaced_in(hidden)
+    own = [one for one in values(hidden, "extension") if one not in earlier]
+    hidden = with_extensions({name: value for name, value in hidden.items() if name != "extension"}, own)
+    if (key := key_of(hidden)) is not None and key == key_of(reference):
+        reference = hidden | reference
+    elif key is not None:
+        earlier.append({"url": REPLACED_REFERENCE, "valueReference": hidden})
+    by_target = {key_of(old): one for one in earlier for old in elements(one, "valueReference")}
+    return with_extensions(reference, [one for key, one in by_target.items() if key != key_of(reference)])
 
 
 def replaced_in(reference: Element) -> list[Element]:

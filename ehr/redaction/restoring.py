@@ -2,13 +2,13 @@
 that they never saw."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
 
 from ehr.fhir.codec import Resource, decode, encode
 from ehr.fhir.digests import digest_of
-from ehr.fhir.elements import Element, text, texts, values
+from ehr.fhir.elements import Element, elements, text, texts, values
 from ehr.fhir.identifiers import secrecy
 from ehr.fhir.modifiers import UNKNOWN_MODIFIERS, every_element
 from ehr.fhir.references import key_of
@@ -32,15 +32,22 @@ class Unrestorable(ValueError):
 
 
 def restore(
-    body: bytes, metadata: RecordMetadata, rules: RedactionRules, edited: Resource, stamped: Element | None = None
+    body: bytes,
+    metadata: RecordMetadata,
+    rules: RedactionRules,
+    edited: Resource,
+    stamped: Element | None = None,
+    is_unread: Callable[[Resource], bool] | None = None,
 ) -> Resource | None:
     """The next version of the record, or None if `edited` is the reader's copy as they got it. Raises `Unrestorable`.
 
-    `stamped` is the meta that the copy was given. Without it, no change to meta is taken.
+    `stamped` is the meta that the copy was given. Without it, no change to meta is taken. `is_unread` picks the
+    contained resources that a token's scopes left out of the copy.
     """
     stored, seen = decode(body), decode(body)
     merge = _Merge(stored, seen, rules)
     Walk(metadata, rules, body).record(seen)
+    _drop_contained(seen, is_unread)
     added = _added_to_meta(edited, stamped or edited.get("meta"))
     whole_copy, seen, edited = edited, _content(seen), deepcopy(_content(edited))
     known = {*_leaves(seen), *_leaves(edited)}
@@ -54,7 +61,8 @@ def restore(
         merged.pop("text", None)  # it was generated from the version before
     # What is hidden can depend on its surroundings: an income on its code, a masked number on its attachment's type.
     known.update(_leaves(redact(encode(whole_copy), metadata, rules)))
-    if not known.issuperset(_leaves(_content(redact(encode(merged), metadata, rules)))):
+    _drop_contained(next_copy := redact(encode(merged), metadata, rules), is_unread)
+    if not known.issuperset(_leaves(_content(next_copy))):
         raise Unrestorable
     if rules.cuts is not None:
         words = [one.words or "" for one in texts_of(merged)]
@@ -64,6 +72,13 @@ def restore(
         meta, kept = merged.get("meta"), values(merged, f"meta.{name}")
         merged["meta"] = (meta if type(meta) is dict else {}) | {name: kept + [o for o in items if o not in kept]}
     return merged
+
+
+def _drop_contained(copy: Resource, is_unread: Callable[[Resource], bool] | None) -> None:
+    if is_unread and "contained" in copy:
+        copy["contained"] = [one for one in elements(copy, "contained") if not is_unread(one)]
+        if not copy["contained"]:
+            del copy["contained"]
 
 
 def _content(resource: Resource) -> Resource:
@@ -111,7 +126,7 @@ class _Merge:
                 merged[name] = self._items(value, seen.get(name, []), items)
             elif name not in seen:
                 # A hidden modifier is not overwritten unseen, nor is a link, which may make the record sensitive.
-                is_link = type(value) is dict and key_of(value) is not None
+                is_link = type(value) is dict and (key_of(value) is not None or bool(clashes.replaced_in(value)))
                 if is_link and type(edited.get(name)) is dict:
                     merged[name] = clashes.replacing(edited[name], value)
                 elif name in edited and (is_link or name in UNKNOWN_MODIFIERS):

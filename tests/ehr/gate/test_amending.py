@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ehr import gate
+from ehr.consent.drafting import Draft, Named, build
+from ehr.fhir.references import REPLACED_REFERENCE
 from ehr.metadata.submissions import Conflict, InvalidRecord
-from ehr.redaction.clashes import REPLACED_REFERENCE
 from ehr.redaction.stamp import ACT_CODE, CONFIDENTIALITY
 from tests import ward
 from tests.ward import (
@@ -62,6 +63,12 @@ def entry(name, hides):
     }
     own = {"condition": ref("Condition/hiv" if hides == "all" else "Condition/asthma"), "use": use}
     return own | ({"extension": [hidden[hides]]} if hides in hidden else {})
+
+
+def refusal(reader, data):
+    """A Consent that withholds this data from the reader."""
+    drafted = build(Draft(effect="deny", signed=ward.SIGNED, recipients=(Named(f"user:{reader.id}"),)), "p")
+    return drafted | {"id": "refusal", "provision": drafted["provision"] | {"data": [data]}}
 
 
 def name_of(one):
@@ -139,6 +146,18 @@ def test_a_save_over_a_hidden_link_neither_tells_of_it_nor_erases_it():
             assert desk.copy("Encounter", key).get("partOf") == link
         kept = {"extension": [{"url": REPLACED_REFERENCE, "valueReference": clinic}]}
         assert desk.whole("Encounter", "hiding")["partOf"] == (link or {}) | kept
+
+
+def test_a_record_whose_hidden_encounter_was_replaced_keeps_its_label_and_is_no_longer_in_that_encounter():
+    therapy = encounter("therapy", reasonCode=[ward.snomed("370143000", "Major depressive disorder")])
+    desk = Desk(therapy, encounter("visit"), observation("weight", encounter=ref("Encounter/therapy")))
+    chart, colleague = desk.chart, user("doctor", desk.chart)
+    only_the_visit = {"meaning": "instance", "reference": ref("Encounter/therapy")}
+    chart.add(refusal(desk.doctor, only_the_visit))
+    desk.save(desk.copy("Observation", "weight") | {"encounter": ref(f"Encounter/{chart['visit']}")})
+    ward.amend(colleague, read(colleague, chart, "Encounter", "therapy") | {"status": "entered-in-error"}, after=1)
+    weight = desk.whole("Observation", "weight")
+    assert (weight["status"], "PSY" in as_text(weight["meta"])) == ("final", True)
 
 
 @pytest.mark.parametrize("contained", [[ward.resource("Specimen", "x")], []])

@@ -29,7 +29,7 @@ from wardkey.api.caller import Caller, Permission
 from wardkey.api.outcomes import NOT_FOUND, NOT_WRITTEN, STALE, Issue, Problem
 from wardkey.api.search.including import fetch
 from wardkey.api.write.conditions import resolve_conditions
-from wardkey.api.write.contained import keep_unread_parts
+from wardkey.api.write.contained import check_contained_ids
 from wardkey.api.write.links import Links
 from wardkey.api.write.merges import follow_links
 from wardkey.api.write.owners import owners_of
@@ -190,7 +190,7 @@ def _changes(caller: Caller, writes: Sequence[Write]) -> tuple[dict[Write, Submi
         validate(write.resource, write.where, partial(stored_copy, caller, write) if write.id else None)
         if write.id and is_subsetted(write.resource) and not is_subsetted(stored_copy(caller, write)):
             raise write.problem(422, "business-rule", _ONLY_A_PART)
-        keep_unread_parts(caller, write)
+        check_contained_ids(caller, write)
         drop_reference(write.resource)
     links.look_up_the_rest(owners)
     return submissions, [*changes, *moves.values()]

@@ -138,6 +138,16 @@ def test_a_contained_record_outside_a_granular_scope_survives_the_apps_update(ap
     assert [one["id"] for one in Api(doctor).read("Observation", chart["panel"])["contained"]] == ["b"]
 
 
+def test_a_new_contained_record_takes_nothing_of_a_filtered_one_that_had_its_id(app):
+    fee = [{"url": "urn:fee", "valueMoney": {"value": ward.CHARGE}}]  # which a doctor does not see
+    chart = admit(result("panel", "laboratory", contained=[result("b", "vital-signs", extension=fee)]))
+    api = api_of(app.connect(user("doctor", chart), "patient/" + LAB.replace(".rs", ".rus"), chart=chart))
+    [panel] = api.found("Observation")
+    assert api.put(panel | {"contained": [result("b", "laboratory", subject=panel["subject"])]}).status_code == 200
+    new, filtered = Api(user("patient", chart)).read("Observation", chart["panel"])["contained"]
+    assert (new["id"], new.get("extension"), filtered.get("extension")) == ("b", None, fee)
+
+
 def test_a_filter_is_tested_on_what_the_user_sees_and_not_on_a_hidden_value(app):
     chart = admit(ward.coverage("plan", identifier=[{"system": ward.SSN_SYSTEM, "value": ward.SSN}]))
     clerk = user("reception")
