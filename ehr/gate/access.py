@@ -10,6 +10,7 @@ from audit import sql
 from ehr.fhir.codec import Resource, decode, encode
 from ehr.fhir.types import KINDS_OF
 from ehr.gate.consent_terms import category_tokens
+from ehr.gate.filters import unread_contained
 from ehr.gate.matching import RecordMatcher
 from ehr.gate.notes.access import NoteAccess
 from ehr.gate.notes.pictures import waits_for_pictures
@@ -149,7 +150,8 @@ class ChartAccess:
         """The reverse of `redact`: the whole record, with the reader's changes. None if they have changed nothing."""
         [shown] = self.redact([record])
         rules = self._redaction_rules(record.metadata)
-        return restore(self._store.content(record), record.metadata, rules, edited, shown["meta"])
+        is_unread = unread_contained(self.permissions.actor, edited)
+        return restore(self._store.content(record), record.metadata, rules, edited, shown["meta"], is_unread)
 
     def _redacted(self, metadata: RecordMetadata, body: bytes) -> Resource:
         # A label is itself a fact about the patient, and an allergy is shown whatever its label.

@@ -5,6 +5,7 @@ from ehr import review_queue
 from ehr.gate.access import ChartAccess
 from ehr.gate.changes.consequences import Consequences
 from ehr.gate.changes.corrections import correction_details
+from ehr.gate.changes.dating import redate_if_overtaken
 from ehr.gate.changes.edits import Edit
 from ehr.gate.store import blind_index, link_index, records, remnants
 from ehr.gate.store.charts import advance
@@ -43,6 +44,7 @@ def publish(worked_out: Consequences, chain: Chain, act: str, details: Details, 
         raise Stale(chain.name)
     if new:
         store_keys(edit.store.keys)
+    redate_if_overtaken(worked_out, chain)
     logged = (one.logged for one in worked_out.sealed)
     written = [RecordsWritten(tuple(chunk)) for chunk in sql.chunks(logged, _RECORDS_IN_AN_EVENT)]
     if edit.is_chart:
