@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from itertools import chain, repeat
 
 from django.db import connection
@@ -21,6 +22,8 @@ _log = logging.getLogger("wardkey.demo")
 
 def run(port: int, on_ready: Callable[[str], object]) -> None:
     """Returns after Ctrl-C or SIGTERM."""
+    stop = threading.Event()
+    sender = threading.Thread(target=_keep_the_wards_going, args=[stop, rota.present_shift()], daemon=True)
     steps: list[Callable[[], None]] = [witness.start, lambda: app.start(port)]
     if feeds.has_sender():
         steps += [feeds.move_from_taken_ports, rota.plan_shifts]
@@ -35,23 +38,24 @@ def run(port: int, on_ready: Callable[[str], object]) -> None:
             sender.start()
         on_ready(url)
 
-    stop = threading.Event()
-    sender = threading.Thread(target=_keep_the_wards_going, args=[stop], daemon=True)
     try:
         serve(port, ready)
     finally:
         stop.set()
 
 
-def _keep_the_wards_going(stop: threading.Event) -> None:
-    """The first round of messages is quick, so that a visitor finds the wards in motion."""
-    planned = rota.present_shift()
+def _keep_the_wards_going(stop: threading.Event, planned: datetime) -> None:
+    """Sends messages, and plans the rota again whenever a later shift than the `planned` one has begun.
+
+    The first round of messages is quick, so that a visitor finds the wards in motion.
+    """
     for pause in chain(repeat(1, ROUND), repeat(SECONDS_BETWEEN_MESSAGES)):
         if stop.wait(pause):
             return
         try:
-            if planned != (planned := rota.present_shift()):
+            if planned != (present := rota.present_shift()):
                 rota.plan_shifts()
+                planned = present
             with suppress(OSError):  # the listener is being stopped or started again
                 feeds.send_next()
         except Exception:
