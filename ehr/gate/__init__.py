@@ -6,7 +6,7 @@
 
 `read` and `write` return only once their event is in the log. A refusal is logged and raised as `Refused`, which is the
 same for what is missing and for what is not allowed. `permissions` holds no key, and releases nothing.
-docs/gate.md follows one read and one write.
+docs/explanation/gate.md follows one read and one write.
 """
 
 from ehr.gate.changes.moving import MoveRecords, SourceChanges

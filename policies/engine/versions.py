@@ -2,7 +2,7 @@
 
 Each event carries its version and is replayed under it, so a rule can be tightened without condemning old logs. To
 change what any request or act is answered, raise `VERSION` and make the new rule depend on the event's version.
-docs/log-format.md lists what each version changed.
+docs/reference/log-format.md lists what each version changed.
 """
 
 VERSION = 4  # of the events that this Wardkey logs
