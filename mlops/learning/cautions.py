@@ -22,7 +22,7 @@ def of_bias(model: Model, rows: Rows) -> Iterator[str]:
     truth = rows[target.name].astype(float)
     errors = model.predict(rows) - truth
     if not recipe.classifies and (off := _off(errors, truth)):
-        cause = " Privacy noise hides very large values that only a few people have." * recipe.private
+        cause = " This can happen when a few people have very large values, which privacy noise hides." * recipe.private
         yield (
             f"The model is biased: over all {len(rows):,} rows here, its mean prediction is {off}. Do not use it for"
             f" totals or averages.{cause if errors.mean() < 0 else ''}"

@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from mlops.learning.evaluation import examine
 from tests.browser.officer import open_duty
 from tests.mlops import runs, stays
 
@@ -10,7 +11,10 @@ def shelve():
     runs.shelved("medical-costs", "charges", approve=False)
     for target in ("died", "cost"):
         run = stays.trained(stays.stays(3000), target)
-        runs.shelve(target, "medical-costs", run.model, run.state.score, run.state.curve)
+        dearer = stays.stays(300, 1)
+        dearer["cost"] *= 2
+        findings = examine(run.model, run.state.threshold, dearer[:200], dearer[200:], baselines=False)
+        runs.shelve(target, "medical-costs", run.model, run.state.score, run.state.curve, findings=findings)
 
 
 def test_a_plan_is_sent_and_declined_and_an_approved_model_reaches_a_chart(site, page_of, check):
@@ -32,6 +36,7 @@ def test_a_plan_is_sent_and_declined_and_an_approved_model_reaches_a_chart(site,
     for name in ("died", "cost"):
         officer.get_by_role("link", name=f"{name}, version 1", exact=True).click()
         expect(officer.get_by_role("heading", name="sodium", exact=True)).to_be_visible()
+        expect(officer.get_by_text("The model is biased")).to_have_count(int(name == "cost"))
         check(officer, f"models-shapes-{name}")
         officer.go_back()
     officer.get_by_role("link", name="screen, version 1").click()

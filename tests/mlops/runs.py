@@ -86,7 +86,7 @@ def shelved(dataset="covid-blood-tests", target="covid", *, approve=True, margin
     return shelve("screen", dataset, Model.untrained(recipe), score, approve=approve)
 
 
-def shelve(name, dataset, model, score, curve=(), *, approve=False):
+def shelve(name, dataset, model, score, curve=(), *, approve=False, findings=None):
     us, weights = Site(peers.identity().key, "Synthetic General Hospital"), model.dump()
     plan = new_plan(name, dataset, model.recipe, us, [us], researcher="Ada Byron")
     card = Card(
@@ -100,7 +100,8 @@ def shelve(name, dataset, model, score, curve=(), *, approve=False):
         None,
     )
     with ledger.organisation(operator()) as home:
-        registered.register(home, plan.id, pack(card, weights, peers.identity()), dataset, "waiting")
+        registered.register(home, plan.id, pack(card, weights, peers.identity()), dataset, "auditing")
+        registered.audited(home, plan.id, findings)
     if approve:
         registered.review(by=operator(), model=registered.by_id(plan.id), approve=True)
     return registered.by_id(plan.id)
