@@ -122,8 +122,8 @@ class Plan(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         if own.protect:
             found.append("Protection is measured, not proved, and stops nobody who holds a patient's own inputs.")
             found.append(
-                f"It is kept from telling patients apart by {listed(own.protect)}. Where {own.target} really differs"
-                " between those groups, it predicts too high for one and too low for another."
+                f"Erasure makes predictions alike across groups of {listed(own.protect)}. Where the target really"
+                " differs between them, the model predicts too high for one group and too low for another."
             )
         return found
 

@@ -3,6 +3,7 @@ from datetime import date
 
 import pytest
 from django.urls import reverse
+from msgspec.structs import replace
 
 from audit.signing import signer
 from audit.tlog.statements import Statement
@@ -186,7 +187,8 @@ def test_of_two_attempts_that_both_drew_only_the_first_to_finish_is_stored(datas
     release, real, draws = ask(researcher, "tests", "sum", column="charges", queued=True).release, statistics.answer, []
 
     def overtaken(query, table):
-        draws.append(drawn := real(query, table))
+        drawn = real(query, table)  # two draws can be rounded to one value, so each is marked with its number
+        draws.append(drawn := replace(drawn, cells=[replace(drawn.cells[0], n=len(draws))]))
         if len(draws) == 1:
             compute(researcher, print, release.id)
         return drawn

@@ -106,7 +106,8 @@ class Command(WardkeyCommand):
             warn_unless_served(self)
         if options.json:
             return self.print_json(report)
-        settings = ", ".join(f"{name}={value}" for name, value in report["settings"].items() if value)
+        given = {name: ",".join(one) if isinstance(one, tuple) else one for name, one in report["settings"].items()}
+        settings = ", ".join(f"{name}={value}" for name, value in given.items() if value)
         sites = (f"  {one.name}{'' if one.trains else ' (validates)'}  {one.status}" for one in run.sites)
         lines = [_line(run), f"Asked by: {run.asked_by}", f"Coordinator: {run.coordinator}", "Sites:", *sites]
         lines += [f"Columns of {run.plan.dataset}: {', '.join(report['columns'])}", f"Settings: {settings}"]

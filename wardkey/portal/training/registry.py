@@ -45,7 +45,7 @@ def card(request: HttpRequest, actor: Actor, model: str) -> HttpResponse:
     viewer, card, plan = viewer_of(request), found.card, found.card.plan
     findings = registered.findings(actor, found) if viewer.has("budget") else None
     kept_back = findings.score if findings else None
-    sources = {"Training rows": card.score, "Other hospitals": card.validation, "Kept back here": kept_back}
+    sources = {"Training rows": card.score, "Other hospitals": card.validation, "Held out": kept_back}
     scores = {name: score for name, score in sources.items() if score and score.informative}
     shapes, asked_by = found.shapes(), ", ".join(filter(None, (plan.researcher, plan.coordinator.name)))
     context = {
