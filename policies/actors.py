@@ -42,6 +42,8 @@ class Actor:
     admits: bool = field(default=False, compare=False)
     # The files come from the system behind an admitting feed, so their stays count as that feed's would.
     for_admitting_feed: bool = field(default=False, compare=False)
+    # The account that uploaded the files, if the operator imports them in its name.
+    uploader: str = field(default="", compare=False)
 
     def may(self, name: str, letters: str) -> bool:
         """Whether the scopes have one of these letters for the resource type."""

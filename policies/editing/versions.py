@@ -7,7 +7,7 @@ from audit.tlog.entry import ORGANISATION
 from policies import ledger
 from policies.actors import Actor
 from policies.editing.differences import Difference, differences
-from policies.engine import Policy, PolicyError, read_policy
+from policies.engine import Policy, PolicyError, read_policy, widenings
 from policies.engine.events import PolicyProposed, PolicyRejected, PolicySet
 from policies.ledger import Chain
 from policies.ledger.history import logged
@@ -120,6 +120,10 @@ def check_accounts(old: Policy, new: Policy) -> None:
 
 def _publish(home: Chain, policy: Policy, base: int) -> int:
     _check(home, policy, base)
+    # The rules ask only that another account has proposed it. That proposal must also not have lapsed.
+    seconded = any(one.code == code_of(policy, base) and one.by.id != home.actor.id for one in _pending(home))
+    if widenings(home.context.policy, policy) and not seconded:
+        home.refuse("publish-policy", "a policy that widens access needs a second approver")
     home.record("publish-policy", changes=[PolicySet(base + 1, policy.text())])
     return base + 1
 

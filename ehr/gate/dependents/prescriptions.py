@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from django.core.cache import cache
+
 from ehr.fhir.elements import Element, text
 from ehr.fhir.orders.allergies import clashes, medicine_named
 from ehr.fhir.orders.courses import with_course
@@ -11,11 +13,13 @@ from ehr.metadata.records import PORTAL, RecordMetadata
 from ehr.metadata.states.prescriptions import STATES, TYPES, Name, state_of
 from ehr.metadata.states.stages import answered_by, answers_in
 from ehr.metadata.summaries import DECLINED
-from ehr.notifications import Link, with_power
+from ehr.notifications import Link, notify, with_power
 from ehr.periods import day_of, moment_of
 from policies.ledger import Chain
 
 _NEVER_DISPENSED = "It was never dispensed"
+_NEEDS_A_DOCTOR = "A patient who has no doctor needs one. Add one to their care team."
+_REMINDER_SECONDS = 30 * 86_400
 
 
 def follow(dependents: Dependents) -> None:
@@ -58,6 +62,12 @@ def warn_of_allergies(dependents: Dependents) -> None:
                 _warn(dependents, record, allergy.id)
 
 
+def ask_for_a_doctor(chain: Chain, declined: RecordMetadata) -> None:
+    """Notifies reception if no doctor can see the prescription. It repeats that at most once a month for a patient."""
+    if reception := _reception_if_no_doctor(chain, declined):
+        notify(chain, reception, _NEEDS_A_DOCTOR, Link("front-desk", (chain.name,)))
+
+
 def _is_own(record: RecordMetadata) -> bool:
     return record.type == "MedicationRequest" and record.source == PORTAL
 
@@ -97,8 +107,8 @@ def _tell(dependents: Dependents, record: RecordMetadata, old: Name, new: Name) 
     if new == "declined":
         message = "A pharmacy has declined a prescription for a patient of yours."
         dependents.tell(lambda chain: prescribers(chain, record), message, page)
-        message = "A patient who has no doctor needs one. Add one to their care team."
-        dependents.tell(lambda chain: _reception_if_no_doctor(chain, record), message, Link("front-desk", (patient,)))
+        desk = Link("front-desk", (patient,))
+        dependents.tell(lambda chain: _reception_if_no_doctor(chain, record), _NEEDS_A_DOCTOR, desk)
     elif STATES[old].in_use and new in ("stopped", "retracted", "held"):
         # The pharmacy may lose the chart with it, and has only the time to know it by.
         sent, what = moment_of(record.versions[0].saved), {"retracted": "withdrawn as a mistake", "held": "put on hold"}
@@ -111,7 +121,10 @@ def _tell(dependents: Dependents, record: RecordMetadata, old: Name, new: Name) 
 
 
 def _reception_if_no_doctor(chain: Chain, record: RecordMetadata) -> list[str]:
-    return [] if prescribers(chain, record) else readers(chain, chain.name, with_power(chain, "relate"))
+    asked = f"needs-a-doctor/{chain.keys.pseudonym('reminder', 'needs a doctor').hex()}"
+    if prescribers(chain, record) or not cache.add(asked, True, _REMINDER_SECONDS):
+        return []
+    return readers(chain, chain.name, with_power(chain, "relate"))
 
 
 def _warn(dependents: Dependents, record: RecordMetadata, allergy: str) -> None:

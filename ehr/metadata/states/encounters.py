@@ -34,7 +34,14 @@ STATES: Mapping[Name, EncounterState] = {
     "cancelled": EncounterState(label="Cancelled", took_place=False, moves=_MISTAKES),
     # What was found in a visit that was entered twice is still true of the patient.
     "duplicate": EncounterState(label="A duplicate", took_place=False, takes_entries=False),
-    "retracted": EncounterState(label="Entered in error", took_place=False, takes_entries=False, keeps_entries=False),
+    # A client of the API can restore it. That restores neither its entries nor its bills.
+    "retracted": EncounterState(
+        label="Entered in error",
+        took_place=False,
+        takes_entries=False,
+        keeps_entries=False,
+        moves={"planned": "write", "open": "write", "finished": "write"},
+    ),
 }
 
 

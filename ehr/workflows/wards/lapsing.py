@@ -19,6 +19,7 @@ from policies.models import Account, Assignment
 # For a stay from an HL7 feed or from staff. A mirror or a file tells less of a stay as it goes, and gets `HISTORY`.
 SILENCE = 30 * DAY
 NOTICE = 7 * DAY  # how long before the end reception is asked
+_REMEMBERED_SECONDS = HISTORY // 1000  # if the question is forgotten, it is asked again
 
 _ASKED = (
     "There has been no news of a stay for {} days. Unless you confirm that the patient is still here, the ward's access"
@@ -28,7 +29,10 @@ _ENDED = "A stay has ended after {} days with no news of it. If the patient is s
 
 
 def end_silent_stays() -> None:
-    """Asks reception about each stay that is about to end, and ends those that are due. Any number may run at once."""
+    """Asks reception about each silent stay, and ends it if there is no news in the next week.
+
+    The week runs from the question, so no upgrade or outage ends a stay without warning. Any number may run at once.
+    """
     listening = Feed.objects.filter(kind=MLLP).values("account")
     importers = Account.objects.filter(Q(id=OPERATOR) | Q(role__in=FEED_ROLES)).exclude(id__in=listening)
     imported, now = set(importers.values_list("id", flat=True)), clock.now()
@@ -50,9 +54,13 @@ def _check(patient: str, record: str, limit: int) -> None:
         chain = chains[patient]
         now, reception, desk = chain.context.time, with_power(chain, "relate"), Link("front-desk", (patient,))
         running = [one for one in chain.context.assignments if (one.record, one.end) == (record, None)]
-        if running and not has_news(chain, record, now - limit):
+        if not running or has_news(chain, record, now - limit + NOTICE):
+            return
+        asked = cache.get(question := f"silent-stay/{record}")
+        if asked is None or has_news(chain, record, asked):
+            cache.set(question, now, _REMEMBERED_SECONDS)
+            notify(chain, reception, _ASKED.format((limit - NOTICE) // DAY), desk)
+        elif now >= asked + NOTICE:
             ended = [structs.replace(one, end=now) for one in running]
             chain.record("unassign", changes=ended, details={"no news for days": limit // DAY})
             notify(chain, reception, _ENDED.format(limit // DAY), desk)
-        elif running and cache.add(f"silent-stay/{record}", True, NOTICE // 1000):
-            notify(chain, reception, _ASKED.format((limit - NOTICE) // DAY), desk)

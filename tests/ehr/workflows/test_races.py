@@ -2,13 +2,14 @@
 
 import pytest
 
+from audit.models import Event
 from ehr import gate
 from ehr.gate.store import staging
-from ehr.workflows import charting
+from ehr.workflows import charting, saving
 from ehr.workflows.entries.clinical import Allergy
 from ehr.workflows.prescribing import Allergic
 from ehr.workflows.saving import CareError
-from tests import desks
+from tests import desks, ward
 
 
 @pytest.fixture
@@ -53,3 +54,16 @@ def test_no_known_allergy_is_not_saved_beside_an_allergy_of_the_same_moment(at, 
     with pytest.raises(CareError, match="recorded allergy: Latex"):
         record_allergy(at, "No known allergy")
     assert count(at.doctor, at.patient, "AllergyIntolerance") == 1
+
+
+def test_a_read_that_is_refused_inside_a_check_is_logged_once(db):
+    chart, other = ward.admit(), ward.admit(identifier=[{"value": "K-2"}])
+    doctor = ward.user("doctor", chart)
+    with pytest.raises(gate.Refused):
+        saving.add(
+            doctor,
+            chart.id,
+            [saving.new(ward.observation("pulse", subject=saving.reference("Patient", chart.id)))],
+            check=lambda: gate.read(doctor, gate.Search(other.id, ["AllergyIntolerance"])),
+        )
+    assert Event.objects.filter(actor=doctor.id, outcome="deny").count() == 1

@@ -85,6 +85,14 @@ def test_only_the_proposal_that_was_read_is_approved(officer, meanwhile):
         versions.approve(by=operator(), code=code)
 
 
+@pytest.mark.parametrize("change", [{"active": False}, {"role": "doctor"}])
+def test_a_proposal_whose_author_is_no_longer_an_officer_is_no_second_approval(officer, change):
+    versions.propose(by=officer, policy=WIDER, base=1)
+    change_account(by=operator(), account=account_of(officer), **change)
+    with pytest.raises(Refused, match="second approver"):
+        versions.publish(by=operator(), policy=WIDER, base=1)
+
+
 @pytest.mark.parametrize("verb", [versions.propose, versions.publish])
 def test_a_change_that_is_stale_empty_invalid_or_strands_accounts_stores_nothing(officer, verb):
     ward.user("nurse")

@@ -13,8 +13,10 @@ from tests.stays import DAY, HOUR, member, reaches
 
 
 def wait(clock, days):
-    clock.now += days * DAY
-    end_silent_stays()
+    """The scheduler looks once a day."""
+    for _ in range(days):
+        clock.now += DAY
+        end_silent_stays()
     clock.now += HANDOVER
 
 
@@ -60,6 +62,22 @@ def test_receptions_own_admission_ends_too(clock, chart):
     admissions.admit(by=ward.user("reception"), patient=chart.id, ward=stays.add("4W")[0])
     wait(clock, 31)
     assert not reaches(nurse, chart)
+
+
+@pytest.mark.parametrize("is_confirmed", [False, True])
+def test_a_stay_that_is_found_long_overdue_as_after_an_upgrade_still_gets_its_week(clock, hospital, is_confirmed):
+    desk = ward.user("reception")
+    hospital.send("A01", "4W")
+    clock.now += 200 * DAY
+    wait(clock, 7)
+    assert hospital.reading() == {"4W"} and len(notices(desk)) == 1
+    if is_confirmed:  # the next silence needs a warning of its own
+        admissions.confirm_stay(by=desk, patient=chart_of())
+        clock.now += 40 * DAY
+        wait(clock, 7)
+        assert hospital.reading() == {"4W"} and len(notices(desk)) == 2
+    wait(clock, 1)
+    assert hospital.reading() == set()
 
 
 def test_the_next_admission_ends_the_stay_unless_it_is_cancelled(clock, hospital):

@@ -100,7 +100,7 @@ def test_a_mirrors_stay_ends_after_months_with_no_news(clock, chart):
     send(mirror, chart, stay("4W"))
     clock.now += 60 * DAY
     send(mirror, chart, latest := stay("4W", priority={"text": "Urgent"}))
-    for days, is_open in ((60, True), (31, False)):
+    for days, is_open in ((60, True), (24, True), (7, False)):
         clock.now += days * DAY
         send(mirror, chart, latest, ward.observation(f"pulse{days}"))
         end_silent_stays()
@@ -108,7 +108,7 @@ def test_a_mirrors_stay_ends_after_months_with_no_news(clock, chart):
         assert reaches(west, chart) == is_open
     send(mirror, chart, latest)
     end_silent_stays()
-    assert not reaches(west, chart) and unread_count(desk.id) == 1
+    assert not reaches(west, chart) and unread_count(desk.id) == 2  # the warning, and the end
 
 
 def test_a_care_team_from_an_emergency_gives_no_tie_in_a_later_stay(clock, chart, adt):

@@ -19,7 +19,7 @@ def made(at, name):
 @pytest.mark.parametrize(
     ("name", "allowed", "refused", "move"),
     [
-        ("encounter", ["entered-in-error"], "in-progress", "'retracted' to 'open'"),
+        ("encounter", ["entered-in-error"], "cancelled", "'retracted' to 'cancelled'"),
         ("encounter", ["finished", "in-progress", "cancelled"], "finished", "'cancelled' to 'finished'"),
         ("prescription", ["on-hold", "active", "stopped"], "active", "'stopped' to 'waiting'"),
         ("prescription", ["completed"], "draft", "'finished' to 'draft'"),
@@ -42,6 +42,14 @@ def test_a_move_needs_the_power_that_its_table_names(at):
     with pytest.raises(gate.Refused):
         put(ward.user("nurse", at.patient), letter, status="revoked")
     assert reaches(colleague, at.patient)
+
+
+def test_an_encounter_that_was_retracted_by_mistake_is_restored_without_its_entries(db):
+    chart = ward.admit(ward.encounter("visit"), ward.observation("pulse", encounter={"reference": "Encounter/visit"}))
+    doctor = ward.user("doctor", chart)
+    for one in ("entered-in-error", "finished"):
+        put(doctor, chart["visit"], status=one)
+    assert (status(doctor, chart["visit"]), status(doctor, chart["pulse"])) == ("finished", "entered-in-error")
 
 
 def test_a_draft_can_be_made_active(db):

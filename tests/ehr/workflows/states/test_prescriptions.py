@@ -9,12 +9,15 @@ from ehr.gate.dependents.catching_up import catch_up_due
 from ehr.gate.labelling.relabelling import relabel_all_now
 from ehr.metadata.submissions import InvalidRecord
 from ehr.metadata.summaries import summary_of
+from ehr.notifications import read_notifications
 from ehr.oversight import relabelling
 from ehr.workflows import charting, pharmacy, prescribing, team
 from ehr.workflows.entries.clinical import Allergy
 from ehr.workflows.queues.listing import QueuedTask
+from ehr.workflows.queues.unattended import ask_for_doctors
 from ehr.workflows.saving import CareError
 from policies import ledger
+from policies.accounts.users import change_account
 from policies.actors import operator
 from policies.engine.events import HOME, RelationshipSet
 from tests import desks, stays, ward
@@ -227,6 +230,21 @@ def test_reception_is_asked_for_a_doctor_if_a_declined_prescription_has_none(at)
     send_back()
     assert "needs one" in news(at.reception)
     assert waiting(ward.user("doctor", at.patient), "declined") == [prescription]
+
+
+@pytest.mark.parametrize("how", ["released", "deactivated"])
+def test_reception_is_asked_once_if_the_only_doctor_leaves_after_the_decline(at, how):
+    def times_asked():
+        ask_for_doctors()
+        return sum("needs one" in one.text for one in read_notifications(by=at.reception))
+
+    decline(at)[1]()
+    assert times_asked() == 0
+    if how == "released":
+        team.release(by=at.reception, patient=at.patient, holder=f"user:{at.doctor.id}")
+    else:
+        change_account(by=operator(), account=ward.account_of(at.doctor), active=False)
+    assert (times_asked(), times_asked()) == (1, 1)
 
 
 @pytest.mark.parametrize("by", ["nurse", "source"])

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
+from django.urls import reverse
 
 from ehr import gate
 from ehr.fhir.codec import encode
@@ -15,6 +16,7 @@ from ehr.importers.files import discreet_name
 from ehr.jobs import attempts, parcels
 from ehr.jobs.kinds import JobFailed
 from ehr.jobs.models import FAILED, Job, Piece
+from ehr.notifications import read_notifications
 from policies import ledger
 from policies.accounts.users import change_account
 from policies.actors import operator
@@ -73,6 +75,24 @@ def test_an_upload_waits_sealed_and_is_gone_once_imported(admin, alex, monkeypat
     assert alex.id in written["via"]
     assert admin.get(f"/patients/{patient['id']}/").status_code == 404
     assert "Your import has ended" in admin.get("/notifications/").text
+
+
+def test_an_officer_is_led_to_each_chart_whose_consents_an_upload_has_changed(admin, client_of):
+    officer = ward.user("privacy-officer", username="pat")
+    refusal = {
+        "resourceType": "Consent",
+        "id": "no",
+        "status": "active",
+        "patient": {"reference": "Patient/p"},
+        "provision": {"type": "deny"},
+    }
+    for files, told in ((CHART, 0), (encode(refusal), 1), (encode(refusal | {"status": "inactive"}), 2)):
+        send(admin, {"a.ndjson": files})
+        work()
+        assert len(notices := read_notifications(by=officer)) == told
+    page = reverse(notices[0].link.route, args=notices[0].link.arguments)
+    assert "alex" in notices[0].text and found()[0]["id"] in page
+    assert client_of("pat").get(page).status_code == 200
 
 
 def test_the_report_gives_cause_and_place_and_names_no_patient(admin):
