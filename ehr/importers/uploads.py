@@ -75,7 +75,8 @@ def import_upload(
     def show(stage: str, done: int, total: int | None) -> None:
         progress(*((0, 0) if total is None else (done, total) if stage == "Storing" else (1, 1)))
 
-    packed, writer = JobFiles.of(parcel), Actor(OPERATOR, f"{actor.via}, uploaded by account {actor.id}")
+    packed = JobFiles.of(parcel)
+    writer = Actor(OPERATOR, f"{actor.via}, uploaded by account {actor.id}", uploader=actor.id)
     files = (FileInMemory(name, packed.open(number)) for number, name in enumerate(names))
     report = import_records(writer, files, source=source, progress=show)
     with ledger.organisation(writer) as home:

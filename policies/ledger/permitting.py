@@ -28,6 +28,7 @@ class Refused(Exception):
         super().__init__(reason)
         self.reason, self.chain, self.act, self.kinds, self.details = reason, chain, act, kinds, details
         self.restricted = False  # the actor reaches this patient, and may be told that a restriction applies
+        self.is_logged = False
 
 
 class Permissions:

@@ -88,7 +88,9 @@ def logging_refusals(actor: Actor) -> Iterator[None]:
     try:
         yield
     except Refused as refusal:
-        log_refusal(actor, refusal)
+        if not refusal.is_logged:  # by an inner block, such as a read inside a write
+            log_refusal(actor, refusal)
+            refusal.is_logged = True
         raise
 
 

@@ -16,6 +16,7 @@ from ehr.disclosure.exports.orders import clear_expired
 from ehr.feeds import failures
 from ehr.gate.dependents.catching_up import catch_up_due
 from ehr.gate.store.reindexing import build_link_indexes
+from ehr.workflows.queues.unattended import ask_for_doctors
 from ehr.workflows.wards.lapsing import end_silent_stays
 from policies import ledger
 from policies.actors import Actor
@@ -48,6 +49,7 @@ _EVERY: dict[Callable[[], None], int] = {  # seconds
     failures.clear_expired: 600,
     once.forget_old: 600,
     end_silent_stays: 600,
+    ask_for_doctors: 600,
 }
 
 

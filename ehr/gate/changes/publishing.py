@@ -6,6 +6,7 @@ from ehr.gate.access import ChartAccess
 from ehr.gate.changes.consequences import Consequences
 from ehr.gate.changes.corrections import correction_details
 from ehr.gate.changes.edits import Edit
+from ehr.gate.changes.uploaded import report_consents
 from ehr.gate.store import blind_index, link_index, records, remnants
 from ehr.gate.store.charts import advance
 from ehr.gate.store.labels import tally_unknown
@@ -60,6 +61,8 @@ def publish(worked_out: Consequences, chain: Chain, act: str, details: Details, 
         worked_out.link_index.save(chain.head.seq)
     elif edit.is_chart and len(edit.records) >= link_index.BUILT_AHEAD_FROM:
         link_index.ask_for(chain.name)
+    if worked_out.consents.changes:
+        report_consents(chain)
     for consent in worked_out.consents.doubts:
         review_queue.queue_doubtful_consent(chain, consent)
 
