@@ -79,13 +79,7 @@ def test_an_upload_waits_sealed_and_is_gone_once_imported(admin, alex, monkeypat
 
 def test_an_officer_is_led_to_each_chart_whose_consents_an_upload_has_changed(admin, client_of):
     officer = ward.user("privacy-officer", username="pat")
-    refusal = {
-        "resourceType": "Consent",
-        "id": "no",
-        "status": "active",
-        "patient": {"reference": "Patient/p"},
-        "provision": {"type": "deny"},
-    }
+    refusal = ward.build(ward.Draft(effect="deny", signed=ward.SIGNED), "p") | {"id": "refusal"}
     for files, told in ((CHART, 0), (encode(refusal), 1), (encode(refusal | {"status": "inactive"}), 2)):
         send(admin, {"a.ndjson": files})
         work()
