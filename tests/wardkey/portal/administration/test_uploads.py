@@ -83,7 +83,8 @@ def test_an_officer_is_led_to_each_chart_whose_consents_an_upload_has_changed(ad
     for files, told in ((CHART, 0), (encode(refusal), 1), (encode(refusal | {"status": "inactive"}), 2)):
         send(admin, {"a.ndjson": files})
         work()
-        assert len(notices := read_notifications(by=officer)) == told
+        notices = read_notifications(by=officer)
+        assert len(notices) == told
     page = reverse(notices[0].link.route, args=notices[0].link.arguments)
     assert "alex" in notices[0].text and found()[0]["id"] in page
     assert client_of("pat").get(page).status_code == 200
