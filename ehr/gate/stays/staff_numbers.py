@@ -115,10 +115,11 @@ def identify(number: str, *, source: str, name: str, account: Account | None = N
         if first and first.has_other_name(user) and _several_feeds_admit():
             raise _someone_elses(number, f"someone of another name in the source {first.source or source!r}")
     if not (account and account.staff_number == staff_number_of(code)):
-        for other, colleague in _accounts_with(code):
+        for other, colleague in _accounts_with(code):  # a deactivated account counts, since it can be reactivated
             is_same = other.practitioner == entry if entry and other.practitioner else user.name and colleague.name
             if not is_same or colleague.has_other_name(user):
-                raise _someone_elses(number, f"the user {other.username}")
+                freeing = f"`wardkey user set {other.username} --practitioner ''`"
+                raise _someone_elses(number, f"the user {other.username}; to take it from them, run {freeing}")
     return Identity(entry, code)
 
 
@@ -140,13 +141,13 @@ def _someone_elses(number: str, whose: str) -> AccountError:
 
 def _is_another_accounts(number: str, clinician: Clinician) -> bool:
     """An account's own name counts only if there is room for doubt, since hospitals spell one name in many ways."""
-    accounts = list(_accounts_with(number))
+    accounts = [(account, user) for account, user in _accounts_with(number) if account.is_active]
     others = [account for account, user in accounts if user.has_other_name(clinician)]
     return bool(others) and (len(accounts) > 1 or bool(others[0].practitioner) or _several_feeds_admit())
 
 
 def _accounts_with(code: str) -> Iterator[tuple[Account, Clinician]]:
-    for one in Account.objects.filter(staff_number=staff_number_of(code), is_active=True) if code else ():
+    for one in Account.objects.filter(staff_number=staff_number_of(code)) if code else ():
         name = (one.practitioner and name_in_directory(one.practitioner)) or one.full_name
         yield one, Clinician.of("", name=name)
 

@@ -106,6 +106,18 @@ def test_a_second_account_does_not_get_a_number_that_is_someone_elses(feeds):
     hire("lina-on-call", "--full-name", "Lina Haddad")
 
 
+def test_a_deactivated_account_keeps_its_number_until_it_is_freed_so_that_it_comes_back_to_nobodys_patients(feeds):
+    lina = hire("lina", "--full-name", "Lina Haddad")
+    user("set", "lina", "--no-active")
+    with pytest.raises(CommandError, match="user set lina --practitioner ''"):
+        hire("bo", "--full-name", "Bo Lund")
+    user("set", "lina", "--practitioner", "")
+    bo = hire("bo", "--full-name", "Bo Lund")
+    user("set", "lina", "--active")
+    chart = admit(feeds[0], "77")
+    assert reaches(bo, chart) and not reaches(lina, chart)
+
+
 def test_neither_a_clinician_nor_a_plain_feed_can_take_a_colleagues_number(chart, feeds):
     lina, wrong = member(role="doctor", number="77"), doctor("77")
     wrong["individual"]["display"] = "Bo Lund"
