@@ -18,7 +18,7 @@ _SLOWEST = 5
 class Latency(NamedTuple):
     """In seconds. A request that met an outage counts with all the time until a repeat of it was answered."""
 
-    count: int
+    timed: int
     median: float
     p99: float
     longest: float
@@ -57,7 +57,7 @@ class Report:
         yield f"\n{'':<44}  with the database up"
         yield f"{'Milliseconds':<12}{'count':>8}{'median':>8}{'p99':>8}{'longest':>8}{'p99':>8}  worst minute's p99"
         for kind, one in self.latency.items():
-            yield f"{kind:<12}{one.count:>8,}" + "".join(f"{1000 * seconds:>8,.0f}" for seconds in one[1:6])
+            yield f"{kind:<12}{one.timed:>8,}" + "".join(f"{1000 * seconds:>8,.0f}" for seconds in one[1:6])
         yield "\nThe slowest with the database up:"
         for kind in ("chart", "emergency", "list"):
             for seconds, what in self.latency[kind].slowest_with_database_up if kind in self.latency else ():
@@ -94,7 +94,7 @@ def _latency(day: Day, start: float, timings: Sequence[tuple[Span, str]]) -> Lat
     for span, _ in up:
         by_minute[int(span.start - start) // 60].append(span.end - span.start)
     return Latency(
-        count=len(every),
+        timed=len(every),
         median=_quantile(every, 0.5),
         p99=_quantile(every, 0.99),
         longest=max(every),

@@ -72,8 +72,8 @@ def review_note(day: Day, turn: Turn) -> None:
 
 def _new_choice(chart: Chart, clinician: User, rng: Random) -> Choice:
     category = rng.choice(chart.person.categories)
-    shares = Share(category, "partner"), Share(category, "insurer")
-    return rng.choice([Hide(category), Hide(category), *shares, Block(clinician.reader.name)])
+    choices: list[Choice] = [Hide(category), Hide(category), Block(clinician.reader.name)]
+    return rng.choice([*choices, Share(category, "partner"), Share(category, "insurer")])
 
 
 def _provision(choice: Share | Block, concerned: User) -> Json:

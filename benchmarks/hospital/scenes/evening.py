@@ -84,15 +84,8 @@ def replay(day: Day, checkpoint: str) -> Replay:
     run, log, earlier = day.site.console.run, day.site.folder / "log.txt", day.site.folder / "checkpoint.txt"
     earlier.write_text(checkpoint + "\n")
     run("audit", "export", log)
-    command = [
-        Path(sys.executable).with_name("wardkey-verify"),
-        log,
-        "--key",
-        run("audit", "key"),
-        "--since",
-        earlier,
-        "--json",
-    ]
+    options = ["--key", run("audit", "key"), "--since", str(earlier), "--json"]
+    command = [str(Path(sys.executable).with_name("wardkey-verify")), str(log), *options]
     start = time.monotonic()
     report = json.loads(subprocess.run(command, env=day.site.environment, stdout=subprocess.PIPE).stdout)
     problems = [one["message"] for one in report["problems"]]
