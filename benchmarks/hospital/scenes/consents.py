@@ -21,11 +21,10 @@ def change_mind(day: Day, turn: Turn) -> None:
     concerned = casting.working_on(day, chart.ward.last or day.wards[0], turn.rng)
     earlier = [choice for user, choice in day.given if user is patient]
     choice = turn.rng.choice(earlier) if earlier and turn.number % 2 else _new_choice(chart, concerned, turn.rng)
-    if not isinstance(choice, Hide):
-        named = (
-            one for users in day.users.values() for one in users if choice[-1] in (one.reader.name, one.reader.role)
-        )
-        concerned = next(named)
+    if isinstance(choice, Share):
+        concerned = day.one(choice.role)
+    elif isinstance(choice, Block):
+        concerned = next(one for staff in day.ward_staff.values() for one in staff if one.reader.name == choice.user)
     with api.watching(day, concerned, chart):
         if (patient, choice) in day.given:
             stands = choice == Hide(chart.person.refuses)  # the imported consent says the same
