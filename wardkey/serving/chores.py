@@ -1,4 +1,4 @@
-"""The scheduler's small duties, which are no jobs, so that a long import delays no letter."""
+"""The scheduler's small periodic tasks. They are not queued as jobs, so a long import can't delay an e-mail."""
 
 import logging
 import threading
@@ -16,10 +16,12 @@ from ehr.disclosure.exports.orders import clear_expired
 from ehr.feeds import failures
 from ehr.gate.dependents.catching_up import catch_up_due
 from ehr.gate.store.reindexing import build_link_indexes
+from ehr.workflows.queues.unattended import ask_for_doctors
 from ehr.workflows.wards.lapsing import end_silent_stays
 from policies import ledger
 from policies.actors import Actor
 from wardkey import mail
+from wardkey.backup.staff_numbers import log_staff_numbers
 from wardkey.portal.sending import once
 from wardkey.serving.deadlines import correct_deadlines
 
@@ -40,12 +42,14 @@ _EVERY: dict[Callable[[], None], int] = {  # seconds
     access.apply_due: 2,
     build_link_indexes: 2,
     correct_deadlines: 10,
+    log_staff_numbers: 10,
     end_idle_sessions: 60,
     clear_expired: 60,
     catch_up_due: 5,
     failures.clear_expired: 600,
     once.forget_old: 600,
     end_silent_stays: 600,
+    ask_for_doctors: 600,
 }
 
 

@@ -4,7 +4,9 @@ from audit import sql
 from ehr import review_queue
 from ehr.gate.access import ChartAccess
 from ehr.gate.changes.consequences import Consequences
+from ehr.gate.changes.corrections import correction_details
 from ehr.gate.changes.edits import Edit
+from ehr.gate.changes.uploaded import report_consents
 from ehr.gate.store import blind_index, link_index, records, remnants
 from ehr.gate.store.charts import advance
 from ehr.gate.store.labels import tally_unknown
@@ -59,6 +61,8 @@ def publish(worked_out: Consequences, chain: Chain, act: str, details: Details, 
         worked_out.link_index.save(chain.head.seq)
     elif edit.is_chart and len(edit.records) >= link_index.BUILT_AHEAD_FROM:
         link_index.ask_for(chain.name)
+    if worked_out.consents.changes:
+        report_consents(chain)
     for consent in worked_out.consents.doubts:
         review_queue.queue_doubtful_consent(chain, consent)
 
@@ -70,10 +74,11 @@ def _log_chart(
         act = "prescribe"
     access = ChartAccess(chain, action, edit.store) if (action := ACTS[act].action) else None
     kinds = _permitted_kinds(edit, access, act, details) if access else set()
+    corrections = correction_details(edit, act, (id_ for one in written for id_, _, _ in one.records))
     # What changes later decisions goes in the last event, so that all of them were decided on one state.
     for one in written:
-        changes = [one, *following] if one is written[-1] else [one]
-        chain.record(act, changes=changes, details=details, kinds=kinds, verdicts=access.verdicts if access else None)
+        changes, said = ([one, *following], {**details, **corrections}) if one is written[-1] else ([one], details)
+        chain.record(act, changes=changes, details=said, kinds=kinds, verdicts=access.verdicts if access else None)
 
 
 def _is_prescription(submission: Submission | None) -> bool:
