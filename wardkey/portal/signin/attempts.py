@@ -56,6 +56,15 @@ def too_many(request: HttpRequest, action: str, key: str | None = None) -> HttpR
     return None if allows(request, action, key) else paused(request)
 
 
+def too_many_wrong_codes(request: HttpRequest) -> HttpResponse | None:
+    """Right codes are not counted, since a whole hospital can take up its invitations from one address."""
+    return None if allows(request, "enter_code", count=False) else paused(request)
+
+
+def count_wrong_code(request: HttpRequest) -> None:
+    allows(request, "enter_code")
+
+
 def paused(request: HttpRequest) -> HttpResponse:
     log_pause(request)
     return render(request, "429.html", status=429)

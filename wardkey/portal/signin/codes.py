@@ -9,7 +9,7 @@ from policies.accounts.users import AccountError
 from policies.actors import NOBODY
 from wardkey.portal.posting import posted
 from wardkey.portal.sending import once
-from wardkey.portal.signin.attempts import log, too_many, via
+from wardkey.portal.signin.attempts import count_wrong_code, log, too_many, too_many_wrong_codes, via
 from wardkey.portal.signin.forms import AddressForm, FirstSignInForm, NewPasswordForm, refuse
 from wardkey.web.access import public
 
@@ -18,7 +18,7 @@ from wardkey.web.access import public
 def first_sign_in(request: HttpRequest) -> HttpResponse:
     form = FirstSignInForm(posted(request))
     if form.is_valid():
-        if paused := too_many(request, "enter_code"):
+        if paused := too_many_wrong_codes(request):
             return paused
         try:
             invitations.redeem(**{name: form.cleaned_data[name] for name in ("code", "born", "username", "password")})
@@ -30,6 +30,7 @@ def first_sign_in(request: HttpRequest) -> HttpResponse:
         else:
             messages.success(request, "Your account is ready. Sign in with the user name and password that you chose.")
             return redirect("account_login")
+        count_wrong_code(request)
     return render(request, "signin/first.html", {"form": form})
 
 
@@ -50,12 +51,13 @@ def forgotten(request: HttpRequest) -> HttpResponse:
 def reset(request: HttpRequest) -> HttpResponse:
     form = NewPasswordForm(posted(request))
     if form.is_valid():
-        if paused := too_many(request, "enter_code"):
+        if paused := too_many_wrong_codes(request):
             return paused
         code, password = form.cleaned_data["code"], form.cleaned_data["password"]
         try:
             account = recovery.reset(code=code, password=password, via=via(request))
         except AccountError as error:
+            count_wrong_code(request)
             log(request, NOBODY, "change-password", failed=True, refused="a wrong reset code")
             refuse(form, "code", error)
         else:

@@ -19,7 +19,7 @@ from policies.actors import Actor
 from policies.models import Account, Contact
 from wardkey.portal.posting import done, posted
 from wardkey.portal.sending import once
-from wardkey.portal.signin.attempts import too_many
+from wardkey.portal.signin.attempts import count_wrong_code, too_many, too_many_wrong_codes
 from wardkey.portal.signin.forms import AddressForm, AppForm, CodeForm, refuse
 from wardkey.portal.signin.guard import SECOND_FACTOR, is_fresh, lacks_second_factor
 from wardkey.portal.viewer import viewer_of
@@ -112,11 +112,12 @@ def confirm(request: HttpRequest, actor: Actor) -> HttpResponse:
         return redirect("security")
     form = CodeForm(posted(request))
     if form.is_valid():
-        if paused := too_many(request, "enter_code"):
+        if paused := too_many_wrong_codes(request):
             return paused
         try:
             recovery.confirm_address(by=actor, code=form.cleaned_data["code"])
         except AccountError as error:
+            count_wrong_code(request)
             refuse(form, "code", error)
         else:
             return done(request, "Your address is confirmed.", "security")
