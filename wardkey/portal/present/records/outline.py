@@ -11,6 +11,7 @@ from ehr.fhir.claims import money
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import elements, text, texts, values
 from ehr.fhir.modifiers import EXTENSION
+from ehr.fhir.references import REPLACED_REFERENCE
 from ehr.redaction.stand_ins import is_stand_in
 from wardkey.portal.present import doses, layouts
 from wardkey.portal.present.chart import Chart, kind, path
@@ -40,6 +41,7 @@ _LABELS = {
     "ombCategory": "Category",
     "doseQuantity": "Dose",
     "doseAndRate": "Amount",
+    REPLACED_REFERENCE: "Formerly",
 }
 _PUBLISHER = re.compile(r"^(us-core|patient)-")
 
