@@ -78,7 +78,7 @@ class Day:
 
     def __init__(self, site: Site, plan: Plan) -> None:
         self.site, self.plan, self.tally = site, plan, Tally()
-        self.charts, self.web = Charts(plan.population), LoadBalancer(site.ports, self.tally)
+        self.charts, self.web = Charts(plan.population), LoadBalancer(site, self.tally)
         self.feeds = {name: Sender(site.ports[name], self.tally) for name in FEEDS}
         self.wards = [f"W{number:02}" for number in range(1, plan.wards + 1)]
         self.users: dict[str, list[User]] = {}  # by role

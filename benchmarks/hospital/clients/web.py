@@ -2,13 +2,15 @@
 
 import html
 import re
+import threading
 import time
 from base64 import b32decode
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPMessage
 from http.cookies import SimpleCookie
-from itertools import count, cycle
+from itertools import count
+from random import random
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
@@ -17,8 +19,8 @@ from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
 
 from benchmarks.hospital.model.facts import Span, since
-from benchmarks.hospital.site.processes import PATIENCE_SECONDS
-from benchmarks.hospital.site.site import ADDRESS, WEB_SERVERS
+from benchmarks.hospital.site.processes import PATIENCE_SECONDS, wait_until
+from benchmarks.hospital.site.site import ADDRESS, WEB_SERVERS, Site
 from benchmarks.hospital.tally import Tally
 
 ORIGIN = f"http://{ADDRESS}"  # what clients see in front of both web servers
@@ -74,35 +76,55 @@ class Answer(NamedTuple):
 
 
 class LoadBalancer:
-    """Sends requests to the web servers in turn, and to the other at once if one fails."""
+    """Sends a request to the less busy web server, and to the other if that fails. If both fail, the request waits."""
 
-    def __init__(self, ports: Mapping[str, int], tally: Tally) -> None:
-        self._ports, self._tally, self._turns = ports, tally, count()
+    def __init__(self, site: Site, tally: Tally) -> None:
+        self._site, self._tally = site, tally
+        self._under_way: list[str] = []  # the server of each request
+        self._probing, self._last_ready = threading.Lock(), 0.0
 
     def send(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b"", *, repeat: bool = True
     ) -> Answer:
-        """A failure is an error unless that server or the database had been killed. Waiting counts in the span."""
-        path, start, first = urlsplit(url)._replace(scheme="", netloc="").geturl(), time.time(), next(self._turns) % 2
-        for attempt, server in enumerate(cycle(WEB_SERVERS[first:] + WEB_SERVERS[:first]), 1):
-            sent, may_have_acted = time.time(), True
-            try:
-                with closing(HTTPConnection(ADDRESS, self._ports[server], timeout=PATIENCE_SECONDS)) as connection:
-                    connection.request(method, path, body, {"Host": ADDRESS, **headers})
-                    response = connection.getresponse()
-                    answer = Answer(path, response.status, response.headers, response.read(), since(start), attempt)
-                if answer.status < 500:
-                    return answer
-                failure = str(answer.status)
-            except (OSError, HTTPException) as error:
-                failure, may_have_acted = repr(error), not isinstance(error, ConnectionRefusedError)
-            if not self._tally.was_down(since(sent), server, "postgres") or sent > start + PATIENCE_SECONDS:
-                raise Unexpected(f"{method} {path} gave {failure}")
-            self._tally.count("requests that failed in an outage")
-            if may_have_acted and not repeat:
-                raise Interrupted(path)
-            time.sleep(0 if attempt % 2 else PAUSE_SECONDS)
-        raise AssertionError
+        """A failure is an error unless that server or the database had been killed. All waiting counts in the span."""
+        path, start, attempts = urlsplit(url)._replace(scheme="", netloc="").geturl(), time.time(), count(1)
+        while time.time() < start + PATIENCE_SECONDS:
+            for server in sorted(WEB_SERVERS, key=lambda one: (self._under_way.count(one), random())):
+                sent, attempt, may_have_acted = time.time(), next(attempts), True
+                try:
+                    status, received, content = self._attempt(server, method, path, headers, body)
+                    if status < 500:
+                        return Answer(path, status, received, content, since(start), attempt)
+                    failure = str(status)
+                except (OSError, HTTPException) as error:
+                    failure, may_have_acted = repr(error), not isinstance(error, ConnectionRefusedError)
+                if not self._tally.was_down(since(sent), server, "postgres"):
+                    raise Unexpected(f"{method} {path} gave {failure}")
+                self._tally.count("attempts that failed in an outage")
+                if may_have_acted and not repeat:
+                    raise Interrupted(path)
+            self._wait_until_ready()
+        raise Unexpected(f"{method} {path} was never answered")
+
+    def _attempt(
+        self, server: str, method: str, path: str, headers: Mapping[str, str], body: bytes
+    ) -> tuple[int, HTTPMessage, bytes]:
+        self._under_way.append(server)
+        try:
+            with closing(HTTPConnection(ADDRESS, self._site.ports[server], timeout=PATIENCE_SECONDS)) as connection:
+                connection.request(method, path, body, {"Host": ADDRESS, **headers})
+                response = connection.getresponse()
+                return response.status, response.headers, response.read()
+        finally:
+            self._under_way.remove(server)
+
+    def _wait_until_ready(self) -> None:
+        """One request probes for all, so that those which wait do not keep the servers busy with refusing them."""
+        asked = time.time()
+        with self._probing:
+            if self._last_ready < asked:
+                wait_until(lambda: self._site.answers("/health/ready"), "Wardkey to be ready")
+                self._last_ready = time.time()
 
 
 class Program:

@@ -55,6 +55,9 @@ class Fact(Generic[_T]):
                 possible.add(change.value)
         return possible
 
+    def is_changed_during(self, span: Span) -> bool:
+        return any(Span(change.earliest, change.latest).overlaps(span) for change in self._changes)
+
     def becomes(self, value: _T, at: float) -> None:
         """For a change that follows from the clock, such as the end of a shift."""
         self._changes.append(_Change(value, at - _ROUNDING, at + _ROUNDING))

@@ -12,7 +12,7 @@ EPSILON = 50
 
 
 def release(day: Day, turn: Turn) -> None:
-    """A count of patients must count exactly those who have agreed to research."""
+    """It must count exactly those who have agreed to research, but may leave out one who changes a consent meanwhile."""
     start, researcher = time.time(), day.one("researcher").api
     question = {"statistic": "count", "epsilon": EPSILON}
     asked = researcher.send("POST", "/api/research/datasets/medical-costs/releases", question).expect(200, 202)
@@ -23,7 +23,8 @@ def release(day: Day, turn: Turn) -> None:
 
     population = day.plan.population
     agreed = [day.charts[number] for number in range(population.patients) if population.person(number).in_research]
-    fewest, most = (sum(bound(chart.exists.during(span)) for chart in agreed) for bound in (min, max))
+    most = sum(True in chart.exists.during(span) for chart in agreed)
+    fewest = sum(chart.exists.during(span) == {True} and not chart.choices.is_changed_during(span) for chart in agreed)
     if not fewest <= cell["value"] <= most:
         what = f"a release counted {cell['value']} patients, where {most} have agreed to research"
         day.tally.miss("leaks" if cell["value"] > most else "wrong refusals", what)

@@ -12,10 +12,11 @@ OWNER = "postgres" if os.geteuid() == 0 else None
 _INITDB = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))
 IS_INSTALLED = _INITDB is not None
 
-# What an administrator would set on a small server with a solid-state disk. Durability is PostgreSQL's default.
-SERVING = {"shared_buffers": "1GB", "max_wal_size": "4GB", "random_page_cost": "1.1"}
+_MACHINE = {"shared_buffers": "1GB", "max_wal_size": "4GB", "random_page_cost": "1.1"}  # small, with a solid-state disk
+# Durability is PostgreSQL's default. Frequent checkpoints leave little to redo after a crash.
+SERVING = _MACHINE | {"checkpoint_timeout": "1min"}
 # A load that is cut off is taken up again, so it need not wait for the disk.
-LOADING = SERVING | {"synchronous_commit": "off", "wal_level": "minimal", "max_wal_senders": "0"}
+LOADING = _MACHINE | {"synchronous_commit": "off", "wal_level": "minimal", "max_wal_senders": "0"}
 
 
 def create(data: Path) -> None:
