@@ -12,7 +12,7 @@ EPSILON = 50
 
 
 def release(day: Day, turn: Turn) -> None:
-    """It must count exactly those who have agreed to research, but may leave out one who changes a consent meanwhile."""
+    """It must count those who have agreed to research, but may leave out one who changes a consent meanwhile."""
     start, researcher = time.time(), day.one("researcher").api
     question = {"statistic": "count", "epsilon": EPSILON}
     asked = researcher.send("POST", "/api/research/datasets/medical-costs/releases", question).expect(200, 202)
