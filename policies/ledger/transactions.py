@@ -11,7 +11,6 @@ import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
-import psycopg
 from django.db import InterfaceError, OperationalError
 from django.db.transaction import atomic
 
@@ -70,8 +69,8 @@ def transaction(actor: Actor, *names: str, change_organisation: bool = False) ->
 def _was_rolled_back(error: Exception) -> bool:
     """The database turned the commit down, as on a full disk. An error that ends the session proves nothing."""
     cause = error.__cause__
-    if isinstance(cause, psycopg.Error):
-        return cause.diag.severity_nonlocalized == "ERROR"
+    if diagnostic := getattr(cause, "diag", None):  # psycopg's, which a process on SQLite need not import
+        return bool(diagnostic.severity_nonlocalized == "ERROR")
     return isinstance(cause, sqlite3.Error) and cause.sqlite_errorcode == sqlite3.SQLITE_FULL
 
 
