@@ -70,6 +70,7 @@ class Claims(_Source, frozen=True, tag="claims"):
 
 
 Source = Trait | Has | HasEach | Result | When | Claims
+_TALLIES = (Has, HasEach, Claims)
 
 
 class Rows(Struct, frozen=True, forbid_unknown_fields=True):
@@ -118,8 +119,9 @@ def read_definition(document: bytes, *, stored: bool = False) -> Definition:
             field.source = replace(field.source, answers={}) if column.numeric else replace(field.source, units={})
         if fault := _fault(column, field.source, parsed.rows):
             raise DatasetError(f"the field {column.name!r} {fault}")
-    schema = Schema(columns, "patient" if parsed.rows and parsed.rows.most > 1 else "")
     sources = tuple(field.source for field in parsed.fields)
+    tallied = (one.name for one, source in zip(columns, sources, strict=True) if isinstance(source, _TALLIES))
+    schema = Schema(columns, "patient" if parsed.rows and parsed.rows.most > 1 else "", tuple(tallied))
     definition = Definition(parsed.title, parsed.description, schema, sources, parsed.rows)
     width = sum(8 if one.numeric else 2 if one.type == "category" else len(one.categories) for one in columns)
     if width * definition.most_rows > LARGEST_SUMMARY:

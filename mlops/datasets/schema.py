@@ -51,6 +51,7 @@ class Column(Struct, frozen=True, omit_defaults=True):
 class Schema(Struct, frozen=True, omit_defaults=True):
     columns: tuple[Column, ...]
     unit: str = ""  # the column that names the person; without one, each row is another person
+    tallied: tuple[str, ...] = ()  # the columns that count a chart's records, and so miss those that are withheld
 
     def column(self, name: str) -> Column:
         for column in self.columns:

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from mlops.datasets.schema import Column, Schema
+from mlops.datasets.schema import Column, Schema, listed
 from mlops.releases.queries import USUAL_GROUP, Query, QueryError
 from privacy.dp.accuracy import MISS, Gaussian, Grid, Laplace, Noise, selection_margin, truthful_chance
 from privacy.dp.cost import EPSILON
@@ -59,7 +59,7 @@ def forecast(query: Query, schema: Schema, group: int = USUAL_GROUP, sites: int 
         raise QueryError("the size of a group must be from 1 to 1,000,000,000")
     columns = [schema.column(name) for name in query.columns]
     if query.statistic == "extract":
-        return _of_extract(query, columns)
+        return _of_extract(query, columns, limits_of(query, schema))
     limits, noise = limits_of(query, schema), noise_of(query, schema)
     if query.statistic == "count":
         return Forecast(noise.half_width(sites), "people" if query.max_rows == 1 else "rows", limits, [])
@@ -93,8 +93,8 @@ def forecast(query: Query, schema: Schema, group: int = USUAL_GROUP, sites: int 
 def limits_of(query: Query, schema: Schema) -> list[str]:
     """Says how the answer can be biased in ways that no interval covers. It goes with the answer wherever that goes."""
     if query.statistic == "extract":
-        return []
-    limits = _contribution_limit(query, schema)
+        return _withheld_records(query, schema)
+    limits = _contribution_limit(query, schema) + _withheld_records(query, schema)
     if query.statistic in ("sum", "mean", "sd"):
         column = schema.column(query.columns[0])
         limits.append(
@@ -114,7 +114,19 @@ def _contribution_limit(query: Query, schema: Schema) -> list[str]:
     return [f"Each person counts with {limit}, picked at random. The error does not include what that leaves out."]
 
 
-def _of_extract(query: Query, columns: list[Column]) -> Forecast:
+def _withheld_records(query: Query, schema: Schema) -> list[str]:
+    """It follows from the question alone. To say whether anyone did withhold a record would reveal that they had."""
+    conditions = [*query.where, *filter(None, [query.outcome])]
+    used = {*query.columns, *(one.column for one in query.by), *(one.column for one in conditions)}
+    if not (names := [name for name in schema.tallied if name in used]):
+        return []
+    return [
+        "A record that a patient withholds from research can count as absent, so the answer can understate"
+        f" {listed(names)}."
+    ]
+
+
+def _of_extract(query: Query, columns: list[Column], limits: list[str]) -> Forecast:
     errors, notes = [], []
     for column in columns:
         kept = kept_chance(query, column)
@@ -131,4 +143,4 @@ def _of_extract(query: Query, columns: list[Column]) -> Forecast:
             errors.append(100 * (1 - kept))
             notes.append(f"{column.name}: the true answer in {kept:.1%} of rows.")
     notes.append("Rows that pad a short sample have every value missing, before the noise.")
-    return Forecast(max(errors), "% of range, or of answers, in the worst column", [], notes)
+    return Forecast(max(errors), "% of range, or of answers, in the worst column", limits, notes)

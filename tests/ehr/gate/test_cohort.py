@@ -19,7 +19,7 @@ from ehr.oversight.erasure.requests import ask_erasure, erase
 from ehr.oversight.reports.disclosures import accountable, accounting
 from mlops.datasets import catalogue
 from mlops.datasets.rows import load
-from mlops.releases import requesting
+from mlops.releases import reports, requesting
 from policies import budgets, ledger
 from policies.actors import operator
 from policies.engine import cohorts
@@ -128,6 +128,22 @@ def test_a_withheld_category_is_missing_and_not_a_no_whether_or_not_the_patient_
     agree(admit(), withheld=("ETH",)), agree(admit())
     assert exact(researcher, "both", by=("hiv",)) == {"no": 2}
     assert exact(researcher, "both", by=("gout",)) == {"no": 4}
+
+
+@pytest.mark.parametrize(
+    ("statistic", "options", "understated"),
+    [
+        ("count", {"by": ("comorbidities",)}, ["comorbidities"]),
+        ("count", {"where": ("Comorbidities=diabetes",)}, ["comorbidities"]),
+        ("proportion", {"column": "charges>100"}, ["charges"]),
+        ("mean", {"column": "age", "by": ("sex",)}, []),
+    ],
+)
+def test_an_answer_names_the_columns_that_withheld_records_lower_even_if_nobody_withholds_any(
+    researcher, statistic, options, understated
+):
+    notes = reports.of_release(ask(researcher, "medical-costs", statistic, **options).release, 0)["notes"]
+    assert [note.split("understate ")[1].split(".")[0] for note in notes if "withholds" in note] == understated
 
 
 def test_a_damaged_summary_is_made_again(researcher):
