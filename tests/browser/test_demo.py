@@ -54,6 +54,17 @@ def test_no_page_in_any_users_menu_is_empty(site, page_of, sessions):
     assert empty == []
 
 
+@pytest.mark.parametrize("user", ["nurse", "records"])
+def test_a_short_menu_shows_all_of_its_items_in_one_row_on_a_small_laptop(page_of, user):
+    page = page_of(user)
+    for width in (1360, 1200, 1024):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.reload()
+        links = page.locator("nav[aria-label=Main] a").all()
+        assert all(link.is_visible() for link in links), width
+        assert len({link.bounding_box()["y"] for link in links}) == 1, width
+
+
 def test_a_doctor_launches_the_app_and_the_patient_sees_that_it_looked(site, page_of, check):
     doctor = page_of("doctor", site.accounts["doctor"][0])
     doctor.get_by_role("navigation", name="Main").get_by_role("link", name="Patients").click()

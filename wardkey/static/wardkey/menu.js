@@ -11,6 +11,7 @@
   const summary = overflow.appendChild(document.createElement("summary"));
   const rest = overflow.appendChild(document.createElement("div"));
   const wraps = () => nav.lastElementChild.offsetTop > nav.firstElementChild.offsetTop;
+  const long = nav.classList.contains("long");
   let width;
 
   function fit() {
@@ -18,7 +19,10 @@
     width = innerWidth;
     overflow.remove();
     nav.append(...rest.children);
+    nav.classList.toggle("long", long);
     if (getComputedStyle(nav).display !== "flex" || !wraps()) return;
+    nav.classList.add("long"); // a row of its own is better than hiding an item such as Emergency
+    if (!wraps()) return;
     nav.append(overflow);
     for (const link of links.slice(1).reverse()) {
       rest.prepend(link);
