@@ -22,6 +22,11 @@ def main() -> None:
             print(_overview())
         case ["--version"]:
             print(version("wardkey"))
+        case ["demo", *arguments]:
+            from wardkey.demo.arguments import move_in_early
+
+            move_in_early(arguments)
+            execute_from_command_line()
         case _:
             execute_from_command_line()
 

@@ -7,6 +7,8 @@ import threading
 
 import django
 import msgspec
+from django.conf import settings
+from django.utils.log import configure_logging
 
 from audit.keyfiles import KeyFileError
 from privacy.keys import masters
@@ -21,12 +23,15 @@ def _end_with_supervisor() -> None:
 
 def _run(master_keys: bytes, part: str, *numbers: int) -> None:
     collect_less_often()
-    django.setup()
+    if part == "web":  # this process only starts the ones that serve, so it needs no model
+        configure_logging(settings.LOGGING_CONFIG, settings.LOGGING)
+    else:
+        django.setup()
     masters.keep_loaded(msgspec.json.decode(master_keys, type=dict[str, bytes]))
     if part == "web":
-        from wardkey.serving import supervisor, web
+        from wardkey.serving import ports, web
 
-        web.run(supervisor.ADDRESS, *numbers)
+        web.run(ports.ADDRESS, *numbers)
     elif part == "worker":
         from wardkey import celery
 

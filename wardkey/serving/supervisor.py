@@ -17,19 +17,14 @@ from django.db import connection
 from ehr.jobs import broker
 from privacy.keys import masters
 from wardkey.serving.health import readiness
+from wardkey.serving.ports import ADDRESS, CannotServe, check_port
 from wardkey.sqlite.lock import WriteLock
 
-ADDRESS = "127.0.0.1"
-DEFAULT_PORT = 8000
 MOST_WEB_PROCESSES = 64
 _GRACE_SECONDS = 10
 _LONGEST_PAUSE_SECONDS = 30
 
 _log = logging.getLogger("wardkey.serving")
-
-
-class CannotServe(OSError):
-    """The message is shown to the operator as it is."""
 
 
 class _Child:
@@ -119,17 +114,6 @@ def count_web_processes(asked: int | None) -> int:
     if asked is not None and not 1 <= asked <= MOST_WEB_PROCESSES:
         raise CannotServe(f"the number of web processes must be between 1 and {MOST_WEB_PROCESSES}")
     return asked or min(max(os.cpu_count() or 2, 2), 8)
-
-
-def check_port(port: int, address: str = ADDRESS) -> None:
-    """Granian binds with SO_REUSEPORT, and would quietly share the port with another Wardkey. This bind does not."""
-    if not 1 <= port <= 65535:
-        raise CannotServe("the port must be between 1 and 65535")
-    try:
-        socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET).close()
-    except OSError as error:
-        cause = os.strerror(error.errno or 0).lower()
-        raise CannotServe(f"port {port} can't be used ({cause}); choose another with --port") from None
 
 
 def _is_ready(port: int) -> bool:

@@ -6,8 +6,9 @@ from audit import sequencer
 from policies import ledger
 from policies.actors import operator
 from wardkey.serving.health import LONGEST_LAG_MS
+from wardkey.serving.ports import CannotServe
 from wardkey.serving.presence import present
-from wardkey.serving.supervisor import CannotServe, serve
+from wardkey.serving.supervisor import serve
 
 
 def test_health_is_503_without_worker_and_sequencer(client, db):

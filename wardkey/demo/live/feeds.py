@@ -14,7 +14,7 @@ from ehr.feeds.register import set_feed
 from policies.actors import operator
 from wardkey.demo.synthetic.inpatients import ADT, LAB, Inpatients
 from wardkey.serving.mllp import frames
-from wardkey.serving.supervisor import ADDRESS
+from wardkey.serving.ports import ADDRESS
 
 _LONGEST_ANSWER, _PATIENCE = 2**16, 10
 

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
-from wardkey.serving.supervisor import ADDRESS
+from wardkey.serving.ports import ADDRESS
 
 
 class Handler(BaseHTTPRequestHandler):

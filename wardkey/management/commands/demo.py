@@ -12,13 +12,10 @@ from django.utils.timezone import localtime
 from wardkey import installation
 from wardkey.cli.command import WardkeyCommand
 from wardkey.cli.progress import Progress
-from wardkey.demo import home
+from wardkey.demo import arguments, home
 from wardkey.demo.home import Cast, DemoError
 from wardkey.demo.live import feeds, running
 from wardkey.demo.synthetic import HOSPITAL
-from wardkey.serving.supervisor import DEFAULT_PORT, check_port
-
-FEWEST_PATIENTS, MOST_PATIENTS = 5, 10_000
 
 
 class Command(WardkeyCommand):
@@ -27,18 +24,10 @@ class Command(WardkeyCommand):
     expected = (DemoError,)
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--port", type=int, default=DEFAULT_PORT, metavar="N", help="default: %(default)s")
-        parser.add_argument("--patients", type=int, default=200, metavar="N", help="of a new demo (default: 200)")
-        parser.add_argument("--reset", action="store_true", help="discard the last demo and what was done in it")
-        parser.add_argument("--federation", action="store_true", help="train two models with two more hospitals")
+        arguments.add_to(parser)
 
     def run(self, options: Namespace) -> None:
-        if not FEWEST_PATIENTS <= options.patients <= MOST_PATIENTS:
-            raise DemoError(f"--patients must be between {FEWEST_PATIENTS} and {MOST_PATIENTS:,}")
-        check_port(options.port)
-        if not settings.WARDKEY_DEMO:
-            flags = [f"--{name}" for name in ("reset", "federation") if getattr(options, name)]
-            home.move_in(options.port, ["demo", f"--port={options.port}", f"--patients={options.patients}", *flags])
+        arguments.check_and_move_in(options)
         home.occupy()
         cast = None if options.reset else home.read_cast()
         if cast is None:

@@ -10,8 +10,9 @@ from ehr.jobs import broker
 from privacy.keys import masters
 from wardkey import installation
 from wardkey.cli.command import WardkeyCommand
+from wardkey.serving.ports import ADDRESS, DEFAULT_PORT, check_port
 from wardkey.serving.presence import is_present
-from wardkey.serving.supervisor import ADDRESS, DEFAULT_PORT, check_port, count_web_processes
+from wardkey.serving.supervisor import count_web_processes
 
 
 class Command(WardkeyCommand):

@@ -6,7 +6,8 @@ from django.core.management.base import CommandParser
 
 from wardkey import installation
 from wardkey.cli.command import WardkeyCommand
-from wardkey.serving.supervisor import DEFAULT_PORT, serve
+from wardkey.serving.ports import DEFAULT_PORT
+from wardkey.serving.supervisor import serve
 
 
 class Command(WardkeyCommand):

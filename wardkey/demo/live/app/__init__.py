@@ -10,7 +10,7 @@ import msgspec
 from ehr.smart import registry
 from policies.actors import operator
 from wardkey.demo.live.loopback import Handler, serve_in_a_thread
-from wardkey.serving.supervisor import ADDRESS
+from wardkey.serving.ports import ADDRESS
 
 NAME, CLIENT_ID = "Pressure Diary", "demo-pressure-diary"
 SCOPES = ("launch", "patient/Patient.r", "patient/Observation.rs", "patient/MedicationRequest.rs")
