@@ -1,7 +1,7 @@
 """One of the demo's other hospitals: a Wardkey with its own keys and database, in one process and with no portal.
 
 It prints its key, reads its peers from a line of standard input, and ends when that closes. Its rows are uploaded
-tables of synthetic patients, and its synthetic officer approves every plan that fits one of them.
+tables of synthetic patients, and its synthetic officer approves every study that fits one of them.
 """
 
 import io
@@ -23,6 +23,8 @@ from mlops.datasets import catalogue, rows
 from mlops.datasets.derivation import Deriver
 from mlops.datasets.schema import Column, DatasetError, Schema
 from mlops.federation import peers
+from mlops.joint import participation as joint_participation
+from mlops.joint import status as joint_status
 from mlops.modelling.recipe import mismatch
 from mlops.training import participation, run_status
 from policies.actors import operator
@@ -46,7 +48,7 @@ def live(name: str, seed: int) -> None:
     _stock(seed)
     scheduler.start(never := threading.Event())
     threading.Thread(target=sequencer.run, args=[never], daemon=True).start()
-    threading.Thread(target=_approve_plans, daemon=True).start()
+    threading.Thread(target=_act_as_officer, daemon=True).start()
     celery.run("short", "training")
 
 
@@ -81,15 +83,31 @@ def _cells(columns: tuple[Column, ...], row: Any) -> Iterator[str | float]:
             yield "" if cell < 0 else column.categories[cell]
 
 
-def _approve_plans() -> None:
+def _act_as_officer() -> None:
     while True:
         time.sleep(0.5)
-        for run in run_status.runs(operator()) if participation.plans_waiting() else ():
-            own = (one for one in catalogue.datasets(operator()) if one.definition is None)
-            fitting = next((one.name for one in own if not mismatch(run.plan.recipe, one.schema)), "none")
-            try:
-                if run.part == "invited":
-                    participation.approve(by=operator(), run=run.id, dataset=fitting)
-            except DatasetError:
-                with suppress(DatasetError):  # it has been cancelled since
-                    participation.decline(by=operator(), run=run.id)
+        _decide_plans()
+        decide_joint_statistics()
+
+
+def _decide_plans() -> None:
+    for run in run_status.runs(operator()) if participation.plans_waiting() else ():
+        own = (one for one in catalogue.datasets(operator()) if one.definition is None)
+        fitting = next((one.name for one in own if not mismatch(run.plan.recipe, one.schema)), "none")
+        try:
+            if run.part == "invited":
+                participation.approve(by=operator(), run=run.id, dataset=fitting)
+        except DatasetError:
+            with suppress(DatasetError):  # it has been cancelled since
+                participation.decline(by=operator(), run=run.id)
+
+
+def decide_joint_statistics() -> None:
+    """Approves each question about a dataset of which this hospital has a table, and declines the others."""
+    for joint in joint_status.recent(operator()) if joint_status.invitations_waiting() else ():
+        try:
+            if joint.part == "invited":
+                joint_participation.approve(by=operator(), id_=joint.id, dataset=f"our-{joint.proposal.dataset}")
+        except DatasetError:
+            with suppress(DatasetError):  # it has been cancelled since
+                joint_participation.decline(by=operator(), id_=joint.id)

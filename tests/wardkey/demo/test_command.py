@@ -96,6 +96,19 @@ def test_a_demo_that_is_started_again_weeks_later_has_a_nurse_on_shift_and_live_
         demos.taken.accept()
 
 
+def patients_of_the_departments():
+    from ehr import gate
+    from policies.actors import Actor
+    from policies.models import Account
+
+    users = Account.objects.filter(username__in=["laboratory", "radiology"])
+    return [len(gate.read(Actor(one.id, "test"), gate.Patients(gate.Criteria())).patients) for one in users]
+
+
+def test_the_laboratory_and_radiology_have_work_after_the_first_orders_have_lapsed(demos):
+    assert demos.old.call(patients_of_the_departments) == [1, 1]
+
+
 def test_the_tours_commands_do_what_it_says(demos, tmp_path):
     from wardkey.demo.synthetic import INSURERS
 

@@ -17,6 +17,7 @@ from ehr.workflows.queues.listing import QueuedTask
 from ehr.workflows.team import assign
 from policies.engine.events import HOME
 from wardkey.demo.building.hospital import Hospital
+from wardkey.demo.live.orders import TESTS
 from wardkey.demo.synthetic.fhir.elements import synthetic
 
 _PULSE, _TEMPERATURE = "8867-4", "8310-5"
@@ -42,7 +43,7 @@ def fill_the_queues(hospital: Hospital, inpatients: Sequence[str]) -> None:
     visit = staff.visit(theo, "Essential hypertension", "Raised on three readings. Starting treatment.")
     staff.prescribe(theo, "Amlodipine 5 mg tablet", "pharmacist", visit)
     sent_back = staff.prescribe(theo, "Atorvastatin 20 mg tablet", "pharmacist", visit)
-    for department, test in (("laboratory", "Creatinine"), ("radiology", "Chest X-ray")):
+    for department, test in TESTS.items():
         charting.order(by=staff.doctor, patient=theo, department=department, test=test)
     pharmacy.decline(by=actor("pharmacist"), prescription=sent_back, after=1, reason="Out of stock")
 

@@ -107,8 +107,11 @@ def _ask_for_a_costly_statistic(hospital: Hospital) -> None:
 
 
 def _plan_a_model(hospital: Hospital) -> None:
-    """Nothing is trained until an officer approves the plan."""
-    settings = {"target": "covid", "rounds": 15, "reserve": 0.2}
+    """Nothing is trained until an officer approves the plan.
+
+    Only about 60 of 200 patients were tested, and at the usual epsilon the noise would make the model unfit.
+    """
+    settings = {"target": "covid", "epsilon": 12, "rounds": 15, "reserve": 0.2}
     coordinating.start(
         by=hospital.actor("researcher"), name="covid-triage", dataset="covid-blood-tests", settings=settings
     )

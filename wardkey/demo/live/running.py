@@ -11,7 +11,7 @@ from django.db import connection
 
 from policies.accounts.users import AccountError
 from policies.ledger import Refused
-from wardkey.demo.live import app, feeds, rota, witness
+from wardkey.demo.live import app, feeds, orders, rota, witness
 from wardkey.demo.synthetic.inpatients import ROUND
 from wardkey.serving.supervisor import serve
 
@@ -26,7 +26,7 @@ def run(port: int, on_ready: Callable[[str], object]) -> None:
     sender = threading.Thread(target=_keep_the_wards_going, args=[stop, rota.present_shift()], daemon=True)
     steps: list[Callable[[], None]] = [witness.start, lambda: app.start(port)]
     if feeds.has_sender():
-        steps += [feeds.move_from_taken_ports, rota.plan_shifts]
+        steps += [feeds.move_from_taken_ports, rota.plan_shifts, orders.renew]
     for step in steps:
         try:
             step()
@@ -45,7 +45,7 @@ def run(port: int, on_ready: Callable[[str], object]) -> None:
 
 
 def _keep_the_wards_going(stop: threading.Event, planned: datetime) -> None:
-    """Sends messages, and plans the rota again whenever a later shift than the `planned` one has begun.
+    """Sends messages, and renews the rota and orders whenever a later shift than the `planned` one has begun.
 
     The first round of messages is quick, so that a visitor finds the wards in motion.
     """
@@ -55,6 +55,7 @@ def _keep_the_wards_going(stop: threading.Event, planned: datetime) -> None:
         try:
             if planned != (present := rota.present_shift()):
                 rota.plan_shifts()
+                orders.renew()
                 planned = present
             with suppress(OSError):  # the listener is being stopped or started again
                 feeds.send_next()

@@ -88,6 +88,7 @@ class Command(WardkeyCommand):
     def approve(self, options: Namespace) -> None:
         """Let this hospital take part. Its budget is charged for each stage, as the run reaches it."""
         participation.approve(by=operator(), run=run_status.find(operator(), options.id).id, dataset=options.dataset)
+        self.notice("Approved. The list of sites can take a moment to show it.")
         self._report(options.id, options)
 
     def decline(self, options: Namespace) -> None:

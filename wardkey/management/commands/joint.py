@@ -65,6 +65,7 @@ class Command(WardkeyCommand):
     def approve(self, options: Namespace) -> None:
         """Let this hospital take part."""
         participation.approve(by=operator(), id_=status.find(operator(), options.id).id, dataset=options.dataset)
+        self.notice("Approved. The list of sites can take a moment to show it.")
         self._report(options.id, options)
 
     def decline(self, options: Namespace) -> None:
