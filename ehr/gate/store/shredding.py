@@ -1,5 +1,6 @@
 """Removing an erased patient's chart, and keeping the next import from filing it again."""
 
+from ehr.fhir.identifiers import HL7_SOURCE, other_paddings
 from ehr.gate.store import blind_index
 from ehr.models.records import Body, Chart, Lookup, Part, Record, Summary
 
@@ -30,12 +31,18 @@ def forget_derived() -> None:
 
 def was_erased(source: str, key: str) -> bool:
     """Whether the chart of the Patient with this id in this source has been erased."""
-    term, _ = _mark(_origin(source, key))
-    return bool(blind_index.owners([term]))
+    return bool(blind_index.owners([term for term, _ in _marks_of(source, key)]))
 
 
 def remove_mark(source: str, key: str) -> None:
-    blind_index.update({_mark(_origin(source, key))}, set())
+    blind_index.update(_marks_of(source, key), set())
+
+
+def _marks_of(source: str, key: str) -> set[blind_index.Entry]:
+    """An HL7 record number is the same with other leading zeros. No birth date is kept that could tell two apart."""
+    number, at, authority = key.partition("@")
+    numbers = [number, *other_paddings(number)] if source == HL7_SOURCE else [number]
+    return {_mark(_origin(source, one + at + authority)) for one in numbers}
 
 
 def _origin(source: str, key: str) -> bytes:
