@@ -47,7 +47,7 @@ def removals(before: Resource, after: Resource) -> list[str]:
 
 def without(resource: Resource, removed: Collection[str]) -> Resource:
     """A copy without those values. In plain text, `REMOVED` stands in for each word."""
-    return _pruned(resource, "", removed) or resource
+    return _pruned(resource, "", removed) or {}
 
 
 def _pruned(element: Element, path: str, removed: Collection[str]) -> Element | None:
@@ -58,8 +58,11 @@ def _pruned(element: Element, path: str, removed: Collection[str]) -> Element | 
             return [left for one in value if (left := pruned(one, at)) is not None or one is None] or None
         return None if value is None else _masked(value, at, element, removed)
 
-    kept = {name: value if not path and name in _KEPT else pruned(value, f"{path}.{name}") for name, value in element.items()}
-    if any(kept.get(name) is None and type(element.get(name)) not in (dict, type(None)) for name in _ESSENTIAL):
+    kept = {
+        name: value if not path and name in _KEPT else pruned(value, f"{path}.{name}")
+        for name, value in element.items()
+    }
+    if path and any(name in element and kept[name] is None for name in _ESSENTIAL):
         return None
     if kept.get("data") != element.get("data"):
         kept["size"] = kept["hash"] = None
@@ -70,9 +73,7 @@ def _masked(value: Any, path: str, holder: Element, removed: Collection[str]) ->
     """Returns None if the whole value goes."""
     plain = _plain_text(value, path, holder)
     words = _words(value, plain)
-    hidden = [
-        any(_hash(path, *one) in removed for one in ((), (word,), (phrase,))) for word, phrase in _phrases(words)
-    ]
+    hidden = [any(_hash(path, *one) in removed for one in ((), (word,), (phrase,))) for word, phrase in _phrases(words)]
     if not any(hidden):
         return value
     if plain is None or path.endswith(".div"):

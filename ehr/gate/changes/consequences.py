@@ -10,6 +10,7 @@ from ehr.fhir.references import target_of
 from ehr.fhir.subjects import listed_references, owner_references
 from ehr.gate.access import as_all_depend_on, as_judged
 from ehr.gate.changes.consents import ConsentChanges
+from ehr.gate.changes.corrections import cuts_in
 from ehr.gate.changes.edits import Edit
 from ehr.gate.changes.queue_listings import listings
 from ehr.gate.changes.ties import TieChanges
@@ -52,6 +53,7 @@ class Consequences:
         self.sealed = [edit.store.seal_metadata(record) for record in changed]
         self.redone = self._records_to_redo()  # in every view; None if that is all of them
         self.index_entries = self._index_entries()
+        self.cuts = cuts_in(edit, changed if edit.is_chart else ())
         self.ties = TieChanges(edit, changed)
         if self.link_index:
             self.link_index.update(edit.before, changed)

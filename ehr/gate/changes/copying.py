@@ -26,6 +26,7 @@ def copy_records(origin: Edit, target: Edit, records: Collection[RecordMetadata]
     for record in records:
         held = target.records.get(ids[record.id])
         if held and record.withdrawn:
+            target.deleted_elsewhere += [held.id] if held.withdrawn else []
             continue
         links = tuple(_relinked(link, renamed) for link in record.links)
         copy = replace(
@@ -53,10 +54,14 @@ def transfer_records(origin: Edit, target: Edit, records: Collection[RecordMetad
     return copies
 
 
-def note_deletions(survivor: Edit, retired: str, homes: Collection[str]) -> None:
+def note_deletions(survivor: Edit, retired: Edit, homes: Collection[str]) -> None:
     """When a merge is undone, what was deleted meanwhile stays in the survivor, though it is the other patient's."""
-    deleted = (one for one in survivor.records.values() if one.withdrawn and home_of(one, or_withdrawn=True) in homes)
-    survivor.moves += [Move(one.id, retired, is_certain=False) for one in deleted]
+    deleted = [one for one in survivor.records.values() if one.withdrawn and home_of(one, or_withdrawn=True) in homes]
+    survivor.moves += [Move(one.id, retired.chain.name, is_certain=False) for one in deleted]
+    own_key = _beside_another("", retired.chain.name)
+    ids = [record_id(retired.store.keys, one.source, one.type, one.key.removesuffix(own_key)) for one in deleted]
+    retired.fetch(ids)
+    retired.deleted_elsewhere += [id_ for id_ in ids if id_ in retired.records and retired.records[id_].withdrawn]
 
 
 def home_of(record: RecordMetadata, *, or_withdrawn: bool = False) -> str:

@@ -63,6 +63,10 @@ class Edit:
         self.peers: Mapping[str, Edit] = {}  # the edits of the other owners in this write
         self.copied: set[str] = set()  # of the written records, those that the actor has no need to see
         self.moves: list[Move] = []  # the records that move away and leave their history here
+        self.deleted_elsewhere: list[str] = []  # left in a merge, and do not come back because they were deleted since
+        self._revised_from: dict[
+            tuple[str, int], bytes
+        ] = {}  # bodies by record and version, so that none is read twice
         self.copied_history: dict[str, str] = {}  # the original of each withdrawn record that is copied in
         self.reidentified: list[Fault] = []  # Patients that now describe someone quite different
         self.catches_up = False  # whether prescriptions and referrals that have ended are to be marked so
@@ -222,7 +226,10 @@ class Edit:
 
     def _revised(self, submission: Submission, earlier: RecordMetadata) -> Submission | None:
         assert submission.revise
-        if self.is_late(submission, earlier) or (resource := submission.revise(self.content(earlier))) is None:
+        if self.is_late(submission, earlier):
+            return None
+        body = self._revised_from[earlier.id, earlier.version] = self.body_of(earlier)
+        if (resource := submission.revise(decode(body))) is None:
             return None
         neighbours = {link.key: link.means for link in earlier.links} | dict(submission.neighbours)
         url = submission.url or earlier.url  # other records may cite it so
@@ -262,6 +269,8 @@ class Edit:
 
     def body_of(self, record: RecordMetadata) -> bytes:
         """The content of the metadata's last version, which this very write may have made."""
+        if body := self._revised_from.get((record.id, record.version)):
+            return body
         if record.versions[-1].batch != self._batch:
             return self.store.content(self.store.at_version(record))
         made = next(one for one in reversed(self.bodies) if (one.record, one.version) == (record.id, record.version))

@@ -208,7 +208,7 @@ class _Unmerge(_Between):
         if _merged_into(edit.chain) != self.survivor:
             raise LinkError("this merge has been undone already")
         survivor.fetch_all()
-        note_deletions(survivor, self.retired, self.own)
+        note_deletions(survivor, edit, self.own)
         moving = [one for one in survivor.records.values() if home_of(one) in self.own]
         self._copies = transfer_records(survivor, edit, moving)
         point(edit, None)

@@ -49,7 +49,7 @@ def publish(worked_out: Consequences, chain: Chain, act: str, details: Details, 
     logged = (one.logged for one in worked_out.sealed)
     written = [RecordsWritten(tuple(chunk)) for chunk in sql.chunks(logged, _RECORDS_IN_AN_EVENT)]
     if edit.is_chart:
-        _log_chart(edit, chain, act, details, written, [*worked_out.consents.changes, *worked_out.ties.changes(chain)])
+        _log_chart(worked_out, chain, act, details, written)
         tally_unknown(edit.store, edit.before.values(), edit.records.values(), whole=edit.is_whole)
     else:
         for one in written:
@@ -70,16 +70,19 @@ def publish(worked_out: Consequences, chain: Chain, act: str, details: Details, 
 
 
 def _log_chart(
-    edit: Edit, chain: Chain, act: str, details: Details, written: list[RecordsWritten], following: list[Change]
+    worked_out: Consequences, chain: Chain, act: str, details: Details, written: list[RecordsWritten]
 ) -> None:
+    edit = worked_out.edit
+    following: list[Change] = [*worked_out.consents.changes, *worked_out.ties.changes(chain)]
     if act == "write" and any(map(_is_prescription, edit.written.values())):
         act = "prescribe"
     access = ChartAccess(chain, action, edit.store) if (action := ACTS[act].action) else None
     kinds = _permitted_kinds(edit, access, act, details) if access else set()
-    corrections = correction_details(edit, act, (id_ for one in written for id_, _, _ in one.records))
     # What changes later decisions goes in the last event, so that all of them were decided on one state.
     for one in written:
-        changes, said = ([one, *following], {**details, **corrections}) if one is written[-1] else ([one], details)
+        ids, is_last = (id_ for id_, _, _ in one.records), one is written[-1]
+        said = {**details, **correction_details(edit, act, ids, worked_out.cuts, is_last=is_last)}
+        changes = [one, *following] if is_last else [one]
         chain.record(act, changes=changes, details=said, kinds=kinds, verdicts=access.verdicts if access else None)
 
 

@@ -1,4 +1,4 @@
-"""After a restore, repeats the deletions, moves, retractions and added labels that the newer log tells of.
+"""After a restore, repeats the deletions, moves, retractions, cuts and added labels that the newer log tells of.
 
 A later review of a note is lost, and may have withheld more than the backup's. So that note waits for a review again.
 """
@@ -8,14 +8,22 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from ehr.gate.changes.corrections import Corrections
+from ehr.fhir.codec import encode
+from ehr.fhir.digests import digest_of
+from ehr.fhir.elements import elements
+from ehr.fhir.removals import without
+from ehr.fhir.systems import ACT_CODE, CONFIDENTIALITY
+from ehr.gate.changes.corrections import Corrections, restrictions
+from ehr.gate.changes.edits import Edit
 from ehr.gate.repairs.locked import editing
 from ehr.gate.store import remnants
 from ehr.gate.store.remnants import Move
 from ehr.metadata.ids import owner_of
 from ehr.metadata.labels.corrections import correction_of
+from ehr.metadata.labels.handling import NOPAT
 from ehr.metadata.notes import is_note, with_choice, with_review
 from ehr.metadata.records import RecordMetadata
+from ehr.metadata.submissions import Submission
 from policies import ledger
 from policies.actors import Actor
 from policies.engine.events import Event, RecordsWritten
@@ -30,6 +38,8 @@ class LaterCorrections:
         self._returned_by_officer: set[str] = set()
         self._moves: dict[str, Move] = {}
         self._labels: dict[str, frozenset[str]] = {}
+        self._restricted: dict[str, set[str]] = {}
+        self._cut: dict[str, set[str]] = {}
         self._reviewed: set[str] = set()
         self._trusts_scanner: dict[str, bool] = {}  # by patient
 
@@ -51,12 +61,15 @@ class LaterCorrections:
             if move.is_certain or move.left not in self._moves:
                 self._moves[move.left] = move
         self._labels |= {id_: frozenset(labels) for id_, labels in logged.labelled.items()}
+        for known, more in ((self._restricted, logged.restricted), (self._cut, logged.cut)):
+            for id_, some in more.items():
+                known.setdefault(id_, set()).update(some)
 
     def repeat(self, actor: Actor, merged: Collection[str]) -> None:
         """It is safe to call this again. The records of `merged` charts are brought back by `follow_merges` alone."""
         by_chart = defaultdict(list)
         named = self._removed.union(self._returned_by_officer, self._labels, self._reviewed, self._trusts_scanner)
-        for id_ in sorted(named):
+        for id_ in sorted(named.union(self._restricted, self._cut)):
             by_chart[owner_of(id_)].append(id_)
         for chart in (chart for chart in by_chart if ledger.permissions(actor, chart).exists):
             with editing(actor, chart, act="relabel", details={"after a restore": True}) as edits:
@@ -67,6 +80,8 @@ class LaterCorrections:
                         edit.withdraw(id_)
                     elif id_ in self._returned_by_officer and record.withdrawn and chart not in merged:
                         edit.restore(id_)
+                    if (id_ in self._cut or id_ in self._restricted) and not edit.records[id_].withdrawn:
+                        _amend(edit, edit.records[id_], self._cut.get(id_, ()), self._restricted.get(id_, set()))
 
     def _protected(self, record: RecordMetadata) -> RecordMetadata:
         if record.id in self._trusts_scanner:
@@ -91,6 +106,30 @@ class LaterCorrections:
             passed.add(move.to)
             move = self._moves[move.to]
         return owner_of(move.to)
+
+
+def _amend(edit: Edit, record: RecordMetadata, cut: Collection[str], codes: set[str]) -> None:
+    """Stores a version without what was cut, and with these security labels, unless the latest is so already."""
+    resource, latest = edit.content(record), record.versions[-1]
+    resource = without(resource, cut) if cut else resource
+    meta = next(iter(elements(resource, "meta")), {})
+    added = [
+        {"system": ACT_CODE if one == NOPAT else CONFIDENTIALITY, "code": one}
+        for one in sorted(codes - restrictions(record))
+    ]
+    security = elements(meta, "security")
+    if added := [label for label in added if label not in security]:
+        resource["meta"] = meta | {"security": security + added}
+    if (digest := digest_of(resource)) == latest.digest:
+        return
+    meanings = {link.key: link.means for link in record.links}
+    submission = Submission(resource, "", neighbours=meanings, derived=record.derived, record=record.id)
+    edit.add_version(record.id, submission, encode(resource), digest)
+    edit.written[record.id] = None
+    # What was cut may have given it a label that the rest still needs. The operator's version grants no more access.
+    made = edit.records[record.id]
+    versions = (*record.versions, replace(made.versions[-1], may_assign=latest.may_assign))
+    edit.records[record.id] = replace(made, versions=versions, carried=made.carried | record.categories)
 
 
 def _with_labels(record: RecordMetadata, labels: frozenset[str]) -> RecordMetadata:

@@ -83,6 +83,6 @@ def _send_home(actor: Actor, chart: str, records: Collection[RecordMetadata]) ->
             origin.fetch_all()
             moving = [origin.records[id_] for id_ in ids]
             if chart not in survivors:
-                note_deletions(origin, place, {homes[id_] for id_ in ids})
+                note_deletions(origin, edits[place], {homes[id_] for id_ in ids})
                 moving = [one for one in moving if not one.withdrawn]
             transfer_records(origin, edits[place], moving)
