@@ -9,6 +9,9 @@ from ehr.fhir.elements import Element, text, texts
 
 Secrecy = Literal["ssn", "national-ids"]
 
+HL7_SOURCE = "hl7v2"  # in which a patient's id is NUMBER@AUTHORITY
+_WIDEST_PADDING = 16  # digits
+
 _SSN_TYPES = frozenset({"SS", "SB"})
 # From HL7 table 0203: licence, passport, national person, tax, residence, visa, citizenship and birth registry numbers.
 _NATIONAL_TYPES = frozenset({"DL", "PPN", "NI", "TAX", "PRC", "VS", "CZ", "WP", "BR", "BCT", "MI", "SID", "USID"})
@@ -59,6 +62,13 @@ def folded(words: str) -> list[str]:
 def bare(identifier: str) -> str:
     """An identifier without its separators."""
     return "".join(folded(identifier))
+
+
+def other_paddings(number: str) -> list[str]:
+    """The same number with more or fewer leading zeros, since each system pads it to a width of its own."""
+    digits = number.lstrip("0")
+    widths = range(len(digits), _WIDEST_PADDING + 1) if digits.isascii() and digits.isdigit() else ()
+    return [digits.zfill(width) for width in widths if width != len(number)]
 
 
 _UNDECOMPOSED = str.maketrans(

@@ -16,7 +16,10 @@ from ehr.importers.operations import Merge, Put, Rejection
 from ehr.importers.patients import Patients, is_unique
 from ehr.importers.report import Remark
 from ehr.metadata.submissions import Place
+from ehr.models import Review
+from ehr.oversight import reviews
 from policies.actors import Actor
+from policies.ledger import Chain
 
 _WAITS = "the other patient of this merge is not known yet; the charts will be merged when that Patient comes"
 _UNKNOWN = "neither patient of this merge is known, so nothing was merged"
@@ -64,6 +67,15 @@ def plan_merges(actor: Actor, puts: Sequence[Put], merges: Sequence[Merge], pati
     for merge in (one for one in merges if one.old_source):
         planner.add_across_sources(merge)
     return planner.plan
+
+
+def close_duplicate_reports(retired: Chain, survivor: Chain) -> None:
+    """A step of a source's merge, whose own review takes the place of any that asks whether the two are one person."""
+    others = {retired.name: (retired, survivor.name), survivor.name: (survivor, retired.name)}
+    for review in Review.objects.filter(kind="link", owner__in=others, closed=None):
+        chain, other = others[review.owner]
+        if reviews.open_case(chain, review).about["other"] == other:
+            reviews.conclude(chain, review, reviews.Conclusion("A source has merged the charts", ""))
 
 
 class _Planner:

@@ -113,6 +113,29 @@ class SourceChanges(ChartChanges):
 
 
 @dataclass
+class SeveralSources(Change):
+    """What one message brings for the same chart under different sources, as after a merge."""
+
+    changes: Sequence[SourceChanges]
+
+    @property
+    def asked(self) -> Asked:
+        return self.changes[0].asked._replace(kinds={kind for one in self.changes for kind in one.asked.kinds})
+
+    @property
+    def others(self) -> Collection[str]:
+        return {chart for one in self.changes for chart in one.others}
+
+    def apply(self, edit: Edit) -> None:
+        for one in self.changes:
+            one.apply(edit)
+
+    def then(self, chain: Chain, ids: Sequence[str]) -> None:
+        for one in self.changes:
+            one.then(chain, ids)
+
+
+@dataclass
 class MoveRecords(Change):
     """A user moves records to another patient. Each submission amends one, and names that patient."""
 

@@ -3,6 +3,8 @@
 from enum import Enum
 from typing import NamedTuple
 
+from ehr.fhir.identifiers import HL7_SOURCE
+
 
 class Condition(Enum):
     """HL7 table 0357, which an acknowledgement's ERR segment cites."""
@@ -44,3 +46,12 @@ class BadMessage(ValueError):
     def __init__(self, location: Location, reason: str, condition: Condition = Condition.DATA_TYPE) -> None:
         super().__init__(f"{location}: {reason}")
         self.location, self.reason, self.condition = location, reason, condition
+
+
+class PatientErased(BadMessage):
+    """The message is about an erased patient, so it must not be kept in the queue of failures."""
+
+    def __init__(self, location: Location) -> None:
+        command = f"wardkey erase readmit NUMBER@AUTHORITY --source {HL7_SOURCE}"
+        reason = f"this patient has been erased; `{command}` lets them come back"
+        super().__init__(location, reason, Condition.UNKNOWN_KEY)

@@ -7,7 +7,7 @@ import msgspec
 from audit.tlog.entry import ORGANISATION
 from ehr.feeds.memories import ConcurrentUpdate, Memories
 from ehr.gate import source_lookups
-from ehr.gate.store import blind_index
+from ehr.gate.store import blind_index, shredding
 from ehr.importers.hl7v2.mapping.numbers import RecordNumber
 from ehr.importers.hl7v2.mapping.part import OTHER_SOURCES, SOURCE, ChartIdentity, PatientPart
 from ehr.importers.hl7v2.memory import Memory
@@ -37,6 +37,9 @@ class StoredHistory:
             values = [one.value for one in (number, *number.paddings)]
             self._numbered[number.value] = source_lookups.patients_numbered(values)
         return self._numbered[number.value]
+
+    def was_erased(self, number: RecordNumber) -> bool:
+        return shredding.was_erased(SOURCE, number.key)
 
     def prefetch(self, names: Iterable[str]) -> None:
         self._stored.fetch(names)

@@ -14,13 +14,13 @@ from ehr.feeds import activity, failures
 from ehr.feeds.models import Failure, Feed
 from ehr.importers.hl7v2 import acknowledgements
 from ehr.importers.hl7v2.datatypes import people
-from ehr.importers.hl7v2.faults import BadMessage, Condition, Location
+from ehr.importers.hl7v2.faults import BadMessage, Condition, Location, PatientErased
 from ehr.importers.hl7v2.mapping.identification import MRG_NUMBERS, PID_NUMBERS
 from ehr.importers.hl7v2.mapping.numbers import RecordNumber, default_number, real_id, record_numbers
 from ehr.importers.hl7v2.mapping.part import SOURCE
 from ehr.importers.hl7v2.message import Message, Segment, header_if_any
 from ehr.importers.hl7v2.senders import Sender
-from ehr.importers.hl7v2.storing import Arrival, MessageStore, PatientErased, Stored
+from ehr.importers.hl7v2.storing import Arrival, MessageStore, Stored
 from policies.actors import Actor
 
 # After one of these a message is neither stored for certain nor refused, so it gets no answer.
@@ -109,7 +109,7 @@ def _mentions_in(segment: Segment, default: RecordNumber) -> Iterator[failures.M
     is_pid = segment.name == "PID"
     fields = PID_NUMBERS if is_pid else MRG_NUMBERS
     with suppress(BadMessage):
-        yield failures.Mention(key=(SOURCE, record_numbers(segment, fields, default)[0].key))
+        yield from (failures.Mention(key=(SOURCE, one.key)) for one in record_numbers(segment, fields, default))
     for field in (2, 3, 4, 19, 20) if is_pid else (1, 2, 4):
         yield from (failures.Mention(number=one.get()) for one in segment[field].repetitions if real_id(one))
     if is_pid and (born := segment[7].get()[:8]).isdecimal():

@@ -1,32 +1,28 @@
 """Stores one message atomically, and only once however often it is sent."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from ehr.feeds.memories import ConcurrentUpdate
 from ehr.fhir.types import CHART_TYPES
 from ehr.gate.store.shredding import ERASED
-from ehr.importers.hl7v2.faults import BadMessage, Condition, Location, Notice
+from ehr.importers.hl7v2.faults import BadMessage, Condition, Location, Notice, PatientErased
 from ehr.importers.hl7v2.history import StoredHistory
 from ehr.importers.hl7v2.mapping.events import map_message, names_to_prefetch
-from ehr.importers.hl7v2.mapping.part import OTHER_SOURCES, SOURCE, PatientPart
+from ehr.importers.hl7v2.mapping.part import OTHER_SOURCES, PatientPart
 from ehr.importers.hl7v2.message import MOST_NOTICES, Message
 from ehr.importers.hl7v2.senders import Sender
 from ehr.importers.operations import Operation, Put
 from ehr.importers.report import Receipt
-from ehr.importers.source import Rejected, Source
+from ehr.importers.source import Delivery, Rejected, Source, deliver_all
 from policies import clock
 from policies.actors import Actor
 from policies.ledger import Chain
 
 _ATTEMPTS = 20
 _MOST_KNOWN = 100_000  # entries of the directory
-
-
-class PatientErased(BadMessage):
-    """The message is about an erased patient, so it must not be kept in the queue of failures."""
 
 
 class Stored(NamedTuple):
@@ -70,17 +66,15 @@ class MessageStore:
         if not (parts := map_message(message, self.sender, history, clock.now())):
             then(Arrival(clock.now(), 0))
             return Stored(Receipt(), message.notices)
-        *earlier, last = _by_source(parts)
-        records, receipt = len(self._operations(parts)), Receipt()
-        history.recall(name, last[0].identity).notes["records"] = str(max(records, 1))
+        groups, records = _by_source(parts), len(self._operations(parts))
+        history.recall(name, groups[-1][0].identity).notes["records"] = str(max(records, 1))
 
         def finish(chains: Mapping[str, Chain]) -> None:
-            history.save(seen, last, chains)
-            then(Arrival(last[0].when.sent[0], records))
+            for some in groups:
+                history.save(seen, some, chains)
+            then(Arrival(parts[0].when.sent[0], records))
 
-        for some in earlier:
-            receipt.add(self._deliver(some, partial(history.save, seen, some)))
-        receipt.add(self._deliver(last, finish))
+        receipt = self._deliver(message, groups, finish)
         receipt.patients = dict.fromkeys(seen.lists["charts"], "") | receipt.patients
         receipt.outcomes["unchanged"] += not records
         remarks = (Notice(_location(message, one.line), _without_place(one.reason)) for one in receipt.notices)
@@ -95,38 +89,35 @@ class MessageStore:
             if not (isinstance(one, Put) and (part.identity.source, one.key) in self._known)
         ]
 
-    def _deliver(self, parts: Sequence[PatientPart], then: Callable[[Mapping[str, Chain]], None]) -> Receipt:
-        name, message, operations = parts[0].identity.source, parts[0].message, self._operations(parts)
-        others = {source for part in parts for source in part.memory.lists.get(OTHER_SOURCES, ())}
-        if name not in self._sources:
+    def _delivery(self, parts: Sequence[PatientPart]) -> Delivery:
+        if (name := parts[0].identity.source) not in self._sources:
             self._sources[name] = Source(self._actor, name, live=self.sender.live)
+        others = {source for part in parts for source in part.memory.lists.get(OTHER_SOURCES, ())}
+        return Delivery(self._sources[name], self._operations(parts), others)
+
+    def _deliver(
+        self, message: Message, groups: Sequence[Sequence[PatientPart]], then: Callable[[Mapping[str, Chain]], None]
+    ) -> Receipt:
+        deliveries = list(map(self._delivery, groups))
         details = {"source": self.sender.name, "message": message.header[10].get()[:200]}
         try:
-            receipt = self._sources[name].deliver(
-                operations, details=details, then=lambda chains, _: then(chains), other_sources=others
-            )
+            receipt = deliver_all(deliveries, details=details, then=lambda chains, _: then(chains))
         except Rejected as rejected:
             if any(reason == ERASED for _, reason in rejected.rejections):
-                command = f"wardkey erase readmit NUMBER@AUTHORITY --source {SOURCE}"
-                reason = f"this patient has been erased; `{command}` lets them come back"
-                raise PatientErased(Location("PID", field=3), reason, Condition.UNKNOWN_KEY) from None
+                raise PatientErased(Location("PID", field=3)) from None
             operation, reason = rejected.rejections[0]
             raise BadMessage(_location(message, operation.place.line), reason, Condition.INTERNAL) from None
-        if len(self._known) < _MOST_KNOWN:
+        for source, operations, _ in deliveries if len(self._known) < _MOST_KNOWN else ():
             puts = (one for one in operations if isinstance(one, Put))
-            self._known.update((name, one.key) for one in puts if one.type not in CHART_TYPES)
+            self._known.update((source.name, one.key) for one in puts if one.type not in CHART_TYPES)
         return receipt
 
 
 def _by_source(parts: Sequence[PatientPart]) -> list[list[PatientPart]]:
-    """Groups the patients of a message, such as a swap of beds, by the source that opened their charts.
-
-    Each group commits by itself, and the message counts as stored only with the last. Patients without a chart go
-    first, so that a message about an erased one is refused before anything is stored.
-    """
-    groups: dict[str, list[PatientPart]] = {part.identity.source: [] for part in parts if not part.identity.exists}
+    """Groups the patients of a message, such as a swap of beds, by the source that opened their charts."""
+    groups = defaultdict(list)
     for part in parts:
-        groups.setdefault(part.identity.source, []).append(part)
+        groups[part.identity.source].append(part)
     return list(groups.values())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ehr.gate.source_lookups import NumberedPatient
+from ehr.importers.hl7v2.faults import PatientErased
 from ehr.importers.hl7v2.mapping.numbers import RecordNumber, record_numbers
 from ehr.importers.hl7v2.mapping.part import SOURCE, ChartIdentity, MessageContext, PatientPart, place_of
 from ehr.importers.hl7v2.message import Segment, absent
@@ -24,6 +25,8 @@ def open_part(context: MessageContext, segments: Sequence[Segment]) -> PatientPa
         identity, merges = _merged(context, number, born, mrg)
     else:
         identity = _find_chart(context, [number, *others], born)
+    if not identity.exists and any(map(context.history.was_erased, others)):  # the gate checks the first number
+        raise PatientErased(pid.at(3))
     notes = context.history.recall(number.key, identity).notes
     notes |= {"source": identity.source, "key": identity.key, "origin": identity.origin}
     part = PatientPart(context, segments, number, identity, context.history.recall(identity.origin, identity), merges)
@@ -77,7 +80,9 @@ def _merged(
 ) -> tuple[ChartIdentity, list[Operation]]:
     """If the surviving number has no chart, the old chart takes that number, and keeps what is remembered of it."""
     identity = _find_chart(context, [number], born)
-    old = _find_chart(context, record_numbers(mrg, MRG_NUMBERS, number)[:1], born)
+    old = _find_chart(context, [former := record_numbers(mrg, MRG_NUMBERS, number)[0]], born)
+    if not (identity.exists or old.exists) and context.history.was_erased(former):
+        raise PatientErased(mrg.at(1))
     if old[:2] == identity[:2]:
         context.message.notice(mrg.at(1), "it is a number of the same chart, so nothing was merged")
         return identity, []

@@ -4,6 +4,7 @@ import hashlib
 import re
 from typing import NamedTuple
 
+from ehr.fhir.identifiers import other_paddings
 from ehr.importers.hl7v2.datatypes import people
 from ehr.importers.hl7v2.encoding import Encoding
 from ehr.importers.hl7v2.faults import BadMessage, Condition
@@ -16,7 +17,6 @@ _NEVER = frozenset({"SS", "DL", "PPN", "AN", "VN"})
 _PLACEHOLDER = re.compile(r"0+|UNK|UNKNOWN|NONE|NULL|N/?A|[-.?]+", re.IGNORECASE)
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.:-]")
 _LONGEST_KEY, _MOST_OTHERS = 200, 5
-_WIDEST_PADDING = 16  # digits
 
 
 class RecordNumber(NamedTuple):
@@ -33,10 +33,7 @@ class RecordNumber(NamedTuple):
 
     @property
     def paddings(self) -> list["RecordNumber"]:
-        """The same number with more or fewer leading zeros, since each system pads it to a width of its own."""
-        digits = self.value.lstrip("0")
-        widths = range(len(digits), _WIDEST_PADDING + 1) if digits.isascii() and digits.isdigit() else ()
-        return [self._replace(value=digits.zfill(width)) for width in widths if width != len(self.value)]
+        return [self._replace(value=one) for one in other_paddings(self.value)]
 
 
 def key_of(*parts: object) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ehr.fhir.codec import Resource
 from ehr.fhir.elements import Element
+from ehr.fhir.identifiers import HL7_SOURCE
 from ehr.gate.source_lookups import NumberedPatient
 from ehr.importers.hl7v2.datatypes import people
 from ehr.importers.hl7v2.datatypes.codes import filled, some
@@ -23,7 +24,7 @@ from ehr.importers.operations import Delete, Operation, Put
 from ehr.metadata.submissions import Place
 
 # All feeds and files open their charts in one source, since a record number with its authority is the same in each.
-SOURCE = "hl7v2"
+SOURCE = HL7_SOURCE
 # The name of a list in a patient's memory. A visit, order or document that came from another chart keeps its source.
 OTHER_SOURCES = "other sources"
 OLDER = "a newer message has been stored, and stands where the two differ"
@@ -45,6 +46,9 @@ class History(Protocol):
 
     def patients_numbered(self, number: RecordNumber) -> Sequence[NumberedPatient]:
         """The Patients that have an identifier with this value, whatever its leading zeros and its authority."""
+
+    def was_erased(self, number: RecordNumber) -> bool:
+        """Whether an erased patient had this number, whatever its leading zeros."""
 
     def prefetch(self, names: Iterable[str]) -> None:
         """Reads several memories in one statement, so that recalling them takes no more."""

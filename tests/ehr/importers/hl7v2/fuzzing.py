@@ -68,6 +68,9 @@ class Chart:
     def patients_numbered(self, number):
         return []
 
+    def was_erased(self, number):
+        return False
+
     def sources_of(self, origin):
         return set()
 

@@ -3,9 +3,11 @@
 import pytest
 
 from ehr import gate
+from ehr.feeds.models import Failure
 from ehr.gate.store.comparing import compare_with_log
 from ehr.models import Review
 from ehr.notifications import unread_count
+from ehr.oversight.erasure.requests import readmit
 from ehr.workflows import duplicates
 from policies.actors import operator
 from policies.wards.relationships import relate
@@ -14,6 +16,7 @@ from tests.ehr.importers.hl7v2.feeding import Interface, chart_of, stored, the, 
 from tests.ehr.importers.hl7v2.messages import adt, message, obr, obx, oru, pid, pv1, segment
 from tests.ehr.importers.hl7v2.test_hospital_systems import merge
 from tests.ehr.importers.importing import load
+from tests.ehr.oversight.erasure.test_moved_history import erased
 
 pytestmark = pytest.mark.django_db
 
@@ -103,6 +106,34 @@ def test_a_merge_that_would_widen_access_waits_for_the_officer_if_the_feed_does_
     assert len(values("2")) == 3 and reads(reader, "2") and not stays.replay_problems()
 
 
+@pytest.mark.parametrize("numbers", ["21", "12"])
+def test_a_held_merge_stops_waiting_when_an_admitting_feed_merges_the_pair(laboratory, numbers):
+    ward.user("doctor", chart_of("1"))
+    laboratory.send(merge(8, "2", "1"))
+    assert open_reviews() == ["link"]
+    Interface(admits=True).send(merge(9, *numbers))
+    assert open_reviews() == ["merge"] and not stays.replay_problems()
+
+
+@pytest.mark.parametrize(
+    "returning",
+    [
+        result(9, "001001", 2),
+        message("ADT^A28", 9, pid(_3="77^^^CLINIC^MR~01001^^^GENERAL^MR")),
+        message("ADT^A47", 9, pid("2002"), segment("MRG", _1="1001^^^GENERAL^MR")),
+    ],
+    ids=["other leading zeros", "a second number", "a change of number"],
+)
+def test_an_erased_patient_does_not_return_under_another_form_of_their_number(returning):
+    (feed := Interface()).send(result(7, "1001", 1))
+    erased(chart_of())
+    assert "this patient has been erased" in feed.offer(returning).text
+    assert feed.offer(result(9, "01001", 2, _7="never")).code == "AE" and not Failure.objects.exists()
+    feed.send(result(9, "10010", 2), message("ADT^A28", 9, pid(_3="1001^^^CLINIC^MR")))
+    readmit(by=operator(), source="hl7v2", key="001001@GENERAL")
+    feed.send(returning)
+
+
 def test_charts_that_the_officer_has_kept_apart_stay_apart(laboratory):
     doctor = ward.user("doctor", chart_of("1"))
     laboratory.send(merge(8, "2", "1"))
@@ -177,3 +208,23 @@ def test_an_imported_patient_and_one_whom_messages_brought_can_swap_beds(backloa
         readers = [one for one in (west, east) if gate.permissions(one, backload(number)).can("read", "clinical")]
         [visit] = stored("Encounter", chart=backload(number))
         assert (readers, visit["meta"]["versionId"]) == ([nurse], "2")
+
+
+@pytest.mark.parametrize("numbers", ["12", "21"])
+def test_a_message_about_patients_of_two_sources_is_stored_whole_or_not_at_all(backload, numbers, monkeypatch):
+    (feed := Interface()).send(adt("A04", 7, number="1"), adt("A04", 7, number="2", visit="V2"))
+    monkeypatch.setattr("ehr.gate.changes.edits.LARGEST_RESOURCE", 5000)
+    first, second = numbers
+    both = message("ORU^R01", 8, pid(first), obr("F1"), obx("1"), pid(second), obr("F2"), obx("x" * 9000, type_="ST"))
+    assert feed.offer(both).code == "AE"
+    assert [stored("Observation", chart=backload(number)) for number in numbers] == [[], []]
+    monkeypatch.undo()
+    feed.send(both)
+    assert [len(stored("Observation", chart=backload(number))) for number in numbers] == [1, 1]
+
+
+def test_one_message_can_name_both_numbers_of_a_merged_patient(backload):
+    feed = Interface(admits=True)
+    feed.send(*(adt("A04", 7, number=one, visit=f"V{one}") for one in "123"), result(7, "3", 2), merge(8, "1", "2"))
+    feed.send(message("ORU^R01", 9, pid("1"), obr("F1"), obx("1"), pid("2"), obr("F2"), obx("2")))
+    assert (len(stored("Observation", chart=backload("1"))), values("3")) == (2, [])
