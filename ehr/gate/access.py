@@ -148,10 +148,11 @@ class ChartAccess:
 
     def restore(self, record: Stored, edited: Resource) -> Resource | None:
         """The reverse of `redact`: the whole record, with the reader's changes. None if they have changed nothing."""
-        [shown] = self.redact([record])
+        self._judge_links([record])
+        shown = self._redacted(record.metadata, body := self._store.content(record))
         rules = self._redaction_rules(record.metadata)
         is_unread = unread_contained(self.permissions.actor, edited)
-        return restore(self._store.content(record), record.metadata, rules, edited, shown["meta"], is_unread)
+        return restore(body, record.metadata, rules, edited, shown["meta"], is_unread)
 
     def _redacted(self, metadata: RecordMetadata, body: bytes) -> Resource:
         # A label is itself a fact about the patient, and an allergy is shown whatever its label.
