@@ -59,7 +59,8 @@ class Command(WardkeyCommand):
             "Consent is enforced as it last stood, but the chart shows the older text, for": later.consents_changed,
             "Emergency access since the backup is in the log and not in the review queue, for": later.emergencies,
             "No longer merged, since the other chart was opened after the backup": later.unmerged,
-            "These feeds were set up since the backup, and are stopped; run `wardkey feed add` again for": later.feeds,
+            "These feeds were set up since the backup, and are stopped. Any HL7 sender must resend its messages, once"
+            " you have run `wardkey feed add` again for": later.feeds,
         }.items():
             if patients:
                 self.notice(f"{what}: {' '.join(sorted(patients))}")
