@@ -125,7 +125,9 @@ def deliver_all(
         try:
             return _store(first, attempts, details, then)
         except InvalidRecord as invalid:
-            raise Rejected([found for one in attempts for found in one.rejections(invalid)], matched) from None
+            if faults := [fault for one in attempts for fault in one.rejections(invalid)]:
+                raise Rejected(faults, matched) from None
+            raise  # a merge has failed, after the records were stored
         except (gate.WriteContention, LinkError):
             continue  # another write has opened or merged a chart, which the next attempt finds
         except gate.Refused as refusal:
