@@ -9,12 +9,12 @@ same for what is missing and for what is not allowed. `permissions` holds no key
 docs/explanation/gate.md follows one read and one write.
 """
 
-from ehr.gate.changes.moving import MoveRecords, SourceChanges
 from ehr.gate.changes.records import ChartChanges, ReleaseToPatient, ResolveAgain
 from ehr.gate.cohorts.reading import Cohort
 from ehr.gate.labelling.correcting import CorrectLabels
 from ehr.gate.labelling.relabelling import Relabel
 from ehr.gate.labelling.unknown_codes import UnknownCodes
+from ehr.gate.merges.moving import MoveRecords, SourceChanges
 from ehr.gate.queries.browsing import Browse
 from ehr.gate.queries.patients import Criteria, LookUp, Patients
 from ehr.gate.queries.reach import ChartsReached

@@ -11,11 +11,12 @@ from django.utils.timezone import get_default_timezone
 
 from audit.tlog.entry import ORGANISATION
 from ehr import review_queue
-from ehr.gate.changes import linking, proxy_ties, quotas
+from ehr.gate.changes import proxy_ties, quotas
 from ehr.gate.changes.consequences import Consequences
 from ehr.gate.changes.edits import Edit, Outcome
 from ehr.gate.changes.publishing import Stale, publish
 from ehr.gate.changes.records import Change, ChartChanges
+from ehr.gate.merges import linking
 from ehr.gate.notes.versions import keep_hidden_passages
 from ehr.gate.reading import Asked, relabel_first
 from ehr.gate.stays.following import Unheeded, follow_records

@@ -9,8 +9,8 @@ from ehr.fhir.elements import text
 from ehr.fhir.references import target_of
 from ehr.fhir.subjects import replacements
 from ehr.gate import source_lookups
-from ehr.gate.changes import merging
-from ehr.gate.changes.linking import LinkError
+from ehr.gate.merges import merging
+from ehr.gate.merges.linking import LinkError
 from ehr.gate.source_lookups import AwaitedMerge
 from ehr.importers.operations import Merge, Put, Rejection
 from ehr.importers.patients import Patients, is_unique

@@ -15,10 +15,10 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.references import TooDeep, references_in
 from ehr.fhir.types import CHART_TYPES, SHARED_TYPES
 from ehr.gate import source_lookups
-from ehr.gate.changes import merging
-from ehr.gate.changes.linking import LinkError
-from ehr.gate.changes.moving import SeveralSources
 from ehr.gate.changes.records import Change
+from ehr.gate.merges import merging
+from ehr.gate.merges.linking import LinkError
+from ehr.gate.merges.moving import SeveralSources
 from ehr.gate.writing import Then
 from ehr.importers.merges import DueMerge, close_duplicate_reports, plan_merges
 from ehr.importers.operations import Delete, Merge, Operation, Put, Rejection

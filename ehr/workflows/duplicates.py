@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from ehr.gate import WriteContention
-from ehr.gate.changes import merging
-from ehr.gate.changes.linking import LinkError, join, separate
+from ehr.gate.merges import merging
+from ehr.gate.merges.linking import LinkError, join, separate
 from ehr.models import Review
 from ehr.notifications import Link, notify, with_power
 from ehr.oversight import reviews

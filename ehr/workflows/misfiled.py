@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ehr import gate
-from ehr.gate.changes.merging import Refile
+from ehr.gate.merges.merging import Refile
 from ehr.models import Review
 from ehr.oversight import reviews
 from ehr.workflows.duplicates import as_care_errors

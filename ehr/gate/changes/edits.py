@@ -64,9 +64,7 @@ class Edit:
         self.copied: set[str] = set()  # of the written records, those that the actor has no need to see
         self.moves: list[Move] = []  # the records that move away and leave their history here
         self.deleted_elsewhere: list[str] = []  # left in a merge, and do not come back because they were deleted since
-        self._revised_from: dict[
-            tuple[str, int], bytes
-        ] = {}  # bodies by record and version, so that none is read twice
+        self._revised_from: dict[tuple[str, int], bytes] = {}  # bodies by id and version, so that none is read twice
         self.copied_history: dict[str, str] = {}  # the original of each withdrawn record that is copied in
         self.reidentified: list[Fault] = []  # Patients that now describe someone quite different
         self.catches_up = False  # whether prescriptions and referrals that have ended are to be marked so

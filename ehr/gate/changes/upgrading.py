@@ -10,12 +10,12 @@ from ehr import review_queue
 from ehr.fhir.codec import Resource, decode
 from ehr.fhir.modifiers import is_modified_medicine
 from ehr.fhir.types import kinds_of
-from ehr.gate.changes import linking
 from ehr.gate.changes.consents import doubtful_purpose
 from ehr.gate.changes.edits import Edit
 from ehr.gate.changes.proxy_ties import follow_cards
 from ehr.gate.changes.records import Change
 from ehr.gate.consent_terms import consent_name
+from ehr.gate.merges import linking
 from ehr.gate.reading import Asked
 from ehr.gate.store.records import RecordStore
 from ehr.gate.writing import write

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from ehr.fhir.references import target_of
 from ehr.fhir.subjects import replacements
 from ehr.gate import source_lookups
-from ehr.gate.changes import merging
-from ehr.gate.changes.copying import home_of, note_deletions, transfer_records
 from ehr.gate.changes.edits import KEPT_BY_A_RETIRED_CHART, Edit
+from ehr.gate.merges import merging
+from ehr.gate.merges.copying import home_of, note_deletions, transfer_records
 from ehr.gate.repairs import erasing
 from ehr.gate.repairs.locked import editing
 from ehr.gate.store.records import RecordStore

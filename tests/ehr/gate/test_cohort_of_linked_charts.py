@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from ehr.gate.changes.merging import BY_AN_OFFICER, merge
 from ehr.gate.cohorts import reading
+from ehr.gate.merges.merging import BY_AN_OFFICER, merge
 from mlops.datasets import catalogue
 from tests import desks
 from tests.mlops.research import agree, exact, set_budget, swab

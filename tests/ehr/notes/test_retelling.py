@@ -4,7 +4,7 @@ import pytest
 
 from ehr import gate
 from ehr.consent.drafting import Named
-from ehr.gate.changes.merging import BY_AN_OFFICER, merge
+from ehr.gate.merges.merging import BY_AN_OFFICER, merge
 from ehr.gate.notes.confirming import Decision, NoteChanged
 from ehr.gate.notes.reading import WaitingNotes
 from ehr.metadata.submissions import Submission

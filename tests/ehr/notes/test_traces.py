@@ -6,8 +6,8 @@ import hashlib
 import pytest
 
 from ehr import gate
-from ehr.gate.changes.linking import join
-from ehr.gate.changes.merging import BY_AN_OFFICER, merge, unmerge
+from ehr.gate.merges.linking import join
+from ehr.gate.merges.merging import BY_AN_OFFICER, merge, unmerge
 from ehr.gate.notes.confirming import ChartRetired
 from ehr.metadata.submissions import Submission
 from ehr.notes import reviewing

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ehr import gate
-from ehr.gate.changes.merging import BY_AN_OFFICER, merge
+from ehr.gate.merges.merging import BY_AN_OFFICER, merge
 from ehr.jobs import attempts
 from ehr.jobs.models import Job
 from ehr.metadata.labels import ValueSetError

@@ -7,7 +7,7 @@ import pytest
 
 from ehr import gate
 from ehr.fhir.systems import ACT_CODE, CONFIDENTIALITY
-from ehr.gate.changes.merging import Refile
+from ehr.gate.merges.merging import Refile
 from ehr.gate.notes.confirming import TrustScanner
 from ehr.gate.stays.staff_numbers import Clinician, resolve
 from ehr.importers.hl7v2.mapping.part import SOURCE

@@ -6,8 +6,8 @@ from ehr import gate
 from ehr.fhir.codec import Resource
 from ehr.fhir.references import target_of
 from ehr.fhir.subjects import replacements
-from ehr.gate.changes import merging
-from ehr.gate.changes.linking import LinkError
+from ehr.gate.merges import merging
+from ehr.gate.merges.linking import LinkError
 from ehr.workflows import duplicates
 from ehr.workflows.saving import CareError
 from policies.actors import Actor

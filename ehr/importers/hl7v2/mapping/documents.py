@@ -13,7 +13,6 @@ from ehr.importers.hl7v2.memory import Memory
 from ehr.importers.hl7v2.message import Field, Segment
 from ehr.importers.hl7v2.patches import Patch
 
-EVENTS = frozenset(f"T{number:02}" for number in range(1, 12))
 _ADDENDA, _EDITS, _REPLACEMENTS, _CANCELLATION = ("T05", "T06"), ("T07", "T08"), ("T09", "T10"), "T11"
 _AUTHENTICATED = ("AU", "LA")  # of table 0271
 _CANCELLED, _OBSOLETE = ("CA", "DE"), "OB"  # of table 0273

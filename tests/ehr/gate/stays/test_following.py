@@ -10,8 +10,8 @@ from msgspec import structs
 from ehr import gate
 from ehr.consent.drafting import Draft, Named, build
 from ehr.fhir.dates import instant
-from ehr.gate.changes.merging import BY_A_SOURCE, merge, unmerge
 from ehr.gate.lookups import find_patient, practitioner_id
+from ehr.gate.merges.merging import BY_A_SOURCE, merge, unmerge
 from ehr.importers.importer import import_records
 from ehr.importers.operations import Delete
 from ehr.importers.source import Source

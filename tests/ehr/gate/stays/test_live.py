@@ -11,7 +11,7 @@ from msgspec import json, structs
 
 from audit.models import Event
 from ehr import gate
-from ehr.gate.changes.merging import BY_A_SOURCE, merge
+from ehr.gate.merges.merging import BY_A_SOURCE, merge
 from policies import clock as time_source
 from policies import ledger
 from policies.accounts.users import change_account

@@ -8,7 +8,7 @@ from django.core.management import call_command
 
 from ehr.feeds.register import set_feed
 from ehr.fhir.dates import instant
-from ehr.gate.changes.merging import BY_A_SOURCE, NeedsOfficer, merge
+from ehr.gate.merges.merging import BY_A_SOURCE, NeedsOfficer, merge
 from ehr.importers.importer import import_records
 from ehr.models import Review
 from ehr.notifications import unread_count

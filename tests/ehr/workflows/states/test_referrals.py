@@ -5,8 +5,8 @@ from django.core.management import call_command
 from django.utils.timezone import localdate
 
 from ehr import gate
-from ehr.gate.changes import merging
 from ehr.gate.dependents.catching_up import catch_up_due
+from ehr.gate.merges import merging
 from ehr.metadata.submissions import InvalidRecord
 from ehr.oversight import access_review
 from ehr.workflows import referring, team

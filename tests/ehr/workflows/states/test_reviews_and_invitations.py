@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from ehr.gate.changes import merging
+from ehr.gate.merges import merging
 from ehr.models import Review
 from ehr.oversight import reviews
 from ehr.workflows import emergency, reception

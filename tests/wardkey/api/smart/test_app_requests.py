@@ -7,7 +7,7 @@ import pytest
 from ehr.disclosure.exports.models import Export, Order
 from ehr.disclosure.exports.orders import order_export
 from ehr.fhir.codec import encode
-from ehr.gate.changes import merging
+from ehr.gate.merges import merging
 from ehr.smart import tokens as stored_tokens
 from policies import ledger
 from policies.actors import Actor, operator

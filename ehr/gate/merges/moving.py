@@ -13,9 +13,9 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.references import identifiers_of, key_of, references_in, target_of
 from ehr.fhir.subjects import owner_references
 from ehr.fhir.types import kinds_of
-from ehr.gate.changes.copying import copy_records
 from ehr.gate.changes.edits import Edit
 from ehr.gate.changes.records import Change, ChartChanges
+from ehr.gate.merges.copying import copy_records
 from ehr.gate.reading import Asked
 from ehr.gate.source_lookups import AwaitedMerge
 from ehr.gate.store import blind_index

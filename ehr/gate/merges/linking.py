@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from itertools import product
 
-from ehr.gate.changes.copying import selectors_after_merge
 from ehr.gate.changes.publishing import Stale
 from ehr.gate.consent_terms import category_tokens, open_terms, seal_terms
+from ehr.gate.merges.copying import selectors_after_merge
 from ehr.notifications import Link, notify, own_accounts
 from ehr.provisions.selectors import Selector
 from policies.engine import links

@@ -14,12 +14,12 @@ from ehr.fhir.digests import digest_of
 from ehr.fhir.elements import elements, text
 from ehr.fhir.subjects import REPLACED_BY
 from ehr.fhir.types import kinds_of
-from ehr.gate.changes import linking, merge_access
-from ehr.gate.changes.copying import home_of, note_deletions, transfer_records
 from ehr.gate.changes.edits import KEPT_BY_A_RETIRED_CHART, Edit
-from ehr.gate.changes.linking import LinkError
 from ehr.gate.changes.records import Change
 from ehr.gate.dependents.referrals import follow_care
+from ehr.gate.merges import linking, merge_access
+from ehr.gate.merges.copying import home_of, note_deletions, transfer_records
+from ehr.gate.merges.linking import LinkError
 from ehr.gate.reading import Asked
 from ehr.gate.source_lookups import AwaitedMerge
 from ehr.gate.stays.carrying import carry_assignments
