@@ -6,9 +6,9 @@ from collections.abc import Collection
 from ehr.fhir.references import target_of
 from ehr.fhir.subjects import replacements
 from ehr.gate import source_lookups
-from ehr.gate.changes import merging
-from ehr.gate.changes.copying import home_of, note_deletions, transfer_records
 from ehr.gate.changes.edits import KEPT_BY_A_RETIRED_CHART, Edit
+from ehr.gate.merges import merging
+from ehr.gate.merges.copying import home_of, note_deletions, transfer_records
 from ehr.gate.repairs import erasing
 from ehr.gate.repairs.locked import editing
 from ehr.gate.store.records import RecordStore
@@ -83,6 +83,6 @@ def _send_home(actor: Actor, chart: str, records: Collection[RecordMetadata]) ->
             origin.fetch_all()
             moving = [origin.records[id_] for id_ in ids]
             if chart not in survivors:
-                note_deletions(origin, place, {homes[id_] for id_ in ids})
+                note_deletions(origin, edits[place], {homes[id_] for id_ in ids})
                 moving = [one for one in moving if not one.withdrawn]
             transfer_records(origin, edits[place], moving)

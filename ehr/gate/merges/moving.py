@@ -13,9 +13,9 @@ from ehr.fhir.codec import Resource
 from ehr.fhir.references import identifiers_of, key_of, references_in, target_of
 from ehr.fhir.subjects import owner_references
 from ehr.fhir.types import kinds_of
-from ehr.gate.changes.copying import copy_records
 from ehr.gate.changes.edits import Edit
 from ehr.gate.changes.records import Change, ChartChanges
+from ehr.gate.merges.copying import copy_records
 from ehr.gate.reading import Asked
 from ehr.gate.source_lookups import AwaitedMerge
 from ehr.gate.store import blind_index
@@ -110,6 +110,29 @@ class SourceChanges(ChartChanges):
         if self.awaited:
             chain.record("merge", details=about | {"awaited": True})
             blind_index.update(set(), {one.entry(self.source) for one in self.awaited})
+
+
+@dataclass
+class SeveralSources(Change):
+    """What one message brings for the same chart under different sources, as after a merge."""
+
+    changes: Sequence[SourceChanges]
+
+    @property
+    def asked(self) -> Asked:
+        return self.changes[0].asked._replace(kinds={kind for one in self.changes for kind in one.asked.kinds})
+
+    @property
+    def others(self) -> Collection[str]:
+        return {chart for one in self.changes for chart in one.others}
+
+    def apply(self, edit: Edit) -> None:
+        for one in self.changes:
+            one.apply(edit)
+
+    def then(self, chain: Chain, ids: Sequence[str]) -> None:
+        for one in self.changes:
+            one.then(chain, ids)
 
 
 @dataclass
