@@ -15,10 +15,11 @@ from policies.engine.events import AccountSet, AssignmentSet, GrantSet, Relation
 from policies.models import read_rota
 
 # Rows of nine shapes share the columns: what, chain, three texts, three numbers, two blobs.
+# The last event is joined by its id. Joined by chain, PostgreSQL's plan for short chains reads all of a long one.
 _QUERY = f"""
 SELECT 'chain', k.owner, '', '', '', CAST(k.master AS bigint), e.seq, e.time, k.wrapped, e.hash
   FROM privacy_datakey k LEFT JOIN audit_event e
-    ON e.chain = k.owner AND e.seq = (SELECT max(seq) FROM audit_event WHERE chain = k.owner)
+    ON e.id = (SELECT id FROM audit_event WHERE chain = k.owner ORDER BY seq DESC LIMIT 1)
  WHERE k.owner {{chains}}
 UNION ALL
 SELECT 'tie', patient, tie, holder, '', starts, ends, NULL, NULL, NULL
