@@ -16,7 +16,10 @@ _STATE, _CHAIN = 0x574B01, 0x574B02  # classes of advisory lock
 _MOST_CHAIN_LOCKS = 256  # PostgreSQL's lock table is small; past this, one lock on everything is taken
 _INSERT = "INSERT INTO audit_event (chain, seq, time, act, outcome, actor, role, purpose, engine, hash, data)"
 _VALUES = ", ".join(["%s"] * 11)
-NEXT_ORGANISATION_SEQ = f"(SELECT coalesce(max(seq) + 1, 0) FROM audit_event WHERE chain = '{ORGANISATION}')"
+# Not max(), for which PostgreSQL reads the whole chain if its statistics say that the chain is short.
+NEXT_ORGANISATION_SEQ = (
+    f"coalesce((SELECT seq + 1 FROM audit_event WHERE chain = '{ORGANISATION}' ORDER BY seq DESC LIMIT 1), 0)"
+)
 
 
 def lock(chains: Collection[str], *, change_organisation: bool = False) -> None:
