@@ -136,7 +136,7 @@ class Day:
 
     def begin(self, action: Callable[[], object], lane: ThreadPoolExecutor | None = None) -> None:
         """Runs the action at once, or in its lane after those before it. Whatever it raises is a finding."""
-        self._begun.append((lane or self._crowd).submit(self._guarded, action))
+        self._begun.append((lane or self._crowd).submit(self._guarded, action, time.time()))
 
     def wait(self) -> None:
         while self._begun:
@@ -147,7 +147,8 @@ class Day:
         for sender in self.feeds.values():
             sender.close()
 
-    def _guarded(self, action: Callable[[], object]) -> None:
+    def _guarded(self, action: Callable[[], object], begun: float) -> None:
+        self.tally.waiting_since(begun)
         try:
             action()
         except NotStored as error:

@@ -24,7 +24,7 @@ class Tally:
         self.outages: dict[str, Span] = {}
         self.megabytes: dict[str, float] = defaultdict(float)  # each part's peak
         self.is_timing = False  # only during the day itself
-        self._lock = threading.Lock()
+        self._lock, self._thread = threading.Lock(), threading.local()
 
     def miss(self, kind: Miss, what: str) -> None:
         self.misses[kind].append(what)
@@ -35,7 +35,12 @@ class Tally:
         with self._lock:
             self.counts[what] += times
 
+    def waiting_since(self, start: float) -> None:
+        """This thread's next timing starts then, so it takes in whatever came first, such as finding the patient."""
+        self._thread.waiting_since = start
+
     def time(self, kind: str, span: Span, what: str) -> None:
+        span = Span(min(span.start, vars(self._thread).pop("waiting_since", math.inf)), span.end)
         if self.is_timing:
             with self._lock:
                 self.timings[kind].append((span, what))

@@ -16,7 +16,6 @@ def break_glass(day: Day, turn: Turn) -> None:
     chart = turn.rng.choice(day.users["patient"]).reader.own_chart if turn.number % 3 == 0 else day.anyone(turn.rng)
     if chart is None or chart is day.to_be_erased.reader.own_chart:
         chart = day.stays[0].chart
-    day.id_of(chart)
     start, ward = time.time(), turn.rng.choice(day.wards)
     if turn.number % 2:
         user = turn.rng.choice(day.ward_staff[ward][: day.plan.signed_in_on_a_ward])

@@ -46,7 +46,6 @@ def admit(day: Day, chart: Chart, ward: str, rng: Random) -> Stay:
             changes.enter_context(fact.changing(True))
         changes.enter_context(chart.ward.changing(ward))
         _send(day, "A01", stay, _occurred(day))
-    day.id_of(chart)
     day.stays.append(stay)
     return stay
 
@@ -65,6 +64,7 @@ def merge(day: Day, turn: Turn) -> None:
     duplicate.person = replace(duplicate.person, **same)
     stay, nurse = admit(day, duplicate, ward, turn.rng), casting.working_on(day, ward, turn.rng)
     _send_result(day, stay, turn.rng)
+    day.id_of(duplicate)  # while its number still leads to it alone
     ties = [survivor.tie("attending", stay.attending.reader.name), survivor.tie("ward", ward)]
     with api.watching(day, nurse, duplicate), api.watching(day, nurse, survivor), ExitStack() as changes:
         for fact in (*stay.ties, *(addition.stored for addition in duplicate.additions)):
