@@ -100,7 +100,9 @@ def _latency(day: Day, start: float, timings: Sequence[tuple[Span, str]]) -> Lat
         longest=max(every),
         p99_with_database_up=_quantile([span.end - span.start for span, _ in up], 0.99),
         worst_minute_p99_with_database_up=max((_quantile(one, 0.99) for one in by_minute.values()), default=math.nan),
-        slowest_with_database_up=sorted(((span.end - span.start, what) for span, what in up), reverse=True)[:_SLOWEST],
+        slowest_with_database_up=sorted(
+            ((span.end - span.start, f"{what}, at {span.start - start:.0f} s") for span, what in up), reverse=True
+        )[:_SLOWEST],
     )
 
 

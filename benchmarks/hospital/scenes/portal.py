@@ -21,7 +21,7 @@ _TABLES = {
 }
 _TABS = _TABLES | {
     "summary": {"AllergyIntolerance"},
-    "results": {"Observation"},
+    "results": {"Observation", "DocumentReference"},  # a report in words is a note, so readers of notes have it too
     "notes": {"DocumentReference"},
     "claims": {"Claim"},
     "details": {"Patient"},
@@ -61,6 +61,8 @@ def check_tab(day: Day, user: User, chart: Chart, tab: str, page: Answer) -> Non
         if tab == "notes":
             yield from (f"Progress note {one.key}" for one in listed[-_NOTES_ON_A_PAGE:])
             yield from phrases_of(chart.person, view, listed[-_NOTES_ON_A_PAGE:])
+        elif tab == "results":
+            yield from ["a result" for one in listed if one.type == "Observation"][:1]
         elif tab == "claims":
             yield from _rows(len(listed))
         elif tab in _TABLES:
@@ -79,6 +81,8 @@ def _items_on(tab: str, text: str) -> Iterator[str]:
     yield from re.findall(r"Progress note \d+\.\d+", text)
     if tab in _TABLES:
         yield from _rows(text.count('<th scope="row">'))
+    elif tab == "results" and "/records/Observation/" in text:
+        yield "a result"
     elif tab == "claims" and (counted := re.search(r"<dt>Claims</dt>\s*<dd[^>]*>([\d,]+)", text)):
         yield from _rows(int(counted[1].replace(",", "")))
 
