@@ -207,7 +207,8 @@ def test_both_need_their_power_by_the_logs_account_and_not_the_tables(it):
         assert (last.act, last.outcome, last.role) == (act, "deny", "doctor")
 
 
-def test_every_table_of_policies_is_a_projection_or_holds_credentials_or_addresses():
+def test_every_table_of_policies_is_a_projection_or_holds_credentials_names_or_addresses():
     others = {one.__name__ for one in apps.get_app_config("policies").get_models()} - {one.model for one in TABLES}
     credentials = {"Token", "Invitation", "Client", "Assertion", "Challenge", "SingleSignOn"}
-    assert others == credentials | {"Premises", "Contact", "Letter"}
+    names = {"StaffNumber"}  # no decision reads it: the log has the assignments that were made with it
+    assert others == credentials | names | {"Premises", "Contact", "Letter"}

@@ -64,8 +64,10 @@ def test_the_same_query_is_free_and_gives_the_same_answer_until_the_month_ends(d
     again = ask(user("researcher"), "tests", "sum", "1.0", column="Charges")
     assert (again.release.outcome, again.charged, spent()) == (first.release.outcome, 0, 1)
     monkeypatch.setattr(requesting, "localdate", lambda: date(2100, 1, 1))
-    assert ask(researcher, "tests", "sum", column="charges").release.outcome.answer != first.release.outcome.answer
-    assert spent() == 2
+    draws, real = [], statistics.answer
+    monkeypatch.setattr(statistics, "answer", lambda *arguments: draws.append(real(*arguments)) or draws[-1])
+    later = ask(researcher, "tests", "sum", column="charges").release  # whose noise may round to the same value
+    assert (draws, spent()) == ([later.outcome.answer], 2) and later.id != first.release.id
 
 
 def test_a_budget_can_be_spent_to_the_last_millionth_and_no_further(db):
