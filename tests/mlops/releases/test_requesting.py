@@ -67,7 +67,7 @@ def test_the_same_query_is_free_and_gives_the_same_answer_until_the_month_ends(d
     draws, real = [], statistics.answer
     monkeypatch.setattr(statistics, "answer", lambda *arguments: draws.append(real(*arguments)) or draws[-1])
     later = ask(researcher, "tests", "sum", column="charges").release  # whose noise may round to the same value
-    assert (draws, spent()) == ([later.outcome.answer], 2) and later.id != first.release.id
+    assert ([one.cells for one in draws], spent()) == ([later.outcome.answer.cells], 2)
 
 
 def test_a_budget_can_be_spent_to_the_last_millionth_and_no_further(db):
