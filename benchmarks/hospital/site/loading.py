@@ -68,7 +68,7 @@ def _begin(folder: Path, population: Population, use_postgres: bool) -> Loaded:
         if any(folder.iterdir()):
             raise SystemExit(f"{folder} is neither empty nor a hospital that the rehearsal has loaded")
         if use_postgres:
-            folder.chmod(folder.stat().st_mode | stat.S_IXOTH)  # PostgreSQL may run as another user
+            folder.chmod(folder.stat().st_mode | stat.S_IXGRP | stat.S_IXOTH)  # PostgreSQL may run as another user
             postgres.create(folder / "postgres")
         _progress(folder).write_text(json.dumps(asdict(Loaded(population.seed, population.median_records))))
     loaded = Loaded(**json.loads(_progress(folder).read_text()))

@@ -41,7 +41,7 @@ _CHANGING = [name for name, act in ACTS.items() if {ConsentSet, ConsentEnded, Er
 
 _CHARTS = """
 SELECT c.id, c.revision, k.wrapped, k.master,
-       (SELECT max(seq) + 1 FROM audit_event WHERE chain = c.id), s.stamp, s.sealed
+       (SELECT seq + 1 FROM audit_event WHERE chain = c.id ORDER BY seq DESC LIMIT 1), s.stamp, s.sealed
   FROM ehr_chart c JOIN privacy_datakey k ON k.owner = c.id
   LEFT JOIN ehr_summary s ON s.recipe = %s AND s.owner = c.id AND s.revision = c.revision
  WHERE c.id > %s AND c.id <> %s ORDER BY c.id LIMIT %s"""

@@ -29,5 +29,7 @@ def test_a_plan_that_was_made_for_short_chains_does_not_read_the_whole_of_a_long
         for _ in range(5):  # it is prepared once it has been used a few times
             before = fetched()
             state = read_state(OPERATOR, [ORGANISATION])
+        cursor.execute("SELECT audit_lock_chain(1, 2, 3)")
+        assert cursor.fetchone()[0] == state.organisation_seq
         assert fetched() - before < 10
     assert state.organisation_seq == last.seq + 501
