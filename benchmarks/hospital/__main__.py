@@ -24,6 +24,9 @@ def _options() -> argparse.Namespace:
     add("--patients", type=int, metavar="N", help=f"default: {FULL.population.patients:,}")
     add("--seconds", type=float, metavar="N", help=f"the length of the day, at the same pace; default: {FULL.seconds}")
     add("--seed", type=int, default=0, metavar="N", help="of the patients and the day")
+    add(
+        "--scanner", action="store_true", help="have the worker scan the imported notes all day, with the default model"
+    )
     add("--sqlite", action="store_true", help="use SQLite in place of PostgreSQL and Redis")
     options = parser.parse_args()
     fewest = 3 * (SMALL if options.small else FULL).beds
@@ -37,7 +40,8 @@ def _options() -> argparse.Namespace:
 def _plan(options: argparse.Namespace) -> Plan:
     plan = SMALL if options.small else FULL
     population = replace(plan.population, seed=options.seed, patients=options.patients or plan.population.patients)
-    return replace(plan, population=population).lasting(options.seconds or plan.seconds)
+    settings = {**plan.settings, "WARDKEY_NOTE_MODEL": "" if options.scanner else "off"}
+    return replace(plan, population=population, settings=settings).lasting(options.seconds or plan.seconds)
 
 
 def main() -> None:
