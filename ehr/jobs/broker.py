@@ -1,5 +1,6 @@
 """Sends messages to the workers. A message holds only a job's id, and may be lost or arrive twice."""
 
+import fcntl
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,10 +70,11 @@ def publish(job_id: str, queue: str) -> bool:
 def tidy() -> None:
     """The SQLite broker keeps delivered messages for ever, and two processes that create its queue at once collide.
 
-    So this runs once before any worker starts, and at each sweep.
+    So this runs before any worker starts, and at each sweep. Parts that are started together take turns at it.
     """
     if _IN_A_FILE:
-        with _connection() as connection:
+        with (settings.WARDKEY_HOME / "broker.lock").open("a") as lock, _connection() as connection:
+            fcntl.flock(lock, fcntl.LOCK_EX)
             channel = connection.default_channel
             for queue in QUEUES:
                 channel.queue_declare(queue_name(queue))

@@ -48,7 +48,7 @@ class Site:
             self._start(name, [*run, "web", "--processes", "1", "--port", str(self.ports[name])])
         for name in ("worker", "scheduler", "listener"):
             self._start(name, [*run, name])
-        wait_until(lambda: self.answers("/health"), f"Wardkey to start; see the logs in {self.folder}")
+        wait_until(self._has_started, f"Wardkey to start; see the logs in {self.folder}")
 
     def answers(self, path: str) -> bool:
         """Whether every web server answers 200."""
@@ -77,6 +77,12 @@ class Site:
 
     def _start(self, name: str, command: Sequence[str], user: str | None = None) -> None:
         self.parts[name] = Part(command, self.environment, self.folder / f"{name}.log", user)
+
+    def _has_started(self) -> bool:
+        for name, part in self.parts.items():
+            if not part.is_running:
+                raise RuntimeError(f"{name} did not start: {part.log.read_text()[-2000:]}")
+        return self.answers("/health")
 
     def _database_answers(self) -> bool:
         with suppress(psycopg.OperationalError):

@@ -1,5 +1,6 @@
 """Jobs, with this process standing in for the worker."""
 
+import fcntl
 import os
 import threading
 
@@ -181,6 +182,20 @@ def test_the_sqlite_broker_keeps_waiting_messages_and_no_others(messages):
     with broker.app.connection_for_read() as connection, connection.default_channel.session as session:
         assert session.query(connection.default_channel.message_cls).count() == 1
     assert messages() == [["waiting"]]
+
+
+@pytest.mark.skipif(bool(os.environ.get("REDIS_URL")), reason="Redis has no queues to create")
+def test_no_other_part_creates_the_sqlite_brokers_queues_at_the_same_time(db, settings, monkeypatch):
+    def name_if_alone(queue, name=broker.queue_name):
+        with (settings.WARDKEY_HOME / "broker.lock").open("a") as lock, pytest.raises(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        declared.append(queue)
+        return name(queue)
+
+    declared = []
+    monkeypatch.setattr(broker, "queue_name", name_if_alone)
+    broker.tidy()
+    assert declared
 
 
 def test_a_job_that_no_worker_would_find_is_refused_where_it_is_asked_for(settings):
