@@ -1,5 +1,6 @@
 """The partner hospital fetches its patients by Bulk Data, with a token that it gets for its own key."""
 
+import re
 import secrets
 import time
 from collections import defaultdict
@@ -9,10 +10,11 @@ import msgspec
 from joserfc import jwt
 from joserfc.jwk import ECKey
 
-from benchmarks.hospital.clients.resources import MRN_SYSTEM, Json
-from benchmarks.hospital.clients.web import FORM, ORIGIN, Answer, Program
+from benchmarks.hospital.clients.resources import KEY_SYSTEM, MRN_SYSTEM, Json
+from benchmarks.hospital.clients.web import FORM, ORIGIN, Answer, Program, Unexpected
 from benchmarks.hospital.day import Day, Turn, persistently
 from benchmarks.hospital.model.facts import since
+from benchmarks.hospital.model.state import Chart
 from benchmarks.hospital.scenes import api
 from benchmarks.hospital.site.processes import wait_until
 
@@ -35,10 +37,7 @@ def export(day: Day, turn: Turn) -> None:
     due = set(day.referred)
     for own in by_patient.values():
         found = list(map(msgspec.json.decode, own))
-        [patient] = (one for one in found if one["resourceType"] == "Patient")
-        chart = day.charts.by_mrn(
-            next(one["value"] for one in patient["identifier"] if one.get("system") == MRN_SYSTEM)
-        )
+        chart = _chart_of(day, found)
         api.check_records(day, day.one("partner"), chart, "an export", span, list, found, b"".join(own).decode())
         due.discard(chart)
     for chart in due:
@@ -52,6 +51,16 @@ def _download(day: Day, client: Program, url: str) -> Answer:
         if not day.tally.was_down(answer.span, "postgres"):
             return answer
         time.sleep(1)
+
+
+def _chart_of(day: Day, found: list[Json]) -> Chart:
+    """The Patient is missing if the chart was erased between two downloads, so any imported record will do."""
+    for identifier in (identifier for one in found for identifier in one.get("identifier", ())):
+        if identifier.get("system") == MRN_SYSTEM:
+            return day.charts.by_mrn(identifier["value"])
+        if identifier.get("system") == KEY_SYSTEM and (key := re.fullmatch(r"(\d+)\.\d+", identifier["value"])):
+            return day.charts[int(key[1])]
+    raise Unexpected("an export has records of an unknown patient")
 
 
 def _patient_of(resource: Json) -> str:
